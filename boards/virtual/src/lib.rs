@@ -1,0 +1,3 @@
+//! A virtual AI Engine board.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

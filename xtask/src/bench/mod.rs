@@ -1,0 +1,59 @@
+//! `cargo xtask bench`: every speed and size target, measured beside its baseline.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+/// The bound that `ours / baseline` must keep.
+#[derive(Clone, Copy)]
+pub(crate) enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+/// One measurement.
+pub(crate) struct Figure {
+    pub(crate) ours: f64,
+    pub(crate) baseline: f64,
+}
+
+/// A named measurement and its target.
+pub(crate) struct Benchmark {
+    pub(crate) name: String,
+    pub(crate) unit: &'static str,
+    pub(crate) target: Target,
+    pub(crate) measure: Box<dyn Fn() -> Result<Figure>>,
+}
+
+fn benchmarks() -> Vec<Benchmark> {
+    Vec::new()
+}
+
+/// Runs the benchmarks whose name contains `filter`, and fails if one misses its target.
+pub(crate) fn run(as_json: bool, filter: &str) -> Result<()> {
+    let mut rows: Vec<Value> = Vec::new();
+    for Benchmark { name, unit, target, measure } in benchmarks() {
+        if !name.contains(filter) {
+            continue;
+        }
+        let Figure { ours, baseline } = measure()?;
+        let ratio = ours / baseline;
+        let (met, target) = match target {
+            Target::AtMost(bound) => (ratio <= bound, format!("<= {bound:.3} x baseline")),
+            Target::AtLeast(bound) => (ratio >= bound, format!(">= {bound:.3} x baseline")),
+        };
+        if !as_json {
+            let verdict = if met { "met" } else { "MISSED" };
+            println!(
+                "{name:36} {ours:>12.3} / {baseline:>12.3} {unit:14} = {ratio:7.3}  {target}  {verdict}"
+            );
+        }
+        rows.push(json!({"name": name, "ours": ours, "baseline": baseline, "unit": unit, "target": target, "met": met}));
+    }
+    ensure!(!rows.is_empty(), "no benchmark has `{filter}` in its name");
+    let missed = rows.iter().filter(|row| row["met"] == false).count();
+    if as_json {
+        println!("{}", Value::Array(rows));
+    }
+    ensure!(missed == 0, "{missed} targets missed");
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Running Cargo and other tools from the workspace root.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// The workspace's top folder.
+pub(crate) fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+/// A Cargo command with the given blank-separated arguments.
+pub(crate) fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root()).args(arguments.split_whitespace());
+    command
+}
+
+/// Runs `command` and returns its standard output. Its standard error goes to ours.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run `{program}`; is it installed?"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Runs a `cargo build` command that makes one executable, and returns the executable's path.
+pub(crate) fn build_executable(build: &mut Command) -> Result<PathBuf> {
+    output(build.arg("--message-format=json-render-diagnostics"))?
+        .lines()
+        .rev()
+        .find_map(|line| {
+            Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into())
+        })
+        .context("Cargo built no executable")
+}
