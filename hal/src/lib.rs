@@ -6,8 +6,15 @@
 #[cfg(any(test, feature = "std"))]
 extern crate std;
 
+pub mod aql;
 pub mod bus;
+#[cfg(feature = "hsa")]
+pub mod hsa;
+pub mod image;
 pub mod mem;
+pub mod pattern;
+pub mod tile;
+pub mod txn;
 mod units;
 pub mod wait;
 

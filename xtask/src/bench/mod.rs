@@ -1,5 +1,12 @@
 //! `cargo xtask bench`: every speed and size target, measured beside its baseline.
 
+mod cores;
+mod firmware;
+mod host;
+mod program;
+mod tile;
+mod transfer;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
@@ -25,7 +32,17 @@ pub(crate) struct Benchmark {
 }
 
 fn benchmarks() -> Vec<Benchmark> {
-    Vec::new()
+    [
+        host::benchmarks(),
+        tile::benchmarks(),
+        firmware::benchmarks(),
+        program::benchmarks(),
+        transfer::benchmarks(),
+        cores::benchmarks(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Runs the benchmarks whose name contains `filter`, and fails if one misses its target.

@@ -1,0 +1,3 @@
+//! The `aie` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Designs: what goes on which tile.

@@ -1,0 +1,3 @@
+//! The VCK5000's firmware image.
+
+fn main() {}

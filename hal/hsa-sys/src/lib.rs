@@ -1,0 +1,3 @@
+//! The HSA runtime's C ABI.
+
+#![no_std]

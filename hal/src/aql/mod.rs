@@ -1,0 +1,1 @@
+//! AQL packets, queues and signals.

@@ -1,0 +1,1 @@
+//! Pools, queues and signals over an HSA runtime.

@@ -1,0 +1,1 @@
+//! Image formats, layouts and sampling.

@@ -1,0 +1,1 @@
+//! Strided access patterns.
