@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod cross;
 
 use std::process::ExitCode;
 
