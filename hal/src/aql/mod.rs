@@ -1,1 +1,13 @@
-//! AQL packets, queues and signals.
+//! AQL: the packets, queues and signals through which a host gives work to a command processor.
+
+pub mod bram;
+mod packet;
+mod shape;
+mod status;
+
+pub use packet::{
+    AgentDispatch, Barrier, Decoded, FenceScope, Header, KernelDispatch, Packet, PacketType,
+    SignalHandle,
+};
+pub use shape::{Dimension, NdShape};
+pub use status::Status;
