@@ -1,0 +1,193 @@
+//! What silicon would swallow, or the model cannot do, kept for the diagnosis.
+
+use std::fmt;
+
+use aie_hal::{DeviceAddr, Direction, TileId};
+
+/// One DMA channel of a tile. It prints as `MM2S 0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DmaChannel {
+    /// Which way it moves data.
+    pub direction: Direction,
+    /// Its number among the tile's channels of that direction.
+    pub index: u8,
+}
+
+impl DmaChannel {
+    /// Channel `index` of `direction`.
+    pub const fn new(direction: Direction, index: u8) -> Self {
+        Self { direction, index }
+    }
+}
+
+impl fmt::Display for DmaChannel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.direction, self.index)
+    }
+}
+
+/// A misuse of the hardware, or a use of something that is not modelled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Incident {
+    /// Where it happened; `None` for the blocks outside the array.
+    pub tile: Option<TileId>,
+    /// What happened.
+    pub cause: Cause,
+    /// How often it happened.
+    pub count: u32,
+}
+
+impl fmt::Display for Incident {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(tile) = self.tile {
+            write!(f, "tile {tile}: ")?;
+        }
+        self.cause.fmt(f)?;
+        if self.count > 1 {
+            write!(f, " ({} times)", self.count)?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Incident {}
+
+/// What an [`Incident`] is about.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A task was pushed onto a full queue, and dropped.
+    #[error("{channel} dropped descriptor {descriptor}: its queue already held four tasks")]
+    QueueOverflow {
+        /// The channel that owns the queue.
+        channel: DmaChannel,
+        /// The first descriptor of the lost task.
+        descriptor: u8,
+    },
+    /// A channel came to a descriptor that is not marked valid, or that it cannot reach.
+    #[error("{channel} stopped at descriptor {descriptor}, which is not valid for it")]
+    InvalidDescriptor {
+        /// The channel.
+        channel: DmaChannel,
+        /// The descriptor.
+        descriptor: u8,
+    },
+    /// A descriptor changed while a channel had it queued or in progress.
+    #[error("descriptor {descriptor} was rewritten while {channel} was using it")]
+    LiveDescriptorRewritten {
+        /// The channel.
+        channel: DmaChannel,
+        /// The descriptor.
+        descriptor: u8,
+    },
+    /// A transfer reached for an address with no memory behind it.
+    #[error("{channel} stopped at address {address:#x}, where it finds no memory")]
+    DmaOutOfRange {
+        /// The channel.
+        channel: DmaChannel,
+        /// In bytes: a device address on a shim, else as the descriptor counts it.
+        address: u64,
+    },
+    /// A descriptor names a lock of a neighbour that does not exist.
+    #[error("{channel} stopped at lock {lock}, which it cannot reach")]
+    LockOutOfRange {
+        /// The channel.
+        channel: DmaChannel,
+        /// The lock, as the descriptor numbers it.
+        lock: u8,
+    },
+    /// A release would have taken a counting lock out of its range, and was ignored.
+    #[error("lock {lock} cannot take the value {value}")]
+    LockOverflow {
+        /// The lock.
+        lock: u8,
+        /// What it would have held.
+        value: i16,
+    },
+    /// A packet waits at a switch port that has no rule, or no output, for it.
+    #[error("packet {id} has no route from switch input {port}")]
+    UnroutedPacket {
+        /// The input, such as `south 3`.
+        port: String,
+        /// The packet's id.
+        id: u8,
+    },
+    /// A control packet was dropped.
+    #[error("a control packet was dropped: {0}")]
+    BadControlPacket(&'static str),
+    /// A register was accessed while the column's clock was off.
+    #[error("accessed while its column's clock was off")]
+    ClockOff,
+    /// The CDMA or the PL DMA refused a transfer.
+    #[error("the {engine} refused address {address}: {why}")]
+    TransferRefused {
+        /// `CDMA` or `PL DMA`.
+        engine: &'static str,
+        /// The address at fault.
+        address: DeviceAddr,
+        /// What is wrong with it.
+        why: &'static str,
+    },
+    /// Data or code needs a feature that the model lacks. The unit that met it has stopped.
+    #[error("{0} is not modelled")]
+    NotModelled(String),
+    /// A Rust kernel returned an error or panicked.
+    #[error("the kernel failed: {0}")]
+    KernelFailed(String),
+    /// A core stopped at something it cannot execute.
+    #[error("the core stopped: {0}")]
+    CoreFault(String),
+    /// A core accessed a data address outside its map, and went on.
+    #[error("the instruction at {pc:#x} accessed {address:#x}, outside the core's memories")]
+    StrayAccess {
+        /// The program address of the instruction.
+        pc: u32,
+        /// The data address.
+        address: u32,
+    },
+    /// A result rests on behaviour that no source documents.
+    #[error("the model relied on a guess: {0}")]
+    Guess(String),
+}
+
+impl Cause {
+    /// Whether a unit stopped or data was lost. Working designs cause some of the others.
+    pub const fn is_fault(&self) -> bool {
+        !matches!(
+            self,
+            Self::LiveDescriptorRewritten { .. }
+                | Self::ClockOff
+                | Self::StrayAccess { .. }
+                | Self::Guess(_)
+        )
+    }
+}
+
+/// The first distinct incidents. Faults and the rest have a limit each, so that harmless ones
+/// cannot crowd out the one that matters.
+#[derive(Default)]
+pub(crate) struct Incidents(Vec<Incident>);
+
+impl Incidents {
+    const LIMIT: usize = 128;
+
+    #[cold]
+    pub(crate) fn record(&mut self, tile: Option<TileId>, cause: Cause) {
+        if let Some(known) = self.0.iter_mut().find(|i| i.tile == tile && i.cause == cause) {
+            known.count = known.count.saturating_add(1);
+        } else if self.0.iter().filter(|i| i.cause.is_fault() == cause.is_fault()).count()
+            < Self::LIMIT
+        {
+            self.0.push(Incident { tile, cause, count: 1 });
+        }
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Incident] {
+        &self.0
+    }
+
+    pub(crate) fn take(&mut self) -> Vec<Incident> {
+        std::mem::take(&mut self.0)
+    }
+}
