@@ -1,6 +1,7 @@
 //! AQL: the packets, queues and signals through which a host gives work to a command processor.
 
 pub mod bram;
+pub mod command;
 mod packet;
 mod shape;
 mod status;

@@ -1,0 +1,226 @@
+//! Functions that move data between memory and streams.
+
+use super::{Command, Query, byte};
+use crate::aql::{AgentDispatch, Dimension, NdShape, Status};
+use crate::{Col, DeviceAddr, Direction, HostAddr, Words};
+
+/// A DMA engine between device memory and streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Engine {
+    /// The one in the programmable logic. It has a single channel in each direction, and ignores
+    /// the column and the channel number.
+    Pl = 1,
+    /// The one in a shim tile.
+    Shim = 2,
+}
+
+/// A DMA channel, as packets name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Channel {
+    /// The engine that it belongs to.
+    pub engine: Engine,
+    /// The absolute column.
+    pub col: Col,
+    /// Which way it moves data.
+    pub direction: Direction,
+    /// Its number among the engine's channels of that direction.
+    pub index: u8,
+}
+
+impl Channel {
+    /// A channel of the shim DMA in `col`.
+    #[inline]
+    pub const fn shim(col: Col, direction: Direction, index: u8) -> Self {
+        Self { engine: Engine::Shim, col, direction, index }
+    }
+
+    /// The channel of the DMA in the programmable logic.
+    #[inline]
+    pub const fn pl(direction: Direction) -> Self {
+        Self { engine: Engine::Pl, col: Col(0), direction, index: 0 }
+    }
+
+    #[inline]
+    fn to_operand(self) -> u64 {
+        let place = [0, 0, self.engine as u8, self.index, self.col.0, 0, 0, 0];
+        u64::from_le_bytes(place) | (self.direction as u64) << 60
+    }
+
+    #[inline]
+    fn from_operand(operand: u64) -> Result<Self, Status> {
+        let engine = match byte(operand, 2) {
+            1 => Engine::Pl,
+            2 => Engine::Shim,
+            _ => return Err(Status::BAD_ARGUMENT),
+        };
+        let direction = match operand >> 60 {
+            0 => Direction::S2mm,
+            1 => Direction::Mm2s,
+            _ => return Err(Status::BAD_ARGUMENT),
+        };
+        Ok(Self { engine, col: Col(byte(operand, 4)), direction, index: byte(operand, 3) })
+    }
+}
+
+/// Moves the rows of a buffer through a DMA channel. Later packets start while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct NdMemcpy {
+    /// The channel.
+    pub channel: Channel,
+    /// The first row. Every row starts at a multiple of [`ALIGNMENT`](Self::ALIGNMENT).
+    pub buffer: HostAddr,
+    /// The rows, each a whole number of words.
+    pub shape: NdShape,
+}
+
+impl NdMemcpy {
+    /// What the address of each row must be a multiple of, in bytes.
+    pub const ALIGNMENT: u64 = 16;
+}
+
+impl Command for NdMemcpy {
+    const FUNCTION: u16 = 0x103;
+
+    #[inline]
+    fn encode(&self) -> AgentDispatch {
+        // The firmware ignores the burst length; this is the one that vendor hosts send.
+        const BURST: u64 = 4 << 52;
+        let [inner, middle, outer] =
+            self.shape.outer.map(|d| u64::from(d.count) | u64::from(d.stride) << 16);
+        let args = [
+            self.channel.to_operand() | BURST,
+            self.buffer.0,
+            u64::from(self.shape.row_bytes) | inner << 32,
+            middle | outer << 32,
+        ];
+        AgentDispatch::new(Self::FUNCTION, args)
+    }
+
+    #[inline]
+    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+        let [channel, buffer, low, high] = call.args;
+        let dimension = |bits: u64| Dimension { count: bits as u16, stride: (bits >> 16) as u16 };
+        let outer = [dimension(low >> 32), dimension(high), dimension(high >> 32)];
+        Ok(Self {
+            channel: Channel::from_operand(channel)?,
+            buffer: HostAddr(buffer),
+            shape: NdShape { row_bytes: low as u32, outer },
+        })
+    }
+}
+
+/// Asks how much of the [`NdMemcpy`] packets that a channel holds has yet to move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Progress {
+    /// The channel.
+    pub channel: Channel,
+}
+
+/// The answer to [`Progress`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Owed {
+    /// The words that have yet to move.
+    pub words: Words,
+    /// False if the board cannot see into a descriptor, so that a row under way counts in full.
+    pub exact: bool,
+}
+
+impl Command for Progress {
+    const FUNCTION: u16 = 0x204;
+
+    #[inline]
+    fn encode(&self) -> AgentDispatch {
+        AgentDispatch::new(Self::FUNCTION, [self.channel.to_operand(), 0, 0, 0])
+    }
+
+    #[inline]
+    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+        Ok(Self { channel: Channel::from_operand(call.args[0])? })
+    }
+}
+
+impl Query for Progress {
+    type Reply = Owed;
+
+    #[inline]
+    fn reply(completed: &AgentDispatch) -> Owed {
+        Owed { words: Words(completed.return_value), exact: completed.args[1] & 1 != 0 }
+    }
+}
+
+/// Posts a work request to an RDMA NIC. The VCK5000 platform has none: it is unsupported there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct PostRdmaWork {
+    /// The address on the remote host.
+    pub remote: HostAddr,
+    /// The local data.
+    pub local: DeviceAddr,
+    /// Its length in bytes.
+    pub length: u16,
+    /// The NIC's operation code.
+    pub operation: u8,
+    /// The remote key.
+    pub key: u8,
+    /// The queue pair.
+    pub queue_pair: u8,
+    /// The NIC.
+    pub nic: u8,
+}
+
+impl Command for PostRdmaWork {
+    const FUNCTION: u16 = 0x40;
+
+    fn encode(&self) -> AgentDispatch {
+        let [low, high] = self.length.to_le_bytes();
+        let work = [low, high, 0, 0, self.operation, self.key, self.queue_pair, self.nic];
+        let args = [self.remote.0, self.local.0, u64::from_le_bytes(work), 0];
+        AgentDispatch::new(Self::FUNCTION, args)
+    }
+
+    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+        let [remote, local, work, _] = call.args;
+        let [.., operation, key, queue_pair, nic] = work.to_le_bytes();
+        let (remote, local) = (HostAddr(remote), DeviceAddr(local));
+        Ok(Self { remote, local, length: work as u16, operation, key, queue_pair, nic })
+    }
+}
+
+/// Posts a receive buffer to an RDMA NIC. Unsupported on the VCK5000, like [`PostRdmaWork`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct PostRdmaReceive {
+    /// The buffer.
+    pub local: DeviceAddr,
+    /// Its length in bytes.
+    pub length: u16,
+    /// The queue pair.
+    pub queue_pair: u8,
+    /// The NIC.
+    pub nic: u8,
+}
+
+impl Command for PostRdmaReceive {
+    const FUNCTION: u16 = 0x41;
+
+    fn encode(&self) -> AgentDispatch {
+        let [low, high] = self.length.to_le_bytes();
+        let work = u64::from_le_bytes([self.queue_pair, 0, low, high, 0, 0, self.nic, 0]);
+        AgentDispatch::new(Self::FUNCTION, [self.local.0, work, 0, 0])
+    }
+
+    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+        let [local, work, ..] = call.args;
+        Ok(Self {
+            local: DeviceAddr(local),
+            length: (work >> 16) as u16,
+            queue_pair: byte(work, 0),
+            nic: byte(work, 6),
+        })
+    }
+}
