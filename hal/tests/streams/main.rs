@@ -1,0 +1,5 @@
+//! Transactions, access patterns and storage batches, through the public API.
+
+mod control;
+mod txn;
+mod txn_samples;
