@@ -11,6 +11,7 @@ pub mod bus;
 #[cfg(feature = "hsa")]
 pub mod hsa;
 pub mod image;
+mod lock;
 pub mod mem;
 pub mod pattern;
 pub mod tile;
