@@ -1,0 +1,34 @@
+//! Runs a firmware image on an emulated Cortex-A72 with the VCK5000's address map.
+//!
+//! It links Unicorn, so the program as built is under the GPL. It is never published.
+
+mod count;
+mod image;
+mod machine;
+mod memory;
+mod peripherals;
+mod serve;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Job {
+    /// Be a board that `pci:DIR` reaches. Prints `ready` once the firmware polls its queues.
+    Serve {
+        elf: PathBuf,
+        /// Where to put `resource0`, `resource2` and the UART's output, `uart`.
+        dir: PathBuf,
+    },
+    /// Print the instructions that each reference packet takes, one `NAME COUNT` to a line.
+    Count { elf: PathBuf },
+}
+
+fn main() -> Result<()> {
+    match Job::parse() {
+        Job::Serve { elf, dir } => serve::run(&image::Image::open(&elf)?, &dir),
+        Job::Count { elf } => count::run(&image::Image::open(&elf)?),
+    }
+}
