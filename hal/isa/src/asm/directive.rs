@@ -1,0 +1,190 @@
+//! The lines that start with a dot.
+
+use super::code::TARGET_ALIGNMENT;
+use super::cursor::Cursor;
+use super::symbols::Fixup;
+use super::{Assembler, OpenLoop, PROGRAM_BYTES, Result, data_space};
+use crate::module::{Section, SectionKind};
+use crate::{Isa, Relocation};
+
+/// Compiled code sets the loop registers at least this many bundles before the loop's last.
+const LOOP_SET_UP_CYCLES: i64 = 7;
+
+/// Far more than four memories can use, and far fewer than ELF can count.
+const MAX_SECTIONS: usize = 1024;
+
+impl<'a> Assembler<'a> {
+    pub(super) fn directive(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
+        let at = *cursor;
+        match cursor.take_while(|c| !c.is_whitespace()) {
+            ".text" => self.current = 0,
+            ".data" => self.start_section(SectionKind::Data, at, cursor)?,
+            ".bss" => self.start_section(SectionKind::Bss, at, cursor)?,
+            ".word" => self.list(cursor, Self::word)?,
+            ".half" => self.list(cursor, |this, cursor| this.integer(2, cursor))?,
+            ".byte" => self.list(cursor, |this, cursor| this.integer(1, cursor))?,
+            ".zero" => {
+                let most = data_space(self.isa).0.len() as i64;
+                let count = cursor.constant(&self.constants, 0, most)?;
+                self.data(&vec![0; count as usize], at)?;
+            }
+            ".align" => self.align(cursor)?,
+            ".equ" => self.equate(cursor)?,
+            ".global" => self.list(cursor, |this, cursor| this.symbols.export(cursor))?,
+            ".extern" => self.list(cursor, |this, cursor| this.symbols.import(cursor))?,
+            ".loop" => self.start_loop(at)?,
+            ".endloop" => self.end_loop(at)?,
+            ".raw" if !self.raw => {
+                self.code.settle();
+                self.raw = true;
+            }
+            ".endraw" if self.raw => self.raw = false,
+            ".raw" => return Err(at.error("the last `.raw` has not ended")),
+            ".endraw" => return Err(at.error("this `.endraw` has no `.raw`")),
+            other => return Err(at.error(format!("unknown directive `{}`", other.escape_debug()))),
+        }
+        Ok(())
+    }
+
+    fn list(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        item: impl Fn(&mut Self, &mut Cursor<'a>) -> Result<()>,
+    ) -> Result<()> {
+        item(self, cursor)?;
+        while cursor.eat(',') {
+            item(self, cursor)?;
+        }
+        Ok(())
+    }
+
+    /// With no address, data follows the last data at the next word.
+    fn start_section(
+        &mut self,
+        kind: SectionKind,
+        at: Cursor<'a>,
+        cursor: &mut Cursor<'a>,
+    ) -> Result<()> {
+        let (space, first) = data_space(self.isa);
+        let address = if cursor.at_end() {
+            self.sections[1..].last().map_or(first, |last| last.end().next_multiple_of(4))
+        } else {
+            cursor.constant(&self.constants, space.start.into(), (space.end - 1).into())? as u32
+        };
+        if self.sections.len() == MAX_SECTIONS {
+            return Err(at.error(format!("a module can have only {MAX_SECTIONS} sections")));
+        }
+        self.current = self.sections.len();
+        self.sections.push(Section::new(kind, address));
+        Ok(())
+    }
+
+    fn data(&mut self, bytes: &[u8], at: Cursor<'a>) -> Result<()> {
+        let start = self.address();
+        let end = start + bytes.len() as u32;
+        let problem = match self.sections[self.current].kind {
+            SectionKind::Text => "data must follow `.data` or `.bss`",
+            SectionKind::Bss if bytes.iter().any(|&byte| byte != 0) => "`.bss` holds only zeros",
+            _ if end > data_space(self.isa).0.end => "this runs past the end of data memory",
+            _ if self.sections[1..].iter().any(|s| s.address.max(start) < s.end().min(end)) => {
+                "this overlaps earlier data"
+            }
+            _ => {
+                self.sections[self.current].bytes.extend(bytes);
+                return Ok(());
+            }
+        };
+        Err(at.error(problem))
+    }
+
+    fn integer(&mut self, bytes: usize, cursor: &mut Cursor<'a>) -> Result<()> {
+        let (at, count) = (cursor.skip_blanks(), 1 << (8 * bytes));
+        let value = cursor.constant(&self.constants, -count / 2, count - 1)?;
+        self.data(&value.to_le_bytes()[..bytes], at)
+    }
+
+    fn word(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
+        let mut after = *cursor;
+        let expression = after.expression(&self.constants)?;
+        if expression.symbol.is_none() {
+            return self.integer(4, cursor);
+        }
+        if self.sections[self.current].kind == SectionKind::Bss {
+            return Err(expression.at.error("`.bss` holds only zeros"));
+        }
+        *cursor = after;
+        let (section, address) = (self.current, self.address());
+        self.symbols.refer(Fixup { section, address, relocation: Relocation::WORD, expression });
+        self.data(&[0; 4], expression.at)
+    }
+
+    fn align(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
+        let at = cursor.skip_blanks();
+        let alignment = cursor.constant(&self.constants, 1, PROGRAM_BYTES as i64)? as u32;
+        if !alignment.is_power_of_two() {
+            return Err(at.error("an alignment must be a power of two"));
+        }
+        if self.current == 0 {
+            self.code.align(alignment as usize);
+            return Ok(());
+        }
+        let padding = self.address().next_multiple_of(alignment) - self.address();
+        self.symbols.end_object(self.current, self.address());
+        self.data(&vec![0; padding as usize], at)
+    }
+
+    fn equate(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
+        let at = cursor.skip_blanks();
+        let name = cursor.name()?;
+        if !cursor.eat(',') {
+            return Err(cursor.error("expected `,`"));
+        }
+        let value = cursor.constant(&self.constants, i64::MIN, i64::MAX)?;
+        if self.symbols.knows(name) || self.constants.insert(name, value).is_some() {
+            return Err(at.error(format!("`{name}` is already defined")));
+        }
+        Ok(())
+    }
+
+    /// Appends a move of an address that is not known yet, and gives the bundle's address.
+    fn move_address(&mut self, register: &str, at: Cursor<'a>) -> Result<usize> {
+        let text = match self.isa {
+            Isa::Aie1 => format!("mov.u20 {register}, #0"),
+            Isa::Aie2 => format!("movxm {register}, #0"),
+        };
+        let (bundle, _) = self.parse_bundle(&mut Cursor::new(0, &text))?;
+        self.code.schedule(&bundle).map_err(|message| at.error(message))
+    }
+
+    /// Makes the move at `bundle` load the next address.
+    fn point_here(&mut self, bundle: usize, at: Cursor<'a>) -> Result<()> {
+        let here = self.code.bytes.len() as i64;
+        let moved = Relocation::operand(0).apply(self.isa, &mut self.code.bytes[bundle..], here);
+        moved.map_err(|error| at.error(error.to_string()))
+    }
+
+    fn start_loop(&mut self, at: Cursor<'a>) -> Result<()> {
+        self.need_text(at)?;
+        if self.raw || self.open_loop.is_some() {
+            return Err(at.error("a `.loop` cannot lie inside `.raw` or another `.loop`"));
+        }
+        let sets_start = self.move_address("ls", at)?;
+        let sets_end = self.move_address("le", at)?;
+        self.code.settle();
+        self.open_loop = Some(OpenLoop { at, sets_end, set_up_in_cycle: self.code.cycle() });
+        self.code.prepare_target();
+        self.point_here(sets_start, at)
+    }
+
+    /// Ends the body with a full-size no-op, as compiled code ends it with a full-size bundle.
+    fn end_loop(&mut self, at: Cursor<'a>) -> Result<()> {
+        self.need_text(at)?;
+        let open = self.open_loop.take().filter(|_| !self.raw);
+        let open = open.ok_or_else(|| at.error("this `.endloop` has no `.loop` at its level"))?;
+        self.code.idle(open.set_up_in_cycle + LOOP_SET_UP_CYCLES - self.code.cycle());
+        self.code.prepare_target();
+        self.point_here(open.sets_end, at)?;
+        self.code.nop(TARGET_ALIGNMENT);
+        Ok(())
+    }
+}

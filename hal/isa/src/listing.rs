@@ -1,0 +1,101 @@
+//! A whole program as text.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::bundle::hex;
+use crate::table::{DELAY_SLOTS, Value};
+use crate::{Bundle, Isa, decode};
+
+/// Functions start on multiples of this, and linkers pad the gap.
+const FUNCTION_ALIGNMENT: usize = 16;
+
+/// A program to print: one line per bundle, with its address, bytes and text.
+///
+/// Padding is left out, and bytes that do not decode are shown as such.
+#[derive(Clone, Debug)]
+pub struct Listing<'a> {
+    isa: Isa,
+    code: &'a [u8],
+    labels: BTreeMap<i64, Vec<String>>,
+}
+
+impl<'a> Listing<'a> {
+    /// The listing of `code`, which starts at address 0.
+    pub fn new(isa: Isa, code: &'a [u8]) -> Self {
+        Self { isa, code, labels: BTreeMap::new() }
+    }
+
+    /// Names an address in code or data. Jumps to it and constants equal to it are annotated.
+    pub fn label(&mut self, address: u32, name: &str) -> &mut Self {
+        self.labels.entry(address.into()).or_default().push(name.escape_debug().to_string());
+        self
+    }
+
+    /// How many bytes at `address` are padding, given that no bundle falls through to them.
+    fn padding(&self, address: usize) -> usize {
+        let gap = FUNCTION_ALIGNMENT - address % FUNCTION_ALIGNMENT;
+        let rest = &self.code[address..];
+        let zeros = rest.iter().take(gap).all(|&byte| byte == 0);
+        let stray = gap < FUNCTION_ALIGNMENT
+            && !self.labels.contains_key(&(address as i64))
+            && decode(self.isa, rest).map_or(true, |bundle| bundle.size() > gap);
+        if zeros || stray { gap } else { 0 }
+    }
+
+    fn annotate(&self, f: &mut fmt::Formatter<'_>, bundle: &Bundle) -> fmt::Result {
+        for operation in bundle.operations() {
+            for (_, value) in operation.operands() {
+                let Value::Number(number) = value else { continue };
+                // A small constant is more likely a count than an address in code.
+                let is_address = operation.row.is_branch() || number >= self.code.len() as i64;
+                if let Some(names) = self.labels.get(&number).filter(|_| is_address) {
+                    write!(f, "  // {}", names.join(", "))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Listing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let end = self.code.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        let mut address = 0;
+        // Bundles left until the end of the flow, once a jump or a return is under way.
+        let mut flow_ends_in = None;
+        while address < end {
+            let rest = &self.code[address..];
+            let blank = rest.starts_with(&[0; FUNCTION_ALIGNMENT]);
+            let padding = if blank || flow_ends_in == Some(0) { self.padding(address) } else { 0 };
+            if padding > 0 {
+                address += padding;
+                continue;
+            }
+            for name in self.labels.get(&(address as i64)).into_iter().flatten() {
+                writeln!(f, "{name}:")?;
+            }
+            flow_ends_in = flow_ends_in.and_then(|left: u32| left.checked_sub(1));
+            let bundle = decode(self.isa, rest);
+            let size = match &bundle {
+                Ok(bundle) => bundle.size(),
+                Err(crate::DecodeError::Unknown { bytes }) => bytes.len(),
+                Err(_) => rest.len(),
+            };
+            write!(f, "{address:6x}:  {:32}  ", hex(&rest[..size]))?;
+            match bundle {
+                Ok(bundle) => {
+                    write!(f, "{bundle}")?;
+                    self.annotate(f, &bundle)?;
+                    if bundle.operations().iter().any(|one| one.row.never_falls_through()) {
+                        flow_ends_in = Some(DELAY_SLOTS);
+                    }
+                }
+                Err(_) => f.write_str("(unknown)")?,
+            }
+            writeln!(f)?;
+            address += size;
+        }
+        Ok(())
+    }
+}

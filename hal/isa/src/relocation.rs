@@ -1,0 +1,80 @@
+//! Putting a symbol's value into code or data.
+
+use crate::{DecodeError, Isa, decode};
+
+// Clear of the types that llvm-aie uses, so that neither is taken for the other.
+const WORD_TYPE: u32 = 0xC0;
+const FIRST_OPERAND_TYPE: u32 = 0xC8;
+const LAST_OPERAND_TYPE: u32 = 0xCF;
+
+/// A kind of place that waits for a symbol's value.
+///
+/// In the ELF files of [`Module::to_elf`](crate::Module::to_elf), a relocation's offset is the
+/// address of the place, and the value is the symbol's address plus the addend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation(u32);
+
+/// Why a relocation could not be applied. The bytes are then unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RelocateError {
+    /// The field cannot hold the value.
+    #[error("{value} does not fit: the field holds {min} to {max} in steps of {step}")]
+    OutOfRange {
+        /// The value asked for.
+        value: i64,
+        /// The lowest that fits.
+        min: i64,
+        /// The highest that fits.
+        max: i64,
+        /// What it must be a multiple of.
+        step: i64,
+    },
+    /// The place holds no bundle.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// The place has no such field.
+    #[error("the relocation names a field that is not there")]
+    NoField,
+}
+
+impl Relocation {
+    /// A 32-bit data word.
+    pub(crate) const WORD: Self = Self(WORD_TYPE);
+
+    /// The first number in the operation at `position` of a bundle.
+    pub(crate) fn operand(position: usize) -> Self {
+        Self(FIRST_OPERAND_TYPE + position as u32)
+    }
+
+    /// The relocation with this ELF type, or `None` if our assembler does not write that type.
+    pub fn from_elf_type(r_type: u32) -> Option<Self> {
+        matches!(r_type, WORD_TYPE | FIRST_OPERAND_TYPE..=LAST_OPERAND_TYPE).then_some(Self(r_type))
+    }
+
+    pub(crate) fn elf_type(self) -> u32 {
+        self.0
+    }
+
+    /// Writes `value` into the bundle or word at the start of `place`.
+    pub fn apply(self, isa: Isa, place: &mut [u8], value: i64) -> Result<(), RelocateError> {
+        let out_of_range = |min, max, step| RelocateError::OutOfRange { value, min, max, step };
+        let Some(position) = self.0.checked_sub(FIRST_OPERAND_TYPE) else {
+            let (min, max) = (i32::MIN.into(), u32::MAX.into());
+            if !(min..=max).contains(&value) {
+                return Err(out_of_range(min, max, 1));
+            }
+            *place.first_chunk_mut().ok_or(RelocateError::NoField)? = (value as u32).to_le_bytes();
+            return Ok(());
+        };
+        let mut bundle = decode(isa, place)?;
+        let operation = bundle.operations().get(position as usize).ok_or(RelocateError::NoField)?;
+        let (_, field, number) = operation.row.first_number().ok_or(RelocateError::NoField)?;
+        let bits =
+            number.encode(value).ok_or(out_of_range(number.min(), number.max(), number.scale))?;
+        let (_, slot) = bundle.format.slots[position as usize];
+        bundle.word = slot.set(bundle.word, field.set(operation.word, bits));
+        place[..bundle.size()].copy_from_slice(&bundle.bytes());
+        Ok(())
+    }
+}

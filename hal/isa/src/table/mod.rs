@@ -1,0 +1,327 @@
+//! The encodings, read once from the text files under `tables/`.
+
+mod parse;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::Isa;
+
+/// How many bundles follow a branch before it takes effect.
+pub const DELAY_SLOTS: u32 = 5;
+
+const AIE1: [&str; 2] = [
+    include_str!("../../tables/aie1/layout.txt"),
+    include_str!("../../tables/aie1/operations.txt"),
+];
+const AIE2: [&str; 2] = [
+    include_str!("../../tables/aie2/layout.txt"),
+    include_str!("../../tables/aie2/operations.txt"),
+];
+
+/// One generation's registers, bundle formats and operations.
+#[derive(Debug, Default)]
+pub struct Table {
+    registers: HashMap<String, &'static Register>,
+    /// Bundle sizes by the low four bits of the first byte.
+    pub(crate) lengths: [u8; 16],
+    /// Shortest first.
+    pub(crate) formats: Vec<Format>,
+    pub(crate) slots: Vec<Slot>,
+}
+
+impl Table {
+    pub fn of(isa: Isa) -> &'static Self {
+        // A test below proves that both parse.
+        static FIRST: LazyLock<Table> = LazyLock::new(|| parse::table(AIE1).unwrap_or_default());
+        static SECOND: LazyLock<Table> = LazyLock::new(|| parse::table(AIE2).unwrap_or_default());
+        match isa {
+            Isa::Aie1 => &FIRST,
+            Isa::Aie2 => &SECOND,
+        }
+    }
+
+    pub fn register(&self, name: &str) -> Option<&'static Register> {
+        self.registers.get(name).copied()
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.slots.iter().flat_map(|slot| &slot.rows)
+    }
+}
+
+/// A range of bytes in the register file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Span {
+    pub start: u16,
+    pub len: u16,
+}
+
+impl Span {
+    pub const fn end(self) -> u16 {
+        self.start + self.len
+    }
+
+    pub const fn overlaps(self, other: Self) -> bool {
+        self.start < other.end() && other.start < self.end()
+    }
+}
+
+/// A register, or with no storage a piece of text that a field selects.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Register {
+    pub name: String,
+    /// Its storage, lowest part first.
+    pub spans: Vec<Span>,
+    /// The width of a scalar register.
+    pub bits: Option<u32>,
+}
+
+/// Fixed bits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Pattern {
+    pub(crate) mask: u128,
+    pub(crate) bits: u128,
+}
+
+impl Pattern {
+    pub(crate) fn matches(self, word: u128) -> bool {
+        word & self.mask == self.bits
+    }
+}
+
+/// The positions of a field's bits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Field(pub(crate) u128);
+
+impl Field {
+    pub(crate) fn width(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    fn positions(self) -> impl Iterator<Item = (usize, u32)> {
+        let rest = std::iter::successors(Some(self.0), |bits| Some(bits & bits.wrapping_sub(1)));
+        rest.take_while(|&bits| bits != 0).map(u128::trailing_zeros).enumerate()
+    }
+
+    pub(crate) fn get(self, word: u128) -> u128 {
+        self.positions().fold(0, |value, (bit, at)| value | (word >> at & 1) << bit)
+    }
+
+    pub(crate) fn set(self, word: u128, value: u128) -> u128 {
+        self.positions().fold(word & !self.0, |word, (bit, at)| word | (value >> bit & 1) << at)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Format {
+    pub(crate) bytes: usize,
+    pub(crate) pattern: Pattern,
+    /// Indices into the table's slots, in print order, and where each lies.
+    pub(crate) slots: Vec<(usize, Field)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Slot {
+    pub(crate) name: &'static str,
+    pub(crate) width: u32,
+    /// The first is the no-op.
+    pub(crate) rows: Vec<Row>,
+}
+
+/// One encoding of an operation.
+#[derive(Debug)]
+pub struct Row {
+    pub(crate) slot: usize,
+    pub(crate) pattern: Pattern,
+    pub family: &'static str,
+    pub text: &'static str,
+    pub operands: Vec<Operand>,
+    pub memory: Option<MemoryAccess>,
+}
+
+impl Row {
+    pub fn is_nop(&self) -> bool {
+        self.family == "nop"
+    }
+
+    pub(crate) fn is_branch(&self) -> bool {
+        self.never_falls_through()
+            || self.is_call()
+            || matches!(self.family, "beqz" | "bnez" | "jz" | "jnz" | "jnzd")
+    }
+
+    pub(crate) fn is_call(&self) -> bool {
+        matches!(self.family, "jal" | "jal_reg" | "jl")
+    }
+
+    pub(crate) fn never_falls_through(&self) -> bool {
+        matches!(self.family, "j" | "ja" | "ret")
+    }
+
+    pub(crate) fn is_lock(&self) -> bool {
+        matches!(self.family, "acq" | "rel" | "acq.cond" | "rel.cond")
+    }
+
+    /// The first number among the operands: the one that a symbol can stand for.
+    pub(crate) fn first_number(&self) -> Option<(usize, Field, Number)> {
+        self.operands.iter().enumerate().find_map(|(index, operand)| match operand.kind {
+            Kind::Number(number) => Some((index, operand.field, number)),
+            _ => None,
+        })
+    }
+}
+
+/// The stages at which something is read and written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stages {
+    pub read: Option<u32>,
+    pub write: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryAccess {
+    pub bytes: u16,
+    pub stages: Stages,
+}
+
+#[derive(Debug)]
+pub struct Operand {
+    pub name: &'static str,
+    pub stages: Stages,
+    pub(crate) kind: Kind,
+    pub(crate) field: Field,
+    /// The network, and how the names of the registers on it start.
+    bypass: Option<(&'static str, &'static str)>,
+}
+
+impl Operand {
+    /// The bypass network that this operand is on when it names `register`.
+    pub fn bypass(&self, register: &Register) -> Option<&'static str> {
+        self.bypass.filter(|(_, only)| register.name.starts_with(only)).map(|(network, _)| network)
+    }
+}
+
+pub(crate) type Class = &'static [Option<&'static Register>];
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Class(Class),
+    Number(Number),
+    Fixed(&'static Register),
+    /// The same register as the operand with this index.
+    Tied(usize),
+}
+
+/// The numbers that a field holds: `count` multiples of `scale`, from `lowest` times it upward.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Number {
+    lowest: i64,
+    count: i64,
+    pub(crate) scale: i64,
+}
+
+impl Number {
+    pub(crate) fn min(self) -> i64 {
+        self.lowest * self.scale
+    }
+
+    pub(crate) fn max(self) -> i64 {
+        (self.lowest + self.count - 1) * self.scale
+    }
+
+    pub(crate) fn decode(self, field: u128) -> i64 {
+        ((field as i64 - self.lowest).rem_euclid(self.count) + self.lowest) * self.scale
+    }
+
+    pub(crate) fn encode(self, value: i64) -> Option<u128> {
+        // A whole word has no bits to extend into, so either reading of it is right.
+        let max = if self.count == 1 << 32 { u32::MAX.into() } else { self.max() };
+        ((self.min()..=max).contains(&value) && value % self.scale == 0)
+            .then(|| (value / self.scale).rem_euclid(self.count) as u128)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    Register(&'static Register),
+    Number(i64),
+}
+
+/// A row with a value for each of its operands.
+#[derive(Clone, Debug)]
+pub struct Operation {
+    pub row: &'static Row,
+    /// The slot's bits.
+    pub(crate) word: u128,
+    values: Vec<Value>,
+}
+
+impl Operation {
+    pub(crate) fn decode(row: &'static Row, word: u128) -> Option<Self> {
+        if !row.pattern.matches(word) {
+            return None;
+        }
+        let mut values = Vec::with_capacity(row.operands.len());
+        for operand in &row.operands {
+            let field = operand.field.get(word);
+            values.push(match operand.kind {
+                Kind::Class(class) => Value::Register((*class.get(field as usize)?)?),
+                Kind::Number(number) => Value::Number(number.decode(field)),
+                Kind::Fixed(register) => Value::Register(register),
+                Kind::Tied(other) => *values.get(other)?,
+            });
+        }
+        Some(Self { row, word, values })
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = (&'static Operand, Value)> {
+        self.row.operands.iter().zip(self.values.iter().copied())
+    }
+
+    pub fn operand(&self, name: &str) -> Option<(&'static Operand, Value)> {
+        self.operands().find(|(operand, _)| operand.name == name)
+    }
+}
+
+/// Splits an operation's text into literal pieces, each with the name of the operand after it.
+pub(crate) fn pieces(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    text.split('}').map(|piece| match piece.split_once('{') {
+        Some((literal, name)) => (literal, Some(name)),
+        None => (piece, None),
+    })
+}
+
+impl std::fmt::Display for Operation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        for (literal, name) in pieces(self.row.text) {
+            f.write_str(literal)?;
+            match name.and_then(|name| self.operand(name)) {
+                Some((_, Value::Register(register))) => f.write_str(&register.name)?,
+                Some((_, Value::Number(number))) => write!(f, "{number}")?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_parse_and_formats_fill_their_bundles() {
+        for files in [AIE1, AIE2] {
+            let table = parse::table(files).unwrap();
+            assert!(table.lengths.iter().all(|&bytes| bytes > 0));
+            assert!(table.formats.is_sorted_by_key(|format| format.bytes));
+            for slot in &table.slots {
+                assert!(slot.rows[0].is_nop(), "{}", slot.name);
+            }
+            for format in &table.formats {
+                assert_eq!(table.lengths[format.pattern.bits as usize & 15] as usize, format.bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The decoder, the printer and the assembler, through the public API.
+
+mod assembler;
+mod elf;
+mod vectors;
