@@ -1,7 +1,8 @@
 //! Boxes of texels, and their lowering to copies of rows.
 
 use super::layout::check_not_empty;
-use super::{Axis, ImageError, Layout};
+use super::piece::Walk;
+use super::{Axis, ImageError, Layout, Piece, Pieces};
 use crate::Bytes;
 
 /// A box of texels. Unused axes have origin 0 and extent 1.
@@ -80,18 +81,6 @@ pub(super) fn span(
     all.0.checked_add(strides.offset.0).map(Bytes).ok_or(ImageError::Overflow)
 }
 
-/// One contiguous step of a planned move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Piece {
-    /// Where the bytes come from, or `None` for zeros.
-    pub source: Option<Bytes>,
-    /// Where they go.
-    pub target: Bytes,
-    /// How many there are.
-    pub len: Bytes,
-}
-
 /// A checked copy of rows in slices, with its own pitches on each side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -147,7 +136,11 @@ impl StridedCopy {
 
     /// The rows, for a source and a target that share no memory. Rows that follow one another on
     /// both sides come as one piece.
-    pub fn pieces(&self) -> Rows {
+    pub fn pieces(&self) -> Pieces {
+        Pieces(Walk::Rows(self.walk(false)))
+    }
+
+    fn walk(&self, backwards: bool) -> Rows {
         let Self { source, target, mut row, mut rows, mut slices, .. } = *self;
         if rows == 1 || (source.row_pitch == row && target.row_pitch == row) {
             (row, rows) = (Bytes(row.0 * u64::from(rows)), 1);
@@ -156,7 +149,7 @@ impl StridedCopy {
             }
         }
         let count = u64::from(rows) * u64::from(slices);
-        Rows { source, target, row, rows, left: 0..count, backwards: false }
+        Rows { source, target, row, rows, left: 0..count, backwards }
     }
 
     /// The rows, for a source and a target whose offsets count from these two places in one
@@ -164,7 +157,7 @@ impl StridedCopy {
     ///
     /// # Errors
     /// [`ImageError::Overlap`] if the two sides overlap and their pitches differ.
-    pub fn pieces_at(&self, source: u64, target: u64) -> Result<Rows, ImageError> {
+    pub fn pieces_at(&self, source: u64, target: u64) -> Result<Pieces, ImageError> {
         let place = |base: u64, offset: Bytes| base.checked_add(offset.0);
         let ends = place(source, self.source_size).zip(place(target, self.target_size));
         let (source_end, target_end) = ends.ok_or(ImageError::Overflow)?;
@@ -175,13 +168,13 @@ impl StridedCopy {
         if overlap && !alike {
             return Err(ImageError::Overlap);
         }
-        Ok(Rows { backwards: overlap && target > source, ..self.pieces() })
+        Ok(Pieces(Walk::Rows(self.walk(overlap && target > source))))
     }
 }
 
 /// The pieces of a [`StridedCopy`].
 #[derive(Clone, Debug)]
-pub struct Rows {
+pub(super) struct Rows {
     source: Strides,
     target: Strides,
     row: Bytes,

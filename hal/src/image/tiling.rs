@@ -1,8 +1,9 @@
 //! Cutting a region into a stream of equal tiles with halos, and putting such a stream back.
 
 use super::layout::check_not_empty;
+use super::piece::Walk;
 use super::region::span;
-use super::{AddressMode, ImageError, Layout, Piece, Region, Sampler, Strides};
+use super::{AddressMode, ImageError, Layout, Piece, Pieces, Region, Sampler, Strides};
 use crate::Bytes;
 
 /// A region as a stream of tiles: left to right, top to bottom, then slice by slice.
@@ -13,7 +14,7 @@ use crate::Bytes;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Tiling {
-    spec: TilingSpec,
+    pub(crate) spec: TilingSpec,
     image_size: Bytes,
     stream_size: Bytes,
 }
@@ -96,19 +97,33 @@ impl Tiling {
     }
 
     /// The pieces that make the stream from the image, in the stream's order.
-    pub fn gather(&self) -> TilePieces {
-        TilePieces { spec: self.spec, gather: true, at: [0; 5], offset: 0 }
+    pub fn gather(&self) -> Pieces {
+        self.walk(true)
     }
 
     /// The pieces that put a stream back into the region. Halos and overhang are left out.
-    pub fn scatter(&self) -> TilePieces {
-        TilePieces { gather: false, ..self.gather() }
+    pub fn scatter(&self) -> Pieces {
+        self.walk(false)
+    }
+
+    fn walk(&self, gather: bool) -> Pieces {
+        Pieces(Walk::Tiles(TilePieces { spec: self.spec, gather, at: [0; 5], offset: 0 }))
+    }
+
+    /// Checks that an image's memory and a stream, at these addresses, share no byte.
+    pub(crate) fn check_apart(&self, image: u64, stream: u64) -> Result<(), ImageError> {
+        let ends = image.checked_add(self.image_size.0).zip(stream.checked_add(self.stream_size.0));
+        let (image_end, stream_end) = ends.ok_or(ImageError::Overflow)?;
+        if image + self.spec.strides.offset.0 < stream_end && stream < image_end {
+            return Err(ImageError::Overlap);
+        }
+        Ok(())
     }
 }
 
 /// The pieces of a [`Tiling`], in either direction.
 #[derive(Clone, Debug)]
-pub struct TilePieces {
+pub(super) struct TilePieces {
     spec: TilingSpec,
     gather: bool,
     /// The next texel: its column and row in the padded tile, that tile's in the grid, the slice.

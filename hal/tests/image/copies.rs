@@ -1,4 +1,5 @@
-use aie_hal::image::{Axis, ImageError, StridedCopy};
+use aie_hal::aql::command::Plan;
+use aie_hal::image::{AddressMode, Axis, ImageError, Sampler, StridedCopy, Tiling};
 
 use super::*;
 
@@ -88,4 +89,41 @@ fn bad_copies_are_refused() {
     assert_eq!(repitch.pieces_at(0, 31).err(), Some(ImageError::Overlap));
     assert_eq!(repitch.pieces_at(0, 32).unwrap().count(), 4);
     assert_eq!(repitch.pieces_at(u64::MAX - 8, 0).err(), Some(ImageError::Overflow));
+}
+
+proptest! {
+    #[test]
+    fn plans_survive_their_trip_through_memory(
+        (layout, region) in images_with_a_region(),
+        tile in [1..9u32, 1..9],
+        halo in [0..3u32, 0..3],
+        modes in [select(AddressMode::ALL), select(AddressMode::ALL), select(AddressMode::ALL)],
+    ) {
+        let pitched = Layout::pitched(layout.format(), layout.shape()).unwrap();
+        let copy = StridedCopy::between(&layout, region, &pitched, [0; 3]).unwrap();
+        let sampler = Sampler::new().address_per_axis(modes);
+        let tiling = Tiling::new(&layout, region, tile).unwrap().with_halo(halo, sampler).unwrap();
+        for plan in [Plan::Region(copy), Plan::Gather(tiling), Plan::Scatter(tiling)] {
+            prop_assert_eq!(Plan::from_bytes(plan.to_bytes()), Ok(plan));
+        }
+    }
+
+    #[test]
+    fn a_damaged_plan_is_refused_or_keeps_within_its_sizes(
+        (layout, region) in images_with_a_region(),
+        damage in prop::collection::vec((0..Plan::BYTES, select(&[0u8, 1, 2, 3, 0x80, 0xFF])), 1..9),
+        kind in 0..3usize,
+    ) {
+        let copy = StridedCopy::between(&layout, region, &layout, [0; 3]).unwrap();
+        let tiling = Tiling::new(&layout, region, [2, 2]).unwrap();
+        let plans = [Plan::Region(copy), Plan::Gather(tiling), Plan::Scatter(tiling)];
+        let mut bytes = plans[kind].to_bytes();
+        damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+        let Ok(plan) = Plan::from_bytes(bytes) else { return Ok(()) };
+        let (source_size, target_size) = (plan.source_size().0, plan.target_size().0);
+        for Piece { source, target, len } in plan.pieces(0, source_size).into_iter().flatten().take(500) {
+            prop_assert!(len.0 > 0 && target.0 + len.0 <= target_size);
+            prop_assert!(source.is_none_or(|source| source.0 + len.0 <= source_size));
+        }
+    }
 }
