@@ -3,6 +3,10 @@
 //! [`Bus`] writes and polls, which is all that a recorder can offer. [`ReadBus`] also answers
 //! reads. Methods take `&self` because the tokens and handles of one array share its bus.
 
+mod mmio;
+
+pub use mmio::Mmio;
+
 use crate::RegAddr;
 use crate::wait::Wait;
 

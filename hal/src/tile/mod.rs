@@ -1,1 +1,58 @@
-//! Tile drivers.
+//! Drivers for the tiles of an array, for every generation, over any [`Bus`](crate::bus::Bus).
+//!
+//! An [`Array`] hands out a [`Tile`], and that hands out a driver for each of its parts: [`Core`],
+//! [`Memory`], [`Lock`], descriptor [`Slot`], [`Channel`] and [`Switch`]. Every value is checked
+//! before a register is touched, and an [`Error`] names the tile, field, value and limit.
+//!
+//! ```
+//! use aie_hal::bus::Bus;
+//! use aie_hal::tile::{Array, ChannelId, Descriptor, Error, Port, Xcvc1902};
+//! use aie_hal::wait::NoWait;
+//! use aie_hal::{Bytes, Col, Row, TileId};
+//!
+//! /// Receives a kilobyte from the south each time lock 0 says that the buffer is empty.
+//! fn receive(array: &Array<Xcvc1902, impl Bus>) -> Result<(), Error> {
+//!     let tile = array.tile(TileId::new(Col(6), Row(1)))?;
+//!     let buffer = Descriptor::local(Bytes(0x1000), Bytes(1024));
+//!     tile.slot(0)?.write(&buffer.acquiring(0, 0).releasing(0, 1).then(0))?;
+//!     tile.switch().connect(Port::south(0), Port::dma(0))?;
+//!     let channel = tile.channel(ChannelId::s2mm(0))?;
+//!     channel.push(0, NoWait)?;
+//!     channel.enable()
+//! }
+//! ```
+
+#[macro_use]
+mod macros;
+
+mod array;
+mod chip;
+mod dma;
+mod error;
+#[doc(hidden)]
+pub mod layout;
+mod lock;
+mod memory;
+mod npi;
+mod partition;
+mod port;
+mod processor;
+mod shim;
+mod switch;
+
+pub use array::{Array, Tile};
+pub use chip::{Chip, Compass, Description, Generation, Npu1, Npu2, TileKind, Xcvc1902, Xcve2802};
+pub use dma::{
+    Address, Axi, Axis, BufferB, Channel, ChannelConfig, ChannelFault, ChannelId, ChannelStall,
+    ChannelStatus, Descriptor, Dimension, FinishOnTlast, Interleave, Iteration, LockUse,
+    PacketHeader, Padding, Slot, Task,
+};
+pub use error::{Awaited, Error, Field};
+pub use lock::{Lock, LockAction, LockState};
+pub use memory::Memory;
+pub use npi::Npi;
+pub use partition::InitOptions;
+pub use port::{Bundle, Port, Side};
+pub use processor::{Core, CoreStall, CoreStatus};
+pub use shim::{Shim, ShimLink, ShimRoutes};
+pub use switch::{PacketMaster, PacketRule, SlaveMode, Source, Switch};
