@@ -1,6 +1,8 @@
 //! Transactions, access patterns and storage batches, through the public API.
 
 mod control;
+#[cfg(feature = "hsa")]
+mod hsa;
 mod pattern;
 mod txn;
 mod txn_samples;
