@@ -70,14 +70,15 @@ impl Channel {
 pub struct NdMemcpy {
     /// The channel.
     pub channel: Channel,
-    /// The first row. Every row starts at a multiple of [`ALIGNMENT`](Self::ALIGNMENT).
+    /// The first row. Every row should start at a multiple of [`ALIGNMENT`](Self::ALIGNMENT).
     pub buffer: HostAddr,
     /// The rows, each a whole number of words.
     pub shape: NdShape,
 }
 
 impl NdMemcpy {
-    /// What the address of each row must be a multiple of, in bytes.
+    /// The alignment that AMD's driver demands of a shim buffer, in bytes. Vendor hosts may send
+    /// less, so the firmware refuses only rows that do not start on a word.
     pub const ALIGNMENT: u64 = 16;
 }
 

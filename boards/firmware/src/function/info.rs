@@ -1,0 +1,68 @@
+//! Answers about the firmware and the array.
+
+use aie_hal::Bytes;
+use aie_hal::aql::Status;
+use aie_hal::aql::command::{Attribute, Features, GetCapabilities, GetInfo};
+
+use crate::Board;
+use crate::array::{DATA_MEMORY, PROGRAM_MEMORY, ROWS};
+use crate::shared::{Fields, slot};
+use crate::task::Context;
+
+const VERSION: u64 = {
+    const fn number(digits: &str) -> u64 {
+        match u16::from_str_radix(digits, 10) {
+            Ok(number) => number as u64,
+            Err(_) => 0,
+        }
+    }
+    number(env!("CARGO_PKG_VERSION_MAJOR")) << 32
+        | number(env!("CARGO_PKG_VERSION_MINOR")) << 16
+        | number(env!("CARGO_PKG_VERSION_PATCH"))
+};
+
+fn features(board: &impl Board) -> Features {
+    if board.is_stock() {
+        return Features::NONE;
+    }
+    let host = if board.reaches_host_memory() { Features::HOST_MEMORY } else { Features::NONE };
+    Features::BASE | Features::TRANSACTION | Features::CANCEL | Features::TIMING | host
+}
+
+/// A name replaces only its own bytes of `old_reply`, as on the vendor's firmware.
+pub(crate) fn attribute(cx: &Context<'_, impl Board>, query: GetInfo, old_reply: u64) {
+    let (cols, rows) = (u64::from(cx.state.segment.cols), u64::from(cx.state.segment.rows));
+    cx.reply(match query.attribute {
+        Attribute::NAME => old_reply & u64::MAX << 40 | u64::from(u32::from_le_bytes(*b"ACDC")),
+        Attribute::VENDOR => old_reply & u64::MAX << 32 | u64::from(u32::from_le_bytes(*b"AMD\0")),
+        Attribute::REGIONS => 1,
+        Attribute::SEGMENT_TILES => cols * rows,
+        Attribute::SEGMENT_ROWS => rows,
+        Attribute::SEGMENT_COLUMNS => cols,
+        Attribute::DATA_MEMORY => DATA_MEMORY,
+        Attribute::PROGRAM_MEMORY => PROGRAM_MEMORY,
+        Attribute::SEGMENT_MEMORY => DATA_MEMORY * u64::from(ROWS - 1) * cols,
+        Attribute::FEATURES => features(cx.board).0,
+        _ => 0,
+    });
+}
+
+/// The figures are the vendor's, its constant core count too.
+pub(crate) fn capabilities(
+    cx: &Context<'_, impl Board>,
+    query: GetCapabilities,
+) -> Result<(), Status> {
+    let reply = cx.heap.device(cx.board, query.target, Bytes(64))?;
+    if !query.target.0.is_multiple_of(8) {
+        return Err(Status::MISALIGNED);
+    }
+    for (n, figure) in [0, 1, 0, 16, DATA_MEMORY, 8, PROGRAM_MEMORY, 0].into_iter().enumerate() {
+        reply.set(8 * n, figure);
+    }
+    Ok(())
+}
+
+pub(crate) fn build_id(cx: &Context<'_, impl Board>) {
+    cx.reply(cx.board.build_id());
+    cx.ticket.store(cx.board, slot::arg(0), VERSION);
+}

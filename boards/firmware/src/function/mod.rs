@@ -1,0 +1,151 @@
+//! What each packet does.
+
+pub(crate) mod barrier;
+pub(crate) mod cancel;
+mod info;
+pub(crate) mod load;
+pub(crate) mod lock;
+mod reset;
+pub(crate) mod transaction;
+pub(crate) mod user;
+
+use aie_hal::Bytes;
+use aie_hal::aql::command::{
+    Airbin, BuildId, Cancel, Command, Configure, FIRST_USER_FUNCTION, GetCapabilities, GetInfo,
+    Hello, InitializeDevice, InitializeSegment, Lock, NdMemcpy, Progress, ReadRegister, SetHeap,
+    SetTiming, Transaction, Translate, WriteRegister,
+};
+use aie_hal::aql::{AgentDispatch, Decoded, Status};
+use aie_hal::bus::{Bus, ReadBus};
+
+use crate::heap::Heap;
+use crate::queue::Ticket;
+use crate::shared::slot;
+use crate::task::{Context, Running, Task};
+use crate::{Board, Event, array};
+
+/// The first function that the vendor's firmware lacks.
+const FIRST_OF_OURS: u16 = 0x200;
+
+/// How a packet that was not refused began.
+pub(crate) enum Started {
+    /// It has done its work, and is to be completed.
+    Done,
+    /// A task or a DMA channel has its ticket.
+    Pending,
+}
+
+/// Runs a packet, or hands it to a channel or to a task in `running`.
+///
+/// The two functions that hosts send most are inlined into the packet loop.
+#[inline(always)]
+pub(crate) fn start(
+    cx: &mut Context<'_, impl Board>,
+    packet: Decoded,
+    running: &mut Option<Running>,
+) -> Result<Started, Status> {
+    match packet {
+        Decoded::AgentDispatch(call) if call.function == Translate::FUNCTION => {
+            let address = Translate::decode(&call)?.address;
+            cx.reply(cx.heap.resolve(cx.board, address, Bytes(1))?.0.0);
+            Ok(Started::Done)
+        }
+        Decoded::AgentDispatch(call) if call.function == NdMemcpy::FUNCTION => {
+            let (transfers, queues) = (&mut cx.state.transfers, &mut cx.state.queues);
+            transfers.submit(cx.board, queues, &cx.heap, cx.ticket, NdMemcpy::decode(&call)?)?;
+            Ok(Started::Pending)
+        }
+        _ => start_other(Context { state: cx.state, ..*cx }, packet, running),
+    }
+}
+
+#[inline(never)]
+fn start_other(
+    mut cx: Context<'_, impl Board>,
+    packet: Decoded,
+    running: &mut Option<Running>,
+) -> Result<Started, Status> {
+    let task = match packet {
+        Decoded::BarrierAnd(barrier) => Task::Barrier(barrier::Wait::start(&cx, &barrier, true)?),
+        Decoded::BarrierOr(barrier) => Task::Barrier(barrier::Wait::start(&cx, &barrier, false)?),
+        Decoded::AgentDispatch(call) if call.function < FIRST_OF_OURS || !cx.board.is_stock() => {
+            match start_task(&mut cx, &call)? {
+                Some(task) => task,
+                None => return run_at_once(&mut cx, &call).map(|()| Started::Done),
+            }
+        }
+        _ => return Err(Status::UNSUPPORTED),
+    };
+    *running = Some(Running { task, ticket: cx.ticket, heap: cx.heap });
+    Ok(Started::Pending)
+}
+
+/// Checks the operands of a long-running function; `None` if `call` is not one.
+fn start_task(
+    cx: &mut Context<'_, impl Board>,
+    call: &AgentDispatch,
+) -> Result<Option<Task>, Status> {
+    Ok(Some(match call.function {
+        Lock::FUNCTION => Task::Lock(lock::Locking::start(cx, Lock::decode(call)?)?),
+        Configure::FUNCTION => Task::Load(load::Load::configure(Configure::decode(call)?)?),
+        Airbin::FUNCTION => Task::Load(load::Load::airbin(Airbin::decode(call)?)),
+        Transaction::FUNCTION => {
+            Task::Transaction(transaction::Replay::start(cx, Transaction::decode(call)?)?)
+        }
+        Cancel::FUNCTION => Task::Cancel(cancel::Cancelling::start(cx, Cancel::decode(call)?)?),
+        FIRST_USER_FUNCTION.. => Task::User(user::UserCall::start(call)),
+        _ => return Ok(None),
+    }))
+}
+
+fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result<(), Status> {
+    match call.function {
+        InitializeDevice::FUNCTION => reset::device(cx)?,
+        InitializeSegment::FUNCTION => reset::segment(cx, InitializeSegment::decode(call)?)?,
+        Hello::FUNCTION => cx.board.log(Event::Hello(Hello::decode(call)?.value)),
+        GetCapabilities::FUNCTION => info::capabilities(cx, GetCapabilities::decode(call)?)?,
+        GetInfo::FUNCTION => info::attribute(cx, GetInfo::decode(call)?, call.return_value),
+        BuildId::FUNCTION => info::build_id(cx),
+        Progress::FUNCTION => {
+            let owed = cx.state.transfers.owed(cx.board, Progress::decode(call)?.channel)?;
+            cx.reply(owed.words.0);
+            cx.ticket.store(cx.board, slot::arg(1), owed.exact.into());
+        }
+        SetTiming::FUNCTION => {
+            cx.state.queues[cx.ticket.queue].timing = SetTiming::decode(call)?.on;
+            cx.reply(cx.board.ticks_per_second());
+        }
+        // It took effect before its signal was looked for.
+        SetHeap::FUNCTION => {}
+        _ => return Err(Status::UNSUPPORTED),
+    }
+    Ok(())
+}
+
+/// Runs either register packet.
+#[inline(always)]
+pub(crate) fn register(
+    board: &impl Board,
+    ticket: &Ticket,
+    call: &AgentDispatch,
+) -> Result<(), Status> {
+    let WriteRegister { address, value } = WriteRegister::decode(call)?;
+    array::place(address.0.into(), 4, 0)?;
+    if call.function == ReadRegister::FUNCTION {
+        let value = board.array().read(address).map_err(array::fault)?;
+        ticket.store(board, slot::arg(2), value.into());
+        Ok(())
+    } else {
+        board.array().write(address, value).map_err(array::fault)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn set_heap(
+    board: &impl Board,
+    heap: &mut Heap,
+    call: &AgentDispatch,
+) -> Result<(), Status> {
+    let SetHeap { base, size } = SetHeap::decode(call)?;
+    heap.move_to(board, base, size)
+}

@@ -1,0 +1,38 @@
+//! Resetting the array, or some of its columns.
+
+use core::ops::Range;
+
+use aie_hal::Row;
+use aie_hal::aql::Status;
+use aie_hal::aql::command::InitializeSegment;
+
+use crate::task::Context;
+use crate::{Board, array};
+
+pub(crate) fn device(cx: &mut Context<'_, impl Board>) -> Result<(), Status> {
+    cx.state.transfers.cancel_pl(cx.board, &mut cx.state.queues);
+    cx.state.transfers.cancel_columns(cx.board, &mut cx.state.queues, 0..array::COLUMNS);
+    // The array's reset line is not known to reach the shims, which may hold half a transfer.
+    array::reset_array(cx.board)?;
+    cx.state.transfers.reset_stopped_shims(cx.board);
+    Ok(())
+}
+
+pub(crate) fn segment(
+    cx: &mut Context<'_, impl Board>,
+    InitializeSegment { mut tiles }: InitializeSegment,
+) -> Result<(), Status> {
+    array::check_range(tiles)?;
+    tiles.first.row = tiles.first.row.max(Row(1));
+    cx.state.segment = tiles;
+    shims(cx, array::columns(tiles))?;
+    array::columns(tiles).try_for_each(|col| array::reset_column(cx.board, col))
+}
+
+/// A channel that is reset reads as idle, so its packets are failed first.
+pub(crate) fn shims(cx: &mut Context<'_, impl Board>, cols: Range<u8>) -> Result<(), Status> {
+    cx.state.transfers.cancel_columns(cx.board, &mut cx.state.queues, cols.clone());
+    array::reset_shims(cx.board, cols.clone())?;
+    cx.state.transfers.shims_were_reset(cols);
+    Ok(())
+}

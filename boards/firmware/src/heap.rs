@@ -1,0 +1,128 @@
+//! The memory that a queue's packets may name.
+
+use aie_hal::aql::{SignalHandle, Status, bram};
+use aie_hal::mem::View;
+use aie_hal::{Bytes, DeviceAddr, HostAddr};
+
+use crate::Board;
+
+/// A range of host addresses and the device memory behind it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Heap {
+    pub(crate) host: HostAddr,
+    pub(crate) base: DeviceAddr,
+    /// Zero while the heap is unset.
+    pub(crate) size: Bytes,
+}
+
+impl Heap {
+    pub(crate) const UNSET: Self = Self { host: HostAddr(0), base: DeviceAddr(0), size: Bytes(0) };
+
+    /// The heap that the vendor's firmware assumes behind `host`.
+    pub(crate) const fn at(host: HostAddr) -> Self {
+        match host.0 {
+            0 => Self::UNSET,
+            _ => Self { host, base: bram::DRAM_BASE, size: bram::DRAM_SIZE },
+        }
+    }
+
+    /// Puts other device memory behind the same host addresses.
+    #[cold]
+    pub(crate) fn move_to(
+        &mut self,
+        board: &impl Board,
+        base: DeviceAddr,
+        size: Bytes,
+    ) -> Result<(), Status> {
+        if self.host.0 == 0 {
+            Err(Status::NO_HEAP)
+        } else if size.0 == 0 {
+            Err(Status::BAD_LENGTH)
+        } else if !base.0.is_multiple_of(Signal::SIZE.0) {
+            Err(Status::MISALIGNED)
+        } else if base.checked_add(size).and_then(|_| board.memory(base, size)).is_none() {
+            Err(Status::BAD_ADDRESS)
+        } else {
+            *self = Self { base, size, ..*self };
+            Ok(())
+        }
+    }
+
+    #[inline(always)]
+    fn holds(&self, offset: Option<Bytes>, len: Bytes) -> Option<u64> {
+        let offset = offset?.0;
+        (offset < self.size.0 && len.0 <= self.size.0 - offset).then_some(offset)
+    }
+
+    #[inline(always)]
+    fn refusal(&self, status: Status) -> Status {
+        if self.host.0 == 0 { Status::NO_HEAP } else { status }
+    }
+
+    #[inline(always)]
+    fn find<'b>(
+        &self,
+        board: &'b impl Board,
+        address: HostAddr,
+        len: Bytes,
+    ) -> Option<(DeviceAddr, View<'b>)> {
+        let address = match self.holds(address.offset_from(self.host), len) {
+            Some(offset) => DeviceAddr(self.base.0 + offset),
+            None => board.host_memory(address, len)?,
+        };
+        Some((address, board.memory(address, len)?))
+    }
+
+    /// The `len` bytes that the host knows by `address`.
+    #[inline(always)]
+    pub(crate) fn resolve<'b>(
+        &self,
+        board: &'b impl Board,
+        address: HostAddr,
+        len: Bytes,
+    ) -> Result<(DeviceAddr, View<'b>), Status> {
+        self.find(board, address, len).ok_or_else(|| self.refusal(Status::BAD_ADDRESS))
+    }
+
+    /// The `len` bytes at a device address in the heap.
+    pub(crate) fn device<'b>(
+        &self,
+        board: &'b impl Board,
+        address: DeviceAddr,
+        len: Bytes,
+    ) -> Result<View<'b>, Status> {
+        self.holds(address.offset_from(self.base), len)
+            .and_then(|_| board.memory(address, len))
+            .ok_or_else(|| self.refusal(Status::BAD_ADDRESS))
+    }
+
+    /// Where a signal lies; `None` for the null handle.
+    #[inline(always)]
+    pub(crate) fn signal(
+        &self,
+        board: &impl Board,
+        handle: SignalHandle,
+    ) -> Result<Option<Signal>, Status> {
+        if handle == SignalHandle::NULL {
+            return Ok(None);
+        }
+        match self.find(board, HostAddr(handle.0), Signal::SIZE) {
+            Some((address, _)) if address.0.is_multiple_of(8) => Ok(Some(Signal(address))),
+            _ => Err(self.refusal(Status::BAD_SIGNAL)),
+        }
+    }
+}
+
+/// A signal that was found in a heap.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Signal(DeviceAddr);
+
+impl Signal {
+    const SIZE: Bytes = Bytes(bram::signal::SIZE as u64);
+
+    /// Its bytes, unless they were host memory that has since been unmapped.
+    #[inline(always)]
+    pub(crate) fn view(self, board: &impl Board) -> Option<View<'_>> {
+        board.memory(self.0, Self::SIZE)
+    }
+}

@@ -1,0 +1,116 @@
+//! Packets that take more than one turn. Each holds up its own queue and no other.
+//!
+//! To add one, write a type with `start` and `advance` under `function/`, give it a variant of
+//! [`Task`], and start it from `function::start_task`.
+
+use core::task::Poll;
+
+use aie_hal::aql::Status;
+use aie_hal::mem::View;
+use aie_hal::{Bytes, DeviceAddr, HostAddr};
+
+use crate::function::{barrier, cancel, load, lock, transaction, user};
+use crate::heap::Heap;
+use crate::processor::State;
+use crate::queue::Ticket;
+use crate::shared::slot;
+use crate::{Activity, Board, Slice};
+
+/// What a packet function works with.
+pub(crate) struct Context<'a, B> {
+    pub(crate) board: &'a B,
+    pub(crate) ticket: Ticket,
+    pub(crate) heap: Heap,
+    pub(crate) state: &'a mut State,
+}
+
+impl<'a, B: Board> Context<'a, B> {
+    /// The `len` bytes at `address` in the queue's heap, and their device address.
+    pub(crate) fn resolve(
+        &self,
+        address: HostAddr,
+        len: Bytes,
+    ) -> Result<(DeviceAddr, View<'a>), Status> {
+        self.heap.resolve(self.board, address, len)
+    }
+
+    /// Stores the packet's return field.
+    #[inline(always)]
+    pub(crate) fn reply(&self, value: u64) {
+        self.ticket.store(self.board, slot::RETURN, value);
+    }
+
+    /// Copies on the board's copy engine, within the limits of [`Board::start_copy`]. Call it with
+    /// the same operands until it is ready: the engine may first have to come free.
+    pub(crate) fn copy(
+        &mut self,
+        target: DeviceAddr,
+        source: DeviceAddr,
+        bytes: u32,
+    ) -> Result<Slice, Status> {
+        let (copier, queue) = (&mut self.state.copier, self.ticket.queue);
+        let started = copier.start(self.board, queue, target, source, bytes);
+        match copier.poll(self.board, queue) {
+            Poll::Ready(end) => end.map(|()| Slice::Done),
+            Poll::Pending => Ok(if started { Slice::Progress } else { Slice::Waiting }),
+        }
+    }
+}
+
+/// The state of a long-running function between its slices.
+#[derive(Debug)]
+pub(crate) enum Task {
+    Barrier(barrier::Wait),
+    Lock(lock::Locking),
+    Load(load::Load),
+    Transaction(transaction::Replay),
+    Cancel(cancel::Cancelling),
+    User(user::UserCall),
+}
+
+impl Task {
+    /// Does one slice, of some microseconds on a board.
+    fn advance(&mut self, cx: &mut Context<'_, impl Board>) -> Result<Slice, Status> {
+        match self {
+            Self::Barrier(task) => task.advance(cx),
+            Self::Lock(task) => task.advance(cx),
+            Self::Load(task) => task.advance(cx),
+            Self::Transaction(task) => task.advance(cx),
+            Self::Cancel(task) => task.advance(cx),
+            Self::User(task) => task.advance(cx),
+        }
+    }
+}
+
+/// A task, its packet, and the heap as it was when the packet started.
+#[derive(Debug)]
+pub(crate) struct Running {
+    pub(crate) task: Task,
+    pub(crate) ticket: Ticket,
+    pub(crate) heap: Heap,
+}
+
+impl Running {
+    /// Does one slice. `None` once the packet has been completed.
+    #[inline(never)]
+    pub(crate) fn advance(&mut self, board: &impl Board, state: &mut State) -> Option<Activity> {
+        let Self { ref mut task, ticket, heap } = *self;
+        let end = if ticket.index < state.queues[ticket.queue].cancel_end {
+            Err(Status::CANCELLED)
+        } else {
+            match task.advance(&mut Context { board, ticket, heap, state }) {
+                Ok(Slice::Progress) => return Some(Activity::Progress),
+                // Only a barrier has no deadline.
+                Ok(Slice::Waiting) if matches!(task, Task::Barrier(_)) => {
+                    return Some(Activity::Blocked);
+                }
+                Ok(Slice::Waiting) => return Some(Activity::Waiting),
+                Ok(Slice::Done) => Ok(()),
+                Err(status) => Err(status),
+            }
+        };
+        state.copier.release(board, ticket.queue);
+        state.queues.complete(board, ticket, end);
+        None
+    }
+}

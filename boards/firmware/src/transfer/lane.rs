@@ -1,0 +1,173 @@
+//! A DMA channel and the packet that it is running.
+
+use core::task::Poll;
+
+use aie_hal::aql::command::{Channel, Engine};
+use aie_hal::aql::{NdShape, Status};
+use aie_hal::{Col, DeviceAddr, Direction};
+
+use super::rows::Rows;
+use super::shim::{DEPTH, ShimChannel};
+use crate::array::{self, DMA_COLUMNS};
+use crate::{Board, Slice};
+
+/// How often one turn may refill a shim channel.
+const REFILLS: usize = 8;
+
+/// The number of a channel: four for each shim DMA, then the two in the programmable logic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct LaneId(u8);
+
+impl LaneId {
+    const SHIM: u8 = 4 * DMA_COLUMNS.len() as u8;
+    pub(super) const COUNT: usize = Self::SHIM as usize + 2;
+
+    #[inline(always)]
+    pub(super) fn of(channel: Channel) -> Result<Self, Status> {
+        let direction = channel.direction as u8;
+        match (channel.engine, array::dma_number(channel.col)) {
+            (Engine::Pl, _) => Ok(Self(Self::SHIM + direction)),
+            (Engine::Shim, Some(shim)) if channel.index < 2 => {
+                Ok(Self(4 * shim + 2 * direction + channel.index))
+            }
+            _ => Err(Status::BAD_TILE),
+        }
+    }
+
+    /// The members of a set that has a [`bit`](Self::bit) for each.
+    #[inline(always)]
+    pub(super) fn each(mut set: u128) -> impl Iterator<Item = Self> {
+        core::iter::from_fn(move || {
+            let lowest = (set != 0).then(|| Self(set.trailing_zeros() as u8));
+            set &= set.wrapping_sub(1);
+            lowest
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn bit(self) -> u128 {
+        1 << self.index()
+    }
+
+    /// The bits of all the channels of this one's shim.
+    pub(super) fn siblings(self) -> u128 {
+        0xF << (self.index() & !3)
+    }
+
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        usize::from(self.0).min(Self::COUNT - 1)
+    }
+
+    /// The column, unless the channel is in the programmable logic.
+    #[inline(always)]
+    pub(super) fn col(self) -> Option<Col> {
+        DMA_COLUMNS.get(usize::from(self.0 / 4)).copied().map(Col)
+    }
+
+    #[inline(always)]
+    pub(super) fn shim(self) -> Option<ShimChannel> {
+        self.col().map(|col| ShimChannel::new(col, self.0))
+    }
+
+    fn pl_direction(self) -> Direction {
+        if self.0 == Self::SHIM { Direction::S2mm } else { Direction::Mm2s }
+    }
+
+    /// Stops the hardware in mid-transfer. A shim channel then needs a reset of its shim.
+    pub(super) fn stop(self, board: &impl Board) {
+        match self.shim() {
+            // A shim that does not answer moves no data either.
+            Some(shim) => _ = shim.set_enabled(board, false),
+            None => board.stop_pl(self.pl_direction()),
+        }
+    }
+}
+
+/// How far a channel has got with its first packet.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lane {
+    pub(super) rows: Rows,
+    /// Whether the hardware has been given any of it.
+    pub(super) started: bool,
+    /// Shim: which descriptor is next.
+    turn: u8,
+    /// Shim: the error flags that were already set at the start.
+    old_errors: u8,
+    /// Programmable logic: the bytes of the next row that have moved, and those that are moving.
+    pub(super) row_done: u32,
+    pub(super) moving: u32,
+}
+
+impl Lane {
+    pub(super) const IDLE: Self =
+        Self { rows: Rows::NONE, started: false, turn: 0, old_errors: 0, row_done: 0, moving: 0 };
+
+    #[inline(always)]
+    pub(super) fn begin(&mut self, shape: &NdShape, first_row: DeviceAddr) {
+        *self = Self { rows: Rows::new(shape, first_row), turn: self.turn, ..Self::IDLE };
+    }
+
+    /// Hands the hardware what it has room for. The packet is done when the channel reads idle.
+    #[inline(always)]
+    pub(super) fn advance<B: Board>(
+        &mut self,
+        board: &B,
+        id: LaneId,
+        shape: &NdShape,
+    ) -> Result<Slice, Status> {
+        let Some(shim) = id.shim() else { return self.advance_pl(board, id.pl_direction(), shape) };
+        let mut slice = Slice::Waiting;
+        for _ in 0..REFILLS {
+            let load = shim.load(board)?;
+            if !self.started {
+                (self.started, self.old_errors) = (true, load.errors);
+                if !load.running {
+                    shim.set_enabled(board, true)?;
+                }
+            } else if load.errors & !self.old_errors != 0 {
+                return Err(Status::DEVICE_FAULT);
+            }
+            let room = u64::from(DEPTH.saturating_sub(load.held)).min(self.rows.left);
+            if room == 0 {
+                return Ok(if load.held == 0 { Slice::Done } else { slice });
+            }
+            for _ in 0..room {
+                shim.push(board, self.turn, self.rows.next, shape.row_bytes)?;
+                self.turn = self.turn.wrapping_add(1);
+                self.rows.advance(shape);
+            }
+            slice = Slice::Progress;
+        }
+        Ok(slice)
+    }
+
+    #[inline(never)]
+    fn advance_pl<B: Board>(
+        &mut self,
+        board: &B,
+        direction: Direction,
+        shape: &NdShape,
+    ) -> Result<Slice, Status> {
+        if self.moving != 0 {
+            let Poll::Ready(end) = board.poll_pl(direction) else { return Ok(Slice::Waiting) };
+            end?;
+            self.row_done += core::mem::take(&mut self.moving);
+            if self.row_done == shape.row_bytes {
+                self.row_done = 0;
+                self.rows.advance(shape);
+            }
+            if self.rows.left == 0 {
+                return Ok(Slice::Done);
+            }
+        }
+        let bytes = (shape.row_bytes - self.row_done).min(B::PL_LIMIT);
+        board.start_pl(
+            direction,
+            DeviceAddr(self.rows.next.0 + u64::from(self.row_done)),
+            bytes,
+        )?;
+        (self.started, self.moving) = (true, bytes);
+        Ok(Slice::Progress)
+    }
+}

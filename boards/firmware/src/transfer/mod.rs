@@ -1,0 +1,277 @@
+//! ND_MEMCPY: transfers that overlap across channels and queue up on one.
+
+mod lane;
+mod rows;
+mod shim;
+
+use core::ops::Range;
+
+use aie_hal::aql::command::{Channel, NdMemcpy, Owed};
+use aie_hal::aql::{Dimension, NdShape, Status, bram};
+use aie_hal::{DeviceAddr, Words};
+
+use self::lane::{Lane, LaneId};
+use crate::heap::Heap;
+use crate::queue::{QueueId, Queues, Ticket};
+use crate::{Activity, Board, Event, Slice, array};
+
+/// Every slot of every ring may hold a transfer.
+const JOBS: usize = bram::QUEUES * bram::SLOTS as usize;
+
+/// A place in the table of jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct JobId(u16);
+
+impl JobId {
+    #[inline(always)]
+    fn of(ticket: &Ticket) -> Self {
+        Self(u16::from(ticket.queue.number()) * bram::SLOTS as u16 + u16::from(ticket.slot))
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        usize::from(self.0).min(JOBS - 1)
+    }
+}
+
+/// A packet that a channel holds.
+#[derive(Clone, Copy, Debug)]
+struct Job {
+    ticket: Ticket,
+    first_row: DeviceAddr,
+    shape: NdShape,
+    /// The one behind it on its channel.
+    next: Option<JobId>,
+}
+
+/// The packets of one channel, oldest first.
+#[derive(Clone, Copy, Debug)]
+struct Line {
+    lane: Lane,
+    head: Option<JobId>,
+    tail: JobId,
+}
+
+#[derive(Debug)]
+pub(crate) struct Transfers {
+    /// The channels that hold a packet.
+    busy: u128,
+    /// The shim channels that were stopped in mid-transfer. They take nothing until their shim is
+    /// reset, which is the only way to empty an AIE1 channel.
+    stopped: u128,
+    lines: [Line; LaneId::COUNT],
+    jobs: [Job; JOBS],
+}
+
+impl Transfers {
+    pub(crate) const IDLE: Self = {
+        let shape = NdShape { row_bytes: 0, outer: [Dimension { count: 0, stride: 0 }; 3] };
+        let job = Job { ticket: Ticket::BLANK, first_row: DeviceAddr(0), shape, next: None };
+        let line = Line { lane: Lane::IDLE, head: None, tail: JobId(0) };
+        Self { busy: 0, stopped: 0, lines: [line; LaneId::COUNT], jobs: [job; JOBS] }
+    };
+
+    #[inline(always)]
+    pub(crate) fn is_busy(&self) -> bool {
+        self.busy | self.stopped != 0
+    }
+
+    /// Checks a packet and puts it in line. It is completed from here on.
+    #[inline(always)]
+    pub(crate) fn submit(
+        &mut self,
+        board: &impl Board,
+        queues: &mut Queues,
+        heap: &Heap,
+        ticket: Ticket,
+        NdMemcpy { channel, buffer, shape }: NdMemcpy,
+    ) -> Result<(), Status> {
+        let id = LaneId::of(channel)?;
+        let (first_row, _) = heap.resolve(board, buffer, shape.extent())?;
+        rows::check(&shape, first_row)?;
+
+        let (job, line) = (JobId::of(&ticket), &mut self.lines[id.index()]);
+        self.jobs[job.index()] = Job { ticket, first_row, shape, next: None };
+        let ahead = core::mem::replace(&mut line.tail, job);
+        if line.head.is_some() {
+            self.jobs[ahead.index()].next = Some(job);
+            board.log(Event::ChannelBusy(channel));
+        } else {
+            line.head = Some(job);
+            line.lane.begin(&shape, first_row);
+            self.busy |= id.bit();
+            self.advance(board, queues, id);
+        }
+        Ok(())
+    }
+
+    /// Gives each busy channel a turn.
+    #[inline(never)]
+    pub(crate) fn poll(&mut self, board: &impl Board, queues: &mut Queues) -> Activity {
+        let mut moved = self.stopped != 0 && self.reset_stopped_shims(board);
+        for id in LaneId::each(self.busy) {
+            moved |= self.advance(board, queues, id);
+        }
+        match (moved, self.busy) {
+            (true, _) => Activity::Progress,
+            (false, 0) => Activity::Idle,
+            (false, _) => Activity::Blocked,
+        }
+    }
+
+    /// Gives one channel a turn, and says whether anything happened.
+    #[inline(never)]
+    fn advance(&mut self, board: &impl Board, queues: &mut Queues, id: LaneId) -> bool {
+        let line = &mut self.lines[id.index()];
+        let Some(head) = line.head.filter(|_| self.stopped & id.bit() == 0) else { return false };
+        let job = &self.jobs[head.index()];
+        match line.lane.advance(board, id, &job.shape) {
+            Ok(Slice::Waiting) => return false,
+            Ok(Slice::Progress) => {}
+            Ok(Slice::Done) => {
+                queues.complete(board, job.ticket, Ok(()));
+                self.promote(id, job.next);
+            }
+            Err(status) => self.remove(board, queues, id, status, &|job| JobId::of(job) == head),
+        }
+        true
+    }
+
+    /// Makes `head` the channel's first packet.
+    #[inline(always)]
+    fn promote(&mut self, id: LaneId, head: Option<JobId>) {
+        let line = &mut self.lines[id.index()];
+        line.head = head;
+        match head.map(|head| &self.jobs[head.index()]) {
+            Some(job) => line.lane.begin(&job.shape, job.first_row),
+            None => self.busy &= !id.bit(),
+        }
+    }
+
+    /// Fails those of a channel's packets that are `doomed`, stopping the channel if need be.
+    #[cold]
+    fn remove(
+        &mut self,
+        board: &impl Board,
+        queues: &mut Queues,
+        id: LaneId,
+        status: Status,
+        doomed: &dyn Fn(&Ticket) -> bool,
+    ) {
+        let (mut kept, mut rest): (Option<JobId>, _) = (None, self.lines[id.index()].head);
+        while let Some(job) = rest {
+            let Job { ticket, next, .. } = self.jobs[job.index()];
+            rest = next;
+            if !doomed(&ticket) {
+                kept = Some(job);
+                self.lines[id.index()].tail = job;
+                continue;
+            }
+            if let Some(kept) = kept {
+                self.jobs[kept.index()].next = next;
+            } else {
+                if self.lines[id.index()].lane.started {
+                    id.stop(board);
+                    self.stopped |= id.col().map_or(0, |_| id.bit());
+                }
+                self.promote(id, next);
+            }
+            queues.complete(board, ticket, Err(status));
+        }
+    }
+
+    /// Cancels the transfers of `queue` whose index is below `end`.
+    pub(crate) fn cancel(
+        &mut self,
+        board: &impl Board,
+        queues: &mut Queues,
+        queue: QueueId,
+        end: u64,
+    ) {
+        let doomed = |ticket: &Ticket| ticket.queue == queue && ticket.index < end;
+        for id in LaneId::each(self.busy) {
+            self.remove(board, queues, id, Status::CANCELLED, &doomed);
+        }
+        self.reset_stopped_shims(board);
+    }
+
+    /// Cancels every transfer through the shims of `cols`.
+    pub(crate) fn cancel_columns(
+        &mut self,
+        board: &impl Board,
+        queues: &mut Queues,
+        cols: Range<u8>,
+    ) {
+        for id in LaneId::each(self.busy).filter(|id| id.col().is_some_and(|c| cols.contains(&c.0)))
+        {
+            self.remove(board, queues, id, Status::CANCELLED, &|_| true);
+        }
+    }
+
+    /// Cancels every transfer through the programmable logic.
+    pub(crate) fn cancel_pl(&mut self, board: &impl Board, queues: &mut Queues) {
+        for id in LaneId::each(self.busy).filter(|id| id.col().is_none()) {
+            self.remove(board, queues, id, Status::CANCELLED, &|_| true);
+        }
+    }
+
+    pub(crate) fn shims_were_reset(&mut self, cols: Range<u8>) {
+        for id in LaneId::each(self.stopped) {
+            if id.col().is_some_and(|col| cols.contains(&col.0)) {
+                self.stopped &= !id.bit();
+            }
+        }
+    }
+
+    /// Resets each shim that has a stopped channel and no other at work. Says whether any was.
+    #[cold]
+    pub(crate) fn reset_stopped_shims(&mut self, board: &impl Board) -> bool {
+        let before = self.stopped;
+        for id in LaneId::each(before) {
+            let at_rest = |other: LaneId| {
+                let line = &self.lines[other.index()];
+                !(line.head.is_some() && line.lane.started)
+                    && other.shim().is_some_and(|shim| shim.load(board).is_ok_and(|l| l.held == 0))
+            };
+            if self.stopped & id.bit() != 0
+                && LaneId::each(id.siblings() & !self.stopped).all(at_rest)
+                && id.col().is_some_and(|col| array::reset_shim_in_place(board, col).is_ok())
+            {
+                self.stopped &= !id.siblings();
+            }
+        }
+        self.stopped != before
+    }
+
+    /// What the packets on `channel` have yet to move. With no packet there, what the board knows
+    /// of a descriptor that the host pushed itself.
+    pub(crate) fn owed(&self, board: &impl Board, channel: Channel) -> Result<Owed, Status> {
+        let id = LaneId::of(channel)?;
+        let Line { lane, head, .. } = self.lines[id.index()];
+        let under_way = match id.shim() {
+            _ if self.stopped & id.bit() != 0 => 0,
+            Some(shim) => u64::from(shim.load(board)?.held),
+            None => u64::from(head.is_some() && lane.moving != 0),
+        };
+        let inside = if under_way == 0 { Some(Words(0)) } else { board.words_left(channel) };
+
+        let mut jobs = core::iter::successors(head, |job| self.jobs[job.index()].next)
+            .map(|job| self.jobs[job.index()].shape);
+        let Some(shape) = jobs.next() else {
+            let exact = inside.is_some() && under_way <= 1;
+            return Ok(Owed { words: inside.unwrap_or_default(), exact });
+        };
+        let row = u64::from(shape.row_bytes / 4);
+        let (rows, behind, piece) = match id.shim() {
+            Some(_) => ((lane.rows.left + under_way).min(shape.rows()), 0, row),
+            None => (lane.rows.left, u64::from(lane.row_done / 4), u64::from(lane.moving / 4)),
+        };
+        let moved =
+            inside.filter(|_| under_way != 0).map_or(0, |left| piece.saturating_sub(left.0));
+        let first = rows.saturating_mul(row).saturating_sub(behind + moved);
+        let words = jobs.fold(first, |words, shape| {
+            words.saturating_add(shape.rows().saturating_mul((shape.row_bytes / 4).into()))
+        });
+        Ok(Owed { words: Words(words), exact: inside.is_some() })
+    }
+}

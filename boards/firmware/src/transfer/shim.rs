@@ -1,0 +1,76 @@
+//! One channel of a shim DMA. Channel `c` takes descriptors `4c` to `4c + 3` in turn.
+
+use aie_hal::aql::Status;
+use aie_hal::bus::{Bus, ReadBus};
+use aie_hal::{Col, DeviceAddr, RegAddr, TileId};
+
+use crate::Board;
+use crate::array::{self, SHIM_CHANNELS, SHIM_DESCRIPTOR_BYTES, SHIM_DESCRIPTORS, fault};
+
+/// How many descriptors a channel has, and so how many rows it may hold.
+pub(super) const DEPTH: u32 = 4;
+
+const STATUS: u32 = 0x1_D160;
+const VALID: u32 = 1;
+/// Secure access, bursts of 16 beats.
+const AXI: u32 = 0x410;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ShimChannel {
+    /// The address of the shim.
+    base: u32,
+    /// S2MM 0 and 1, then MM2S 0 and 1.
+    number: u32,
+}
+
+/// A channel's part of the status register.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Load {
+    /// The descriptors that are queued or running.
+    pub(super) held: u32,
+    pub(super) running: bool,
+    /// The sticky flags of bus errors and of a dropped task.
+    pub(super) errors: u8,
+}
+
+impl ShimChannel {
+    #[inline(always)]
+    pub(super) const fn new(col: Col, number: u8) -> Self {
+        Self { base: array::register(TileId::shim(col), 0).0, number: number as u32 % 4 }
+    }
+
+    #[inline(always)]
+    fn write(self, board: &impl Board, offset: u32, value: u32) -> Result<(), Status> {
+        board.array().write(RegAddr(self.base + offset), value).map_err(fault)
+    }
+
+    #[inline(always)]
+    pub(super) fn load(self, board: &impl Board) -> Result<Load, Status> {
+        let address = RegAddr(self.base + STATUS + 4 * (self.number / 2));
+        let (status, n) = (board.array().read(address).map_err(fault)?, self.number % 2);
+        let running = status >> (2 * n) & 3 != 0 || status >> (4 + n) & 1 != 0;
+        let held = (status >> (6 + 3 * n) & 7) + u32::from(running);
+        Ok(Load { held, running, errors: (status >> (24 + n)) as u8 & 0b1_0101 })
+    }
+
+    #[inline(always)]
+    pub(super) fn set_enabled(self, board: &impl Board, on: bool) -> Result<(), Status> {
+        self.write(board, SHIM_CHANNELS + 8 * self.number, on.into())
+    }
+
+    /// Queues one row, in the descriptor that `turn` selects.
+    #[inline(always)]
+    pub(super) fn push(
+        self,
+        board: &impl Board,
+        turn: u8,
+        row: DeviceAddr,
+        bytes: u32,
+    ) -> Result<(), Status> {
+        let descriptor = DEPTH * self.number + u32::from(turn) % DEPTH;
+        let words = [row.0 as u32, bytes / 4, ((row.0 >> 32) as u32) << 16 | VALID, AXI, 0];
+        let address = RegAddr(self.base + SHIM_DESCRIPTORS + SHIM_DESCRIPTOR_BYTES * descriptor);
+        board.array().write_block(address, &words).map_err(fault)?;
+        self.write(board, SHIM_CHANNELS + 8 * self.number + 4, descriptor)
+    }
+}
