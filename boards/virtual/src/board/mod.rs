@@ -1,0 +1,267 @@
+//! The firmware joined with the model, behind the two memory windows of a PCIe board.
+
+mod audit;
+mod bars;
+mod hardware;
+mod serve;
+mod window;
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, io};
+
+use aie_firmware::{Activity, Call, Processor, Slice};
+use aie_hal::aql::Status;
+use aie_hal::mem::View;
+use aie_hal::{HostAddr, TileId};
+
+use self::audit::Auditor;
+use self::bars::Bars;
+use self::hardware::{Clock, Devices, Hardware, Memory};
+pub use self::window::HostMemory;
+use self::window::Window;
+use crate::{DmaChannel, Incident, Platform, PlatformError};
+
+/// How a [`Board`] differs from a VCK5000 that runs our firmware. By default it does not.
+///
+/// It parses from names between commas, such as `stock` or `host-window`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BoardOptions {
+    /// Offer only what the vendor's firmware does, and record as an [`Incident`] whatever a host
+    /// does that would go wrong there.
+    pub stock: bool,
+    /// Reach host memory, once [`Board::map_host`] has mapped it.
+    pub host_window: bool,
+}
+
+impl FromStr for BoardOptions {
+    type Err = BoardError;
+
+    fn from_str(names: &str) -> Result<Self, BoardError> {
+        let mut options = Self::default();
+        for name in names.split(',').filter(|name| !name.is_empty()) {
+            match name {
+                "stock" => options.stock = true,
+                "host-window" => options.host_window = true,
+                _ => return Err(BoardError::UnknownOption(name.into())),
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// Why a board could not be made, or refused a request.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BoardError {
+    /// A name is not one of the [`BoardOptions`].
+    #[error("the virtual board has no option `{0}`; it has `stock` and `host-window`")]
+    UnknownOption(String),
+    /// The address space for the board's memory was refused.
+    #[error("cannot map the virtual board's 8 GiB of sparse memory: {0}")]
+    Map(io::Error),
+    /// A file of a served board could not be made.
+    #[error("cannot create {}: {cause}", path.display())]
+    Create {
+        /// The file or its directory.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A board already lives in the directory.
+    #[error("another process is serving a board in {}", .0.display())]
+    AlreadyServed(PathBuf),
+    /// The board does not reach host memory.
+    #[error("the board reaches host memory only with the option `host-window`, and not `stock`")]
+    NoHostWindow,
+    /// The range is empty, overlaps one that is mapped, or exceeds the window.
+    #[error("cannot map host memory at {0}: it is empty, already mapped or too large")]
+    BadHostRange(HostAddr),
+}
+
+/// A virtual VCK5000: the real command processor on a model of the array.
+///
+/// A host reaches it only through [`dram`](Self::dram) and [`bram`](Self::bram), as it would a
+/// card. Nothing moves unless somebody calls [`run`](Self::run) or [`serve`](Self::serve).
+///
+/// ```
+/// use aie_hal::aql::bram;
+/// use aie_virtual::{Activity, Board, BoardOptions};
+///
+/// let board = Board::new(BoardOptions::default())?;
+/// assert_eq!(board.bram().load::<u32>(bram::csr::VERSION), Ok(1));
+/// assert_eq!(board.run(), Activity::Idle);
+/// # Ok::<(), aie_virtual::BoardError>(())
+/// ```
+pub struct Board {
+    options: BoardOptions,
+    bars: Bars,
+    inner: Mutex<Box<Inner>>,
+}
+
+struct Inner {
+    processor: Processor,
+    devices: Devices,
+    link_is_dead: bool,
+}
+
+impl Board {
+    /// A booted board in this process's own memory, of which it uses only what is touched.
+    ///
+    /// # Errors
+    /// [`BoardError::Map`].
+    pub fn new(options: BoardOptions) -> Result<Self, BoardError> {
+        Ok(Self::boot(Bars::private()?, options))
+    }
+
+    /// A booted board that other processes can map: `resource0` and `resource2` in `dir`, as in a
+    /// PCI function's sysfs folder. Files of an earlier board are unlinked, so its hosts never see
+    /// this one. Dropping the board sets its version word to all ones.
+    ///
+    /// # Errors
+    /// [`BoardError::AlreadyServed`], [`BoardError::Create`] or [`BoardError::Map`].
+    pub fn create_in(dir: impl AsRef<Path>, options: BoardOptions) -> Result<Self, BoardError> {
+        Ok(Self::boot(Bars::shared(dir.as_ref())?, options))
+    }
+
+    fn boot(bars: Bars, options: BoardOptions) -> Self {
+        let devices = Devices {
+            platform: RefCell::new(Platform::vck5000()),
+            clock: Clock::start(),
+            window: (options.host_window && !options.stock).then(Window::default),
+            auditor: options.stock.then(|| RefCell::new(Auditor::default())),
+            user_function: None,
+            completions_to_drop: Cell::new(0),
+        };
+        let mut inner =
+            Box::new(Inner { processor: Processor::new(), devices, link_is_dead: false });
+        inner.processor.boot(&Hardware { bars: &bars, devices: &inner.devices });
+        Self { options, bars, inner: Mutex::new(inner) }
+    }
+
+    /// A panic in a user's function leaves the board as a firmware bug would: go on.
+    fn lock(&self) -> MutexGuard<'_, Box<Inner>> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> BoardOptions {
+        self.options
+    }
+
+    /// BAR 0: 8 GiB of DRAM.
+    pub fn dram(&self) -> View<'_> {
+        self.bars.dram()
+    }
+
+    /// The decoded part of BAR 2: the queues.
+    pub fn bram(&self) -> View<'_> {
+        self.bars.bram()
+    }
+
+    /// Gives the firmware and the array one bounded turn each.
+    ///
+    /// After [`Activity::Idle`] or [`Activity::Blocked`] nothing can move until the host acts.
+    /// After [`Activity::Waiting`] time may change that.
+    pub fn run(&self) -> Activity {
+        let mut inner = self.lock();
+        let Inner { processor, devices, link_is_dead } = &mut **inner;
+        if *link_is_dead {
+            self.bram().fill(0xFF);
+            return Activity::Idle;
+        }
+        let activity = processor.step(&Hardware { bars: &self.bars, devices });
+        if let Some(auditor) = &mut devices.auditor {
+            auditor.get_mut().check_doorbells(self.bram());
+        }
+        let memory = Memory { dram: self.dram(), window: devices.window.as_ref() };
+        if devices.platform.get_mut().run(&memory) { Activity::Progress } else { activity }
+    }
+
+    /// What silicon would have swallowed, what the model cannot do, and with `stock` what would
+    /// have gone wrong on the vendor's firmware.
+    pub fn incidents(&self) -> Vec<Incident> {
+        let devices = &mut self.lock().devices;
+        let mut incidents = devices.platform.get_mut().incidents().to_vec();
+        if let Some(auditor) = &mut devices.auditor {
+            incidents.extend_from_slice(auditor.get_mut().incidents.as_slice());
+        }
+        incidents
+    }
+
+    /// Hands over the [`incidents`](Self::incidents), and forgets them.
+    pub fn take_incidents(&self) -> Vec<Incident> {
+        let devices = &mut self.lock().devices;
+        let mut incidents = devices.platform.get_mut().take_incidents();
+        if let Some(auditor) = &mut devices.auditor {
+            incidents.extend(auditor.get_mut().incidents.take());
+        }
+        incidents
+    }
+
+    /// Lends the model to `visit` while the board stands still. `visit` must not call the board.
+    pub fn with_platform<T>(&self, visit: impl FnOnce(&mut Platform) -> T) -> T {
+        visit(self.lock().devices.platform.get_mut())
+    }
+
+    /// Gives the firmware its functions from 0x8000 up; see
+    /// [`aie_firmware::Board::user_function`]. `function` must not call the board.
+    pub fn set_user_function(
+        &self,
+        function: impl FnMut(&mut Call<'_>) -> Result<Slice, Status> + Send + 'static,
+    ) {
+        self.lock().devices.user_function = Some(RefCell::new(Box::new(function)));
+    }
+
+    /// Lets packets name `memory` by its own address, which is returned, until
+    /// [`unmap_host`](Self::unmap_host).
+    ///
+    /// # Errors
+    /// [`BoardError::NoHostWindow`] or [`BoardError::BadHostRange`].
+    pub fn map_host(&self, memory: Arc<dyn HostMemory>) -> Result<HostAddr, BoardError> {
+        self.lock().devices.window.as_mut().ok_or(BoardError::NoHostWindow)?.map(memory)
+    }
+
+    /// Forgets the host memory that starts at `address`, and says whether there was any. The board
+    /// never touches it again: a transfer that still needs it stops with an incident.
+    pub fn unmap_host(&self, address: HostAddr) -> bool {
+        let memory = self.lock().devices.window.as_mut().and_then(|window| window.unmap(address));
+        memory.is_some()
+    }
+
+    /// Injects a fault: while `stalled`, the channel takes tasks but moves no data.
+    ///
+    /// # Errors
+    /// [`PlatformError::NoChannel`].
+    pub fn stall(
+        &self,
+        tile: TileId,
+        channel: DmaChannel,
+        stalled: bool,
+    ) -> Result<(), PlatformError> {
+        self.with_platform(|platform| platform.stall(tile, channel, stalled))
+    }
+
+    /// Injects a fault: the next `count` completions are lost. Their packets run and retire, but
+    /// their signals stay as they were.
+    pub fn drop_completions(&self, count: u32) {
+        self.lock().devices.completions_to_drop.set(count);
+    }
+
+    /// Injects a fault, for good: the board stops, and its BARs read all ones. DRAM does so only
+    /// on Linux, and only in this process.
+    pub fn kill_link(&self) {
+        let mut inner = self.lock();
+        inner.link_is_dead = true;
+        self.bars.read_all_ones();
+    }
+}
+
+impl fmt::Debug for Board {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Board").field("options", &self.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,32 @@
+//! Running a board on a thread of its own.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use aie_firmware::Activity;
+
+use super::Board;
+
+/// A host that has just been answered often asks again within this time, so it is spent awake.
+const ATTENTIVE: Duration = Duration::from_micros(200);
+/// A doorbell is plain memory and wakes nobody: this is the most that a packet waits to be seen.
+const LONGEST_NAP: Duration = Duration::from_micros(1500);
+
+impl Board {
+    /// Runs the board until `stop` is set. With nothing to do it naps, for longer the longer the
+    /// quiet lasts.
+    pub fn serve(&self, stop: &AtomicBool) {
+        let mut quiet_since = None;
+        while !stop.load(Ordering::Acquire) {
+            if self.run() == Activity::Progress {
+                quiet_since = None;
+                continue;
+            }
+            match quiet_since.get_or_insert_with(Instant::now).elapsed() {
+                quiet if quiet < ATTENTIVE => thread::yield_now(),
+                quiet => thread::sleep((quiet / 8).min(LONGEST_NAP)),
+            }
+        }
+    }
+}
