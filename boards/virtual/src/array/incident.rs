@@ -132,6 +132,9 @@ pub enum Cause {
     /// Data or code needs a feature that the model lacks. The unit that met it has stopped.
     #[error("{0} is not modelled")]
     NotModelled(String),
+    /// A host did something that goes wrong on the vendor's firmware.
+    #[error("the vendor's firmware {0}")]
+    BrokenHostRule(String),
     /// A Rust kernel returned an error or panicked.
     #[error("the kernel failed: {0}")]
     KernelFailed(String),

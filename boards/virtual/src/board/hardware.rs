@@ -178,7 +178,8 @@ impl Board for Hardware<'_> {
     }
 
     fn words_left(&self, channel: Channel) -> Option<Words> {
-        let (tile, dma) = (TileId::shim(channel.col), DmaChannel::new(channel.direction, channel.index));
+        let (tile, dma) =
+            (TileId::shim(channel.col), DmaChannel::new(channel.direction, channel.index));
         let left = self.devices.platform.borrow().words_owed(tile, dma).ok();
         left.filter(|_| channel.engine == Engine::Shim)
     }
@@ -232,7 +233,13 @@ impl Bus for Array<'_> {
         self.modify(address, mask, value)
     }
 
-    fn poll(&self, at: RegAddr, mask: u32, value: u32, wait: &mut dyn Wait) -> Result<(), BusError> {
+    fn poll(
+        &self,
+        at: RegAddr,
+        mask: u32,
+        value: u32,
+        wait: &mut dyn Wait,
+    ) -> Result<(), BusError> {
         self.read_until(at, mask, value, wait)
     }
 }

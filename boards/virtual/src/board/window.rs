@@ -36,7 +36,8 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn map(&mut self, memory: Arc<dyn HostMemory>) -> Result<HostAddr, BoardError> {
         let (host, len) = (memory.view().address(), memory.view().len() as u64);
-        let overlaps = |other: &Range| host.0 < other.host.0 + other.len && other.host.0 < host.0 + len;
+        let overlaps =
+            |other: &Range| host.0 < other.host.0 + other.len && other.host.0 < host.0 + len;
         // The offset in the page carries over, and with it the alignment. A spare page follows.
         let span = (host.0 % PAGE + len).next_multiple_of(PAGE) + PAGE;
         if len == 0 || span > END - START - self.used || self.ranges.iter().any(overlaps) {
