@@ -3,7 +3,10 @@
 mod bench;
 mod cargo;
 mod cross;
+mod firmware;
+mod rig;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -19,11 +22,27 @@ enum Task {
         /// Run only the benchmarks whose name contains this.
         filter: Option<String>,
     },
+    /// Build the VCK5000's firmware image, and print its size and its path.
+    Firmware,
+    /// Decode the firmware's log.
+    Log {
+        /// A serial port, or a capture of one.
+        input: PathBuf,
+        /// The image that wrote it, if not the standard one as it builds now.
+        #[arg(long)]
+        elf: Option<PathBuf>,
+    },
+    /// Run part of the stack against an emulator or a real kernel.
+    #[command(subcommand)]
+    Rig(rig::Rig),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
+        Task::Firmware => firmware::run(),
+        Task::Log { input, elf } => firmware::log(elf, &input),
+        Task::Rig(rig) => rig::run(rig),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,50 @@
+//! The AXI Central DMA, in simple mode: one copy at a time, with no descriptors.
+
+#![allow(unsafe_code)]
+
+use core::task::Poll;
+
+use aie_hal::DeviceAddr;
+use aie_hal::aql::Status;
+use aie_hal::mem::fence;
+use volatile_register::{RO, RW};
+
+use crate::axi::{self, Address};
+use crate::{Timer, map};
+
+#[repr(C)]
+pub(crate) struct Cdma {
+    control: RW<u32>,
+    status: RO<u32>,
+    _descriptors: [u32; 4],
+    source: Address,
+    target: Address,
+    bytes: RW<u32>,
+}
+
+impl Cdma {
+    pub(crate) fn get() -> &'static Self {
+        // SAFETY: the block is mapped, and is only accessed through volatile cells.
+        unsafe { &*(map::CDMA.start as *const Self) }
+    }
+
+    /// # Safety
+    /// The target must not be memory that the firmware itself uses.
+    pub(crate) unsafe fn start(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
+        fence();
+        // SAFETY: the caller vouches for the target.
+        unsafe {
+            self.source.write(source);
+            self.target.write(target);
+            self.bytes.write(bytes);
+        }
+    }
+
+    pub(crate) fn poll(&self) -> Poll<Result<(), Status>> {
+        axi::outcome("CDMA", self.status.read(), axi::ERRORS)
+    }
+
+    pub(crate) fn reset(&self, timer: Timer) {
+        axi::reset("CDMA", &self.control, timer);
+    }
+}

@@ -1,0 +1,61 @@
+//! The generic timer.
+
+#![allow(unsafe_code)]
+
+use aarch64_cpu::asm::barrier;
+use aarch64_cpu::registers::{CNTPCT_EL0, Readable};
+use embedded_hal::delay::DelayNs;
+use volatile_register::RW;
+
+use crate::map;
+
+/// The rate that the platform design gives the system counter.
+pub(crate) const TICKS_PER_SECOND: u32 = 100_000_000;
+const TICK_NS: u32 = 1_000_000_000 / TICKS_PER_SECOND;
+
+#[repr(C)]
+struct SystemCounter {
+    control: RW<u32>,
+    _status_and_count: [u32; 7],
+    frequency: RW<u32>,
+}
+
+const ENABLE: u32 = 1;
+
+/// Delays and time stamps from the core's generic timer.
+#[derive(Clone, Copy, Debug)]
+pub struct Timer(());
+
+impl Timer {
+    /// Starts the system counter behind the timer, unless the boot loader has.
+    pub(crate) fn start() -> Self {
+        // SAFETY: the block is mapped, nothing else uses it, and its writes only make it count.
+        unsafe {
+            let counter = &*(map::SYSTEM_COUNTER.start as *const SystemCounter);
+            if counter.control.read() & ENABLE == 0 {
+                counter.frequency.write(TICKS_PER_SECOND);
+                counter.control.write(ENABLE);
+            }
+        }
+        Self(())
+    }
+}
+
+/// The count now. It may be read ahead of the instructions before it.
+#[inline]
+pub(crate) fn ticks() -> u64 {
+    CNTPCT_EL0.get()
+}
+
+impl DelayNs for Timer {
+    fn delay_ns(&mut self, ns: u32) {
+        barrier::isb(barrier::SY);
+        let start = ticks();
+        // The first tick may be nearly over, so it does not count.
+        while ticks().wrapping_sub(start) <= u64::from(ns.div_ceil(TICK_NS)) {
+            core::hint::spin_loop();
+        }
+    }
+}
+
+defmt::timestamp!("{=u64:us}", ticks() / u64::from(TICKS_PER_SECOND / 1_000_000));
