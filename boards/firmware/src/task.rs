@@ -9,7 +9,7 @@ use aie_hal::aql::Status;
 use aie_hal::mem::View;
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
-use crate::function::{barrier, cancel, load, lock, transaction, user};
+use crate::function::{barrier, bulk, cancel, load, lock, transaction, user};
 use crate::heap::Heap;
 use crate::processor::State;
 use crate::queue::Ticket;
@@ -65,6 +65,7 @@ pub(crate) enum Task {
     Load(load::Load),
     Transaction(transaction::Replay),
     Cancel(cancel::Cancelling),
+    Bulk(bulk::Bulk),
     User(user::UserCall),
 }
 
@@ -77,6 +78,7 @@ impl Task {
             Self::Load(task) => task.advance(cx),
             Self::Transaction(task) => task.advance(cx),
             Self::Cancel(task) => task.advance(cx),
+            Self::Bulk(task) => task.advance(cx),
             Self::User(task) => task.advance(cx),
         }
     }

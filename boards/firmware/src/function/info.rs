@@ -26,7 +26,12 @@ fn features(board: &impl Board) -> Features {
         return Features::NONE;
     }
     let host = if board.reaches_host_memory() { Features::HOST_MEMORY } else { Features::NONE };
-    Features::BASE | Features::TRANSACTION | Features::CANCEL | Features::TIMING | host
+    Features::BASE
+        | Features::TRANSACTION
+        | Features::CANCEL
+        | Features::TIMING
+        | Features::FILL_COPY
+        | host
 }
 
 /// A name replaces only its own bytes of `old_reply`, as on the vendor's firmware.

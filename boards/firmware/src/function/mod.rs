@@ -1,6 +1,7 @@
 //! What each packet does.
 
 pub(crate) mod barrier;
+pub(crate) mod bulk;
 pub(crate) mod cancel;
 mod info;
 pub(crate) mod load;
@@ -11,9 +12,9 @@ pub(crate) mod user;
 
 use aie_hal::Bytes;
 use aie_hal::aql::command::{
-    Airbin, BuildId, Cancel, Command, Configure, FIRST_USER_FUNCTION, GetCapabilities, GetInfo,
-    Hello, InitializeDevice, InitializeSegment, Lock, NdMemcpy, Progress, ReadRegister, SetHeap,
-    SetTiming, Transaction, Translate, WriteRegister,
+    Airbin, BuildId, Cancel, Command, Configure, CopyBytes, CopyPlanned, FIRST_USER_FUNCTION, Fill,
+    GetCapabilities, GetInfo, Hello, InitializeDevice, InitializeSegment, Lock, NdMemcpy, Progress,
+    ReadRegister, SetHeap, SetTiming, Transaction, Translate, WriteRegister,
 };
 use aie_hal::aql::{AgentDispatch, Decoded, Status};
 use aie_hal::bus::{Bus, ReadBus};
@@ -93,6 +94,9 @@ fn start_task(
             Task::Transaction(transaction::Replay::start(cx, Transaction::decode(call)?)?)
         }
         Cancel::FUNCTION => Task::Cancel(cancel::Cancelling::start(cx, Cancel::decode(call)?)?),
+        Fill::FUNCTION => Task::Bulk(bulk::Bulk::fill(cx, Fill::decode(call)?)?),
+        CopyBytes::FUNCTION => Task::Bulk(bulk::Bulk::copy(cx, CopyBytes::decode(call)?)?),
+        CopyPlanned::FUNCTION => Task::Bulk(bulk::Bulk::planned(cx, CopyPlanned::decode(call)?)?),
         FIRST_USER_FUNCTION.. => Task::User(user::UserCall::start(call)),
         _ => return Ok(None),
     }))
