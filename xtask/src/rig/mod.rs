@@ -2,6 +2,10 @@
 
 mod board;
 mod boot;
+#[cfg(target_os = "linux")]
+mod guest;
+#[cfg(target_os = "linux")]
+mod linux;
 mod process;
 
 use std::path::PathBuf;
@@ -19,11 +23,16 @@ pub(crate) enum Rig {
         #[arg(long)]
         elf: Option<PathBuf>,
     },
+    /// Drive a real HSA runtime through our bindings, in a Linux guest.
+    #[cfg(target_os = "linux")]
+    Hsa,
 }
 
 pub(crate) fn run(rig: Rig) -> Result<()> {
     match rig {
         Rig::Boot { elf } => boot::run(&elf.map_or_else(firmware::build, Ok)?),
+        #[cfg(target_os = "linux")]
+        Rig::Hsa => linux::hsa(),
     }?;
     println!("the rig passed");
     Ok(())

@@ -1,0 +1,36 @@
+#!/bin/busybox sh
+# The guest's first process: it sets the system up, then runs /checks until one of them fails.
+/bin/busybox --install -s /bin
+export PATH=/bin
+mkdir -p /dev /proc /sys /tmp /etc
+mount -t devtmpfs none /dev
+mount -t proc none /proc
+mount -t sysfs none /sys
+echo 'user:x:1000:1000::/tmp:/bin/sh' >/etc/passwd
+chmod 1777 /tmp
+
+# Runs a command that must succeed.
+passes() {
+  echo "\$ $*"
+  "$@"
+}
+
+# Runs a command that must end with status $1 and print the words $2.
+prints() {
+  local expected=$1 words=$2 status=0
+  shift 2
+  echo "\$ $*"
+  "$@" >/tmp/output 2>&1 || status=$?
+  cat /tmp/output
+  [ "$status" = "$expected" ] && grep -qF -- "$words" /tmp/output && return
+  echo "expected status $expected and \"$words\", but the status was $status"
+  return 1
+}
+
+(
+  set -e
+  for module in $(cat /modules/order); do insmod "$module"; done
+  . /checks
+)
+echo "checks ended with status $?"
+sleep 5

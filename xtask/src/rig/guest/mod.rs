@@ -1,0 +1,105 @@
+//! A Linux guest under QEMU, with an IOMMU and boards on its PCI bus.
+
+mod initramfs;
+mod kernel;
+mod pci;
+
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use self::initramfs::{Initramfs, read};
+use self::kernel::Kernel;
+use super::Board;
+use super::process::Process;
+
+const MACHINE: &str = "-accel tcg -M q35,memory-backend=ram -cpu max -m 512 -nodefaults -nic none \
+    -display none -serial stdio -no-reboot -device intel-iommu,intremap=on \
+    -object memory-backend-memfd,id=ram,size=512M,share=on";
+const KERNEL_OPTIONS: &str =
+    "console=ttyS0 loglevel=3 panic=-1 intel_iommu=on mitigations=off cryptomgr.notests";
+/// The PCI slot of the first board.
+const FIRST_SLOT: usize = 4;
+const TIMEOUT: Duration = Duration::from_secs(900);
+
+pub(super) struct Guest {
+    kernel: Kernel,
+    files: Initramfs,
+    /// The guest's paths of the modules to insert, in order.
+    modules: Vec<String>,
+}
+
+impl Guest {
+    pub(super) fn new() -> Result<Self> {
+        let root = crate::cross::tools_dir().join("guest");
+        let kernel = Kernel::find(&root)?;
+        let mut guest = Self { kernel, files: Initramfs::default(), modules: Vec::new() };
+        guest.files.add("/init", &script("init")?);
+        guest.install("/bin", &root.join("bin/busybox"))?;
+        Ok(guest)
+    }
+
+    /// Copies a program or a library of this machine into one of the guest's folders.
+    pub(super) fn install(&mut self, folder: &str, file: &Path) -> Result<()> {
+        let name = file.file_name().context("no file name")?;
+        self.files.add_linked(&format!("{folder}/{}", name.display()), file)
+    }
+
+    /// Has the guest insert one of its kernel's modules, and those that it needs, at boot.
+    pub(super) fn insert(&mut self, name: &str) -> Result<()> {
+        let path = format!("/modules/{name}.ko");
+        if !self.modules.contains(&path) {
+            let module = read(self.kernel.module(name)?)?;
+            kernel::dependencies(&module)?.iter().try_for_each(|needed| self.insert(needed))?;
+            self.files.add(&path, &module);
+            self.modules.push(path);
+        }
+        Ok(())
+    }
+
+    /// Boots, and runs the script `name` of `tests/rigs/guest` to its end or its first failure.
+    pub(super) fn run(mut self, name: &str, boards: &[Board]) -> Result<()> {
+        self.files.add("/checks", &script(name)?);
+        self.files.add("/modules/order", self.modules.join("\n").as_bytes());
+        let initramfs = tempfile::NamedTempFile::new()?;
+        std::fs::write(&initramfs, self.files.finish())?;
+
+        let mut qemu = Command::new("qemu-system-x86_64");
+        qemu.args(MACHINE.split_whitespace()).args(["-append", KERNEL_OPTIONS]);
+        qemu.arg("-kernel").arg(&self.kernel.image).arg("-initrd").arg(initramfs.path());
+        let (mut functions, mut inherited) = (Vec::new(), Vec::new());
+        for (slot, board) in (FIRST_SLOT..).zip(boards) {
+            let (ours, theirs) = UnixStream::pair()?;
+            fcntl_setfd(&theirs, FdFlags::empty())?;
+            let socket = theirs.as_raw_fd();
+            qemu.arg("-device").arg(format!("x-pci-proxy-dev,id=b{slot},fd={socket},addr={slot}"));
+            inherited.push(theirs);
+            let function = pci::Function::new(board)?;
+            functions.push(std::thread::spawn(move || function.serve(&ours)));
+        }
+
+        let qemu = Process::start(qemu.stdin(Stdio::null()))?;
+        drop(inherited);
+        let status = qemu.read_until(TIMEOUT, |line| {
+            println!("{line}");
+            line.strip_prefix("checks ended with status ").map(str::to_owned)
+        });
+        drop(qemu);
+        for (slot, function) in (FIRST_SLOT..).zip(functions) {
+            let pci::Traffic { reads, writes } =
+                function.join().map_err(|_| anyhow!("the PCI function panicked"))??;
+            println!("slot {slot}: {reads} bus reads, {writes} bus writes");
+        }
+        ensure!(status? == "0", "a check failed in the guest");
+        Ok(())
+    }
+}
+
+fn script(name: &str) -> Result<Vec<u8>> {
+    read(&crate::cargo::root().join(format!("tests/rigs/guest/{name}.sh")))
+}
