@@ -42,6 +42,11 @@ impl Level {
         Self::new(max_words, WORD, WORD)
     }
 
+    /// The same loop, counted together with those inside it against `max_product`.
+    pub(super) const fn sharing(self, max_product: u64) -> Self {
+        Self { max_product, group_start: false, ..self }
+    }
+
     fn takes(&self, stride: u64) -> bool {
         (self.min_stride..=self.max_stride).contains(&stride)
             && stride.is_multiple_of(self.stride_unit)

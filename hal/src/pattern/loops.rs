@@ -1,6 +1,7 @@
 //! A pattern in its simplest form, independent of any engine.
 
 use crate::Bytes;
+use crate::tile::TileKind;
 
 /// Why a pattern is not valid, or cannot be run by an engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +41,17 @@ pub enum PatternError {
         /// What the engine needs.
         alignment: Bytes,
     },
+    /// The pattern ends past the addresses that the engine has.
+    #[error("the pattern ends at {end}, but this DMA engine reaches only {limit}")]
+    OutOfReach {
+        /// The end of the furthest element.
+        end: Bytes,
+        /// The size of the engine's address space.
+        limit: Bytes,
+    },
+    /// The chip has no such tiles, or they have no DMA engine.
+    #[error("this chip has no {0} with a DMA engine")]
+    NoDma(TileKind),
 }
 
 /// One loop. The stride is in bytes.
@@ -139,6 +151,15 @@ impl Pattern {
     /// The size of the smallest buffer that holds every element.
     pub fn extent(&self) -> Bytes {
         Bytes(self.start + self.reach)
+    }
+
+    /// Whether the loops up to some depth move more bytes than they span.
+    pub(super) fn revisits(&self) -> bool {
+        let (mut moved, mut span) = (self.run, self.run);
+        self.axes.iter().any(|axis| {
+            (moved, span) = (moved * axis.count, span + (axis.count - 1) * axis.stride);
+            moved > span
+        })
     }
 
     /// The contiguous runs in order, each as its offset and its length.

@@ -22,6 +22,8 @@
 mod fit;
 mod loops;
 mod packets;
+mod tasks;
 
 pub use loops::{Pattern, PatternError};
 pub use packets::Packets;
+pub use tasks::{Piece, Tasks};

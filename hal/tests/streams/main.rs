@@ -4,5 +4,6 @@ mod control;
 #[cfg(feature = "hsa")]
 mod hsa;
 mod pattern;
+mod pattern_tasks;
 mod txn;
 mod txn_samples;
