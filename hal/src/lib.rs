@@ -14,6 +14,7 @@ pub mod image;
 mod lock;
 pub mod mem;
 pub mod pattern;
+pub mod storage;
 pub mod tile;
 pub mod txn;
 mod units;

@@ -43,6 +43,7 @@ codes! {
     ABORTED = 12, "an earlier packet of its chain failed";
     DEVICE_FAULT = 13, "a DMA engine or the array reported an error";
     BUSY = 14, "a resource that the function needs is in use";
+    IO_FAILED = 15, "a storage request failed or moved fewer bytes than it asked for";
 }
 
 impl Status {

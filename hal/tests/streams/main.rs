@@ -5,5 +5,6 @@ mod control;
 mod hsa;
 mod pattern;
 mod pattern_tasks;
+mod storage;
 mod txn;
 mod txn_samples;

@@ -18,6 +18,7 @@ mod array;
 mod control;
 mod info;
 mod memory;
+mod storage;
 mod transfer;
 
 pub use array::{
@@ -27,6 +28,7 @@ pub use array::{
 pub use control::{Cancel, SetHeap, SetTiming};
 pub use info::{Attribute, BuildId, Features, GetCapabilities, GetInfo, Hello, Translate};
 pub use memory::{CopyBytes, CopyPlanned, Fill, FillPattern, Plan};
+pub use storage::StorageBatch;
 pub use transfer::{Channel, Engine, NdMemcpy, Owed, PostRdmaReceive, PostRdmaWork, Progress};
 
 use super::{AgentDispatch, Packet, Status};
