@@ -9,7 +9,7 @@ use aie_hal::aql::Status;
 use aie_hal::mem::View;
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
-use crate::function::{barrier, bulk, cancel, load, lock, transaction, user};
+use crate::function::{barrier, bulk, cancel, load, lock, storage, transaction, user};
 use crate::heap::Heap;
 use crate::processor::State;
 use crate::queue::Ticket;
@@ -66,6 +66,7 @@ pub(crate) enum Task {
     Transaction(transaction::Replay),
     Cancel(cancel::Cancelling),
     Bulk(bulk::Bulk),
+    Storage(storage::Feeding),
     User(user::UserCall),
 }
 
@@ -79,6 +80,7 @@ impl Task {
             Self::Transaction(task) => task.advance(cx),
             Self::Cancel(task) => task.advance(cx),
             Self::Bulk(task) => task.advance(cx),
+            Self::Storage(task) => task.advance(cx),
             Self::User(task) => task.advance(cx),
         }
     }

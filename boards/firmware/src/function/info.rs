@@ -31,6 +31,7 @@ fn features(board: &impl Board) -> Features {
         | Features::CANCEL
         | Features::TIMING
         | Features::FILL_COPY
+        | Features::STORAGE
         | host
 }
 

@@ -7,6 +7,7 @@ mod info;
 pub(crate) mod load;
 pub(crate) mod lock;
 mod reset;
+pub(crate) mod storage;
 pub(crate) mod transaction;
 pub(crate) mod user;
 
@@ -14,7 +15,7 @@ use aie_hal::Bytes;
 use aie_hal::aql::command::{
     Airbin, BuildId, Cancel, Command, Configure, CopyBytes, CopyPlanned, FIRST_USER_FUNCTION, Fill,
     GetCapabilities, GetInfo, Hello, InitializeDevice, InitializeSegment, Lock, NdMemcpy, Progress,
-    ReadRegister, SetHeap, SetTiming, Transaction, Translate, WriteRegister,
+    ReadRegister, SetHeap, SetTiming, StorageBatch, Transaction, Translate, WriteRegister,
 };
 use aie_hal::aql::{AgentDispatch, Decoded, Status};
 use aie_hal::bus::{Bus, ReadBus};
@@ -97,6 +98,9 @@ fn start_task(
         Fill::FUNCTION => Task::Bulk(bulk::Bulk::fill(cx, Fill::decode(call)?)?),
         CopyBytes::FUNCTION => Task::Bulk(bulk::Bulk::copy(cx, CopyBytes::decode(call)?)?),
         CopyPlanned::FUNCTION => Task::Bulk(bulk::Bulk::planned(cx, CopyPlanned::decode(call)?)?),
+        StorageBatch::FUNCTION => {
+            Task::Storage(storage::Feeding::start(cx, StorageBatch::decode(call)?)?)
+        }
         FIRST_USER_FUNCTION.. => Task::User(user::UserCall::start(call)),
         _ => return Ok(None),
     }))
