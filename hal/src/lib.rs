@@ -8,6 +8,7 @@ extern crate std;
 
 pub mod aql;
 pub mod bus;
+pub mod elf;
 #[cfg(feature = "hsa")]
 pub mod hsa;
 pub mod image;

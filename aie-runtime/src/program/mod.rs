@@ -1,1 +1,183 @@
-//! Designs: what goes on which tile.
+//! Programs: compiled designs read from files, or built from tile driver calls and modules.
+//!
+//! [`Program::open`] tells a file's format by its content. `docs/programs.md` is the guide, and
+//! `docs/file-formats.md` lists what is read.
+
+mod builder;
+pub(crate) mod config;
+mod element;
+mod error;
+mod flatten;
+mod format;
+mod image;
+mod instructions;
+pub(crate) mod link;
+pub(crate) mod module;
+mod place;
+mod port;
+mod recording;
+mod registers;
+mod symbol;
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use aie_hal::Col;
+use aie_hal::tile::Description;
+
+pub use self::builder::Builder;
+use self::config::Config;
+pub use self::element::{ElementType, Typed};
+pub use self::error::ProgramError;
+use self::format::Found;
+pub use self::image::Image;
+pub use self::instructions::Instructions;
+pub use self::module::Module;
+pub use self::port::Port;
+pub use self::recording::Recording;
+pub(crate) use self::symbol::Label;
+pub use self::symbol::{Resource, Symbol, SymbolKind};
+
+type Result<T, E = ProgramError> = std::result::Result<T, E>;
+
+/// No design comes near this, and it ends the reading of a device or pipe that has no end.
+const LARGEST_FILE: u64 = 1 << 30;
+
+/// A design that a device can load. Clones are cheap and share the file's bytes.
+#[derive(Clone)]
+pub struct Program {
+    found: Arc<Found>,
+    first_column: Option<Col>,
+}
+
+impl Program {
+    /// Reads a design file of any format that `docs/file-formats.md` lists.
+    ///
+    /// # Errors
+    /// [`ProgramError::InvalidBinary`] gives the place and cause of any damage.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_bytes(read_file(path.as_ref())?)
+    }
+
+    /// As [`open`](Self::open), from a file's bytes. A `Vec` is not copied.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        Ok(Self { found: Arc::new(format::read(bytes.into())?), first_column: None })
+    }
+
+    /// Starts a program for `chip`.
+    pub fn builder(chip: &'static Description) -> Builder {
+        Builder::new(chip)
+    }
+
+    fn of(image: Image) -> Self {
+        Self { found: Arc::new(Found::built(image)), first_column: None }
+    }
+
+    /// Everything that the file offers, in its own order.
+    pub fn images(&self) -> &[Image] {
+        &self.found.images
+    }
+
+    /// What was passed over in reading the file.
+    pub fn warnings(&self) -> &[String] {
+        &self.found.warnings
+    }
+
+    /// The image that a device with `chip` would load: the first that fits.
+    ///
+    /// # Errors
+    /// [`ProgramError::NoImageFits`] lists each image and why it does not.
+    pub fn image_for(&self, chip: &'static Description) -> Result<&Image> {
+        self.choose(chip).map(|(image, _)| image)
+    }
+
+    /// The same program, to be loaded with its westmost column at `first`.
+    ///
+    /// Without this a program goes to the columns that it was built for, or where that is not
+    /// possible to the lowest that have shim DMA in the right places.
+    #[must_use]
+    pub fn at_column(&self, first: Col) -> Self {
+        Self { first_column: Some(first), ..self.clone() }
+    }
+
+    /// The program as an AIRBIN for the VCK5000, with its symbols and port names in a section that
+    /// other loaders skip.
+    ///
+    /// # Errors
+    /// [`ProgramError::NotAnAirbin`] if loading takes more than copying sections and starting cores.
+    pub fn to_airbin(&self) -> Result<Vec<u8>> {
+        format::airbin::write(&self.place(Description::XCVC1902)?.flattened()?)
+    }
+
+    /// Writes [`to_airbin`](Self::to_airbin) to `path`. A failure leaves any old file as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, bytes) = (path.as_ref(), self.to_airbin()?);
+        replace_file(path, &bytes).map_err(|cause| ProgramError::Io {
+            action: "write",
+            path: path.into(),
+            cause,
+        })
+    }
+
+    /// What to do to an array of `chip` to load the program, with every check made and every
+    /// column the real one. The data stays where it is, in the file's bytes.
+    pub(crate) fn place(&self, chip: &'static Description) -> Result<Config> {
+        self.choose(chip)?.1.placed(chip, self.first_column)
+    }
+
+    fn choose(&self, chip: &'static Description) -> Result<(&Image, &Config)> {
+        let mut reasons = Vec::new();
+        for (index, image) in self.images().iter().enumerate() {
+            match image.fit(chip) {
+                Ok(config) => return Ok((image, config)),
+                Err(why) if image.name.is_empty() => reasons.push(format!("image {index}: {why}")),
+                Err(why) => reasons.push(format!("image {index} ({}): {why}", image.name)),
+            }
+        }
+        reasons.extend_from_slice(self.warnings());
+        Err(ProgramError::NoImageFits { chip: chip.name(), reasons })
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Program").field("format", &self.found.part.kind))
+            .field("images", &self.images().len())
+            .field("first_column", &self.first_column)
+            .finish()
+    }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let file = std::fs::File::open(path)?;
+        let too_large = || io::Error::other(format!("it is larger than {LARGEST_FILE} bytes"));
+        let size = Some(file.metadata()?.len())
+            .filter(|&size| size <= LARGEST_FILE)
+            .ok_or_else(too_large)?;
+        let mut bytes = Vec::with_capacity(size as usize);
+        let read = file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+        if read as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
+    };
+    read().map_err(|cause| ProgramError::Io { action: "read", path: path.into(), cause })
+}
+
+/// Writes a file beside `path` and renames it, so that nobody finds half of it there.
+fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = crate::output::Output::create(path)?;
+    file.write_all(bytes)?;
+    file.commit()
+}
+
+/// The end of a message that offers alternatives.
+fn choices(names: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 16;
+    let names: Vec<String> = names.take(SHOWN + 1).collect();
+    match names.len() {
+        0 => "there are none".into(),
+        ..=SHOWN => format!("choose from {}", names.join(", ")),
+        _ => format!("choose from {} and more", names[..SHOWN].join(", ")),
+    }
+}

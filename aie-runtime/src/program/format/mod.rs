@@ -1,0 +1,163 @@
+//! The file formats, told apart by their content. `docs/file-formats.md` describes them.
+
+pub(super) mod airbin;
+mod cdo;
+pub(super) mod elf;
+mod hex;
+mod names;
+mod offload;
+pub(super) mod region;
+mod stream;
+mod text_airbin;
+mod xclbin;
+
+use std::ops::Range;
+
+use self::elf::Elf;
+use self::region::{Region, Source};
+use super::{Image, Module, Result};
+
+/// How many containers may lie within one another.
+const DEEPEST_NESTING: u8 = 8;
+
+/// A node of a file's container tree.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub(super) kind: &'static str,
+    pub(super) span: Range<usize>,
+    pub(super) detail: String,
+    pub(super) children: Vec<Part>,
+}
+
+impl Part {
+    fn new(kind: &'static str, region: Region<'_>) -> Self {
+        Self { kind, span: region.span(), detail: String::new(), children: Vec::new() }
+    }
+
+    fn with_detail(self, detail: String) -> Self {
+        Self { detail, ..self }
+    }
+}
+
+/// What a container holds.
+#[derive(Clone, Debug)]
+pub(super) struct Found {
+    pub(super) part: Part,
+    pub(super) images: Vec<Image>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Found {
+    fn new(part: Part) -> Self {
+        Self { part, images: Vec::new(), warnings: Vec::new() }
+    }
+
+    fn one(part: Part, image: Image) -> Self {
+        Self { images: vec![image], ..Self::new(part) }
+    }
+
+    /// An image that came from no file.
+    pub(super) fn built(image: Image) -> Self {
+        Self::one(
+            Part { kind: "built program", span: 0..0, detail: String::new(), children: Vec::new() },
+            image,
+        )
+    }
+
+    fn foreign(region: Region<'_>, what: &str) -> Self {
+        Self::one(Part::new("image", region).with_detail(what.into()), Image::foreign(what))
+    }
+
+    fn adopt(&mut self, inner: Self) {
+        self.part.children.push(inner.part);
+        self.images.extend(inner.images);
+        self.warnings.extend(inner.warnings);
+    }
+}
+
+pub(super) fn read(bytes: Vec<u8>) -> Result<Found> {
+    let source = Source::new(bytes);
+    let file = source.whole();
+    read_any(file, 0)?.ok_or_else(|| file.invalid(0, why_unknown(file.bytes())))
+}
+
+/// The image inside a wrapper. It may be for any device, so an unknown format is no fault.
+fn read_nested(image: Region<'_>, depth: u8) -> Result<Found> {
+    if depth >= DEEPEST_NESTING {
+        return Err(image
+            .invalid(0, format_args!("containers are nested more than {DEEPEST_NESTING} deep")));
+    }
+    let found = read_any(image.followed()?, depth + 1)?;
+    Ok(found.unwrap_or_else(|| Found::foreign(image, "a format that is not for an AI Engine")))
+}
+
+fn read_any(region: Region<'_>, depth: u8) -> Result<Option<Found>> {
+    let found = match region.bytes() {
+        bytes if bytes.starts_with(elf::MAGIC) => read_elf(region, depth)?,
+        bytes if text_airbin::recognise(bytes) => text_airbin::read(region)?,
+        bytes if xclbin::recognise(bytes) => xclbin::read(region)?,
+        bytes if cdo::is_pdi(bytes) => cdo::read_pdi(region)?,
+        bytes if cdo::is_cdo(bytes) => cdo::read_cdo(region)?,
+        bytes if offload::recognise(bytes) => offload::read_binaries(region, depth)?,
+        [0x03, 0x02, 0x23, 0x07, ..] => Found::foreign(region, offload::SPIRV),
+        bytes if stream::recognise(bytes) => stream::read(region)?,
+        bytes if hex::recognise(bytes) => stream::read_text(region)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(found))
+}
+
+fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
+    if Module::recognise(region.bytes()) {
+        let module = Module::read("core", region)?;
+        return Ok(Found::one(Part::new("core ELF", region), Image::of_modules(vec![module])));
+    }
+    let elf = Elf::read(region)?;
+    match (elf.header.osabi, elf.header.e_machine) {
+        (stream::CONTROL_ABI, _) => return stream::read_control_elf(&elf),
+        (stream::PAGED_CONTROL_ABI, _) => {
+            return Ok(Found::foreign(
+                region,
+                "a paged control ELF, whose command language is not public",
+            ));
+        }
+        (_, airbin::MACHINE) => return airbin::read(&elf),
+        _ => {}
+    }
+    if let Some(found) = offload::read_noted(&elf, depth)? {
+        return Ok(found);
+    }
+    let mut found = Found::new(Part::new("host ELF", region));
+    for section in elf.sections.iter().filter(|section| section.name == ".llvm.offloading") {
+        found.adopt(offload::read_binaries(section.data, depth)?);
+    }
+    if found.part.children.is_empty() {
+        let machine = match elf.header.e_machine {
+            ::elf::abi::EM_AARCH64 => "AArch64".into(),
+            ::elf::abi::EM_X86_64 => "x86-64".into(),
+            number => format!("machine {number}"),
+        };
+        return Ok(Found::foreign(
+            region,
+            &format!("an ELF file for {machine}, with no AI Engine image in it"),
+        ));
+    }
+    Ok(found)
+}
+
+fn why_unknown(bytes: &[u8]) -> &'static str {
+    match hex::unmarked(bytes) {
+        [] => "the file is empty",
+        text if text.starts_with(b"version https://git-lfs") => {
+            "this is a Git LFS pointer, not the file itself; `git lfs pull` fetches that"
+        }
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "this is UTF-16 text; save it as ASCII or UTF-8",
+        [0xDD, 0, 0, 0, _, ..] if bytes.len() >= 24 => {
+            "this is a boot image for a whole Versal device, not a design"
+        }
+        text if text.starts_with(b"Xilinx ASCII") => {
+            "this is a boot-time CDO in text form, not a design"
+        }
+        _ => "not a core ELF, AIRBIN, xclbin, PDI, CDO, instruction stream or offload bundle",
+    }
+}

@@ -1,0 +1,132 @@
+//! The names that a program gives to code, data and hardware.
+
+use std::fmt;
+
+use aie_hal::tile::ChannelId;
+use aie_hal::{Bytes, TileId};
+
+use super::config::Config;
+use super::format::region::printable;
+use super::{ElementType, ProgramError, Result, choices};
+
+/// What a [`Symbol`] names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum SymbolKind {
+    /// A function in program memory, or a kernel written in Rust.
+    Kernel = 1,
+    /// A module's variable.
+    Global = 2,
+    /// A buffer of the design.
+    Buffer = 3,
+    /// A core's stack.
+    Stack = 4,
+}
+
+impl fmt::Display for SymbolKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Kernel => "kernel",
+            Self::Global => "global",
+            Self::Buffer => "buffer",
+            Self::Stack => "stack",
+        })
+    }
+}
+
+/// A named range of a tile's memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Symbol {
+    /// Its name, with control characters escaped.
+    pub name: String,
+    /// What it is.
+    pub kind: SymbolKind,
+    /// The tile whose memory holds it.
+    pub tile: TileId,
+    /// Its offset in program memory for a kernel, and else in data memory.
+    pub offset: Bytes,
+    /// Its size. Where a compiler records none, this is the room up to the next symbol.
+    pub size: Bytes,
+    /// The type of its elements, if the program says.
+    pub element: Option<ElementType>,
+}
+
+/// A part of a tile that can be given a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Resource {
+    /// The tile as a whole.
+    Tile,
+    /// One of its locks. A module that imports the name gets the id by which its core knows it.
+    Lock(u8),
+    /// One of its DMA channels.
+    Channel(ChannelId),
+}
+
+/// The user's name for a part of a tile, which a diagnosis speaks in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub(crate) tile: TileId,
+    pub(crate) resource: Resource,
+    pub(crate) name: String,
+}
+
+impl Symbol {
+    /// The name that tells it from its namesakes in other tiles.
+    fn full_name(&self) -> String {
+        format!("{}@{}.{}", self.name, self.tile.col, self.tile.row)
+    }
+
+    /// The offset in the tile's data memory of `len` bytes of `element`, `start` bytes into this
+    /// symbol.
+    pub(crate) fn locate(
+        &self,
+        element: Option<ElementType>,
+        start: u64,
+        len: u64,
+    ) -> Result<Bytes> {
+        let cause = match (self.element, element) {
+            _ if self.kind == SymbolKind::Kernel => "it is a kernel, not a variable".into(),
+            (Some(declared), Some(used)) if declared != used => {
+                format!("it holds {declared}, not {used}")
+            }
+            _ if start.checked_add(len).is_none_or(|end| end > self.size.0) => {
+                format!("{len} bytes from byte {start} on do not fit in its {}", self.size)
+            }
+            _ => return Ok(Bytes(self.offset.0 + start)),
+        };
+        Err(ProgramError::Mismatch { name: self.name.clone(), cause })
+    }
+}
+
+impl Config {
+    /// The symbol called `name`, or `NAME@COL.ROW` where several tiles have one.
+    pub(crate) fn symbol(&self, name: &str) -> Result<&Symbol> {
+        let matches = |symbol: &&Symbol| {
+            name.strip_prefix(&symbol.name)
+                .is_some_and(|rest| rest.is_empty() || symbol.full_name() == name)
+        };
+        let found: Vec<&Symbol> = self.symbols.iter().filter(matches).collect();
+        let cause = match found[..] {
+            [symbol] => return Ok(symbol),
+            [] => {
+                let variables =
+                    self.symbols.iter().filter(|symbol| symbol.kind != SymbolKind::Kernel);
+                format!("does not exist; {}", choices(variables.map(|symbol| symbol.name.clone())))
+            }
+            _ => format!(
+                "is in several tiles; {}",
+                choices(found.iter().map(|symbol| symbol.full_name()))
+            ),
+        };
+        Err(ProgramError::Lookup { what: "symbol", name: printable(name.as_bytes()), cause })
+    }
+
+    /// The user's name for `resource` of `tile`.
+    pub(crate) fn label(&self, tile: TileId, resource: Resource) -> Option<&str> {
+        let label =
+            self.labels.iter().find(|label| (label.tile, label.resource) == (tile, resource));
+        label.map(|label| label.name.as_str())
+    }
+}
