@@ -5,6 +5,7 @@ mod cargo;
 mod cross;
 mod firmware;
 mod rig;
+mod vectors;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -35,6 +36,11 @@ enum Task {
     /// Run part of the stack against an emulator or a real kernel.
     #[command(subcommand)]
     Rig(rig::Rig),
+    /// Replay recordings of AMD's driver through the tile HAL.
+    Vectors {
+        /// A folder of `*.jsonl` files.
+        dir: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -43,6 +49,7 @@ fn main() -> ExitCode {
         Task::Firmware => firmware::run(),
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::Rig(rig) => rig::run(rig),
+        Task::Vectors { dir } => vectors::run(&dir),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -285,7 +285,6 @@ fields! {
     Counter => "performance counter",
     BroadcastChannel => "broadcast channel",
     BroadcastSwitchB => "broadcast switch B in this module",
-    Combo => "combo event",
     EventPortSlot => "port event slot",
     TraceSlot => "trace slot",
     TraceMode => "trace mode in this module",

@@ -29,6 +29,7 @@ mod array;
 mod chip;
 mod dma;
 mod error;
+mod events;
 #[doc(hidden)]
 pub mod layout;
 mod lock;
@@ -38,6 +39,7 @@ mod partition;
 mod port;
 mod processor;
 mod shim;
+mod snapshot;
 mod switch;
 
 pub use array::{Array, Tile};
@@ -48,6 +50,9 @@ pub use dma::{
     PacketHeader, Padding, Slot, Task,
 };
 pub use error::{Awaited, Error, Field};
+pub use events::{
+    BroadcastSwitch, Combo, ComboLogic, Counter, Event, Module, ModuleKind, TraceMode,
+};
 pub use lock::{Lock, LockAction, LockState};
 pub use memory::Memory;
 pub use npi::Npi;
@@ -55,4 +60,5 @@ pub use partition::InitOptions;
 pub use port::{Bundle, Port, Side};
 pub use processor::{Core, CoreStall, CoreStatus};
 pub use shim::{Shim, ShimLink, ShimRoutes};
+pub use snapshot::{ChannelSnapshot, CoreSnapshot, Snapshot};
 pub use switch::{PacketMaster, PacketRule, SlaveMode, Source, Switch};

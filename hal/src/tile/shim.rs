@@ -1,7 +1,7 @@
 //! What only shims have: the links to the outside, and control of their column.
 
 use super::layout::{Bits, ShimLayout as Reg, SwitchLayout};
-use super::{Array, ChannelId, Chip, Error, Field, Port, Side, TileKind};
+use super::{Array, ChannelId, Chip, Error, Field, Port, Side, Tile, TileKind};
 use crate::bus::{Bus, ReadBus};
 use crate::{Col, Direction, TileId};
 
@@ -55,6 +55,15 @@ impl<C: Chip, B: Bus> Array<C, B> {
     #[inline]
     pub fn shim(&self, col: Col) -> Result<Shim<'_, C, B>, Error> {
         Ok(Shim { tile: self.tile(TileId::shim(col))? })
+    }
+}
+
+impl<'a, C: Chip, B: Bus> Tile<'a, C, B> {
+    /// This tile as a shim.
+    #[inline]
+    pub fn shim(self) -> Result<Shim<'a, C, B>, Error> {
+        self.check().supports(Field::ShimMux, self.kind().is_shim())?;
+        Ok(Shim { tile: self })
     }
 }
 

@@ -222,6 +222,15 @@ impl<C: Chip, B: Bus> Switch<'_, C, B> {
         self.tile.write(self.rule_offset(slave, slot)?, 0)
     }
 
+    /// Chooses the port whose activity raises the port events of `slot`, 0 to 7.
+    pub fn watch_port(self, slot: u8, side: Side, port: Port) -> Result<(), Error> {
+        self.tile.check().index(Field::EventPortSlot, slot, 8)?;
+        let choice = u32::from(side == Side::Master) << 5 | u32::from(self.number(side, port)?);
+        let offset = self.layout().base + Reg::EVENT_PORTS + 4 * u32::from(slot / 4);
+        let shift = 8 * (slot % 4);
+        self.tile.write_masked(offset, 0x3f << shift, choice << shift)
+    }
+
     fn encode(self, PacketRule { id, mask, arbiter, select }: PacketRule) -> Result<u32, Error> {
         let check = self.tile.check();
         check.index(Field::PacketId, id, 32)?;

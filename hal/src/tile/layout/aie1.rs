@@ -38,6 +38,7 @@ pub const AIE1: Architecture = Architecture {
         reset_enable: Some(0x3_604c),
         module_clocks: None,
     },
+    modules: ModuleLayout::all(0x3_1000),
 };
 
 const SHIM_PL: TileLayout = TileLayout {

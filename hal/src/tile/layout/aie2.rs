@@ -24,6 +24,7 @@ pub const AIE2: Architecture = Architecture {
         reset_enable: None,
         module_clocks: Some(0xf_ff00),
     },
+    modules: ModuleLayout::all(0x3_1500),
 };
 
 pub const AIE2P: Architecture = Architecture {

@@ -7,6 +7,7 @@
 mod aie1;
 mod aie2;
 mod dma;
+mod module;
 
 pub use aie1::AIE1;
 pub use aie2::{AIE2, AIE2P};
@@ -14,6 +15,7 @@ pub use dma::{
     AxiBits, AxisBits, BufferBBits, ChannelBits, DescriptorLayout, DimensionBits, DmaLayout,
     InterleaveBits, IterationBits, LockBits, PacketBits, PaddingBits, StatusBits,
 };
+pub use module::ModuleLayout;
 
 use super::{Bundle, Generation, LockAction, Port, Side, TileKind};
 
@@ -102,6 +104,8 @@ pub struct Architecture {
     pub shim_pl: &'static TileLayout,
     pub core: CoreLayout,
     pub shim: ShimLayout,
+    /// By `ModuleKind`.
+    pub modules: [ModuleLayout; 4],
 }
 
 impl Architecture {
