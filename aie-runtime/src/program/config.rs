@@ -194,6 +194,30 @@ impl Config {
         self.steps.iter().filter(holds_code).map(|step| step.tile).collect()
     }
 
+    /// What `steps` leave in one memory of `tile`, up to the last word that is not zero.
+    pub(super) fn contents<'a>(&self, tile: TileId, space: Space, steps: impl Iterator<Item = &'a Step>) -> Vec<u8> {
+        let mut words: Vec<[u8; 4]> = Vec::new();
+        for step in steps.filter(|step| step.tile == tile) {
+            let memory = self.chip.kind(tile).and_then(|kind| self.memory_at(kind, step.offset));
+            let Some((_, offset)) = memory.filter(|&(found, _)| found == space) else { continue };
+            let first = offset as usize / 4;
+            match &step.action {
+                Action::Write(range) => {
+                    let data = self.data(range).as_chunks().0;
+                    words.resize(words.len().max(first + data.len()), [0; 4]);
+                    words[first..first + data.len()].copy_from_slice(data);
+                }
+                Action::Modify { mask, value } => {
+                    words.resize(words.len().max(first + 1), [0; 4]);
+                    words[first] = (u32::from_le_bytes(words[first]) & !mask | value).to_le_bytes();
+                }
+                Action::Poll { .. } | Action::Request => {}
+            }
+        }
+        words.truncate(words.iter().rposition(|&word| word != [0; 4]).map_or(0, |last| last + 1));
+        words.into_flattened()
+    }
+
     /// Whether `step` sets any bit.
     pub(super) fn stores_ones(&self, step: &Step) -> bool {
         match &step.action {

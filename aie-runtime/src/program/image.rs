@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use aie_hal::TileId;
+use aie_hal::elf::Space;
 use aie_hal::tile::{Description, Generation};
 
 use super::builder::link_for_one_core;
@@ -112,6 +114,26 @@ impl Image {
     /// The linker's options, as its container records them.
     pub fn link_options(&self) -> &str {
         &self.link_options
+    }
+
+    /// The generation that it is for. An NPU's xclbin, PDI or CDO does not tell AIE2 from AIE2P.
+    pub fn generation(&self) -> Option<Generation> {
+        match &self.content {
+            Content::Design(config) => config.generation,
+            Content::Unlinked(modules, _) => modules.first().map(|module| module.0.generation),
+            Content::Stream(_) | Content::Foreign(_) => None,
+        }
+    }
+
+    /// The program memory of each core that has code, from address 0 to the last 128-bit line in use.
+    pub fn code(&self) -> Vec<(TileId, Vec<u8>)> {
+        let Some(config) = self.config() else { return Vec::new() };
+        let code = |tile| {
+            let mut bytes = config.contents(tile, Space::Program, config.steps.iter());
+            bytes.resize(bytes.len().next_multiple_of(16), 0);
+            (tile, bytes)
+        };
+        config.programmed_cores().into_iter().map(code).collect()
     }
 
     /// Its kernels, globals, buffers and stacks.

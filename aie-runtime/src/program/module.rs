@@ -1,5 +1,6 @@
 //! A core's compiled or assembled code, before it is placed on a tile.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -101,6 +102,18 @@ impl Module {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// The names that other modules can import from it.
+    pub fn exports(&self) -> Vec<&str> {
+        let exported = self.0.definitions.iter().filter(|definition| definition.is_exported);
+        exported.map(|definition| definition.name.as_str()).collect()
+    }
+
+    /// The names that it needs from other modules or from the design, in alphabetical order.
+    pub fn imports(&self) -> Vec<&str> {
+        let names: BTreeSet<&str> = self.0.references.iter().map(|reference| reference.symbol.as_str()).collect();
+        names.into_iter().collect()
     }
 
     pub(super) fn recognise(bytes: &[u8]) -> bool {
