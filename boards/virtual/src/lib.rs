@@ -4,9 +4,11 @@
 
 mod array;
 mod board;
+mod kernel;
 mod platform;
 
 pub use aie_firmware::{Activity, Call, Slice};
-pub use array::{Cause, DmaChannel, Incident, SystemMemory};
+pub use array::{Cause, DmaChannel, Event, EventKind, Incident, SystemMemory, Trace};
 pub use board::{Board, BoardError, BoardOptions, HostMemory};
+pub use kernel::{Core, CoreError, Kernel, KernelError};
 pub use platform::{Platform, PlatformError};

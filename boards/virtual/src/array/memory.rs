@@ -1,7 +1,11 @@
 //! The memory outside the array, and the memories inside it.
 
+use std::alloc::{Layout, handle_alloc_error};
+use std::ops::{Deref, DerefMut};
+
 use aie_hal::DeviceAddr;
 use aie_hal::mem::View;
+use memmap2::MmapMut;
 
 /// The memory that shim DMAs, the CDMA and the PL DMA reach.
 pub trait SystemMemory {
@@ -20,5 +24,46 @@ impl SystemMemory for (DeviceAddr, View<'_>) {
 impl<M: SystemMemory, const N: usize> SystemMemory for [M; N] {
     fn view(&self, address: DeviceAddr, len: usize) -> Option<View<'_>> {
         self.iter().find_map(|region| region.view(address, len))
+    }
+}
+
+/// The data and program memories of all tiles, in one mapping whose pages cost nothing until they
+/// are touched.
+#[derive(Default)]
+pub(crate) struct Arena(Option<MmapMut>);
+
+impl Arena {
+    pub(crate) fn new(len: usize) -> Self {
+        // Failing to map a few megabytes is running out of memory, and ends as that always does.
+        let layout = Layout::array::<u8>(len).unwrap_or(Layout::new::<u8>());
+        Self(Some(MmapMut::map_anon(len).unwrap_or_else(|_| handle_alloc_error(layout))))
+    }
+}
+
+impl Deref for Arena {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl DerefMut for Arena {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.0.as_deref_mut().unwrap_or_default()
+    }
+}
+
+pub(crate) fn load_words(bytes: &[u8], words: &mut [u32]) {
+    for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
+        *word = u32::from_le_bytes(*bytes);
+    }
+}
+
+pub(crate) fn store_words(bytes: &mut [u8], words: &[u32]) {
+    for (bytes, word) in bytes.as_chunks_mut().0.iter_mut().zip(words) {
+        *bytes = word.to_le_bytes();
     }
 }

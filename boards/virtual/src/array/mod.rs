@@ -1,8 +1,137 @@
 //! The tile array at register level.
+//!
+//! [`registers`] decodes accesses, which change state and wake the units that may now move: DMA
+//! channels, packet ports and cores. [`Array::run`] gives those their turns. A unit that cannot go
+//! on leaves its name with the lock or inlet it waits for, and costs nothing until that changes.
 
+mod cascade;
+mod channel;
+mod control;
+mod core;
+mod descriptor;
+mod dma;
+pub(crate) mod engine;
+mod fabric;
 mod incident;
+pub(crate) mod layout;
+mod lock;
 mod memory;
+mod packet;
+mod pattern;
+mod pl;
+mod registers;
+mod route;
+mod stream;
+mod trace;
 
-pub(crate) use incident::Incidents;
-pub use incident::{Cause, DmaChannel, Incident};
-pub use memory::SystemMemory;
+use std::collections::HashMap;
+
+use aie_hal::TileId;
+
+use self::control::Handler;
+use self::core::CoreUnit;
+pub(crate) use self::fabric::Fabric;
+use self::fabric::Unit;
+pub(crate) use self::incident::Incidents;
+pub use self::incident::{Cause, DmaChannel, Incident};
+use self::layout::{Device, Role, SHIM_RESET_ENABLE};
+pub use self::memory::SystemMemory;
+pub(crate) use self::memory::{load_words, store_words};
+pub(crate) use self::pl::PlProgress;
+pub(crate) use self::stream::Beat;
+use self::stream::Reader;
+pub(crate) use self::trace::Tracer;
+pub use self::trace::{Event, EventKind, Trace};
+
+/// The work of one [`Array::run`]. A word moved and a bundle executed each count one.
+const RUN_WORK: u64 = 1 << 17;
+/// What a turn counts on top of that.
+const TURN_WORK: u64 = 16;
+
+pub(crate) struct Array {
+    pub(crate) fabric: Fabric,
+    /// By tile; those of tiles without a core stay in reset.
+    cores: Vec<CoreUnit>,
+    handlers: HashMap<usize, Handler>,
+}
+
+impl Array {
+    pub(crate) fn new(device: &'static Device) -> Self {
+        let fabric = Fabric::new(device);
+        let cores = fabric.tiles.iter().map(|_| CoreUnit::new()).collect();
+        Self { fabric, cores, handlers: HashMap::new() }
+    }
+
+    /// Gives ready units their turns, up to a bound. Returns whether there were any.
+    pub(crate) fn run(&mut self, system: &dyn SystemMemory) -> bool {
+        let start = self.fabric.now;
+        while self.fabric.now - start < RUN_WORK {
+            if self.fabric.rewired {
+                self.fabric.rewire();
+                (0..self.cores.len()).for_each(|tile| self.wake_core(tile));
+                self.fabric.now += self.cores.len() as u64;
+            }
+            let Some(unit) = self.fabric.next_ready() else { break };
+            self.fabric.now += TURN_WORK;
+            match unit {
+                Unit::Channel(index) => self.fabric.step_channel(index.into(), system),
+                Unit::Core(tile) => self.step_core(tile.into()),
+                Unit::Inlet(id) => self.step_inlet(id, system),
+            }
+        }
+        self.fabric.now != start
+    }
+
+    fn step_inlet(&mut self, id: u16, system: &dyn SystemMemory) {
+        let inlet = &self.fabric.inlets[usize::from(id)];
+        match inlet.reader {
+            _ if self.fabric.tiles[inlet.tile].gated => {}
+            Reader::Switch { tile, slave } => self.fabric.step_switch(id, tile, slave, system),
+            Reader::Control { tile } => self.step_control(id, tile),
+            Reader::Channel(_) | Reader::Core { .. } => {}
+        }
+    }
+
+    /// The index of `tile`, if it has a core.
+    pub(crate) fn core_index(&self, tile: TileId) -> Option<usize> {
+        self.fabric.index(tile).filter(|&index| self.fabric.tiles[index].layout.role == Role::Core)
+    }
+
+    pub(crate) fn stall_channel(&mut self, index: usize, stalled: bool) {
+        self.fabric.channels[index].stalled = stalled;
+        self.fabric.wake(Unit::Channel(index as u16));
+    }
+
+    fn reset_tile(&mut self, tile: usize) {
+        self.fabric.reset_tile(tile);
+        self.cores[tile].power_up();
+        self.handlers.remove(&tile);
+    }
+
+    /// Returns every tile to its state after power-up, apart from its memories.
+    pub(crate) fn reset(&mut self) {
+        (0..self.cores.len()).for_each(|tile| self.reset_tile(tile));
+        (0..self.fabric.device.columns.into()).for_each(|shim| self.follow_column_clock(shim));
+    }
+
+    /// Resets the shims that have their reset enabled. They keep the registers that control
+    /// resets and clocks.
+    pub(crate) fn reset_shims(&mut self) {
+        let device = self.fabric.device;
+        for shim in 0..device.columns.into() {
+            let tile = &self.fabric.tiles[shim];
+            if tile.register(SHIM_RESET_ENABLE) & 1 != 0 {
+                let kept = [device.column_clock, device.column_reset, SHIM_RESET_ENABLE];
+                let kept = kept.map(|offset| (offset, tile.register(offset)));
+                self.reset_tile(shim);
+                self.fabric.tiles[shim].state.registers.extend(kept);
+            }
+        }
+    }
+
+    fn follow_column_clock(&mut self, shim: usize) {
+        let gated = self.fabric.tiles[shim].register(self.fabric.device.column_clock) & 1 == 0;
+        self.fabric.column(shim).for_each(|tile| self.fabric.tiles[tile].gated = gated);
+        self.fabric.rewired = true;
+    }
+}

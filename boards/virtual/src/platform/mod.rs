@@ -1,12 +1,31 @@
 //! A device as its command processor sees it: the array and the blocks around it.
 
+mod cdma;
+mod npi;
+mod pl_dma;
+
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use aie_hal::bus::BusError;
 use aie_hal::{DeviceAddr, RegAddr, TileId, Words};
 
-use crate::array::{Cause, DmaChannel, Incident, Incidents, SystemMemory};
+use self::cdma::Cdma;
+use self::npi::Npi;
+use self::pl_dma::PlDma;
+use crate::array::layout::{NPU1, XCVC1902};
+use crate::array::{Array, DmaChannel, Incident, SystemMemory, Trace, Tracer};
+use crate::kernel::Kernel;
+
+const CDMA: Range<u64> = 0xA400_0000..0xA401_0000;
+const DNA: Range<u64> = 0xF125_0020..0xF125_0030;
+const NPI: Range<u64> = 0xF70A_0000..0xF70B_0000;
+const ARRAY: Range<u64> = 0x200_0000_0000..0x201_0000_0000;
+const PL_DMA: Range<u64> = 0x201_8000_0000..0x201_8001_0000;
+
+/// Stands in for the chip's serial number, and says what it is.
+const DNA_BYTES: &[u8; 16] = b"virtual VCK5000\0";
 
 /// The device has no such thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,91 +42,204 @@ pub enum PlatformError {
     NoChannel(TileId, DmaChannel),
 }
 
-/// The model of a device. Register accesses take effect at once; data moves only in
-/// [`run`](Self::run).
+/// The model of a device. Register accesses take effect at once; data moves and cores execute only
+/// in [`run`](Self::run).
+///
+/// ```
+/// use aie_hal::RegAddr;
+/// use aie_virtual::Platform;
+///
+/// let mut platform = Platform::vck5000();
+/// let acquire_lock_0 = RegAddr(7 << 23 | 2 << 18 | 0x1E060);
+/// assert_eq!(platform.array_read(acquire_lock_0), Ok(1));
+/// assert_eq!(platform.array_read(acquire_lock_0), Ok(0), "it is held now");
+/// ```
 pub struct Platform {
-    registers: HashMap<u64, u32>,
-    incidents: Incidents,
+    array: Array,
+    /// An NPU shows its users nothing but the array.
+    blocks: Option<Blocks>,
 }
 
-const ARRAY: u64 = 0x200_0000_0000;
+/// The VCK5000's blocks outside the array.
+#[derive(Default)]
+struct Blocks {
+    npi: Npi,
+    cdma: Cdma,
+    pl_dma: PlDma,
+    /// Their registers that only hold their value.
+    plain: HashMap<DeviceAddr, u32>,
+}
+
+#[derive(Clone, Copy)]
+enum Block {
+    Array,
+    Cdma,
+    Dna,
+    Npi,
+    PlDma,
+}
+
+/// The block at `address`, and the offset in it.
+fn decode(address: DeviceAddr) -> Option<(Block, u32)> {
+    let map = [
+        (ARRAY, Block::Array),
+        (CDMA, Block::Cdma),
+        (DNA, Block::Dna),
+        (NPI, Block::Npi),
+        (PL_DMA, Block::PlDma),
+    ];
+    let (range, block) = map.into_iter().find(|(range, _)| range.contains(&address.0))?;
+    address.0.is_multiple_of(4).then_some((block, (address.0 - range.start) as u32))
+}
+
+/// Stores the half of an 8-aligned register pair that `offset` names.
+fn set_half(pair: &mut u64, offset: u32, value: u32) {
+    let shift = 8 * (offset & 4);
+    *pair = *pair & !(u64::from(u32::MAX) << shift) | u64::from(value) << shift;
+}
 
 impl Platform {
-    /// A VCK5000 after power-up.
+    /// A VCK5000 after power-up: 50 columns of AIE1 tiles, the NPI, the CDMA, the PL DMA and the
+    /// device DNA.
     pub fn vck5000() -> Self {
-        Self { registers: HashMap::new(), incidents: Incidents::default() }
+        Self { array: Array::new(&XCVC1902), blocks: Some(Blocks::default()) }
     }
 
-    /// Loads the register at a device address.
+    /// The five AIE2 columns of a first-generation Ryzen AI NPU. It has no device addresses: reach
+    /// it through [`array_read`](Self::array_read) and its kin.
+    pub fn npu1() -> Self {
+        Self { array: Array::new(&NPU1), blocks: None }
+    }
+
+    /// Loads the register at a device address. Reading a lock's request address makes the request.
     pub fn read(&mut self, address: DeviceAddr) -> Result<u32, PlatformError> {
-        Ok(self.registers.get(&address.0).copied().unwrap_or(0))
+        let missing = PlatformError::NoRegister(address);
+        let (blocks, (block, offset)) = self.blocks.as_ref().zip(decode(address)).ok_or(missing)?;
+        let live = match block {
+            Block::Array => return self.array.read(RegAddr(offset)).or(Err(missing)),
+            Block::Cdma => blocks.cdma.read(offset),
+            Block::Dna => {
+                DNA_BYTES[offset as usize..].first_chunk().map(|b| u32::from_le_bytes(*b))
+            }
+            Block::Npi => blocks.npi.read(offset),
+            Block::PlDma => blocks.pl_dma.read(offset, &self.array.fabric),
+        };
+        Ok(live.or_else(|| blocks.plain.get(&address).copied()).unwrap_or(0))
     }
 
     /// Stores to the register at a device address.
     pub fn write(&mut self, address: DeviceAddr, value: u32) -> Result<(), PlatformError> {
-        self.registers.insert(address.0, value);
+        let missing = PlatformError::NoRegister(address);
+        let (blocks, (block, offset)) = self.blocks.as_mut().zip(decode(address)).ok_or(missing)?;
+        match block {
+            Block::Array => return self.array.write(RegAddr(offset), value).or(Err(missing)),
+            Block::Cdma => blocks.cdma.write(offset, value),
+            Block::Dna => {}
+            Block::Npi => blocks.npi.write(offset, value, &mut self.array),
+            Block::PlDma => blocks.pl_dma.write(offset, value, &mut self.array.fabric),
+        }
+        blocks.plain.insert(address, value);
         Ok(())
     }
 
-    /// Loads a word of the array.
+    /// Loads a word of the array. An address that is unaligned or in no tile is refused.
     pub fn array_read(&mut self, address: RegAddr) -> Result<u32, BusError> {
-        self.read(DeviceAddr(ARRAY + u64::from(address.0))).or(Err(BusError::BadAddress(address)))
+        self.array.read(address)
     }
 
     /// Stores a word of the array.
     pub fn array_write(&mut self, address: RegAddr, value: u32) -> Result<(), BusError> {
-        self.write(DeviceAddr(ARRAY + u64::from(address.0)), value)
-            .or(Err(BusError::BadAddress(address)))
+        self.array.write(address, value)
     }
 
-    /// Loads consecutive words of the array.
+    /// Loads consecutive words of the array, up to the first bad address.
     pub fn array_read_block(
         &mut self,
         address: RegAddr,
         values: &mut [u32],
     ) -> Result<(), BusError> {
-        for (value, at) in values.iter_mut().zip((address.0..=u32::MAX).step_by(4)) {
-            *value = self.array_read(RegAddr(at))?;
-        }
-        Ok(())
+        self.array.read_block(address, values)
     }
 
-    /// Stores consecutive words of the array.
+    /// Stores consecutive words of the array, up to the first bad address.
     pub fn array_write_block(&mut self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
-        let addresses = (address.0..=u32::MAX).step_by(4).map(RegAddr);
-        addresses.zip(values).try_for_each(|(at, &value)| self.array_write(at, value))
+        self.array.write_block(address, values)
     }
 
     /// Does a bounded amount of work. `false` means that nothing moved, and that nothing will
     /// until a register is accessed.
-    pub fn run(&mut self, _memory: &dyn SystemMemory) -> bool {
-        false
+    pub fn run(&mut self, memory: &dyn SystemMemory) -> bool {
+        let copied = self.blocks.as_mut().is_some_and(|b| b.cdma.run(&mut self.array, memory));
+        self.array.run(memory) || copied
     }
 
-    /// The words that a channel has yet to move.
-    pub fn words_owed(&self, tile: TileId, channel: DmaChannel) -> Result<Words, PlatformError> {
-        Err(PlatformError::NoChannel(tile, channel))
-    }
-
-    /// Injects a fault: while `stalled`, the channel takes tasks but moves no data.
-    pub fn stall(
-        &mut self,
-        tile: TileId,
-        _channel: DmaChannel,
-        _stalled: bool,
-    ) -> Result<(), PlatformError> {
-        self.incidents.record(Some(tile), Cause::NotModelled("DMA".into()));
+    /// Makes the core at `tile` run `kernel` in place of its program memory, from the start,
+    /// whenever it is enabled. Like a program, it stays through resets.
+    pub fn attach(&mut self, tile: TileId, kernel: Kernel) -> Result<(), PlatformError> {
+        let index = self.array.core_index(tile).ok_or(PlatformError::NoCore(tile))?;
+        self.array.set_kernel(index, Some(kernel));
         Ok(())
     }
 
-    /// The incidents so far, oldest first.
+    /// Returns the core at `tile` to its program memory.
+    pub fn detach(&mut self, tile: TileId) -> Result<(), PlatformError> {
+        let index = self.array.core_index(tile).ok_or(PlatformError::NoCore(tile))?;
+        self.array.set_kernel(index, None);
+        Ok(())
+    }
+
+    fn channel(&self, tile: TileId, channel: DmaChannel) -> Result<usize, PlatformError> {
+        self.array
+            .fabric
+            .channel_index(tile, channel)
+            .ok_or(PlatformError::NoChannel(tile, channel))
+    }
+
+    /// The words that a channel has yet to move for its current and its queued tasks. A circular
+    /// chain counts once.
+    pub fn words_owed(&self, tile: TileId, channel: DmaChannel) -> Result<Words, PlatformError> {
+        Ok(Words(self.array.fabric.words_owed(self.channel(tile, channel)?)))
+    }
+
+    /// Injects a fault: while `stalled`, the channel takes tasks but moves no data. Resets do not
+    /// end it.
+    pub fn stall(
+        &mut self,
+        tile: TileId,
+        channel: DmaChannel,
+        stalled: bool,
+    ) -> Result<(), PlatformError> {
+        self.array.stall_channel(self.channel(tile, channel)?, stalled);
+        Ok(())
+    }
+
+    /// Uses up one of the tokens that an AIE2 channel has issued for its finished tasks, or returns
+    /// `false` if there is none.
+    pub fn take_token(&mut self, tile: TileId, channel: DmaChannel) -> Result<bool, PlatformError> {
+        let index = self.channel(tile, channel)?;
+        let tokens = &mut self.array.fabric.channels[index].state.tokens;
+        Ok(std::mem::replace(tokens, tokens.saturating_sub(1)) > 0)
+    }
+
+    /// The incidents so far, oldest first. Repeats are counted, and only the first 128 distinct
+    /// faults and as many others are kept.
     pub fn incidents(&self) -> &[Incident] {
-        self.incidents.as_slice()
+        self.array.fabric.incidents.as_slice()
     }
 
     /// Hands over the incidents so far, and forgets them.
     pub fn take_incidents(&mut self) -> Vec<Incident> {
-        self.incidents.take()
+        self.array.fabric.incidents.take()
+    }
+
+    /// Starts a new trace of cores, locks and DMA channels, which keeps the first `limit` events.
+    pub fn start_trace(&mut self, limit: usize) {
+        self.array.fabric.tracer = Some(Tracer { trace: Trace::default(), limit });
+    }
+
+    /// Ends the trace and hands it over. It is empty if none was started.
+    pub fn stop_trace(&mut self) -> Trace {
+        self.array.fabric.tracer.take().map(|tracer| tracer.trace).unwrap_or_default()
     }
 }
 

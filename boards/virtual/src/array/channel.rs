@@ -1,0 +1,281 @@
+//! A DMA channel's registers and task queue. [`super::dma`] moves its data.
+
+use std::collections::VecDeque;
+
+use aie_hal::{Direction, TileId};
+
+use super::descriptor::Descriptor;
+use super::fabric::{Fabric, Unit};
+use super::incident::{Cause, DmaChannel};
+use super::layout::{ControlBits, DmaLayout, Generation, Role};
+
+/// Tasks that can wait behind the one in progress.
+const QUEUE_DEPTH: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Task {
+    pub(crate) first: u8,
+    /// Runs of the chain still to come after this one.
+    pub(crate) repeats: u8,
+    pub(crate) wants_token: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    #[default]
+    Idle,
+    /// About to read its descriptor.
+    Fetch,
+    /// Waiting for the descriptor's lock.
+    Acquire,
+    Move,
+    /// Stopped until it is reset.
+    Halted(Halt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Halt {
+    InvalidDescriptor,
+    NoMemory,
+    NoLock,
+    NotModelled,
+}
+
+pub(crate) struct Channel {
+    pub(crate) tile: usize,
+    pub(crate) id: DmaChannel,
+    pub(crate) role: Role,
+    /// `None` for the PL DMA, which has no descriptors.
+    pub(crate) layout: Option<&'static DmaLayout>,
+    pub(crate) bits: ControlBits,
+    /// S2MM: the inlet that it reads. MM2S: the route that it feeds. Made on first use.
+    pub(crate) link: Option<u16>,
+    pub(crate) queued: bool,
+    /// An injected fault, which outlasts resets.
+    pub(crate) stalled: bool,
+    pub(crate) control: u32,
+    pub(crate) state: ChannelState,
+}
+
+/// What the channel's reset bit clears.
+#[derive(Default)]
+pub(crate) struct ChannelState {
+    pub(crate) queue: VecDeque<Task>,
+    /// The last value written to the queue register.
+    pub(crate) pushed: u32,
+    pub(crate) overflowed: bool,
+    pub(crate) task: Option<Task>,
+    pub(crate) phase: Phase,
+    /// The number of the descriptor in progress, and the copy that the channel took of it.
+    pub(crate) number: u8,
+    pub(crate) transfer: Descriptor,
+    /// Where the transfer starts: in system memory for a shim, else in the arena.
+    pub(crate) base: u64,
+    pub(crate) header: Option<u32>,
+    pub(crate) moved: u32,
+    /// Task-complete tokens that nobody has taken yet.
+    pub(crate) tokens: u32,
+}
+
+impl Channel {
+    pub(crate) fn new(tile: usize, id: DmaChannel, role: Role, layout: &'static DmaLayout) -> Self {
+        Self {
+            id,
+            role,
+            layout: Some(layout),
+            bits: layout.bits,
+            control: 0,
+            ..Self::pl(tile, id.direction)
+        }
+    }
+
+    /// A channel of the PL DMA. Like any AXI DMA, it stops receiving at the end of a packet.
+    pub(crate) fn pl(tile: usize, direction: Direction) -> Self {
+        Self {
+            tile,
+            id: DmaChannel::new(direction, 0),
+            role: Role::Shim,
+            layout: None,
+            bits: ControlBits { finish_on_last: 1, ..ControlBits::default() },
+            link: None,
+            queued: false,
+            stalled: false,
+            control: 1,
+            state: ChannelState::default(),
+        }
+    }
+
+    pub(crate) fn power_up(&mut self) {
+        self.control = 0;
+        self.state = ChannelState::default();
+    }
+
+    #[inline]
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.control & (self.bits.enable | self.bits.reset) == self.bits.enable
+    }
+
+    /// Whether it has a descriptor and its lock, and nothing holds it back.
+    #[inline]
+    pub(crate) fn can_move(&self) -> bool {
+        self.state.phase == Phase::Move
+            && self.is_enabled()
+            && self.control & self.bits.pause == 0
+            && !self.stalled
+    }
+
+    #[inline]
+    pub(crate) fn finishes_on_last(&self) -> bool {
+        self.control & self.bits.finish_on_last != 0
+    }
+
+    #[inline]
+    pub(crate) fn remaining(&self) -> u32 {
+        self.state.transfer.words - self.state.moved
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        self.state.phase != Phase::Idle || !self.state.queue.is_empty()
+    }
+
+    /// Its share of the AIE1 status register, which serves both channels of a direction.
+    pub(crate) fn aie1_status(&self) -> u32 {
+        let (state, n) = (&self.state, u32::from(self.id.index));
+        let progress = match state.phase {
+            Phase::Idle => 0,
+            Phase::Fetch => 1,
+            _ => 2,
+        };
+        let decode_error = self.role == Role::Shim && state.phase == Phase::Halted(Halt::NoMemory);
+        progress << (2 * n)
+            | u32::from(state.phase == Phase::Acquire) << (4 + n)
+            | (state.queue.len() as u32) << (6 + 3 * n)
+            | u32::from(state.number) << (16 + 4 * n)
+            | u32::from(decode_error) << (24 + n)
+            | u32::from(state.overflowed) << (28 + n)
+    }
+
+    pub(crate) fn aie2_status(&self) -> u32 {
+        const RUNNING: u32 = 2;
+        let progress = match self.state.phase {
+            Phase::Idle => 0,
+            Phase::Fetch => 1,
+            Phase::Acquire => RUNNING | 1 << 2,
+            // Between runs of the model, a channel that could move waits for its stream.
+            Phase::Move => RUNNING | u32::from(!self.queued && self.can_move()) << 4,
+            Phase::Halted(Halt::NoLock) => RUNNING | 1 << 8,
+            Phase::Halted(Halt::NoMemory) if self.role == Role::Shim => RUNNING | 1 << 16,
+            Phase::Halted(Halt::NoMemory) if self.role == Role::Memory => RUNNING | 1 << 9,
+            Phase::Halted(Halt::InvalidDescriptor) => RUNNING | 1 << 11,
+            Phase::Halted(_) => RUNNING,
+        };
+        progress
+            | u32::from(self.state.overflowed) << 18
+            | u32::from(self.has_work()) << 19
+            | (self.state.queue.len() as u32) << 20
+            | u32::from(self.state.number) << 24
+    }
+}
+
+impl Fabric {
+    pub(crate) fn channel_index(&self, tile: TileId, id: DmaChannel) -> Option<usize> {
+        self.tiles[self.index(tile)?].channels.clone().find(|&n| self.channels[n].id == id)
+    }
+
+    /// The index of a channel of the PL DMA, on a device that has one.
+    pub(crate) fn pl_channel(&self, direction: Direction) -> usize {
+        self.channels.len() - 2 + direction as usize
+    }
+
+    pub(crate) fn write_channel_control(&mut self, index: usize, value: u32) {
+        let channel = &mut self.channels[index];
+        if value & channel.bits.reset != 0 {
+            channel.state = ChannelState::default();
+        }
+        if std::mem::replace(&mut channel.control, value) != value && channel.has_work() {
+            self.wake(Unit::Channel(index as u16));
+        }
+    }
+
+    pub(crate) fn push_task(&mut self, index: usize, layout: &DmaLayout, value: u32) {
+        let channel = &mut self.channels[index];
+        channel.state.pushed = value;
+        let first = value as u8 & (layout.descriptor_count.next_power_of_two() - 1);
+        let task = match self.device.generation {
+            Generation::Aie1 => {
+                // Loading an AIRBIN writes zero to every queue register of a shim.
+                let descriptors = &self.tiles[channel.tile].state.descriptors;
+                if channel.role == Role::Shim && first == 0 && descriptors.is_blank(layout, 0) {
+                    return;
+                }
+                Task { first, repeats: 0, wants_token: false }
+            }
+            Generation::Aie2 => {
+                Task { first, repeats: (value >> 16) as u8, wants_token: value >> 31 != 0 }
+            }
+        };
+        if channel.control & channel.bits.reset != 0 {
+            return;
+        }
+        if channel.state.queue.len() == QUEUE_DEPTH {
+            channel.state.overflowed = true;
+            let (tile, channel) = (channel.tile, channel.id);
+            return self.report(tile, Cause::QueueOverflow { channel, descriptor: first });
+        }
+        channel.state.queue.push_back(task);
+        if channel.is_enabled() && channel.state.phase == Phase::Idle {
+            self.wake(Unit::Channel(index as u16));
+        }
+    }
+
+    pub(crate) fn write_descriptor(
+        &mut self,
+        tile: usize,
+        layout: &DmaLayout,
+        word: usize,
+        value: u32,
+    ) {
+        if !self.tiles[tile].state.descriptors.write(layout, word, value) {
+            return;
+        }
+        let descriptor = (word / usize::from(layout.descriptor_words)) as u8;
+        let uses_it = |channel: &&Channel| {
+            let state = &channel.state;
+            let active = matches!(state.phase, Phase::Fetch | Phase::Acquire | Phase::Move);
+            channel.is_enabled()
+                && (active && state.number == descriptor
+                    || state.queue.iter().any(|task| task.first == descriptor))
+        };
+        if let Some(user) = self.channels[self.tiles[tile].channels.clone()].iter().find(uses_it) {
+            self.report(tile, Cause::LiveDescriptorRewritten { channel: user.id, descriptor });
+        }
+    }
+
+    /// The words left in the task in progress and in those queued. A circular chain counts once.
+    pub(crate) fn words_owed(&self, index: usize) -> u64 {
+        let channel = &self.channels[index];
+        let (state, table) = (&channel.state, &self.tiles[channel.tile].state.descriptors);
+        let chain = |mut next: Option<u8>, mut seen: u64| {
+            let mut words = 0;
+            while let Some(number) = next.filter(|number| seen >> number & 1 == 0) {
+                let Some(descriptor) = channel.layout.and_then(|l| table.peek(l, number)) else {
+                    break;
+                };
+                seen |= 1 << number;
+                words += u64::from(descriptor.words);
+                next = descriptor.next;
+            }
+            words
+        };
+        let this_run = match state.phase {
+            Phase::Idle => 0,
+            Phase::Fetch | Phase::Halted(Halt::InvalidDescriptor) => chain(Some(state.number), 0),
+            _ => u64::from(channel.remaining()) + chain(state.transfer.next, 1 << state.number),
+        };
+        let runs =
+            |task: &Task, more: u64| (u64::from(task.repeats) + more) * chain(Some(task.first), 0);
+        this_run
+            + state.task.map_or(0, |task| runs(&task, 0))
+            + state.queue.iter().map(|task| runs(task, 1)).sum::<u64>()
+    }
+}

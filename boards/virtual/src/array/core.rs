@@ -1,0 +1,220 @@
+//! A core's control and status registers, and the turns of its engine.
+
+use super::Array;
+use super::engine::{Engine, Ports, Stall, Stop};
+use super::fabric::{Fabric, Unit};
+use super::incident::Cause;
+use super::layout::Generation;
+use super::trace::EventKind;
+use crate::kernel::Kernel;
+
+/// The core's register file, then its control registers.
+pub(crate) const REGISTERS: std::ops::Range<u32> = 0x3_0000..0x3_2020;
+const CONTROL: u32 = 0x3_2000;
+const STATUS: u32 = 0x3_2004;
+const ENABLE_EVENTS: u32 = 0x3_2008;
+const DEBUG_CONTROL: u32 = 0x3_2010;
+const DEBUG_STATUS: u32 = 0x3_201C;
+
+const ENABLE: u32 = 1;
+const RESET: u32 = 2;
+/// In `ENABLE_EVENTS`; writing a one clears them.
+const ENABLE_OCCURRED: u32 = 1 << 7;
+const DISABLE_OCCURRED: u32 = 1 << 15;
+
+/// Bundles that a core executes before the next unit's turn.
+const TURN: u32 = 8192;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Ready,
+    Running,
+    Stalled(Stall),
+    /// Its program memory is empty.
+    Blank,
+    Idle,
+    Done,
+    Faulted,
+}
+
+pub(crate) struct CoreUnit {
+    /// What runs in place of program memory. Like that, it outlasts resets.
+    kernel: Option<Kernel>,
+    engine: Option<Box<dyn Engine>>,
+    state: State,
+    control: u32,
+    debug_halt: bool,
+}
+
+impl CoreUnit {
+    pub(crate) fn new() -> Self {
+        Self { kernel: None, engine: None, state: State::Ready, control: RESET, debug_halt: false }
+    }
+
+    pub(crate) fn power_up(&mut self) {
+        *self = Self { kernel: self.kernel.take(), ..Self::new() };
+    }
+
+    fn restart(&mut self) {
+        (self.engine, self.state) = (None, State::Ready);
+    }
+
+    pub(crate) fn can_run(&self) -> bool {
+        self.control == ENABLE
+            && !self.debug_halt
+            && matches!(self.state, State::Ready | State::Running | State::Stalled(_))
+    }
+
+    fn status(&self) -> u32 {
+        let state = match self.state {
+            State::Stalled(Stall::Lock(lock)) => 1 << (6 + lock / 16 % 4),
+            State::Stalled(Stall::StreamIn(stream)) => 1 << (10 + stream % 2),
+            State::Stalled(Stall::StreamOut(stream)) => 1 << (12 + stream % 2),
+            State::Stalled(Stall::CascadeIn) => 1 << 14,
+            State::Stalled(Stall::CascadeOut) => 1 << 15,
+            State::Faulted => 1 << 19,
+            State::Done => 1 << 20,
+            State::Ready | State::Running | State::Blank | State::Idle => 0,
+        };
+        self.control | u32::from(self.debug_halt) << 16 | state
+    }
+}
+
+/// The engine that executes a generation's machine code.
+fn interpreter(_generation: Generation) -> Box<dyn Engine> {
+    struct Missing;
+
+    impl Engine for Missing {
+        fn run(&mut self, _: &mut Ports<'_>, _: &mut u32) -> Stop {
+            Stop::Fault(Cause::NotModelled("machine code".into()))
+        }
+    }
+
+    Box::new(Missing)
+}
+
+impl Fabric {
+    pub(crate) fn is_disable_event(&self, tile: usize, number: u8) -> bool {
+        let events: &[u32] = match self.device.generation {
+            Generation::Aie1 => &[33, 34, 68, 69],
+            Generation::Aie2 => &[33, 34],
+        };
+        events.get(usize::from(number))
+            == Some(&(self.tiles[tile].register(ENABLE_EVENTS) >> 8 & 0x7F))
+    }
+}
+
+impl Array {
+    /// Makes the core run `kernel`, or with `None` its program memory, from the start.
+    pub(crate) fn set_kernel(&mut self, tile: usize, kernel: Option<Kernel>) {
+        self.cores[tile].kernel = kernel;
+        self.cores[tile].restart();
+        self.wake_core(tile);
+    }
+
+    pub(super) fn wake_core(&mut self, tile: usize) {
+        if self.cores[tile].can_run() {
+            self.fabric.wake(Unit::Core(tile as u16));
+        }
+    }
+
+    pub(super) fn program_changed(&mut self, tile: usize) {
+        let core = &mut self.cores[tile];
+        if let Some(engine) = &mut core.engine {
+            engine.program_changed();
+        }
+        if matches!(core.state, State::Blank | State::Idle) {
+            core.state = State::Ready;
+            self.wake_core(tile);
+        }
+    }
+
+    pub(super) fn read_core(&self, tile: usize, offset: u32) -> u32 {
+        let core = &self.cores[tile];
+        let held = match offset {
+            CONTROL => Some(core.control),
+            STATUS => Some(core.status()),
+            DEBUG_STATUS => Some(core.debug_halt.into()),
+            ..CONTROL => core.engine.as_ref().and_then(|engine| engine.read_register(offset)),
+            _ => None,
+        };
+        held.unwrap_or_else(|| self.fabric.tiles[tile].register(offset))
+    }
+
+    pub(super) fn write_core(&mut self, index: usize, offset: u32, mut value: u32) {
+        let (core, tile) = (&mut self.cores[index], &mut self.fabric.tiles[index]);
+        let could_run = core.can_run();
+        match offset {
+            CONTROL => {
+                core.control = value & (ENABLE | RESET);
+                if value & RESET != 0 {
+                    core.restart();
+                }
+            }
+            ENABLE_EVENTS => {
+                let flags = ENABLE_OCCURRED | DISABLE_OCCURRED;
+                value = value & !flags | tile.register(offset) & flags & !value;
+            }
+            DEBUG_CONTROL => core.debug_halt = value & 1 != 0,
+            ..CONTROL if core.engine.as_mut().is_some_and(|e| e.write_register(offset, value)) => {
+                return;
+            }
+            _ => {}
+        }
+        tile.state.registers.insert(offset, value);
+        if !could_run {
+            self.wake_core(index);
+        }
+    }
+
+    pub(super) fn step_core(&mut self, tile: usize) {
+        let (core, fabric) = (&mut self.cores[tile], &mut self.fabric);
+        if !core.can_run() || fabric.tiles[tile].gated {
+            return;
+        }
+        let engine = match (&mut core.engine, &core.kernel) {
+            (Some(engine), _) => engine,
+            (slot, Some(kernel)) => {
+                slot.insert(kernel.engine(fabric.device, fabric.tiles[tile].id))
+            }
+            // Loaders enable every core of a design's columns, also those that they gave no program.
+            (_, None) if fabric.program(tile).iter().all(|&byte| byte == 0) => {
+                core.state = State::Blank;
+                return;
+            }
+            (slot, None) => slot.insert(interpreter(fabric.device.generation)),
+        };
+        if core.state != State::Running {
+            fabric.trace(tile, EventKind::CoreRunning);
+        }
+        let mut budget = TURN;
+        let stop = engine.run(&mut Ports { fabric, tile }, &mut budget);
+        fabric.now += u64::from(TURN.saturating_sub(budget));
+
+        if matches!(stop, Stop::Done | Stop::Disabled) {
+            core.control &= !ENABLE;
+            *fabric.tiles[tile].state.registers.entry(ENABLE_EVENTS).or_default() |=
+                DISABLE_OCCURRED;
+        }
+        core.state = match stop {
+            Stop::Yielded => State::Running,
+            Stop::Stalled(stall) => State::Stalled(stall),
+            Stop::Idle => State::Idle,
+            Stop::Disabled => State::Ready,
+            Stop::Done => State::Done,
+            Stop::Fault(cause) => {
+                fabric.report(tile, cause);
+                State::Faulted
+            }
+        };
+        match core.state {
+            State::Running => fabric.wake(Unit::Core(tile as u16)),
+            State::Stalled(Stall::Lock(lock)) => {
+                fabric.trace(tile, EventKind::CoreWaitsForLock { lock })
+            }
+            State::Stalled(_) => fabric.trace(tile, EventKind::CoreWaitsForStream),
+            _ => fabric.trace(tile, EventKind::CoreStopped),
+        }
+    }
+}

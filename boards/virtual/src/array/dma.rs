@@ -1,0 +1,354 @@
+//! How DMA channels follow their descriptors and move data.
+
+use aie_hal::mem::View;
+use aie_hal::{DeviceAddr, Direction};
+
+use super::channel::{Halt, Phase};
+use super::descriptor::LockUse;
+use super::fabric::{Fabric, Unit};
+use super::incident::Cause;
+use super::layout::{DmaLayout, Generation, Role};
+use super::lock::LockOp;
+use super::memory::SystemMemory;
+use super::packet;
+use super::pattern::Pattern;
+use super::route::Origin;
+use super::stream::{Leg, Payload, copy};
+use super::trace::EventKind;
+
+/// The most words in one burst, which keeps staged data in the host's first-level cache.
+const BURST: u32 = 4096;
+/// Bursts and descriptors that a channel gets through before the next unit's turn.
+const TURN: usize = 16;
+
+impl Fabric {
+    pub(crate) fn step_channel(&mut self, index: usize, system: &dyn SystemMemory) {
+        if self.tiles[self.channels[index].tile].gated {
+            return;
+        }
+        for _ in 0..TURN {
+            self.prepare(index, system);
+            let channel = &self.channels[index];
+            if !channel.can_move() {
+                return;
+            }
+            let moved = match channel.id.direction {
+                Direction::Mm2s if channel.state.header.is_some() => {
+                    self.send_header(index, system)
+                }
+                _ if channel.remaining() == 0 => {
+                    self.finish(index);
+                    true
+                }
+                Direction::Mm2s => self.send_burst(index, system),
+                Direction::S2mm => self.drain_inlet(index, system),
+            };
+            if !moved {
+                return;
+            }
+        }
+        self.wake(Unit::Channel(index as u16));
+    }
+
+    /// Takes a channel as far towards [`Phase::Move`] as it can go.
+    #[inline]
+    fn prepare(&mut self, index: usize, system: &dyn SystemMemory) {
+        let channel = &mut self.channels[index];
+        if channel.state.phase == Phase::Move || !channel.is_enabled() {
+            return;
+        }
+        let Some(layout) = channel.layout else { return };
+        let state = &mut channel.state;
+        if state.phase == Phase::Idle {
+            let Some(task) = state.queue.pop_front() else { return };
+            (state.task, state.number, state.phase) = (Some(task), task.first, Phase::Fetch);
+        }
+        if state.phase == Phase::Fetch
+            && let Err((halt, cause)) = self.fetch(index, layout, system)
+        {
+            self.halt(index, halt, cause);
+        }
+        let channel = &self.channels[index];
+        if channel.state.phase == Phase::Acquire {
+            let (tile, id, descriptor) = (channel.tile, channel.id, channel.state.number);
+            if let Some((owner, lock, value)) =
+                self.resolve_lock(index, channel.state.transfer.acquire)
+                && !self.acquire_or_wait(owner, lock, value, Unit::Channel(index as u16))
+            {
+                return;
+            }
+            self.channels[index].state.phase = Phase::Move;
+            self.trace(tile, EventKind::TransferStarted { channel: id, descriptor });
+        }
+    }
+
+    /// Copies the next descriptor into the channel, and checks all that it will touch.
+    fn fetch(
+        &mut self,
+        index: usize,
+        layout: &DmaLayout,
+        system: &dyn SystemMemory,
+    ) -> Result<(), (Halt, Cause)> {
+        let channel = &mut self.channels[index];
+        let (tile, id, number) = (&mut self.tiles[channel.tile], channel.id, channel.state.number);
+        // Even channels of a memory tile reach the lower half of its descriptors, odd ones the upper.
+        let reachable =
+            channel.role != Role::Memory || number / (layout.descriptor_count / 2) == id.index % 2;
+        let Some(transfer) = tile.state.descriptors.get(layout, number).filter(|_| reachable)
+        else {
+            let cause = Cause::InvalidDescriptor { channel: id, descriptor: number };
+            return Err((Halt::InvalidDescriptor, cause));
+        };
+        let state = &mut channel.state;
+        (state.transfer, state.moved) = (*transfer, 0);
+        let transfer = &mut state.transfer;
+        if transfer.iterates {
+            transfer.address += tile.state.descriptors.iterate(layout, number);
+        }
+        let packet = transfer.packet.filter(|_| id.direction == Direction::Mm2s);
+        state.header = packet.map(|(id, kind)| packet::header(tile.id, id, kind));
+
+        let mode = channel.bits.unmodelled.iter().find(|(bits, _)| channel.control & bits != 0);
+        let padded_input = id.direction == Direction::S2mm && transfer.pattern.is_padded();
+        let feature = transfer.unmodelled.or(mode.map(|mode| mode.1));
+        if let Some(feature) = feature.or(padded_input.then_some("zero padding of an input")) {
+            let what = format!("{feature} ({id}, descriptor {number})");
+            return Err((Halt::NotModelled, Cause::NotModelled(what)));
+        }
+        let (address, locks) = (transfer.address, [transfer.acquire, transfer.release]);
+        if channel.role == Role::Memory
+            && let Some((lock, _)) = locks
+                .into_iter()
+                .flatten()
+                .find(|&lock| self.resolve_lock(index, Some(lock)).is_none())
+        {
+            return Err((Halt::NoLock, Cause::LockOutOfRange { channel: id, lock }));
+        }
+        let no_memory = || (Halt::NoMemory, Cause::DmaOutOfRange { channel: id, address });
+        let base = self.locate(index, system).ok_or_else(no_memory)?;
+        let channel = &mut self.channels[index];
+        (channel.state.base, channel.state.phase) = (base, Phase::Acquire);
+        if channel.role == Role::Shim
+            && self.device.generation == Generation::Aie1
+            && address % 16 != 0
+        {
+            let (tile, guess) = (channel.tile, "a shim buffer need not be aligned to 16 bytes");
+            self.report(tile, Cause::Guess(guess.into()));
+        }
+        Ok(())
+    }
+
+    /// The base of the transfer, if all of it lies in memory that the channel reaches.
+    fn locate(&self, index: usize, system: &dyn SystemMemory) -> Option<u64> {
+        let channel = &self.channels[index];
+        let (tile, address) = (&self.tiles[channel.tile], channel.state.transfer.address);
+        let (len, size) = (4 * channel.state.transfer.span, tile.layout.memory as u64);
+        match channel.role {
+            Role::Shim if len == 0 => Some(address),
+            Role::Shim => system.view(DeviceAddr(address), len.try_into().ok()?).map(|_| address),
+            _ if len == 0 => Some(tile.memory as u64),
+            Role::Core => (address + len <= size).then_some(tile.memory as u64 + address),
+            Role::Memory => {
+                let reaches = |side| self.neighbour(channel.tile, side, 0).is_some();
+                let start = if reaches(-1) { 0 } else { size };
+                let end = if reaches(1) { 3 * size } else { 2 * size };
+                (address >= start && address + len <= end)
+                    .then(|| tile.memory as u64 + address - size)
+            }
+        }
+    }
+
+    /// The tile that owns a descriptor's lock, the lock's number there, and the request's value.
+    #[inline]
+    fn resolve_lock(&self, index: usize, lock: Option<LockUse>) -> Option<(usize, u8, Option<i8>)> {
+        let (channel, (lock, value)) = (&self.channels[index], lock?);
+        match (channel.role, lock / 64) {
+            (Role::Memory, 3) => None,
+            (Role::Memory, side) => {
+                Some((self.neighbour(channel.tile, side as i8 - 1, 0)?, lock % 64, value))
+            }
+            _ => Some((channel.tile, lock, value)),
+        }
+    }
+
+    #[cold]
+    fn halt(&mut self, index: usize, halt: Halt, cause: Cause) {
+        self.channels[index].state.phase = Phase::Halted(halt);
+        self.report(self.channels[index].tile, cause);
+    }
+
+    /// Ends a descriptor: releases its lock and chooses the next one.
+    fn finish(&mut self, index: usize) {
+        let channel = &mut self.channels[index];
+        let state = &mut channel.state;
+        state.phase = Phase::Fetch;
+        match (state.transfer.next, &mut state.task) {
+            (Some(next), _) => state.number = next,
+            (None, Some(task)) if task.repeats > 0 => {
+                task.repeats -= 1;
+                state.number = task.first;
+            }
+            (None, task) => {
+                let token = task.take().is_some_and(|task| task.wants_token);
+                state.tokens = state.tokens.saturating_add(token.into());
+                state.phase = Phase::Idle;
+            }
+        }
+        let (tile, release) = (channel.tile, state.transfer.release);
+        let finished = EventKind::TransferFinished { channel: channel.id, words: state.moved };
+        self.trace(tile, finished);
+        if let Some((owner, lock, value)) = self.resolve_lock(index, release) {
+            self.request_lock(owner, lock, LockOp::Release(value));
+        }
+    }
+
+    /// The system memory of a shim's transfer. The channel halts if that has gone.
+    fn system_view<'m>(&mut self, index: usize, system: &'m dyn SystemMemory) -> Option<View<'m>> {
+        let channel = &self.channels[index];
+        let (address, len) = (channel.state.base, 4 * channel.state.transfer.span as usize);
+        let view = system.view(DeviceAddr(address), len).filter(|view| view.len() == len);
+        if view.is_none() {
+            self.halt(index, Halt::NoMemory, Cause::DmaOutOfRange { channel: channel.id, address });
+        }
+        view
+    }
+
+    /// How many words the channel's route takes now.
+    #[inline]
+    fn plan_for(&mut self, index: usize) -> u32 {
+        let route = match self.channels[index].link {
+            Some(route) => route,
+            None => self.route(Origin::Channel(index)),
+        };
+        self.channels[index].link = Some(route);
+        self.plan(&[route], Unit::Channel(index as u16))
+    }
+
+    fn send_header(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
+        if self.plan_for(index) == 0 {
+            return false;
+        }
+        let state = &mut self.channels[index].state;
+        let header = state.header.take().unwrap_or_default().to_le_bytes();
+        let last = state.transfer.words == 0 && !state.transfer.suppress_last;
+        self.deliver(Payload::Staged(&header), 1, last, system);
+        true
+    }
+
+    fn send_burst(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
+        let words = self.plan_for(index).min(self.channels[index].remaining()).min(BURST);
+        if words == 0 {
+            return false;
+        }
+        let source = match self.channels[index].role {
+            Role::Shim => match self.system_view(index, system) {
+                Some(view) => Payload::System(view, 0),
+                None => return false,
+            },
+            _ => Payload::Arena(self.channels[index].state.base as usize),
+        };
+        let to_system =
+            |leg: &Leg| matches!(*leg, Leg::Direct(n) if self.channels[n].role == Role::Shim);
+        // One view cannot be copied straight into another.
+        let needs_staging =
+            matches!(source, Payload::System(..)) && self.legs.iter().any(to_system);
+        let state = &self.channels[index].state;
+        let ends = state.moved + words == state.transfer.words;
+        let last = ends && !state.transfer.suppress_last;
+        if matches!(state.transfer.pattern, Pattern::Linear) && !needs_staging {
+            self.deliver(source.skip(4 * state.moved as usize), words, last, system);
+        } else {
+            let mut staging = std::mem::take(&mut self.staging);
+            staging.resize(4 * BURST as usize, 0);
+            let (memory, mut filled) = (&*self.memory, 0);
+            state.transfer.pattern.runs(state.moved, words, |offset, len| {
+                let run = &mut staging[filled..filled + 4 * len];
+                match offset {
+                    Some(offset) => source.skip(4 * offset as usize).read(memory, run),
+                    None => run.fill(0),
+                }
+                filled += 4 * len;
+            });
+            self.deliver(Payload::Staged(&staging), words, last, system);
+            self.staging = staging;
+        }
+        self.channels[index].state.moved += words;
+        if ends {
+            self.finish(index);
+        }
+        true
+    }
+
+    /// Stores words that waited in the channel's inlet.
+    fn drain_inlet(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
+        let channel = &self.channels[index];
+        let Some(inlet) = channel.link else { return false };
+        let (words, last) = self.inlets[usize::from(inlet)].fifo.front(channel.remaining());
+        if words == 0 {
+            return false;
+        }
+        let fifo = std::mem::take(&mut self.inlets[usize::from(inlet)].fifo);
+        self.receive(index, Payload::Staged(fifo.bytes()), words, last, system);
+        self.inlets[usize::from(inlet)].fifo = fifo;
+        self.pop(inlet, words);
+        true
+    }
+
+    /// Has an S2MM channel take a burst straight from its sender, and get ready for the next.
+    pub(crate) fn receive_direct(
+        &mut self,
+        index: usize,
+        payload: Payload<'_>,
+        words: u32,
+        last: bool,
+        system: &dyn SystemMemory,
+    ) {
+        self.receive(index, payload, words, last, system);
+        self.prepare(index, system);
+        if self.channels[index].state.phase == Phase::Move && self.channels[index].remaining() == 0
+        {
+            self.wake(Unit::Channel(index as u16));
+        }
+    }
+
+    /// Stores `words`, which the descriptor in progress must have room for.
+    fn receive(
+        &mut self,
+        index: usize,
+        payload: Payload<'_>,
+        words: u32,
+        last: bool,
+        system: &dyn SystemMemory,
+    ) {
+        let target = match self.channels[index].role {
+            Role::Shim => match self.system_view(index, system) {
+                Some(view) => Some(view),
+                None => return,
+            },
+            _ => None,
+        };
+        let channel = &mut self.channels[index];
+        let (state, memory) = (&mut channel.state, &mut *self.memory);
+        let (base, mut taken) = (state.base as usize, 0);
+        // Views were checked to span the transfer, so their accesses cannot fail.
+        state.transfer.pattern.runs(state.moved, words, |offset, len| {
+            let (to, len) = (4 * offset.unwrap_or(0) as usize, 4 * len);
+            match (payload.skip(taken), target) {
+                (Payload::Arena(from), Some(view)) => _ = view.write(to, &memory[from..from + len]),
+                (Payload::Staged(bytes), Some(view)) => _ = view.write(to, &bytes[..len]),
+                (Payload::Arena(from), None) => memory.copy_within(from..from + len, base + to),
+                (Payload::Staged(bytes), None) => {
+                    copy(&mut memory[base + to..][..len], &bytes[..len])
+                }
+                (Payload::System(view, from), _) => {
+                    _ = view.read(from, &mut memory[base + to..][..len])
+                }
+            }
+            taken += len;
+        });
+        state.moved += words;
+        if channel.remaining() == 0 || last && channel.finishes_on_last() {
+            self.finish(index);
+        }
+    }
+}

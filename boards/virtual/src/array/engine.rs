@@ -1,0 +1,156 @@
+//! The seam between the array and whatever executes on a core.
+
+use aie_hal::TileId;
+
+use super::fabric::{Fabric, Unit};
+use super::incident::Cause;
+use super::layout::Generation;
+use super::lock::LockOp;
+use super::stream::Beat;
+
+/// What executes on one core. The array makes one when the core first runs after a reset, and
+/// drops it at the next reset.
+pub(crate) trait Engine: Send {
+    /// Executes until it must stop or `budget` is used up, taking one from `budget` per bundle.
+    ///
+    /// After [`Stop::Stalled`] it is called again when the operation is worth another try.
+    fn run(&mut self, ports: &mut Ports<'_>, budget: &mut u32) -> Stop;
+
+    /// The core register at `offset` in the tile, if the engine holds it. The array asks only
+    /// for offsets in the register file (0x30000 up to the control register).
+    fn read_register(&self, _offset: u32) -> Option<u32> {
+        None
+    }
+
+    /// Stores to a core register; `false` if the engine does not hold it.
+    fn write_register(&mut self, _offset: u32, _value: u32) -> bool {
+        false
+    }
+
+    /// Program memory was written since the last [`run`](Self::run).
+    fn program_changed(&mut self) {}
+}
+
+/// Why [`Engine::run`] returned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// It can go on.
+    Yielded,
+    /// It waits for what a call on [`Ports`] refused.
+    Stalled(Stall),
+    /// It will never do anything visible again, as in a jump to itself. The core stays enabled
+    /// and costs no time.
+    Idle,
+    /// It raised the event that disables it (see [`Ports::is_disable_event`]). Enabling the core
+    /// again resumes it.
+    Disabled,
+    /// The program has ended.
+    Done,
+    /// It cannot go on: the core halts, and the cause becomes an incident.
+    Fault(Cause),
+}
+
+/// What a core waits for. It shows in the core's status register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stall {
+    /// A lock, numbered as the core numbers it.
+    Lock(u8),
+    StreamIn(u8),
+    StreamOut(u8),
+    CascadeIn,
+    CascadeOut,
+}
+
+/// One cascade transfer. AIE1 uses the low 48 bytes.
+pub(crate) type CascadeWord = [u8; 64];
+
+/// A core's view of the array. A call that would block changes nothing and returns the [`Stall`]
+/// to stop with.
+pub(crate) struct Ports<'a> {
+    pub(crate) fabric: &'a mut Fabric,
+    pub(crate) tile: usize,
+}
+
+impl Ports<'_> {
+    pub(crate) fn tile(&self) -> TileId {
+        self.fabric.tiles[self.tile].id
+    }
+
+    pub(crate) fn generation(&self) -> Generation {
+        self.fabric.device.generation
+    }
+
+    /// The core's 16 KiB of program memory.
+    pub(crate) fn program(&self) -> &[u8] {
+        self.fabric.program(self.tile)
+    }
+
+    /// The memories of the whole array as one slice, to be indexed from [`windows`](Self::windows).
+    #[inline]
+    pub(crate) fn memory(&mut self) -> &mut [u8] {
+        &mut self.fabric.memory
+    }
+
+    /// Where in [`memory`](Self::memory) the core's four data windows start, in the order of their
+    /// addresses and lock ids: south, west, north, east. They never change.
+    pub(crate) fn windows(&self) -> [Option<usize>; 4] {
+        self.fabric.tiles[self.tile].sides.map(|side| Some(self.fabric.tiles[side?].memory))
+    }
+
+    /// Acquires lock 0-63. `None` takes an AIE1 lock whatever its value. A lock of a missing
+    /// neighbour is never granted.
+    pub(crate) fn acquire(&mut self, lock: u8, value: Option<i8>) -> Result<(), Stall> {
+        let owner = self.lock_owner(lock).ok_or(Stall::Lock(lock))?;
+        let granted = self.fabric.acquire_or_wait(owner, lock % 16, value, self.unit());
+        if granted { Ok(()) } else { Err(Stall::Lock(lock)) }
+    }
+
+    /// Releases lock 0-63. `None` leaves an AIE1 lock's value as it is.
+    pub(crate) fn release(&mut self, lock: u8, value: Option<i8>) {
+        if let Some(owner) = self.lock_owner(lock) {
+            self.fabric.request_lock(owner, lock % 16, LockOp::Release(value));
+        }
+    }
+
+    /// Takes a word from an input stream.
+    pub(crate) fn get(&mut self, stream: u8) -> Result<Beat, Stall> {
+        self.fabric.core_get(self.tile, stream).ok_or(Stall::StreamIn(stream))
+    }
+
+    /// Sends a word on an output stream.
+    pub(crate) fn put(&mut self, stream: u8, beat: Beat) -> Result<(), Stall> {
+        let sent = self.fabric.core_put(self.tile, stream, beat);
+        if sent { Ok(()) } else { Err(Stall::StreamOut(stream)) }
+    }
+
+    /// The header word of a packet sent from this tile.
+    pub(crate) fn packet_header(&self, id: u8, kind: u8) -> u32 {
+        super::packet::header(self.tile(), id, kind)
+    }
+
+    pub(crate) fn get_cascade(&mut self) -> Result<CascadeWord, Stall> {
+        self.fabric.cascade_get(self.tile).ok_or(Stall::CascadeIn)
+    }
+
+    pub(crate) fn put_cascade(&mut self, word: &CascadeWord) -> Result<(), Stall> {
+        if self.fabric.cascade_put(self.tile, word) { Ok(()) } else { Err(Stall::CascadeOut) }
+    }
+
+    /// Whether the host has made instruction event `number` (0-3) disable the core.
+    pub(crate) fn is_disable_event(&self, number: u8) -> bool {
+        self.fabric.is_disable_event(self.tile, number)
+    }
+
+    /// Records an incident at this tile, and goes on. It is slow: keep it out of loops.
+    pub(crate) fn report(&mut self, cause: Cause) {
+        self.fabric.report(self.tile, cause);
+    }
+
+    fn lock_owner(&self, lock: u8) -> Option<usize> {
+        *self.fabric.tiles[self.tile].sides.get(usize::from(lock / 16))?
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::Core(self.tile as u16)
+    }
+}

@@ -1,0 +1,247 @@
+//! The state of the array apart from its cores' engines, and the queue of units that can move.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
+
+use aie_hal::{Col, Direction, Row, TileId};
+
+use super::channel::Channel;
+use super::descriptor::DescriptorTable;
+use super::engine::CascadeWord;
+use super::incident::{Cause, DmaChannel, Incidents};
+use super::layout::{Device, Generation, PROGRAM_SIZE, Role, TileLayout};
+use super::lock::Lock;
+use super::memory::Arena;
+use super::route::{Origin, Route, Switch};
+use super::stream::{Inlet, Leg, Reader};
+use super::trace::{EventKind, Tracer};
+
+/// Something that can make progress, by its index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Channel(u16),
+    Core(u16),
+    /// A packet-switched port or a control port, by the inlet that it reads.
+    Inlet(u16),
+}
+
+pub(crate) struct Tile {
+    pub(crate) id: TileId,
+    pub(crate) layout: &'static TileLayout,
+    /// Where its data memory starts in the arena. The memories of a row are adjacent.
+    pub(crate) memory: usize,
+    pub(crate) program: usize,
+    /// The tiles whose memory and locks its core reaches: south, west, north, east.
+    pub(crate) sides: [Option<usize>; 4],
+    /// Its DMA channels, S2MM first.
+    pub(crate) channels: Range<usize>,
+    /// The inlets and routes of its core's streams, once they are used.
+    pub(crate) core_inlets: [Option<u16>; 2],
+    pub(crate) core_routes: [Option<u16>; 2],
+    pub(crate) core_queued: bool,
+    /// Its column's clock is off.
+    pub(crate) gated: bool,
+    pub(crate) state: TileState,
+}
+
+/// What a reset clears.
+#[derive(Default)]
+pub(crate) struct TileState {
+    /// Empty until a lock is used.
+    pub(crate) locks: Vec<Lock>,
+    pub(crate) lock_waiters: Vec<(u8, Unit)>,
+    pub(crate) descriptors: DescriptorTable,
+    pub(crate) switch: Switch,
+    /// Words that wait at the core's cascade input, and the core that waits to add one.
+    pub(crate) cascade: VecDeque<CascadeWord>,
+    pub(crate) cascade_writer: Option<Unit>,
+    /// Registers that only hold their value.
+    pub(crate) registers: BTreeMap<u32, u32>,
+}
+
+impl Tile {
+    /// The value of a register that has no state of its own.
+    pub(crate) fn register(&self, offset: u32) -> u32 {
+        let default = || self.layout.defaults.iter().find(|(at, _)| *at == offset).map(|d| d.1);
+        self.state.registers.get(&offset).copied().or_else(default).unwrap_or(0)
+    }
+}
+
+pub(crate) struct Fabric {
+    pub(crate) device: &'static Device,
+    /// Row by row, from the shim up.
+    pub(crate) tiles: Vec<Tile>,
+    pub(crate) memory: Arena,
+    /// The tiles' channels, then those of the PL DMA.
+    pub(crate) channels: Vec<Channel>,
+    pub(crate) inlets: Vec<Inlet>,
+    pub(crate) inlet_ids: HashMap<Reader, u16>,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) route_ids: HashMap<Origin, u16>,
+    /// A register that routes depend on has changed.
+    pub(crate) rewired: bool,
+    /// Where the burst being planned will go.
+    pub(crate) legs: Vec<Leg>,
+    /// Room to gather a burst in.
+    pub(crate) staging: Vec<u8>,
+    pub(crate) ready: VecDeque<Unit>,
+    /// The work done so far: the model's only notion of time.
+    pub(crate) now: u64,
+    pub(crate) incidents: Incidents,
+    pub(crate) tracer: Option<Tracer>,
+}
+
+impl Fabric {
+    /// A fabric with no tiles.
+    pub(crate) fn empty(device: &'static Device) -> Self {
+        Self {
+            device,
+            tiles: Vec::new(),
+            memory: Arena::default(),
+            channels: Vec::new(),
+            inlets: Vec::new(),
+            inlet_ids: HashMap::new(),
+            routes: Vec::new(),
+            route_ids: HashMap::new(),
+            rewired: false,
+            legs: Vec::new(),
+            staging: Vec::new(),
+            ready: VecDeque::new(),
+            now: 0,
+            incidents: Incidents::default(),
+            tracer: None,
+        }
+    }
+
+    pub(crate) fn new(device: &'static Device) -> Self {
+        let mut fabric = Self::empty(device);
+        let count = usize::from(device.columns) * (device.rows.len() + 1);
+        fabric.tiles.reserve(count);
+        fabric.channels.reserve(4 * count);
+        let mut size = 0;
+        for row in 0..=device.rows.len() {
+            for col in 0..device.columns {
+                let layout = match row {
+                    0 if device.dma_columns.contains(&col) => device.dma_shim,
+                    0 => device.plain_shim,
+                    _ => device.rows[row - 1],
+                };
+                fabric.add_tile(TileId::new(Col(col), Row(row as u8)), layout, size);
+                size += layout.memory;
+            }
+        }
+        for tile in 0..count {
+            if fabric.tiles[tile].layout.role == Role::Core {
+                fabric.tiles[tile].sides = fabric.core_sides(tile);
+                fabric.tiles[tile].program = size;
+                size += PROGRAM_SIZE;
+            }
+        }
+        if let Some(col) = device.pl_dma_column {
+            let channels = [Direction::S2mm, Direction::Mm2s].map(|d| Channel::pl(col.into(), d));
+            fabric.channels.extend(channels);
+        }
+        fabric.memory = Arena::new(size);
+        fabric
+    }
+
+    fn add_tile(&mut self, id: TileId, layout: &'static TileLayout, memory: usize) {
+        let (tile, first) = (self.tiles.len(), self.channels.len());
+        if let Some(dma) = &layout.dma {
+            for direction in [Direction::S2mm, Direction::Mm2s] {
+                let ids = (0..dma.channels).map(|index| DmaChannel::new(direction, index));
+                self.channels.extend(ids.map(|id| Channel::new(tile, id, layout.role, dma)));
+            }
+        }
+        self.tiles.push(Tile {
+            id,
+            layout,
+            memory,
+            program: 0,
+            sides: [None; 4],
+            channels: first..self.channels.len(),
+            core_inlets: [None; 2],
+            core_routes: [None; 2],
+            core_queued: false,
+            gated: false,
+            state: TileState::default(),
+        });
+    }
+
+    fn core_sides(&self, tile: usize) -> [Option<usize>; 4] {
+        // AIE1 memories lie east of the core in odd rows, and west of it in even ones.
+        let mirrored = self.device.generation == Generation::Aie1
+            && self.tiles[tile].id.row.0.is_multiple_of(2);
+        let west = if mirrored { 0 } else { -1 };
+        [(0, -1), (west, 0), (0, 1), (west + 1, 0)].map(|(east, north)| {
+            self.neighbour(tile, east, north).filter(|&n| self.tiles[n].layout.role == Role::Core)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, id: TileId) -> Option<usize> {
+        let index =
+            usize::from(id.row.0) * usize::from(self.device.columns) + usize::from(id.col.0);
+        (id.col.0 < self.device.columns && index < self.tiles.len()).then_some(index)
+    }
+
+    pub(crate) fn neighbour(&self, tile: usize, east: i8, north: i8) -> Option<usize> {
+        let TileId { col, row } = self.tiles[tile].id;
+        let (col, row) = (col.0.checked_add_signed(east)?, row.0.checked_add_signed(north)?);
+        self.index(TileId::new(Col(col), Row(row)))
+    }
+
+    /// The tiles above a shim.
+    pub(crate) fn column(&self, shim: usize) -> impl Iterator<Item = usize> + use<> {
+        (shim..self.tiles.len()).step_by(self.device.columns.into()).skip(1)
+    }
+
+    pub(crate) fn program(&self, tile: usize) -> &[u8] {
+        &self.memory[self.tiles[tile].program..][..PROGRAM_SIZE]
+    }
+
+    /// Gives `unit` a turn. Waking one that cannot move is harmless.
+    #[inline]
+    pub(crate) fn wake(&mut self, unit: Unit) {
+        if !std::mem::replace(self.queued(unit), true) {
+            self.ready.push_back(unit);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn next_ready(&mut self) -> Option<Unit> {
+        let unit = self.ready.pop_front()?;
+        *self.queued(unit) = false;
+        Some(unit)
+    }
+
+    #[inline]
+    fn queued(&mut self, unit: Unit) -> &mut bool {
+        match unit {
+            Unit::Channel(n) => &mut self.channels[usize::from(n)].queued,
+            Unit::Core(n) => &mut self.tiles[usize::from(n)].core_queued,
+            Unit::Inlet(n) => &mut self.inlets[usize::from(n)].queued,
+        }
+    }
+
+    /// Clears a tile's registers, locks, channels and the words that wait for it. Its memories stay.
+    pub(crate) fn reset_tile(&mut self, tile: usize) {
+        let waiters = std::mem::take(&mut self.tiles[tile].state).lock_waiters;
+        waiters.into_iter().for_each(|(_, unit)| self.wake(unit));
+        let channels = self.tiles[tile].channels.clone();
+        self.channels[channels].iter_mut().for_each(Channel::power_up);
+        self.inlets.iter_mut().filter(|inlet| inlet.tile == tile).for_each(Inlet::clear);
+        self.rewired = true;
+    }
+
+    pub(crate) fn report(&mut self, tile: usize, cause: Cause) {
+        self.incidents.record(Some(self.tiles[tile].id), cause);
+    }
+
+    #[inline]
+    pub(crate) fn trace(&mut self, tile: usize, kind: EventKind) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.record(self.now, self.tiles[tile].id, kind);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What differs between generations and tile kinds, as data.
+//!
+//! These tables are kept apart from the HAL's on purpose: a driver and a model that shared one
+//! table would agree on its mistakes.
+
+mod aie1;
+mod aie2;
+
+use std::fmt;
+
+pub(crate) use aie1::XCVC1902;
+pub(crate) use aie2::NPU1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Generation {
+    Aie1,
+    Aie2,
+}
+
+/// The shape of one array.
+pub(crate) struct Device {
+    pub(crate) generation: Generation,
+    pub(crate) columns: u8,
+    pub(crate) col_shift: u32,
+    pub(crate) row_shift: u32,
+    /// The tiles above the shim, lowest first.
+    pub(crate) rows: &'static [&'static TileLayout],
+    pub(crate) dma_columns: &'static [u8],
+    pub(crate) dma_shim: &'static TileLayout,
+    pub(crate) plain_shim: &'static TileLayout,
+    /// The shim registers that gate and reset the tiles above.
+    pub(crate) column_clock: u32,
+    pub(crate) column_reset: u32,
+    /// The column whose south port 0 the PL DMA is joined to.
+    pub(crate) pl_dma_column: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Shim,
+    Memory,
+    Core,
+}
+
+pub(crate) struct TileLayout {
+    pub(crate) role: Role,
+    /// Bytes of data memory.
+    pub(crate) memory: usize,
+    pub(crate) locks: Option<LockLayout>,
+    pub(crate) dma: Option<DmaLayout>,
+    pub(crate) switch: SwitchLayout,
+    /// Registers without behaviour that do not reset to zero.
+    pub(crate) defaults: &'static [(u32, u32)],
+}
+
+pub(crate) const PROGRAM_MEMORY: u32 = 0x2_0000;
+pub(crate) const PROGRAM_SIZE: usize = 0x4000;
+pub(crate) const SHIM_MUX: u32 = 0x1_F000;
+pub(crate) const SHIM_DEMUX: u32 = 0x1_F004;
+pub(crate) const SHIM_RESET_ENABLE: u32 = 0x3_604C;
+pub(crate) const CASCADE_CONTROL: u32 = 0x3_6060;
+
+pub(crate) struct LockLayout {
+    pub(crate) count: u8,
+    /// The window in which a read is a request.
+    pub(crate) requests: u32,
+    /// AIE1: one register with two bits per lock. AIE2: a register per lock.
+    pub(crate) values: u32,
+}
+
+pub(crate) struct DmaLayout {
+    /// Channels in each direction.
+    pub(crate) channels: u8,
+    /// Pairs of a control and a queue register, S2MM first.
+    pub(crate) controls: u32,
+    /// The first status register of each direction.
+    pub(crate) status: [u32; 2],
+    /// AIE2: the first register that counts the words an S2MM channel has written.
+    pub(crate) write_counts: Option<u32>,
+    pub(crate) bits: ControlBits,
+    pub(crate) descriptors: u32,
+    pub(crate) descriptor_count: u8,
+    /// Words from one descriptor to the next.
+    pub(crate) descriptor_words: u8,
+    pub(crate) format: Format,
+}
+
+/// Masks in a channel's control register; zero where the tile lacks the bit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ControlBits {
+    pub(crate) enable: u32,
+    pub(crate) reset: u32,
+    pub(crate) pause: u32,
+    pub(crate) finish_on_last: u32,
+    pub(crate) unmodelled: &'static [(u32, &'static str)],
+}
+
+/// Some bits of a descriptor: word, lowest bit, width.
+#[derive(Clone, Copy)]
+pub(crate) struct Field(u8, u8, u8);
+
+impl Field {
+    /// A field that this kind of descriptor lacks. It reads as zero.
+    const NONE: Self = Self(0, 0, 0);
+
+    fn mask(self) -> u32 {
+        ((1u64 << self.2) - 1) as u32
+    }
+
+    pub(crate) fn get(self, words: &[u32]) -> u32 {
+        words[usize::from(self.0)] >> self.1 & self.mask()
+    }
+
+    pub(crate) fn is_set(self, words: &[u32]) -> bool {
+        self.get(words) != 0
+    }
+
+    pub(crate) fn set(self, words: &mut [u32], value: u32) {
+        let word = &mut words[usize::from(self.0)];
+        *word = *word & !(self.mask() << self.1) | (value & self.mask()) << self.1;
+    }
+}
+
+/// Where a descriptor keeps what.
+pub(crate) struct Format {
+    pub(crate) valid: Field,
+    /// In words.
+    pub(crate) address: Field,
+    /// Bits 47:32 of the byte address.
+    pub(crate) address_high: Field,
+    pub(crate) length: Field,
+    /// What the length field leaves out.
+    pub(crate) length_bias: u32,
+    pub(crate) use_next: Field,
+    pub(crate) next: Field,
+    pub(crate) use_packet: Field,
+    pub(crate) packet_id: Field,
+    pub(crate) packet_type: Field,
+    pub(crate) suppress_last: Field,
+    pub(crate) locks: LockFields,
+    pub(crate) addressing: Addressing,
+    pub(crate) iteration: IterationFields,
+    pub(crate) unmodelled: &'static [(Field, &'static str)],
+}
+
+pub(crate) enum LockFields {
+    /// Each request is three bits: use the value, the value, enable.
+    Binary { id: Field, acquire: Field, release: Field },
+    /// From the lowest bit: the id, then the signed value. The acquire also has an enable.
+    Counting { use_acquire: Field, acquire: [Field; 2], release: [Field; 2] },
+}
+
+pub(crate) enum Addressing {
+    Linear,
+    /// Offset, wrap and increment of two counters that run side by side.
+    Xy([[Field; 3]; 2]),
+    /// Step, wrap, zeros before and zeros after of nested loops, innermost first.
+    Nested(&'static [[Field; 4]]),
+}
+
+pub(crate) struct IterationFields {
+    pub(crate) step: Field,
+    pub(crate) wrap: Field,
+    pub(crate) current: Field,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Bundle {
+    Core,
+    Dma,
+    Control,
+    Fifo,
+    South,
+    West,
+    North,
+    East,
+    Trace,
+}
+
+/// A port of a stream switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Port(pub(crate) Bundle, pub(crate) u8);
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", format!("{:?}", self.0).to_lowercase(), self.1)
+    }
+}
+
+/// The ports on one side of a switch in register order, as bundles and their sizes.
+pub(crate) struct PortList(&'static [(Bundle, u8)]);
+
+impl PortList {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Port> {
+        self.0.iter().flat_map(|&(bundle, size)| (0..size).map(move |index| Port(bundle, index)))
+    }
+
+    pub(crate) fn number(&self, port: Port) -> Option<usize> {
+        self.iter().position(|other| other == port)
+    }
+}
+
+/// Master registers lie at `base`, slave registers 0x100 further on, and packet rules at 0x200.
+pub(crate) struct SwitchLayout {
+    pub(crate) base: u32,
+    pub(crate) slaves: PortList,
+    pub(crate) masters: PortList,
+}

@@ -1,0 +1,103 @@
+//! Locks: a held flag and a bit on AIE1, a counter on AIE2.
+
+use super::fabric::{Fabric, Unit};
+use super::incident::Cause;
+use super::layout::Generation;
+use super::trace::EventKind;
+
+/// The highest value of a counting lock.
+pub(crate) const MAX_COUNT: u8 = 63;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lock {
+    pub(crate) value: u8,
+    pub(crate) held: bool,
+}
+
+/// A request, with its value if it has one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum LockOp {
+    Acquire(Option<i8>),
+    Release(Option<i8>),
+}
+
+impl Fabric {
+    /// Lock `lock` of `tile`, which must have that many.
+    #[inline]
+    pub(crate) fn lock(&mut self, tile: usize, lock: u8) -> &mut Lock {
+        let tile = &mut self.tiles[tile];
+        if tile.state.locks.is_empty() {
+            let count = tile.layout.locks.as_ref().map_or(0, |locks| locks.count);
+            tile.state.locks.resize(count.into(), Lock::default());
+        }
+        &mut tile.state.locks[usize::from(lock)]
+    }
+
+    /// Makes one request, and returns whether it was granted.
+    pub(crate) fn request_lock(&mut self, tile: usize, lock: u8, op: LockOp) -> bool {
+        let generation = self.device.generation;
+        let state = self.lock(tile, lock);
+        let moved = |value: u8, by: Option<i8>| i16::from(value) + i16::from(by.unwrap_or(0));
+        match (generation, op) {
+            (Generation::Aie1, LockOp::Acquire(wanted)) => {
+                if state.held || wanted.is_some_and(|wanted| wanted as u8 & 1 != state.value) {
+                    return false;
+                }
+                state.held = true;
+            }
+            (Generation::Aie1, LockOp::Release(value)) => {
+                *state = Lock { value: value.map_or(state.value, |v| v as u8 & 1), held: false };
+            }
+            (Generation::Aie2, LockOp::Acquire(Some(wanted @ 0..))) => {
+                if state.value != wanted as u8 {
+                    return false;
+                }
+            }
+            (Generation::Aie2, LockOp::Acquire(by)) => match moved(state.value, by) {
+                ..0 => return false,
+                value => state.value = value as u8,
+            },
+            (Generation::Aie2, LockOp::Release(by)) => {
+                let value = moved(state.value, by);
+                if !(0..=MAX_COUNT.into()).contains(&value) {
+                    self.report(tile, Cause::LockOverflow { lock, value });
+                    return false;
+                }
+                state.value = value as u8;
+            }
+        }
+        let Lock { value, held } = *state;
+        let (kind, changed) = match op {
+            LockOp::Acquire(by) => (EventKind::LockAcquired { lock, value }, !held && by < Some(0)),
+            LockOp::Release(_) => (EventKind::LockReleased { lock, value }, true),
+        };
+        self.trace(tile, kind);
+        if changed {
+            self.wake_lock_waiters(tile, lock);
+        }
+        true
+    }
+
+    /// Acquires a lock, or else has `unit` woken when it changes.
+    pub(crate) fn acquire_or_wait(
+        &mut self,
+        tile: usize,
+        lock: u8,
+        value: Option<i8>,
+        unit: Unit,
+    ) -> bool {
+        let granted = self.request_lock(tile, lock, LockOp::Acquire(value));
+        let waiters = &mut self.tiles[tile].state.lock_waiters;
+        if !granted && !waiters.contains(&(lock, unit)) {
+            waiters.push((lock, unit));
+        }
+        granted
+    }
+
+    pub(crate) fn wake_lock_waiters(&mut self, tile: usize, lock: u8) {
+        while let Some(at) = self.tiles[tile].state.lock_waiters.iter().position(|w| w.0 == lock) {
+            let (_, unit) = self.tiles[tile].state.lock_waiters.remove(at);
+            self.wake(unit);
+        }
+    }
+}

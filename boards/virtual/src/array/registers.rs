@@ -1,0 +1,290 @@
+//! The address map of a tile.
+
+use aie_hal::bus::BusError;
+use aie_hal::{Col, RegAddr, Row, TileId};
+
+use super::descriptor::signed7;
+use super::incident::Cause;
+use super::layout::{
+    CASCADE_CONTROL, DmaLayout, Generation, LockLayout, PROGRAM_MEMORY, PROGRAM_SIZE, Role,
+    SHIM_DEMUX, SHIM_MUX,
+};
+use super::lock::{LockOp, MAX_COUNT};
+use super::memory::{load_words, store_words};
+use super::route::Switch;
+use super::{Array, core};
+
+/// What lies at an offset. Channels are indices into the fabric's list.
+enum Register {
+    /// Data or program memory: its place in the arena, and the bytes from there to its end.
+    Memory {
+        at: usize,
+        room: usize,
+        is_program: bool,
+    },
+    Descriptor(&'static DmaLayout, usize),
+    ChannelControl(usize),
+    TaskQueue(&'static DmaLayout, usize),
+    /// AIE1: the status of this channel and the next.
+    PairStatus(usize),
+    ChannelStatus(usize),
+    WriteCount(usize),
+    LockRequest(u8, LockOp),
+    /// AIE1: the state of all locks.
+    LockStates,
+    LockValue(u8),
+    Switch(usize),
+    Core,
+    Plain,
+}
+
+/// Which of `count` items of `size` bytes at `base` holds `offset`, and where in it.
+fn item(offset: u32, base: u32, count: usize, size: usize) -> Option<(usize, usize)> {
+    let offset = offset.checked_sub(base)? as usize;
+    (offset < count * size).then(|| (offset / size, offset % size))
+}
+
+fn decode_dma(
+    dma: &'static DmaLayout,
+    generation: Generation,
+    first: usize,
+    offset: u32,
+) -> Option<Register> {
+    let channels = usize::from(dma.channels);
+    let words = usize::from(dma.descriptor_count) * usize::from(dma.descriptor_words);
+    if let Some((word, _)) = item(offset, dma.descriptors, words, 4) {
+        return Some(Register::Descriptor(dma, word));
+    }
+    match item(offset, dma.controls, 2 * channels, 8) {
+        Some((n, 0)) => return Some(Register::ChannelControl(first + n)),
+        Some((n, _)) => return Some(Register::TaskQueue(dma, first + n)),
+        None => {}
+    }
+    for (base, first) in dma.status.into_iter().zip([first, first + channels]) {
+        match (generation, item(offset, base, channels, 4)) {
+            (Generation::Aie1, Some((0, _))) => return Some(Register::PairStatus(first)),
+            (Generation::Aie2, Some((n, _))) => return Some(Register::ChannelStatus(first + n)),
+            _ => {}
+        }
+    }
+    item(offset, dma.write_counts?, channels, 4).map(|(n, _)| Register::WriteCount(first + n))
+}
+
+fn decode_lock(locks: &LockLayout, generation: Generation, offset: u32) -> Option<Register> {
+    let count = locks.count.into();
+    let request = |lock: usize, acquire: bool, value| {
+        let op = if acquire { LockOp::Acquire(value) } else { LockOp::Release(value) };
+        Register::LockRequest(lock as u8, op)
+    };
+    match generation {
+        Generation::Aie1 if offset == locks.values => Some(Register::LockStates),
+        Generation::Aie1 => item(offset, locks.requests, count, 0x80).map(|(lock, bits)| {
+            request(lock, bits & 0x40 != 0, (bits & 0x20 != 0).then_some((bits >> 4 & 1) as i8))
+        }),
+        Generation::Aie2 => match item(offset, locks.values, count, 0x10) {
+            Some((lock, 0)) => Some(Register::LockValue(lock as u8)),
+            _ => item(offset, locks.requests, count, 0x400).map(|(lock, bits)| {
+                request(lock, bits & 0x200 != 0, Some(signed7(bits as u32 >> 2)))
+            }),
+        },
+    }
+}
+
+impl Array {
+    /// The tile and the offset in it.
+    #[inline]
+    fn locate(&mut self, address: RegAddr) -> Result<(usize, u32), BusError> {
+        let device = self.fabric.device;
+        let col = u8::try_from(address.0 >> device.col_shift).unwrap_or(u8::MAX);
+        let row = (address.0 & ((1 << device.col_shift) - 1)) >> device.row_shift;
+        let tile = self.fabric.index(TileId::new(Col(col), Row(row as u8)));
+        let tile =
+            tile.filter(|_| address.0.is_multiple_of(4)).ok_or(BusError::BadAddress(address))?;
+        if self.fabric.tiles[tile].gated {
+            self.fabric.report(tile, Cause::ClockOff);
+        }
+        Ok((tile, address.0 & ((1 << device.row_shift) - 1)))
+    }
+
+    fn decode(&self, tile: usize, offset: u32) -> Register {
+        let (tile, generation) = (&self.fabric.tiles[tile], self.fabric.device.generation);
+        let (layout, at) = (tile.layout, offset as usize);
+        if at < layout.memory {
+            return Register::Memory {
+                at: tile.memory + at,
+                room: layout.memory - at,
+                is_program: false,
+            };
+        }
+        if layout.role == Role::Core {
+            if let Some((_, at)) = item(offset, PROGRAM_MEMORY, 1, PROGRAM_SIZE) {
+                return Register::Memory {
+                    at: tile.program + at,
+                    room: PROGRAM_SIZE - at,
+                    is_program: true,
+                };
+            }
+            if core::REGISTERS.contains(&offset) {
+                return Register::Core;
+            }
+        }
+        let dma = || decode_dma(layout.dma.as_ref()?, generation, tile.channels.start, offset);
+        let lock = || decode_lock(layout.locks.as_ref()?, generation, offset);
+        let switch = item(offset, layout.switch.base, Switch::WORDS, 4);
+        switch
+            .map(|(word, _)| Register::Switch(word))
+            .or_else(dma)
+            .or_else(lock)
+            .unwrap_or(Register::Plain)
+    }
+
+    pub(crate) fn read(&mut self, address: RegAddr) -> Result<u32, BusError> {
+        let (tile, offset) = self.locate(address)?;
+        Ok(self.read_tile(tile, offset))
+    }
+
+    pub(crate) fn write(&mut self, address: RegAddr, value: u32) -> Result<(), BusError> {
+        let (tile, offset) = self.locate(address)?;
+        self.write_tile(tile, offset, value);
+        Ok(())
+    }
+
+    /// The tile, offset and register of word `n` of a block.
+    fn block_word(&mut self, block: RegAddr, n: usize) -> Result<(usize, u32, Register), BusError> {
+        let address = u32::try_from(u64::from(block.0) + 4 * n as u64);
+        let (tile, offset) = self.locate(RegAddr(address.or(Err(BusError::BadAddress(block)))?))?;
+        Ok((tile, offset, self.decode(tile, offset)))
+    }
+
+    pub(crate) fn read_block(
+        &mut self,
+        address: RegAddr,
+        values: &mut [u32],
+    ) -> Result<(), BusError> {
+        let mut done = 0;
+        while done < values.len() {
+            done += match self.block_word(address, done)? {
+                (_, _, Register::Memory { at, room, .. }) => {
+                    load_words(&self.fabric.memory[at..at + room], &mut values[done..]);
+                    room / 4
+                }
+                (tile, offset, _) => {
+                    values[done] = self.read_tile(tile, offset);
+                    1
+                }
+            };
+        }
+        Ok(())
+    }
+
+    pub(crate) fn write_block(&mut self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
+        let mut done = 0;
+        while done < values.len() {
+            done += match self.block_word(address, done)? {
+                (tile, _, Register::Memory { at, room, is_program }) => {
+                    self.store(tile, at..at + room, is_program, &values[done..]);
+                    room / 4
+                }
+                (tile, offset, _) => {
+                    self.write_tile(tile, offset, values[done]);
+                    1
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn store(
+        &mut self,
+        tile: usize,
+        place: std::ops::Range<usize>,
+        is_program: bool,
+        values: &[u32],
+    ) {
+        store_words(&mut self.fabric.memory[place], values);
+        if is_program {
+            self.program_changed(tile);
+        }
+    }
+
+    pub(super) fn read_tile(&mut self, tile: usize, offset: u32) -> u32 {
+        let register = self.decode(tile, offset);
+        let fabric = &mut self.fabric;
+        let state = &fabric.tiles[tile].state;
+        match register {
+            Register::Memory { at, .. } => {
+                let mut word = [0];
+                load_words(&fabric.memory[at..at + 4], &mut word);
+                word[0]
+            }
+            Register::Descriptor(_, word) => state.descriptors.read(word),
+            Register::ChannelControl(n) => fabric.channels[n].control,
+            Register::TaskQueue(_, n) => fabric.channels[n].state.pushed,
+            Register::PairStatus(n) => {
+                fabric.channels[n].aie1_status() | fabric.channels[n + 1].aie1_status()
+            }
+            Register::ChannelStatus(n) => fabric.channels[n].aie2_status(),
+            Register::WriteCount(n) => fabric.channels[n].state.moved,
+            Register::LockRequest(lock, op) => fabric.request_lock(tile, lock, op).into(),
+            Register::LockStates => state.locks.iter().rev().fold(0, |states, lock| {
+                states << 2 | u32::from(lock.value) << 1 | u32::from(lock.held)
+            }),
+            Register::LockValue(lock) => fabric.lock(tile, lock).value.into(),
+            Register::Switch(word) => state.switch.read(word),
+            Register::Core => self.read_core(tile, offset),
+            Register::Plain => fabric.tiles[tile].register(offset),
+        }
+    }
+
+    pub(super) fn write_tile(&mut self, tile: usize, offset: u32, value: u32) {
+        let register = self.decode(tile, offset);
+        let fabric = &mut self.fabric;
+        match register {
+            Register::Memory { at, is_program, .. } => {
+                self.store(tile, at..at + 4, is_program, &[value])
+            }
+            Register::Descriptor(dma, word) => fabric.write_descriptor(tile, dma, word, value),
+            Register::ChannelControl(n) => fabric.write_channel_control(n, value),
+            Register::TaskQueue(dma, n) => fabric.push_task(n, dma, value),
+            // Writing a one clears a queue's overflow flag.
+            Register::PairStatus(n) => {
+                fabric.channels[n].state.overflowed &= value >> 28 & 1 == 0;
+                fabric.channels[n + 1].state.overflowed &= value >> 29 & 1 == 0;
+            }
+            Register::ChannelStatus(n) => {
+                fabric.channels[n].state.overflowed &= value >> 18 & 1 == 0
+            }
+            Register::WriteCount(_) | Register::LockRequest(..) | Register::LockStates => {}
+            Register::LockValue(lock) => {
+                fabric.lock(tile, lock).value = value as u8 & MAX_COUNT;
+                fabric.wake_lock_waiters(tile, lock);
+            }
+            Register::Switch(word) => {
+                fabric.rewired |= fabric.tiles[tile].state.switch.write(word, value)
+            }
+            Register::Core => self.write_core(tile, offset, value),
+            Register::Plain => self.write_plain(tile, offset, value),
+        }
+    }
+
+    /// Stores to a register that holds its value, and follows those that others depend on.
+    fn write_plain(&mut self, index: usize, offset: u32, value: u32) {
+        let (device, tile) = (self.fabric.device, &mut self.fabric.tiles[index]);
+        let changed = tile.register(offset) ^ value;
+        if changed == 0 {
+            return;
+        }
+        tile.state.registers.insert(offset, value);
+        match (tile.layout.role, offset) {
+            (Role::Shim, SHIM_MUX | SHIM_DEMUX) | (Role::Core, CASCADE_CONTROL) => {
+                self.fabric.rewired = true
+            }
+            (Role::Shim, _) if offset == device.column_clock => self.follow_column_clock(index),
+            // On both edges, so that what was written during the reset is lost.
+            (Role::Shim, _) if offset == device.column_reset && changed & 1 != 0 => {
+                self.fabric.column(index).for_each(|tile| self.reset_tile(tile));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! An opt-in record of what cores, locks and DMA channels did.
+
+use aie_hal::TileId;
+
+use super::incident::DmaChannel;
+
+/// What happened while the platform was traced.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The events that fitted, oldest first.
+    pub events: Vec<Event>,
+    /// How many later ones did not.
+    pub overrun: u64,
+}
+
+/// One thing that happened in a tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The work that the model had done by then. It orders events and never falls, but it is not a
+    /// count of hardware cycles.
+    pub time: u64,
+    /// Where it happened.
+    pub tile: TileId,
+    /// What happened.
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The core began to execute, or went on after a wait.
+    CoreRunning,
+    /// The core waits for a lock.
+    CoreWaitsForLock {
+        /// The lock, 0 to 63 as the core numbers it.
+        lock: u8,
+    },
+    /// The core waits for a stream or the cascade.
+    CoreWaitsForStream,
+    /// The core finished, failed or disabled itself.
+    CoreStopped,
+    /// A lock of this tile was acquired.
+    LockAcquired {
+        /// The lock.
+        lock: u8,
+        /// Its value afterwards.
+        value: u8,
+    },
+    /// A lock of this tile was released.
+    LockReleased {
+        /// The lock.
+        lock: u8,
+        /// Its value afterwards.
+        value: u8,
+    },
+    /// A channel has its descriptor's lock and may move data.
+    TransferStarted {
+        /// The channel.
+        channel: DmaChannel,
+        /// The descriptor.
+        descriptor: u8,
+    },
+    /// A channel moved the last word of a descriptor.
+    TransferFinished {
+        /// The channel.
+        channel: DmaChannel,
+        /// The words it moved.
+        words: u32,
+    },
+}
+
+pub(crate) struct Tracer {
+    pub(crate) trace: Trace,
+    pub(crate) limit: usize,
+}
+
+impl Tracer {
+    #[cold]
+    pub(crate) fn record(&mut self, time: u64, tile: TileId, kind: EventKind) {
+        if self.trace.events.len() < self.limit {
+            self.trace.events.push(Event { time, tile, kind });
+        } else {
+            self.trace.overrun += 1;
+        }
+    }
+}
