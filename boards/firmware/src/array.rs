@@ -1,59 +1,43 @@
-//! The VC1902's array: which tiles it has, and how they are reset and started.
+//! The VC1902's array: which tiles packets may name, and how they are reset and started.
 
 use core::ops::Range;
 
 use aie_hal::aql::Status;
 use aie_hal::aql::command::{LockAction, TileRange};
 use aie_hal::bus::{Bus, BusError, ReadBus};
+use aie_hal::tile::{Array, ChannelId, Description, Error, Npi, Xcvc1902};
+use aie_hal::wait::NoWait;
 use aie_hal::{Col, RegAddr, Row, TileId};
 
 use crate::Board;
 
-pub(crate) const COLUMNS: u8 = 50;
-pub(crate) const ROWS: u8 = 9;
+pub(crate) const CHIP: &Description = Description::XCVC1902;
+pub(crate) const COLUMNS: u8 = CHIP.columns();
 pub(crate) const LOCKS: u8 = 16;
-pub(crate) const DATA_MEMORY: u64 = 32 << 10;
-pub(crate) const PROGRAM_MEMORY: u64 = 16 << 10;
-/// The columns whose shim has a DMA and locks.
-pub(crate) const DMA_COLUMNS: [u8; 16] =
-    [2, 3, 6, 7, 10, 11, 18, 19, 26, 27, 34, 35, 42, 43, 46, 47];
+const DESCRIPTORS: u8 = 16;
+const CHANNELS: u8 = 2;
 
-const COL_SHIFT: u32 = 23;
-const ROW_SHIFT: u32 = 18;
-const TILE_BYTES: u32 = 1 << ROW_SHIFT;
-
-const CORE_CONTROL: u32 = 0x3_2000;
-const CORE_ENABLE: u32 = 1;
-const CORE_RESET: u32 = 2;
-const CORE_LOCKS: u32 = 0x1_E000;
-const SHIM_LOCKS: u32 = 0x1_4000;
+pub(crate) const COLUMN_BYTES: u32 = (CHIP.span().0 / COLUMNS as u64) as u32;
 /// Below this offset lie the registers that only a shim with a DMA has.
 const SHIM_NOC_END: u32 = 0x2_0000;
-const COLUMN_CLOCK: u32 = 0x3_6040;
-const COLUMN_RESET: u32 = 0x3_6048;
-const SHIM_RESET_ENABLE: u32 = 0x3_604C;
 
-pub(crate) const SHIM_DESCRIPTORS: u32 = 0x1_D000;
-pub(crate) const SHIM_DESCRIPTOR_BYTES: u32 = 0x14;
-pub(crate) const SHIM_CHANNELS: u32 = 0x1_D140;
+/// A driver's error, as the host is told it.
+struct Fault(Status);
 
-const NPI_ARRAY_RESET: u32 = 1 << 26;
-const NPI_SHIM_RESET: u32 = 1 << 27;
-
-/// For each column, its place in [`DMA_COLUMNS`], or 255.
-const DMA_NUMBERS: [u8; COLUMNS as usize] = {
-    let (mut numbers, mut n) = ([u8::MAX; COLUMNS as usize], 0);
-    while n < DMA_COLUMNS.len() {
-        numbers[DMA_COLUMNS[n] as usize] = n as u8;
-        n += 1;
+impl From<Error> for Fault {
+    #[inline(always)]
+    fn from(error: Error) -> Self {
+        Self(match error {
+            Error::Bus { cause, .. } => fault(cause),
+            Error::Timeout { .. } => Status::TIMEOUT,
+            _ => Status::BAD_TILE,
+        })
     }
-    numbers
-};
+}
 
-/// The place of `col` in [`DMA_COLUMNS`].
 #[inline(always)]
-pub(crate) fn dma_number(col: Col) -> Option<u8> {
-    DMA_NUMBERS.get(usize::from(col.0)).copied().filter(|&n| usize::from(n) < DMA_COLUMNS.len())
+fn drive<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Status> {
+    work().map_err(|Fault(status)| status)
 }
 
 #[inline(always)]
@@ -65,30 +49,43 @@ pub(crate) fn fault(error: BusError) -> Status {
 }
 
 #[inline(always)]
-pub(crate) const fn register(tile: TileId, offset: u32) -> RegAddr {
-    RegAddr((tile.col.0 as u32) << COL_SHIFT | (tile.row.0 as u32) << ROW_SHIFT | offset)
+fn tiles_of(board: &impl Board) -> Array<Xcvc1902, impl ReadBus> {
+    Array::new(Xcvc1902, board.array())
+}
+
+struct ResetLines<'a, B>(&'a B);
+
+impl<B: Board> Npi for ResetLines<'_, B> {
+    fn write_npi(&self, offset: u32, value: u32) {
+        self.0.write_npi(offset, value);
+    }
+
+    /// The resets only store.
+    fn read_npi(&self, _: u32) -> u32 {
+        0
+    }
 }
 
 /// The column field of an array offset.
+#[inline(always)]
 pub(crate) fn column_of(address: u32) -> i64 {
-    i64::from(address >> COL_SHIFT)
+    i64::from(address / COLUMN_BYTES)
 }
 
 /// Moves `bytes` at `address` east by `shift` columns, and checks that they lie in one real tile.
 pub(crate) fn place(address: u64, bytes: u64, shift: i64) -> Result<(TileId, RegAddr), Status> {
     let address = u32::try_from(address).map_err(|_| Status::BAD_ADDRESS)?;
-    let (offset, row) = (address % TILE_BYTES, (address >> ROW_SHIFT & 0x1F) as u8);
-    let col = u8::try_from(column_of(address) + shift).unwrap_or(u8::MAX);
-    let tile = TileId::new(Col(col), Row(row));
-    let lacks_block = row == 0 && offset < SHIM_NOC_END && dma_number(tile.col).is_none();
-    if col >= COLUMNS || row >= ROWS || lacks_block {
+    let moved = i64::from(address) + shift * i64::from(COLUMN_BYTES);
+    let moved = RegAddr(u32::try_from(moved).map_err(|_| Status::BAD_TILE)?);
+    let (tile, offset) = CHIP.locate(moved).ok_or(Status::BAD_TILE)?;
+    if tile.row.0 == 0 && offset < SHIM_NOC_END && !CHIP.has_shim_dma(tile.col) {
         Err(Status::BAD_TILE)
     } else if !offset.is_multiple_of(4) {
         Err(Status::MISALIGNED)
-    } else if bytes > u64::from(TILE_BYTES - offset) {
+    } else if bytes > CHIP.tile_span().0 - u64::from(offset) {
         Err(Status::BAD_ADDRESS)
     } else {
-        Ok((tile, register(tile, offset)))
+        Ok((tile, moved))
     }
 }
 
@@ -98,7 +95,7 @@ pub(crate) fn check_range(tiles: TileRange) -> Result<(), Status> {
     if tiles.cols == 0 || tiles.rows == 0 {
         Err(Status::BAD_LENGTH)
     } else if fits(tiles.first.col.0, tiles.cols, COLUMNS)
-        && fits(tiles.first.row.0, tiles.rows, ROWS)
+        && fits(tiles.first.row.0, tiles.rows, CHIP.rows())
     {
         Ok(())
     } else {
@@ -117,15 +114,8 @@ fn cores(tiles: TileRange, col: u8) -> impl Iterator<Item = TileId> {
     rows.map(move |row| TileId::new(Col(col), Row(row)))
 }
 
-fn write(board: &impl Board, tile: TileId, offset: u32, value: u32) -> Result<(), Status> {
-    board.array().write(register(tile, offset), value).map_err(fault)
-}
-
-fn write_shim(board: &impl Board, col: u8, offset: u32, value: u32) -> Result<(), Status> {
-    write(board, TileId::shim(Col(col)), offset, value)
-}
-
 /// Makes one request of a lock, and says whether it was granted.
+#[inline(never)]
 pub(crate) fn request_lock(
     board: &impl Board,
     tile: TileId,
@@ -133,101 +123,102 @@ pub(crate) fn request_lock(
     action: LockAction,
     value: bool,
 ) -> Result<bool, Status> {
-    let block = if tile.row.0 == 0 { SHIM_LOCKS } else { CORE_LOCKS };
-    let action = if action == LockAction::Acquire { 0x60 } else { 0x20 };
-    let offset = block + 0x80 * u32::from(lock) + action + 0x10 * u32::from(value);
-    Ok(board.array().read(register(tile, offset)).map_err(fault)? & 1 != 0)
+    let answer = drive(|| {
+        let array = tiles_of(board);
+        let lock = array.tile(tile)?.lock(lock)?;
+        match action {
+            LockAction::Acquire => Ok(lock.acquire(i8::from(value), NoWait)?),
+            LockAction::Release => Ok(lock.release(i8::from(value), NoWait)?),
+        }
+    });
+    if answer == Err(Status::TIMEOUT) { Ok(false) } else { answer.map(|()| true) }
 }
 
 pub(crate) fn enable_clocks(board: &impl Board) -> Result<(), Status> {
-    (0..COLUMNS).try_for_each(|col| {
-        let clock = register(TileId::shim(Col(col)), COLUMN_CLOCK);
-        board.array().write_masked(clock, 1, 1).map_err(fault)
-    })
-}
-
-/// Pulses one reset line of the NPI block.
-fn pulse(board: &impl Board, line: u32) {
-    const MASK: u32 = 0x0;
-    const VALUE: u32 = 0x4;
-    const LOCK: u32 = 0xC;
-    const AT_REST: u32 = 0x3_81B1;
-    board.write_npi(LOCK, 0xF9E8_D7C6);
-    for value in [AT_REST | line, AT_REST] {
-        board.write_npi(MASK, line);
-        board.write_npi(VALUE, value);
-    }
-    board.write_npi(LOCK, 0x1234_1234);
+    (0..COLUMNS)
+        .try_for_each(|col| drive(|| Ok(tiles_of(board).shim(Col(col))?.set_column_clock(true)?)))
 }
 
 /// Disables the channels and descriptors of those of `cols` that have a shim DMA.
 pub(crate) fn clear_shim_dmas(board: &impl Board, cols: Range<u8>) -> Result<(), Status> {
-    for col in cols.filter(|&col| dma_number(Col(col)).is_some()) {
-        for channel in 0..4 {
-            write_shim(board, col, SHIM_CHANNELS + 8 * channel, 0)?;
+    drive(|| {
+        let array = tiles_of(board);
+        for col in cols.map(Col).filter(|&col| CHIP.has_shim_dma(col)) {
+            let shim = array.tile(TileId::shim(col))?;
+            for channel in ChannelId::all(CHANNELS) {
+                shim.channel(channel)?.set_control(false)?;
+            }
+            for descriptor in 0..DESCRIPTORS {
+                shim.slot(descriptor)?.invalidate()?;
+            }
         }
-        for descriptor in 0..16 {
-            write_shim(board, col, SHIM_DESCRIPTORS + SHIM_DESCRIPTOR_BYTES * descriptor + 8, 0)?;
-        }
-    }
-    Ok(())
+        Ok(())
+    })
+}
+
+/// Makes the shims of `cols`, and no others, obey the next shim reset.
+#[inline(never)]
+fn choose_shims(board: &impl Board, cols: Range<u8>) -> Result<(), Status> {
+    (0..COLUMNS).try_for_each(|col| {
+        drive(|| Ok(tiles_of(board).shim(Col(col))?.set_reset_enabled(cols.contains(&col))?))
+    })
 }
 
 pub(crate) fn reset_array(board: &impl Board) -> Result<(), Status> {
-    pulse(board, NPI_ARRAY_RESET);
+    ResetLines(board).reset_array();
     enable_clocks(board)?;
     clear_shim_dmas(board, 0..COLUMNS)?;
-    (0..COLUMNS).try_for_each(|col| write_shim(board, col, SHIM_RESET_ENABLE, 0))
+    choose_shims(board, 0..0)
 }
 
-/// Resets the shims of `cols`. Every shim comes out of power-up with its reset enabled, so all the
-/// others are told to ignore the pulse.
-pub(crate) fn reset_shims(board: &impl Board, mut cols: Range<u8>) -> Result<(), Status> {
-    for col in 0..COLUMNS {
-        write_shim(board, col, SHIM_RESET_ENABLE, cols.contains(&col).into())?;
-    }
-    pulse(board, NPI_SHIM_RESET);
-    cols.try_for_each(|col| write_shim(board, col, SHIM_RESET_ENABLE, 0))
+/// Resets the shims of `cols`. The others must be told not to: each powers up with it enabled.
+pub(crate) fn reset_shims(board: &impl Board, cols: Range<u8>) -> Result<(), Status> {
+    choose_shims(board, cols)?;
+    ResetLines(board).reset_shims();
+    choose_shims(board, 0..0)
 }
 
-/// Resets one shim, and puts back its descriptors, channel enables, routes and interface set-up.
+/// Resets one shim with a DMA, and puts back its routes, its descriptors, its channel enables and
+/// its interfaces' set-up.
 pub(crate) fn reset_shim_in_place(board: &impl Board, col: Col) -> Result<(), Status> {
-    /// Offset and words.
-    const KEPT: [(u32, usize); 12] = [
-        (COLUMN_CLOCK, 1),
-        (0x3_3000, 4),
-        (0x1_E008, 4),
-        (0x1_F000, 2),
-        (0x3_F200, 96),
-        (0x3_F000, 23),
-        (0x3_F100, 24),
-        (SHIM_DESCRIPTORS, 80),
-        (SHIM_CHANNELS, 1),
-        (SHIM_CHANNELS + 8, 1),
-        (SHIM_CHANNELS + 16, 1),
-        (SHIM_CHANNELS + 24, 1),
-    ];
+    /// Offset, count and stride: column clock, PL interface, NoC interface, descriptors, channels.
+    const KEPT: [(u32, u8, u8); 5] =
+        [(0x3_6040, 1, 4), (0x3_3000, 4, 4), (0x1_E008, 4, 4), (0x1_D000, 80, 4), (0x1_D140, 4, 8)];
     let kept = || {
-        let words = |&(start, words): &(u32, usize)| (start..).step_by(4).take(words);
-        KEPT.iter().flat_map(words).map(|offset| register(TileId::shim(col), offset))
+        let offsets = |&(start, count, stride): &(u32, u8, u8)| {
+            (0..u32::from(count)).map(move |n| start + n * u32::from(stride))
+        };
+        KEPT.iter().flat_map(offsets).filter_map(|offset| CHIP.address(TileId::shim(col), offset))
     };
-    let mut saved = [0; 238];
+
+    let array = tiles_of(board);
+    let routes = drive(|| Ok(array.shim(col)?.save_routes()?))?;
+    let mut saved = [0; 93];
     for (address, value) in kept().zip(&mut saved) {
-        *value = board.array().read(address).map_err(fault)?;
+        *value = array.bus().read(address).map_err(fault)?;
     }
     reset_shims(board, col.0..col.0 + 1)?;
-    kept().zip(saved).try_for_each(|(at, value)| board.array().write(at, value).map_err(fault))
+    for (address, value) in kept().zip(saved) {
+        array.bus().write(address, value).map_err(fault)?;
+    }
+    drive(|| Ok(array.shim(col)?.restore_routes(&routes)?))
 }
 
 pub(crate) fn reset_column(board: &impl Board, col: u8) -> Result<(), Status> {
-    write_shim(board, col, COLUMN_RESET, 1)?;
-    write_shim(board, col, COLUMN_RESET, 0)
+    drive(|| {
+        let array = tiles_of(board);
+        let shim = array.shim(Col(col))?;
+        shim.set_column_reset(true)?;
+        Ok(shim.set_column_reset(false)?)
+    })
 }
 
 /// Holds the cores of `tiles` in reset, and resets their columns.
 pub(crate) fn stop_cores(board: &impl Board, tiles: TileRange) -> Result<(), Status> {
     for col in columns(tiles) {
-        cores(tiles, col).try_for_each(|tile| write(board, tile, CORE_CONTROL, CORE_RESET))?;
+        for tile in cores(tiles, col) {
+            drive(|| Ok(tiles_of(board).tile(tile)?.core()?.stop()?))?;
+        }
         reset_column(board, col)?;
     }
     Ok(())
@@ -245,7 +236,9 @@ pub(crate) fn release_locks(board: &impl Board, tiles: TileRange, col: u8) -> Re
 
 pub(crate) fn start_cores(board: &impl Board, tiles: TileRange) -> Result<(), Status> {
     for col in columns(tiles) {
-        cores(tiles, col).try_for_each(|tile| write(board, tile, CORE_CONTROL, CORE_ENABLE))?;
+        for tile in cores(tiles, col) {
+            drive(|| Ok(tiles_of(board).tile(tile)?.core()?.start()?))?;
+        }
     }
     Ok(())
 }

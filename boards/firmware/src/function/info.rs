@@ -5,9 +5,12 @@ use aie_hal::aql::Status;
 use aie_hal::aql::command::{Attribute, Features, GetCapabilities, GetInfo};
 
 use crate::Board;
-use crate::array::{DATA_MEMORY, PROGRAM_MEMORY, ROWS};
+use crate::array::CHIP;
 use crate::shared::{Fields, slot};
 use crate::task::Context;
+
+const DATA_MEMORY: u64 = 32 << 10;
+const PROGRAM_MEMORY: u64 = CHIP.program_memory().0;
 
 const VERSION: u64 = {
     const fn number(digits: &str) -> u64 {
@@ -47,7 +50,7 @@ pub(crate) fn attribute(cx: &Context<'_, impl Board>, query: GetInfo, old_reply:
         Attribute::SEGMENT_COLUMNS => cols,
         Attribute::DATA_MEMORY => DATA_MEMORY,
         Attribute::PROGRAM_MEMORY => PROGRAM_MEMORY,
-        Attribute::SEGMENT_MEMORY => DATA_MEMORY * u64::from(ROWS - 1) * cols,
+        Attribute::SEGMENT_MEMORY => DATA_MEMORY * u64::from(CHIP.rows() - 1) * cols,
         Attribute::FEATURES => features(cx.board).0,
         _ => 0,
     });

@@ -23,7 +23,7 @@ impl Locking {
         first.row = Row(first.row.0.saturating_add(origin.row.0));
         array::check_range(request.tiles)?;
         let lacks_locks = request.tiles.first.row.0 == 0
-            && array::columns(request.tiles).any(|col| array::dma_number(Col(col)).is_none());
+            && array::columns(request.tiles).any(|col| !array::CHIP.has_shim_dma(Col(col)));
         if request.lock >= array::LOCKS || lacks_locks {
             return Err(Status::BAD_TILE);
         }

@@ -8,26 +8,44 @@ use aie_hal::{Col, DeviceAddr, Direction};
 
 use super::rows::Rows;
 use super::shim::{DEPTH, ShimChannel};
-use crate::array::{self, DMA_COLUMNS};
+use crate::array::{CHIP, COLUMNS};
 use crate::{Board, Slice};
 
 /// How often one turn may refill a shim channel.
 const REFILLS: usize = 8;
+
+const SHIM_DMAS: usize = 16;
+const NO_DMA: u8 = u8::MAX;
+
+/// The column of each shim DMA, and the shim DMA of each column.
+const DMAS: ([u8; SHIM_DMAS], [u8; COLUMNS as usize]) = {
+    let (mut columns, mut numbers) = ([0; SHIM_DMAS], [NO_DMA; COLUMNS as usize]);
+    let (mut col, mut number) = (0, 0);
+    while col < COLUMNS {
+        if CHIP.has_shim_dma(Col(col)) {
+            (columns[number], numbers[col as usize]) = (col, number as u8);
+            number += 1;
+        }
+        col += 1;
+    }
+    assert!(number == SHIM_DMAS);
+    (columns, numbers)
+};
 
 /// The number of a channel: four for each shim DMA, then the two in the programmable logic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct LaneId(u8);
 
 impl LaneId {
-    const SHIM: u8 = 4 * DMA_COLUMNS.len() as u8;
+    const SHIM: u8 = 4 * SHIM_DMAS as u8;
     pub(super) const COUNT: usize = Self::SHIM as usize + 2;
 
     #[inline(always)]
     pub(super) fn of(channel: Channel) -> Result<Self, Status> {
         let direction = channel.direction as u8;
-        match (channel.engine, array::dma_number(channel.col)) {
+        match (channel.engine, DMAS.1.get(usize::from(channel.col.0))) {
             (Engine::Pl, _) => Ok(Self(Self::SHIM + direction)),
-            (Engine::Shim, Some(shim)) if channel.index < 2 => {
+            (Engine::Shim, Some(&shim)) if shim != NO_DMA && channel.index < 2 => {
                 Ok(Self(4 * shim + 2 * direction + channel.index))
             }
             _ => Err(Status::BAD_TILE),
@@ -62,7 +80,7 @@ impl LaneId {
     /// The column, unless the channel is in the programmable logic.
     #[inline(always)]
     pub(super) fn col(self) -> Option<Col> {
-        DMA_COLUMNS.get(usize::from(self.0 / 4)).copied().map(Col)
+        DMAS.0.get(usize::from(self.0 / 4)).copied().map(Col)
     }
 
     #[inline(always)]

@@ -1,15 +1,21 @@
 //! One channel of a shim DMA. Channel `c` takes descriptors `4c` to `4c + 3` in turn.
+//!
+//! The HAL's descriptor driver is not used here: it keeps AMD's rule of 16-byte alignment, and
+//! vendor hosts may send rows that are only word-aligned.
 
 use aie_hal::aql::Status;
 use aie_hal::bus::{Bus, ReadBus};
-use aie_hal::{Col, DeviceAddr, RegAddr, TileId};
+use aie_hal::{Col, DeviceAddr, RegAddr};
 
 use crate::Board;
-use crate::array::{self, SHIM_CHANNELS, SHIM_DESCRIPTOR_BYTES, SHIM_DESCRIPTORS, fault};
+use crate::array::{COLUMN_BYTES, fault};
 
 /// How many descriptors a channel has, and so how many rows it may hold.
 pub(super) const DEPTH: u32 = 4;
 
+const SHIM_DESCRIPTORS: u32 = 0x1_D000;
+const SHIM_DESCRIPTOR_BYTES: u32 = 0x14;
+const SHIM_CHANNELS: u32 = 0x1_D140;
 const STATUS: u32 = 0x1_D160;
 const VALID: u32 = 1;
 /// Secure access, bursts of 16 beats.
@@ -36,7 +42,7 @@ pub(super) struct Load {
 impl ShimChannel {
     #[inline(always)]
     pub(super) const fn new(col: Col, number: u8) -> Self {
-        Self { base: array::register(TileId::shim(col), 0).0, number: number as u32 % 4 }
+        Self { base: col.0 as u32 * COLUMN_BYTES, number: number as u32 % 4 }
     }
 
     #[inline(always)]
