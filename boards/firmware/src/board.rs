@@ -79,7 +79,8 @@ pub trait Board {
         let _ = direction;
     }
 
-    /// The words left of the descriptor that `channel` is running, if the board can tell.
+    /// The words left of the descriptors that `channel` is running or has queued, if the board can
+    /// tell.
     fn words_left(&self, channel: Channel) -> Option<Words> {
         let _ = channel;
         None

@@ -132,7 +132,10 @@ impl Processor {
         let first = ticket.load(board, 0);
         let header = Header(first as u16);
         let chained = header.barrier() && !board.is_stock();
-        if header.packet_type() == Some(PacketType::Invalid) || chained && !queue.is_drained() {
+        if header.packet_type() == Some(PacketType::Invalid) {
+            return queue.skip_if_cancelled(board, ticket);
+        }
+        if chained && !queue.is_drained() {
             return false;
         }
         fence();

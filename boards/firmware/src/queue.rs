@@ -193,6 +193,25 @@ impl Queue {
         }
     }
 
+    /// Retires a slot that was published without a packet, once a cancel has covered it.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn skip_if_cancelled(&mut self, board: &impl Board, ticket: Ticket) -> bool {
+        let is_cancelled = ticket.index < self.cancel_end;
+        if is_cancelled {
+            let verdict = self.start(false);
+            self.complete(board, ticket, verdict);
+        }
+        is_cancelled
+    }
+
+    /// Cancels the packets below `end` that the ring can hold, and returns the end of those.
+    pub(crate) fn cancel(&mut self, end: u64) -> u64 {
+        let end = end.min(self.read.saturating_add(self.size));
+        self.cancel_end = self.cancel_end.max(end);
+        end
+    }
+
     /// Tells the host that a packet has ended, then retires all that are finished in a row.
     #[inline(always)]
     pub(crate) fn complete(&mut self, board: &impl Board, ticket: Ticket, end: Result<(), Status>) {

@@ -27,7 +27,7 @@ impl Cancelling {
         if queue.is_drained() {
             queue.resume(cx.board, target, target.retired(cx.board));
         }
-        queue.cancel_end = queue.cancel_end.max(end);
+        let end = queue.cancel(end);
         cx.state.transfers.cancel(cx.board, &mut cx.state.queues, target, end);
         Ok(Self { target, end, timer: Timer::STOPPED })
     }
@@ -36,7 +36,7 @@ impl Cancelling {
         if cx.state.queues[self.target].read_index() >= self.end {
             return Ok(Slice::Done);
         }
-        // Only a slot that was published with an invalid header can take this long.
+        // Only a host that takes its doorbell back can make this last.
         self.timer.wait(cx.board)
     }
 }

@@ -243,35 +243,30 @@ impl Transfers {
         self.stopped != before
     }
 
-    /// What the packets on `channel` have yet to move. With no packet there, what the board knows
-    /// of a descriptor that the host pushed itself.
+    /// What the packets on `channel` have yet to move, and what the board knows of descriptors that
+    /// the host pushed itself.
     pub(crate) fn owed(&self, board: &impl Board, channel: Channel) -> Result<Owed, Status> {
         let id = LaneId::of(channel)?;
         let Line { lane, head, .. } = self.lines[id.index()];
-        let under_way = match id.shim() {
-            _ if self.stopped & id.bit() != 0 => 0,
-            Some(shim) => u64::from(shim.load(board)?.held),
-            None => u64::from(head.is_some() && lane.moving != 0),
-        };
-        let inside = if under_way == 0 { Some(Words(0)) } else { board.words_left(channel) };
-
-        let mut jobs = core::iter::successors(head, |job| self.jobs[job.index()].next)
+        let mut shapes = core::iter::successors(head, |job| self.jobs[job.index()].next)
             .map(|job| self.jobs[job.index()].shape);
-        let Some(shape) = jobs.next() else {
-            let exact = inside.is_some() && under_way <= 1;
-            return Ok(Owed { words: inside.unwrap_or_default(), exact });
+        let words = |shape: NdShape, rows: u64| rows.saturating_mul((shape.row_bytes / 4).into());
+        let first = shapes.next();
+        let of_first = |rows| first.map_or(0, |shape| words(shape, rows));
+
+        // What the hardware holds, and the most that this can be.
+        let (holds_any, at_most) = match id.shim() {
+            _ if self.stopped & id.bit() != 0 => (false, 0),
+            Some(shim) => shim.load(board).map(|l| (l.held != 0, of_first(l.held.into())))?,
+            None => (first.is_some() && lane.moving != 0, u64::from(lane.moving / 4)),
         };
-        let row = u64::from(shape.row_bytes / 4);
-        let (rows, behind, piece) = match id.shim() {
-            Some(_) => ((lane.rows.left + under_way).min(shape.rows()), 0, row),
-            None => (lane.rows.left, u64::from(lane.row_done / 4), u64::from(lane.moving / 4)),
-        };
-        let moved =
-            inside.filter(|_| under_way != 0).map_or(0, |left| piece.saturating_sub(left.0));
-        let first = rows.saturating_mul(row).saturating_sub(behind + moved);
-        let words = jobs.fold(first, |words, shape| {
-            words.saturating_add(shape.rows().saturating_mul((shape.row_bytes / 4).into()))
-        });
-        Ok(Owed { words: Words(words), exact: inside.is_some() })
+        let held = if holds_any { board.words_left(channel) } else { Some(Words(0)) };
+        let handed_over = (u64::from(lane.row_done) + u64::from(lane.moving)) / 4;
+        let waiting = shapes
+            .fold(of_first(lane.rows.left).saturating_sub(handed_over), |sum, s| {
+                sum.saturating_add(words(s, s.rows()))
+            });
+        let words = Words(waiting.saturating_add(held.map_or(at_most, |held| held.0)));
+        Ok(Owed { words, exact: held.is_some() })
     }
 }

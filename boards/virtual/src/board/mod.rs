@@ -22,7 +22,7 @@ use self::bars::Bars;
 use self::hardware::{Clock, Devices, Hardware, Memory};
 pub use self::window::HostMemory;
 use self::window::Window;
-use crate::{DmaChannel, Incident, Platform, PlatformError};
+use crate::{DmaChannel, Incident, Kernel, Platform, PlatformError};
 
 /// How a [`Board`] differs from a VCK5000 that runs our firmware. By default it does not.
 ///
@@ -205,6 +205,23 @@ impl Board {
     /// Lends the model to `visit` while the board stands still. `visit` must not call the board.
     pub fn with_platform<T>(&self, visit: impl FnOnce(&mut Platform) -> T) -> T {
         visit(self.lock().devices.platform.get_mut())
+    }
+
+    /// Makes the core at `tile` run `kernel` in place of its program memory; see
+    /// [`Platform::attach`].
+    ///
+    /// # Errors
+    /// [`PlatformError::NoCore`].
+    pub fn attach(&self, tile: TileId, kernel: Kernel) -> Result<(), PlatformError> {
+        self.with_platform(|platform| platform.attach(tile, kernel))
+    }
+
+    /// Returns the core at `tile` to its program memory.
+    ///
+    /// # Errors
+    /// [`PlatformError::NoCore`].
+    pub fn detach(&self, tile: TileId) -> Result<(), PlatformError> {
+        self.with_platform(|platform| platform.detach(tile))
     }
 
     /// Gives the firmware its functions from 0x8000 up; see

@@ -1,0 +1,11 @@
+//! The virtual board, driven packet by packet through its two BARs.
+
+mod bad_input;
+mod cancel;
+mod designs;
+mod faults;
+mod host;
+mod queues;
+mod random;
+mod stock;
+mod transfers;
