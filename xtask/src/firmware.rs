@@ -18,8 +18,12 @@ pub(crate) fn build() -> Result<PathBuf> {
     build_image("--bin aie-vck5000")
 }
 
-/// Builds the image that Cargo's `selection` names.
-pub(crate) fn build_image(selection: &str) -> Result<PathBuf> {
+/// Builds an image of `boards/vck5000/examples`.
+pub(crate) fn build_example(name: &str) -> Result<PathBuf> {
+    build_image(&format!("--example {name}"))
+}
+
+fn build_image(selection: &str) -> Result<PathBuf> {
     let arguments = format!("build --quiet --profile firmware --package aie-vck5000 {selection}");
     let level = std::env::var_os("DEFMT_LOG").unwrap_or_else(|| "info".into());
     build_executable(cargo_for(TARGET, &arguments)?.env("DEFMT_LOG", level))
@@ -51,9 +55,9 @@ impl Size {
     }
 }
 
-/// Builds the image, and prints its size and then its path.
-pub(crate) fn run() -> Result<()> {
-    let image = build()?;
+/// Builds an image, and prints its size and then its path.
+pub(crate) fn run(example: Option<&str>) -> Result<()> {
+    let image = example.map_or_else(build, build_example)?;
     let Size { text, data, zeroed } = Size::of(&image)?;
     println!("{text} bytes of code, {data} of data, {zeroed} of variables and stack");
     println!("{}", image.display());

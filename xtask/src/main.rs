@@ -24,7 +24,11 @@ enum Task {
         filter: Option<String>,
     },
     /// Build the VCK5000's firmware image, and print its size and its path.
-    Firmware,
+    Firmware {
+        /// Build this one of `boards/vck5000/examples` instead.
+        #[arg(long)]
+        example: Option<String>,
+    },
     /// Decode the firmware's log.
     Log {
         /// A serial port, or a capture of one.
@@ -46,7 +50,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
-        Task::Firmware => firmware::run(),
+        Task::Firmware { example } => firmware::run(example.as_deref()),
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::Rig(rig) => rig::run(rig),
         Task::Vectors { dir } => vectors::run(&dir),

@@ -24,14 +24,15 @@ mod timer;
 pub use board::{Functions, Vck5000};
 pub use timer::Timer;
 
-/// Names the image's main function, a `fn(Vck5000) -> !`.
+/// Makes the image start with this `fn(Vck5000) -> !`.
 #[macro_export]
 macro_rules! entry {
-    ($main:path) => {
+    ($main:expr) => {
         #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
         fn aie_vck5000_main(board: $crate::Vck5000) -> ! {
-            $main(board)
+            let main: fn($crate::Vck5000) -> ! = $main;
+            main(board)
         }
     };
 }
