@@ -5,10 +5,12 @@
 mod array;
 mod board;
 mod kernel;
+mod npu;
 mod platform;
 
 pub use aie_firmware::{Activity, Call, Slice};
-pub use array::{Cause, DmaChannel, Event, EventKind, Incident, SystemMemory, Trace};
+pub use array::{Cause, Event, EventKind, Incident, SystemMemory, Trace};
 pub use board::{Board, BoardError, BoardOptions, HostMemory};
 pub use kernel::{Core, CoreError, Kernel, KernelError};
+pub use npu::{Awaited, Npu, NpuError};
 pub use platform::{Platform, PlatformError};

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
+use aie_hal::tile::ChannelId;
 use aie_hal::{Direction, TileId};
 
 use super::descriptor::Descriptor;
 use super::fabric::{Fabric, Unit};
-use super::incident::{Cause, DmaChannel};
+use super::incident::Cause;
 use super::layout::{ControlBits, DmaLayout, Generation, Role};
 
 /// Tasks that can wait behind the one in progress.
@@ -43,7 +44,7 @@ pub(crate) enum Halt {
 
 pub(crate) struct Channel {
     pub(crate) tile: usize,
-    pub(crate) id: DmaChannel,
+    pub(crate) id: ChannelId,
     pub(crate) role: Role,
     /// `None` for the PL DMA, which has no descriptors.
     pub(crate) layout: Option<&'static DmaLayout>,
@@ -78,7 +79,7 @@ pub(crate) struct ChannelState {
 }
 
 impl Channel {
-    pub(crate) fn new(tile: usize, id: DmaChannel, role: Role, layout: &'static DmaLayout) -> Self {
+    pub(crate) fn new(tile: usize, id: ChannelId, role: Role, layout: &'static DmaLayout) -> Self {
         Self {
             id,
             role,
@@ -93,7 +94,7 @@ impl Channel {
     pub(crate) fn pl(tile: usize, direction: Direction) -> Self {
         Self {
             tile,
-            id: DmaChannel::new(direction, 0),
+            id: ChannelId::new(direction, 0),
             role: Role::Shim,
             layout: None,
             bits: ControlBits { finish_on_last: 1, ..ControlBits::default() },
@@ -138,6 +139,18 @@ impl Channel {
         self.state.phase != Phase::Idle || !self.state.queue.is_empty()
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.state.queue.len() == QUEUE_DEPTH
+    }
+
+    /// Whether a queued task starts at this descriptor, or the task in progress is sure to read it.
+    pub(crate) fn will_fetch(&self, descriptor: u8) -> bool {
+        let state = &self.state;
+        state.phase == Phase::Fetch && state.number == descriptor
+            || state.task.is_some_and(|task| task.repeats > 0 && task.first == descriptor)
+            || state.queue.iter().any(|task| task.first == descriptor)
+    }
+
     /// Its share of the AIE1 status register, which serves both channels of a direction.
     pub(crate) fn aie1_status(&self) -> u32 {
         let (state, n) = (&self.state, u32::from(self.id.index));
@@ -178,7 +191,7 @@ impl Channel {
 }
 
 impl Fabric {
-    pub(crate) fn channel_index(&self, tile: TileId, id: DmaChannel) -> Option<usize> {
+    pub(crate) fn channel_index(&self, tile: TileId, id: ChannelId) -> Option<usize> {
         self.tiles[self.index(tile)?].channels.clone().find(|&n| self.channels[n].id == id)
     }
 
@@ -217,7 +230,7 @@ impl Fabric {
         if channel.control & channel.bits.reset != 0 {
             return;
         }
-        if channel.state.queue.len() == QUEUE_DEPTH {
+        if channel.is_full() {
             channel.state.overflowed = true;
             let (tile, channel) = (channel.tile, channel.id);
             return self.report(tile, Cause::QueueOverflow { channel, descriptor: first });
@@ -241,10 +254,9 @@ impl Fabric {
         let descriptor = (word / usize::from(layout.descriptor_words)) as u8;
         let uses_it = |channel: &&Channel| {
             let state = &channel.state;
-            let active = matches!(state.phase, Phase::Fetch | Phase::Acquire | Phase::Move);
+            let active = matches!(state.phase, Phase::Acquire | Phase::Move);
             channel.is_enabled()
-                && (active && state.number == descriptor
-                    || state.queue.iter().any(|task| task.first == descriptor))
+                && (active && state.number == descriptor || channel.will_fetch(descriptor))
         };
         if let Some(user) = self.channels[self.tiles[tile].channels.clone()].iter().find(uses_it) {
             self.report(tile, Cause::LiveDescriptorRewritten { channel: user.id, descriptor });

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
+use aie_hal::tile::ChannelId;
 use aie_hal::{Col, Direction, Row, TileId};
 
 use super::channel::Channel;
 use super::descriptor::DescriptorTable;
 use super::engine::CascadeWord;
-use super::incident::{Cause, DmaChannel, Incidents};
+use super::incident::{Cause, Incidents};
 use super::layout::{Device, Generation, PROGRAM_SIZE, Role, TileLayout};
 use super::lock::Lock;
 use super::memory::Arena;
@@ -149,7 +150,7 @@ impl Fabric {
         let (tile, first) = (self.tiles.len(), self.channels.len());
         if let Some(dma) = &layout.dma {
             for direction in [Direction::S2mm, Direction::Mm2s] {
-                let ids = (0..dma.channels).map(|index| DmaChannel::new(direction, index));
+                let ids = (0..dma.channels).map(|index| ChannelId::new(direction, index));
                 self.channels.extend(ids.map(|id| Channel::new(tile, id, layout.role, dma)));
             }
         }

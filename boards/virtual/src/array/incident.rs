@@ -2,29 +2,8 @@
 
 use std::fmt;
 
-use aie_hal::{DeviceAddr, Direction, TileId};
-
-/// One DMA channel of a tile. It prints as `MM2S 0`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct DmaChannel {
-    /// Which way it moves data.
-    pub direction: Direction,
-    /// Its number among the tile's channels of that direction.
-    pub index: u8,
-}
-
-impl DmaChannel {
-    /// Channel `index` of `direction`.
-    pub const fn new(direction: Direction, index: u8) -> Self {
-        Self { direction, index }
-    }
-}
-
-impl fmt::Display for DmaChannel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.direction, self.index)
-    }
-}
+use aie_hal::tile::ChannelId;
+use aie_hal::{DeviceAddr, TileId};
 
 /// A misuse of the hardware, or a use of something that is not modelled.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +40,7 @@ pub enum Cause {
     #[error("{channel} dropped descriptor {descriptor}: its queue already held four tasks")]
     QueueOverflow {
         /// The channel that owns the queue.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// The first descriptor of the lost task.
         descriptor: u8,
     },
@@ -69,7 +48,7 @@ pub enum Cause {
     #[error("{channel} stopped at descriptor {descriptor}, which is not valid for it")]
     InvalidDescriptor {
         /// The channel.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// The descriptor.
         descriptor: u8,
     },
@@ -77,7 +56,7 @@ pub enum Cause {
     #[error("descriptor {descriptor} was rewritten while {channel} was using it")]
     LiveDescriptorRewritten {
         /// The channel.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// The descriptor.
         descriptor: u8,
     },
@@ -85,7 +64,7 @@ pub enum Cause {
     #[error("{channel} stopped at address {address:#x}, where it finds no memory")]
     DmaOutOfRange {
         /// The channel.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// In bytes: a device address on a shim, else as the descriptor counts it.
         address: u64,
     },
@@ -93,7 +72,7 @@ pub enum Cause {
     #[error("{channel} stopped at lock {lock}, which it cannot reach")]
     LockOutOfRange {
         /// The channel.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// The lock, as the descriptor numbers it.
         lock: u8,
     },

@@ -1,7 +1,7 @@
 //! The memory outside the array, and the memories inside it.
 
 use std::alloc::{Layout, handle_alloc_error};
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use aie_hal::DeviceAddr;
 use aie_hal::mem::View;
@@ -37,6 +37,13 @@ impl Arena {
         // Failing to map a few megabytes is running out of memory, and ends as that always does.
         let layout = Layout::array::<u8>(len).unwrap_or(Layout::new::<u8>());
         Self(Some(MmapMut::map_anon(len).unwrap_or_else(|_| handle_alloc_error(layout))))
+    }
+
+    /// Zeroes whole pages, without making those that were never written resident.
+    pub(crate) fn zero(&mut self, pages: Range<usize>) {
+        const BLANK: [u8; 4096] = [0; 4096];
+        let written = self[pages].as_chunks_mut().0.iter_mut().filter(|page| **page != BLANK);
+        written.for_each(|page| *page = BLANK);
     }
 }
 

@@ -26,15 +26,16 @@ mod trace;
 
 use std::collections::HashMap;
 
-use aie_hal::TileId;
+use aie_hal::{Col, TileId};
 
 use self::control::Handler;
 use self::core::CoreUnit;
+pub(crate) use self::descriptor::DescriptorTable;
 pub(crate) use self::fabric::Fabric;
 use self::fabric::Unit;
 pub(crate) use self::incident::Incidents;
-pub use self::incident::{Cause, DmaChannel, Incident};
-use self::layout::{Device, Role, SHIM_RESET_ENABLE};
+pub use self::incident::{Cause, Incident};
+use self::layout::{Device, PROGRAM_SIZE, Role, SHIM_RESET_ENABLE};
 pub use self::memory::SystemMemory;
 pub(crate) use self::memory::{load_words, store_words};
 pub(crate) use self::pl::PlProgress;
@@ -112,6 +113,25 @@ impl Array {
     pub(crate) fn reset(&mut self) {
         (0..self.cores.len()).for_each(|tile| self.reset_tile(tile));
         (0..self.fabric.device.columns.into()).for_each(|shim| self.follow_column_clock(shim));
+    }
+
+    /// Resets every tile of a column, zeroes their memories and detaches their kernels.
+    pub(crate) fn clear_column(&mut self, col: Col) {
+        let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };
+        for index in std::iter::once(shim).chain(self.fabric.column(shim)) {
+            self.reset_tile(index);
+            self.set_kernel(index, None);
+            let tile = &self.fabric.tiles[index];
+            let program = if tile.layout.role == Role::Core { PROGRAM_SIZE } else { 0 };
+            for (start, len) in [(tile.memory, tile.layout.memory), (tile.program, program)] {
+                self.fabric.memory.zero(start..start + len);
+            }
+        }
+        self.follow_column_clock(shim);
+    }
+
+    pub(crate) fn shims_are_busy(&self) -> bool {
+        self.fabric.channels.iter().any(|channel| channel.role == Role::Shim && channel.has_work())
     }
 
     /// Resets the shims that have their reset enabled. They keep the registers that control

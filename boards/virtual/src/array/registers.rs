@@ -7,7 +7,7 @@ use super::descriptor::signed7;
 use super::incident::Cause;
 use super::layout::{
     CASCADE_CONTROL, DmaLayout, Generation, LockLayout, PROGRAM_MEMORY, PROGRAM_SIZE, Role,
-    SHIM_DEMUX, SHIM_MUX,
+    SHIM_DEMUX, SHIM_MUX, item,
 };
 use super::lock::{LockOp, MAX_COUNT};
 use super::memory::{load_words, store_words};
@@ -38,12 +38,6 @@ enum Register {
     Plain,
 }
 
-/// Which of `count` items of `size` bytes at `base` holds `offset`, and where in it.
-fn item(offset: u32, base: u32, count: usize, size: usize) -> Option<(usize, usize)> {
-    let offset = offset.checked_sub(base)? as usize;
-    (offset < count * size).then(|| (offset / size, offset % size))
-}
-
 fn decode_dma(
     dma: &'static DmaLayout,
     generation: Generation,
@@ -51,13 +45,12 @@ fn decode_dma(
     offset: u32,
 ) -> Option<Register> {
     let channels = usize::from(dma.channels);
-    let words = usize::from(dma.descriptor_count) * usize::from(dma.descriptor_words);
-    if let Some((word, _)) = item(offset, dma.descriptors, words, 4) {
+    if let Some(word) = dma.descriptor_word(offset) {
         return Some(Register::Descriptor(dma, word));
     }
-    match item(offset, dma.controls, 2 * channels, 8) {
-        Some((n, 0)) => return Some(Register::ChannelControl(first + n)),
-        Some((n, _)) => return Some(Register::TaskQueue(dma, first + n)),
+    match dma.channel_register(offset) {
+        Some((n, false)) => return Some(Register::ChannelControl(first + n)),
+        Some((n, true)) => return Some(Register::TaskQueue(dma, first + n)),
         None => {}
     }
     for (base, first) in dma.status.into_iter().zip([first, first + channels]) {
@@ -93,17 +86,37 @@ fn decode_lock(locks: &LockLayout, generation: Generation, offset: u32) -> Optio
 impl Array {
     /// The tile and the offset in it.
     #[inline]
-    fn locate(&mut self, address: RegAddr) -> Result<(usize, u32), BusError> {
+    pub(crate) fn split(&self, address: RegAddr) -> Option<(usize, u32)> {
         let device = self.fabric.device;
-        let col = u8::try_from(address.0 >> device.col_shift).unwrap_or(u8::MAX);
+        let col = u8::try_from(address.0 >> device.col_shift).ok()?;
         let row = (address.0 & ((1 << device.col_shift) - 1)) >> device.row_shift;
-        let tile = self.fabric.index(TileId::new(Col(col), Row(row as u8)));
-        let tile =
-            tile.filter(|_| address.0.is_multiple_of(4)).ok_or(BusError::BadAddress(address))?;
+        let tile = self.fabric.index(TileId::new(Col(col), Row(row as u8)))?;
+        address.0.is_multiple_of(4).then_some((tile, address.0 & ((1 << device.row_shift) - 1)))
+    }
+
+    /// As [`split`](Self::split), for an address that is being accessed.
+    #[inline]
+    fn locate(&mut self, address: RegAddr) -> Result<(usize, u32), BusError> {
+        let (tile, offset) = self.split(address).ok_or(BusError::BadAddress(address))?;
         if self.fabric.tiles[tile].gated {
             self.fabric.report(tile, Cause::ClockOff);
         }
-        Ok((tile, address.0 & ((1 << device.row_shift) - 1)))
+        Ok((tile, offset))
+    }
+
+    /// Whether a write here would overflow a task queue, or change a descriptor that a channel has
+    /// queued but not read.
+    pub(crate) fn is_too_early(&self, address: RegAddr) -> bool {
+        let Some((tile, offset)) = self.split(address) else { return false };
+        match self.decode(tile, offset) {
+            Register::TaskQueue(_, n) => self.fabric.channels[n].is_full(),
+            Register::Descriptor(dma, word) => {
+                let number = (word / usize::from(dma.descriptor_words)) as u8;
+                let channels = &self.fabric.channels[self.fabric.tiles[tile].channels.clone()];
+                channels.iter().any(|channel| channel.will_fetch(number))
+            }
+            _ => false,
+        }
     }
 
     fn decode(&self, tile: usize, offset: u32) -> Register {

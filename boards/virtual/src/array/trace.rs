@@ -1,8 +1,7 @@
 //! An opt-in record of what cores, locks and DMA channels did.
 
 use aie_hal::TileId;
-
-use super::incident::DmaChannel;
+use aie_hal::tile::ChannelId;
 
 /// What happened while the platform was traced.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,14 +58,14 @@ pub enum EventKind {
     /// A channel has its descriptor's lock and may move data.
     TransferStarted {
         /// The channel.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// The descriptor.
         descriptor: u8,
     },
     /// A channel moved the last word of a descriptor.
     TransferFinished {
         /// The channel.
-        channel: DmaChannel,
+        channel: ChannelId,
         /// The words it moved.
         words: u32,
     },

@@ -9,13 +9,14 @@ use aie_hal::aql::command::{Channel, Engine};
 use aie_hal::aql::{Status, bram};
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
+use aie_hal::tile::ChannelId;
 use aie_hal::wait::Wait;
 use aie_hal::{Bytes, DeviceAddr, Direction, HostAddr, RegAddr, TileId, Words};
 
 use super::audit::Auditor;
 use super::bars::Bars;
 use super::window::Window;
-use crate::{DmaChannel, Platform, SystemMemory};
+use crate::{Platform, SystemMemory};
 
 const NPI: u64 = 0xF70A_0000;
 const CDMA: u64 = 0xA400_0000;
@@ -179,7 +180,7 @@ impl Board for Hardware<'_> {
 
     fn words_left(&self, channel: Channel) -> Option<Words> {
         let (tile, dma) =
-            (TileId::shim(channel.col), DmaChannel::new(channel.direction, channel.index));
+            (TileId::shim(channel.col), ChannelId::new(channel.direction, channel.index));
         let left = self.devices.platform.borrow().words_owed(tile, dma).ok();
         left.filter(|_| channel.engine == Engine::Shim)
     }

@@ -15,6 +15,7 @@ use std::{fmt, io};
 use aie_firmware::{Activity, Call, Processor, Slice};
 use aie_hal::aql::Status;
 use aie_hal::mem::View;
+use aie_hal::tile::ChannelId;
 use aie_hal::{HostAddr, TileId};
 
 use self::audit::Auditor;
@@ -22,7 +23,7 @@ use self::bars::Bars;
 use self::hardware::{Clock, Devices, Hardware, Memory};
 pub use self::window::HostMemory;
 use self::window::Window;
-use crate::{DmaChannel, Incident, Kernel, Platform, PlatformError};
+use crate::{Incident, Kernel, Platform, PlatformError};
 
 /// How a [`Board`] differs from a VCK5000 that runs our firmware. By default it does not.
 ///
@@ -256,7 +257,7 @@ impl Board {
     pub fn stall(
         &self,
         tile: TileId,
-        channel: DmaChannel,
+        channel: ChannelId,
         stalled: bool,
     ) -> Result<(), PlatformError> {
         self.with_platform(|platform| platform.stall(tile, channel, stalled))

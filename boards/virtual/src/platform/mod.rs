@@ -9,13 +9,14 @@ use std::fmt;
 use std::ops::Range;
 
 use aie_hal::bus::BusError;
+use aie_hal::tile::ChannelId;
 use aie_hal::{DeviceAddr, RegAddr, TileId, Words};
 
 use self::cdma::Cdma;
 use self::npi::Npi;
 use self::pl_dma::PlDma;
 use crate::array::layout::{NPU1, XCVC1902};
-use crate::array::{Array, DmaChannel, Incident, SystemMemory, Trace, Tracer};
+use crate::array::{Array, Incident, SystemMemory, Trace, Tracer};
 use crate::kernel::Kernel;
 
 const CDMA: Range<u64> = 0xA400_0000..0xA401_0000;
@@ -39,7 +40,7 @@ pub enum PlatformError {
     NoCore(TileId),
     /// The tile does not exist or lacks this channel.
     #[error("there is no channel {1} at {0}")]
-    NoChannel(TileId, DmaChannel),
+    NoChannel(TileId, ChannelId),
 }
 
 /// The model of a device. Register accesses take effect at once; data moves and cores execute only
@@ -55,7 +56,7 @@ pub enum PlatformError {
 /// assert_eq!(platform.array_read(acquire_lock_0), Ok(0), "it is held now");
 /// ```
 pub struct Platform {
-    array: Array,
+    pub(crate) array: Array,
     /// An NPU shows its users nothing but the array.
     blocks: Option<Blocks>,
 }
@@ -188,7 +189,7 @@ impl Platform {
         Ok(())
     }
 
-    fn channel(&self, tile: TileId, channel: DmaChannel) -> Result<usize, PlatformError> {
+    fn channel(&self, tile: TileId, channel: ChannelId) -> Result<usize, PlatformError> {
         self.array
             .fabric
             .channel_index(tile, channel)
@@ -197,7 +198,7 @@ impl Platform {
 
     /// The words that a channel has yet to move for its current and its queued tasks. A circular
     /// chain counts once.
-    pub fn words_owed(&self, tile: TileId, channel: DmaChannel) -> Result<Words, PlatformError> {
+    pub fn words_owed(&self, tile: TileId, channel: ChannelId) -> Result<Words, PlatformError> {
         Ok(Words(self.array.fabric.words_owed(self.channel(tile, channel)?)))
     }
 
@@ -206,7 +207,7 @@ impl Platform {
     pub fn stall(
         &mut self,
         tile: TileId,
-        channel: DmaChannel,
+        channel: ChannelId,
         stalled: bool,
     ) -> Result<(), PlatformError> {
         self.array.stall_channel(self.channel(tile, channel)?, stalled);
@@ -215,7 +216,7 @@ impl Platform {
 
     /// Uses up one of the tokens that an AIE2 channel has issued for its finished tasks, or returns
     /// `false` if there is none.
-    pub fn take_token(&mut self, tile: TileId, channel: DmaChannel) -> Result<bool, PlatformError> {
+    pub fn take_token(&mut self, tile: TileId, channel: ChannelId) -> Result<bool, PlatformError> {
         let index = self.channel(tile, channel)?;
         let tokens = &mut self.array.fabric.channels[index].state.tokens;
         Ok(std::mem::replace(tokens, tokens.saturating_sub(1)) > 0)

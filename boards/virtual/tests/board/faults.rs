@@ -4,8 +4,9 @@ use std::fs;
 
 use aie_hal::aql::bram::{self, csr, signal};
 use aie_hal::aql::command::{Command, Hello};
+use aie_hal::tile::ChannelId;
 use aie_hal::{Col, Direction, TileId};
-use aie_virtual::{Activity, Board, BoardError, BoardOptions, DmaChannel};
+use aie_virtual::{Activity, Board, BoardError, BoardOptions};
 
 use crate::host::{Host, OK, PENDING, row};
 
@@ -13,8 +14,7 @@ use crate::host::{Host, OK, PENDING, row};
 fn a_stalled_channel_holds_its_transfer_until_it_is_let_go() {
     let host = Host::new();
     host.loop_back();
-    let stall =
-        |on| host.board.stall(TileId::shim(Col(2)), DmaChannel::new(Direction::Mm2s, 0), on);
+    let stall = |on| host.board.stall(TileId::shim(Col(2)), ChannelId::new(Direction::Mm2s, 0), on);
     stall(true).unwrap();
     let buffer = host.allocate(64);
     let job =

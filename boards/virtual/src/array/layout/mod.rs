@@ -85,6 +85,25 @@ pub(crate) struct DmaLayout {
     pub(crate) format: Format,
 }
 
+/// Which of `count` items of `size` bytes at `base` holds `offset`, and where in it.
+pub(crate) fn item(offset: u32, base: u32, count: usize, size: usize) -> Option<(usize, usize)> {
+    let offset = offset.checked_sub(base)? as usize;
+    (offset < count * size).then(|| (offset / size, offset % size))
+}
+
+impl DmaLayout {
+    /// Which word of the descriptor table lies at `offset`.
+    pub(crate) fn descriptor_word(&self, offset: u32) -> Option<usize> {
+        let words = usize::from(self.descriptor_count) * usize::from(self.descriptor_words);
+        item(offset, self.descriptors, words, 4).map(|(word, _)| word)
+    }
+
+    /// The channel with a register at `offset`, and whether that is its queue or its control.
+    pub(crate) fn channel_register(&self, offset: u32) -> Option<(usize, bool)> {
+        item(offset, self.controls, 2 * usize::from(self.channels), 8).map(|(n, at)| (n, at != 0))
+    }
+}
+
 /// Masks in a channel's control register; zero where the tile lacks the bit.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ControlBits {
