@@ -2,5 +2,29 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod backend;
+mod design;
+mod device;
+mod diagnosis;
+mod error;
+mod job;
+mod memory;
 mod output;
 pub mod program;
+mod queue;
+pub mod selftest;
+mod sync;
+
+pub use aie_hal as hal;
+pub use aie_hal::pattern::Pattern;
+pub use aie_hal::{Bytes, Col, Row, TileId};
+#[cfg(feature = "virtual")]
+pub use aie_virtual as virtual_board;
+pub use design::Design;
+pub use device::{Counts, Device, Firmware, Info, Recording, Registers};
+pub use diagnosis::{Diagnosis, Finding};
+pub use error::{Error, Result};
+pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
+pub use memory::{Buffer, Pool};
+pub use program::Program;
+pub use queue::{Event, Queue, Trigger};

@@ -82,7 +82,7 @@ pub(crate) struct Config {
     /// The PDI in `bytes` that the steps came from, which an NPU's driver takes as it is.
     pub(crate) pdi: Option<Range<usize>>,
     /// Whether the steps are already the sections of an AIRBIN.
-    pub(super) is_flat: bool,
+    pub(crate) is_flat: bool,
 }
 
 impl Config {
@@ -195,7 +195,12 @@ impl Config {
     }
 
     /// What `steps` leave in one memory of `tile`, up to the last word that is not zero.
-    pub(super) fn contents<'a>(&self, tile: TileId, space: Space, steps: impl Iterator<Item = &'a Step>) -> Vec<u8> {
+    pub(super) fn contents<'a>(
+        &self,
+        tile: TileId,
+        space: Space,
+        steps: impl Iterator<Item = &'a Step>,
+    ) -> Vec<u8> {
         let mut words: Vec<[u8; 4]> = Vec::new();
         for step in steps.filter(|step| step.tile == tile) {
             let memory = self.chip.kind(tile).and_then(|kind| self.memory_at(kind, step.offset));

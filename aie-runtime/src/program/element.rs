@@ -38,6 +38,12 @@ macro_rules! element_types {
                 }
             }
 
+            pub(crate) fn type_id(self) -> std::any::TypeId {
+                match self {
+                    $(Self::$variant => std::any::TypeId::of::<$rust>(),)*
+                }
+            }
+
             /// The bytes of the number that `text` spells in decimal, if the type can hold it.
             pub(crate) fn encode(self, text: &str) -> Option<Vec<u8>> {
                 match self {

@@ -14,6 +14,7 @@ mod inspect;
 mod instructions;
 pub(crate) mod link;
 pub(crate) mod module;
+mod pass_through;
 mod place;
 mod port;
 mod recording;

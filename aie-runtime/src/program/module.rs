@@ -112,7 +112,8 @@ impl Module {
 
     /// The names that it needs from other modules or from the design, in alphabetical order.
     pub fn imports(&self) -> Vec<&str> {
-        let names: BTreeSet<&str> = self.0.references.iter().map(|reference| reference.symbol.as_str()).collect();
+        let names: BTreeSet<&str> =
+            self.0.references.iter().map(|reference| reference.symbol.as_str()).collect();
         names.into_iter().collect()
     }
 

@@ -76,17 +76,26 @@ impl Switch {
     fn exits(&self, slave: Port, packet: u8) -> (Vec<Port>, bool) {
         let Some(number) = self.layout.slaves.number(slave) else { return (Vec::new(), false) };
         let mode = self.mode(number);
-        let mut rules = (0..SwitchLayout::RULES_PER_PORT).filter_map(|slot| PacketRule::decode(self.register(self.layout.rule(number, slot))));
+        let mut rules = (0..SwitchLayout::RULES_PER_PORT)
+            .filter_map(|slot| PacketRule::decode(self.register(self.layout.rule(number, slot))));
         let rule = rules.find(|rule| rule.matches(packet));
-        let sends = |&master: &u8| match (mode, self.layout.decode_master(self.register(self.layout.master(master)))) {
+        let sends = |&master: &u8| match (
+            mode,
+            self.layout.decode_master(self.register(self.layout.master(master))),
+        ) {
             (Some(SlaveMode::Circuit), Some(Source::Circuit(from))) => from == slave,
             (Some(SlaveMode::Packets), Some(Source::Packets(listens))) => {
-                rule.is_some_and(|rule| rule.arbiter == listens.arbiter && listens.select_mask >> rule.select & 1 != 0)
+                rule.is_some_and(|rule| {
+                    rule.arbiter == listens.arbiter && listens.select_mask >> rule.select & 1 != 0
+                })
             }
             _ => false,
         };
         let masters = (0..self.layout.masters.total()).filter(sends);
-        (masters.filter_map(|master| self.layout.masters.port(master)).collect(), mode == Some(SlaveMode::Packets))
+        (
+            masters.filter_map(|master| self.layout.masters.port(master)).collect(),
+            mode == Some(SlaveMode::Packets),
+        )
     }
 }
 
@@ -94,18 +103,27 @@ impl Switches {
     pub(crate) fn of(config: &Config) -> Self {
         let mut tiles: BTreeMap<TileId, Switch> = BTreeMap::new();
         for step in &config.steps {
-            let Some(layout) = config.chip.tile_layout(step.tile).map(|tile| tile.switch) else { continue };
+            let Some(layout) = config.chip.tile_layout(step.tile).map(|tile| tile.switch) else {
+                continue;
+            };
             let first = step.offset.wrapping_sub(layout.base) as usize / 4;
             if first >= SWITCH_WORDS {
                 continue;
             }
-            let switch = tiles.entry(step.tile).or_insert_with(|| Switch { layout, words: Box::new([0; _]) });
+            let switch = tiles
+                .entry(step.tile)
+                .or_insert_with(|| Switch { layout, words: Box::new([0; _]) });
             match &step.action {
                 Action::Write(range) => {
                     let values = config.data(range).as_chunks().0;
-                    switch.words[first..].iter_mut().zip(values).for_each(|(word, &value)| *word = u32::from_le_bytes(value));
+                    switch.words[first..]
+                        .iter_mut()
+                        .zip(values)
+                        .for_each(|(word, &value)| *word = u32::from_le_bytes(value));
                 }
-                Action::Modify { mask, value } => switch.words[first] = switch.words[first] & !mask | value,
+                Action::Modify { mask, value } => {
+                    switch.words[first] = switch.words[first] & !mask | value
+                }
                 Action::Poll { .. } | Action::Request => {}
             }
         }
@@ -115,8 +133,11 @@ impl Switches {
     /// The slave ports that are on and at which data enters the switches.
     pub(super) fn sources(&self) -> impl Iterator<Item = End> {
         self.tiles.iter().flat_map(move |(&tile, switch)| {
-            let on = (0..switch.layout.slaves.total()).filter(|&slave| switch.mode(slave).is_some());
-            let ends = on.filter_map(move |slave| Some(End { tile, port: switch.layout.slaves.port(slave)? }));
+            let on =
+                (0..switch.layout.slaves.total()).filter(|&slave| switch.mode(slave).is_some());
+            let ends = on.filter_map(move |slave| {
+                Some(End { tile, port: switch.layout.slaves.port(slave)? })
+            });
             ends.filter(|&end| self.across(end).is_none())
         })
     }
@@ -132,9 +153,11 @@ impl Switches {
 
     /// Follows what enters at `source`. Ports that route packets take it to have id `packet`.
     pub(crate) fn walk(&self, source: End, packet: u8) -> Walk {
-        let (mut walk, mut seen, mut pending) = (Walk::default(), BTreeSet::from([source]), vec![source]);
+        let (mut walk, mut seen, mut pending) =
+            (Walk::default(), BTreeSet::from([source]), vec![source]);
         while let Some(slave @ End { tile, port }) = pending.pop() {
-            let (exits, is_packets) = self.tiles.get(&tile).map(|switch| switch.exits(port, packet)).unwrap_or_default();
+            let (exits, is_packets) =
+                self.tiles.get(&tile).map(|switch| switch.exits(port, packet)).unwrap_or_default();
             walk.is_packets |= is_packets;
             if exits.is_empty() {
                 walk.dead_ends.insert(slave);

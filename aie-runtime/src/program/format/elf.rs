@@ -35,8 +35,10 @@ pub(crate) struct Note<'a> {
 impl<'a> Elf<'a> {
     pub(crate) fn read(region: Region<'a>) -> Result<Self> {
         let region = region.named("ELF file");
-        let elf = ElfBytes::<LittleEndian>::minimal_parse(region.bytes()).map_err(|error| {
-            match error {
+        let elf =
+            ElfBytes::<LittleEndian>::minimal_parse(region.bytes()).map_err(
+                |error| {
+                    match error {
                 ParseError::SliceReadError((start, end)) => region.named("ELF headers").invalid(
                     start as u64,
                     format_args!(
@@ -46,7 +48,8 @@ impl<'a> Elf<'a> {
                 ),
                 error => region.named("ELF header").invalid(0, error),
             }
-        })?;
+                },
+            )?;
         let headers: Vec<SectionHeader> = elf.section_headers().into_iter().flatten().collect();
         let data = |header: &SectionHeader| match header.sh_type {
             SHT_NULL | SHT_NOBITS => region.part("ELF section", 0, 0),

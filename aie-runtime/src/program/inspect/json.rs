@@ -36,9 +36,11 @@ fn image(image: &Image) -> Value {
             let target = stream.header.target;
             json!({"kind": "stream", "target": format!("{:?}", target.family).to_lowercase(), "columns": target.columns, "operations": super::decode(stream)})
         }
-        Content::Unlinked(modules, why) => json!({"kind": "modules", "reason": why, "modules": list(modules, |module| json!({
-            "name": module.name(), "target": module.0.generation.to_string(), "exports": module.exports(), "imports": module.imports(),
-        }))}),
+        Content::Unlinked(modules, why) => {
+            json!({"kind": "modules", "reason": why, "modules": list(modules, |module| json!({
+                "name": module.name(), "target": module.0.generation.to_string(), "exports": module.exports(), "imports": module.imports(),
+            }))})
+        }
         Content::Foreign(what) => json!({"kind": "other", "reason": what}),
     };
     value["name"] = image.name().into();

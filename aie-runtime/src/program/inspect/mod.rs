@@ -52,18 +52,29 @@ fn decode(stream: &Instructions) -> Vec<String> {
         Op::Write { address, value } => format!("write {} = {value:#x}", place(address)),
         Op::BlockWrite { address, data } => {
             let shown: String = data.words().take(8).map(|word| format!(" {word:#x}")).collect();
-            let more = data.words().len().checked_sub(9).map(|rest| format!(" and {} more", rest + 1));
+            let more =
+                data.words().len().checked_sub(9).map(|rest| format!(" and {} more", rest + 1));
             format!("write {} ={shown}{}", place(address), more.unwrap_or_default())
         }
-        Op::MaskedWrite { address, mask, value } => format!("write {} & {mask:#x} = {value:#x}", place(address)),
-        Op::Poll { address, mask, value, .. } => format!("poll  {} & {mask:#x} == {value:#x}", place(address)),
-        Op::Patch { address, argument, offset } => format!("patch {} = buffer {argument} + {:#x}", place(address), offset.0),
-        Op::Sync(sync) => format!("await {} {} {} on {} x {} tiles", sync.tile, sync.direction, sync.channel, sync.columns, sync.rows),
+        Op::MaskedWrite { address, mask, value } => {
+            format!("write {} & {mask:#x} = {value:#x}", place(address))
+        }
+        Op::Poll { address, mask, value, .. } => {
+            format!("poll  {} & {mask:#x} == {value:#x}", place(address))
+        }
+        Op::Patch { address, argument, offset } => {
+            format!("patch {} = buffer {argument} + {:#x}", place(address), offset.0)
+        }
+        Op::Sync(sync) => format!(
+            "await {} {} {} on {} x {} tiles",
+            sync.tile, sync.direction, sync.channel, sync.columns, sync.rows
+        ),
         Op::NoOp => "no-op".into(),
         Op::Preempt { level } => format!("preemption point, level {level}"),
         Op::LoadPdi { id, .. } => format!("load PDI {id}"),
         other => format!("operation {}", other.opcode()),
     };
-    let ops = Transaction::open(stream.as_bytes()).into_iter().flat_map(|transaction| transaction.ops());
+    let ops =
+        Transaction::open(stream.as_bytes()).into_iter().flat_map(|transaction| transaction.ops());
     ops.flatten().map(describe).collect()
 }

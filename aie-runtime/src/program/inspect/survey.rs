@@ -47,7 +47,8 @@ pub(super) struct Chain {
 impl<'a> Survey<'a> {
     pub(super) fn of(config: &'a Config) -> Self {
         let array = Registers::of(config);
-        let chains: Vec<Chain> = array.bus().tiles().flat_map(|tile| chains(&array, tile)).collect();
+        let chains: Vec<Chain> =
+            array.bus().tiles().flat_map(|tile| chains(&array, tile)).collect();
         let routes = routes(config, &chains);
         Self { config, tiles: tiles(config, &array, &chains), routes, chains }
     }
@@ -55,8 +56,15 @@ impl<'a> Survey<'a> {
     /// One end of a route, in the user's words where there are any.
     pub(super) fn describe(&self, end: End, direction: Direction) -> String {
         let Some(channel) = end.channel(direction) else { return end.to_string() };
-        let port = self.config.ports.iter().find(|port| (TileId::shim(port.col), port.channel) == (end.tile, channel));
-        match port.map(|port| port.name()).or_else(|| self.config.label(end.tile, Resource::Channel(channel))) {
+        let port = self
+            .config
+            .ports
+            .iter()
+            .find(|port| (TileId::shim(port.col), port.channel) == (end.tile, channel));
+        match port
+            .map(|port| port.name())
+            .or_else(|| self.config.label(end.tile, Resource::Channel(channel)))
+        {
             Some(name) => format!("{} {channel} `{name}`", end.tile),
             None if end.tile.row.0 == 0 => end.to_string(),
             None => format!("{} {channel}", end.tile),
@@ -66,7 +74,9 @@ impl<'a> Survey<'a> {
     /// What the tile does, as the map shows it.
     pub(super) fn letter(&self, tile: TileId) -> char {
         let usage = self.tiles.get(&tile);
-        let on_route = |route: &Route| route.source.tile == tile || route.walk.hops.iter().any(|&(_, to)| to == tile);
+        let on_route = |route: &Route| {
+            route.source.tile == tile || route.walk.hops.iter().any(|&(_, to)| to == tile)
+        };
         if usage.is_some_and(|usage| usage.runs_code) {
             'C'
         } else if usage.is_some_and(|usage| usage.data != 0) {
@@ -82,10 +92,14 @@ impl<'a> Survey<'a> {
 }
 
 fn chains(array: &Configured<'_>, id: TileId) -> Vec<Chain> {
-    let (Ok(tile), Some(dma)) = (array.tile(id), array.description().tile_layout(id).and_then(|tile| tile.dma)) else {
+    let (Ok(tile), Some(dma)) =
+        (array.tile(id), array.description().tile_layout(id).and_then(|tile| tile.dma))
+    else {
         return Vec::new();
     };
-    let slots: Vec<_> = (0..dma.descriptors).map(|slot| tile.slot(slot).and_then(|slot| slot.read()).ok()).collect();
+    let slots: Vec<_> = (0..dma.descriptors)
+        .map(|slot| tile.slot(slot).and_then(|slot| slot.read()).ok())
+        .collect();
     let mut chains = Vec::new();
     for channel in ChannelId::all(dma.channels) {
         let enable = dma.channel.enable;
@@ -96,7 +110,8 @@ fn chains(array: &Configured<'_>, id: TileId) -> Vec<Chain> {
         for task in array.bus().history(id, dma.queue_offset(channel)).take(8) {
             let mut descriptors: Vec<(u8, Descriptor)> = Vec::new();
             let mut next = Some(dma.channel.start.get(task) as u8);
-            while let Some(slot) = next.filter(|slot| descriptors.iter().all(|(seen, _)| seen != slot))
+            while let Some(slot) =
+                next.filter(|slot| descriptors.iter().all(|(seen, _)| seen != slot))
                 && let Some(&Some(descriptor)) = slots.get(usize::from(slot))
             {
                 descriptors.push((slot, descriptor));
@@ -117,8 +132,13 @@ fn routes(config: &Config, chains: &[Chain]) -> Vec<Route> {
             routes.push(Route { source, packets: Vec::new(), walk });
             continue;
         }
-        let own = chains.iter().filter(|chain| chain.tile == source.tile && Some(chain.channel) == source.channel(Direction::Mm2s));
-        let sent: Vec<u8> = own.flat_map(|chain| &chain.descriptors).filter_map(|(_, one)| Some(one.packet?.id)).collect();
+        let own = chains.iter().filter(|chain| {
+            chain.tile == source.tile && Some(chain.channel) == source.channel(Direction::Mm2s)
+        });
+        let sent: Vec<u8> = own
+            .flat_map(|chain| &chain.descriptors)
+            .filter_map(|(_, one)| Some(one.packet?.id))
+            .collect();
         let first = routes.len();
         for id in (0..PACKET_IDS).filter(|id| sent.is_empty() || sent.contains(id)) {
             let walk = switches.walk(source, id);
@@ -138,28 +158,45 @@ fn tiles(config: &Config, array: &Configured<'_>, chains: &[Chain]) -> BTreeMap<
     let mut tiles: BTreeMap<TileId, TileUse> = BTreeMap::new();
     for tile in array.bus().tiles() {
         let code = config.contents(tile, Space::Program, array.bus().steps(tile).iter().copied());
-        tiles.insert(tile, TileUse { program: code.len() as u64, data: 0, runs_code: !code.is_empty() });
+        tiles.insert(
+            tile,
+            TileUse { program: code.len() as u64, data: 0, runs_code: !code.is_empty() },
+        );
         let data = config.contents(tile, Space::Data, array.bus().steps(tile).iter().copied());
-        let set = (0..).step_by(4).zip(data.chunks(4)).filter(|(_, word)| word.iter().any(|&byte| byte != 0));
+        let set = (0..)
+            .step_by(4)
+            .zip(data.chunks(4))
+            .filter(|(_, word)| word.iter().any(|&byte| byte != 0));
         ranges.entry(tile).or_default().extend(set.map(|(at, _)| at..at + 4));
     }
     for symbol in &config.symbols {
         match symbol.kind {
             SymbolKind::Kernel => tiles.entry(symbol.tile).or_default().runs_code = true,
-            _ => ranges.entry(symbol.tile).or_default().push(symbol.offset.0..symbol.offset.0 + symbol.size.0),
+            _ => ranges
+                .entry(symbol.tile)
+                .or_default()
+                .push(symbol.offset.0..symbol.offset.0 + symbol.size.0),
         }
     }
     for chain in chains {
         for (_, descriptor) in chain.descriptors.iter().filter(|(_, descriptor)| descriptor.valid) {
             let Address::Local(first) = descriptor.address else { continue };
             let starts = [Some(first), descriptor.buffer_b.map(|second| second.address)];
-            for (home, offset) in starts.into_iter().flatten().filter_map(|start| chip.dma_address(chain.tile, start.0 as u32)) {
-                ranges.entry(home).or_default().push(offset.into()..u64::from(offset) + descriptor.length.0);
+            for (home, offset) in starts
+                .into_iter()
+                .flatten()
+                .filter_map(|start| chip.dma_address(chain.tile, start.0 as u32))
+            {
+                ranges
+                    .entry(home)
+                    .or_default()
+                    .push(offset.into()..u64::from(offset) + descriptor.length.0);
             }
         }
     }
     for (tile, ranges) in ranges {
-        tiles.entry(tile).or_default().data = covered(ranges, chip.data_memory(chip.kind(tile).unwrap_or(TileKind::ShimPl)).0);
+        tiles.entry(tile).or_default().data =
+            covered(ranges, chip.data_memory(chip.kind(tile).unwrap_or(TileKind::ShimPl)).0);
     }
     tiles
 }

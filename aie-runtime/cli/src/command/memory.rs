@@ -1,0 +1,99 @@
+//! `aie peek` and `aie poke`.
+
+use std::io::{Write, stdout};
+
+use aie_runtime::hal::RegAddr;
+use aie_runtime::hal::bus::{Bus, ReadBus};
+use aie_runtime::{Col, Device, Row, TileId};
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::device::Selection;
+
+/// A word of a tile.
+#[derive(clap::Args)]
+struct Place {
+    /// The tile's column.
+    col: u8,
+    /// Its row; the shim is row 0.
+    row: u8,
+    /// The byte offset in the tile: data memory starts at 0, registers lie above it.
+    #[arg(value_parser = number)]
+    offset: u32,
+}
+
+/// Read a tile's registers or memory.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  aie peek 6 1 0x1000 --words 8 --device pci:board")]
+pub(crate) struct Peek {
+    #[command(flatten)]
+    place: Place,
+    /// How many words to read.
+    #[arg(long, default_value = "1", value_parser = number)]
+    words: u32,
+    /// Print one JSON array.
+    #[arg(long)]
+    json: bool,
+}
+
+/// Write a tile's registers or memory.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  aie poke 6 1 0x1000 0xCAFE 42 --device pci:board")]
+pub(crate) struct Poke {
+    #[command(flatten)]
+    place: Place,
+    /// Consecutive 32-bit words.
+    #[arg(required = true, value_parser = number)]
+    values: Vec<u32>,
+}
+
+fn number(text: &str) -> Result<u32> {
+    let text = text.replace('_', "").to_ascii_lowercase();
+    let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |digits| (digits, 16));
+    u32::from_str_radix(digits, radix).context("expected 32 bits, in decimal or after 0x")
+}
+
+impl Place {
+    fn address(&self, device: &Device, words: usize) -> Result<RegAddr> {
+        let (chip, id, offset) =
+            (device.info().chip, TileId::new(Col(self.col), Row(self.row)), self.offset);
+        device.array().tile(id)?;
+        ensure!(offset.is_multiple_of(4), "offset {offset:#x} is not a multiple of 4");
+        let span = chip.tile_span().0;
+        let address =
+            chip.address(id, offset).filter(|_| u64::from(offset) + 4 * words as u64 <= span);
+        address
+            .with_context(|| format!("{words} words at {offset:#x} pass the tile's end, {span:#x}"))
+    }
+}
+
+impl Peek {
+    pub(crate) fn run(self, device: &Selection) -> Result<()> {
+        let device = device.open_to_look()?;
+        let first = self.place.address(&device, self.words as usize)?;
+        for step in (0..self.words).map(|n| 4 * n) {
+            let offset = self.place.offset + step;
+            let is_request = device.info().chip.read_has_effect(RegAddr(first.0 + step));
+            ensure!(!is_request, "reading offset {offset:#x} would make a lock request");
+        }
+        let mut words = vec![0; self.words as usize];
+        device.registers().read_block(first, &mut words)?;
+        let mut out = stdout().lock();
+        if self.json {
+            return Ok(writeln!(out, "{}", json!(words))?);
+        }
+        for (offset, line) in (self.place.offset..).step_by(16).zip(words.chunks(4)) {
+            let line: Vec<String> = line.iter().map(|word| format!("{word:#010x}")).collect();
+            writeln!(out, "{offset:#07x}: {}", line.join(" "))?;
+        }
+        Ok(())
+    }
+}
+
+impl Poke {
+    pub(crate) fn run(self, device: &Selection) -> Result<()> {
+        let device = device.open()?;
+        let first = self.place.address(&device, self.values.len())?;
+        Ok(device.registers().write_block(first, &self.values)?)
+    }
+}

@@ -1,0 +1,38 @@
+//! The subcommands, one module each.
+
+mod info;
+mod list;
+mod memory;
+mod selftest;
+mod serve;
+
+use anyhow::Result;
+
+use crate::device::Selection;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    List(list::List),
+    Info(info::Info),
+    Selftest(selftest::Selftest),
+    Serve(serve::Serve),
+    /// Cancel everything and reset the array.
+    #[command(after_help = "Example:\n  aie reset --device pci:board")]
+    Reset,
+    Peek(memory::Peek),
+    Poke(memory::Poke),
+}
+
+impl Command {
+    pub(crate) fn run(self, device: &Selection) -> Result<()> {
+        match self {
+            Self::List(command) => command.run(),
+            Self::Info(command) => command.run(device),
+            Self::Selftest(command) => command.run(device),
+            Self::Serve(command) => command.run(device),
+            Self::Reset => Ok(device.open()?.reset()?),
+            Self::Peek(command) => command.run(device),
+            Self::Poke(command) => command.run(device),
+        }
+    }
+}

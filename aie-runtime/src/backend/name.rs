@@ -1,0 +1,160 @@
+//! Device names, as `AIE_DEVICE` and `--device` take them.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::Error;
+
+const FORMS: &str = "use virtual:vck5000, pci:DIR, vfio:ADDRESS, amdair or hsa[:LIBRARY]";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Name {
+    Virtual {
+        stock: bool,
+        host_window: bool,
+    },
+    VirtualNpu,
+    Pci(PathBuf),
+    /// A full PCI address, such as `0000:03:00.0`.
+    Vfio(String),
+    Amdair,
+    Hsa(Option<PathBuf>),
+    Xdna(u32),
+}
+
+impl Name {
+    /// Where Linux lists PCI functions.
+    pub(crate) const PCI_DEVICES: &str = "/sys/bus/pci/devices";
+
+    /// The device that the environment names, or else the virtual VCK5000.
+    pub(crate) fn from_env() -> Result<Self, Error> {
+        match std::env::var_os(crate::Device::VARIABLE).filter(|name| !name.is_empty()) {
+            Some(name) => name.to_string_lossy().parse(),
+            None => Ok(Self::Virtual { stock: false, host_window: false }),
+        }
+    }
+
+    /// The error for a device of this name that does not open.
+    pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
+        Error::Open { device: self.to_string(), reason: reason.into() }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
+        let sysfs = |address: String| Self::Pci(Path::new(Self::PCI_DEVICES).join(address));
+        match (kind, rest) {
+            ("virtual", _) => Self::parse_virtual(rest),
+            ("pci", "") => Err("pci: needs a folder or a PCI address".into()),
+            ("pci", _) => Ok(pci_address(rest).map_or_else(|| Self::Pci(rest.into()), sysfs)),
+            ("vfio", _) => pci_address(rest)
+                .map(Self::Vfio)
+                .ok_or_else(|| "vfio: needs a PCI address such as 0000:03:00.0".into()),
+            ("amdair", "") => Ok(Self::Amdair),
+            ("hsa", _) => Ok(Self::Hsa((!rest.is_empty()).then(|| rest.into()))),
+            ("xdna", "") => Ok(Self::Xdna(0)),
+            ("xdna", _) => rest.parse().map(Self::Xdna).map_err(|_| "xdna: needs a number".into()),
+            _ => pci_address(text).map(sysfs).ok_or_else(|| FORMS.into()),
+        }
+    }
+
+    fn parse_virtual(text: &str) -> Result<Self, String> {
+        let mut parts = text.split(',');
+        match parts.next() {
+            Some("vck5000" | "") => {}
+            Some("npu1") if !text.contains(',') => return Ok(Self::VirtualNpu),
+            _ => return Err("the virtual boards are vck5000 and npu1".into()),
+        }
+        let (mut stock, mut host_window) = (false, false);
+        for option in parts {
+            match option {
+                "stock" => stock = true,
+                "host-window" => host_window = true,
+                _ => {
+                    return Err(format!(
+                        "{option:?} is not an option; there are stock and host-window"
+                    ));
+                }
+            }
+        }
+        if stock && host_window {
+            return Err("the stock platform has no host window".into());
+        }
+        Ok(Self::Virtual { stock, host_window })
+    }
+}
+
+/// `[domain:]bus:device.function`, in the form that sysfs uses.
+fn pci_address(text: &str) -> Option<String> {
+    let hex = |digits: &str, most: u32| {
+        let plain = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        u32::from_str_radix(digits, 16).ok().filter(|&value| plain && value <= most)
+    };
+    let (slot, function) = text.split_once('.')?;
+    let (bus, device) = slot.rsplit_once(':')?;
+    let (domain, bus) = bus.split_once(':').unwrap_or(("0", bus));
+    let (domain, bus) = (hex(domain, u32::MAX)?, hex(bus, 0xFF)?);
+    Some(format!("{domain:04x}:{bus:02x}:{:02x}.{}", hex(device, 0x1F)?, hex(function, 7)?))
+}
+
+impl FromStr for Name {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text).map_err(|reason| Error::DeviceName { name: text.into(), reason })
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Virtual { stock: true, .. } => f.write_str("virtual:vck5000,stock"),
+            Self::Virtual { host_window: true, .. } => f.write_str("virtual:vck5000,host-window"),
+            Self::Virtual { .. } => f.write_str("virtual:vck5000"),
+            Self::VirtualNpu => f.write_str("virtual:npu1"),
+            Self::Pci(folder) => write!(f, "pci:{}", folder.display()),
+            Self::Vfio(address) => write!(f, "vfio:{address}"),
+            Self::Amdair => f.write_str("amdair"),
+            Self::Hsa(None) => f.write_str("hsa"),
+            Self::Hsa(Some(library)) => write!(f, "hsa:{}", library.display()),
+            Self::Xdna(number) => write!(f, "xdna:{number}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_parse_to_their_full_form() {
+        for (text, full) in [
+            ("virtual", "virtual:vck5000"),
+            ("virtual:vck5000,stock", "virtual:vck5000,stock"),
+            ("virtual:vck5000,host-window", "virtual:vck5000,host-window"),
+            ("pci:some/dir:with.colon", "pci:some/dir:with.colon"),
+            ("pci:3:0.1", "pci:/sys/bus/pci/devices/0000:03:00.1"),
+            ("0001:AF:00.0", "pci:/sys/bus/pci/devices/0001:af:00.0"),
+            ("vfio:03:00.0", "vfio:0000:03:00.0"),
+            ("hsa:./lib.so", "hsa:./lib.so"),
+            ("xdna", "xdna:0"),
+        ] {
+            assert_eq!(text.parse::<Name>().unwrap().to_string(), full);
+        }
+    }
+
+    #[test]
+    fn a_wrong_name_is_refused_with_the_right_forms() {
+        for (text, hint) in [
+            ("gpu", "use virtual:vck5000"),
+            ("", "use virtual:vck5000"),
+            ("virtual:vck190", "vck5000 and npu1"),
+            ("virtual:vck5000,fast", "\"fast\" is not an option"),
+            ("pci:", "folder"),
+            ("vfio:03:20.0", "PCI address"),
+        ] {
+            let message = text.parse::<Name>().unwrap_err().to_string();
+            assert!(message.contains(hint), "{message}");
+        }
+    }
+}

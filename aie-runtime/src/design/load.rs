@@ -1,0 +1,117 @@
+//! Writing a program into its columns.
+
+use aie_hal::aql::command::{Airbin, AirbinEntry};
+use aie_hal::bus::{Bus, BusError, Request};
+use aie_hal::tile::Array;
+use aie_hal::txn::{Recorder, Target, Version};
+use aie_hal::wait::NoWait;
+use aie_hal::{Bytes, Col, RegAddr};
+
+use super::columns;
+use crate::Result;
+use crate::device::{Shared, Staged};
+use crate::memory::Scratch;
+use crate::program::config::{Action, Config, Step};
+
+/// The most entries that the vendor's firmware has CDMA descriptors for.
+const MOST_ENTRIES: usize = 512;
+
+/// A program that is ready in device memory, so that loading cannot run out of it halfway.
+pub(super) struct Loader<'a> {
+    device: &'a Shared,
+    config: &'a Config,
+    route: Route,
+}
+
+enum Route {
+    /// The table of an AIRBIN packet, which the CDMA copies, and the column of its first entry.
+    Airbin(Scratch<u8>, Col),
+    Transaction(Staged<'static>),
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn prepare(device: &'a Shared, config: &'a Config) -> Result<Self> {
+        let flat = config.is_flat.then(|| config.flattened()).transpose()?;
+        let route = match flat.filter(|flat| flat.steps.len() <= MOST_ENTRIES) {
+            Some(flat) => airbin(device, &flat)?,
+            None => Route::Transaction(device.stage_transaction(record(config)?.into(), Col(0))?),
+        };
+        Ok(Self { device, config, route })
+    }
+
+    pub(super) fn run(self) -> Result<()> {
+        let Self { device, config, route } = self;
+        clear(device, config)?;
+        match route {
+            Route::Airbin(table, column) => {
+                let loaded = device.call(&Airbin { table: table.host_address(), column });
+                loaded.inspect_err(|error| device.retain_after(error, table))?;
+            }
+            Route::Transaction(staged) => staged.run(device)?,
+        }
+        device.jobs.note_loaded(columns(config));
+        Ok(())
+    }
+}
+
+/// Stops everything in the program's columns, and resets them.
+pub(super) fn clear(device: &Shared, config: &Config) -> Result<()> {
+    device.cancel_jobs(columns(config))?;
+    device.reset_columns(Col(config.columns.start), config.columns.len() as u8)
+}
+
+fn address(config: &Config, step: &Step) -> Result<RegAddr, BusError> {
+    config.chip.address(step.tile, step.offset).ok_or(BusError::BadAddress(RegAddr(step.offset)))
+}
+
+/// The addresses in the table are final, so the firmware moves it by no columns: the vendor's
+/// gets a move by an odd number wrong.
+fn airbin(device: &Shared, config: &Config) -> Result<Route> {
+    let sections = || {
+        config.steps.iter().filter_map(|step| match &step.action {
+            Action::Write(range) => Some((step, config.data(range))),
+            _ => None,
+        })
+    };
+    let mut offset = (sections().count() + 1) * AirbinEntry::BYTES;
+    let size = offset + sections().map(|(_, data)| data.len()).sum::<usize>();
+    let table = device.scratch::<u8>(size, Bytes(64))?;
+    let mut entries = Vec::with_capacity(offset);
+    for (step, data) in sections() {
+        table.write(offset, data)?;
+        // At most 512 sections, each within a tile, so both fit.
+        let (start, size) = (offset as u32, data.len() as u32);
+        let address = address(config, step)?.0.into();
+        entries.extend(AirbinEntry { offset: start, size, address }.to_bytes());
+        offset += data.len();
+    }
+    entries.extend([0; AirbinEntry::BYTES]);
+    table.write(0, &entries)?;
+    let first = sections().next().map_or(Col(config.columns.start), |(step, _)| step.tile.col);
+    Ok(Route::Airbin(table, first))
+}
+
+fn record(config: &Config) -> Result<Vec<u8>> {
+    let array =
+        Array::new(config.chip, Recorder::new(Vec::new(), Version::Compact, Target::XCVC1902));
+    let (bus, mut words) = (array.bus(), Vec::new());
+    for step in &config.steps {
+        let address = address(config, step)?;
+        match &step.action {
+            Action::Write(range) => {
+                words.clear();
+                words.extend(
+                    config.data(range).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)),
+                );
+                bus.write_block(address, &words)
+            }
+            &Action::Modify { mask, value } => bus.write_masked(address, mask, value),
+            &Action::Poll { mask, value } => bus.poll(address, mask, value, &mut NoWait),
+            Action::Request => bus.request(Request::at(address), &mut NoWait),
+        }?;
+    }
+    for &tile in &config.cores {
+        array.tile(tile)?.core()?.start()?;
+    }
+    Ok(array.into_bus().finish()?)
+}

@@ -1,0 +1,183 @@
+//! Programs that are loaded on a device.
+
+mod load;
+
+use std::any::TypeId;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex};
+
+use aie_hal::Col;
+use aie_hal::tile::ChannelId;
+
+use crate::job::{Columns, Plan, column_bits};
+use crate::program::config::Config;
+use crate::program::{Port, Program};
+use crate::sync::lock;
+use crate::{Device, Error, Job, JobError, Queue, Result, ShimPort, Transfers};
+
+/// A loaded program. It owns its columns; dropping it cancels its jobs and resets them.
+///
+/// A failed job leaves data behind in the tiles, so the next one first loads the program again.
+/// That resets only these columns, and gives the program's variables their first values.
+pub struct Design {
+    pub(crate) queue: Queue,
+    pub(crate) config: Arc<Config>,
+    /// Held while loading again. `false` once the design is unloaded.
+    loaded: Mutex<bool>,
+}
+
+impl Device {
+    /// Resets the columns that `program` needs, writes it into them and starts its cores.
+    ///
+    /// Everything is checked before the first write. [`Program::at_column`] moves a program, and
+    /// designs in different columns run side by side.
+    pub fn load(&self, program: &Program) -> Result<Design> {
+        let config = Arc::new(program.place(self.info().chip)?);
+        let loader = load::Loader::prepare(&self.shared, &config)?;
+        {
+            let mut designs = lock(&self.shared.designs);
+            let is_taken = |col: &u8| designs.iter().any(|other| other.columns.contains(col));
+            if let Some(taken) = config.columns.clone().find(is_taken) {
+                return Err(Error::ColumnsInUse { wanted: span(&config), taken: Col(taken) });
+            }
+            designs.push(config.clone());
+        }
+        let design =
+            Design { queue: self.new_queue(), config: config.clone(), loaded: true.into() };
+        loader.run()?;
+        Ok(design)
+    }
+}
+
+fn span(config: &Config) -> RangeInclusive<Col> {
+    Col(config.columns.start)..=Col(config.columns.end - 1)
+}
+
+fn columns(config: &Config) -> Columns {
+    column_bits(Col(config.columns.start), config.columns.len() as u8)
+}
+
+impl Design {
+    /// The device that it is loaded on.
+    pub fn device(&self) -> &Device {
+        &self.queue.device
+    }
+
+    /// The columns that it owns.
+    pub fn columns(&self) -> RangeInclusive<Col> {
+        span(&self.config)
+    }
+
+    /// Where data enters and leaves it, in the columns that it was loaded at.
+    pub fn ports(&self) -> &[Port] {
+        &self.config.ports
+    }
+
+    /// The port called `name`, for [`Buffer::to`](crate::Buffer::to) and
+    /// [`Buffer::from`](crate::Buffer::from).
+    pub fn port(&self, name: &str) -> Result<ShimPort> {
+        Ok(self.config.port(name, None)?.into())
+    }
+
+    /// The queue that carries its jobs.
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    /// Starts `transfers` as [`Queue::submit`] does, once it has checked them against the ports.
+    pub fn submit<X: Transfers>(
+        &self,
+        transfers: X,
+    ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
+        self.submit_on(&self.queue, transfers)
+    }
+
+    /// As [`submit`](Self::submit), on another queue, such as one from [`Queue::after`].
+    pub fn submit_on<X: Transfers>(
+        &self,
+        queue: &Queue,
+        transfers: X,
+    ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
+        queue.submit_checked(transfers, |plans| {
+            self.device().check_owns(&queue.device, "queue")?;
+            plans.iter().try_for_each(|plan| self.check(plan))?;
+            self.recover()
+        })
+    }
+
+    /// Cancels its jobs and loads the program afresh.
+    pub fn reload(&self) -> Result<()> {
+        let _loading = lock(&self.loaded);
+        load::Loader::prepare(&self.device().shared, &self.config)?.run()
+    }
+
+    /// As dropping it, but tells if the columns could not be reset.
+    pub fn unload(self) -> Result<()> {
+        self.release()
+    }
+
+    /// Loads the program again if a failure or a reset has touched its columns.
+    pub(crate) fn recover(&self) -> Result<()> {
+        let (device, _loading) = (&self.device().shared, lock(&self.loaded));
+        if device.jobs.is_spoiled(columns(&self.config)) {
+            load::Loader::prepare(device, &self.config)?.run()?;
+        }
+        Ok(())
+    }
+
+    fn check(&self, plan: &Plan) -> Result<()> {
+        let place = (plan.channel.col, ChannelId::new(plan.channel.direction, plan.channel.index));
+        let Some(port) = self.ports().iter().find(|port| (port.col, port.channel) == place) else {
+            let ports: Vec<_> = self.ports().iter().map(Port::to_string).collect();
+            let (col, channel) = place;
+            return Err(Error::Invalid(format!(
+                "the design has no route for {channel} of column {col}; its ports are: {}",
+                if ports.is_empty() { "none".into() } else { ports.join(", ") }
+            )));
+        };
+        let (element, name) = plan.element;
+        let fault = match (port.element, port.object) {
+            // Bytes stand for any type.
+            (Some(wanted), _) if ![wanted.type_id(), TypeId::of::<u8>()].contains(&element) => {
+                format!("it carries {wanted}, not {name}")
+            }
+            (_, Some(object)) if !plan.size.0.is_multiple_of(object.0) => format!(
+                "{} end {} bytes into an object of {object}, which would wait for the rest for ever",
+                plan.size,
+                plan.size.0 % object.0
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::Invalid(format!("the transfer does not fit port {port}: {fault}")))
+    }
+
+    fn release(&self) -> Result<()> {
+        if !std::mem::take(&mut *lock(&self.loaded)) {
+            return Ok(());
+        }
+        let device = &self.device().shared;
+        let cleared = device.check_health().and_then(|()| load::clear(device, &self.config));
+        lock(&device.designs).retain(|config| !Arc::ptr_eq(config, &self.config));
+        cleared
+    }
+}
+
+impl Drop for Design {
+    fn drop(&mut self) {
+        // Whoever loads these columns next resets them again.
+        let _ = self.release();
+    }
+}
+
+impl fmt::Debug for Design {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "design in columns {:?} of {:?}", self.config.columns, self.device())
+    }
+}
+
+impl From<&Port> for ShimPort {
+    fn from(port: &Port) -> Self {
+        Self::new(port.col, port.channel.index)
+    }
+}

@@ -1,0 +1,150 @@
+//! Calls that the host waits for at once, on the control lane.
+
+use aie_hal::aql::command::{Cancel, Command, Query, ReadRegister, WriteRegister};
+use aie_hal::aql::{AgentDispatch, CallError, Caller, Packet, QueueError, Replies, Signal, Status};
+use aie_hal::mem::Slice;
+use aie_hal::wait::Wait;
+use aie_hal::{DeviceAddr, HostAddr};
+
+use super::Shared;
+use super::wait::Waiter;
+use crate::backend::AnyQueue;
+use crate::memory::Heap;
+use crate::queue::{Completion, Lane};
+use crate::sync::lock;
+use crate::{Error, Result};
+
+impl Shared {
+    pub(crate) fn call(&self, command: &impl Command) -> Result<()> {
+        self.query_slot(command).map(drop)
+    }
+
+    pub(crate) fn query<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
+        self.query_slot(query).map(|slot| Q::reply(&slot))
+    }
+
+    fn query_slot<C: Command>(&self, command: &C) -> Result<AgentDispatch> {
+        let operation = || format!("function {:#x}", C::FUNCTION);
+        let (slot, status) = self.exchange(command.encode(), operation)?;
+        let failure = |status| Error::Failed { operation: operation(), status, detail: None };
+        status.into_result().map(|()| slot).map_err(failure)
+    }
+
+    /// Sends `call`, and returns its slot and its status.
+    ///
+    /// It waits for the read index and not for the signal, which a late packet of an earlier call
+    /// or of an earlier process could also count down.
+    pub(crate) fn exchange(
+        &self,
+        call: AgentDispatch,
+        operation: impl Fn() -> String,
+    ) -> Result<(AgentDispatch, Status)> {
+        let in_slot = [ReadRegister::FUNCTION, WriteRegister::FUNCTION].contains(&call.function);
+        let signal = lock(&self.control_signal);
+        let signal = signal.as_ref().filter(|_| !in_slot);
+        let mut packet = Packet::from(call);
+        if let Some(signal) = signal {
+            signal.arm(1);
+            packet = packet.with_completion(signal.handle());
+        }
+        let replies = self.round_trip(&[packet], operation)?;
+        let slot = replies.slot(0).unwrap_or(call);
+        let status = match signal {
+            Some(signal) => signal.status(),
+            None if in_slot => Status(slot.return_value as u32),
+            None => Status::OK,
+        };
+        self.check_health()?;
+        Ok((slot, status))
+    }
+
+    /// Publishes `packets` on the control lane and waits until they have all retired.
+    pub(super) fn round_trip(
+        &self,
+        packets: &[Packet],
+        operation: impl Fn() -> String,
+    ) -> Result<Replies<'_, AnyQueue>> {
+        let mut waiter = self.control_waiter();
+        let broken = |error: QueueError| self.check_health().err().unwrap_or(error.into());
+        let mut slots = match self.lanes[0].ring.reserve(packets.len(), &mut waiter) {
+            Err(QueueError::Full { .. }) => return Err(waiter.unanswered(operation())),
+            slots => slots.map_err(broken)?,
+        };
+        packets.iter().try_for_each(|&packet| slots.push(packet))?;
+        let replies = slots.publish_for_replies();
+        while !replies.retired().map_err(broken)? {
+            waiter.pause().map_err(|_| waiter.unanswered(operation()))?;
+        }
+        Ok(replies)
+    }
+
+    pub(crate) fn translate(&self, address: HostAddr) -> Result<DeviceAddr> {
+        self.with_caller(|caller, waiter| caller.translate(address, waiter))
+    }
+
+    pub(crate) fn device_address(&self, memory: Slice<'_, u8, Heap>) -> Result<DeviceAddr> {
+        self.with_caller(|caller, waiter| memory.device_address(caller, waiter))
+    }
+
+    fn with_caller(
+        &self,
+        ask: impl FnOnce(
+            &mut Caller<'_, AnyQueue, &dyn Signal>,
+            &mut Waiter<'_>,
+        ) -> Result<DeviceAddr, CallError>,
+    ) -> Result<DeviceAddr> {
+        let signal = lock(&self.control_signal);
+        let signal =
+            signal.as_ref().ok_or_else(|| Error::Unsupported("an observer has no heap".into()))?;
+        let mut waiter = self.control_waiter();
+        let operation = || "the address translation".to_owned();
+        ask(&mut Caller::new(&self.lanes[0].ring, signal), &mut waiter).map_err(|error| match error
+        {
+            CallError::Timeout => waiter.unanswered(operation()),
+            CallError::Failed(status) => {
+                Error::Failed { operation: operation(), status, detail: None }
+            }
+            error => self.check_health().err().unwrap_or(error.into()),
+        })
+    }
+
+    /// Ends `operation`, and proves that it has ended.
+    pub(crate) fn cancel(&self, operation: &Completion) -> Result<()> {
+        if operation.place.get().is_none() {
+            self.cancel_host_work(|candidate| std::ptr::eq(candidate, operation))?;
+        }
+        match operation.place.get() {
+            Some(&(lane, last)) if operation.poll().is_none() => {
+                self.cancel_packets(&self.lanes[lane], last)?;
+                operation.settle_retired();
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends all operations, this process's or an earlier one's.
+    pub(crate) fn cancel_everything(&self) -> Result<()> {
+        self.cancel_host_work(|_| true)?;
+        for lane in &self.lanes[self.default_lane()..] {
+            if let Some(last) = lane.ring.in_flight()?.next_back() {
+                self.cancel_packets(lane, last)?;
+            }
+            lane.release_completed();
+        }
+        Ok(())
+    }
+
+    /// Returns once `lane` has retired its packets up to `last`.
+    fn cancel_packets(&self, lane: &Lane, last: u64) -> Result<()> {
+        if self.can_cancel() {
+            self.call(&Cancel { queue: lane.number, last })?;
+        }
+        // Otherwise only packets that end by themselves were sent.
+        let mut waiter = self.control_waiter();
+        while lane.ring.in_flight()?.start <= last {
+            waiter.pause().map_err(|_| waiter.unanswered("the cancel".into()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! What a device is.
+
+use std::fmt;
+
+use aie_hal::aql::command::Features;
+use aie_hal::tile::Description;
+
+/// A device's identity and capabilities.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The name that opens it.
+    pub name: String,
+    /// Its array.
+    pub chip: &'static Description,
+    /// What runs on its command processor.
+    pub firmware: Firmware,
+    /// What that firmware offers beyond the vendor's.
+    pub features: Features,
+    /// How many of the board's queues this process uses.
+    pub queues: usize,
+    /// The chip's serial number, if the backend can read it.
+    pub serial: Option<u128>,
+}
+
+/// What runs on a command processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Firmware {
+    /// The vendor's, which has no error path. The runtime keeps to what is safe there.
+    Stock,
+    /// `aie-firmware`.
+    #[non_exhaustive]
+    Native {
+        /// Major, minor and patch.
+        version: [u16; 3],
+        /// The id that the board gave this build.
+        build: u64,
+    },
+}
+
+impl fmt::Display for Firmware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Stock => f.write_str("stock"),
+            Self::Native { version: [major, minor, patch], build } => {
+                write!(f, "aie-firmware {major}.{minor}.{patch}, build {build:016x}")
+            }
+        }
+    }
+}
+
+/// What a [`Device`](crate::Device) has sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// AQL packets.
+    pub packets: u64,
+    /// Doorbell writes.
+    pub doorbells: u64,
+}

@@ -1,0 +1,162 @@
+//! What can go wrong on the host.
+
+use std::io;
+use std::time::Duration;
+
+use aie_hal::aql::{CallError, QueueError, Status};
+use aie_hal::mem::{AccessError, PoolError};
+
+use crate::Diagnosis;
+
+/// The result of a runtime call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a runtime call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not a device's name.
+    #[error("{name:?} does not name a device: {reason}")]
+    #[non_exhaustive]
+    DeviceName {
+        /// The text.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// The device is not there, or is not what its name says.
+    #[error("cannot open {device}: {reason}")]
+    #[non_exhaustive]
+    Open {
+        /// The device's name.
+        device: String,
+        /// What was found instead.
+        reason: String,
+    },
+    /// Another user holds the device.
+    #[error("{device} is in use: a board serves one process at a time")]
+    #[non_exhaustive]
+    Busy {
+        /// The device's name.
+        device: String,
+    },
+    /// The device stopped answering for good. Open it again once it is back.
+    #[error("{device} is gone: {reason}")]
+    #[non_exhaustive]
+    Gone {
+        /// The device's name.
+        device: String,
+        /// How that shows.
+        reason: &'static str,
+    },
+    /// The firmware panicked or took a fault.
+    #[error("firmware stopped: {report}")]
+    #[non_exhaustive]
+    FirmwareStopped {
+        /// Its last words, with the location.
+        report: String,
+    },
+    /// The operating system refused.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What was tried.
+        action: String,
+        /// The refusal.
+        cause: io::Error,
+    },
+    /// This device cannot do that, by any route.
+    #[error("{0}")]
+    Unsupported(String),
+    /// An argument was refused before anything was sent to the device.
+    #[error("{0}")]
+    Invalid(String),
+    /// An operation ran and failed.
+    #[error("{operation} failed: {}", detail.clone().unwrap_or_else(|| status.to_string()))]
+    #[non_exhaustive]
+    Failed {
+        /// What it was.
+        operation: String,
+        /// The code that it completed with.
+        status: Status,
+        /// More than the code says, if more is known.
+        detail: Option<String>,
+    },
+    /// An operation had not completed by its deadline, or never can.
+    #[error("{operation} {}{diagnosis}", overdue(*waited, diagnosis))]
+    #[non_exhaustive]
+    Timeout {
+        /// What it was.
+        operation: String,
+        /// How long the wait lasted.
+        waited: Duration,
+        /// Who waits for whom.
+        diagnosis: Box<Diagnosis>,
+    },
+    /// The data was last written by an operation that failed, so it may be partial or stale.
+    #[error("the buffer holds no valid data there: {operation} failed while writing it")]
+    #[non_exhaustive]
+    Incomplete {
+        /// That operation.
+        operation: String,
+    },
+    /// A program cannot be read, or does not fit the device.
+    #[error(transparent)]
+    Program(#[from] crate::program::ProgramError),
+    /// Another loaded design has one of the columns that a program needs.
+    #[error("the program needs columns {} to {}, and a loaded design has column {taken}", wanted.start(), wanted.end())]
+    #[non_exhaustive]
+    ColumnsInUse {
+        /// The columns that it needs.
+        wanted: std::ops::RangeInclusive<aie_hal::Col>,
+        /// The first of them that is taken.
+        taken: aie_hal::Col,
+    },
+    /// The pool gave no memory.
+    #[error(transparent)]
+    Pool(#[from] PoolError),
+    /// An access lies outside its buffer.
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    /// A queue took no packet.
+    #[error(transparent)]
+    Queue(#[from] QueueError),
+    /// The command processor gave no usable answer.
+    #[error(transparent)]
+    Call(#[from] CallError),
+    /// A transaction stream is malformed, or does not fit the device.
+    #[error(transparent)]
+    Transaction(#[from] aie_hal::txn::Error),
+    /// An access pattern is not valid, or the DMA engine cannot follow it.
+    #[error(transparent)]
+    Pattern(#[from] aie_hal::pattern::PatternError),
+    /// A register could not be reached.
+    #[error(transparent)]
+    Bus(#[from] aie_hal::bus::BusError),
+    /// A tile driver refused.
+    #[error(transparent)]
+    Tile(#[from] aie_hal::tile::Error),
+}
+
+impl Error {
+    /// For `map_err`: `action` reads on from "cannot".
+    pub(crate) fn io<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Self {
+        |cause| Self::Io { action: action.into(), cause: cause.into() }
+    }
+
+    /// Who waits for whom, if this is a [`Timeout`](Self::Timeout).
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        match self {
+            Self::Timeout { diagnosis, .. } => Some(diagnosis),
+            _ => None,
+        }
+    }
+}
+
+fn overdue(waited: Duration, diagnosis: &Diagnosis) -> String {
+    if diagnosis.is_deadlock() {
+        "can never complete".into()
+    } else {
+        format!("did not complete within {waited:.1?}")
+    }
+}

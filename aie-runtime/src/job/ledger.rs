@@ -1,0 +1,146 @@
+//! Which jobs use which shim channels, and which columns failures have left in an unknown state.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use aie_hal::aql::command::{Channel, InitializeSegment, TileRange};
+use aie_hal::{Col, Row, TileId};
+
+use crate::Result;
+use crate::device::Shared;
+use crate::queue::Completion;
+use crate::sync::lock;
+
+/// Beyond this many entries, finding out which have completed is worth a read of the device.
+const TIDY_AT: usize = 128;
+
+/// One transfer of a job.
+#[derive(Clone)]
+pub(crate) struct Leg {
+    pub(crate) channel: Channel,
+    pub(crate) words: u64,
+    /// If the host drives the channel: the words not known to have moved. Zero frees the channel.
+    pub(crate) owed: Option<Arc<AtomicU64>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) job: Arc<Completion>,
+    pub(crate) legs: Vec<Leg>,
+}
+
+impl Entry {
+    fn columns(&self) -> Columns {
+        self.legs.iter().fold(0, |columns, leg| columns | 1 << leg.channel.col.0)
+    }
+}
+
+/// One bit per column.
+pub(crate) type Columns = u64;
+
+pub(crate) struct Jobs {
+    /// Held from looking for a job's predecessors until the job is entered.
+    pub(super) order: Mutex<()>,
+    /// Jobs not known to be over, oldest first.
+    entries: Mutex<Vec<Entry>>,
+    spoiled: AtomicU64,
+    /// How often each column has been reset.
+    resets: [AtomicU64; Columns::BITS as usize],
+}
+
+impl Default for Jobs {
+    fn default() -> Self {
+        let (order, entries, spoiled) = Default::default();
+        Self { order, entries, spoiled, resets: std::array::from_fn(|_| AtomicU64::new(0)) }
+    }
+}
+
+impl Jobs {
+    pub(super) fn enter(&self, entry: Entry) {
+        lock(&self.entries).push(entry);
+    }
+
+    /// Forgets the jobs that are known to be over, noting the columns of those that failed.
+    pub(crate) fn tidy(&self) {
+        let mut entries = lock(&self.entries);
+        let crowded = entries.len() >= TIDY_AT;
+        entries.retain(|entry| {
+            let outcome = if crowded { entry.job.poll() } else { entry.job.outcome() };
+            if outcome.is_some_and(Result::is_err) {
+                self.spoiled.fetch_or(entry.columns(), Relaxed);
+            }
+            outcome.is_none()
+        });
+    }
+
+    /// The jobs that are not known to be over, oldest first.
+    pub(crate) fn unfinished(&self) -> Vec<Entry> {
+        self.tidy();
+        lock(&self.entries).clone()
+    }
+
+    /// The latest such job on `channel`, and its leg there.
+    pub(super) fn latest_on(&self, channel: Channel) -> Option<(Arc<Completion>, Leg)> {
+        lock(&self.entries).iter().rev().find_map(|entry| {
+            let leg = entry.legs.iter().rfind(|leg| leg.channel == channel)?;
+            Some((entry.job.clone(), leg.clone()))
+        })
+    }
+
+    /// Whether a failed job or a reset has touched `columns` since they were last loaded.
+    pub(crate) fn is_spoiled(&self, columns: Columns) -> bool {
+        self.tidy();
+        self.spoiled.load(Relaxed) & columns != 0
+    }
+
+    pub(crate) fn note_loaded(&self, columns: Columns) {
+        self.tidy();
+        self.spoiled.fetch_and(!columns, Relaxed);
+    }
+
+    pub(crate) fn note_reset(&self, columns: Columns) {
+        self.spoiled.fetch_or(columns, Relaxed);
+        for (_, count) in self.resets.iter().enumerate().filter(|(col, _)| columns >> col & 1 != 0)
+        {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(super) fn resets(&self, col: Col) -> u64 {
+        self.resets[usize::from(col.0)].load(Relaxed)
+    }
+}
+
+/// The bits of `count` columns from `first` on, which lie in the array.
+pub(crate) fn column_bits(first: Col, count: u8) -> Columns {
+    (first.0..first.0 + count).fold(0, |columns, col| columns | 1 << col)
+}
+
+impl Shared {
+    /// Cancels the jobs that use `columns`.
+    pub(crate) fn cancel_jobs(&self, columns: Columns) -> Result<()> {
+        let mut entries = self.jobs.unfinished().into_iter().rev();
+        entries.try_for_each(|entry| match entry.columns() & columns {
+            0 => Ok(()),
+            _ => self.cancel(&entry.job),
+        })
+    }
+
+    /// Resets `count` columns from `first` on, shims included.
+    ///
+    /// A reset channel reads as idle, which must not pass for a finished transfer: the firmware's
+    /// jobs there are cancelled first, and the host's find the count of resets changed.
+    pub(crate) fn reset_columns(&self, first: Col, count: u8) -> Result<()> {
+        let columns = column_bits(first, count);
+        for entry in self.jobs.unfinished().iter().rev() {
+            if entry.columns() & columns != 0 && entry.job.place.get().is_some() {
+                self.cancel(&entry.job)?;
+            }
+        }
+        self.jobs.note_reset(columns);
+        let rows = self.info.chip.rows() - 1;
+        let tiles = TileRange { first: TileId::new(first, Row(1)), cols: count, rows };
+        self.call(&InitializeSegment { tiles })
+    }
+}

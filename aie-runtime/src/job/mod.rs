@@ -1,0 +1,187 @@
+//! Jobs: transfers between buffers and the array that start together and complete together.
+
+mod ledger;
+mod shim;
+mod transfer;
+
+use std::fmt;
+use std::time::Duration;
+
+use aie_hal::aql::command::{Command, NdMemcpy};
+use aie_hal::{Direction, HostAddr};
+pub(crate) use ledger::{Columns, Entry, Jobs, Leg, column_bits};
+use shim::{Stream, Streams};
+pub(crate) use transfer::Plan;
+pub use transfer::{ShimPort, Transfer, Transfers};
+
+use crate::queue::{Operation, Work};
+use crate::sync::lock;
+use crate::{Error, Event, Queue, Result};
+
+/// The most packets that the firmware gets for one job. The rest of a ring is for its barriers.
+const MOST_PACKETS: u64 = 48;
+
+/// Transfers under way. It holds their buffers, `B`, until they are over.
+///
+/// Dropping or forgetting it does not stop them, and their memory stays allocated until they end.
+#[must_use = "only `wait` says whether the job succeeded"]
+pub struct Job<B> {
+    event: Event,
+    buffers: B,
+}
+
+impl<B> Job<B> {
+    /// The job's completion: to order other work after it, or to wait without cancelling.
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    /// Waits for every transfer, and gives the buffers back.
+    ///
+    /// A job that is not over by the deadline is diagnosed and then cancelled, so that its ports
+    /// are free for the next. On the vendor's firmware cancelling resets the ports' columns.
+    pub fn wait(self, timeout: Duration) -> Result<B, JobError<B>> {
+        match self.event.wait(timeout) {
+            Ok(()) => Ok(self.buffers),
+            Err(error) => {
+                let buffers = self.event.cancel().ok().map(|()| self.buffers);
+                Err(JobError { error: Box::new(error), buffers })
+            }
+        }
+    }
+
+    /// Stops the transfers, and gives the buffers back.
+    pub fn cancel(self) -> Result<B> {
+        self.event.cancel().map(|()| self.buffers)
+    }
+}
+
+impl<B> fmt::Debug for Job<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Job").field(&self.event).finish()
+    }
+}
+
+/// Why a job was refused or failed, with its buffers.
+pub struct JobError<B> {
+    error: Box<Error>,
+    buffers: Option<B>,
+}
+
+impl<B> JobError<B> {
+    /// The cause.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
+    /// The buffers, unless the device could not be proven to have stopped using them. What the job
+    /// was to write cannot be read until it has been written again.
+    pub fn into_buffers(self) -> Option<B> {
+        self.buffers
+    }
+}
+
+impl<B> From<JobError<B>> for Error {
+    fn from(failure: JobError<B>) -> Self {
+        *failure.error
+    }
+}
+
+impl<B> fmt::Display for JobError<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<B> fmt::Debug for JobError<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<B> std::error::Error for JobError<B> {}
+
+impl Queue {
+    /// Starts `transfers` under one doorbell, through routes that the caller has set up.
+    ///
+    /// Transfers on different ports overlap, and those on one port follow each other, also from
+    /// job to job. All are checked before any starts.
+    pub fn submit<X: Transfers>(
+        &self,
+        transfers: X,
+    ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
+        self.submit_checked(transfers, |_| Ok(()))
+    }
+
+    /// As [`submit`](Self::submit), if `prepare` agrees.
+    pub(crate) fn submit_checked<X: Transfers>(
+        &self,
+        transfers: X,
+        prepare: impl FnOnce(&[Plan]) -> Result<()>,
+    ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
+        let mut plans = Vec::new();
+        let buffers = transfers.take_apart(&mut plans);
+        let started = plans.into_iter().collect::<Result<Vec<_>>>().and_then(|plans| {
+            plans
+                .iter()
+                .try_for_each(|plan| self.device.check_owns(plan.memory.device(), "buffer"))?;
+            prepare(&plans)?;
+            self.start(&plans)
+        });
+        match started {
+            Ok(event) => Ok(Job { event, buffers }),
+            Err(error) => Err(JobError { error: Box::new(error), buffers: Some(buffers) }),
+        }
+    }
+
+    fn start(&self, plans: &[Plan]) -> Result<Event> {
+        let device = &self.device.shared;
+        let packets =
+            plans.iter().map(|plan| plan.packets.remaining()).fold(0, u64::saturating_add);
+        let by_host = !device.can_cancel() || packets > MOST_PACKETS;
+        let (mut legs, mut streams, mut after) = (Vec::<Leg>::new(), Vec::new(), Vec::new());
+
+        let _order = lock(&device.jobs.order);
+        device.jobs.tidy();
+        for plan in plans {
+            let earlier = device.jobs.latest_on(plan.channel);
+            let mut leg = Leg { channel: plan.channel, words: plan.size.0 / 4, owed: None };
+            if by_host {
+                let own = legs.iter().rfind(|own| own.channel == plan.channel);
+                let mut stream = Stream::new(plan, device)?;
+                stream.predecessor =
+                    own.or(earlier.as_ref().map(|(_, leg)| leg)).and_then(|leg| leg.owed.clone());
+                leg.owed = Some(stream.owed.clone());
+                streams.push(stream);
+            }
+            // The firmware and the host use the same descriptors, so they must not overlap.
+            after.extend(
+                earlier.filter(|(_, leg)| leg.owed.is_some() != by_host).map(|(job, _)| job),
+            );
+            legs.push(leg);
+        }
+        let work = match by_host {
+            true => Work::Host(Box::new(Streams(streams))),
+            false => Work::Overlapped(plans.iter().flat_map(nd_memcpy_packets).collect()),
+        };
+        let uses = plans.iter().map(|plan| match plan.channel.direction {
+            Direction::Mm2s => plan.memory.reading(),
+            Direction::S2mm => plan.memory.writing(),
+        });
+        let event = self.enqueue(Operation {
+            uses: uses.collect(),
+            after,
+            ..Operation::new("the job", work)
+        })?;
+        device.jobs.enter(Entry { job: event.completion.clone(), legs });
+        Ok(event)
+    }
+}
+
+fn nd_memcpy_packets(plan: &Plan) -> impl Iterator<Item = aie_hal::aql::Packet> + use<> {
+    let (channel, HostAddr(base)) = (plan.channel, plan.memory.host_address());
+    let packet = move |(start, shape): (aie_hal::Bytes, _)| {
+        NdMemcpy { channel, buffer: HostAddr(base + start.0), shape }.packet()
+    };
+    plan.packets.clone().map(packet)
+}

@@ -1,0 +1,141 @@
+//! Transfers that the host drives, row by row, through the shim's own registers.
+//!
+//! This is the way on the vendor's firmware, where a stuck ND_MEMCPY cannot be cancelled, and for
+//! a job with more packets than a ring holds, where a long transfer would block the rest.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use aie_hal::aql::Status;
+use aie_hal::aql::command::Channel;
+use aie_hal::tile::{Array, Axi, ChannelId, Descriptor};
+use aie_hal::{Bytes, DeviceAddr, TileId};
+
+use super::transfer::Plan;
+use crate::device::{Pipeline, Shared};
+use crate::queue::{HostWork, Step};
+use crate::{Error, Result};
+
+/// Each channel takes turns with four descriptors, the same four that the firmware would use.
+const SLOTS: u8 = 4;
+/// The bus attributes that the vendor's firmware sets.
+const AXI: Axi = Axi { secure: true, ..Axi::burst(16) };
+
+type Rows = Peekable<Box<dyn Iterator<Item = (DeviceAddr, Bytes)> + Send>>;
+
+pub(super) struct Stream {
+    channel: Channel,
+    rows: Rows,
+    /// The lengths of the rows that the channel has been given and may not have finished.
+    given: VecDeque<Bytes>,
+    next_slot: u8,
+    pub(super) owed: Arc<AtomicU64>,
+    /// What the transfer before it on the same channel still owes.
+    pub(super) predecessor: Option<Arc<AtomicU64>>,
+    /// The column's count of resets when the transfer was submitted.
+    resets: u64,
+}
+
+impl Stream {
+    pub(super) fn new(plan: &Plan, device: &Shared) -> Result<Self> {
+        let base = plan.memory.device_address()?;
+        let rows = plan.packets.clone().flat_map(move |(start, shape)| {
+            let row = move |row: Bytes| {
+                (DeviceAddr(base.0 + start.0 + row.0), Bytes(shape.row_bytes.into()))
+            };
+            shape.row_offsets().map(row)
+        });
+        Ok(Self {
+            channel: plan.channel,
+            rows: (Box::new(rows) as Box<dyn Iterator<Item = _> + Send>).peekable(),
+            given: VecDeque::new(),
+            next_slot: 0,
+            owed: Arc::new((plan.size.0 / 4).into()),
+            predecessor: None,
+            resets: device.jobs.resets(plan.channel.col),
+        })
+    }
+
+    fn is_done(&self) -> bool {
+        self.owed.load(Relaxed) == 0
+    }
+
+    fn was_reset(&self, device: &Shared) -> bool {
+        device.jobs.resets(self.channel.col) != self.resets
+    }
+
+    /// Notes the rows that have finished and hands out new ones. Says whether there were either.
+    fn feed(&mut self, device: &Shared) -> Result<bool> {
+        let Channel { col, direction, index, .. } = self.channel;
+        let array = Array::new(device.info.chip, Pipeline::new(device));
+        let shim = array.tile(TileId::shim(col))?;
+        let channel = shim.channel(ChannelId::new(direction, index))?;
+        let status = channel.status()?;
+        if self.was_reset(device) {
+            let detail = Some(format!("column {col} was reset under it"));
+            return Err(Error::Failed {
+                operation: String::new(),
+                status: Status::CANCELLED,
+                detail,
+            });
+        }
+        if self.predecessor.as_ref().is_some_and(|owed| owed.load(Relaxed) != 0) {
+            return Ok(false);
+        }
+        let busy =
+            usize::from(status.queued) + usize::from(status.running || status.stall.is_some());
+        let finished = self.given.len().saturating_sub(busy);
+        let words: u64 = self.given.drain(..finished).map(|row| row.0 / 4).sum();
+        self.owed.fetch_sub(words, Relaxed);
+
+        let room = usize::from(SLOTS).saturating_sub(busy);
+        let advanced = finished > 0 || room > 0 && self.rows.peek().is_some();
+        for (nth, (address, length)) in self.rows.by_ref().take(room).enumerate() {
+            let slot = SLOTS * (index + 2 * direction as u8) + self.next_slot;
+            self.next_slot = (self.next_slot + 1) % SLOTS;
+            self.given.push_back(length);
+            let descriptor = Descriptor::external(address, length).with_axi(AXI);
+            #[expect(unsafe_code)]
+            // SAFETY: the row lies in a buffer that the job holds until the channel is idle or
+            // has been reset.
+            unsafe { shim.slot(slot)?.write_external(&descriptor) }?;
+            if busy + nth == 0 {
+                channel.set_control(true)?;
+            }
+            channel.push_unchecked(slot)?;
+        }
+        array.bus().flush()?;
+        Ok(advanced)
+    }
+}
+
+/// The streams of one job.
+pub(super) struct Streams(pub(super) Vec<Stream>);
+
+impl HostWork for Streams {
+    fn step(&mut self, device: &Shared) -> Result<Step> {
+        let mut advanced = false;
+        for stream in self.0.iter_mut().filter(|stream| !stream.is_done()) {
+            advanced |= stream.feed(device)?;
+        }
+        Ok(match advanced {
+            _ if self.0.iter().all(Stream::is_done) => Step::Done,
+            true => Step::Advanced,
+            false => Step::Stalled,
+        })
+    }
+
+    fn stop(&mut self, device: &Shared) -> Result<()> {
+        for stream in &self.0 {
+            // Packets cannot reset a shim without its column, and nothing less empties its queues.
+            if !stream.given.is_empty() && !stream.was_reset(device) {
+                device.reset_columns(stream.channel.col, 1)?;
+            }
+            stream.owed.store(0, Relaxed);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! A buffer on its way into or out of the array.
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+
+use aie_hal::aql::command::{Channel, NdMemcpy};
+use aie_hal::mem::Element;
+use aie_hal::pattern::{Packets, Pattern};
+use aie_hal::tile::{Description, TileKind};
+use aie_hal::{Bytes, Col, Direction};
+
+use crate::{Buffer, Error, Result};
+
+/// A channel of a shim's DMA engine, by absolute column and number. It prints as `6.1`.
+///
+/// Each port has both directions: [`Buffer::to`] uses its MM2S side and [`Buffer::from`] its S2MM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ShimPort {
+    /// The shim's column.
+    pub col: Col,
+    /// The channel's number.
+    pub index: u8,
+}
+
+impl ShimPort {
+    /// Channel `index` of the shim in `col`.
+    pub const fn new(col: Col, index: u8) -> Self {
+        Self { col, index }
+    }
+
+    fn check(self, chip: &Description) -> Result<()> {
+        let channels = chip.channels(TileKind::ShimNoc);
+        let fault = if !chip.has_shim_dma(self.col) {
+            let columns: Vec<_> = chip.shim_dma_columns().map(|col| col.to_string()).collect();
+            format!("column {} has no shim DMA; those that do are {}", self.col, columns.join(", "))
+        } else if self.index >= channels {
+            format!("a shim DMA has {channels} channels each way")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(format!("there is no port {self}: {fault}")))
+    }
+}
+
+impl fmt::Display for ShimPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.col, self.index)
+    }
+}
+
+/// A buffer and the port that it streams through. It does nothing until it is submitted.
+#[derive(Debug)]
+#[must_use = "a transfer does nothing until it is submitted"]
+pub struct Transfer<T: Element> {
+    buffer: Buffer<T>,
+    channel: Channel,
+    pattern: Option<Pattern>,
+}
+
+impl<T: Element> Buffer<T> {
+    /// Streams the buffer into the array. It must start at a multiple of 16 bytes, as whole
+    /// buffers do, and be whole 32-bit words.
+    pub fn to(self, port: ShimPort) -> Transfer<T> {
+        self.through(port, Direction::Mm2s)
+    }
+
+    /// Fills the buffer from a stream out of the array, under the same rules as [`to`](Self::to).
+    pub fn from(self, port: ShimPort) -> Transfer<T> {
+        self.through(port, Direction::S2mm)
+    }
+
+    fn through(self, port: ShimPort, direction: Direction) -> Transfer<T> {
+        Transfer {
+            buffer: self,
+            channel: Channel::shim(port.col, direction, port.index),
+            pattern: None,
+        }
+    }
+}
+
+impl<T: Element> Transfer<T> {
+    /// Visits the buffer in the order of `pattern`, and not from start to end.
+    pub fn with_pattern(self, pattern: Pattern) -> Self {
+        Self { pattern: Some(pattern), ..self }
+    }
+
+    fn into_parts(self, plans: &mut Vec<Result<Plan>>) -> Buffer<T> {
+        plans.push(self.plan());
+        self.buffer
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let (memory, channel) = (self.buffer.cast::<u8>()?, self.channel);
+        let port = ShimPort::new(channel.col, channel.index);
+        port.check(memory.device().info().chip)?;
+        let size = Bytes(memory.len() as u64);
+        let pattern = self.pattern.clone().map_or_else(|| Pattern::contiguous(size), Ok)?;
+        let fault = if pattern.extent() > size {
+            format!("its pattern reaches {}, but the buffer has {size}", pattern.extent())
+        } else if !memory.host_address().0.is_multiple_of(NdMemcpy::ALIGNMENT) {
+            format!("it starts at {}, which is not a multiple of 16", memory.host_address())
+        } else {
+            let memory = memory.slice(..pattern.extent().0 as usize)?;
+            let element = (TypeId::of::<T>(), type_name::<T>());
+            return Ok(Plan {
+                memory,
+                channel,
+                element,
+                size: pattern.size(),
+                packets: pattern.packets()?,
+            });
+        };
+        Err(Error::Invalid(format!("the transfer on port {port} cannot run: {fault}")))
+    }
+}
+
+/// A transfer that has been checked, without its element type. Other crates cannot name it, which
+/// seals [`Transfers`].
+#[derive(Debug)]
+pub struct Plan {
+    pub(super) memory: Buffer<u8>,
+    pub(crate) channel: Channel,
+    pub(crate) size: Bytes,
+    pub(crate) element: (TypeId, &'static str),
+    pub(super) packets: Packets,
+}
+
+/// The transfers of one job: one [`Transfer`], or an array, a `Vec` or a tuple of them.
+pub trait Transfers {
+    /// Their buffers, in the same shape.
+    type Buffers;
+
+    #[doc(hidden)]
+    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers;
+}
+
+impl<T: Element> Transfers for Transfer<T> {
+    type Buffers = Buffer<T>;
+
+    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+        self.into_parts(plans)
+    }
+}
+
+impl<X: Transfers, const N: usize> Transfers for [X; N] {
+    type Buffers = [X::Buffers; N];
+
+    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+        self.map(|transfer| transfer.take_apart(plans))
+    }
+}
+
+impl<X: Transfers> Transfers for Vec<X> {
+    type Buffers = Vec<X::Buffers>;
+
+    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+        self.into_iter().map(|transfer| transfer.take_apart(plans)).collect()
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident . $field:tt),*))*) => {$(
+        impl<$($part: Transfers),*> Transfers for ($($part,)*) {
+            type Buffers = ($($part::Buffers,)*);
+
+            fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+                ($(self.$field.take_apart(plans),)*)
+            }
+        }
+    )*};
+}
+
+tuples!((A.0, B.1)(A.0, B.1, C.2)(A.0, B.1, C.2, D.3)(A.0, B.1, C.2, D.3, E.4));

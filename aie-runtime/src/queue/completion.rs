@@ -1,0 +1,98 @@
+//! The state of one submitted operation.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use aie_hal::aql::{PoolSignal, Signal, Status};
+
+use crate::memory::Heap;
+use crate::sync::lock;
+use crate::{Error, Result};
+
+/// Anything that must live until an operation is over.
+pub(crate) type Held = Box<dyn Send>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    pub(crate) status: Status,
+    pub(crate) detail: Option<String>,
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self { status, detail: None }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Failed { status, detail, .. } => Self { status, detail },
+            Error::Timeout { .. } => {
+                Self { status: Status::TIMEOUT, detail: Some(error.to_string()) }
+            }
+            _ => Self { status: Status::DEVICE_FAULT, detail: Some(error.to_string()) },
+        }
+    }
+}
+
+/// A signal, what its operation holds, and the outcome once somebody has seen it.
+pub(crate) struct Completion {
+    pub(crate) name: String,
+    pub(crate) signal: PoolSignal<Arc<Heap>>,
+    /// The lane that carries its packets and the index of the last, once they are published.
+    pub(crate) place: OnceLock<(usize, u64)>,
+    pub(super) held: Mutex<Vec<Held>>,
+    outcome: OnceLock<Result<(), Failure>>,
+}
+
+impl Completion {
+    pub(super) fn new(name: String, signal: PoolSignal<Arc<Heap>>) -> Arc<Self> {
+        let (place, held, outcome) = Default::default();
+        Arc::new(Self { name, signal, place, held, outcome })
+    }
+
+    /// The outcome if it is known already. The device is not asked.
+    pub(crate) fn outcome(&self) -> Option<&Result<(), Failure>> {
+        self.outcome.get()
+    }
+
+    /// The outcome, if the operation is over.
+    pub(crate) fn poll(&self) -> Option<&Result<(), Failure>> {
+        if self.outcome().is_none() && self.signal.load() == 0 {
+            self.settle(self.signal.status().into_result().map_err(Failure::from));
+        }
+        self.outcome()
+    }
+
+    /// Completes an operation that the host carries out, as the firmware would.
+    pub(crate) fn complete(&self, outcome: Result<(), Failure>) {
+        self.signal.set_status(outcome.as_ref().err().map_or(Status::OK, |failure| failure.status));
+        self.settle(outcome);
+        self.signal.store(0);
+    }
+
+    /// Settles an operation whose packets have all retired, even if its completion was lost.
+    pub(crate) fn settle_retired(&self) {
+        if self.poll().is_none() {
+            let detail = Some("its packets have retired, but its signal was not completed".into());
+            self.complete(Err(Failure { status: Status::DEVICE_FAULT, detail }));
+        }
+    }
+
+    /// The outcome as the user sees it.
+    pub(crate) fn result(&self) -> Option<Result<()>> {
+        let error = |Failure { status, detail }: Failure| Error::Failed {
+            operation: self.name.clone(),
+            status,
+            detail,
+        };
+        self.poll().map(|outcome| outcome.clone().map_err(error))
+    }
+
+    fn settle(&self, outcome: Result<(), Failure>) {
+        if self.outcome.set(outcome).is_ok() {
+            let held = std::mem::take(&mut *lock(&self.held));
+            drop(held);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Submitting an operation after those that it depends on.
+
+use std::sync::Arc;
+
+use aie_hal::aql::{Barrier, Packet, QueueError, Signal, SignalHandle};
+use aie_hal::wait::{NoWait, Wait};
+
+use super::host::{HostWork, Step};
+use super::{Completion, Held};
+use crate::Result;
+use crate::device::Shared;
+use crate::memory::Use;
+use crate::sync::lock;
+
+/// How an operation is carried out.
+pub(crate) enum Work {
+    /// By the firmware. The first packet is aborted if a dependency fails.
+    Packets(Vec<Packet>),
+    /// By the firmware, alongside the queue's earlier packets, which no barrier bit may hold up.
+    /// If a dependency fails they still run, and the operation fails.
+    Overlapped(Vec<Packet>),
+    /// By the host, whenever a thread waits on the device.
+    Host(Box<dyn HostWork>),
+}
+
+/// Work, and what it needs.
+pub(crate) struct Operation {
+    /// What errors call it.
+    pub(crate) name: String,
+    pub(crate) work: Work,
+    /// The buffers that it touches. It holds them, and runs after earlier operations on them.
+    pub(crate) uses: Vec<Use>,
+    /// What else must come first.
+    pub(crate) after: Vec<Arc<Completion>>,
+    /// What else must live until it is over. None of it may hold a `Device`.
+    pub(crate) held: Vec<Held>,
+}
+
+impl Operation {
+    pub(crate) fn new(name: impl Into<String>, work: Work) -> Self {
+        Self { name: name.into(), work, uses: Vec::new(), after: Vec::new(), held: Vec::new() }
+    }
+
+    /// What it has to wait for, or to fail with.
+    fn dependencies(&self) -> Vec<Arc<Completion>> {
+        let mut all = self.after.clone();
+        all.extend(self.uses.iter().flat_map(Use::predecessors));
+        all.retain(|operation| operation.outcome().is_none_or(Result::is_err));
+        all.sort_by_key(Arc::as_ptr);
+        all.dedup_by_key(|operation| Arc::as_ptr(operation));
+        all
+    }
+}
+
+const PER_BARRIER: usize = 5;
+
+impl Shared {
+    /// Submits `operation` on `lane`, waiting while the ring is full.
+    pub(crate) fn enqueue(&self, lane: usize, operation: Operation) -> Result<Arc<Completion>> {
+        let completion = Completion::new(operation.name.clone(), self.signal()?);
+        let mut waiter = self.waiter(self.timeout());
+        loop {
+            // Dependencies are found and recorded in the order that packets enter the rings.
+            // Otherwise a barrier could get ahead of what it waits for.
+            let order = lock(&self.submission);
+            let after = operation.dependencies();
+            let packets = self.packets_for(lane, &operation.work, &after);
+            let published = match &packets {
+                Some(packets) => self.publish(lane, packets, &completion),
+                None => Ok(()),
+            };
+            if let Err(full @ QueueError::Full { .. }) = published {
+                drop(order);
+                waiter.pause().map_err(|_| waiter.cause().unwrap_or(full.into()))?;
+                continue;
+            }
+            published.map_err(|error| self.check_health().err().unwrap_or(error.into()))?;
+
+            let Operation { work, uses, mut held, .. } = operation;
+            uses.iter().for_each(|access| access.record(&completion));
+            held.push(Box::new((uses, after.clone())));
+            *lock(&completion.held) = held;
+            if packets.is_some() {
+                self.lanes[lane].track(completion.clone());
+                return Ok(completion);
+            }
+            drop(order);
+            let work = match work {
+                Work::Host(work) => work,
+                Work::Packets(packets) | Work::Overlapped(packets) => {
+                    Box::new(Deferred { lane, packets, completion: completion.clone() })
+                }
+            };
+            self.start_host_work(completion.clone(), after, work);
+            return Ok(completion);
+        }
+    }
+
+    /// The packets that do `work` after `after`, unless the host has to do the waiting.
+    fn packets_for(
+        &self,
+        lane: usize,
+        work: &Work,
+        after: &[Arc<Completion>],
+    ) -> Option<Vec<Packet>> {
+        let (Work::Packets(own) | Work::Overlapped(own)) = work else { return None };
+        let total = after.len().div_ceil(PER_BARRIER) + own.len();
+        // A waiting barrier would block the only way to cancel it.
+        if !after.is_empty() && (!self.can_cancel() || total > self.lanes[lane].ring.capacity()) {
+            return None;
+        }
+        let mut packets: Vec<Packet> = Vec::with_capacity(total);
+        for group in after.chunks(PER_BARRIER) {
+            let handle =
+                |n: usize| group.get(n).map_or(SignalHandle::NULL, |it| it.signal.handle());
+            packets.push(Barrier::all(std::array::from_fn(handle)).into());
+        }
+        let barriers = packets.len();
+        packets.extend(own);
+        if matches!(work, Work::Packets(_)) {
+            let chain = packets.iter_mut().take(barriers + 1).skip(1);
+            chain.for_each(|packet| *packet = packet.with_barrier());
+        }
+        if packets.is_empty() {
+            packets.push(Barrier::all([SignalHandle::NULL; PER_BARRIER]).into());
+        }
+        Some(packets)
+    }
+
+    /// Publishes `packets` under one doorbell, all counting down `completion`'s signal.
+    fn publish(
+        &self,
+        lane: usize,
+        packets: &[Packet],
+        completion: &Completion,
+    ) -> Result<(), QueueError> {
+        let mut slots = self.lanes[lane].ring.reserve(packets.len(), &mut NoWait)?;
+        completion.signal.arm(packets.len() as u32);
+        for packet in packets {
+            slots.push(packet.with_completion(completion.signal.handle()))?;
+        }
+        let _ = completion.place.set((lane, slots.publish().end - 1));
+        Ok(())
+    }
+}
+
+/// Packets that the host holds back until their dependencies are over.
+struct Deferred {
+    lane: usize,
+    packets: Vec<Packet>,
+    completion: Arc<Completion>,
+}
+
+impl HostWork for Deferred {
+    fn step(&mut self, device: &Shared) -> Result<Step> {
+        if self.packets.is_empty() {
+            return Ok(Step::Done);
+        }
+        match device.publish(self.lane, &self.packets, &self.completion) {
+            Err(QueueError::Full { .. }) => return Ok(Step::Stalled),
+            published => published?,
+        }
+        device.lanes[self.lane].track(self.completion.clone());
+        Ok(Step::HandedOver)
+    }
+}

@@ -1,0 +1,88 @@
+//! Checks of a device, as `aie selftest` runs them.
+//!
+//! They reset columns and fill the pool, so nothing else should be using the device.
+//!
+//! ```
+//! use aie_runtime::selftest::{self, Verdict};
+//!
+//! let device = aie_runtime::Device::open("virtual:vck5000")?;
+//! for check in selftest::checks().filter(|check| check.name().starts_with("translate")) {
+//!     let report = check.run(&device);
+//!     assert_eq!(report.verdict, Verdict::Pass, "{}", report.detail);
+//! }
+//! # Ok::<(), aie_runtime::Error>(())
+//! ```
+
+mod dma;
+mod memory;
+mod queues;
+mod report;
+mod tiles;
+
+use std::fmt::Debug;
+use std::time::Instant;
+
+pub use report::{Report, Verdict, to_json, to_junit};
+
+use crate::{Device, Error, Result};
+
+/// One check.
+#[derive(Clone, Copy, Debug)]
+pub struct Check {
+    name: &'static str,
+    /// Says what it saw. [`Error::Unsupported`] is a skip.
+    body: fn(&Device) -> Result<String>,
+}
+
+/// Every check, the most basic first.
+pub fn checks() -> impl Iterator<Item = Check> {
+    let groups: &[&[Check]] = &[memory::CHECKS, queues::CHECKS, tiles::CHECKS, dma::CHECKS];
+    groups.iter().copied().flatten().copied()
+}
+
+impl Check {
+    const fn new(name: &'static str, body: fn(&Device) -> Result<String>) -> Self {
+        Self { name, body }
+    }
+
+    /// Its name, such as `queue.wrap`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Runs it on `device`.
+    pub fn run(&self, device: &Device) -> Report {
+        let started = Instant::now();
+        let (verdict, detail) = match (self.body)(device) {
+            Ok(detail) => (Verdict::Pass, detail),
+            Err(Error::Unsupported(reason)) => (Verdict::Skip, reason),
+            Err(error) => (Verdict::Fail, error.to_string()),
+        };
+        Report { name: self.name, verdict, detail, elapsed: started.elapsed() }
+    }
+}
+
+/// Fails the check unless `seen` is `expected`.
+fn expect<T: PartialEq + Debug>(what: impl std::fmt::Display, seen: T, expected: T) -> Result<()> {
+    if seen == expected {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("{what} is {seen:x?}, not {expected:x?}")))
+}
+
+/// Fails the check at the first element that differs.
+fn expect_all<T: PartialEq + Debug>(what: &str, seen: &[T], expected: &[T]) -> Result<()> {
+    expect(format_args!("the length of {what}"), seen.len(), expected.len())?;
+    match seen.iter().zip(expected).position(|(seen, expected)| seen != expected) {
+        Some(n) => expect(format_args!("element {n} of {what}"), &seen[n], &expected[n]),
+        None => Ok(()),
+    }
+}
+
+/// `len` different words that flip all bits about equally often, and differ for each `seed`.
+fn noise(seed: u32, len: usize) -> Vec<u32> {
+    let start = seed.wrapping_mul(0x85EB_CA6B);
+    (0..len as u32)
+        .map(|n| start.wrapping_add(n).wrapping_mul(0x9E37_79B1).rotate_left(13))
+        .collect()
+}
