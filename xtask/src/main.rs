@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod corpus;
 mod cross;
 mod firmware;
 mod rig;
@@ -22,6 +23,12 @@ enum Task {
         json: bool,
         /// Run only the benchmarks whose name contains this.
         filter: Option<String>,
+    },
+    /// Read and run other people's compiled designs.
+    Corpus {
+        /// A folder with a folder for each design.
+        #[arg(env = "AIE_CORPUS")]
+        dir: PathBuf,
     },
     /// Build the VCK5000's firmware image, and print its size and its path.
     Firmware {
@@ -51,6 +58,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
         Task::Firmware { example } => firmware::run(example.as_deref()),
+        Task::Corpus { dir } => corpus::run(&dir),
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::Rig(rig) => rig::run(rig),
         Task::Vectors { dir } => vectors::run(&dir),

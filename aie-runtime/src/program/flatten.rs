@@ -17,7 +17,7 @@ use super::config::{Action, Config, Step};
 use super::{ProgramError, Result};
 
 /// What a core with no program of its own runs, in place of whatever its memory last held.
-const IDLE_PROGRAM: &str = "idle: done\n j idle";
+const IDLE_PROGRAM: &str = "idle: done\n j #idle";
 
 /// Ranges of a tile's addresses, each of which becomes at most one section. Words in between that
 /// were never written go in as zeros.
@@ -175,8 +175,13 @@ impl Config {
                 .map_err(|error| ProgramError::NotAnAirbin(error.to_string()))?;
             let mut code = module.code().to_vec();
             code.resize(code.len().next_multiple_of(16), 0);
-            idle.into_iter()
-                .try_for_each(|tile| flat.append(tile, CoreLayout::PROGRAM_MEMORY, &code))?;
+            idle.iter()
+                .try_for_each(|&tile| flat.append(tile, CoreLayout::PROGRAM_MEMORY, &code))?;
+            // The firmware relocates by the first section's column, so that must be the westmost.
+            let stays_first = usize::from(
+                flat.steps[0].tile.col.0 == self.columns.start && flat.steps.len() > idle.len(),
+            );
+            flat.steps[stays_first..].rotate_right(idle.len());
         }
         // Stock firmware copies nothing of a table with one entry.
         if let [only] = &flat.steps[..] {

@@ -76,7 +76,9 @@ pub(super) fn read(file: Region<'_>) -> Result<Found> {
         if field(2)? | field(4)? | field(6)? != 0 || size > LARGEST_SECTION || size % 4 != 0 {
             return Err(invalid("has an impossible address, offset or size".into()));
         }
-        let first = match lines.binary_search_by_key(&offset.into(), |line| line.written_at) {
+        // The later writer points at the line feed before a section.
+        let offset = u64::from(offset) + u64::from(names_have_rows);
+        let first = match lines.binary_search_by_key(&offset, |line| line.written_at) {
             Ok(first) => first + usize::from(lines[first].text.ends_with(b":")),
             Err(after) if after == lines.len() => {
                 return Err(cut_short(&format!("section {index}")));

@@ -1,0 +1,6 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| aie_fuzz::exercise(
+    input,
+    &[(0, b"\x7fELF"), (18, &[62, 0])]
+));

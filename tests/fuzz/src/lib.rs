@@ -1,0 +1,27 @@
+//! What the fuzz targets share.
+
+use aie_hal::tile::Description;
+use aie_runtime::program::{Instructions, Program, ProgramError};
+
+/// Reads `input` with each of `marks` laid over it at its offset, so that the fuzzer's time goes
+/// to one parser, and then does everything that can be done without a device.
+pub fn exercise(input: &[u8], marks: &[(usize, &[u8])]) {
+    let mut file = input.to_vec();
+    for &(offset, mark) in marks {
+        file.resize(file.len().max(offset + mark.len()), 0);
+        file[offset..][..mark.len()].copy_from_slice(mark);
+    }
+    let _ = Instructions::from_bytes(&file[..]);
+    let program = match Program::from_bytes(file) {
+        Ok(program) => program,
+        Err(error) => {
+            return assert!(matches!(error, ProgramError::InvalidBinary { .. }), "{error}");
+        }
+    };
+    let inspection = program.inspect();
+    assert!(!inspection.to_string().contains(|letter: char| letter.is_control() && letter != '\n'));
+    let _ = (inspection.to_json(), inspection.to_svg(), program.image_for(Description::NPU1));
+    if let Ok(saved) = program.to_airbin() {
+        Program::from_bytes(saved).expect("a saved program opens");
+    }
+}
