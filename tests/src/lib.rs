@@ -1,1 +1,43 @@
-//! What the cross-crate tests share.
+//! What the cross-crate tests share: the built programs, a served board and outside data.
+
+mod programs;
+mod server;
+
+use std::path::{Path, PathBuf};
+
+pub use programs::{aie, example, succeed};
+pub use server::Server;
+
+/// A file of the reference data that lies beside the workspace, in `../shared`.
+///
+/// Without it the test says that it is skipped; in CI that is a failure.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(path);
+    assert!(file.exists() || std::env::var_os("CI").is_none(), "CI needs {}", file.display());
+    present(Some(file), &format!("../shared/{path} is absent"))
+}
+
+/// A file of the folder of compiled designs that `AIE_CORPUS` names. Without it the test says that
+/// it is skipped.
+pub fn corpus(path: &str) -> Option<PathBuf> {
+    let file = std::env::var_os("AIE_CORPUS").map(|folder| Path::new(&folder).join(path));
+    present(file, &format!("AIE_CORPUS names no folder with {path}"))
+}
+
+fn present(file: Option<PathBuf>, reason: &str) -> Option<PathBuf> {
+    let file = file.filter(|file| file.exists());
+    if file.is_none() {
+        // Not `eprintln!`, which the harness hides for a test that passes.
+        let line =
+            format!("skipped {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).expect("stderr is open");
+    }
+    file
+}
+
+/// `len` words that look random and depend on `seed`.
+pub fn words(seed: u64, len: usize) -> Vec<u32> {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    (0..len).map(|n| hasher.hash_one((seed, n)) as u32).collect()
+}
