@@ -6,6 +6,7 @@ mod backend;
 mod design;
 mod device;
 mod diagnosis;
+pub mod doctor;
 mod error;
 mod job;
 mod memory;

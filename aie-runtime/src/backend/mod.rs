@@ -1,10 +1,16 @@
 //! How each kind of device is reached. AQL boards differ only in where their mappings come from.
 
+#[cfg(target_os = "linux")]
+pub(crate) mod amdair;
 #[cfg(feature = "virtual")]
 pub(crate) mod emulated;
+#[cfg(target_os = "linux")]
+pub(crate) mod hsa;
 mod name;
 #[cfg(unix)]
 pub(crate) mod pci;
+#[cfg(target_os = "linux")]
+pub(crate) mod vfio;
 
 use aie_hal::aql::{MappedQueue, RawQueue, bram};
 use aie_hal::mem::{GrowingTable, MappedPool, Pool, View};
@@ -31,6 +37,11 @@ pub(crate) trait Link: Send + Sync {
         true
     }
 
+    /// Whether the last owner died with the device open, where it cannot have said so in the pool.
+    fn follows_crash(&self) -> bool {
+        false
+    }
+
     /// The board, if it runs in this process and whoever waits must drive it.
     #[cfg(feature = "virtual")]
     fn board(&self) -> Option<&std::sync::Arc<aie_virtual::Board>> {
@@ -52,7 +63,7 @@ pub(crate) struct Connection {
 pub(crate) fn discover() -> Vec<Name> {
     let mut names = Vec::new();
     #[cfg(unix)]
-    names.extend(pci::discover());
+    names.extend(pci::discover(|ids| ids == pci::IDS));
     if cfg!(feature = "virtual") {
         names.push(Name::Virtual { stock: false, host_window: false });
     }
@@ -76,6 +87,12 @@ impl Connection {
             }
             #[cfg(unix)]
             Name::Pci(folder) => pci::connect(name, folder, role),
+            #[cfg(target_os = "linux")]
+            Name::Vfio(address) => vfio::connect(name, address, role),
+            #[cfg(target_os = "linux")]
+            Name::Amdair => amdair::connect(name, role),
+            #[cfg(target_os = "linux")]
+            Name::Hsa(library) => hsa::connect(name, library.as_deref(), role),
             _ => Err(name.refusal("this build has no backend for it")),
         }
     }

@@ -35,9 +35,18 @@ impl Name {
         }
     }
 
+    /// How a refusal ends when the cause lies in the machine's set-up.
+    pub(crate) const SEE_DOCTOR: &str = "; `aie doctor` says how to fix that";
+
     /// The error for a device of this name that does not open.
     pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
         Error::Open { device: self.to_string(), reason: reason.into() }
+    }
+
+    /// As [`refusal`](Self::refusal), pointing to `aie doctor`.
+    #[cfg(unix)]
+    pub(crate) fn setup_refusal(&self, reason: impl Into<String>) -> Error {
+        self.refusal(reason.into() + Self::SEE_DOCTOR)
     }
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -20,6 +20,7 @@ struct Files {
     bars: [(File, MmapRaw); 2],
     /// The folder, if a server held its lock when we opened it.
     served: Option<File>,
+    _claim: Option<File>,
 }
 
 impl Link for Files {
@@ -43,58 +44,83 @@ pub(crate) fn ids(folder: &Path) -> Option<[u16; 2]> {
     Some([id("vendor")?, id("device")?])
 }
 
-/// Each VCK5000 on the bus, under the name that suits the driver that it is bound to.
-pub(super) fn discover() -> Vec<Name> {
+/// The last part of the path that a link in a sysfs folder leads to, such as a driver's name.
+pub(crate) fn linked(folder: &Path, link: &str) -> Option<String> {
+    Some(fs::read_link(folder.join(link)).ok()?.file_name()?.to_string_lossy().into())
+}
+
+/// Each function with `wanted` ids, under the name that suits the driver that it is bound to.
+pub(crate) fn discover(wanted: impl Fn([u16; 2]) -> bool) -> Vec<Name> {
     let functions = fs::read_dir(Name::PCI_DEVICES).into_iter().flatten().flatten();
-    let mut boards: Vec<_> = functions.filter(|entry| ids(&entry.path()) == Some(IDS)).collect();
+    let mut boards: Vec<_> = functions.filter(|it| ids(&it.path()).is_some_and(&wanted)).collect();
     boards.sort_by_key(fs::DirEntry::file_name);
-    let name = |board: &fs::DirEntry| match fs::read_link(board.path().join("driver")) {
-        Ok(driver) if driver.ends_with("vfio-pci") => {
-            Name::Vfio(board.file_name().to_string_lossy().into())
-        }
-        Ok(driver) if driver.ends_with("amdair") => Name::Amdair,
+    let name = |board: &fs::DirEntry| match linked(&board.path(), "driver").as_deref() {
+        Some("vfio-pci") => Name::Vfio(board.file_name().to_string_lossy().into()),
+        Some("amdair") => Name::Amdair,
         _ => Name::Pci(board.path()),
     };
     boards.iter().map(name).collect()
 }
 
-pub(super) fn connect(name: &Name, folder: &Path, role: Role) -> Result<Connection> {
-    let function = ids(folder);
-    if let Some([vendor, device]) = function.filter(|&ids| ids != IDS) {
-        return Err(
-            name.refusal(format!("it is {vendor:04x}:{device:04x}, not a VCK5000 (10ee:b034)"))
-        );
+/// Whether `folder` is a PCI function's. It refuses any function but a board.
+pub(super) fn is_function(name: &Name, folder: &Path) -> Result<bool> {
+    match ids(folder) {
+        Some([vendor, device]) if [vendor, device] != IDS => {
+            Err(name.refusal(format!("it is {vendor:04x}:{device:04x}, not a VCK5000 (10ee:b034)")))
+        }
+        ids => Ok(ids.is_some()),
     }
+}
+
+/// Keeps other owners off a function until the file is closed, whichever backend they use. The
+/// lock is on a file that every user can open.
+pub(super) fn claim(name: &Name, folder: &Path) -> Result<File> {
+    let file = File::open(folder.join("vendor"));
+    let file = file.map_err(|cause| name.refusal(format!("{}: {cause}", folder.display())))?;
+    take_lock(name, &file).map(|()| file)
+}
+
+fn take_lock(name: &Name, file: &File) -> Result<()> {
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => Error::Busy { device: name.to_string() },
+        TryLockError::Error(cause) => name.refusal(format!("locking it: {cause}")),
+    })
+}
+
+/// # Safety
+/// The view must not be used once the mapping is gone.
+pub(super) unsafe fn bar_view(mapping: &MmapRaw) -> View<'static> {
+    match NonNull::new(mapping.as_mut_ptr()) {
+        // SAFETY: the caller keeps the mapping, which hands out no references.
+        Some(start) => unsafe { View::device(start, mapping.len()) },
+        None => View::from_mut(&mut []),
+    }
+}
+
+pub(super) fn connect(name: &Name, folder: &Path, role: Role) -> Result<Connection> {
+    let function = is_function(name, folder)?;
+    let claim = (function && role == Role::Owner).then(|| claim(name, folder)).transpose()?;
     let map = |bar: &str| {
         let file = File::options().read(true).write(true).open(folder.join(bar));
         let mapped = file.and_then(|file| MmapRaw::map_raw(&file).map(|map| (file, map)));
-        mapped.map_err(|cause| name.refusal(format!("{bar}: {cause}")))
+        mapped.map_err(|cause| name.setup_refusal(format!("{bar}: {cause}")))
     };
     let bars = [map("resource0")?, map("resource2")?];
     // Observers take turns among themselves, without keeping the owner out.
-    match bars[usize::from(role == Role::Owner)].0.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => return Err(Error::Busy { device: name.to_string() }),
-        Err(TryLockError::Error(cause)) => return Err(name.refusal(format!("locking it: {cause}"))),
-    }
-    if function.is_some() {
+    take_lock(name, &bars[usize::from(role == Role::Owner)].0)?;
+    if function {
         enable(folder);
     }
-    let files = Files { bars, served: File::open(folder).ok().filter(is_locked) };
-    let [dram, control] = files.bars.each_ref().map(|(_, map)| {
-        let start = NonNull::new(map.as_mut_ptr())?;
-        // SAFETY: the connection keeps `files`, and so the mapping, for as long as the views. A
-        // server replaces its files and never shortens them.
-        Some(unsafe {
-            if function.is_some() {
-                View::device(start, map.len())
-            } else {
-                View::ram(start, map.len())
-            }
-        })
+    let files = Files { bars, served: File::open(folder).ok().filter(is_locked), _claim: claim };
+    // SAFETY: the connection keeps `files`, and so the mappings, for as long as the views. A server
+    // replaces its files and never shortens them.
+    let views = files.bars.each_ref().map(|(_, map)| unsafe {
+        match NonNull::new(map.as_mut_ptr()) {
+            Some(start) if !function => View::ram(start, map.len()),
+            _ => bar_view(map),
+        }
     });
-    let views = dram.zip(control).ok_or_else(|| name.refusal("a BAR is mapped at address 0"))?;
-    Connection::over_bars(name, views.into(), Box::new(files), role)
+    Connection::over_bars(name, views, Box::new(files), role)
 }
 
 /// A function with no driver may have memory decoding off. If this fails, the board reads as all

@@ -83,7 +83,7 @@ impl Shared {
     fn take_over(&mut self, name: &Name) -> Result<()> {
         *lock(&self.control_signal) = Some(self.signal()?);
         let claim = Claim(self.scratch(1, Bytes(64))?);
-        let after_crash = claim.is_set();
+        let after_crash = claim.is_set() || self.heap.link.follows_crash();
         if !claim.set(true) {
             return Err(name.refusal("its memory does not keep what is written to it"));
         }

@@ -1,5 +1,6 @@
 //! The subcommands, one module each.
 
+mod doctor;
 mod info;
 mod list;
 mod memory;
@@ -14,6 +15,7 @@ use crate::device::Selection;
 pub(crate) enum Command {
     List(list::List),
     Info(info::Info),
+    Doctor(doctor::Doctor),
     Selftest(selftest::Selftest),
     Serve(serve::Serve),
     /// Cancel everything and reset the array.
@@ -28,6 +30,7 @@ impl Command {
         match self {
             Self::List(command) => command.run(),
             Self::Info(command) => command.run(device),
+            Self::Doctor(command) => command.run(device),
             Self::Selftest(command) => command.run(device),
             Self::Serve(command) => command.run(device),
             Self::Reset => Ok(device.open()?.reset()?),
