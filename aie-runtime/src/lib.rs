@@ -14,6 +14,8 @@ mod output;
 pub mod program;
 mod queue;
 pub mod selftest;
+#[cfg(unix)]
+pub mod storage;
 mod sync;
 
 pub use aie_hal as hal;

@@ -1,5 +1,7 @@
 //! Waiting with a deadline, while keeping the device running.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -94,10 +96,23 @@ impl Wait for Waiter<'_> {
         }
         match (motion, now - self.last_motion) {
             (Motion::Moved, _) => self.last_motion = now,
+            // The outsider, such as the kernel's poller, needs the core more than a spinning wait.
+            _ if self.steps_host_work && self.device.outsiders.load(Relaxed) > 0 => {
+                thread::sleep(((now - self.started) / 4).min(LONGEST_SLEEP));
+            }
             (_, quiet) if quiet < EAGER => thread::yield_now(),
             (_, quiet) => thread::sleep((quiet / 8).min(LONGEST_SLEEP)),
         }
         Ok(())
+    }
+}
+
+/// While it lives, a party outside the runtime may yet make something move.
+pub(crate) struct Outsider(Arc<AtomicUsize>);
+
+impl Drop for Outsider {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 
@@ -120,6 +135,11 @@ impl Shared {
             deadlocked: false,
             failure: None,
         }
+    }
+
+    pub(crate) fn outsider(&self) -> Outsider {
+        self.outsiders.fetch_add(1, Relaxed);
+        Outsider(self.outsiders.clone())
     }
 
     pub(super) fn control_waiter(&self) -> Waiter<'_> {

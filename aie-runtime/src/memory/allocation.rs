@@ -33,6 +33,16 @@ impl Backing for Scratch<u8> {
     }
 }
 
+impl<B: Backing> Backing for Arc<B> {
+    fn view(&self) -> View<'_> {
+        B::view(self)
+    }
+
+    fn pooled(&self) -> Option<&Scratch<u8>> {
+        B::pooled(self)
+    }
+}
+
 /// Memory that a buffer, its sub-views and the operations on them share.
 pub(crate) struct Allocation {
     pub(super) backing: Box<dyn Backing>,

@@ -17,6 +17,8 @@ mod dma;
 mod memory;
 mod queues;
 mod report;
+#[cfg(unix)]
+mod storage;
 mod tiles;
 
 use std::fmt::Debug;
@@ -36,7 +38,14 @@ pub struct Check {
 
 /// Every check, the most basic first.
 pub fn checks() -> impl Iterator<Item = Check> {
-    let groups: &[&[Check]] = &[memory::CHECKS, queues::CHECKS, tiles::CHECKS, dma::CHECKS];
+    let groups: &[&[Check]] = &[
+        memory::CHECKS,
+        queues::CHECKS,
+        tiles::CHECKS,
+        dma::CHECKS,
+        #[cfg(unix)]
+        storage::CHECKS,
+    ];
     groups.iter().copied().flatten().copied()
 }
 

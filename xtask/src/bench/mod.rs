@@ -4,6 +4,7 @@ mod cores;
 mod firmware;
 mod host;
 mod program;
+mod storage;
 mod tile;
 mod transfer;
 
@@ -38,6 +39,7 @@ fn benchmarks() -> Vec<Benchmark> {
         firmware::benchmarks(),
         program::benchmarks(),
         transfer::benchmarks(),
+        storage::benchmarks(),
         cores::benchmarks(),
     ]
     .into_iter()

@@ -1,0 +1,252 @@
+//! File reads and writes that the device submits itself, ordered with its other work.
+//!
+//! A [`Storage`] joins some files with a payload buffer. A batch of [`Request`]s moves bytes
+//! between them, for one packet however long it is. `docs/storage.md` tells the rest.
+//!
+//! ```
+//! use std::io::Write;
+//! use std::time::Duration;
+//!
+//! use aie_runtime::Device;
+//! use aie_runtime::storage::{Request, Storage};
+//!
+//! let mut file = tempfile::tempfile()?;
+//! file.write_all(b"hello, array")?;
+//!
+//! let device = Device::open("virtual:vck5000,host-window")?;
+//! let storage = Storage::open(&device, [file], 4096)?;
+//! let batch = storage.submit(&device.queue(), &[Request::read(0, 7, 0, 100)])?;
+//! let results = batch.wait(Duration::from_secs(10))?;
+//! assert_eq!(results[0].as_ref().ok(), Some(&5)); // The file ended.
+//! assert_eq!(storage.payload().slice(..5)?.to_vec()?, b"array");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod attendant;
+mod batch;
+#[cfg(all(target_os = "linux", feature = "virtual"))]
+mod direct;
+mod flush;
+mod relay;
+mod session;
+#[cfg(all(test, target_os = "linux", feature = "virtual"))]
+mod tests;
+#[cfg(all(target_os = "linux", feature = "virtual"))]
+mod uring;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::fs::File;
+use std::io::Seek;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use aie_hal::storage::Request;
+use rustix::fs::OFlags;
+
+pub use self::batch::Batch;
+use self::session::{Server, Session};
+use crate::queue::{Completion, Operation, Work};
+use crate::sync::lock;
+use crate::{Buffer, Device, Error, Event, Queue, Result};
+
+/// The most that Linux registers as one buffer.
+const LARGEST_PAYLOAD: usize = 1 << 30;
+/// The most entries that Linux gives a ring.
+const LARGEST_RING: u32 = 1 << 15;
+
+/// Who is at the other end of the ring that the device writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The kernel, which polls it. No request costs a system call. The payload is host memory.
+    Direct,
+    /// A host thread. The ring and the payload are board memory.
+    Relay,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Direct => "direct",
+            Self::Relay => "relay",
+        })
+    }
+}
+
+/// Settings for [`Storage::open_with`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StorageOptions {
+    /// The mode to insist on. By default it is direct where that is possible, and relay elsewhere.
+    pub mode: Option<Mode>,
+    /// The most requests in flight: a power of two up to 32,768. The default is 2,048.
+    pub ring_entries: u32,
+    /// How long the kernel's poller spins after its last request before it sleeps: by default 10 ms.
+    pub poller_idle: Duration,
+}
+
+impl Default for StorageOptions {
+    fn default() -> Self {
+        Self { mode: None, ring_entries: 2048, poller_idle: Duration::from_millis(10) }
+    }
+}
+
+/// Registered files, a payload buffer, and the ring between them.
+///
+/// Its batches run one after another, in the order submitted; one that fails takes with it those
+/// that were waiting behind it. Each keeps the files and the payload alive for as long as it needs
+/// them, so a `Storage` may be dropped at any time.
+pub struct Storage {
+    session: Arc<Session>,
+    payload: Buffer<u8>,
+    why_relay: Option<String>,
+    /// Batches that may still run, oldest first.
+    pending: Mutex<VecDeque<Arc<Completion>>>,
+}
+
+impl Storage {
+    /// Registers `files`, which requests name by their position, and allocates `payload` bytes.
+    pub fn open(
+        device: &Device,
+        files: impl IntoIterator<Item = File>,
+        payload: usize,
+    ) -> Result<Self> {
+        Self::open_with(device, files, payload, StorageOptions::default())
+    }
+
+    /// As [`open`](Self::open), with other settings.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for no files, a file that has no offsets (a pipe, or one open for
+    /// appending), or a payload that is empty or above 1 GiB. [`Error::Unsupported`] if direct mode
+    /// is demanded and cannot be had.
+    pub fn open_with(
+        device: &Device,
+        files: impl IntoIterator<Item = File>,
+        payload: usize,
+        options: StorageOptions,
+    ) -> Result<Self> {
+        let files: Vec<File> = files.into_iter().collect();
+        files.iter().enumerate().try_for_each(check_file)?;
+        let entries = options.ring_entries;
+        if files.is_empty() {
+            Err(Error::Invalid("storage needs at least one file".into()))
+        } else if !(1..=LARGEST_PAYLOAD).contains(&payload) {
+            Err(Error::Invalid(format!("a payload holds 1 byte to 1 GiB, not {payload} bytes")))
+        } else if !entries.is_power_of_two() || entries > LARGEST_RING {
+            Err(Error::Invalid(format!(
+                "a storage ring has a power of two of entries up to {LARGEST_RING}, not {entries}"
+            )))
+        } else {
+            Self::start(device, files.into(), payload, options)
+        }
+    }
+
+    fn start(
+        device: &Device,
+        files: Arc<[File]>,
+        payload: usize,
+        options: StorageOptions,
+    ) -> Result<Self> {
+        let direct = match options.mode {
+            Some(Mode::Relay) => Err(Error::Unsupported("relay mode was asked for".into())),
+            _ => start_direct(device, &files, payload, options),
+        };
+        let ((server, payload), why_relay) = match direct {
+            Ok(direct) => (direct, None),
+            Err(cause) if options.mode == Some(Mode::Direct) => {
+                return Err(Error::Unsupported(format!("storage has no direct mode: {cause}")));
+            }
+            Err(cause) => (
+                relay::start(device, files.clone(), payload, options.ring_entries)?,
+                Some(cause.to_string()),
+            ),
+        };
+        let session = Arc::new(Session::new(server, files, device.shared.timeout())?);
+        Ok(Self { session, payload, why_relay, pending: Mutex::default() })
+    }
+
+    /// The mode in use.
+    pub fn mode(&self) -> Mode {
+        if self.why_relay.is_some() { Mode::Relay } else { Mode::Direct }
+    }
+
+    /// In relay mode, what ruled out direct mode.
+    pub fn why_relay(&self) -> Option<&str> {
+        self.why_relay.as_deref()
+    }
+
+    /// What requests read into and write from. It starts as zeros, and is a buffer like any other:
+    /// operations on the same bytes of it, batches included, run in the order submitted.
+    pub fn payload(&self) -> &Buffer<u8> {
+        &self.payload
+    }
+
+    /// Submits `requests` as one packet. They run in any order, so none may rely on another.
+    ///
+    /// The batch succeeds whatever the operating system answers: look at each result. After a short
+    /// read, the rest of its range of the payload is as it was.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], with nothing sent, if a request names no registered file, no operation
+    /// or bytes outside the payload.
+    pub fn submit(&self, queue: &Queue, requests: &[Request]) -> Result<Batch> {
+        batch::submit(self, queue, requests, false)
+    }
+
+    /// As [`submit`](Self::submit), but the batch fails unless every request moves all its bytes.
+    /// Operations that wait for it then fail too, and what it was to read cannot be read back.
+    pub fn submit_exact(&self, queue: &Queue, requests: &[Request]) -> Result<Batch> {
+        batch::submit(self, queue, requests, true)
+    }
+
+    /// Makes durable what the batches submitted so far write.
+    pub fn flush(&self, queue: &Queue) -> Result<Event> {
+        let work = Work::Host(Box::new(flush::Flush::of(self.session.files.clone())));
+        self.enqueue(queue, Operation::new("the flush", work))
+    }
+
+    /// Submits `operation` behind all earlier ones, since the ring takes one batch at a time.
+    fn enqueue(&self, queue: &Queue, mut operation: Operation) -> Result<Event> {
+        queue.device().check_owns(self.payload.device(), "storage")?;
+        operation.held.push(Box::new(queue.device().shared.outsider()));
+        let mut pending = lock(&self.pending);
+        while pending.pop_front_if(|oldest| oldest.poll().is_some()).is_some() {}
+        while pending.pop_back_if(|newest| newest.poll().is_some()).is_some() {}
+        operation.after.extend(pending.back().cloned());
+        queue.enqueue(operation).inspect(|event| pending.push_back(event.completion.clone()))
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage")
+            .field("mode", &self.mode())
+            .field("files", &self.session.files)
+            .field("payload", &self.payload)
+            .finish_non_exhaustive()
+    }
+}
+
+fn check_file((index, mut file): (usize, &File)) -> Result<()> {
+    let flags =
+        rustix::fs::fcntl_getfl(file).map_err(Error::io(format!("examine file {index}")))?;
+    let fault = match file.stream_position() {
+        Err(cause) => format!("cannot seek ({cause})"),
+        Ok(_) if flags.contains(OFlags::APPEND) => "is open for appending".into(),
+        Ok(_) => return Ok(()),
+    };
+    Err(Error::Invalid(format!("file {index} {fault}, so a request's offset would be ignored")))
+}
+
+/// A ring's other end, and the payload that it serves.
+type Started = (Arc<dyn Server>, Buffer<u8>);
+
+#[cfg(all(target_os = "linux", feature = "virtual"))]
+use direct::start as start_direct;
+
+#[cfg(not(all(target_os = "linux", feature = "virtual")))]
+fn start_direct(_: &Device, _: &[File], _: usize, _: StorageOptions) -> Result<Started> {
+    Err(Error::Unsupported("it needs Linux, and a device that reaches host memory".into()))
+}

@@ -1,0 +1,155 @@
+//! Relay mode: the ring lies in board memory, and a host thread stands in for the kernel.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use aie_hal::mem::View;
+use aie_hal::storage::{Outcome, Request, RingLayout, Submission};
+use aie_hal::{Bytes, HostAddr};
+use rustix::io::Errno;
+use zerocopy::IntoBytes;
+
+use super::Started;
+use super::attendant::Pace;
+use super::session::{Server, within};
+use crate::memory::{Allocation, Scratch};
+use crate::sync::lock;
+use crate::{Buffer, Device, Result};
+
+/// Tickets start just short of their wrap, so that it is met at once and not after hours.
+const FIRST_TICKET: u32 = u32::MAX - 20;
+
+/// After the layout come the three tickets, then the entries.
+const TICKETS: usize = 128;
+const SUBMISSIONS: usize = 192;
+
+/// System calls cannot be aimed at a BAR, so data passes through host memory in pieces this large.
+const BOUNCE: usize = 1 << 20;
+
+struct Relay {
+    /// The layout and the ring.
+    memory: Scratch<u8>,
+    payload: Arc<Scratch<u8>>,
+    files: Arc<[File]>,
+    entries: u32,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The next submission to take, and the next completion to post.
+    ticket: u32,
+    bounce: Vec<u8>,
+}
+
+pub(super) fn start(
+    device: &Device,
+    files: Arc<[File]>,
+    payload: usize,
+    entries: u32,
+) -> Result<Started> {
+    let payload = Arc::new(device.shared.scratch::<u8>(payload, Bytes(4096))?);
+    payload.view().fill(0);
+    let completions = SUBMISSIONS + entries as usize * size_of::<Submission>();
+    let size = completions + entries as usize * RingLayout::COMPLETION_BYTES;
+    let memory = device.shared.scratch::<u8>(size, Bytes(64))?;
+    let at = |offset: usize| memory.host_address().0 + offset as u64;
+    let layout = RingLayout {
+        owner: 0,
+        submissions: at(SUBMISSIONS),
+        submission_tail: at(TICKETS),
+        completions: at(completions),
+        completion_head: at(TICKETS + 4),
+        completion_tail: at(TICKETS + 8),
+        payload: payload.host_address().0,
+        payload_size: payload.len() as u64,
+        submission_entries: entries,
+        completion_entries: entries,
+    };
+    memory.write(0, layout.as_bytes())?;
+    memory.write(TICKETS, [FIRST_TICKET; 3].as_bytes())?;
+
+    let state =
+        Mutex::new(State { ticket: FIRST_TICKET, bounce: vec![0; BOUNCE.min(payload.len())] });
+    let buffer = Buffer::over(device, Allocation::new(payload.clone()));
+    Ok((Arc::new(Relay { memory, payload, files, entries, state }), buffer))
+}
+
+impl Server for Relay {
+    fn address(&self) -> HostAddr {
+        self.memory.host_address()
+    }
+
+    fn find(&self, address: HostAddr, len: Bytes) -> Option<View<'_>> {
+        within(self.memory.view(), address, len)
+    }
+
+    fn attend(&self) -> bool {
+        let Ok(ring) = self.ring() else { return false };
+        let State { ticket, bounce } = &mut *lock(&self.state);
+        let waiting = ring.submission_tail().wrapping_sub(*ticket);
+        // No device can be further ahead than the ring is long.
+        if waiting == 0 || waiting > self.entries {
+            return false;
+        }
+        let mut entries: Vec<_> =
+            (0..waiting).map(|n| ring.submission(ticket.wrapping_add(n))).collect();
+        // One call at a time gets no help from the disk's scheduler, so go in file order.
+        entries.sort_by_key(|entry| (entry.file, entry.offset));
+        for entry in entries {
+            let outcome = match self.carry_out(&entry, bounce) {
+                Ok(bytes) => Outcome(bytes as i32),
+                Err(error) => {
+                    Outcome::error(error.raw_os_error().unwrap_or(Errno::IO.raw_os_error()))
+                }
+            };
+            ring.complete(*ticket, entry.user_data, outcome);
+            *ticket = ticket.wrapping_add(1);
+        }
+        true
+    }
+
+    fn pace(&self) -> Pace {
+        Duration::from_micros(20)..=Duration::from_millis(2)
+    }
+}
+
+impl Relay {
+    /// Refuses what the restricted kernel ring would, with the same error numbers.
+    fn carry_out(&self, entry: &Submission, bounce: &mut [u8]) -> io::Result<usize> {
+        let operation = u32::from(entry.opcode);
+        if !matches!(operation, Request::READ | Request::WRITE)
+            || entry.flags != Submission::FIXED_FILE
+        {
+            return Err(Errno::ACCESS.into());
+        }
+        let file = self.files.get(entry.file as usize).ok_or(Errno::BADF)?;
+        let memory =
+            within(self.payload.view(), HostAddr(entry.address), Bytes(entry.length.into()));
+        let memory = memory.ok_or(Errno::FAULT)?;
+
+        let mut done = 0;
+        loop {
+            let len = bounce.len().min(memory.len() - done);
+            let (piece, offset) = (&mut bounce[..len], entry.offset.saturating_add(done as u64));
+            let moved = if operation == Request::READ {
+                file.read_at(piece, offset).and_then(|moved| {
+                    memory.write(done, &piece[..moved]).map(|()| moved).map_err(io::Error::other)
+                })
+            } else {
+                memory.read(done, piece).map_err(io::Error::other)?;
+                file.write_at(piece, offset)
+            };
+            match moved {
+                Ok(moved) if moved == len && done + len < memory.len() => done += len,
+                Ok(moved) => return Ok(done + moved),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                // As in the kernel, an error after some bytes shows as a short count.
+                Err(_) if done > 0 => return Ok(done),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Storage against the running kernel, in both modes and on both kinds of firmware.
+
+#![cfg(all(target_os = "linux", feature = "virtual"))]
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use aie_runtime::hal::aql::Status;
+use aie_runtime::storage::{Mode, Request, Storage, StorageOptions};
+use aie_runtime::{Bytes, Col, Device, Error, Program};
+
+const LONG: Duration = Duration::from_secs(30);
+const RING: u32 = 16;
+const PAYLOAD: usize = 1 << 16;
+
+fn small_ring() -> StorageOptions {
+    let mut options = StorageOptions::default();
+    (options.ring_entries, options.poller_idle) = (RING, Duration::from_millis(1));
+    options
+}
+
+/// Runs `test` in direct mode, in relay mode, and in relay mode on the vendor's firmware.
+fn everywhere<const N: usize>(
+    files: impl Fn() -> [File; N],
+    test: impl Fn(&Device, &Storage, &[File; N]),
+) {
+    for options in [",host-window", "", ",stock"] {
+        let (device, files) =
+            (Device::open(&format!("virtual:vck5000{options}")).unwrap(), files());
+        let registered = files.iter().map(|file| file.try_clone().unwrap());
+        let storage = Storage::open_with(&device, registered, PAYLOAD, small_ring()).unwrap();
+        match (options, storage.why_relay()) {
+            (",host-window", Some(reason)) => {
+                assert!(reason.contains("io_uring") || reason.contains("ulimit"), "{reason}");
+                eprintln!("skipped direct mode: {reason}");
+            }
+            (",host-window", None) => assert_eq!(storage.mode(), Mode::Direct),
+            _ => assert_eq!(storage.mode(), Mode::Relay),
+        }
+        eprintln!("on {device:?}");
+        test(&device, &storage, &files);
+        assert_eq!(device.virtual_board().unwrap().incidents(), []);
+    }
+}
+
+fn noise(len: usize) -> Vec<u8> {
+    (0..len as u32).map(|n| (n.wrapping_mul(0x9E37_79B9) >> 23) as u8).collect()
+}
+
+fn holding(data: &[u8]) -> File {
+    let file = tempfile::tempfile().unwrap();
+    file.write_all_at(data, 0).unwrap();
+    file
+}
+
+fn contents(file: &File) -> Vec<u8> {
+    let mut data = vec![0; file.metadata().unwrap().len() as usize];
+    file.read_exact_at(&mut data, 0).unwrap();
+    data
+}
+
+fn plain(results: Vec<io::Result<usize>>) -> Vec<Result<usize, ErrorKind>> {
+    results.into_iter().map(|result| result.map_err(|error| error.kind())).collect()
+}
+
+#[test]
+fn a_batch_of_ten_rings_is_one_packet() {
+    let (count, data) = (10 * u64::from(RING), noise(PAYLOAD));
+    // Backwards through the file, and each a different length, so that no result fits another.
+    let place = |n: u64| ((count - 1 - n) * 256, n * 256, 1 + n as u32);
+    everywhere(
+        || [holding(&data), holding(&[])],
+        |device, storage, [_, copy]| {
+            let reads: Vec<_> =
+                (0..count).map(place).map(|(at, to, len)| Request::read(0, at, to, len)).collect();
+            let writes: Vec<_> =
+                (0..count).map(place).map(|(at, to, len)| Request::write(1, at, to, len)).collect();
+            let before = device.counts().packets;
+            let results = storage.submit(&device.queue(), &reads).unwrap().wait(LONG).unwrap();
+            assert!(device.counts().packets - before <= 1);
+            assert_eq!(plain(results), (1..=count as usize).map(Ok).collect::<Vec<_>>());
+
+            drop(storage.submit_exact(&device.new_queue(), &writes).unwrap());
+            storage.flush(&device.queue()).unwrap().wait(LONG).unwrap();
+            let mut expected = vec![0; (count as usize - 1) * 256 + 1];
+            for (at, _, len) in (0..count).map(place) {
+                let range = at as usize..at as usize + len as usize;
+                expected[range.clone()].copy_from_slice(&data[range]);
+            }
+            assert!(contents(copy) == expected);
+        },
+    );
+}
+
+#[test]
+fn a_batch_that_starts_after_the_poller_has_gone_to_sleep_completes() {
+    everywhere(
+        || [holding(b"awake")],
+        |device, storage, _| {
+            for _ in 0..2 {
+                let trigger = device.queue().trigger().unwrap();
+                let held = device.queue().after([trigger.event()]).unwrap();
+                let batch = storage.submit(&held, &[Request::read(0, 0, 0, 5)]).unwrap();
+                assert!(matches!(
+                    batch.wait(Duration::from_millis(100)),
+                    Err(Error::Timeout { .. })
+                ));
+                trigger.fire();
+                assert_eq!(plain(batch.wait(LONG).unwrap()), [Ok(5)]);
+            }
+        },
+    );
+}
+
+#[test]
+fn short_reads_and_errors_are_reported_for_each_request() {
+    let named = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&named, b"0123456789").unwrap();
+    let full = || File::options().write(true).open("/dev/full").unwrap();
+    everywhere(
+        || [File::open(&named).unwrap(), full()],
+        |device, storage, _| {
+            storage.payload().write(0, b"................").unwrap();
+            let requests = [
+                Request::read(0, 6, 0, 8),
+                Request::read(0, 10, 8, 4),
+                Request::read(0, 0, PAYLOAD as u64, 0),
+                Request::read(0, 0, 12, 2),
+                Request::write(1, 0, 100, 4),
+                Request::write(0, 0, 100, 4),
+                Request::read(1, 0, 14, 2),
+            ];
+            let mut results =
+                storage.submit(&device.queue(), &requests).unwrap().wait(LONG).unwrap();
+            for wrong_way in results.split_off(5) {
+                const EBADF: i32 = 9;
+                assert_eq!(wrong_way.unwrap_err().raw_os_error(), Some(EBADF));
+            }
+            assert_eq!(plain(results), [Ok(4), Ok(0), Ok(0), Ok(2), Err(ErrorKind::StorageFull)]);
+            assert_eq!(
+                storage.payload().slice(..16).unwrap().to_vec().unwrap(),
+                b"6789........01.."
+            );
+            assert_eq!(std::fs::read(&named).unwrap(), b"0123456789");
+
+            let error = storage.flush(&device.queue()).unwrap().wait(LONG).unwrap_err();
+            assert!(error.to_string().contains("cannot make file 1 durable"), "{error}");
+        },
+    );
+}
+
+#[test]
+fn an_exact_batch_that_falls_short_stops_what_depends_on_it() {
+    everywhere(
+        || [holding(b"abc"), holding(&[])],
+        |device, storage, [_, output]| {
+            let requests = [Request::read(0, 0, 8, 3), Request::read(0, 1, 0, 8)];
+            let read = storage.submit_exact(&device.queue(), &requests).unwrap();
+            let write = storage.submit(&device.new_queue(), &[Request::write(1, 0, 0, 8)]).unwrap();
+            assert!(matches!(
+                write.wait(LONG),
+                Err(Error::Failed { status: Status::IO_FAILED, .. })
+            ));
+            assert_eq!(
+                read.wait(LONG).unwrap_err().to_string(),
+                "the storage batch failed: request 1, to read 8 bytes at 1 of file 0: only 2 bytes were moved"
+            );
+            assert_eq!(contents(output), b"");
+            assert!(matches!(storage.payload().to_vec(), Err(Error::Incomplete { .. })));
+
+            let again =
+                storage.submit_exact(&device.queue(), &[Request::read(0, 0, 0, 3)]).unwrap();
+            assert_eq!(plain(again.wait(LONG).unwrap()), [Ok(3)]);
+        },
+    );
+}
+
+#[test]
+fn reads_transfers_and_writes_order_themselves_with_no_wait_between() {
+    const BLOCK: usize = 4096;
+    let data = noise(12 * BLOCK);
+    everywhere(
+        || [holding(&data), holding(&[])],
+        |device, storage, [_, output]| {
+            let design =
+                device.load(&Program::pass_through(Col(2), 2, Bytes(1024)).unwrap()).unwrap();
+            let (queue, ports) =
+                (device.new_queue(), ["in", "out"].map(|name| design.port(name).unwrap()));
+            let block = |at: usize| storage.payload().slice(at..at + BLOCK).unwrap();
+            for at in (0..data.len()).step_by(BLOCK) {
+                let (input, result) = (at % (2 * BLOCK), 2 * BLOCK + at % (2 * BLOCK));
+                storage
+                    .submit_exact(
+                        &queue,
+                        &[Request::read(0, at as u64, input as u64, BLOCK as u32)],
+                    )
+                    .unwrap();
+                drop(
+                    design
+                        .submit([block(input).to(ports[0]), block(result).from(ports[1])])
+                        .unwrap(),
+                );
+                storage
+                    .submit_exact(
+                        &queue,
+                        &[Request::write(1, at as u64, result as u64, BLOCK as u32)],
+                    )
+                    .unwrap();
+            }
+            storage.flush(&queue).unwrap().wait(LONG).unwrap();
+            assert!(contents(output) == data);
+        },
+    );
+}
+
+#[test]
+fn the_relay_moves_a_request_of_several_mebibytes_and_counts_a_short_one() {
+    let (device, data) = (Device::open("virtual:vck5000").unwrap(), noise((2 << 20) + 5));
+    let copy = holding(&[]);
+    let storage =
+        Storage::open(&device, [holding(&data), copy.try_clone().unwrap()], 3 << 20).unwrap();
+    for request in [Request::read(0, 0, 0, 3 << 20), Request::write(1, 0, 0, data.len() as u32)] {
+        let results = storage.submit(&device.queue(), &[request]).unwrap().wait(LONG).unwrap();
+        assert_eq!(plain(results), [Ok(data.len())]);
+    }
+    assert!(contents(&copy) == data);
+    let used = device.pool().stats().used;
+    drop(storage);
+    assert!(used.0 - device.pool().stats().used.0 > 3 << 20);
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_is_sent() {
+    let device = Device::open("virtual:vck5000").unwrap();
+    let refusal = |error: Error, words: &str| assert!(error.to_string().contains(words), "{error}");
+    let named = tempfile::NamedTempFile::new().unwrap();
+    let pipe = std::os::fd::OwnedFd::from(io::pipe().unwrap().0);
+    refusal(Storage::open(&device, [], 1).unwrap_err(), "at least one file");
+    refusal(
+        Storage::open(&device, [holding(&[]), pipe.into()], 1).unwrap_err(),
+        "file 1 cannot seek",
+    );
+    let appending = File::options().append(true).open(&named).unwrap();
+    refusal(Storage::open(&device, [appending], 1).unwrap_err(), "appending");
+    for payload in [0, (1 << 30) + 1] {
+        refusal(Storage::open(&device, [holding(&[])], payload).unwrap_err(), "1 byte to 1 GiB");
+    }
+    let mut options = small_ring();
+    options.mode = Some(Mode::Direct);
+    refusal(Storage::open_with(&device, [holding(&[])], 1, options).unwrap_err(), "host memory");
+    options.ring_entries = 24;
+    refusal(Storage::open_with(&device, [holding(&[])], 1, options).unwrap_err(), "power of two");
+
+    let (storage, sent) = (Storage::open(&device, [holding(&[])], 64).unwrap(), device.counts());
+    let (good, mut unknown) = (Request::read(0, 0, 0, 64), Request::read(0, 0, 0, 1));
+    unknown.operation = 22;
+    for (request, words) in [
+        (unknown, "request 1 has operation 22"),
+        (Request::read(1, 0, 0, 1), "names file 1"),
+        (Request::write(0, 0, 1, 64), "payload of 64 bytes"),
+        (Request::read(0, 0, u64::MAX, 2), "payload of 64 bytes"),
+        (Request::read(0, u64::MAX, 0, 0), "any file"),
+    ] {
+        refusal(storage.submit(&device.queue(), &[good, request]).unwrap_err(), words);
+    }
+    refusal(storage.submit(&device.queue(), &[]).unwrap_err(), "not 0");
+    let other = Device::open("virtual:vck5000").unwrap();
+    refusal(storage.submit(&other.queue(), &[good]).unwrap_err(), "another device");
+    assert_eq!(device.counts(), sent);
+}
