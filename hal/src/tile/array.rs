@@ -117,6 +117,11 @@ impl<C: Chip, B: Bus> Tile<'_, C, B> {
         self.check().range(Field::Offset, offset.into(), 0, self.description().tile_span().0 - 4)
     }
 
+    /// Whether both are the same tile of the same array.
+    pub(super) fn is(self, other: Self) -> bool {
+        core::ptr::eq(self.array, other.array) && self.id == other.id
+    }
+
     #[inline]
     pub(super) fn architecture(self) -> &'static Architecture {
         self.description().layout()

@@ -2,9 +2,9 @@
 
 use core::fmt;
 
-use super::{ChannelId, Port, ShimLink, Side};
-use crate::TileId;
+use super::{ChannelFault, ChannelId, Holders, Port, ShimLink, Side};
 use crate::bus::BusError;
+use crate::{Bytes, DeviceAddr, TileId};
 
 /// Why a tile operation failed. When a value is refused, no register has been touched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -159,6 +159,91 @@ pub enum Error {
         /// The register's offset.
         offset: u32,
     },
+    /// Someone else has this token.
+    #[error("tile {tile}: {resource} is already taken")]
+    Taken {
+        /// The tile addressed; for a column, its shim.
+        tile: TileId,
+        /// What was asked for.
+        resource: Resource,
+    },
+    /// No run of free columns is long enough.
+    #[error("no {count} free columns lie side by side among the array's {columns}")]
+    NoFreeColumns {
+        /// How many were asked for.
+        count: u8,
+        /// The array's width.
+        columns: u8,
+    },
+    /// Every lock of the tile is taken.
+    #[error("tile {tile}: all {size} locks are taken")]
+    NoFreeLock {
+        /// The tile addressed.
+        tile: TileId,
+        /// How many it has.
+        size: u8,
+    },
+    /// Every slot that the channel reaches is taken.
+    #[error(
+        "tile {tile}: all {size} descriptors that {channel} reaches, from {first} on, are taken: \
+         {holders}"
+    )]
+    NoFreeSlot {
+        /// The tile addressed.
+        tile: TileId,
+        /// The channel that needs one.
+        channel: ChannelId,
+        /// The first slot that it reaches.
+        first: u8,
+        /// How many it reaches.
+        size: u8,
+        /// The channels that they were taken for.
+        holders: Holders,
+    },
+    /// A transfer was given a slot of another tile or another array.
+    #[error("tile {tile}: the descriptor slot is not its own, but from the pool of tile {owner}")]
+    ForeignSlot {
+        /// The channel's tile.
+        tile: TileId,
+        /// The slot's tile.
+        owner: TileId,
+    },
+    /// A transfer's descriptor leaves its buffer.
+    #[error("tile {tile}: the descriptor spans {len} from {start}, which leaves its buffer")]
+    OutsideBuffer {
+        /// The tile addressed.
+        tile: TileId,
+        /// The descriptor's address.
+        start: DeviceAddr,
+        /// How far it reaches from there.
+        len: Bytes,
+    },
+    /// The channel reports an error.
+    #[error("tile {tile}: {channel} failed: {fault}")]
+    ChannelFailed {
+        /// The tile addressed.
+        tile: TileId,
+        /// The channel.
+        channel: ChannelId,
+        /// What it reports.
+        fault: ChannelFault,
+    },
+    /// The channel's transfers must be aborted before it is used again.
+    #[error("tile {tile}: {channel} is out of use until its transfers are aborted")]
+    Aborting {
+        /// The tile addressed.
+        tile: TileId,
+        /// The channel.
+        channel: ChannelId,
+    },
+    /// A transaction waits for a task-complete token that none of its tasks issues.
+    #[error("tile {tile}: {channel} is awaited more often than its tasks issue tokens")]
+    NoToken {
+        /// The tile awaited.
+        tile: TileId,
+        /// The channel awaited.
+        channel: ChannelId,
+    },
     /// A wait ended first.
     #[error("tile {tile}: timed out waiting for {awaited}")]
     Timeout {
@@ -190,6 +275,8 @@ pub enum Awaited {
     Lock(u8),
     /// This channel to finish its tasks.
     ChannelIdle(ChannelId),
+    /// The oldest transfer of this channel to finish.
+    Transfer(ChannelId),
     /// A memory to finish clearing itself.
     MemoryCleared,
 }
@@ -201,7 +288,37 @@ impl fmt::Display for Awaited {
             Self::CoreDisabled => f.write_str("the core to be disabled"),
             Self::Lock(lock) => write!(f, "lock {lock}"),
             Self::ChannelIdle(channel) => write!(f, "{channel} to finish"),
+            Self::Transfer(channel) => write!(f, "a transfer on {channel}"),
             Self::MemoryCleared => f.write_str("its memory to be cleared"),
+        }
+    }
+}
+
+/// Something that is handed out as a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Resource {
+    /// A whole column.
+    Column,
+    /// A tile's pool.
+    Pool,
+    /// This descriptor slot.
+    Slot(u8),
+    /// This lock.
+    Lock(u8),
+    /// This channel.
+    Channel(ChannelId),
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Column => f.write_str("its column"),
+            Self::Pool => f.write_str("its pool"),
+            Self::Slot(index) => write!(f, "descriptor {index}"),
+            Self::Lock(index) => write!(f, "lock {index}"),
+            Self::Channel(channel) => channel.fmt(f),
         }
     }
 }
@@ -288,6 +405,9 @@ fields! {
     EventPortSlot => "port event slot",
     TraceSlot => "trace slot",
     TraceMode => "trace mode in this module",
+    Columns => "number of columns",
+    PartitionColumn => "column within the partition",
+    ChainInTransfer => "next descriptor in an owned transfer",
     SnapshotWords => "number of snapshot words",
 }
 

@@ -4,6 +4,9 @@
 //! [`Memory`], [`Lock`], descriptor [`Slot`], [`Channel`] and [`Switch`]. Every value is checked
 //! before a register is touched, and an [`Error`] names the tile, field, value and limit.
 //!
+//! These handles claim nothing. Where several users share an array, [`Resources`] hands the same
+//! parts out as tokens, and [`Transfers`] moves buffers through a shim without `unsafe`.
+//!
 //! ```
 //! use aie_hal::bus::Bus;
 //! use aie_hal::tile::{Array, ChannelId, Descriptor, Error, Port, Xcvc1902};
@@ -35,6 +38,7 @@ pub mod layout;
 mod lock;
 mod memory;
 mod npi;
+mod owned;
 mod partition;
 mod port;
 mod processor;
@@ -47,15 +51,16 @@ pub use chip::{Chip, Compass, Description, Generation, Npu1, Npu2, TileKind, Xcv
 pub use dma::{
     Address, Axi, Axis, BufferB, Channel, ChannelConfig, ChannelFault, ChannelId, ChannelStall,
     ChannelStatus, Descriptor, Dimension, FinishOnTlast, Interleave, Iteration, LockUse,
-    PacketHeader, Padding, Slot, Task,
+    PacketHeader, Padding, Slot, Task, Ticket,
 };
-pub use error::{Awaited, Error, Field};
+pub use error::{Awaited, Error, Field, Resource};
 pub use events::{
     BroadcastSwitch, Combo, ComboLogic, Counter, Event, Module, ModuleKind, TraceMode,
 };
 pub use lock::{Lock, LockAction, LockState};
 pub use memory::Memory;
 pub use npi::Npi;
+pub use owned::{DmaBuffer, Holders, Owned, Partition, Refused, Resources, TilePool, Transfers};
 pub use partition::InitOptions;
 pub use port::{Bundle, Port, Side};
 pub use processor::{Core, CoreStall, CoreStatus};

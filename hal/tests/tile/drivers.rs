@@ -25,7 +25,7 @@ fn a_burst_of_pushes_is_refused_or_waits_but_never_overruns_the_queue() {
     assert_eq!(refusal.to_string(), "tile (1, 0): the task queue of MM2S 0 is full");
     for task in 4..14 {
         let slow_consumer = Meanwhile(|| {
-            assert_eq!(written(&array, shim, 0x1_d214).len(), task.into());
+            assert_eq!(written(&array, shim, 0x1_d214).len(), usize::from(task));
             set_queued(3);
             true
         });

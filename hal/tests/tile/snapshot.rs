@@ -74,9 +74,9 @@ fn any_tile_is_captured_without_a_write_or_a_request_and_decodes_from_any_words(
 
             let ones = Snapshot::from_words(chip, id, &vec![u32::MAX; words.len()]).unwrap();
             assert_eq!(ones.core().is_some(), kind == TileKind::Core);
-            assert_eq!(ones.locks().count(), chip.locks(kind).into());
+            assert_eq!(ones.locks().count(), usize::from(chip.locks(kind)));
             assert_eq!(ones.channels().count(), 2 * usize::from(chip.channels(kind)));
-            assert_eq!(ones.descriptors().count(), chip.descriptors(kind).into());
+            assert_eq!(ones.descriptors().count(), usize::from(chip.descriptors(kind)));
             assert!(ones.to_string().lines().count() > ones.rules().count());
         }
     }

@@ -215,12 +215,9 @@ impl<C: Chip, B: Bus> Channel<'_, C, B> {
     /// # Errors
     /// [`Error::QueueFull`] if the wait ends first.
     #[inline]
-    pub fn push(self, task: impl Into<Task>, mut wait: impl Wait) -> Result<(), Error> {
+    pub fn push(self, task: impl Into<Task>, wait: impl Wait) -> Result<(), Error> {
         let entry = self.encode(task.into())?;
-        // The depth is a power of two, so one bit of the count says that the queue is full.
-        let full = self.status_field(self.dma.status.queued).place(DmaLayout::QUEUE_DEPTH.into());
-        let late = Error::QueueFull { tile: self.tile.id(), channel: self.id };
-        self.tile.poll(self.dma.status_offset(self.id), (full, 0), &mut wait, late)?;
+        self.wait_for_room(wait)?;
         self.tile.write(self.dma.queue_offset(self.id), entry)
     }
 
@@ -247,13 +244,38 @@ impl<C: Chip, B: Bus> Channel<'_, C, B> {
     }
 
     #[inline]
-    fn encode(self, Task { descriptor, runs, token }: Task) -> Result<u32, Error> {
-        let (check, bits, reach) = (self.tile.check(), &self.dma.channel, self.reach());
+    pub(crate) fn wait_for_room(self, mut wait: impl Wait) -> Result<(), Error> {
+        // The depth is a power of two, so one bit of the count says that the queue is full.
+        let full = self.status_field(self.dma.status.queued).place(DmaLayout::QUEUE_DEPTH.into());
+        self.tile.poll(self.dma.status_offset(self.id), (full, 0), &mut wait, self.queue_full())
+    }
+
+    #[inline]
+    pub(crate) fn queue_full(self) -> Error {
+        Error::QueueFull { tile: self.tile.id(), channel: self.id }
+    }
+
+    /// Enables or disables the channel in the generations that can.
+    pub(crate) fn set_running(self, on: bool) -> Result<(), Error> {
+        let enable = self.dma.channel.enable;
+        if enable.exists() { self.set_flag(Field::ChannelEnable, enable, on) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn check_reach(self, descriptor: u8) -> Result<(), Error> {
+        let reach = self.reach();
         if !reach.contains(&descriptor) {
             core::hint::cold_path();
             let (tile, first, last) = (self.tile.id(), reach.start, reach.end - 1);
             return Err(Error::Unreachable { tile, channel: self.id, descriptor, first, last });
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn encode(self, Task { descriptor, runs, token }: Task) -> Result<u32, Error> {
+        let (check, bits) = (self.tile.check(), &self.dma.channel);
+        self.check_reach(descriptor)?;
         check.supports(Field::Token, bits.token.exists() || !token)?;
         let mut entry = u32::from(descriptor) | bits.token.flag(token);
         if let Some(runs) = runs {

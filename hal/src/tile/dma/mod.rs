@@ -6,6 +6,7 @@ mod descriptor;
 mod encode;
 mod slot;
 mod status;
+mod token;
 
 pub use channel::{Channel, ChannelConfig, ChannelId, FinishOnTlast, Task};
 pub use descriptor::{
@@ -14,3 +15,4 @@ pub use descriptor::{
 };
 pub use slot::Slot;
 pub use status::{ChannelFault, ChannelStall, ChannelStatus};
+pub use token::Ticket;
