@@ -39,7 +39,9 @@ impl Mmio {
     #[inline]
     fn locate(&self, address: RegAddr, words: usize) -> Result<NonNull<u32>, BusError> {
         // `words` is 1 or the length of a slice of words, so the sum cannot overflow.
-        if !address.0.is_multiple_of(4) || u64::from(address.0) + 4 * words as u64 > self.len {
+        let last = u64::from(address.0) + 4 * words.saturating_sub(1) as u64;
+        if !address.0.is_multiple_of(4) || last >= self.len {
+            core::hint::cold_path();
             return Err(BusError::BadAddress(address));
         }
         // SAFETY: the offset was just found to lie in the mapping.

@@ -119,6 +119,7 @@ pub trait ReadBus: Bus {
         wait: &mut dyn Wait,
     ) -> Result<(), BusError> {
         while self.read(address)? & mask != value {
+            core::hint::cold_path();
             wait.pause().map_err(|_| BusError::Timeout(address))?;
         }
         Ok(())

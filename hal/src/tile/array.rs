@@ -44,14 +44,8 @@ impl<C: Chip, B: Bus> Array<C, B> {
     /// The tile at `id`.
     #[inline]
     pub fn tile(&self, id: TileId) -> Result<Tile<'_, C, B>, Error> {
-        let chip = self.description();
-        match (chip.kind(id), chip.tile_layout(id)) {
-            (Some(kind), Some(layout)) => Ok(Tile { array: self, id, kind, layout }),
-            _ => {
-                core::hint::cold_path();
-                Err(chip.no_such_tile(id))
-            }
-        }
+        self.description().check_tile(id)?;
+        Ok(Tile { array: self, id })
     }
 }
 
@@ -61,8 +55,6 @@ impl<C: Chip, B: Bus> Array<C, B> {
 pub struct Tile<'a, C, B> {
     array: &'a Array<C, B>,
     id: TileId,
-    kind: TileKind,
-    pub(super) layout: &'static TileLayout,
 }
 
 impl<C, B> Clone for Tile<'_, C, B> {
@@ -76,7 +68,7 @@ impl<C, B> Copy for Tile<'_, C, B> {}
 
 impl<C, B> fmt::Debug for Tile<'_, C, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.id)
+        write!(f, "tile {}", self.id)
     }
 }
 
@@ -90,7 +82,7 @@ impl<C: Chip, B: Bus> Tile<'_, C, B> {
     /// What the tile is.
     #[inline]
     pub fn kind(self) -> TileKind {
-        self.kind
+        self.description().kind_within(self.id)
     }
 
     /// The chip that the tile is part of.
@@ -128,6 +120,27 @@ impl<C: Chip, B: Bus> Tile<'_, C, B> {
     }
 
     #[inline]
+    pub(super) fn layout(self) -> &'static TileLayout {
+        self.with_layout(|_, layout| layout)
+    }
+
+    /// Calls `action` from one branch for each kind of tile. If it is inlined, each copy sees a
+    /// constant layout, where [`layout`](Self::layout) would leave loads from a table.
+    #[inline(always)]
+    pub(super) fn with_layout<T>(
+        self,
+        action: impl FnOnce(TileKind, &'static TileLayout) -> T,
+    ) -> T {
+        let tiles = self.architecture();
+        match (self.kind(), tiles.memory_tile) {
+            (TileKind::Core, _) => action(TileKind::Core, tiles.core_tile),
+            (TileKind::Memory, Some(layout)) => action(TileKind::Memory, layout),
+            (TileKind::ShimNoc, _) => action(TileKind::ShimNoc, tiles.shim_noc),
+            _ => action(TileKind::ShimPl, tiles.shim_pl),
+        }
+    }
+
+    #[inline]
     pub(super) fn check(self) -> Check {
         Check(self.id)
     }
@@ -143,14 +156,6 @@ impl<C: Chip, B: Bus> Tile<'_, C, B> {
             core::hint::cold_path();
             Error::Bus { tile: self.id, cause }
         })
-    }
-
-    #[inline]
-    fn blame_wait(self, outcome: Result<(), BusError>, late: Error) -> Result<(), Error> {
-        match outcome {
-            Err(BusError::Timeout(_)) => Err(late),
-            outcome => self.blame(outcome),
-        }
     }
 
     #[inline]
@@ -183,13 +188,20 @@ impl<C: Chip, B: Bus> Tile<'_, C, B> {
         wait: &mut dyn Wait,
         late: Error,
     ) -> Result<(), Error> {
-        self.blame_wait(self.array.bus.poll(self.address(offset), mask, value, wait), late)
+        self.array.bus.poll(self.address(offset), mask, value, wait).map_err(|cause| {
+            core::hint::cold_path();
+            match cause {
+                BusError::Timeout(_) => late,
+                cause => Error::Bus { tile: self.id, cause },
+            }
+        })
     }
 
     #[inline]
-    pub(super) fn request(self, offset: u32, wait: &mut dyn Wait, lock: u8) -> Result<(), Error> {
-        let outcome = self.array.bus.request(Request::at(self.address(offset)), wait);
-        self.blame_wait(outcome, self.timeout(Awaited::Lock(lock)))
+    pub(super) fn request(self, offset: u32, wait: &mut dyn Wait) -> Result<(), Error> {
+        let request = Request::at(self.address(offset));
+        let outcome = self.array.bus.request(request, wait);
+        outcome.or_else(|cause| request_failed(self.array.chip, request, cause))
     }
 
     #[inline]
@@ -217,4 +229,19 @@ impl<C: Chip, B: ReadBus> Tile<'_, C, B> {
     pub(super) fn read_block(self, offset: u32, values: &mut [u32]) -> Result<(), Error> {
         self.blame(self.array.bus.read_block(self.address(offset), values))
     }
+}
+
+/// Finds the tile and the lock from the address, so that a request need keep nothing else.
+#[cold]
+#[inline(never)]
+fn request_failed(chip: impl Chip, request: Request, cause: BusError) -> Result<(), Error> {
+    let chip = chip.description();
+    let (tile, offset) = chip.locate(request.address()).unwrap_or_default();
+    let locks = chip.tile_layout(tile).and_then(|layout| layout.locks);
+    Err(match (cause, locks.and_then(|locks| locks.decode(chip.generation(), offset))) {
+        (BusError::Timeout(_), Some((lock, ..))) => {
+            Error::Timeout { tile, awaited: Awaited::Lock(lock) }
+        }
+        _ => Error::Bus { tile, cause },
+    })
 }

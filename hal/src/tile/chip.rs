@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::layout::{self, Architecture, DmaLayout, TileLayout};
-use super::{Bundle, Error, Side};
+use super::{Bundle, Error, Field, Side};
 use crate::{Bytes, Col, RegAddr, Row, TileId};
 
 /// A generation of the AI Engine.
@@ -219,16 +219,21 @@ impl Description {
     /// What `tile` is, or `None` outside the array.
     #[inline]
     pub const fn kind(&self, tile: TileId) -> Option<TileKind> {
-        if tile.col.0 >= self.columns || tile.row.0 >= self.rows {
-            None
-        } else if tile.row.0 > self.memory_rows {
-            Some(TileKind::Core)
+        let inside = tile.col.0 < self.columns && tile.row.0 < self.rows;
+        if inside { Some(self.kind_within(tile)) } else { None }
+    }
+
+    /// What a tile that is known to exist is.
+    #[inline]
+    pub(super) const fn kind_within(&self, tile: TileId) -> TileKind {
+        if tile.row.0 > self.memory_rows {
+            TileKind::Core
         } else if tile.row.0 > 0 {
-            Some(TileKind::Memory)
+            TileKind::Memory
         } else if self.has_shim_dma(tile.col) {
-            Some(TileKind::ShimNoc)
+            TileKind::ShimNoc
         } else {
-            Some(TileKind::ShimPl)
+            TileKind::ShimPl
         }
     }
 
@@ -404,8 +409,16 @@ impl Description {
     }
 
     #[inline]
-    pub(super) const fn no_such_tile(&self, tile: TileId) -> Error {
-        Error::NoSuchTile { tile, columns: self.columns, rows: self.rows }
+    pub(super) const fn check_tile(&self, tile: TileId) -> Result<(), Error> {
+        if tile.col.0 >= self.columns {
+            core::hint::cold_path();
+            return Err(Error::NoSuchTile { tile, exceeded: Field::Columns, count: self.columns });
+        }
+        if tile.row.0 >= self.rows {
+            core::hint::cold_path();
+            return Err(Error::NoSuchTile { tile, exceeded: Field::Rows, count: self.rows });
+        }
+        Ok(())
     }
 }
 

@@ -12,14 +12,14 @@ use crate::{Bytes, DeviceAddr, TileId};
 #[non_exhaustive]
 pub enum Error {
     /// The tile lies outside the array.
-    #[error("no tile {tile} in an array of {columns} columns and {rows} rows")]
+    #[error("there is no tile {tile}: the array's {exceeded} is {count}")]
     NoSuchTile {
         /// The tile asked for.
         tile: TileId,
-        /// The array's width.
-        columns: u8,
-        /// The array's height, with the shim.
-        rows: u8,
+        /// [`Field::Columns`] or [`Field::Rows`].
+        exceeded: Field,
+        /// How many of those the array has.
+        count: u8,
     },
     /// This kind of tile, in this generation, lacks the feature.
     #[error("tile {tile} has no {feature}")]
@@ -406,6 +406,7 @@ fields! {
     TraceSlot => "trace slot",
     TraceMode => "trace mode in this module",
     Columns => "number of columns",
+    Rows => "number of rows",
     PartitionColumn => "column within the partition",
     ChainInTransfer => "next descriptor in an owned transfer",
     SnapshotWords => "number of snapshot words",

@@ -36,16 +36,21 @@ impl fmt::Display for LockState {
 
 handle! {
     /// One lock of a tile.
-    Lock { layout: &'static LockLayout, index: u8 } shows index
+    Lock { layout: LockLayout, index: u8 } shows index
 }
 
 impl<'a, C: Chip, B: Bus> Tile<'a, C, B> {
     /// Lock `index` of this tile.
-    #[inline]
+    #[inline(always)]
     pub fn lock(self, index: u8) -> Result<Lock<'a, C, B>, Error> {
-        let layout = self.check().has(Field::Lock, self.layout.locks)?;
-        self.check().index(Field::Lock, index, layout.count)?;
-        Ok(Lock { tile: self, layout, index })
+        self.with_layout(
+            #[inline(always)]
+            |_, layout| {
+                let layout = *self.check().has(Field::Lock, layout.locks)?;
+                self.check().index(Field::Lock, index, layout.count)?;
+                Ok(Lock { tile: self, layout, index })
+            },
+        )
     }
 }
 
@@ -101,7 +106,7 @@ impl<C: Chip, B: Bus> Lock<'_, C, B> {
         check_lock_value(self.tile.check(), self.is_binary(), value)?;
         let generation = self.tile.description().generation();
         let offset = self.layout.request(generation, self.index, action, value);
-        self.tile.request(offset, wait, self.index)
+        self.tile.request(offset, wait)
     }
 
     #[inline]

@@ -17,7 +17,7 @@ impl<'a, C: Chip, B: Bus> Tile<'a, C, B> {
     /// The data memory of a core tile or a memory tile.
     #[inline]
     pub fn data_memory(self) -> Result<Memory<'a, C, B>, Error> {
-        let size = self.layout.data_memory;
+        let size = self.layout().data_memory;
         self.check().supports(Field::DataMemory, size != 0)?;
         Ok(Memory { tile: self, base: 0, size })
     }

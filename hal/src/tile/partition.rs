@@ -97,7 +97,7 @@ impl<C: Chip, B: Bus> Array<C, B> {
                 shim.write(ShimLayout::ERROR_INTERRUPT, ERROR_INTERRUPT_LINE)?;
             }
             if options.isolate {
-                self.each_tile(|tile| tile.write(tile.layout.isolation, self.edges(tile.id())))?;
+                self.each_tile(|tile| tile.write(tile.layout().isolation, self.edges(tile.id())))?;
             }
             if options.zero_memory { self.zero_memories(&mut wait) } else { Ok(()) }
         })
@@ -111,7 +111,7 @@ impl<C: Chip, B: Bus> Array<C, B> {
             self.reset_shims(&npi)?;
             self.each_shim(|shim| shim.set_column_clock(true))?;
             self.zero_memories(&mut wait)?;
-            self.each_tile(|tile| match (tile.kind(), tile.layout.zeroise) {
+            self.each_tile(|tile| match (tile.kind(), tile.layout().zeroise) {
                 (TileKind::Memory, Some(control)) => {
                     tile.write_flag(control, INTERLEAVE_BANKS, true)
                 }
@@ -141,9 +141,9 @@ impl<C: Chip, B: Bus> Array<C, B> {
     fn zero_memories(&self, wait: &mut dyn Wait) -> Result<(), Error> {
         let controls = |tile: Tile<'_, C, B>| {
             let program = tile.core().ok().and(tile.architecture().core.zeroise);
-            tile.layout.zeroise.into_iter().chain(program)
+            tile.layout().zeroise.into_iter().chain(program)
         };
-        self.each_tile(|tile| match tile.layout.zeroise {
+        self.each_tile(|tile| match tile.layout().zeroise {
             Some(_) => controls(tile).try_for_each(|at| tile.write_flag(at, ZEROISE, true)),
             None => (tile.data_memory().into_iter().chain(tile.program_memory()))
                 .try_for_each(|memory| memory.fill(Bytes(0), memory.size(), 0)),

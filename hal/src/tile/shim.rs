@@ -117,7 +117,7 @@ impl<C: Chip, B: Bus> Shim<'_, C, B> {
 
     /// Writes back what [`save_routes`](Self::save_routes) read. Ports come on last.
     pub fn restore_routes(self, routes: &ShimRoutes) -> Result<(), Error> {
-        let (tile, switch) = (self.tile, self.tile.layout.switch);
+        let (tile, switch) = (self.tile, self.tile.layout().switch);
         let (masters, slaves) = self.port_counts();
         if self.has_links() {
             tile.write_block(Reg::MUX, &routes.links)?;
@@ -133,7 +133,7 @@ impl<C: Chip, B: Bus> Shim<'_, C, B> {
     }
 
     fn port_counts(self) -> (usize, usize) {
-        let switch = self.tile.layout.switch;
+        let switch = self.tile.layout().switch;
         let count = |side| usize::from(switch.ports(side).total()).min(ShimRoutes::PORTS);
         (count(Side::Master), count(Side::Slave))
     }
@@ -155,7 +155,7 @@ impl<C: Chip, B: ReadBus> Shim<'_, C, B> {
 
     /// Reads the shim's routes, to put them back after a shim reset.
     pub fn save_routes(self) -> Result<ShimRoutes, Error> {
-        let (tile, switch) = (self.tile, self.tile.layout.switch);
+        let (tile, switch) = (self.tile, self.tile.layout().switch);
         let (masters, slaves) = self.port_counts();
         let mut routes =
             ShimRoutes { masters: [0; _], slaves: [0; _], rules: [0; _], links: [0; _] };

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::layout::SwitchLayout as Reg;
+use super::layout::{SwitchLayout as Reg, TileLayout};
 use super::port::wired;
 use super::{Chip, Error, Field, Port, Side, Tile};
 use crate::bus::{Bus, ReadBus};
@@ -158,18 +158,14 @@ impl<C: Chip, B: Bus> Switch<'_, C, B> {
     /// same slave makes a broadcast.
     #[inline(always)]
     pub fn connect(self, slave: Port, master: Port) -> Result<(), Error> {
-        let (slave, master) = self.pair(slave, master)?;
-        self.tile.write(self.layout().master(master), Reg::ENABLE.mask() | u32::from(slave))?;
-        self.tile.write(self.layout().slave(slave), Reg::ENABLE.mask())
+        self.set_circuit(slave, master, true)
     }
 
     /// Turns both ports of a circuit off. To end one branch of a broadcast, use
     /// [`disable`](Self::disable) on its master.
     #[inline]
     pub fn disconnect(self, slave: Port, master: Port) -> Result<(), Error> {
-        let (slave, master) = self.pair(slave, master)?;
-        self.tile.write(self.layout().master(master), 0)?;
-        self.tile.write(self.layout().slave(slave), 0)
+        self.set_circuit(slave, master, false)
     }
 
     /// Turns one port off.
@@ -250,20 +246,33 @@ impl<C: Chip, B: Bus> Switch<'_, C, B> {
         Ok(self.layout().rule(number, slot))
     }
 
-    /// The numbers of two ports that can be joined.
     #[inline(always)]
-    fn pair(self, slave: Port, master: Port) -> Result<(u8, u8), Error> {
-        let numbers = (self.number(Side::Slave, slave)?, self.number(Side::Master, master)?);
-        if !wired(self.tile.description().generation(), self.tile.kind(), slave, master) {
-            core::hint::cold_path();
-            return Err(Error::CannotJoin { tile: self.tile.id(), slave, master });
-        }
-        Ok(numbers)
+    fn set_circuit(self, slave: Port, master: Port, on: bool) -> Result<(), Error> {
+        let tile = self.tile;
+        tile.with_layout(
+            #[inline(always)]
+            |kind, &TileLayout { switch, .. }| {
+                let from = self.number_in(switch, Side::Slave, slave)?;
+                let to = self.number_in(switch, Side::Master, master)?;
+                if !wired(tile.description().generation(), kind, slave, master) {
+                    core::hint::cold_path();
+                    return Err(Error::CannotJoin { tile: tile.id(), slave, master });
+                }
+                let enable = Reg::ENABLE.flag(on);
+                tile.write(switch.master(to), if on { enable | u32::from(from) } else { 0 })?;
+                tile.write(switch.slave(from), enable)
+            },
+        )
     }
 
     #[inline]
     pub(super) fn number(self, side: Side, port: Port) -> Result<u8, Error> {
-        let ports = self.layout().ports(side);
+        self.number_in(self.layout(), side, port)
+    }
+
+    #[inline]
+    fn number_in(self, switch: &Reg, side: Side, port: Port) -> Result<u8, Error> {
+        let ports = switch.ports(side);
         ports.number(port).ok_or_else(|| {
             core::hint::cold_path();
             Error::NoSuchPort { tile: self.tile.id(), side, port, count: ports.count(port.bundle) }
@@ -272,7 +281,7 @@ impl<C: Chip, B: Bus> Switch<'_, C, B> {
 
     #[inline]
     fn layout(self) -> &'static Reg {
-        self.tile.layout.switch
+        self.tile.layout().switch
     }
 }
 

@@ -130,7 +130,7 @@ impl<'a, C: Chip, B: Bus> Tile<'a, C, B> {
     /// DMA channel `id` of this tile.
     #[inline]
     pub fn channel(self, id: ChannelId) -> Result<Channel<'a, C, B>, Error> {
-        let dma = self.check().has(Field::Dma, self.layout.dma)?;
+        let dma = self.check().has(Field::Dma, self.layout().dma)?;
         self.check().index(Field::Channel, id.index, dma.channels)?;
         Ok(Channel { tile: self, dma, id })
     }

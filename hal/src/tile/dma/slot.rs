@@ -13,11 +13,16 @@ handle! {
 
 impl<'a, C: Chip, B: Bus> Tile<'a, C, B> {
     /// Descriptor slot `index` of this tile.
-    #[inline]
+    #[inline(always)]
     pub fn slot(self, index: u8) -> Result<Slot<'a, C, B>, Error> {
-        let dma = self.check().has(Field::Dma, self.layout.dma)?;
-        self.check().index(Field::Descriptor, index, dma.descriptors)?;
-        Ok(Slot { tile: self, dma, index })
+        self.with_layout(
+            #[inline(always)]
+            |_, layout| {
+                let dma = self.check().has(Field::Dma, layout.dma)?;
+                self.check().index(Field::Descriptor, index, dma.descriptors)?;
+                Ok(Slot { tile: self, dma, index })
+            },
+        )
     }
 }
 

@@ -63,7 +63,7 @@ impl<C: Chip, B: ReadBus> Tile<'_, C, B> {
     pub fn snapshot(self) -> Result<Snapshot, Error> {
         let mut snapshot = Snapshot::blank(self.description(), self.id())?;
         let mut first = 0;
-        for run in runs(self.description(), self.kind(), self.layout) {
+        for run in runs(self.description(), self.kind(), self.layout()) {
             let words = snapshot.words[first..].chunks_mut(run.words);
             run.offsets().zip(words).try_for_each(|(at, words)| self.read_block(at, words))?;
             first += run.total_words();
@@ -90,8 +90,9 @@ impl Snapshot {
     }
 
     fn blank(chip: &'static Description, tile: TileId) -> Result<Self, Error> {
-        let found = chip.kind(tile).zip(chip.tile_layout(tile));
-        let (kind, layout) = found.ok_or(chip.no_such_tile(tile))?;
+        chip.check_tile(tile)?;
+        let kind = chip.kind_within(tile);
+        let layout = Check(tile).has(Field::Module, chip.layout().tile(kind))?;
         let len = runs(chip, kind, layout).map(|run| run.total_words()).sum();
         Ok(Self { chip, tile, kind, layout, words: [0; _], len })
     }

@@ -1,0 +1,3 @@
+//! An empty program, against which `tile-size` is measured.
+
+fn main() {}
