@@ -5,6 +5,7 @@ mod cargo;
 mod corpus;
 mod cross;
 mod firmware;
+mod no_std;
 mod rig;
 mod vectors;
 
@@ -44,6 +45,8 @@ enum Task {
         #[arg(long)]
         elf: Option<PathBuf>,
     },
+    /// Build the HAL for three bare-metal targets.
+    NoStd,
     /// Run part of the stack against an emulator or a real kernel.
     #[command(subcommand)]
     Rig(rig::Rig),
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Task::Firmware { example } => firmware::run(example.as_deref()),
         Task::Corpus { dir } => corpus::run(&dir),
         Task::Log { input, elf } => firmware::log(elf, &input),
+        Task::NoStd => no_std::run(),
         Task::Rig(rig) => rig::run(rig),
         Task::Vectors { dir } => vectors::run(&dir),
     };

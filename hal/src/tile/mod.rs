@@ -67,3 +67,8 @@ pub use processor::{Core, CoreStall, CoreStatus};
 pub use shim::{Shim, ShimLink, ShimRoutes};
 pub use snapshot::{ChannelSnapshot, CoreSnapshot, Snapshot};
 pub use switch::{PacketMaster, PacketRule, SlaveMode, Source, Switch};
+
+/// Compiles the examples of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tile-hal.md")]
+struct Manual;
