@@ -4,6 +4,7 @@
 
 mod array;
 mod board;
+mod cpu;
 mod kernel;
 mod npu;
 mod platform;

@@ -1,11 +1,13 @@
 //! A core's control and status registers, and the turns of its engine.
 
+use aie_isa::Isa;
+
 use super::Array;
 use super::engine::{Engine, Ports, Stall, Stop};
 use super::fabric::{Fabric, Unit};
-use super::incident::Cause;
 use super::layout::Generation;
 use super::trace::EventKind;
+use crate::cpu::Interpreter;
 use crate::kernel::Kernel;
 
 /// The core's register file, then its control registers.
@@ -82,16 +84,11 @@ impl CoreUnit {
 }
 
 /// The engine that executes a generation's machine code.
-fn interpreter(_generation: Generation) -> Box<dyn Engine> {
-    struct Missing;
-
-    impl Engine for Missing {
-        fn run(&mut self, _: &mut Ports<'_>, _: &mut u32) -> Stop {
-            Stop::Fault(Cause::NotModelled("machine code".into()))
-        }
-    }
-
-    Box::new(Missing)
+fn interpreter(generation: Generation) -> Box<dyn Engine> {
+    Box::new(Interpreter::new(match generation {
+        Generation::Aie1 => Isa::Aie1,
+        Generation::Aie2 => Isa::Aie2,
+    }))
 }
 
 impl Fabric {

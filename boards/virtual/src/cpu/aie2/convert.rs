@@ -1,0 +1,217 @@
+//! Changing the width of integer lanes.
+
+use std::array::from_fn;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{LaneType, float};
+use crate::cpu::file::File;
+use crate::cpu::guess::Guess;
+use crate::cpu::rounding::{Direction, Rounding, Saturation};
+use crate::cpu::step::{Action, Checked, Compute, Step, Unknown};
+use crate::cpu::translate::{Lowering, NotModelled, Operand};
+
+/// A lane's bits, which an operation reads as signed or not.
+pub(super) trait Lane: Copy + FromBytes + IntoBytes + Immutable {
+    const BITS: u32 = 8 * size_of::<Self>() as u32;
+
+    fn widen(self, signed: bool) -> i64;
+    fn wrap(value: i64) -> Self;
+}
+
+macro_rules! lane {
+    ($($signed:ty, $unsigned:ty;)*) => {$(
+        impl Lane for $signed {
+            #[inline(always)]
+            fn widen(self, signed: bool) -> i64 {
+                i64::from(self) & if signed { -1 } else { <$unsigned>::MAX as i64 }
+            }
+
+            #[inline(always)]
+            fn wrap(value: i64) -> Self {
+                value as Self
+            }
+        }
+    )*};
+}
+
+lane!(i8, u8; i16, u16; i32, u32; i64, u64;);
+
+/// Converts `from` into `to`. The types name the result first.
+pub(super) fn lower(
+    op: &mut Lowering,
+    conversion: &str,
+    types: &[&str],
+    from: Operand,
+    to: Operand,
+) -> Result<(), NotModelled> {
+    let &[result, source] = types else { return Err(NotModelled) };
+    let [shift, saturation, rounding] = ["s", "crsat", "crrnd"].map(|name| op.input(name));
+    match conversion {
+        "ups" => {
+            let source = LaneType::parse(op, source, "crupssign")?;
+            let action = upshift_for(source.bits, result, from.len())?;
+            op.act(Action::Checked(action), 0, &[from, source.sign, shift, saturation], &[to]);
+        }
+        "srs" | "srsm" => {
+            let result = LaneType::parse(op, result, "crsrssign")?;
+            let inputs = [from, result.sign, shift, saturation, rounding];
+            op.act(
+                Action::Checked(narrow_for(source, result.bits, from.len())?),
+                0,
+                &inputs,
+                &[to],
+            );
+        }
+        "pack" => {
+            let LaneType { bits, sign } = LaneType::parse(op, result, "crpacksign")?;
+            let pack = if bits == 4 { pack_nibbles } else { pack_bytes };
+            op.act(Action::Checked(pack), 0, &[from, sign, saturation], &[to]);
+        }
+        "unpack" => {
+            let LaneType { bits, sign } = LaneType::parse(op, source, "crunpacksign")?;
+            let unpack: Compute = if bits == 4 { unpack_nibbles } else { unpack_bytes };
+            op.compute(unpack, &[from, sign], &[to]);
+        }
+        "conv" if result == "fp32" => op.compute(float::widen, &[from], &[to]),
+        "conv" => op.act(Action::Checked(float::narrow), 0, &[from, rounding], &[to]),
+        "floor" => op.compute(float::floor, &[from, shift], &[to]),
+        _ => return Err(NotModelled),
+    }
+    Ok(())
+}
+
+fn upshift_for(source_bits: u16, result: &str, source_bytes: u16) -> Result<Checked, NotModelled> {
+    Ok(match (source_bits, result, source_bytes) {
+        (8, "s32", 32) => upshift::<i8, i32, 32>,
+        (16, "s32", 32) => upshift::<i16, i32, 16>,
+        (16, "s32", 64) => upshift::<i16, i32, 32>,
+        (16, "s64", 32) => upshift::<i16, i64, 16>,
+        (32, "s64", 32) => upshift::<i32, i64, 8>,
+        (32, "s64", 64) => upshift::<i32, i64, 16>,
+        _ => return Err(NotModelled),
+    })
+}
+
+fn narrow_for(source: &str, result_bits: u16, source_bytes: u16) -> Result<Checked, NotModelled> {
+    Ok(match (source, result_bits, source_bytes) {
+        ("s32", 8, 128) => narrow::<i32, i8, 32>,
+        ("s32", 16, 64) => narrow::<i32, i16, 16>,
+        ("s32", 16, 128) => narrow::<i32, i16, 32>,
+        ("s64", 16, 128) => narrow::<i64, i16, 16>,
+        ("s64", 32, 64) => narrow::<i64, i32, 8>,
+        ("s64", 32, 128) => narrow::<i64, i32, 16>,
+        _ => return Err(NotModelled),
+    })
+}
+
+fn saturation(mode: u32) -> Result<Saturation, Unknown> {
+    match mode {
+        0 => Ok(Saturation::None),
+        1 => Ok(Saturation::Full),
+        3 => Ok(Saturation::Symmetric),
+        _ => Err(Unknown { what: "the saturation mode", value: mode.into() }),
+    }
+}
+
+pub(super) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
+    use Direction::{AwayFromZero, Down, ToEven, ToOdd, TowardZero, Up};
+    let directions = [Down, Up, TowardZero, AwayFromZero, ToEven, ToOdd];
+    match mode as usize {
+        mode @ 0..4 => Ok(Rounding::Always(directions[mode])),
+        mode @ 8..14 => Ok(Rounding::Nearest(directions[mode - 8])),
+        _ => Err(Unknown { what: "the rounding mode", value: mode.into() }),
+    }
+}
+
+/// The top four values of a shift register are negative. A 64-bit lane can use all the others.
+pub(super) fn shift_count(file: &mut File, step: &Step, register: u32) -> i32 {
+    if (32..60).contains(&register) {
+        file.guess(Guess::LongVectorShift, step.pc);
+    }
+    if register < 60 { register as i32 } else { register as i32 - 64 }
+}
+
+fn upshift<S: Lane, D: Lane, const N: usize>(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    let source: [S; N] = file.input(step, 0);
+    let [_, sign, shift, mode] = file.words(step);
+    if shift + S::BITS + (1 - sign) <= D::BITS {
+        file.output(step, 0, source.map(|lane| D::wrap(lane.widen(sign == 1) << shift)));
+        return Ok(());
+    }
+    if shift >= 60 {
+        file.guess(Guess::LongVectorShift, step.pc);
+    }
+    let shift = shift_count(file, step, shift);
+    let exact = source.map(|lane| Rounding::FLOOR.shift(lane.widen(sign == 1).into(), -shift));
+    let (min, max) = Saturation::Full.limits(D::BITS, true);
+    if exact.iter().any(|value| !(min..=max).contains(value)) {
+        file.guess(Guess::UpshiftOverflow, step.pc);
+    }
+    let (min, max) = saturation(mode)?.limits(D::BITS, true);
+    file.output(step, 0, exact.map(|value| D::wrap(value.clamp(min, max) as i64)));
+    Ok(())
+}
+
+fn narrow<S: Lane, D: Lane, const N: usize>(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    let source: [S; N] = file.input(step, 0);
+    let [_, sign, shift, saturate, round] = file.words(step);
+    let (shift, saturation) = (shift_count(file, step, shift), saturation(saturate)?);
+    let (min, max) = saturation.limits(D::BITS, sign == 1);
+    let source = source.map(|lane| lane.widen(true));
+    // The common modes need no more than 64 bits.
+    let result = match (rounding(round)?, saturation) {
+        (Rounding::FLOOR, Saturation::None) if shift >= 0 => source.map(|v| D::wrap(v >> shift)),
+        (Rounding::FLOOR, _) if shift >= 0 => {
+            source.map(|value| D::wrap((value >> shift).max(min as i64).min(max as i64)))
+        }
+        (rounding, _) => {
+            source.map(|value| D::wrap(rounding.shift(value.into(), shift).clamp(min, max) as i64))
+        }
+    };
+    file.output(step, 0, result);
+    Ok(())
+}
+
+/// What packs one lane into `bits` bits.
+fn packer<S: Lane>(
+    file: &File,
+    step: &Step,
+    bits: u32,
+) -> Result<impl Fn(S) -> u8 + use<S>, Unknown> {
+    let [_, sign, mode] = file.words(step);
+    let (min, max) = saturation(mode)?.limits(bits, sign == 1);
+    let (min, max) = (min.max(i32::MIN.into()) as i32, max.min(i32::MAX.into()) as i32);
+    Ok(move |lane: S| (lane.widen(sign == 1) as i32).max(min).min(max) as u8)
+}
+
+fn pack_bytes(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    let packed = file.input::<[i16; 32]>(step, 0).map(packer(file, step, 8)?);
+    file.output(step, 0, packed);
+    Ok(())
+}
+
+fn pack_nibbles(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    let (pairs, pack) = (file.input::<[[i8; 2]; 32]>(step, 0), packer(file, step, 4)?);
+    file.guess(Guess::NibbleOrder, step.pc);
+    file.output(step, 0, pairs.map(|[low, high]| pack(low) & 15 | pack(high) << 4));
+    Ok(())
+}
+
+fn unpack_bytes(file: &mut File, step: &Step) {
+    let (bytes, sign): ([i8; 32], u32) = (file.input(step, 0), file.input(step, 1));
+    file.output(step, 0, bytes.map(|byte| byte.widen(sign == 1) as i16));
+}
+
+/// The 4-bit lanes of `bytes`, extended.
+#[inline(always)]
+pub(super) fn nibbles<const N: usize>(bytes: &[i8], signed: bool) -> [i8; N] {
+    let mask = if signed { -1 } else { 15 };
+    from_fn(|lane| bytes[lane / 2] << (4 - lane % 2 * 4) >> 4 & mask)
+}
+
+fn unpack_nibbles(file: &mut File, step: &Step) {
+    let (bytes, sign): ([i8; 32], u32) = (file.input(step, 0), file.input(step, 1));
+    file.guess(Guess::NibbleOrder, step.pc);
+    file.output(step, 0, nibbles::<64>(&bytes, sign == 1));
+}

@@ -1,0 +1,159 @@
+//! Adding, comparing and selecting, lane by lane.
+
+use std::array::from_fn;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::LaneType;
+use super::float::from_bfloat;
+use crate::cpu::file::File;
+use crate::cpu::guess::Guess;
+use crate::cpu::step::{Action, Compute, Step};
+use crate::cpu::translate::{Lowering, NotModelled};
+
+/// One lane of the operands.
+struct Pair<T> {
+    a: T,
+    b: T,
+    /// The sign bit if the lanes are signed. Flipping it makes an unsigned comparison right.
+    sign: T,
+    /// The lane's bit of the input mask.
+    chosen: bool,
+}
+
+/// Each byte's eight bits as eight bytes.
+const SPREAD: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut index = 0;
+    while index < 256 * 8 {
+        table[index / 8][index % 8] = ((index / 8) >> (index % 8)) as u8 & 1;
+        index += 1;
+    }
+    table
+};
+
+/// Multiplying by this gathers the low bits of eight bytes in the top one.
+const GATHER: u64 = 0x0102_0408_1020_4080;
+
+/// From `a`, `b`, the sign and a mask, to a vector and a mask.
+#[inline(always)]
+fn apply<T: Copy + Default + FromBytes + IntoBytes + Immutable, const N: usize>(
+    file: &mut File,
+    step: &Step,
+    sign_bit: T,
+    lane: impl Fn(Pair<T>) -> (T, bool),
+) {
+    let (a, b): ([T; N], [T; N]) = (file.input(step, 0), file.input(step, 1));
+    let sign = if file.input::<u32>(step, 2) == 1 { sign_bit } else { T::default() };
+    let chosen = file.input::<[u8; 8]>(step, 3).map(|byte| SPREAD[usize::from(byte)]);
+    let (mut result, mut bits) = (a, [[0; 8]; 8]);
+    for index in 0..N {
+        let chosen = chosen.as_flattened()[index] != 0;
+        let (value, bit) = lane(Pair { a: a[index], b: b[index], sign, chosen });
+        (result[index], bits.as_flattened_mut()[index]) = (value, bit.into());
+    }
+    let mask: [u8; 8] = from_fn(|i| (u64::from_le_bytes(bits[i]).wrapping_mul(GATHER) >> 56) as u8);
+    file.output(step, 0, result);
+    // Only 8-bit lanes fill a pair of registers.
+    file.bytes_mut(step.outputs[1], (N / 8).max(4)).copy_from_slice(&mask[..(N / 8).max(4)]);
+}
+
+macro_rules! comparable {
+    ($($lane:ty),*) => {$(
+        impl Pair<$lane> {
+            fn below(&self, left: $lane, right: $lane) -> bool {
+                left ^ self.sign < right ^ self.sign
+            }
+
+            fn less(&self) -> bool {
+                self.below(self.a, self.b)
+            }
+
+            fn difference(&self) -> $lane {
+                self.a.wrapping_sub(self.b)
+            }
+        }
+    )*};
+}
+
+comparable!(u8, u16, u32);
+
+/// The [`Compute`] for lanes of `$bits` bits.
+macro_rules! each {
+    ($bits:expr, |$pair:ident| $body:expr) => {
+        match $bits {
+            8 => |file, step| apply::<u8, 64>(file, step, 1 << 7, |$pair| $body),
+            16 => |file, step| apply::<u16, 32>(file, step, 1 << 15, |$pair| $body),
+            _ => |file, step| apply::<u32, 16>(file, step, 1 << 31, |$pair| $body),
+        }
+    };
+}
+
+pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(), NotModelled> {
+    // One mnemonic has its width with no dot, and the logical ones have none.
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let width = if stem == name { "32" } else { &name[stem.len()..] };
+    let (compute, sign) = match types.first().copied().unwrap_or(width) {
+        "bf16" => (bfloat(stem)?, op.input("crvaddsign")),
+        integer_type => {
+            let LaneType { bits, sign } = LaneType::parse(op, integer_type, "crvaddsign")?;
+            (integer(stem, bits)?, sign)
+        }
+    };
+    match stem {
+        "vaddsub" => op.guess(Guess::AddSubtractMask),
+        "vmaxdiff_lt" | "vneg_gtz" => op.guess(Guess::ComparisonMask),
+        _ => {}
+    }
+    let inputs = [op.input("a"), op.input("b"), sign, op.input("m")];
+    op.act(Action::Compute(compute), 0, &inputs, &[op.output("d"), op.output("m")]);
+    Ok(())
+}
+
+fn integer(name: &str, bits: u16) -> Result<Compute, NotModelled> {
+    Ok(match name {
+        "vadd" => each!(bits, |l| (l.a.wrapping_add(l.b), false)),
+        "vsub" => each!(bits, |l| (l.difference(), false)),
+        "vband" => each!(bits, |l| (l.a & l.b, false)),
+        "vbor" => each!(bits, |l| (l.a | l.b, false)),
+        "vsel" => each!(bits, |l| (if l.chosen { l.b } else { l.a }, false)),
+        "vaddsub" => {
+            each!(bits, |l| (if l.chosen { l.difference() } else { l.a.wrapping_add(l.b) }, false))
+        }
+        "vlt" | "vsub_lt" => each!(bits, |l| (l.difference(), l.less())),
+        "vge" | "vsub_ge" => each!(bits, |l| (l.difference(), !l.less())),
+        "veqz" => each!(bits, |l| (l.a, l.a == 0)),
+        "vmax_lt" => each!(bits, |l| (if l.less() { l.b } else { l.a }, l.less())),
+        "vmin_ge" => each!(bits, |l| (if l.less() { l.a } else { l.b }, !l.less())),
+        "vmaxdiff_lt" => each!(bits, |l| (if l.less() { 0 } else { l.difference() }, l.less())),
+        "vabs_gtz" => {
+            each!(bits, |l| (
+                if l.below(l.a, 0) { l.a.wrapping_neg() } else { l.a },
+                l.below(0, l.a)
+            ))
+        }
+        "vneg_gtz" => each!(bits, |l| (l.a.wrapping_neg(), l.below(0, l.a))),
+        "vbneg_ltz" => each!(bits, |l| (!l.a, l.below(l.a, 0))),
+        _ => return Err(NotModelled),
+    })
+}
+
+fn bfloat(name: &str) -> Result<Compute, NotModelled> {
+    /// The result is `b` where the mask is set.
+    fn compare<const LESS: bool>(file: &mut File, step: &Step) {
+        let operands = [0, 1].map(|index| file.input::<[u16; 32]>(step, index));
+        if operands.as_flattened().iter().any(|&lane| from_bfloat(lane).is_nan()) {
+            file.guess(Guess::FloatSpecials, step.pc);
+        }
+        apply::<u16, 32>(file, step, 0, |Pair { a, b, .. }| {
+            let (left, right) = (from_bfloat(a), from_bfloat(b));
+            let holds = if LESS { left < right } else { left >= right };
+            (if holds { b } else { a }, holds)
+        });
+    }
+    match name {
+        "vlt" | "vmax_lt" => Ok(compare::<true>),
+        "vge" | "vmin_ge" => Ok(compare::<false>),
+        _ => Err(NotModelled),
+    }
+}

@@ -1,0 +1,102 @@
+//! What the operations of an AIE2 core do.
+
+mod convert;
+mod float;
+mod lanes;
+pub(super) mod multiply;
+mod permute;
+mod products;
+mod transfer;
+
+use super::common;
+use super::file::File;
+use super::guess::Guess;
+use super::step::{Port, Step, scalar};
+use super::translate::{Lowering, NotModelled, Operand};
+
+pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
+    let (family, a, d) = (op.row().family, op.input("a"), op.output("d"));
+    let words: Vec<&str> = family.split('.').collect();
+    match words.as_slice() {
+        ["mov", "ss", ..] | ["mov", "ms", ..] => transfer::stream(op, &words),
+        ["vmov", "scd", ..] | ["vmov", "mcd"] => transfer::cascade(op, &words),
+        ["mov", "cntr"] => {
+            op.guess(Guess::Counter);
+            op.port(Port::Counter, 1, &[], &[d]);
+        }
+        ["vmov"] if a.len() < d.len() => op.compute(transfer::zero_extend, &[a], &[d]),
+        ["mov" | "mova" | "movx" | "movxm" | "vmov", ..] => {
+            match op.text("a") {
+                "srcarry" => op.guess(Guess::CarryPolarity),
+                "srss0" | "srms0" => {}
+                other if other.starts_with("sr") => op.guess(Guess::StatusFlags),
+                _ => {}
+            }
+            op.copy(a, d);
+        }
+        ["acq" | "rel", ..] => lock(op, words[0] == "acq"),
+        ["clb"] => op.compute(scalar!(|a| a.leading_zeros().max(a.leading_ones())), &[a], &[d]),
+        ["divs"] => {
+            op.guess(Guess::Division);
+            op.compute(divide_step, &[a, op.input("b"), op.input("q")], &[d, op.output("q")]);
+        }
+        ["padda" | "paddb" | "padds"] => _ = transfer::address(op),
+        ["lda" | "vlda" | "vldb", form @ ..] => transfer::load(op, form)?,
+        ["st" | "vst", form @ ..] => transfer::store(op, form)?,
+        [name, types @ ..] if name.starts_with('v') => vector(op, name, types)?,
+        _ => common::lower(op)?,
+    }
+    Ok(())
+}
+
+fn vector(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(), NotModelled> {
+    match name {
+        "vups" | "vsrs" | "vsrsm" | "vpack" | "vunpack" | "vconv" | "vfloor" => {
+            convert::lower(op, &name[1..], types, op.input("a"), op.output("d"))
+        }
+        "vshuffle" | "vshift" | "vbcst" | "vextbcst" | "vextract" | "vinsert" | "vpush" => {
+            permute::lower(op, name, types)
+        }
+        "vclr" => {
+            op.copy(Operand::ZERO, op.output("d"));
+            Ok(())
+        }
+        _ if op.has("c") => multiply::lower(op, name, types == ["f"]),
+        _ => lanes::lower(op, name, types),
+    }
+}
+
+/// A lane type as a mnemonic spells it: `s16`, `d8` or just `32`.
+#[derive(Clone, Copy)]
+struct LaneType {
+    bits: u16,
+    /// 1 if the lanes are signed.
+    sign: Operand,
+}
+
+impl LaneType {
+    /// A `d` type takes its sign from the register `control`.
+    fn parse(op: &Lowering, text: &str, control: &str) -> Result<Self, NotModelled> {
+        let sign = if text.starts_with('d') { op.input(control) } else { Operand::constant(1) };
+        Ok(Self { bits: text.trim_start_matches(['s', 'd']).parse().or(Err(NotModelled))?, sign })
+    }
+}
+
+fn lock(op: &mut Lowering, acquire: bool) {
+    let with_value = true;
+    let port = if acquire { Port::Acquire { with_value } } else { Port::Release { with_value } };
+    let mut condition = Operand::constant(1);
+    if op.has("c") {
+        op.guess(Guess::LockCondition);
+        condition = op.input("c");
+    }
+    op.port(port, 1, &[op.input("l"), op.input("v"), condition], &[]);
+}
+
+fn divide_step(file: &mut File, step: &Step) {
+    let [rest, divisor, quotient] = file.words(step);
+    let trial = u64::from(rest) << 1 | u64::from(quotient >> 31);
+    let fits = trial >= u64::from(divisor);
+    file.output(step, 0, (trial as u32).wrapping_sub(if fits { divisor } else { 0 }));
+    file.output(step, 1, quotient << 1 | u32::from(fits));
+}

@@ -1,0 +1,220 @@
+//! Multiply-accumulate, and the sums of accumulators that share its configuration word.
+//!
+//! Each mode is written once, in plain Rust, and compiled both for any host and for AVX2. The
+//! arithmetic is exact, so the two cannot differ.
+
+use std::array::from_fn;
+
+use super::convert::{Lane, nibbles};
+use super::float;
+use super::products::{Sum, complex, convolve, elementwise, extend, matrix};
+use crate::cpu::file::File;
+use crate::cpu::guess::Guess;
+use crate::cpu::step::{Action, Checked, Step, Unknown};
+use crate::cpu::translate::{Lowering, NotModelled};
+
+/// The value of the `conf` register.
+#[derive(Clone, Copy)]
+pub(super) struct Configuration(pub(super) u32);
+
+impl Configuration {
+    fn bit(self, index: u32) -> bool {
+        self.0 >> index & 1 == 1
+    }
+
+    /// The accumulator's lanes, the inputs' widths and the shape.
+    pub(super) fn mode(self) -> u8 {
+        self.0 as u8 & !1
+    }
+
+    pub(super) fn shifts_first(self) -> bool {
+        self.bit(10)
+    }
+
+    pub(super) fn unknown(self) -> Unknown {
+        Unknown { what: "the multiplier configuration", value: self.0.into() }
+    }
+}
+
+/// The factor, 1, 0 or -1, of each term of the result.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) first: i8,
+    pub(super) second: i8,
+    pub(super) product: i8,
+}
+
+impl Terms {
+    /// The mnemonic's factors, which are the step's parameter, as the configuration changes them.
+    #[inline(always)]
+    pub(super) fn of(step: &Step, configuration: Configuration) -> Self {
+        let [first, second, product, _] = step.parameter.to_le_bytes().map(|byte| byte as i8);
+        let negated = |factor: i8, bit| if configuration.bit(bit) { -factor } else { factor };
+        Self {
+            first: if configuration.bit(0) { 0 } else { negated(first, 12) },
+            second: negated(second, 13),
+            product: negated(product, 11),
+        }
+    }
+}
+
+pub(super) fn lower(op: &mut Lowering, name: &str, is_float: bool) -> Result<(), NotModelled> {
+    let [first, second, product]: [i8; 3] = match name {
+        // Nothing public describes the sparse forms.
+        _ if op.text("b").starts_with('q') => return Err(NotModelled),
+        "vmul" => [0, 0, 1],
+        "vnegmul" => [0, 0, -1],
+        "vmac" => [1, 0, 1],
+        "vmsc" => [1, 0, -1],
+        "vnegmac" => [-1, 0, -1],
+        "vnegmsc" => [-1, 0, 1],
+        "vaddmac" => [1, 1, 1],
+        "vaddmsc" => [1, 1, -1],
+        "vsubmac" => [1, -1, 1],
+        "vsubmsc" => [1, -1, -1],
+        "vadd" => [1, 1, 0],
+        "vsub" => [1, -1, 0],
+        "vnegadd" => [-1, -1, 0],
+        "vnegsub" => [-1, 1, 0],
+        "vneg" => [-1, 0, 0],
+        _ => return Err(NotModelled),
+    };
+    let factors = u32::from_le_bytes([first, second, product, 0].map(|factor| factor as u8));
+    let compute = if is_float { float::multiply_accumulate } else { fastest() };
+    let inputs = ["a", "b", "c", "e", "f"].map(|name| op.input(name));
+    op.act(Action::Checked(compute), factors, &inputs, &[op.output("d")]);
+    Ok(())
+}
+
+/// The best version that this host can run.
+pub(in crate::cpu) fn fastest() -> Checked {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(file: &mut File, step: &Step) -> Result<(), Unknown> {
+            multiply_accumulate(file, step)
+        }
+        #[expect(unsafe_code, reason = "the only way to call code for an optional CPU feature")]
+        // SAFETY: the host has AVX2, which is all that the function needs.
+        return |file, step| unsafe { with_avx2(file, step) };
+    }
+    multiply_accumulate
+}
+
+/// From `a`, `b`, the configuration and two accumulators.
+#[inline(always)]
+pub(in crate::cpu) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    let configuration = Configuration(file.input(step, 2));
+    let terms = Terms::of(step, configuration);
+    let mode = configuration.mode();
+    if terms.product != 0 && matches!(mode, 0x28 | 0x48 | 0x68 | 0x5A | 0x7A | 0x9A | 0x22) {
+        file.guess(Guess::ProductLayout, step.pc);
+    }
+    let factors = Factors { file, step, configuration };
+    match (mode >> 1 & 3, terms.product) {
+        (0, 0) => accumulate(file, step, configuration, [0i32; 32]),
+        (1, 0) => accumulate(file, step, configuration, [0i64; 16]),
+        (0, _) => {
+            let products = factors.narrow_products().ok_or(configuration.unknown())?;
+            if mode == 0 {
+                file.guess(Guess::NibbleOrder, step.pc);
+            }
+            accumulate(file, step, configuration, products);
+        }
+        (1, _) => {
+            let products = factors.wide_products().ok_or(configuration.unknown())?;
+            accumulate(file, step, configuration, products);
+        }
+        _ => return Err(configuration.unknown()),
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn accumulate<S: Sum, const N: usize>(
+    file: &mut File,
+    step: &Step,
+    configuration: Configuration,
+    products: [S; N],
+) {
+    let terms = Terms::of(step, configuration);
+    let mut sums =
+        if terms.product < 0 { products.map(|p| S::default().minus(p)) } else { products };
+    let mut first: [S; N] = file.input(step, 3);
+    if configuration.shifts_first() {
+        first = first.map(|lane| S::wrap(lane.widen(true) << 16));
+    }
+    for (factor, term) in [(terms.first, first), (terms.second, file.input(step, 4))] {
+        match factor {
+            0 => {}
+            1 => sums = from_fn(|lane| sums[lane].plus(term[lane])),
+            _ => sums = from_fn(|lane| sums[lane].minus(term[lane])),
+        }
+    }
+    file.output(step, 0, sums);
+}
+
+/// The two vectors to multiply.
+struct Factors<'a> {
+    file: &'a File,
+    step: &'a Step,
+    configuration: Configuration,
+}
+
+impl Factors<'_> {
+    /// The first `N` lanes of `a`.
+    #[inline(always)]
+    fn a<T: Lane, const N: usize>(&self) -> [i32; N] {
+        extend::<T, N>(self.file.input(self.step, 0), self.configuration.bit(9))
+    }
+
+    #[inline(always)]
+    fn b<T: Lane, const N: usize>(&self) -> [i32; N] {
+        extend::<T, N>(self.file.input(self.step, 1), self.configuration.bit(8))
+    }
+
+    #[inline(always)]
+    fn narrow_products(&self) -> Option<[i32; 32]> {
+        Some(match self.configuration.mode() {
+            0x00 => {
+                let packed: [i8; 64] = self.file.input(self.step, 1);
+                let b = extend(nibbles::<128>(&packed, self.configuration.bit(8)), true);
+                matrix::<_, _, 16, 8>(&self.a::<i8, 64>(), &b)
+            }
+            0x08 => matrix::<_, _, 8, 8>(&self.a::<i8, 32>(), &self.b::<i8, 64>()),
+            0x28 => elementwise::<_, _, 2>(&self.a::<i8, 64>(), &self.b::<i8, 64>()),
+            0x48 => convolve::<_, _, 8, 4>(&self.a::<i8, 64>(), &self.b::<i8, 32>()),
+            0x68 => convolve::<_, _, 4, 8>(&self.a::<i8, 64>(), &self.b::<i8, 32>()),
+            0x88 => convolve::<_, _, 1, 8>(&self.a::<i8, 40>(), &self.b::<i8, 8>()),
+            0x10 => matrix::<_, _, 4, 8>(&self.a::<i16, 16>(), &self.b::<i8, 32>()),
+            0x18 => matrix::<_, _, 2, 8>(&self.a::<i16, 8>(), &self.b::<i16, 16>()),
+            0x38 => elementwise::<_, _, 1>(&self.a::<i16, 32>(), &self.b::<i16, 32>()),
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    fn wide_products(&self) -> Option<[i64; 16]> {
+        let negated = (self.configuration.0 >> 16) as u8;
+        Some(match self.configuration.mode() {
+            0x12 => matrix::<_, _, 8, 8>(&self.a::<i16, 16>(), &self.b::<i8, 64>()),
+            0x32 => matrix::<_, _, 8, 4>(&self.a::<i16, 32>(), &self.b::<i8, 32>()),
+            0x1A => matrix::<_, _, 4, 8>(&self.a::<i16, 8>(), &self.b::<i16, 32>()),
+            0x3A => matrix::<_, _, 4, 4>(&self.a::<i16, 16>(), &self.b::<i16, 16>()),
+            0x5A => elementwise::<_, _, 2>(&self.a::<i16, 32>(), &self.b::<i16, 32>()),
+            0x7A => convolve::<_, _, 1, 4>(&self.a::<i16, 20>(), &self.b::<i16, 4>()),
+            0x02 => matrix::<_, _, 2, 4>(&self.words::<8>(), &self.b::<i16, 8>()),
+            0x9A => {
+                complex::<2>(&self.a::<i16, 32>().map(i64::from), &self.b::<i16, 32>(), negated)
+            }
+            0x22 => complex::<1>(&self.words::<16>(), &self.b::<i16, 16>(), negated),
+            _ => return None,
+        })
+    }
+
+    /// The first `N` 32-bit lanes of `a`, which need 33 bits to hold either sign.
+    #[inline(always)]
+    fn words<const N: usize>(&self) -> [i64; N] {
+        self.file.input::<[i32; N]>(self.step, 0).map(|lane| lane.widen(self.configuration.bit(9)))
+    }
+}

@@ -1,0 +1,52 @@
+//! The steps that reach locks, streams, the cascade and events.
+
+use super::Machine;
+use super::step::{Port, Step};
+use crate::array::Beat;
+use crate::array::engine::{CascadeWord, Ports, Stop};
+
+/// After a stall nothing has changed, and the step can be tried again.
+pub(super) fn perform(
+    port: Port,
+    machine: &mut Machine,
+    ports: &mut Ports<'_>,
+    step: &Step,
+) -> Result<(), Stop> {
+    let file = &mut machine.file;
+    let [first, second, third] = file.words(step);
+    let (lock, value) = (first as u8 % 64, (second as i32).clamp(-64, 63) as i8);
+    match port {
+        Port::Acquire { .. } | Port::Release { .. } if third == 0 => {}
+        Port::Acquire { with_value } => {
+            ports.acquire(lock, with_value.then_some(value)).map_err(Stop::Stalled)?;
+        }
+        Port::Release { with_value } => ports.release(lock, with_value.then_some(value)),
+        Port::Get { blocking } => {
+            let (word, status) = match ports.get(first as u8) {
+                Ok(beat) => (beat.word, 1 | u32::from(beat.last) << 1),
+                Err(stall) if blocking => return Err(Stop::Stalled(stall)),
+                Err(_) => (0, 0),
+            };
+            file.output(step, 0, word);
+            file.output(step, 1, status);
+        }
+        Port::Put { blocking } => {
+            match ports.put(first as u8, Beat { word: second, last: third & 1 == 1 }) {
+                Err(stall) if blocking => return Err(Stop::Stalled(stall)),
+                sent => file.output(step, 0, u32::from(sent.is_ok())),
+            }
+        }
+        Port::GetCascade if first == 0 => file.output::<CascadeWord>(step, 0, [0; _]),
+        Port::GetCascade => file.output(step, 0, ports.get_cascade().map_err(Stop::Stalled)?),
+        Port::PutCascade if first == 0 => {}
+        Port::PutCascade => ports.put_cascade(&file.input(step, 1)).map_err(Stop::Stalled)?,
+        Port::PacketHeader => {
+            file.output(step, 0, ports.packet_header(first as u8 % 32, second as u8));
+        }
+        Port::Event(number) if ports.is_disable_event(number) => return Err(Stop::Disabled),
+        Port::Event(_) => {}
+        Port::Counter => file.output(step, 0, machine.cycles + u64::from(step.parameter)),
+        Port::Guess(guess) => file.guess(guess, step.pc),
+    }
+    Ok(())
+}

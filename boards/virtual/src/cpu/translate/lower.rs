@@ -1,0 +1,387 @@
+//! The means by which each operation says what it reads, does and writes.
+
+use aie_isa::table::{self, DELAY_SLOTS, Operation, Register, Span, Table, Value};
+use aie_isa::{DecodeError, Isa, decode};
+
+use super::task::{Bypass, Lowered, Moment, Phase, Place, Scheduled, Storage, Task, Temporary};
+use crate::array::Cause;
+use crate::cpu::file::{BRANCH, DISCARD, File, LONGEST_VALUE, ZEROS};
+use crate::cpu::guess::Guess;
+use crate::cpu::step::{Action, Compute, Port, Step};
+use crate::cpu::{aie1, aie2, memory};
+
+/// No source describes the operation.
+pub(in crate::cpu) struct NotModelled;
+
+/// Decodes the bundle at `pc` and splits it into tasks.
+pub(super) fn bundle(isa: Isa, program: &[u8], pc: u32) -> Result<Lowered, Cause> {
+    let code = program.get(pc as usize..).filter(|_| pc.is_multiple_of(2)).unwrap_or_default();
+    let bundle = decode(isa, code).map_err(|error| {
+        Cause::CoreFault(match error {
+            DecodeError::Truncated { .. } => format!("no bundle of program memory is at {pc:#x}"),
+            unknown => format!("{unknown} at {pc:#x}"),
+        })
+    })?;
+    let mut lowered = Lowered { size: bundle.size() as u32, ..Lowered::default() };
+    for operation in bundle.operations().iter().filter(|operation| !operation.row.is_nop()) {
+        let mut lowering = Lowering { isa, operation, program, pc: pc as u16, out: &mut lowered };
+        let known =
+            if isa == Isa::Aie1 { aie1::lower(&mut lowering) } else { aie2::lower(&mut lowering) };
+        known.map_err(|NotModelled| {
+            let bytes: String = code[..bundle.size()].iter().map(|b| format!("{b:02x}")).collect();
+            Cause::NotModelled(format!("`{operation}`, in the bundle {bytes} at {pc:#x},"))
+        })?;
+    }
+    lowered.tasks.sort_by_key(|scheduled| scheduled.due);
+    Ok(lowered)
+}
+
+/// How a scalar register holds a 32-bit value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::cpu) struct Width {
+    spare_bits: u32,
+    signed: bool,
+}
+
+impl Width {
+    const FULL: Self = Self { spare_bits: 0, signed: false };
+
+    pub(in crate::cpu) fn of(isa: Isa, register: &Register) -> Self {
+        let spare_bits = 32 - register.bits.unwrap_or(32);
+        let signed = isa == Isa::Aie1 && spare_bits > 0 && register.name.starts_with('m');
+        Self { spare_bits, signed }
+    }
+
+    pub(in crate::cpu) fn mask(self) -> u32 {
+        u32::MAX >> self.spare_bits
+    }
+
+    pub(in crate::cpu) fn fit(self, value: u32) -> u32 {
+        let signed = (value << self.spare_bits) as i32 >> self.spare_bits;
+        if self.signed { signed as u32 } else { value & self.mask() }
+    }
+
+    /// The same as [`fit`](Self::fit), as a step that takes the spare bits as its parameter.
+    fn fitter(self) -> Compute {
+        fn fit<const SIGNED: bool>(file: &mut File, step: &Step) {
+            let width = Width { spare_bits: step.parameter, signed: SIGNED };
+            file.output(step, 0, width.fit(file.input(step, 0)));
+        }
+        if self.signed { fit::<true> } else { fit::<false> }
+    }
+}
+
+/// Something to read or to write, and the stage at which that happens.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Operand {
+    place: Place,
+    /// `None` for what does not change: constants and temporaries.
+    stage: Option<u32>,
+    bypass: Option<&'static str>,
+    width: Width,
+}
+
+impl Operand {
+    /// Zeros, as long as any value.
+    pub(in crate::cpu) const ZERO: Self = Self::timeless(Storage::Registers, ZEROS, 128);
+    /// A result that goes nowhere.
+    pub(in crate::cpu) const NOWHERE: Self = Self::timeless(Storage::Registers, DISCARD, 128);
+
+    const fn timeless(storage: Storage, start: u16, len: u16) -> Self {
+        let place = Place { storage, span: Span { start, len } };
+        Self { place, stage: None, bypass: None, width: Width::FULL }
+    }
+
+    pub(in crate::cpu) const fn constant(value: u32) -> Self {
+        Self::timeless(Storage::Constant(value), 0, 4)
+    }
+
+    pub(in crate::cpu) fn len(self) -> u16 {
+        self.place.span.len
+    }
+
+    pub(in crate::cpu) fn part(self, offset: u16, len: u16) -> Self {
+        Self { place: self.place.part(offset, len), ..self }
+    }
+
+    /// For a result that is known to fit its register.
+    pub(in crate::cpu) fn fitting(self) -> Self {
+        Self { width: Width::FULL, ..self }
+    }
+
+    fn as_constant(self) -> Option<u32> {
+        match self.place.storage {
+            Storage::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// One operation, on its way to becoming tasks.
+pub(in crate::cpu) struct Lowering<'a> {
+    pub(in crate::cpu) isa: Isa,
+    operation: &'a Operation,
+    program: &'a [u8],
+    pc: u16,
+    out: &'a mut Lowered,
+}
+
+impl Lowering<'_> {
+    pub(in crate::cpu) fn row(&self) -> &'static table::Row {
+        self.operation.row
+    }
+
+    pub(in crate::cpu) fn has(&self, name: &str) -> bool {
+        self.operation.operand(name).is_some()
+    }
+
+    /// The value of an operand that is a number.
+    pub(in crate::cpu) fn number(&self, name: &str) -> Option<u32> {
+        self.input(name).as_constant()
+    }
+
+    /// The register or the piece of text that an operand names, else nothing.
+    pub(in crate::cpu) fn text(&self, name: &str) -> &'static str {
+        match self.operation.operand(name) {
+            Some((_, Value::Register(register))) => &register.name,
+            _ => "",
+        }
+    }
+
+    /// The operand `name`, to be read. Zeros if the row lacks it.
+    pub(in crate::cpu) fn input(&self, name: &str) -> Operand {
+        self.inputs(name).next().unwrap_or(Operand::ZERO)
+    }
+
+    /// The operand `name`, to be written. Nowhere if the row lacks it.
+    pub(in crate::cpu) fn output(&self, name: &str) -> Operand {
+        self.outputs(name).next().unwrap_or(Operand::NOWHERE)
+    }
+
+    /// Each run of storage behind an operand that is read.
+    pub(in crate::cpu) fn inputs(&self, name: &str) -> impl Iterator<Item = Operand> + use<> {
+        let number = match self.operation.operand(name) {
+            Some((_, Value::Number(number))) => Some(Operand::constant(number as u32)),
+            _ => None,
+        };
+        number.into_iter().chain(self.runs(name, |stages| stages.read))
+    }
+
+    /// Each run of storage behind an operand that is written.
+    pub(in crate::cpu) fn outputs(&self, name: &str) -> impl Iterator<Item = Operand> + use<> {
+        self.runs(name, |stages| stages.write)
+    }
+
+    fn runs(
+        &self,
+        name: &str,
+        stage: fn(table::Stages) -> Option<u32>,
+    ) -> impl Iterator<Item = Operand> + use<> {
+        let isa = self.isa;
+        let found = match self.operation.operand(name) {
+            Some((operand, Value::Register(register))) => Some((operand, register)),
+            _ => None,
+        };
+        let found = found.filter(|(operand, _)| stage(operand.stages).is_some());
+        found.into_iter().flat_map(move |(operand, register)| {
+            register.spans.iter().map(move |&span| Operand {
+                place: Place::register(span),
+                stage: stage(operand.stages),
+                bypass: operand.bypass(register),
+                width: Width::of(isa, register),
+            })
+        })
+    }
+
+    /// Room for a value between two tasks.
+    pub(in crate::cpu) fn temporary(&mut self, len: u16) -> Operand {
+        debug_assert!(usize::from(len) <= LONGEST_VALUE);
+        let id = self.out.temporaries.len() as u16;
+        let written = Moment::of_stage(0);
+        self.out.temporaries.push(Temporary { len, written, last_read_cycle: 0 });
+        Operand::timeless(Storage::Temporary(id), 0, len)
+    }
+
+    /// Runs `compute` as soon as its inputs have been read.
+    pub(in crate::cpu) fn compute(&mut self, compute: Compute, from: &[Operand], to: &[Operand]) {
+        self.act(Action::Compute(compute), 0, from, to);
+    }
+
+    /// Runs `compute` for a new temporary of `len` bytes.
+    pub(in crate::cpu) fn value(
+        &mut self,
+        compute: Compute,
+        from: &[Operand],
+        len: u16,
+    ) -> Operand {
+        let result = self.temporary(len);
+        self.compute(compute, from, &[result]);
+        result
+    }
+
+    /// Performs `action` as soon as its inputs have been read.
+    pub(in crate::cpu) fn act(
+        &mut self,
+        action: Action,
+        parameter: u32,
+        from: &[Operand],
+        to: &[Operand],
+    ) {
+        self.schedule(Moment::of_stage(1), action, parameter, from, to);
+    }
+
+    /// Deals with the array at `stage`, after that cycle's memory accesses.
+    pub(in crate::cpu) fn port(
+        &mut self,
+        port: Port,
+        stage: u32,
+        from: &[Operand],
+        to: &[Operand],
+    ) {
+        let due = Moment { phase: Phase::Port, ..Moment::of_stage(stage) };
+        self.schedule(due, Action::Port(port), 0, from, to);
+    }
+
+    pub(in crate::cpu) fn guess(&mut self, guess: Guess) {
+        self.port(Port::Guess(guess), 1, &[], &[]);
+    }
+
+    pub(in crate::cpu) fn copy(&mut self, from: Operand, to: Operand) {
+        if let Some(value) = from.as_constant() {
+            self.commit(Operand::constant(to.width.fit(value)).place, to);
+        } else if to.width == Width::FULL {
+            let held = self.hold(from.part(0, to.len()));
+            self.commit(held, to);
+        } else {
+            self.act(
+                Action::Compute(to.width.fitter()),
+                to.width.spare_bits,
+                &[from],
+                &[to.fitting()],
+            );
+        }
+    }
+
+    /// Reads `to.len()` bytes from the sum of the two parts of `address`, at the row's stage.
+    pub(in crate::cpu) fn load(&mut self, address: [Operand; 2], to: Operand) {
+        let stage = self.row().memory.and_then(|access| access.stages.read).unwrap_or(1);
+        let load = Action::Memory(memory::accesses(to.len()).0);
+        self.schedule(Moment::of_stage(stage), load, 0, &address, &[to]);
+    }
+
+    pub(in crate::cpu) fn store(&mut self, [base, offset]: [Operand; 2], from: Operand) {
+        let stage = self.row().memory.and_then(|access| access.stages.write).unwrap_or(1);
+        let due = Moment { phase: Phase::Store, ..Moment::of_stage(stage) };
+        self.schedule(
+            due,
+            Action::Memory(memory::accesses(from.len()).1),
+            0,
+            &[base, offset, from],
+            &[],
+        );
+    }
+
+    /// Where a branch writes its target, or [`NOT_TAKEN`](crate::cpu::file::NOT_TAKEN).
+    pub(in crate::cpu) fn branch_target(&self) -> Operand {
+        Operand { stage: Some(DELAY_SLOTS + 1), ..Operand::timeless(Storage::Registers, BRANCH, 4) }
+    }
+
+    /// The address after this bundle's delay slots.
+    pub(in crate::cpu) fn return_address(&self) -> u32 {
+        let size = |pc: usize| Some(decode(self.isa, self.program.get(pc..)?).ok()?.size());
+        // A delay slot that does not decode stops the core before the address matters.
+        (0..=DELAY_SLOTS).fold(usize::from(self.pc), |pc, _| pc + size(pc).unwrap_or(0)) as u32
+    }
+
+    pub(in crate::cpu) fn done(&mut self) {
+        self.out.is_done = true;
+    }
+
+    /// Replaces `register` by `merge` of it and `from`, after the other writes of this cycle.
+    pub(in crate::cpu) fn merge_flags(&mut self, register: &str, merge: Compute, from: &[Operand]) {
+        let Some(register) = Table::of(self.isa).register(register) else { return };
+        let Span { start, len } = register.spans[0];
+        let flags = Operand::timeless(Storage::Registers, start, len);
+        let ready = from.iter().map(|&operand| self.ready(operand).cycle).max().unwrap_or(0);
+        let due = Moment { cycle: ready + 1, phase: Phase::Flags };
+        self.schedule(due, Action::Compute(merge), 0, &[&[flags], from].concat(), &[flags]);
+    }
+
+    fn ready(&self, operand: Operand) -> Moment {
+        match operand.place.as_temporary() {
+            Some(id) => self.out.temporaries[id].written,
+            None => Moment::of_stage(operand.stage.unwrap_or(0)),
+        }
+    }
+
+    fn push(&mut self, due: Moment, task: Task, bypass: Bypass) {
+        for id in task.inputs.iter().filter_map(|place| place.as_temporary()) {
+            let last = &mut self.out.temporaries[id].last_read_cycle;
+            *last = due.cycle.max(*last);
+        }
+        for id in task.outputs.iter().filter_map(|place| place.as_temporary()) {
+            self.out.temporaries[id].written = due;
+        }
+        self.out.tasks.push(Scheduled { due, task, bypass });
+    }
+
+    /// Keeps the value that `operand` has at its stage.
+    fn hold(&mut self, operand: Operand) -> Place {
+        let Some(stage) = operand.stage else { return operand.place };
+        let held = self.temporary(operand.len()).place;
+        let bypass = operand.bypass.map_or(Bypass::None, |network| Bypass::Reads(network, 1));
+        self.push(Moment::of_stage(stage), Task::copy(operand.place, held, self.pc), bypass);
+        held
+    }
+
+    /// Makes `from` the value of `to` at its stage.
+    fn commit(&mut self, from: Place, to: Operand) {
+        let Some(stage) = to.stage else { return };
+        // Only AIE1 reads at stage 0, and never the registers that steer the program.
+        let steers = || {
+            let named = |name| Table::of(self.isa).register(name).map(|found| found.spans[0]);
+            let span = to.place.span;
+            span.start == BRANCH || ["ls", "le", "lc"].into_iter().any(|n| named(n) == Some(span))
+        };
+        let due = if self.isa == Isa::Aie1 && to.len() == 4 && !steers() {
+            Moment { cycle: stage, phase: Phase::LateCommit }
+        } else {
+            Moment { cycle: stage - 1, phase: Phase::Commit }
+        };
+        debug_assert!(from.as_temporary().is_none_or(|id| self.out.temporaries[id].written < due));
+        let bypass = to.bypass.map_or(Bypass::None, |network| Bypass::Offers(network, stage));
+        self.push(due, Task::copy(from, to.place, self.pc), bypass);
+    }
+
+    fn schedule(
+        &mut self,
+        earliest: Moment,
+        action: Action,
+        parameter: u32,
+        from: &[Operand],
+        to: &[Operand],
+    ) {
+        let due = from.iter().map(|&operand| self.ready(operand)).fold(earliest, Moment::max);
+        let (mut network, mut bypassed) = (None, 0);
+        let inputs = from.iter().enumerate().map(|(index, &operand)| {
+            if operand.stage != Some(due.cycle + 1) || due.phase < Phase::Compute {
+                return self.hold(operand);
+            }
+            bypassed |= u8::from(operand.bypass.is_some()) << index;
+            network = network.or(operand.bypass);
+            operand.place
+        });
+        let inputs = inputs.collect();
+        let held = |this: &mut Self, to: Operand| match to.stage {
+            Some(_) => this.temporary(to.len()),
+            None => to,
+        };
+        let results: Vec<Operand> = to.iter().map(|&operand| held(self, operand)).collect();
+        let outputs = results.iter().map(|result| result.place).collect();
+        let task = Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc };
+        self.push(due, task, network.map_or(Bypass::None, |name| Bypass::Reads(name, bypassed)));
+        for (&result, &operand) in results.iter().zip(to).filter(|(_, to)| to.stage.is_some()) {
+            self.copy(result, operand);
+        }
+    }
+}
