@@ -178,7 +178,14 @@ const SHIM: TileLayout = TileLayout {
         masters: PortList(&[(Control, 1), (Fifo, 1), (South, 6), (West, 4), (North, 6), (East, 4)]),
     },
     // The column clock resets to off, but the NPU's firmware turns it on before any user's code runs.
-    defaults: &[(0x3_FF38, 7), (0xF_FF00, 0x3B), (0xF_FF04, 1), (COLUMN_CLOCK, 1)],
+    defaults: &[
+        (0x3_3000, 0xDB),
+        (0x3_3004, 0x6DB),
+        (0x3_FF38, 7),
+        (0xF_FF00, 0x3B),
+        (0xF_FF04, 1),
+        (COLUMN_CLOCK, 1),
+    ],
 };
 
 static PLAIN_SHIM: TileLayout = SHIM;
