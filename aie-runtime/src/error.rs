@@ -133,6 +133,16 @@ pub enum Error {
     /// A register could not be reached.
     #[error(transparent)]
     Bus(#[from] aie_hal::bus::BusError),
+    /// An image operation was refused.
+    #[error(transparent)]
+    Image(#[from] crate::image::ImageError),
+    /// An image format is not supported.
+    #[error(transparent)]
+    Format(#[from] crate::image::ParseFormatError),
+    /// A shared descriptor was refused.
+    #[cfg(target_os = "linux")]
+    #[error(transparent)]
+    External(#[from] crate::external::ExternalError),
     /// A tile driver refused.
     #[error(transparent)]
     Tile(#[from] aie_hal::tile::Error),

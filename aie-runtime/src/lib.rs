@@ -8,6 +8,9 @@ mod device;
 mod diagnosis;
 pub mod doctor;
 mod error;
+#[cfg(target_os = "linux")]
+pub mod external;
+pub mod image;
 mod job;
 mod memory;
 mod output;
@@ -17,6 +20,7 @@ pub mod selftest;
 #[cfg(unix)]
 pub mod storage;
 mod sync;
+mod transfer;
 
 pub use aie_hal as hal;
 pub use aie_hal::pattern::Pattern;

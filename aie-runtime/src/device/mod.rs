@@ -23,6 +23,8 @@ pub use info::{Counts, Firmware, Info};
 pub(crate) use registers::Pipeline;
 pub use registers::Registers;
 pub(crate) use shared::Shared;
+#[cfg(target_os = "linux")]
+pub(crate) use wait::Motion;
 
 use crate::backend::{Connection, Name, Role};
 use crate::{Error, Pool, Queue, Result};

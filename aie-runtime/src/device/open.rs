@@ -61,6 +61,8 @@ impl Shared {
             submission: Default::default(),
             host_work: Default::default(),
             jobs: Default::default(),
+            #[cfg(target_os = "linux")]
+            courier: Default::default(),
             designs: Default::default(),
             outsiders: Default::default(),
             timeout_ns: (HANDOVER_TIMEOUT.as_nanos() as u64).into(),

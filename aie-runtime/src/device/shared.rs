@@ -29,6 +29,8 @@ pub(crate) struct Shared {
     pub(crate) submission: Mutex<()>,
     pub(crate) host_work: Mutex<Vec<HostOperation>>,
     pub(crate) jobs: Jobs,
+    #[cfg(target_os = "linux")]
+    pub(crate) courier: crate::external::Courier,
     /// The designs that are loaded. They have no column in common.
     pub(crate) designs: Mutex<Vec<Arc<Config>>>,
     /// How many parties outside this process's threads may yet make something move.

@@ -7,7 +7,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 
@@ -64,7 +64,7 @@ impl SharedFile {
     }
 
     /// The memory, if it is mapped.
-    pub(super) fn view(&self) -> Option<View<'_>> {
+    fn view(&self) -> Option<View<'_>> {
         let mapping = self.mapping.as_ref()?;
         // SAFETY: the mapping is readable and writable, lives as long as `self` and is never lent
         // as a reference. Its file cannot shrink, so every page stays backed.
@@ -78,7 +78,7 @@ impl SharedFile {
     }
 
     /// Fails if the file is shorter than what was imported.
-    pub(super) fn check_size(&self) -> Result<(), ExternalError> {
+    fn check_size(&self) -> Result<(), ExternalError> {
         let size = match self.kind {
             Kind::DmaBuf => rustix::fs::seek(&self.file, SeekFrom::End(0)).map_err(io::Error::from),
             // Not by seeking: the position is shared with the descriptor's other holders.
@@ -137,6 +137,12 @@ impl SharedFile {
         // SAFETY: the file is a dma-buf, whose sync request reads one `u64` of flags.
         let sync = || unsafe { ioctl(&self.file, Setter::<DMA_BUF_IOCTL_SYNC, u64>::new(flags)) };
         rustix::io::retry_on_intr(sync).map_err(ExternalError::os("synchronise"))
+    }
+}
+
+impl AsFd for SharedFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }
 

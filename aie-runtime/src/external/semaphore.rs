@@ -2,10 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use aie_hal::Bytes;
@@ -15,6 +16,7 @@ use rustix::thread::futex;
 
 use super::ExternalError;
 use super::file::{SharedFile, sealed_memfd};
+use crate::sync::lock;
 
 /// The longest sleep between two looks, since a timeline's other holders need not wake anyone.
 const NAP: Duration = Duration::from_millis(1);
@@ -29,15 +31,21 @@ pub struct Semaphore(Arc<Kind>);
 
 #[derive(Debug)]
 enum Kind {
-    Binary(OwnedFd),
+    Binary(OwnedFd, Line),
     Timeline(SharedFile),
 }
+
+/// This process's waits on a binary semaphore, oldest first. Each signal ends the oldest.
+type Line = Mutex<VecDeque<Weak<()>>>;
+
+/// A wait's place in the line, given up on drop.
+pub(super) type Place = Arc<()>;
 
 impl Semaphore {
     /// A new binary semaphore, not set. Pass it on through [`AsFd`].
     pub fn binary() -> Result<Self, ExternalError> {
         let descriptor = eventfd(0, EventfdFlags::CLOEXEC).map_err(ExternalError::os("create"))?;
-        Ok(Self(Arc::new(Kind::Binary(descriptor))))
+        Ok(Self(Arc::new(Kind::Binary(descriptor, Line::default()))))
     }
 
     /// A new timeline at zero. Pass it on through [`AsFd`].
@@ -51,7 +59,7 @@ impl Semaphore {
         if link.map_err(ExternalError::os("examine"))?.as_os_str() != "anon_inode:[eventfd]" {
             return Err(ExternalError::WrongKind { expected: "an eventfd" });
         }
-        Ok(Self(Arc::new(Kind::Binary(descriptor))))
+        Ok(Self(Arc::new(Kind::Binary(descriptor, Line::default()))))
     }
 
     /// Imports a writable memfd of 8 bytes or more that carries `F_SEAL_SHRINK`.
@@ -65,8 +73,8 @@ impl Semaphore {
     pub fn signal(&self, value: u64) -> Result<(), ExternalError> {
         match &*self.0 {
             // A write to an eventfd that is full would block, and a full one is set already.
-            Kind::Binary(event) if !ready(event, PollFlags::OUT, Duration::ZERO)? => Ok(()),
-            Kind::Binary(event) => rustix::io::write(event, &1u64.to_ne_bytes()).map(drop),
+            Kind::Binary(event, _) if !ready(event, PollFlags::OUT, Duration::ZERO)? => Ok(()),
+            Kind::Binary(event, _) => rustix::io::write(event, &1u64.to_ne_bytes()).map(drop),
             Kind::Timeline(file) => {
                 let counter = counter(file)?;
                 counter.fetch_max(value, Ordering::AcqRel);
@@ -81,41 +89,65 @@ impl Semaphore {
     /// # Errors
     /// [`ExternalError::TimedOut`], which is how a peer that has died shows.
     pub fn wait(&self, value: u64, timeout: Duration) -> Result<(), ExternalError> {
-        self.wait_while(value, timeout, || true)
-    }
-
-    /// As [`wait`](Self::wait), but it gives up early once `wanted` is false.
-    pub(super) fn wait_while(
-        &self,
-        value: u64,
-        timeout: Duration,
-        wanted: impl Fn() -> bool,
-    ) -> Result<(), ExternalError> {
-        let start = Instant::now();
+        let (start, place) = (Instant::now(), self.join_line());
         loop {
             let nap = timeout.saturating_sub(start.elapsed()).min(NAP);
-            let reached = match &*self.0 {
-                Kind::Binary(event) if take(event, nap)? => return Ok(()),
-                Kind::Binary(_) => None,
-                Kind::Timeline(file) => match watch(counter(file)?, value, nap) {
-                    reached if reached >= value => return Ok(()),
-                    reached => Some((reached, value)),
-                },
-            };
-            if nap.is_zero() || !wanted() {
-                return Err(ExternalError::TimedOut { after: timeout, timeline: reached });
+            if self.look(&place, value, nap)? {
+                return Ok(());
+            }
+            if nap.is_zero() {
+                return Err(self.timed_out(value, timeout));
             }
         }
+    }
+
+    pub(super) fn join_line(&self) -> Place {
+        let place = Place::default();
+        if let Kind::Binary(_, line) = &*self.0 {
+            lock(line).push_back(Arc::downgrade(&place));
+        }
+        place
+    }
+
+    /// Whether the wait at `place` is over, after sleeping for at most `nap`.
+    pub(super) fn look(
+        &self,
+        place: &Place,
+        value: u64,
+        nap: Duration,
+    ) -> Result<bool, ExternalError> {
+        match &*self.0 {
+            Kind::Binary(event, line) if is_first(line, place) => take(event, nap),
+            Kind::Binary(..) => {
+                std::thread::sleep(nap);
+                Ok(false)
+            }
+            Kind::Timeline(file) => Ok(watch(counter(file)?, value, nap) >= value),
+        }
+    }
+
+    pub(super) fn timed_out(&self, value: u64, waited: Duration) -> ExternalError {
+        let reached = match &*self.0 {
+            Kind::Binary(..) => None,
+            Kind::Timeline(file) => counter(file).ok().map(|at| at.load(Ordering::Acquire)),
+        };
+        ExternalError::TimedOut { waited, timeline: reached.map(|reached| (reached, value)) }
     }
 }
 
 impl AsFd for Semaphore {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match &*self.0 {
-            Kind::Binary(event) => event.as_fd(),
+            Kind::Binary(event, _) => event.as_fd(),
             Kind::Timeline(file) => file.as_fd(),
         }
     }
+}
+
+fn is_first(line: &Line, place: &Place) -> bool {
+    let mut line = lock(line);
+    while line.pop_front_if(|first| first.strong_count() == 0).is_some() {}
+    line.front().is_some_and(|first| first.as_ptr() == Arc::as_ptr(place))
 }
 
 fn timespec(nap: Duration) -> Timespec {
@@ -146,7 +178,7 @@ fn take(event: &OwnedFd, nap: Duration) -> Result<bool, ExternalError> {
 /// The timeline's value, after up to `nap` of sleep if it is below `wanted`.
 fn watch(counter: &AtomicU64, wanted: u64, nap: Duration) -> u64 {
     let seen = counter.load(Ordering::Acquire);
-    if seen < wanted {
+    if seen < wanted && !nap.is_zero() {
         // Whatever ends the sleep, the next step is to look again.
         let nap = timespec(nap);
         let _ = futex::wait(low_half(counter), futex::Flags::empty(), seen as u32, Some(&nap));

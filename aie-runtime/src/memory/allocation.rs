@@ -72,6 +72,12 @@ pub(crate) struct Use {
 }
 
 impl Use {
+    /// The bytes.
+    pub(crate) fn view(&self) -> View<'_> {
+        let whole = self.allocation.backing.view();
+        whole.slice(self.bytes.start, self.bytes.len()).unwrap_or(whole)
+    }
+
     pub(crate) fn writes(&self) -> bool {
         self.writes
     }
@@ -105,7 +111,7 @@ impl Use {
     }
 
     /// Forgets the failures under these bytes, which are being written afresh.
-    pub(super) fn supersede(&self) {
+    pub(crate) fn supersede(&self) {
         let mut records = lock(&self.allocation.records);
         let mut beyond = Vec::new();
         for record in records.iter_mut().filter(|record| record.operation.outcome().is_some()) {

@@ -14,12 +14,16 @@
 //! ```
 
 mod dma;
+#[cfg(target_os = "linux")]
+mod external;
+mod images;
 mod memory;
 mod queues;
 mod report;
 #[cfg(unix)]
 mod storage;
 mod tiles;
+mod transfers;
 
 use std::fmt::Debug;
 use std::time::Instant;
@@ -45,6 +49,10 @@ pub fn checks() -> impl Iterator<Item = Check> {
         dma::CHECKS,
         #[cfg(unix)]
         storage::CHECKS,
+        transfers::CHECKS,
+        images::CHECKS,
+        #[cfg(target_os = "linux")]
+        external::CHECKS,
     ];
     groups.iter().copied().flatten().copied()
 }
@@ -94,4 +102,9 @@ fn noise(seed: u32, len: usize) -> Vec<u32> {
     (0..len as u32)
         .map(|n| start.wrapping_add(n).wrapping_mul(0x9E37_79B1).rotate_left(13))
         .collect()
+}
+
+/// As [`noise`], in bytes.
+fn noise_bytes(seed: u32, len: usize) -> Vec<u8> {
+    noise(seed, len.div_ceil(4)).into_iter().flat_map(u32::to_le_bytes).take(len).collect()
 }

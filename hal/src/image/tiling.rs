@@ -15,7 +15,8 @@ use crate::Bytes;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Tiling {
     pub(crate) spec: TilingSpec,
-    image_size: Bytes,
+    /// The end of the image's last texel in its memory.
+    pub(crate) image_size: Bytes,
     stream_size: Bytes,
 }
 
@@ -91,9 +92,11 @@ impl Tiling {
         self.stream_size
     }
 
-    /// The end of the image's last texel in its memory.
-    pub const fn image_size(&self) -> Bytes {
-        self.image_size
+    /// Whether it was made for an image whose texels lie as in `layout`.
+    pub fn is_of(&self, layout: &Layout) -> bool {
+        let TilingSpec { region, tile, halo, address, .. } = self.spec;
+        Self::new(layout, region, tile)
+            .is_ok_and(|other| TilingSpec { halo, address, ..other.spec } == self.spec)
     }
 
     /// The pieces that make the stream from the image, in the stream's order.

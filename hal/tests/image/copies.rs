@@ -120,7 +120,7 @@ proptest! {
         let mut bytes = plans[kind].to_bytes();
         damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         let Ok(plan) = Plan::from_bytes(bytes) else { return Ok(()) };
-        let (source_size, target_size) = (plan.source_size().0, plan.target_size().0);
+        let [source_size, target_size] = plan.spans().map(|span| span.end.0);
         for Piece { source, target, len } in plan.pieces(0, source_size).into_iter().flatten().take(500) {
             prop_assert!(len.0 > 0 && target.0 + len.0 <= target_size);
             prop_assert!(source.is_none_or(|source| source.0 + len.0 <= source_size));

@@ -3,6 +3,8 @@
 //! Each is one packet, whatever its size or alignment. The firmware checks every operand before it
 //! writes a byte, then works in slices between which it serves the other queues.
 
+use core::ops::Range;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 use super::Command;
@@ -161,21 +163,15 @@ impl Plan {
     const GATHER: u32 = 2;
     const SCATTER: u32 = 3;
 
-    /// The end of the last byte that may be read.
-    pub const fn source_size(&self) -> Bytes {
+    /// The offsets that may be read, and those that may be written.
+    pub fn spans(&self) -> [Range<Bytes>; 2] {
+        let image = |tiling: &Tiling| tiling.spec.strides.offset..tiling.image_size;
         match self {
-            Self::Region(copy) => copy.source_size(),
-            Self::Gather(tiling) => tiling.image_size(),
-            Self::Scatter(tiling) => tiling.stream_size(),
-        }
-    }
-
-    /// The end of the last byte that may be written.
-    pub const fn target_size(&self) -> Bytes {
-        match self {
-            Self::Region(copy) => copy.target_size(),
-            Self::Gather(tiling) => tiling.stream_size(),
-            Self::Scatter(tiling) => tiling.image_size(),
+            Self::Region(copy) => {
+                [copy.source.offset..copy.source_size(), copy.target.offset..copy.target_size()]
+            }
+            Self::Gather(tiling) => [image(tiling), Bytes(0)..tiling.stream_size()],
+            Self::Scatter(tiling) => [Bytes(0)..tiling.stream_size(), image(tiling)],
         }
     }
 

@@ -46,8 +46,9 @@ impl Bulk {
         let (_, stored) = cx.resolve(copy.plan, Bytes(Plan::BYTES as u64))?;
         stored.read(0, &mut bytes).or(Err(Status::BAD_ADDRESS))?;
         let plan = Plan::from_bytes(bytes)?;
-        let (target, _) = cx.resolve(copy.target, plan.target_size())?;
-        let (source, _) = cx.resolve(copy.source, plan.source_size())?;
+        let [read, written] = plan.spans();
+        let (target, _) = cx.resolve(copy.target, written.end)?;
+        let (source, _) = cx.resolve(copy.source, read.end)?;
         let pieces = plan.pieces(source.0, target.0).or(Err(Status::BAD_ARGUMENT))?;
         let nothing = Self::of(target, Source::Memory(source), Bytes(0));
         Ok(Self { rest: Some((pieces, source, target)), ..nothing })
