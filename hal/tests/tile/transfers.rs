@@ -74,7 +74,7 @@ fn dropping_frees_what_has_finished_and_leaks_the_rest() {
         }
         set(resources.array(), shim, AIE2_STATUS, tasks(unfinished));
         drop(transfers);
-        assert_eq!(memory.stats().allocations as u64, u64::from(unfinished));
+        assert_eq!(memory.stats().allocations, u64::from(unfinished));
         let free = (0..3).filter(|&index| pool.slot_at(OUTPUT, index).is_ok());
         assert_eq!(Vec::from_iter(free), Vec::from_iter(0..3 - unfinished as u8));
         assert_eq!(pool.channel(OUTPUT).is_ok(), unfinished == 0);
