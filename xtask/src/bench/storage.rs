@@ -37,7 +37,7 @@ fn build() -> Result<PathBuf> {
 /// The best of several runs of each, taken in turn.
 fn rates(mode: &str) -> Result<Figure> {
     let program = build()?;
-    let rate = |method| -> Result<f64> {
+    let rate = |method: &str| -> Result<f64> {
         Ok(output(Command::new(&program).args([method, &ROUNDS.to_string()]))?.trim().parse()?)
     };
     let mut best = Figure { ours: 0.0, baseline: 0.0 };
