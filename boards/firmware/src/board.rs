@@ -3,7 +3,7 @@
 use core::task::Poll;
 
 use aie_hal::aql::command::Channel;
-use aie_hal::aql::{Packet, Status};
+use aie_hal::aql::{Header, Status};
 use aie_hal::bus::ReadBus;
 use aie_hal::mem::View;
 use aie_hal::{Bytes, DeviceAddr, Direction, HostAddr, Words};
@@ -88,7 +88,7 @@ pub trait Board {
 
     /// Takes note of an event. It is called in the packet loop, so it must be quick.
     #[inline]
-    fn log(&self, event: Event<'_>) {
+    fn log(&self, event: Event) {
         let _ = event;
     }
 
@@ -146,15 +146,17 @@ pub trait Board {
 /// Something that the command processor did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Event<'a> {
+pub enum Event {
     /// A packet was taken from a ring. This happens for every packet.
     Started {
         /// Its queue.
         queue: u8,
         /// Its index there.
         index: u64,
-        /// Its contents.
-        packet: &'a Packet,
+        /// Its header.
+        header: Header,
+        /// Its function, if it is an agent-dispatch packet.
+        function: u16,
     },
     /// A packet is completing with a status other than success.
     Failed {

@@ -20,10 +20,8 @@ impl Heap {
 
     /// The heap that the vendor's firmware assumes behind `host`.
     pub(crate) const fn at(host: HostAddr) -> Self {
-        match host.0 {
-            0 => Self::UNSET,
-            _ => Self { host, base: bram::DRAM_BASE, size: bram::DRAM_SIZE },
-        }
+        let size = if host.0 == 0 { Bytes(0) } else { bram::DRAM_SIZE };
+        Self { host, base: bram::DRAM_BASE, size }
     }
 
     /// Puts other device memory behind the same host addresses.
@@ -107,7 +105,7 @@ impl Heap {
             return Ok(None);
         }
         match self.find(board, HostAddr(handle.0), Signal::SIZE) {
-            Some((address, _)) if address.0.is_multiple_of(8) => Ok(Some(Signal(address))),
+            Some((address, view)) if Signal::is_aligned(view) => Ok(Some(Signal(address))),
             _ => Err(self.refusal(Status::BAD_SIGNAL)),
         }
     }
@@ -115,10 +113,16 @@ impl Heap {
 
 /// A signal that was found in a heap.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Signal(DeviceAddr);
+pub(crate) struct Signal(pub(crate) DeviceAddr);
 
 impl Signal {
     const SIZE: Bytes = Bytes(bram::signal::SIZE as u64);
+
+    /// Whether each field of a signal can be reached with a single access.
+    #[inline(always)]
+    pub(crate) fn is_aligned(signal: View<'_>) -> bool {
+        signal.load::<i64>(bram::signal::VALUE).is_ok()
+    }
 
     /// Its bytes, unless they were host memory that has since been unmapped.
     #[inline(always)]

@@ -26,6 +26,7 @@ mod board;
 mod boot;
 mod call;
 mod copier;
+mod express;
 mod function;
 mod heap;
 mod processor;

@@ -1,19 +1,18 @@
 //! The packet loop.
 
 use aie_hal::HostAddr;
-use aie_hal::aql::bram::{self, csr, signal};
+use aie_hal::aql::bram::csr;
 use aie_hal::aql::command::{Command, ReadRegister, SetHeap, TileRange, WriteRegister};
-use aie_hal::aql::{Decoded, Header, Packet, PacketType, Status};
-use aie_hal::mem::fence;
+use aie_hal::aql::{Decoded, Status};
 
 use crate::copier::Copier;
 use crate::function::{self, Started};
 use crate::heap::Heap;
-use crate::queue::{Completion, QueueId, Queues, Ticket};
+use crate::queue::{Completion, Head, QueueId, Queues, Ticket};
 use crate::shared::Fields;
 use crate::task::{Context, Running};
 use crate::transfer::Transfers;
-use crate::{Board, Event};
+use crate::{Board, express};
 
 /// How many packets one queue may start before the next has its turn.
 const BURST: usize = 16;
@@ -31,22 +30,26 @@ pub enum Activity {
     Progress,
 }
 
-/// What packet functions share.
+/// What packet functions share. The order is kept, to give the busiest fields short offsets.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct State {
     pub(crate) queues: Queues,
-    pub(crate) heaps: [Heap; bram::QUEUES],
+    pub(crate) heaps: [Heap; QueueId::TABLE],
     pub(crate) segment: TileRange,
     pub(crate) copier: Copier,
     pub(crate) transfers: Transfers,
 }
 
-/// The command processor. It holds some 32 KiB of tables, so a small stack may want it in a static.
+/// The command processor. It holds some 40 KiB of tables, so a small stack may want it in a static.
 #[derive(Debug)]
+#[repr(C)]
 pub struct Processor {
-    state: State,
     /// The packet that holds up each queue.
-    running: [Option<Running>; bram::QUEUES],
+    running: [Option<Running>; QueueId::TABLE],
+    /// A bit for each of those that there is.
+    held: u8,
+    state: State,
 }
 
 impl Default for Processor {
@@ -62,12 +65,13 @@ impl Processor {
         Self {
             state: State {
                 queues: Queues::EMPTY,
-                heaps: [Heap::UNSET; bram::QUEUES],
+                heaps: [Heap::UNSET; QueueId::TABLE],
                 segment: TileRange { first: nowhere, cols: 0, rows: 0 },
                 copier: Copier::IDLE,
                 transfers: Transfers::IDLE,
             },
-            running: [const { None }; bram::QUEUES],
+            running: [const { None }; QueueId::TABLE],
+            held: 0,
         }
     }
 
@@ -76,24 +80,25 @@ impl Processor {
         crate::boot::boot(board);
     }
 
-    /// Gives each queue and each busy DMA channel one short turn.
+    /// Gives each queue, each long-running packet and each busy DMA channel one short turn.
     #[inline]
     pub fn step(&mut self, board: &impl Board) -> Activity {
         let mut activity = Activity::Idle;
         for id in QueueId::all() {
-            if board.is_stock() && !self.stock_serves(id) {
-                continue;
-            }
-            let published = id.published(board);
-            let queue = &mut self.state.queues[id];
-            if queue.is_drained() {
-                let read = id.retired(board);
-                if published <= read {
-                    continue;
+            let (published, read) = (id.published(board), id.retired(board));
+            if published > read && (!board.is_stock() || self.stock_serves(id)) {
+                let started = self.start_next(board, id, published, read);
+                activity =
+                    activity.max(if started { Activity::Progress } else { Activity::Blocked });
+                if started {
+                    self.start_more(board, id, published);
                 }
-                queue.resume(board, id, read);
             }
-            activity = activity.max(self.serve(board, id, published));
+        }
+        if self.held != 0 {
+            for id in QueueId::all() {
+                activity = activity.max(self.advance(board, id));
+            }
         }
         if self.state.transfers.is_busy() {
             activity = activity.max(self.state.transfers.poll(board, &mut self.state.queues));
@@ -107,95 +112,120 @@ impl Processor {
             || id == QueueId::ADMIN && self.state.queues[QueueId::FIRST_USER].is_drained()
     }
 
-    #[inline(always)]
-    fn serve(&mut self, board: &impl Board, id: QueueId, published: u64) -> Activity {
-        let mut activity = Activity::Blocked;
-        for _ in 0..BURST {
-            if let Some(running) = &mut self.running[id.index()] {
-                match running.advance(board, &mut self.state) {
-                    Some(unfinished) => return activity.max(unfinished),
-                    None => self.running[id.index()] = None,
-                }
-            } else if !self.start_next(board, id, published) {
-                break;
-            }
-            activity = Activity::Progress;
-        }
-        activity
+    /// Gives the packet that holds up a queue one slice.
+    #[inline(never)]
+    fn advance(&mut self, board: &impl Board, id: QueueId) -> Activity {
+        let Some(running) = &mut self.running[id.index()] else { return Activity::Idle };
+        running.advance(board, &mut self.state).unwrap_or_else(|| {
+            self.running[id.index()] = None;
+            self.held &= !(1 << id.index());
+            Activity::Progress
+        })
     }
 
-    /// Starts the queue's next packet, if there is one that may start.
-    #[inline(always)]
-    fn start_next(&mut self, board: &impl Board, id: QueueId, published: u64) -> bool {
+    /// Starts the next packet of a queue that has not retired all it has `published`, if that
+    /// packet may start.
+    #[inline(never)]
+    fn start_next(&mut self, board: &impl Board, id: QueueId, published: u64, read: u64) -> bool {
         let queue = &mut self.state.queues[id];
-        let Some(mut ticket) = queue.peek(id, published) else { return false };
-        let first = ticket.load(board, 0);
-        let header = Header(first as u16);
-        let chained = header.barrier() && !board.is_stock();
-        if header.packet_type() == Some(PacketType::Invalid) {
-            return queue.skip_if_cancelled(board, ticket);
-        }
-        if chained && !queue.is_drained() {
+        if queue.is_drained() {
+            queue.resume(board, id, read);
+        } else if self.held & 1 << id.index() != 0 || !queue.has_next(published) {
             return false;
         }
-        fence();
-        // Word 6 is reserved in every layout.
-        let word = |n: usize| ticket.load(board, 8 * n);
-        let packet = Packet([first, word(1), word(2), word(3), word(4), word(5), 0, word(7)]);
-        let verdict = queue.start(chained);
-        board.log(Event::Started { queue: id.number(), index: ticket.index, packet: &packet });
-
-        let end = match self.launch(board, &mut ticket, packet, verdict) {
-            Ok(Started::Pending) => return true,
-            Ok(Started::Done) => Ok(()),
-            Err(status) => Err(status),
-        };
-        self.state.queues[id].complete(board, ticket, end);
-        true
+        let head = queue.head(board);
+        match head.first_word & express::KIND {
+            express::TRANSLATE
+                if express::translate(&mut self.state, board, id, head).is_some() =>
+            {
+                true
+            }
+            express::ND_MEMCPY => self.start_transfer(board, head),
+            _ => self.start(board, head),
+        }
     }
 
-    /// Finds the packet's signal, and runs the packet if `verdict` allows.
-    #[inline(always)]
-    fn launch<B: Board>(
-        &mut self,
-        board: &B,
-        ticket: &mut Ticket,
-        packet: Packet,
-        mut verdict: Result<(), Status>,
-    ) -> Result<Started, Status> {
-        let owner = ticket.queue.heap_owner().index();
-        let heap = &mut self.state.heaps[owner];
-        let host = HostAddr(board.bram().get(csr::heap(owner)));
-        if host != heap.host {
-            *heap = Heap::at(host);
+    /// The rest of a queue's turn.
+    #[inline(never)]
+    fn start_more(&mut self, board: &impl Board, id: QueueId, published: u64) {
+        for _ in 1..BURST {
+            let queue = &self.state.queues[id];
+            if !queue.has_next(published)
+                || !self.start_next(board, id, published, queue.read_index())
+            {
+                break;
+            }
         }
+    }
 
-        let decoded = packet.decode();
-        if let Decoded::AgentDispatch(call) = &decoded {
+    #[inline(never)]
+    fn start_transfer(&mut self, board: &impl Board, head: Head) -> bool {
+        express::single_row(&mut self.state, board, head).is_some() || self.start(board, head)
+    }
+
+    /// The general path. Returns `false` if the packet has to stay in its slot for now.
+    #[inline(never)]
+    fn start(&mut self, board: &impl Board, head: Head) -> bool {
+        let (queue, chained) = (&mut self.state.queues[head.queue()], head.is_chained(board));
+        let mut verdict = queue.verdict(chained);
+        let must_wait = match head.is_invalid() {
+            true => verdict != Err(Status::CANCELLED),
+            false => chained && !queue.is_drained(),
+        };
+        if must_wait {
+            return false;
+        }
+        let index = queue.count_started(chained);
+        let ticket = Ticket { timed: queue.timing, ..head.ticket(index, Completion::Silent) };
+        if head.is_invalid() {
+            // The rest of the slot is left from an earlier packet, its signal too.
+            self.state.queues.complete(board, ticket, verdict);
+            return true;
+        }
+        let packet = head.packet(board);
+        board.log(head.event(index));
+
+        let heap = self.state.heap(board, head.queue());
+        let mut cx = Context { board, ticket, heap, state: &mut self.state };
+        if let Decoded::AgentDispatch(call) = packet.decode() {
             match call.function {
                 ReadRegister::FUNCTION | WriteRegister::FUNCTION => {
-                    ticket.completion = Completion::InSlot;
-                    verdict?;
-                    return function::register(board, ticket, call).map(|()| Started::Done);
+                    let ticket = Ticket { completion: Completion::InSlot, ..ticket };
+                    let end = verdict.and_then(|()| function::register(board, &ticket, &call));
+                    self.state.queues.complete(board, ticket, end);
+                    return true;
                 }
                 // Before the signal is looked for, since that lies in the new heap.
                 SetHeap::FUNCTION if !board.is_stock() => {
-                    verdict = verdict.and_then(|()| function::set_heap(board, heap, call));
+                    verdict = verdict.and_then(|()| function::set_heap(&mut cx, &call));
                 }
                 _ => {}
             }
         }
-        if let Some(signal) = heap.signal(board, packet.completion())? {
-            ticket.completion = Completion::Signal(signal);
-        }
-        if ticket.timed
-            && let Some(signal) = ticket.signal(board)
+        match cx.arm(&packet).and(verdict).and_then(|()| function::start(&mut cx, packet.decode()))
         {
-            signal.set(signal::START, board.ticks());
+            Ok(Started::Task(task)) => {
+                let running = Running { task, ticket: cx.ticket, heap: cx.heap };
+                self.running[head.queue().index()] = Some(running);
+                self.held |= 1 << head.queue().index();
+                self.advance(board, head.queue());
+            }
+            Ok(Started::Transfer) => {}
+            end => cx.state.queues.complete(board, cx.ticket, end.map(drop)),
         }
-        verdict?;
+        true
+    }
+}
 
-        let mut cx = Context { board, ticket: *ticket, heap: *heap, state: &mut self.state };
-        function::start(&mut cx, decoded, &mut self.running[ticket.queue.index()])
+impl State {
+    /// The queue's heap, which starts afresh whenever the host has written another address.
+    #[inline(always)]
+    pub(crate) fn heap(&mut self, board: &impl Board, id: QueueId) -> Heap {
+        let owner = id.heap_owner().index();
+        let (heap, host) = (&mut self.heaps[owner], HostAddr(board.bram().get(csr::heap(owner))));
+        if host != heap.host {
+            *heap = Heap::at(host);
+        }
+        *heap
     }
 }

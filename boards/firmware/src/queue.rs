@@ -1,7 +1,7 @@
 //! One ring: which packets have started, which have ended, and how the host is told.
 
 use aie_hal::aql::bram::{self, descriptor, signal};
-use aie_hal::aql::{Header, Packet, Status};
+use aie_hal::aql::{Header, Packet, PacketType, Status};
 use aie_hal::mem::{View, fence};
 
 use crate::heap::Signal;
@@ -13,6 +13,8 @@ use crate::{Board, Event};
 pub(crate) struct QueueId(u8);
 
 impl QueueId {
+    /// A power of two, so that a mask proves an index to be in bounds.
+    pub(crate) const TABLE: usize = bram::QUEUES.next_power_of_two();
     pub(crate) const ADMIN: Self = Self(0);
     pub(crate) const FIRST_USER: Self = Self(1);
 
@@ -31,10 +33,10 @@ impl QueueId {
         self.0
     }
 
-    /// The bound is restated so that the optimiser drops later checks.
+    /// Its place in a table of [`TABLE`](Self::TABLE) entries.
     #[inline(always)]
     pub(crate) fn index(self) -> usize {
-        usize::from(self.0).min(bram::QUEUES - 1)
+        usize::from(self.0) % Self::TABLE
     }
 
     /// The queue whose heap this one uses.
@@ -66,11 +68,84 @@ pub(crate) enum Completion {
     InSlot,
 }
 
+/// A slot of a ring, as its offset in BRAM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot(u32);
+
+impl Slot {
+    /// The size of a table that [`index`](Self::index) fits.
+    pub(crate) const TABLE: usize = QueueId::TABLE * bram::SLOTS as usize;
+
+    /// A number that no other slot of any ring has.
+    #[inline(always)]
+    pub(crate) fn index(self) -> usize {
+        const { assert!(bram::ring(0).is_multiple_of(Self::TABLE * Packet::BYTES)) };
+        self.0 as usize / Packet::BYTES % Self::TABLE
+    }
+
+    /// The mask proves the alignment and the bounds to the optimiser.
+    #[inline(always)]
+    fn offset(self) -> usize {
+        self.0 as usize & ((bram::SIZE / 2 - 1) & !(Packet::BYTES - 1))
+    }
+
+    #[inline(always)]
+    pub(crate) fn load(self, board: &impl Board, offset: usize) -> u64 {
+        board.bram().get(self.offset() + offset)
+    }
+
+    #[inline(always)]
+    pub(crate) fn store(self, board: &impl Board, offset: usize, value: u64) {
+        board.bram().set(self.offset() + offset, value);
+    }
+}
+
+/// The next packet of a queue, of which only the first word has been read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Head {
+    pub(crate) slot: Slot,
+    pub(crate) first_word: u64,
+}
+
+impl Head {
+    #[inline(always)]
+    pub(crate) fn queue(self) -> QueueId {
+        QueueId((self.slot.index() / bram::SLOTS as usize) as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) fn event(self, index: u64) -> Event {
+        let (header, function) = (Header(self.first_word as u16), (self.first_word >> 16) as u16);
+        Event::Started { queue: self.queue().number(), index, header, function }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_chained(self, board: &impl Board) -> bool {
+        Header(self.first_word as u16).barrier() && !board.is_stock()
+    }
+
+    pub(crate) fn is_invalid(self) -> bool {
+        Header(self.first_word as u16).packet_type() == Some(PacketType::Invalid)
+    }
+
+    /// Copies the packet out of its slot. Word 6 is reserved in every layout.
+    pub(crate) fn packet(self, board: &impl Board) -> Packet {
+        fence();
+        let word = |n: usize| self.slot.load(board, 8 * n);
+        Packet([self.first_word, word(1), word(2), word(3), word(4), word(5), 0, word(7)])
+    }
+
+    #[inline(always)]
+    pub(crate) fn ticket(self, index: u64, completion: Completion) -> Ticket {
+        Ticket { queue: self.queue(), slot: self.slot, timed: false, index, completion }
+    }
+}
+
 /// A packet that has started and must be completed once.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     pub(crate) queue: QueueId,
-    pub(crate) slot: u8,
+    pub(crate) slot: Slot,
     pub(crate) timed: bool,
     pub(crate) index: u64,
     pub(crate) completion: Completion,
@@ -79,28 +154,16 @@ pub(crate) struct Ticket {
 impl Ticket {
     pub(crate) const BLANK: Self = Self {
         queue: QueueId::ADMIN,
-        slot: 0,
+        slot: Slot(0),
         timed: false,
         index: 0,
         completion: Completion::Silent,
     };
 
-    /// The offset of the packet's slot in BRAM.
-    #[inline(always)]
-    fn place(&self) -> usize {
-        bram::ring(self.queue.index())
-            + usize::from(self.slot) % bram::SLOTS as usize * Packet::BYTES
-    }
-
-    #[inline(always)]
-    pub(crate) fn load(&self, board: &impl Board, offset: usize) -> u64 {
-        board.bram().get(self.place() + offset)
-    }
-
     /// Puts part of a reply into the slot.
     #[inline(always)]
     pub(crate) fn store(&self, board: &impl Board, offset: usize, value: u64) {
-        board.bram().set(self.place() + offset, value);
+        self.slot.store(board, offset, value);
     }
 
     #[inline(always)]
@@ -120,6 +183,8 @@ pub(crate) struct Queue {
     /// Bit `n` is set once packet `read + n` has completed.
     done: u64,
     size: u64,
+    /// The ring's first slot.
+    ring: Slot,
     /// The last packet that started without the barrier bit.
     chain_start: u64,
     /// One past the highest index that has failed.
@@ -130,11 +195,12 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) const EMPTY: Self = Self {
+    const EMPTY: Self = Self {
         read: 0,
         next: 0,
         done: 0,
         size: 0,
+        ring: Slot(0),
         chain_start: 0,
         failed_end: 0,
         cancel_end: 0,
@@ -156,35 +222,32 @@ impl Queue {
     #[inline(always)]
     pub(crate) fn resume(&mut self, board: &impl Board, id: QueueId, read: u64) {
         if read != self.read {
-            *self =
-                Self { read, next: read, chain_start: read, timing: self.timing, ..Self::EMPTY };
+            core::hint::cold_path();
+            let Self { ring, timing, .. } = *self;
+            *self = Self { read, next: read, chain_start: read, ring, timing, ..Self::EMPTY };
         }
         let size: u32 = board.bram().get(bram::descriptor(id.index()) + descriptor::SIZE);
         self.size = u64::from(size.wrapping_sub(1).min(bram::SLOTS - 1) + 1);
     }
 
-    /// A ticket for the next packet, if it is among the `published` and its slot is its own.
+    /// Whether another packet is among the `published`, in a slot of its own.
     #[inline(always)]
-    pub(crate) fn peek(&self, id: QueueId, published: u64) -> Option<Ticket> {
-        let index = self.next;
-        (index < published && index - self.read < self.size).then(|| Ticket {
-            queue: id,
-            slot: (index % self.size) as u8,
-            timed: self.timing,
-            index,
-            completion: Completion::Silent,
-        })
+    pub(crate) fn has_next(&self, published: u64) -> bool {
+        self.next < published && self.next - self.read < self.size
     }
 
-    /// Counts the next packet as started, and says whether it may run.
+    /// The next packet, which there must be.
     #[inline(always)]
-    pub(crate) fn start(&mut self, chained: bool) -> Result<(), Status> {
-        let index = self.next;
-        self.next = index + 1;
-        if !chained {
-            self.chain_start = index;
-        }
-        if index < self.cancel_end {
+    pub(crate) fn head(&self, board: &impl Board) -> Head {
+        let place = self.next.checked_rem(self.size).unwrap_or(self.next) as u32;
+        let slot = Slot(self.ring.0.wrapping_add(place.wrapping_mul(Packet::BYTES as u32)));
+        Head { slot, first_word: slot.load(board, 0) }
+    }
+
+    /// Whether the next packet may run.
+    #[inline(always)]
+    pub(crate) fn verdict(&self, chained: bool) -> Result<(), Status> {
+        if self.next < self.cancel_end {
             Err(Status::CANCELLED)
         } else if chained && self.failed_end > self.chain_start {
             Err(Status::ABORTED)
@@ -193,16 +256,21 @@ impl Queue {
         }
     }
 
-    /// Retires a slot that was published without a packet, once a cancel has covered it.
-    #[cold]
-    #[inline(never)]
-    pub(crate) fn skip_if_cancelled(&mut self, board: &impl Board, ticket: Ticket) -> bool {
-        let is_cancelled = ticket.index < self.cancel_end;
-        if is_cancelled {
-            let verdict = self.start(false);
-            self.complete(board, ticket, verdict);
+    /// Whether the next packet may run now, and needs no ticks.
+    #[inline(always)]
+    pub(crate) fn is_clear(&self, chained: bool) -> bool {
+        !self.timing && self.verdict(chained).is_ok() && (!chained || self.is_drained())
+    }
+
+    /// Counts the next packet as started, and returns its index.
+    #[inline(always)]
+    pub(crate) fn count_started(&mut self, chained: bool) -> u64 {
+        let index = self.next;
+        self.next = index + 1;
+        if !chained {
+            self.chain_start = index;
         }
-        is_cancelled
+        index
     }
 
     /// Cancels the packets below `end` that the ring can hold, and returns the end of those.
@@ -212,38 +280,16 @@ impl Queue {
         end
     }
 
-    /// Tells the host that a packet has ended, then retires all that are finished in a row.
+    /// Marks a packet as completed, and retires all that are so in a row.
     #[inline(always)]
-    pub(crate) fn complete(&mut self, board: &impl Board, ticket: Ticket, end: Result<(), Status>) {
-        if let Err(status) = end {
-            self.fail(board, ticket, status);
-        }
-        if let Completion::InSlot = ticket.completion {
-            fence();
-            if !board.drops_completion() {
-                let count = ticket.load(board, slot::COMPLETION);
-                ticket.store(board, slot::COMPLETION, count.wrapping_sub(1));
-            }
-        } else {
-            // Header and function at once.
-            board.bram().set(ticket.place(), u32::from(Header::INVALID.0));
-            if let Some(signal) = ticket.signal(board).filter(|_| !board.drops_completion()) {
-                if ticket.timed {
-                    signal.set(signal::END, board.ticks());
-                }
-                fence();
-                signal.set(signal::VALUE, signal.get::<i64>(signal::VALUE).wrapping_sub(1));
-            }
-        }
-
-        self.done |= 1 << ((ticket.index - self.read) % u64::from(u64::BITS));
+    pub(crate) fn retire(&mut self, board: &impl Board, id: QueueId, index: u64) {
+        self.done |= 1 << ((index - self.read) % u64::from(u64::BITS));
         let finished = self.done.trailing_ones();
         if finished > 0 {
             self.done = self.done.unbounded_shr(finished);
             self.read += u64::from(finished);
             fence();
-            let read_index = bram::descriptor(ticket.queue.index()) + descriptor::READ_INDEX;
-            board.bram().set(read_index, self.read);
+            board.bram().set(bram::descriptor(id.index()) + descriptor::READ_INDEX, self.read);
         }
     }
 
@@ -272,17 +318,49 @@ impl Queue {
     }
 }
 
+/// Frees a packet's slot and decrements its signal.
+#[inline(always)]
+pub(crate) fn notify(board: &impl Board, slot: Slot, signal: Option<View<'_>>, timed: bool) {
+    // Header and function at once.
+    board.bram().set(slot.offset(), u32::from(Header::INVALID.0));
+    if let Some(signal) = signal.filter(|_| !board.drops_completion()) {
+        if timed {
+            signal.set(signal::END, board.ticks());
+        }
+        fence();
+        signal.set(signal::VALUE, signal.get::<i64>(signal::VALUE).wrapping_sub(1));
+    }
+}
+
 /// All the queues.
 #[derive(Debug)]
-pub(crate) struct Queues([Queue; bram::QUEUES]);
+pub(crate) struct Queues([Queue; QueueId::TABLE]);
 
 impl Queues {
-    pub(crate) const EMPTY: Self = Self([Queue::EMPTY; bram::QUEUES]);
+    pub(crate) const EMPTY: Self = {
+        let (mut queues, mut n) = ([Queue::EMPTY; QueueId::TABLE], 0);
+        while n < queues.len() {
+            queues[n].ring = Slot(bram::ring(n) as u32);
+            n += 1;
+        }
+        Self(queues)
+    };
 
-    /// [`Queue::complete`] on the ticket's own queue.
+    /// Tells the host that a packet has ended.
     #[inline(never)]
     pub(crate) fn complete(&mut self, board: &impl Board, ticket: Ticket, end: Result<(), Status>) {
-        self[ticket.queue].complete(board, ticket, end);
+        let queue = &mut self[ticket.queue];
+        if let Err(status) = end {
+            queue.fail(board, ticket, status);
+        }
+        if !matches!(ticket.completion, Completion::InSlot) {
+            notify(board, ticket.slot, ticket.signal(board), ticket.timed);
+        } else if !board.drops_completion() {
+            fence();
+            let count = ticket.slot.load(board, slot::COMPLETION);
+            ticket.store(board, slot::COMPLETION, count.wrapping_sub(1));
+        }
+        queue.retire(board, ticket.queue, ticket.index);
     }
 }
 

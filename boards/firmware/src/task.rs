@@ -5,15 +5,15 @@
 
 use core::task::Poll;
 
-use aie_hal::aql::Status;
+use aie_hal::aql::{Packet, Status, bram};
 use aie_hal::mem::View;
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
 use crate::function::{barrier, bulk, cancel, load, lock, storage, transaction, user};
 use crate::heap::Heap;
 use crate::processor::State;
-use crate::queue::Ticket;
-use crate::shared::slot;
+use crate::queue::{Completion, Ticket};
+use crate::shared::{Fields, slot};
 use crate::{Activity, Board, Slice};
 
 /// What a packet function works with.
@@ -32,6 +32,20 @@ impl<'a, B: Board> Context<'a, B> {
         len: Bytes,
     ) -> Result<(DeviceAddr, View<'a>), Status> {
         self.heap.resolve(self.board, address, len)
+    }
+
+    /// Finds the packet's completion signal.
+    #[inline(always)]
+    pub(crate) fn arm(&mut self, packet: &Packet) -> Result<(), Status> {
+        if let Some(signal) = self.heap.signal(self.board, packet.completion())? {
+            self.ticket.completion = Completion::Signal(signal);
+            if self.ticket.timed
+                && let Some(signal) = signal.view(self.board)
+            {
+                signal.set(bram::signal::START, self.board.ticks());
+            }
+        }
+        Ok(())
     }
 
     /// Stores the packet's return field.

@@ -20,10 +20,9 @@ use aie_hal::aql::command::{
 use aie_hal::aql::{AgentDispatch, Decoded, Status};
 use aie_hal::bus::{Bus, ReadBus};
 
-use crate::heap::Heap;
 use crate::queue::Ticket;
 use crate::shared::slot;
-use crate::task::{Context, Running, Task};
+use crate::task::{Context, Task};
 use crate::{Board, Event, array};
 
 /// The first function that the vendor's firmware lacks.
@@ -33,56 +32,37 @@ const FIRST_OF_OURS: u16 = 0x200;
 pub(crate) enum Started {
     /// It has done its work, and is to be completed.
     Done,
-    /// A task or a DMA channel has its ticket.
-    Pending,
+    /// A DMA channel has its ticket.
+    Transfer,
+    /// It goes on in slices.
+    Task(Task),
 }
 
-/// Runs a packet, or hands it to a channel or to a task in `running`.
-///
-/// The two functions that hosts send most are inlined into the packet loop.
+/// Runs or starts any packet that takes a signal.
 #[inline(always)]
-pub(crate) fn start(
-    cx: &mut Context<'_, impl Board>,
-    packet: Decoded,
-    running: &mut Option<Running>,
-) -> Result<Started, Status> {
+pub(crate) fn start(cx: &mut Context<'_, impl Board>, packet: Decoded) -> Result<Started, Status> {
     match packet {
-        Decoded::AgentDispatch(call) if call.function == Translate::FUNCTION => {
-            let address = Translate::decode(&call)?.address;
-            cx.reply(cx.heap.resolve(cx.board, address, Bytes(1))?.0.0);
-            Ok(Started::Done)
-        }
         Decoded::AgentDispatch(call) if call.function == NdMemcpy::FUNCTION => {
             let (transfers, queues) = (&mut cx.state.transfers, &mut cx.state.queues);
             transfers.submit(cx.board, queues, &cx.heap, cx.ticket, NdMemcpy::decode(&call)?)?;
-            Ok(Started::Pending)
+            Ok(Started::Transfer)
         }
-        _ => start_other(Context { state: cx.state, ..*cx }, packet, running),
+        Decoded::BarrierAnd(barrier) | Decoded::BarrierOr(barrier) => {
+            let needs_all = matches!(packet, Decoded::BarrierAnd(_));
+            Ok(Started::Task(Task::Barrier(barrier::Wait::start(cx, &barrier, needs_all)?)))
+        }
+        Decoded::AgentDispatch(call) if call.function < FIRST_OF_OURS || !cx.board.is_stock() => {
+            match start_task(cx, &call)? {
+                Some(task) => Ok(Started::Task(task)),
+                None => run_at_once(cx, &call).map(|()| Started::Done),
+            }
+        }
+        _ => Err(Status::UNSUPPORTED),
     }
 }
 
-#[inline(never)]
-fn start_other(
-    mut cx: Context<'_, impl Board>,
-    packet: Decoded,
-    running: &mut Option<Running>,
-) -> Result<Started, Status> {
-    let task = match packet {
-        Decoded::BarrierAnd(barrier) => Task::Barrier(barrier::Wait::start(&cx, &barrier, true)?),
-        Decoded::BarrierOr(barrier) => Task::Barrier(barrier::Wait::start(&cx, &barrier, false)?),
-        Decoded::AgentDispatch(call) if call.function < FIRST_OF_OURS || !cx.board.is_stock() => {
-            match start_task(&mut cx, &call)? {
-                Some(task) => task,
-                None => return run_at_once(&mut cx, &call).map(|()| Started::Done),
-            }
-        }
-        _ => return Err(Status::UNSUPPORTED),
-    };
-    *running = Some(Running { task, ticket: cx.ticket, heap: cx.heap });
-    Ok(Started::Pending)
-}
-
 /// Checks the operands of a long-running function; `None` if `call` is not one.
+#[inline(never)]
 fn start_task(
     cx: &mut Context<'_, impl Board>,
     call: &AgentDispatch,
@@ -106,6 +86,7 @@ fn start_task(
     }))
 }
 
+#[inline(never)]
 fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result<(), Status> {
     match call.function {
         InitializeDevice::FUNCTION => reset::device(cx)?,
@@ -113,6 +94,9 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
         Hello::FUNCTION => cx.board.log(Event::Hello(Hello::decode(call)?.value)),
         GetCapabilities::FUNCTION => info::capabilities(cx, GetCapabilities::decode(call)?)?,
         GetInfo::FUNCTION => info::attribute(cx, GetInfo::decode(call)?, call.return_value),
+        Translate::FUNCTION => {
+            cx.reply(cx.resolve(Translate::decode(call)?.address, Bytes(1))?.0.0)
+        }
         BuildId::FUNCTION => info::build_id(cx),
         Progress::FUNCTION => {
             let owed = cx.state.transfers.owed(cx.board, Progress::decode(call)?.channel)?;
@@ -148,12 +132,12 @@ pub(crate) fn register(
     }
 }
 
-#[inline(always)]
 pub(crate) fn set_heap(
-    board: &impl Board,
-    heap: &mut Heap,
+    cx: &mut Context<'_, impl Board>,
     call: &AgentDispatch,
 ) -> Result<(), Status> {
     let SetHeap { base, size } = SetHeap::decode(call)?;
-    heap.move_to(board, base, size)
+    cx.heap.move_to(cx.board, base, size)?;
+    cx.state.heaps[cx.ticket.queue.heap_owner().index()] = cx.heap;
+    Ok(())
 }

@@ -134,7 +134,37 @@ impl Lane {
         id: LaneId,
         shape: &NdShape,
     ) -> Result<Slice, Status> {
-        let Some(shim) = id.shim() else { return self.advance_pl(board, id.pl_direction(), shape) };
+        match id.shim() {
+            Some(shim) => self.advance_shim(board, shim, shape),
+            None => self.advance_pl(board, id.pl_direction(), shape),
+        }
+    }
+
+    /// [`begin`](Self::begin) and [`advance`](Self::advance) for a single row, if the channel is
+    /// idle. Says whether the row has already moved.
+    #[inline(always)]
+    pub(super) fn start_row(
+        &mut self,
+        board: &impl Board,
+        shim: ShimChannel,
+        row: DeviceAddr,
+        bytes: u32,
+    ) -> Option<bool> {
+        let idle = shim.load(board).ok().filter(|load| load.held == 0)?;
+        shim.set_enabled(board, true).ok()?;
+        shim.push(board, self.turn, row, bytes).ok()?;
+        let turn = self.turn.wrapping_add(1);
+        *self = Self { started: true, turn, old_errors: idle.errors, ..Self::IDLE };
+        Some(shim.load(board).is_ok_and(|load| load.held == 0 && load.errors == idle.errors))
+    }
+
+    #[inline(always)]
+    fn advance_shim(
+        &mut self,
+        board: &impl Board,
+        shim: ShimChannel,
+        shape: &NdShape,
+    ) -> Result<Slice, Status> {
         let mut slice = Slice::Waiting;
         for _ in 0..REFILLS {
             let load = shim.load(board)?;

@@ -7,32 +7,13 @@ mod shim;
 use core::ops::Range;
 
 use aie_hal::aql::command::{Channel, NdMemcpy, Owed};
-use aie_hal::aql::{Dimension, NdShape, Status, bram};
+use aie_hal::aql::{Dimension, NdShape, Status};
 use aie_hal::{DeviceAddr, Words};
 
 use self::lane::{Lane, LaneId};
 use crate::heap::Heap;
-use crate::queue::{QueueId, Queues, Ticket};
+use crate::queue::{QueueId, Queues, Slot, Ticket};
 use crate::{Activity, Board, Event, Slice, array};
-
-/// Every slot of every ring may hold a transfer.
-const JOBS: usize = bram::QUEUES * bram::SLOTS as usize;
-
-/// A place in the table of jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct JobId(u16);
-
-impl JobId {
-    #[inline(always)]
-    fn of(ticket: &Ticket) -> Self {
-        Self(u16::from(ticket.queue.number()) * bram::SLOTS as u16 + u16::from(ticket.slot))
-    }
-
-    #[inline(always)]
-    fn index(self) -> usize {
-        usize::from(self.0).min(JOBS - 1)
-    }
-}
 
 /// A packet that a channel holds.
 #[derive(Clone, Copy, Debug)]
@@ -41,18 +22,27 @@ struct Job {
     first_row: DeviceAddr,
     shape: NdShape,
     /// The one behind it on its channel.
-    next: Option<JobId>,
+    next: Option<Slot>,
+}
+
+/// A row that the hardware has, and that no line holds yet.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StartedRow {
+    id: LaneId,
+    row: DeviceAddr,
+    bytes: u32,
 }
 
 /// The packets of one channel, oldest first.
 #[derive(Clone, Copy, Debug)]
 struct Line {
     lane: Lane,
-    head: Option<JobId>,
-    tail: JobId,
+    head: Option<Slot>,
+    tail: Slot,
 }
 
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Transfers {
     /// The channels that hold a packet.
     busy: u128,
@@ -60,15 +50,16 @@ pub(crate) struct Transfers {
     /// reset, which is the only way to empty an AIE1 channel.
     stopped: u128,
     lines: [Line; LaneId::COUNT],
-    jobs: [Job; JOBS],
+    /// Every slot of every ring may hold a transfer.
+    jobs: [Job; Slot::TABLE],
 }
 
 impl Transfers {
     pub(crate) const IDLE: Self = {
         let shape = NdShape { row_bytes: 0, outer: [Dimension { count: 0, stride: 0 }; 3] };
         let job = Job { ticket: Ticket::BLANK, first_row: DeviceAddr(0), shape, next: None };
-        let line = Line { lane: Lane::IDLE, head: None, tail: JobId(0) };
-        Self { busy: 0, stopped: 0, lines: [line; LaneId::COUNT], jobs: [job; JOBS] }
+        let line = Line { lane: Lane::IDLE, head: None, tail: Ticket::BLANK.slot };
+        Self { busy: 0, stopped: 0, lines: [line; LaneId::COUNT], jobs: [job; Slot::TABLE] }
     };
 
     #[inline(always)]
@@ -90,19 +81,64 @@ impl Transfers {
         let (first_row, _) = heap.resolve(board, buffer, shape.extent())?;
         rows::check(&shape, first_row)?;
 
-        let (job, line) = (JobId::of(&ticket), &mut self.lines[id.index()]);
-        self.jobs[job.index()] = Job { ticket, first_row, shape, next: None };
-        let ahead = core::mem::replace(&mut line.tail, job);
-        if line.head.is_some() {
-            self.jobs[ahead.index()].next = Some(job);
-            board.log(Event::ChannelBusy(channel));
-        } else {
-            line.head = Some(job);
-            line.lane.begin(&shape, first_row);
-            self.busy |= id.bit();
+        if self.append(id, Job { ticket, first_row, shape, next: None }) {
+            self.lines[id.index()].lane.begin(&shape, first_row);
             self.advance(board, queues, id);
+        } else {
+            board.log(Event::ChannelBusy(channel));
         }
         Ok(())
+    }
+
+    /// Puts a job at the end of a channel's line, and says whether it is also the first.
+    #[inline(always)]
+    fn append(&mut self, id: LaneId, job: Job) -> bool {
+        let (line, slot) = (&mut self.lines[id.index()], job.ticket.slot);
+        self.jobs[slot.index()] = job;
+        let ahead = core::mem::replace(&mut line.tail, slot);
+        if line.head.is_some() {
+            self.jobs[ahead.index()].next = Some(slot);
+            return false;
+        }
+        line.head = Some(slot);
+        self.busy |= id.bit();
+        true
+    }
+
+    /// Gives one row to an idle shim channel, before any bookkeeping. `None` if it did not, and
+    /// `Some(None)` if the row has already moved; otherwise the row must be
+    /// [adopted](Self::adopt).
+    #[inline(always)]
+    pub(crate) fn start_row(
+        &mut self,
+        board: &impl Board,
+        channel: Channel,
+        row: DeviceAddr,
+        bytes: u32,
+    ) -> Option<Option<StartedRow>> {
+        let id = LaneId::of(channel).ok()?;
+        let (shim, line) = (id.shim()?, &mut self.lines[id.index()]);
+        rows::check(&NdShape::linear(bytes), row).ok()?;
+        if line.head.is_some() || self.stopped != 0 {
+            return None;
+        }
+        let finished = line.lane.start_row(board, shim, row, bytes)?;
+        Some((!finished).then_some(StartedRow { id, row, bytes }))
+    }
+
+    /// Takes over the packet of a row that is under way.
+    #[inline(always)]
+    pub(crate) fn adopt(&mut self, StartedRow { id, row, bytes }: StartedRow, ticket: Ticket) {
+        self.append(id, Job { ticket, first_row: row, shape: NdShape::linear(bytes), next: None });
+    }
+
+    /// Stops a channel, if the hardware has been given any of its first packet.
+    #[cold]
+    fn stop(&mut self, board: &impl Board, id: LaneId) {
+        if self.lines[id.index()].lane.started {
+            id.stop(board);
+            self.stopped |= id.col().map_or(0, |_| id.bit());
+        }
     }
 
     /// Gives each busy channel a turn.
@@ -132,14 +168,14 @@ impl Transfers {
                 queues.complete(board, job.ticket, Ok(()));
                 self.promote(id, job.next);
             }
-            Err(status) => self.remove(board, queues, id, status, &|job| JobId::of(job) == head),
+            Err(status) => self.remove(board, queues, id, status, &|job| job.slot == head),
         }
         true
     }
 
     /// Makes `head` the channel's first packet.
     #[inline(always)]
-    fn promote(&mut self, id: LaneId, head: Option<JobId>) {
+    fn promote(&mut self, id: LaneId, head: Option<Slot>) {
         let line = &mut self.lines[id.index()];
         line.head = head;
         match head.map(|head| &self.jobs[head.index()]) {
@@ -158,7 +194,7 @@ impl Transfers {
         status: Status,
         doomed: &dyn Fn(&Ticket) -> bool,
     ) {
-        let (mut kept, mut rest): (Option<JobId>, _) = (None, self.lines[id.index()].head);
+        let (mut kept, mut rest): (Option<Slot>, _) = (None, self.lines[id.index()].head);
         while let Some(job) = rest {
             let Job { ticket, next, .. } = self.jobs[job.index()];
             rest = next;
@@ -170,10 +206,7 @@ impl Transfers {
             if let Some(kept) = kept {
                 self.jobs[kept.index()].next = next;
             } else {
-                if self.lines[id.index()].lane.started {
-                    id.stop(board);
-                    self.stopped |= id.col().map_or(0, |_| id.bit());
-                }
+                self.stop(board, id);
                 self.promote(id, next);
             }
             queues.complete(board, ticket, Err(status));

@@ -202,7 +202,7 @@ impl Board for Bench<'_> {
         Poll::Ready(Ok(()))
     }
 
-    fn log(&self, event: Event<'_>) {
+    fn log(&self, event: Event) {
         if let Event::Hello(value) = event {
             self.hellos.borrow_mut().push(value);
         }

@@ -186,7 +186,7 @@ impl Board for Hardware<'_> {
     }
 
     #[inline]
-    fn log(&self, event: Event<'_>) {
+    fn log(&self, event: Event) {
         if let Some(auditor) = &self.devices.auditor {
             auditor.borrow_mut().observe(self.bars, event);
         }
