@@ -121,7 +121,7 @@ impl Signal {
     /// Whether each field of a signal can be reached with a single access.
     #[inline(always)]
     pub(crate) fn is_aligned(signal: View<'_>) -> bool {
-        signal.load::<i64>(bram::signal::VALUE).is_ok()
+        signal.address().0.is_multiple_of(8)
     }
 
     /// Its bytes, unless they were host memory that has since been unmapped.

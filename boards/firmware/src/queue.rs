@@ -227,7 +227,7 @@ impl Queue {
             *self = Self { read, next: read, chain_start: read, ring, timing, ..Self::EMPTY };
         }
         let size: u32 = board.bram().get(bram::descriptor(id.index()) + descriptor::SIZE);
-        self.size = u64::from(size.wrapping_sub(1).min(bram::SLOTS - 1) + 1);
+        self.size = u64::from(if (1..=bram::SLOTS).contains(&size) { size } else { bram::SLOTS });
     }
 
     /// Whether another packet is among the `published`, in a slot of its own.

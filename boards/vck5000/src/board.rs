@@ -149,7 +149,13 @@ impl Board for Hardware {
     fn log(&self, event: Event) {
         match event {
             Event::Started { queue, index, header, function } => {
-                defmt::trace!("queue {=u8}, packet {=u64}: {} {=u16:#x}", queue, index, header, function);
+                defmt::trace!(
+                    "queue {=u8}, packet {=u64}: {} {=u16:#x}",
+                    queue,
+                    index,
+                    header,
+                    function
+                );
             }
             Event::Failed { queue, index, status } => log_failure(queue, index, status),
             Event::Hello(value) => defmt::info!("hello {=u32:#x}", value),

@@ -79,8 +79,8 @@ impl Auditor {
     pub(super) fn observe(&mut self, bars: &Bars, event: Event) {
         match event {
             Event::Started { queue, index, .. } => {
- self.check_packet(bars, queue.into(), slot(bars.bram(), queue.into(), index));
-}
+                self.check_packet(bars, queue.into(), slot(bars.bram(), queue.into(), index));
+            }
             Event::Failed { status, .. } => {
                 let what = match self.last_function {
                     Some(function) => format!("function {function:#x}"),
