@@ -27,10 +27,33 @@ prints() {
   return 1
 }
 
-(
-  set -e
-  for module in $(cat /modules/order); do insmod "$module"; done
-  . /checks
-)
-echo "checks ended with status $?"
+# Starts a process that holds $AIE_DEVICE with a transfer that cannot end. `crash` kills it.
+hold() {
+  echo '$ client hold &'
+  rm -f /tmp/held && mkfifo /tmp/held
+  client hold >/tmp/held &
+  holder=$!
+  grep -qm1 holding /tmp/held
+}
+
+crash() {
+  kill -9 "$holder"
+  wait "$holder" || true
+}
+
+# Says which device the commands that follow use.
+use() {
+  echo "\$ export AIE_DEVICE=$1"
+  export AIE_DEVICE=$1
+}
+
+# Through a pipe, so that nothing draws a progress bar.
+{
+  (
+    set -e
+    for module in $(cat /modules/order); do insmod "$module"; done
+    . /checks
+  )
+  echo "checks ended with status $?"
+} 2>&1 | cat
 sleep 5

@@ -2,8 +2,10 @@
 
 mod board;
 mod boot;
+mod emulated;
 #[cfg(target_os = "linux")]
 mod guest;
+mod host;
 #[cfg(target_os = "linux")]
 mod linux;
 mod process;
@@ -23,6 +25,28 @@ pub(crate) enum Rig {
         #[arg(long)]
         elf: Option<PathBuf>,
     },
+    /// Run the self-test and the quickstart against the firmware on an emulated Cortex-A72.
+    Firmware {
+        /// An image to run in place of the standard one, such as the vendor's.
+        #[arg(long)]
+        elf: Option<PathBuf>,
+    },
+    /// Run the self-test through `vfio:` and `pci:` in a Linux guest.
+    #[cfg(target_os = "linux")]
+    Vfio,
+    /// Run the self-test through the vendor's kernel module in a Linux guest.
+    #[cfg(target_os = "linux")]
+    Amdair {
+        /// `amdair.ko`, built for the guest's kernel.
+        #[arg(long)]
+        module: PathBuf,
+        /// The vendor's `libhsa-runtime64.so` for the VCK5000, to run it through `hsa:` too.
+        #[arg(long)]
+        rocr: Option<PathBuf>,
+        /// A firmware image to put on an emulated board, in place of the virtual one.
+        #[arg(long)]
+        elf: Option<PathBuf>,
+    },
     /// Drive a real HSA runtime through our bindings, in a Linux guest.
     #[cfg(target_os = "linux")]
     Hsa,
@@ -31,6 +55,13 @@ pub(crate) enum Rig {
 pub(crate) fn run(rig: Rig) -> Result<()> {
     match rig {
         Rig::Boot { elf } => boot::run(&elf.map_or_else(firmware::build, Ok)?),
+        Rig::Firmware { elf } => emulated::run(elf.as_deref()),
+        #[cfg(target_os = "linux")]
+        Rig::Vfio => linux::vfio(),
+        #[cfg(target_os = "linux")]
+        Rig::Amdair { module, rocr, elf } => {
+            linux::amdair(&module, rocr.as_deref(), elf.as_deref())
+        }
         #[cfg(target_os = "linux")]
         Rig::Hsa => linux::hsa(),
     }?;

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use self::initramfs::{Initramfs, read};
@@ -40,14 +40,13 @@ impl Guest {
         let kernel = Kernel::find(&root)?;
         let mut guest = Self { kernel, files: Initramfs::default(), modules: Vec::new() };
         guest.files.add("/init", &script("init")?);
-        guest.install("/bin", &root.join("bin/busybox"))?;
+        guest.install("/bin/busybox", &root.join("bin/busybox"))?;
         Ok(guest)
     }
 
-    /// Copies a program or a library of this machine into one of the guest's folders.
-    pub(super) fn install(&mut self, folder: &str, file: &Path) -> Result<()> {
-        let name = file.file_name().context("no file name")?;
-        self.files.add_linked(&format!("{folder}/{}", name.display()), file)
+    /// Copies a file of this machine to `path` in the guest, with any libraries that it needs.
+    pub(super) fn install(&mut self, path: &str, file: &Path) -> Result<()> {
+        self.files.add_linked(path, file)
     }
 
     /// Has the guest insert one of its kernel's modules, and those that it needs, at boot.

@@ -1,0 +1,29 @@
+//! The host programs that rigs run.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cargo::{build_executable, cargo};
+
+/// They are optimised, since a guest runs them on an emulated processor.
+pub(super) struct Programs {
+    pub(super) aie: PathBuf,
+    pub(super) quickstart: PathBuf,
+    pub(super) client: PathBuf,
+}
+
+impl Programs {
+    pub(super) fn build() -> Result<Self> {
+        // The same packages each time, or Cargo would pick other features and build all anew.
+        let build = |target: &str| {
+            let packages = "--package aie-cli --package aie-examples --package aie-rigs";
+            build_executable(&mut cargo(&format!("build --quiet --release {packages} {target}")))
+        };
+        Ok(Self {
+            aie: build("--bin aie")?,
+            quickstart: build("--example quickstart")?,
+            client: build("--bin client")?,
+        })
+    }
+}
