@@ -52,6 +52,8 @@ pub(crate) struct Channel {
     /// S2MM: the inlet that it reads. MM2S: the route that it feeds. Made on first use.
     pub(crate) link: Option<u16>,
     pub(crate) queued: bool,
+    /// It is in the fabric's list of that name.
+    pub(crate) holding_back: bool,
     /// An injected fault, which outlasts resets.
     pub(crate) stalled: bool,
     pub(crate) control: u32,
@@ -100,6 +102,7 @@ impl Channel {
             bits: ControlBits { finish_on_last: 1, ..ControlBits::default() },
             link: None,
             queued: false,
+            holding_back: false,
             stalled: false,
             control: 1,
             state: ChannelState::default(),
@@ -137,6 +140,18 @@ impl Channel {
 
     pub(crate) fn has_work(&self) -> bool {
         self.state.phase != Phase::Idle || !self.state.queue.is_empty()
+    }
+
+    /// What the descriptor in progress needs, and the model lacks.
+    #[inline]
+    pub(crate) fn unmodelled_feature(&self) -> Option<&'static str> {
+        let transfer = &self.state.transfer;
+        let padded = transfer.pattern.as_ref().is_some_and(|pattern| pattern.is_padded());
+        if padded && self.id.direction == Direction::S2mm {
+            return Some("zero padding of an input");
+        }
+        let mode = self.bits.unmodelled.iter().find(|(bits, _)| self.control & bits != 0);
+        transfer.unmodelled.or(mode.map(|mode| mode.1))
     }
 
     pub(crate) fn is_full(&self) -> bool {

@@ -1,19 +1,22 @@
 //! A tile's buffer descriptors: the words as written, and what they mean.
 
+use std::sync::Arc;
+
 use super::layout::{Addressing, DmaLayout, Field, Format, LockFields};
 use super::pattern::{Counter, Loop, Pattern};
 
 /// A lock as the descriptor numbers it, and the value of the request.
 pub(crate) type LockUse = (u8, Option<i8>);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Descriptor {
     /// In bytes.
     pub(crate) address: u64,
     pub(crate) words: u32,
     /// The words from `address` on that the pattern stays within.
     pub(crate) span: u64,
-    pub(crate) pattern: Pattern,
+    /// `None` if the words are consecutive, which keeps the common descriptor cheap to copy.
+    pub(crate) pattern: Option<Arc<Pattern>>,
     pub(crate) next: Option<u8>,
     pub(crate) acquire: Option<LockUse>,
     pub(crate) release: Option<LockUse>,
@@ -63,7 +66,7 @@ impl Descriptor {
                 | u64::from(get(format.address)) << 2,
             words,
             span: pattern.span(words),
-            pattern,
+            pattern: (pattern != Pattern::Linear).then(|| Arc::new(pattern)),
             next: format.use_next.is_set(raw).then(|| get(format.next) as u8),
             acquire,
             release,
@@ -117,6 +120,7 @@ impl DescriptorTable {
     }
 
     /// Descriptor `number`, if it exists and is valid.
+    #[cold]
     pub(crate) fn peek(&self, layout: &DmaLayout, number: u8) -> Option<Descriptor> {
         let raw = self.words(layout, number).filter(|raw| layout.format.valid.is_set(raw))?;
         Some(Descriptor::decode(&layout.format, raw))

@@ -13,7 +13,7 @@ use super::memory::SystemMemory;
 use super::packet;
 use super::pattern::Pattern;
 use super::route::Origin;
-use super::stream::{Leg, Payload, copy};
+use super::stream::{Payload, copy};
 use super::trace::EventKind;
 
 /// The most words in one burst, which keeps staged data in the host's first-level cache.
@@ -50,13 +50,27 @@ impl Fabric {
         self.wake(Unit::Channel(index as u16));
     }
 
+    /// Has the channels that held back put what fits into the inlets before them.
+    pub(crate) fn fill_up(&mut self, system: &dyn SystemMemory) {
+        self.filling_up = true;
+        while let Some(index) = self.holding_back.pop() {
+            self.channels[usize::from(index)].holding_back = false;
+            self.step_channel(index.into(), system);
+        }
+        self.filling_up = false;
+    }
+
     /// Takes a channel as far towards [`Phase::Move`] as it can go.
     #[inline]
     fn prepare(&mut self, index: usize, system: &dyn SystemMemory) {
-        let channel = &mut self.channels[index];
-        if channel.state.phase == Phase::Move || !channel.is_enabled() {
-            return;
+        let channel = &self.channels[index];
+        if channel.state.phase != Phase::Move && channel.is_enabled() {
+            self.begin(index, system);
         }
+    }
+
+    fn begin(&mut self, index: usize, system: &dyn SystemMemory) {
+        let channel = &mut self.channels[index];
         let Some(layout) = channel.layout else { return };
         let state = &mut channel.state;
         if state.phase == Phase::Idle {
@@ -64,9 +78,9 @@ impl Fabric {
             (state.task, state.number, state.phase) = (Some(task), task.first, Phase::Fetch);
         }
         if state.phase == Phase::Fetch
-            && let Err((halt, cause)) = self.fetch(index, layout, system)
+            && let Err(halt) = self.fetch(index, layout, system)
         {
-            self.halt(index, halt, cause);
+            return self.halt(index, halt);
         }
         let channel = &self.channels[index];
         if channel.state.phase == Phase::Acquire {
@@ -83,59 +97,55 @@ impl Fabric {
     }
 
     /// Copies the next descriptor into the channel, and checks all that it will touch.
+    #[inline(always)]
     fn fetch(
         &mut self,
         index: usize,
         layout: &DmaLayout,
         system: &dyn SystemMemory,
-    ) -> Result<(), (Halt, Cause)> {
+    ) -> Result<(), Halt> {
         let channel = &mut self.channels[index];
         let (tile, id, number) = (&mut self.tiles[channel.tile], channel.id, channel.state.number);
         // Even channels of a memory tile reach the lower half of its descriptors, odd ones the upper.
-        let reachable =
-            channel.role != Role::Memory || number / (layout.descriptor_count / 2) == id.index % 2;
-        let Some(transfer) = tile.state.descriptors.get(layout, number).filter(|_| reachable)
-        else {
-            let cause = Cause::InvalidDescriptor { channel: id, descriptor: number };
-            return Err((Halt::InvalidDescriptor, cause));
-        };
-        let state = &mut channel.state;
-        (state.transfer, state.moved) = (*transfer, 0);
-        let transfer = &mut state.transfer;
-        if transfer.iterates {
-            transfer.address += tile.state.descriptors.iterate(layout, number);
+        if channel.role == Role::Memory
+            && (number >= layout.descriptor_count / 2) != (id.index % 2 == 1)
+        {
+            return Err(Halt::InvalidDescriptor);
         }
-        let packet = transfer.packet.filter(|_| id.direction == Direction::Mm2s);
+        let state = &mut channel.state;
+        state.transfer =
+            tile.state.descriptors.get(layout, number).ok_or(Halt::InvalidDescriptor)?.clone();
+        state.moved = 0;
+        if state.transfer.iterates {
+            state.transfer.address += tile.state.descriptors.iterate(layout, number);
+        }
+        let packet = state.transfer.packet.filter(|_| id.direction == Direction::Mm2s);
         state.header = packet.map(|(id, kind)| packet::header(tile.id, id, kind));
 
-        let mode = channel.bits.unmodelled.iter().find(|(bits, _)| channel.control & bits != 0);
-        let padded_input = id.direction == Direction::S2mm && transfer.pattern.is_padded();
-        let feature = transfer.unmodelled.or(mode.map(|mode| mode.1));
-        if let Some(feature) = feature.or(padded_input.then_some("zero padding of an input")) {
-            let what = format!("{feature} ({id}, descriptor {number})");
-            return Err((Halt::NotModelled, Cause::NotModelled(what)));
+        if channel.unmodelled_feature().is_some() {
+            return Err(Halt::NotModelled);
         }
-        let (address, locks) = (transfer.address, [transfer.acquire, transfer.release]);
-        if channel.role == Role::Memory
-            && let Some((lock, _)) = locks
-                .into_iter()
-                .flatten()
-                .find(|&lock| self.resolve_lock(index, Some(lock)).is_none())
-        {
-            return Err((Halt::NoLock, Cause::LockOutOfRange { channel: id, lock }));
+        if channel.role == Role::Memory && self.unreachable_lock(index).is_some() {
+            return Err(Halt::NoLock);
         }
-        let no_memory = || (Halt::NoMemory, Cause::DmaOutOfRange { channel: id, address });
-        let base = self.locate(index, system).ok_or_else(no_memory)?;
+        let base = self.locate(index, system).ok_or(Halt::NoMemory)?;
         let channel = &mut self.channels[index];
         (channel.state.base, channel.state.phase) = (base, Phase::Acquire);
         if channel.role == Role::Shim
             && self.device.generation == Generation::Aie1
-            && address % 16 != 0
+            && base % 16 != 0
         {
             let (tile, guess) = (channel.tile, "a shim buffer need not be aligned to 16 bytes");
             self.report(tile, Cause::Guess(guess.into()));
         }
         Ok(())
+    }
+
+    fn unreachable_lock(&self, index: usize) -> Option<u8> {
+        let transfer = &self.channels[index].state.transfer;
+        let unreachable =
+            |lock: Option<LockUse>| lock.filter(|_| self.resolve_lock(index, lock).is_none());
+        unreachable(transfer.acquire).or(unreachable(transfer.release)).map(|(lock, _)| lock)
     }
 
     /// The base of the transfer, if all of it lies in memory that the channel reaches.
@@ -172,9 +182,25 @@ impl Fabric {
     }
 
     #[cold]
-    fn halt(&mut self, index: usize, halt: Halt, cause: Cause) {
+    fn halt(&mut self, index: usize, halt: Halt) {
+        let halted = &self.channels[index];
+        let (channel, descriptor) = (halted.id, halted.state.number);
+        let cause = match halt {
+            Halt::InvalidDescriptor => Cause::InvalidDescriptor { channel, descriptor },
+            Halt::NoMemory => {
+                Cause::DmaOutOfRange { channel, address: halted.state.transfer.address }
+            }
+            Halt::NoLock => Cause::LockOutOfRange {
+                channel,
+                lock: self.unreachable_lock(index).unwrap_or_default(),
+            },
+            Halt::NotModelled => {
+                let feature = halted.unmodelled_feature().unwrap_or_default();
+                Cause::NotModelled(format!("{feature} ({channel}, descriptor {descriptor})"))
+            }
+        };
+        self.report(halted.tile, cause);
         self.channels[index].state.phase = Phase::Halted(halt);
-        self.report(self.channels[index].tile, cause);
     }
 
     /// Ends a descriptor: releases its lock and chooses the next one.
@@ -208,7 +234,7 @@ impl Fabric {
         let (address, len) = (channel.state.base, 4 * channel.state.transfer.span as usize);
         let view = system.view(DeviceAddr(address), len).filter(|view| view.len() == len);
         if view.is_none() {
-            self.halt(index, Halt::NoMemory, Cause::DmaOutOfRange { channel: channel.id, address });
+            self.halt(index, Halt::NoMemory);
         }
         view
     }
@@ -247,30 +273,13 @@ impl Fabric {
             },
             _ => Payload::Arena(self.channels[index].state.base as usize),
         };
-        let to_system =
-            |leg: &Leg| matches!(*leg, Leg::Direct(n) if self.channels[n].role == Role::Shim);
-        // One view cannot be copied straight into another.
-        let needs_staging =
-            matches!(source, Payload::System(..)) && self.legs.iter().any(to_system);
         let state = &self.channels[index].state;
         let ends = state.moved + words == state.transfer.words;
         let last = ends && !state.transfer.suppress_last;
-        if matches!(state.transfer.pattern, Pattern::Linear) && !needs_staging {
+        if state.transfer.pattern.is_none() {
             self.deliver(source.skip(4 * state.moved as usize), words, last, system);
         } else {
-            let mut staging = std::mem::take(&mut self.staging);
-            staging.resize(4 * BURST as usize, 0);
-            let (memory, mut filled) = (&*self.memory, 0);
-            state.transfer.pattern.runs(state.moved, words, |offset, len| {
-                let run = &mut staging[filled..filled + 4 * len];
-                match offset {
-                    Some(offset) => source.skip(4 * offset as usize).read(memory, run),
-                    None => run.fill(0),
-                }
-                filled += 4 * len;
-            });
-            self.deliver(Payload::Staged(&staging), words, last, system);
-            self.staging = staging;
+            self.deliver_staged(index, source, words, last, system);
         }
         self.channels[index].state.moved += words;
         if ends {
@@ -279,12 +288,39 @@ impl Fabric {
         true
     }
 
+    /// Gathers the next words of a channel's pattern in one place, and delivers them from there.
+    #[inline(never)]
+    fn deliver_staged(
+        &mut self,
+        index: usize,
+        source: Payload<'_>,
+        words: u32,
+        last: bool,
+        system: &dyn SystemMemory,
+    ) {
+        let mut staging = std::mem::take(&mut self.gathered);
+        staging.resize(4 * BURST as usize, 0);
+        let (state, burst) = (&self.channels[index].state, &mut staging[..4 * words as usize]);
+        let pattern = state.transfer.pattern.as_deref().unwrap_or(&Pattern::Linear);
+        match source {
+            Payload::Arena(base) => {
+                let memory = &self.memory[base..];
+                pattern
+                    .gather(state.moved, burst, |at, run| copy(run, &memory[at..at + run.len()]));
+            }
+            _ => pattern.gather(state.moved, burst, |at, run| source.skip(at).read(&[], run)),
+        }
+        self.deliver(Payload::Staged(&staging), words, last, system);
+        self.gathered = staging;
+    }
+
     /// Stores words that waited in the channel's inlet.
     fn drain_inlet(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
         let channel = &self.channels[index];
         let Some(inlet) = channel.link else { return false };
         let (words, last) = self.inlets[usize::from(inlet)].fifo.front(channel.remaining());
         if words == 0 {
+            self.wake_writer(inlet);
             return false;
         }
         let fifo = std::mem::take(&mut self.inlets[usize::from(inlet)].fifo);
@@ -312,6 +348,7 @@ impl Fabric {
     }
 
     /// Stores `words`, which the descriptor in progress must have room for.
+    #[inline(always)]
     fn receive(
         &mut self,
         index: usize,
@@ -329,23 +366,42 @@ impl Fabric {
         };
         let channel = &mut self.channels[index];
         let (state, memory) = (&mut channel.state, &mut *self.memory);
-        let (base, mut taken) = (state.base as usize, 0);
+        let (base, start, len) =
+            (state.base as usize, 4 * state.moved as usize, 4 * words as usize);
         // Views were checked to span the transfer, so their accesses cannot fail.
-        state.transfer.pattern.runs(state.moved, words, |offset, len| {
-            let (to, len) = (4 * offset.unwrap_or(0) as usize, 4 * len);
-            match (payload.skip(taken), target) {
-                (Payload::Arena(from), Some(view)) => _ = view.write(to, &memory[from..from + len]),
-                (Payload::Staged(bytes), Some(view)) => _ = view.write(to, &bytes[..len]),
-                (Payload::Arena(from), None) => memory.copy_within(from..from + len, base + to),
-                (Payload::Staged(bytes), None) => {
-                    copy(&mut memory[base + to..][..len], &bytes[..len])
-                }
-                (Payload::System(view, from), _) => {
-                    _ = view.read(from, &mut memory[base + to..][..len])
+        match (state.transfer.pattern.as_deref(), target, payload) {
+            (None, None, Payload::Arena(from)) => {
+                memory.copy_within(from..from + len, base + start)
+            }
+            (None, None, _) => payload.read(&[], &mut memory[base + start..][..len]),
+            (None, Some(view), Payload::Arena(from)) => {
+                _ = view.write(start, &memory[from..from + len])
+            }
+            (None, Some(view), Payload::Staged(bytes)) => _ = view.write(start, &bytes[..len]),
+            // Also a copy from one view to another, which cannot be made directly.
+            (pattern, ..) => {
+                let (pattern, copied) = (pattern.unwrap_or(&Pattern::Linear), &mut self.scattered);
+                let burst = match payload {
+                    Payload::Staged(bytes) => &bytes[..len],
+                    _ => {
+                        copied.resize(4 * BURST as usize, 0);
+                        payload.read(memory, &mut copied[..len]);
+                        &copied[..len]
+                    }
+                };
+                match target {
+                    Some(view) => {
+                        pattern.scatter(state.moved, burst, |at, run| _ = view.write(at, run))
+                    }
+                    None => {
+                        let memory = &mut memory[base..];
+                        pattern.scatter(state.moved, burst, |at, run| {
+                            copy(&mut memory[at..at + run.len()], run)
+                        });
+                    }
                 }
             }
-            taken += len;
-        });
+        }
         state.moved += words;
         if channel.remaining() == 0 || last && channel.finishes_on_last() {
             self.finish(index);

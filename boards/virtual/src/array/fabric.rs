@@ -11,7 +11,7 @@ use super::descriptor::DescriptorTable;
 use super::engine::CascadeWord;
 use super::incident::{Cause, Incidents};
 use super::layout::{Device, Generation, PROGRAM_SIZE, Role, TileLayout};
-use super::lock::Lock;
+use super::lock::Locks;
 use super::memory::Arena;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
@@ -48,9 +48,7 @@ pub(crate) struct Tile {
 /// What a reset clears.
 #[derive(Default)]
 pub(crate) struct TileState {
-    /// Empty until a lock is used.
-    pub(crate) locks: Vec<Lock>,
-    pub(crate) lock_waiters: Vec<(u8, Unit)>,
+    pub(crate) locks: Locks,
     pub(crate) descriptors: DescriptorTable,
     pub(crate) switch: Switch,
     /// Words that wait at the core's cascade input, and the core that waits to add one.
@@ -83,8 +81,13 @@ pub(crate) struct Fabric {
     pub(crate) rewired: bool,
     /// Where the burst being planned will go.
     pub(crate) legs: Vec<Leg>,
-    /// Room to gather a burst in.
-    pub(crate) staging: Vec<u8>,
+    /// Channels that could add to the inlet of a channel which is not ready, but wait to see if it
+    /// becomes so: that saves a copy. They are told to fill up when nothing else moves.
+    pub(crate) holding_back: Vec<u16>,
+    pub(crate) filling_up: bool,
+    /// Room for a sender to gather a burst in, and for a receiver to scatter it from.
+    pub(crate) gathered: Vec<u8>,
+    pub(crate) scattered: Vec<u8>,
     pub(crate) ready: VecDeque<Unit>,
     /// The work done so far: the model's only notion of time.
     pub(crate) now: u64,
@@ -106,7 +109,10 @@ impl Fabric {
             route_ids: HashMap::new(),
             rewired: false,
             legs: Vec::new(),
-            staging: Vec::new(),
+            holding_back: Vec::new(),
+            filling_up: false,
+            gathered: Vec::new(),
+            scattered: Vec::new(),
             ready: VecDeque::new(),
             now: 0,
             incidents: Incidents::default(),
@@ -227,7 +233,7 @@ impl Fabric {
 
     /// Clears a tile's registers, locks, channels and the words that wait for it. Its memories stay.
     pub(crate) fn reset_tile(&mut self, tile: usize) {
-        let waiters = std::mem::take(&mut self.tiles[tile].state).lock_waiters;
+        let waiters = std::mem::take(&mut self.tiles[tile].state).locks.waiters;
         waiters.into_iter().for_each(|(_, unit)| self.wake(unit));
         let channels = self.tiles[tile].channels.clone();
         self.channels[channels].iter_mut().for_each(Channel::power_up);

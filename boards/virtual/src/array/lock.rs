@@ -21,19 +21,28 @@ pub(crate) enum LockOp {
     Release(Option<i8>),
 }
 
+/// A tile's locks, and who waits for them.
+pub(crate) struct Locks {
+    pub(crate) states: [Lock; 64],
+    /// Bit n: `waiters` has an entry for lock n.
+    awaited: u64,
+    pub(crate) waiters: Vec<(u8, Unit)>,
+}
+
+impl Default for Locks {
+    fn default() -> Self {
+        Self { states: [Lock::default(); 64], awaited: 0, waiters: Vec::new() }
+    }
+}
+
 impl Fabric {
-    /// Lock `lock` of `tile`, which must have that many.
     #[inline]
     pub(crate) fn lock(&mut self, tile: usize, lock: u8) -> &mut Lock {
-        let tile = &mut self.tiles[tile];
-        if tile.state.locks.is_empty() {
-            let count = tile.layout.locks.as_ref().map_or(0, |locks| locks.count);
-            tile.state.locks.resize(count.into(), Lock::default());
-        }
-        &mut tile.state.locks[usize::from(lock)]
+        &mut self.tiles[tile].state.locks.states[usize::from(lock % 64)]
     }
 
     /// Makes one request, and returns whether it was granted.
+    #[inline(always)]
     pub(crate) fn request_lock(&mut self, tile: usize, lock: u8, op: LockOp) -> bool {
         let generation = self.device.generation;
         let state = self.lock(tile, lock);
@@ -87,17 +96,31 @@ impl Fabric {
         unit: Unit,
     ) -> bool {
         let granted = self.request_lock(tile, lock, LockOp::Acquire(value));
-        let waiters = &mut self.tiles[tile].state.lock_waiters;
-        if !granted && !waiters.contains(&(lock, unit)) {
-            waiters.push((lock, unit));
+        if !granted {
+            let locks = &mut self.tiles[tile].state.locks;
+            locks.awaited |= 1 << lock;
+            if !locks.waiters.contains(&(lock, unit)) {
+                locks.waiters.push((lock, unit));
+            }
         }
         granted
     }
 
+    #[inline]
     pub(crate) fn wake_lock_waiters(&mut self, tile: usize, lock: u8) {
-        while let Some(at) = self.tiles[tile].state.lock_waiters.iter().position(|w| w.0 == lock) {
-            let (_, unit) = self.tiles[tile].state.lock_waiters.remove(at);
-            self.wake(unit);
+        let locks = &mut self.tiles[tile].state.locks;
+        if locks.awaited >> lock & 1 == 0 {
+            return;
+        }
+        locks.awaited &= !(1 << lock);
+        let mut n = 0;
+        while let Some(&(awaited, unit)) = self.tiles[tile].state.locks.waiters.get(n) {
+            if awaited == lock {
+                self.tiles[tile].state.locks.waiters.swap_remove(n);
+                self.wake(unit);
+            } else {
+                n += 1;
+            }
         }
     }
 }

@@ -66,13 +66,26 @@ impl Array {
     /// Gives ready units their turns, up to a bound. Returns whether there were any.
     pub(crate) fn run(&mut self, system: &dyn SystemMemory) -> bool {
         let start = self.fabric.now;
-        while self.fabric.now - start < RUN_WORK {
+        loop {
+            self.take_turns(start + RUN_WORK, system);
+            self.fabric.fill_up(system);
+            if self.fabric.ready.is_empty() || self.fabric.now >= start + RUN_WORK {
+                return self.fabric.now != start;
+            }
+        }
+    }
+
+    fn take_turns(&mut self, until: u64, system: &dyn SystemMemory) {
+        loop {
             if self.fabric.rewired {
                 self.fabric.rewire();
                 (0..self.cores.len()).for_each(|tile| self.wake_core(tile));
                 self.fabric.now += self.cores.len() as u64;
             }
-            let Some(unit) = self.fabric.next_ready() else { break };
+            if self.fabric.now >= until {
+                return;
+            }
+            let Some(unit) = self.fabric.next_ready() else { return };
             self.fabric.now += TURN_WORK;
             match unit {
                 Unit::Channel(index) => self.fabric.step_channel(index.into(), system),
@@ -80,7 +93,6 @@ impl Array {
                 Unit::Inlet(id) => self.step_inlet(id, system),
             }
         }
-        self.fabric.now != start
     }
 
     fn step_inlet(&mut self, id: u16, system: &dyn SystemMemory) {

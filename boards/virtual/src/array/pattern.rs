@@ -88,7 +88,7 @@ impl Pattern {
     /// Calls `visit(offset, len)` for the contiguous runs that make up words `from..from + count`
     /// of the transfer. A run of padding has no offset.
     #[inline]
-    pub(crate) fn runs(&self, from: u32, count: u32, mut visit: impl FnMut(Option<u64>, usize)) {
+    fn runs(&self, from: u32, count: u32, mut visit: impl FnMut(Option<u64>, usize)) {
         match self {
             Self::Linear => visit(Some(from.into()), count as usize),
             Self::Xy([x, y]) => {
@@ -109,6 +109,32 @@ impl Pattern {
             }
             Self::Nested(loops) => plain_runs(loops, from, count, visit),
         }
+    }
+
+    /// Fills `burst` with the transfer's words from `from` on. `read` gets each run and its offset
+    /// in bytes.
+    #[inline(never)]
+    pub(crate) fn gather(&self, from: u32, mut burst: &mut [u8], read: impl Fn(usize, &mut [u8])) {
+        self.runs(from, (burst.len() / 4) as u32, |offset, len| {
+            let run;
+            (run, burst) = std::mem::take(&mut burst).split_at_mut(4 * len);
+            match offset {
+                Some(offset) => read(4 * offset as usize, run),
+                None => run.fill(0),
+            }
+        });
+    }
+
+    /// The reverse of [`gather`](Self::gather).
+    #[inline(never)]
+    pub(crate) fn scatter(&self, from: u32, mut burst: &[u8], mut write: impl FnMut(usize, &[u8])) {
+        self.runs(from, (burst.len() / 4) as u32, |offset, len| {
+            let run;
+            (run, burst) = burst.split_at(4 * len);
+            if let Some(offset) = offset {
+                write(4 * offset as usize, run);
+            }
+        });
     }
 
     /// One more than the highest offset that a transfer of `words` touches.

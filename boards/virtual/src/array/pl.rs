@@ -20,7 +20,12 @@ impl Fabric {
         let index = self.pl_channel(direction);
         self.channels[index].state = ChannelState {
             phase: Phase::Move,
-            transfer: Descriptor { words, span: words.into(), ..Descriptor::default() },
+            transfer: Descriptor {
+                address: address.0,
+                words,
+                span: words.into(),
+                ..Descriptor::default()
+            },
             base: address.0,
             ..ChannelState::default()
         };

@@ -239,9 +239,11 @@ impl Array {
             Register::ChannelStatus(n) => fabric.channels[n].aie2_status(),
             Register::WriteCount(n) => fabric.channels[n].state.moved,
             Register::LockRequest(lock, op) => fabric.request_lock(tile, lock, op).into(),
-            Register::LockStates => state.locks.iter().rev().fold(0, |states, lock| {
-                states << 2 | u32::from(lock.value) << 1 | u32::from(lock.held)
-            }),
+            Register::LockStates => {
+                state.locks.states[..16].iter().rev().fold(0, |states, lock| {
+                    states << 2 | u32::from(lock.value) << 1 | u32::from(lock.held)
+                })
+            }
             Register::LockValue(lock) => fabric.lock(tile, lock).value.into(),
             Register::Switch(word) => state.switch.read(word),
             Register::Core => self.read_core(tile, offset),

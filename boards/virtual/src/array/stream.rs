@@ -11,7 +11,7 @@ use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::memory::SystemMemory;
 use super::packet::Grant;
-use super::route::{End, Origin};
+use super::route::{End, Origin, Route};
 
 /// One word on a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,6 +175,13 @@ impl Fabric {
     #[inline]
     pub(crate) fn plan(&mut self, routes: &[u16], writer: Unit) -> u32 {
         self.legs.clear();
+        // Most routes lead from one channel to one other.
+        if let [route] = *routes
+            && let Route { stale: false, inlets, .. } = &self.routes[usize::from(route)]
+            && let [inlet] = inlets[..]
+        {
+            return self.plan_inlet(inlet, writer, 0);
+        }
         routes.iter().fold(u32::MAX, |room, &route| room.min(self.plan_route(route, writer, 0)))
     }
 
@@ -202,7 +209,7 @@ impl Fabric {
         room
     }
 
-    #[inline]
+    #[inline(always)]
     fn plan_inlet(&mut self, id: u16, writer: Unit, passed: u32) -> u32 {
         let inlet = &self.inlets[usize::from(id)];
         if inlet.fifo.len() == 0 {
@@ -211,6 +218,14 @@ impl Fabric {
                 if channel.can_move() && channel.remaining() > 0 {
                     self.legs.push(Leg::Direct(index));
                     return channel.remaining();
+                }
+                if let (Unit::Channel(sender), false) = (writer, self.filling_up) {
+                    self.inlets[usize::from(id)].writer = Some(writer);
+                    let holding_back = &mut self.channels[usize::from(sender)].holding_back;
+                    if !std::mem::replace(holding_back, true) {
+                        self.holding_back.push(sender);
+                    }
+                    return 0;
                 }
             } else if let Some(grant) = inlet.grant.as_ref().filter(|_| passed < MAX_PASSED) {
                 let (outputs, before) = (grant.outputs, self.legs.len());
@@ -233,6 +248,7 @@ impl Fabric {
     }
 
     /// Carries out the last plan with at least one word, and no more than it allowed.
+    #[inline(always)]
     pub(crate) fn deliver(
         &mut self,
         payload: Payload<'_>,
@@ -272,7 +288,6 @@ impl Fabric {
         true
     }
 
-    #[inline]
     fn push(&mut self, id: u16, payload: Payload<'_>, words: u32, last: bool) {
         let fifo = &mut self.inlets[usize::from(id)].fifo;
         let end = fifo.bytes.len();
@@ -298,7 +313,12 @@ impl Fabric {
         let inlet = &mut self.inlets[usize::from(id)];
         inlet.fifo.bytes.drain(..4 * words as usize);
         inlet.fifo.lasts = inlet.fifo.lasts.unbounded_shr(words);
-        if let Some(writer) = inlet.writer.take() {
+        self.wake_writer(id);
+    }
+
+    #[inline]
+    pub(crate) fn wake_writer(&mut self, id: u16) {
+        if let Some(writer) = self.inlets[usize::from(id)].writer.take() {
             self.wake(writer);
         }
     }

@@ -98,7 +98,7 @@ impl Rehearsal<'_> {
         let table = self.shims.entry(col).or_default();
         let (mut next, mut seen) = (Some(first), 0u32);
         while let Some(number) = next.filter(|number| seen >> number & 1 == 0) {
-            let Some(&descriptor) = table.get(self.dma, number) else { return };
+            let Some(descriptor) = table.get(self.dma, number).cloned() else { return };
             let address = descriptor.address + table.iterate(self.dma, number);
             if let Some((argument, offset)) = split(address)
                 && let Some(size) = self.sizes.get_mut(argument).filter(|_| descriptor.span > 0)
