@@ -2,6 +2,7 @@ use std::cell::{Cell, RefCell};
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
+use aie_hal::tile::Description;
 use aie_hal::txn::{
     ErrorKind, Op, Payload, Recorder, Step, Target, TokenSync, Transaction, Version,
 };
@@ -202,6 +203,23 @@ fn inconsistent_streams_are_refused_with_the_offset() {
         bytes[at] = byte;
         let error = Transaction::parse(&bytes[..]).unwrap_err();
         assert_eq!((error.offset, error.kind), (offset, kind));
+    }
+}
+
+#[test]
+fn targets_find_tiles_where_the_drivers_do() {
+    for (target, chip) in [
+        (Target::XCVC1902, Description::XCVC1902),
+        (Target::XCVE2802, Description::XCVE2802),
+        (Target::NPU1.with_columns(5), Description::NPU1),
+        (Target::NPU2, Description::NPU2),
+    ] {
+        let shape = (chip.columns(), chip.rows(), chip.first_core_row().0 - 1);
+        assert_eq!((target.columns, target.rows, target.memtile_rows), shape);
+        let last = chip.tile_span().0 as u32 - 4;
+        for tile in chip.tiles() {
+            assert_eq!(target.locate(chip.address(tile, last).unwrap()), (tile, last));
+        }
     }
 }
 
