@@ -20,6 +20,7 @@ pub mod selftest;
 #[cfg(unix)]
 pub mod storage;
 mod sync;
+mod trace;
 mod transfer;
 
 pub use aie_hal as hal;
@@ -29,9 +30,10 @@ pub use aie_hal::{Bytes, Col, Row, TileId};
 pub use aie_virtual as virtual_board;
 pub use design::Design;
 pub use device::{Counts, Device, Firmware, Info, Recording, Registers};
-pub use diagnosis::{Diagnosis, Finding};
+pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
 pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
 pub use memory::{Buffer, Pool};
 pub use program::Program;
 pub use queue::{Event, Queue, Trigger};
+pub use trace::Trace;

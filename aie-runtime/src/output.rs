@@ -35,6 +35,13 @@ impl Output {
         Ok(Self::Staged(staged, path))
     }
 
+    /// Makes `bytes` the whole content of `path`.
+    pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = Self::create(path)?;
+        file.write_all(bytes)?;
+        file.commit()
+    }
+
     pub(crate) fn commit(self) -> io::Result<()> {
         match self {
             Self::Staged(staged, path) => {

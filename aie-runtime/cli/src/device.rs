@@ -5,10 +5,9 @@ use aie_runtime::{Device, Error, Result};
 /// Which device a command works on.
 #[derive(clap::Args)]
 pub(crate) struct Selection {
-    /// virtual:vck5000 (the default; options ,stock and ,host-window), pci:DIR, vfio:ADDRESS,
-    /// amdair or hsa[:LIBRARY]
-    #[arg(long, global = true, env = Device::VARIABLE, value_name = "NAME", verbatim_doc_comment)]
-    #[allow(rustdoc::broken_intra_doc_links)]
+    /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `pci:DIR`,
+    /// `vfio:ADDRESS`, `amdair` or `hsa[:LIBRARY]`
+    #[arg(long, global = true, env = Device::VARIABLE, value_name = "NAME")]
     device: Option<String>,
 }
 

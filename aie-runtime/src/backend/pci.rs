@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::ptr::NonNull;
 
@@ -18,20 +19,22 @@ pub(crate) const IDS: [u16; 2] = [0x10EE, 0xB034];
 struct Files {
     /// BAR 0 and BAR 2. One of them carries our lock.
     bars: [(File, MmapRaw); 2],
-    /// The folder, if a server held its lock when we opened it.
+    /// A server's lock file, if it was locked when we opened the board.
     served: Option<File>,
     _claim: Option<File>,
 }
 
 impl Link for Files {
     fn is_alive(&self) -> bool {
-        self.served.as_ref().is_none_or(is_locked)
+        // The next server takes the same lock, but first unlinks these files.
+        let is_linked = || self.bars[1].0.metadata().is_ok_and(|file| file.nlink() > 0);
+        self.served.as_ref().is_none_or(|claim| is_linked() && is_locked(claim))
     }
 }
 
-fn is_locked(folder: &File) -> bool {
-    let locked = matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock));
-    let _ = folder.unlock();
+fn is_locked(claim: &File) -> bool {
+    let locked = matches!(claim.try_lock_shared(), Err(TryLockError::WouldBlock));
+    let _ = claim.unlock();
     locked
 }
 
@@ -111,7 +114,11 @@ pub(super) fn connect(name: &Name, folder: &Path, role: Role) -> Result<Connecti
     if function {
         enable(folder);
     }
-    let files = Files { bars, served: File::open(folder).ok().filter(is_locked), _claim: claim };
+    let files = Files {
+        bars,
+        served: File::open(folder.join("server.lock")).ok().filter(is_locked),
+        _claim: claim,
+    };
     // SAFETY: the connection keeps `files`, and so the mappings, for as long as the views. A server
     // replaces its files and never shortens them.
     let views = files.bars.each_ref().map(|(_, map)| unsafe {

@@ -45,6 +45,7 @@ impl Device {
         }
         let design =
             Design { queue: self.new_queue(), config: config.clone(), loaded: true.into() };
+        self.shared.publish_names();
         loader.run()?;
         Ok(design)
     }
@@ -159,6 +160,7 @@ impl Design {
         let device = &self.device().shared;
         let cleared = device.check_health().and_then(|()| load::clear(device, &self.config));
         lock(&device.designs).retain(|config| !Arc::ptr_eq(config, &self.config));
+        device.publish_names();
         cleared
     }
 }

@@ -64,6 +64,8 @@ impl Shared {
             #[cfg(target_os = "linux")]
             courier: Default::default(),
             designs: Default::default(),
+            watcher: Default::default(),
+            trace: Default::default(),
             outsiders: Default::default(),
             timeout_ns: (HANDOVER_TIMEOUT.as_nanos() as u64).into(),
             control_signal: Default::default(),
@@ -101,17 +103,19 @@ impl Shared {
             self.call(&InitializeDevice)?;
         }
         self.check_heap(name, &claim)?;
+        self.publish_names();
         self.claim = Some(claim);
         Ok(())
     }
 
-    /// Only our firmware serves the observer's queue, and it alone sets a boot id.
+    /// Only our firmware serves the observer's queue. It alone sets a boot id, but the vendor's
+    /// does not clear one that it finds.
     fn look_on(&mut self) -> Result<()> {
+        let lacking = || Error::Unsupported("the firmware serves no queue for an observer".into());
         if self.control.is_none_or(|(_, boot)| boot == 0) {
-            let reason = "the vendor's firmware has no queue for an observer";
-            return Err(Error::Unsupported(reason.into()));
+            return Err(lacking());
         }
-        self.identify()
+        self.identify().map_err(|error| error.diagnosis().map(|_| lacking()).unwrap_or(error))
     }
 
     fn identify(&mut self) -> Result<()> {

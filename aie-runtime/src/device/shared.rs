@@ -16,7 +16,7 @@ use super::{Info, Registers};
 use crate::job::Jobs;
 use crate::memory::{Heap, Scratch};
 use crate::program::config::Config;
-use crate::queue::{HostOperation, Lane};
+use crate::queue::{HostOperation, Lane, Watcher};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -29,6 +29,8 @@ pub(crate) struct Shared {
     pub(crate) submission: Mutex<()>,
     pub(crate) host_work: Mutex<Vec<HostOperation>>,
     pub(crate) jobs: Jobs,
+    pub(crate) watcher: Watcher,
+    pub(crate) trace: Mutex<Option<crate::trace::Recorder>>,
     #[cfg(target_os = "linux")]
     pub(crate) courier: crate::external::Courier,
     /// The designs that are loaded. They have no column in common.

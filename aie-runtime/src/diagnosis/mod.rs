@@ -1,15 +1,31 @@
-//! Why an operation does not complete.
+//! Why the array, or an operation on it, does not get on.
+//!
+//! The reasoning uses registers alone, so it is the same on a real board, from a second process,
+//! and from a saved file.
 
-mod job;
+mod file;
+mod late;
+mod lengths;
+mod locks;
+mod names;
+mod search;
+mod snapshot;
+mod streams;
+mod waits;
 
 use std::fmt;
 
 use aie_hal::TileId;
+pub use snapshot::Snapshot;
 
-/// Who waits for whom. It prints as one indented line per [`Finding`].
+/// A long chain of waits is cut to this many lines in print.
+const SHOWN: usize = 24;
+
+/// Who waits for whom. It prints as one indented line per [`Finding`], and then the causes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diagnosis {
     findings: Vec<Finding>,
+    progressing: bool,
     deadlock: bool,
 }
 
@@ -21,36 +37,68 @@ pub struct Finding {
     pub tile: Option<TileId>,
     /// What was found there.
     pub text: String,
+    /// Whether the waiting ends here, in a dead end or a cycle, and does not just pass through.
+    pub is_cause: bool,
 }
 
 impl Diagnosis {
-    /// What was found, from the operation itself towards the cause.
+    /// What was found, from the outside in.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }
 
-    /// Whether it is certain that waiting longer cannot help.
+    /// The dead ends and cycles.
+    pub fn causes(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.is_cause)
+    }
+
+    /// Whether data was still moving, or a core that the rest waits for was still computing.
+    pub fn is_progressing(&self) -> bool {
+        self.progressing
+    }
+
+    /// Whether it is certain that waiting longer cannot help. Only the virtual board can know,
+    /// and only in a process with no other thread.
     pub fn is_deadlock(&self) -> bool {
         self.deadlock
     }
 
-    pub(crate) fn stating(text: &str) -> Self {
+    pub(crate) fn stating(cause: &str) -> Self {
         let mut diagnosis = Self::default();
-        diagnosis.add(None, text.into());
+        diagnosis.blame(None, cause.into());
         diagnosis
     }
 
     pub(crate) fn certain(self, deadlock: bool) -> Self {
-        Self { deadlock, ..self }
+        Self { deadlock, progressing: self.progressing && !deadlock, ..self }
     }
 
-    fn add(&mut self, tile: Option<TileId>, text: String) {
-        self.findings.push(Finding { tile, text });
+    fn note(&mut self, tile: Option<TileId>, text: String) {
+        self.findings.push(Finding { tile, text, is_cause: false });
+    }
+
+    fn blame(&mut self, tile: Option<TileId>, text: String) {
+        if !self.causes().any(|cause| cause.text == text) {
+            self.findings.push(Finding { tile, text, is_cause: true });
+        }
     }
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.findings.iter().try_for_each(|finding| write!(f, "\n  {}", finding.text))
+        for (is_cause, prefix) in [(false, ""), (true, "cause: ")] {
+            let mut lines = self.findings.iter().filter(|finding| finding.is_cause == is_cause);
+            for finding in lines.by_ref().take(SHOWN) {
+                write!(f, "\n  {prefix}{}", finding.text)?;
+            }
+            match lines.count() {
+                0 => {}
+                rest => write!(f, "\n  and {rest} more")?,
+            }
+        }
+        if self.progressing {
+            f.write_str("\n  it is still making progress, so more time may be all that it needs")?;
+        }
+        Ok(())
     }
 }

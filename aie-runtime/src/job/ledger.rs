@@ -19,7 +19,8 @@ const TIDY_AT: usize = 128;
 #[derive(Clone)]
 pub(crate) struct Leg {
     pub(crate) channel: Channel,
-    pub(crate) words: u64,
+    /// Whether it takes more than one descriptor.
+    pub(crate) is_split: bool,
     /// If the host drives the channel: the words not known to have moved. Zero frees the channel.
     pub(crate) owed: Option<Arc<AtomicU64>>,
 }

@@ -5,6 +5,7 @@ mod shim;
 mod transfer;
 
 use std::fmt;
+use std::pin::Pin;
 use std::time::Duration;
 
 use aie_hal::aql::command::{Command, NdMemcpy};
@@ -41,7 +42,19 @@ impl<B> Job<B> {
     /// A job that is not over by the deadline is diagnosed and then cancelled, so that its ports
     /// are free for the next. On the vendor's firmware cancelling resets the ports' columns.
     pub fn wait(self, timeout: Duration) -> Result<B, JobError<B>> {
-        match self.event.wait(timeout) {
+        let result = self.event.wait(timeout);
+        self.finish(result)
+    }
+
+    /// As [`wait`](Self::wait), on any executor. Awaiting the job itself does this with
+    /// [`Device::timeout`](crate::Device::timeout).
+    pub async fn wait_async(self, timeout: Duration) -> Result<B, JobError<B>> {
+        let result = self.event.wait_async(timeout).await;
+        self.finish(result)
+    }
+
+    fn finish(self, result: Result<()>) -> Result<B, JobError<B>> {
+        match result {
             Ok(()) => Ok(self.buffers),
             Err(error) => {
                 let buffers = self.event.cancel().ok().map(|()| self.buffers);
@@ -53,6 +66,16 @@ impl<B> Job<B> {
     /// Stops the transfers, and gives the buffers back.
     pub fn cancel(self) -> Result<B> {
         self.event.cancel().map(|()| self.buffers)
+    }
+}
+
+impl<B: Send + 'static> IntoFuture for Job<B> {
+    type Output = Result<B, JobError<B>>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let timeout = self.event.device.timeout();
+        Box::pin(self.wait_async(timeout))
     }
 }
 
@@ -145,7 +168,15 @@ impl Queue {
         device.jobs.tidy();
         for plan in plans {
             let earlier = device.jobs.latest_on(plan.channel);
-            let mut leg = Leg { channel: plan.channel, words: plan.size.0 / 4, owed: None };
+            let mut leg = Leg {
+                channel: plan.channel,
+                is_split: plan
+                    .packets
+                    .clone()
+                    .next()
+                    .is_some_and(|(_, shape)| u64::from(shape.row_bytes) < plan.size.0),
+                owed: None,
+            };
             if by_host {
                 let own = legs.iter().rfind(|own| own.channel == plan.channel);
                 let mut stream = Stream::new(plan, device)?;

@@ -23,7 +23,7 @@ pub(crate) mod routes;
 mod symbol;
 
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -118,7 +118,7 @@ impl Program {
     /// Writes [`to_airbin`](Self::to_airbin) to `path`. A failure leaves any old file as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, bytes) = (path.as_ref(), self.to_airbin()?);
-        replace_file(path, &bytes).map_err(|cause| ProgramError::Io {
+        crate::output::Output::replace(path, &bytes).map_err(|cause| ProgramError::Io {
             action: "write",
             path: path.into(),
             cause,
@@ -166,13 +166,6 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
         if read as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
     };
     read().map_err(|cause| ProgramError::Io { action: "read", path: path.into(), cause })
-}
-
-/// Writes a file beside `path` and renames it, so that nobody finds half of it there.
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = crate::output::Output::create(path)?;
-    file.write_all(bytes)?;
-    file.commit()
 }
 
 /// The end of a message that offers alternatives.

@@ -1,6 +1,7 @@
 //! The state of one submitted operation.
 
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use aie_hal::aql::{PoolSignal, Signal, Status};
 
@@ -41,8 +42,9 @@ pub(crate) struct Completion {
     pub(crate) signal: PoolSignal<Arc<Heap>>,
     /// The lane that carries its packets and the index of the last, once they are published.
     pub(crate) place: OnceLock<(usize, u64)>,
-    pub(super) held: Mutex<Vec<Held>>,
-    outcome: OnceLock<Result<(), Failure>>,
+    /// What it keeps alive until it is over: its dependencies, for their signals, and the rest.
+    held: Mutex<(Vec<Arc<Completion>>, Vec<Held>)>,
+    outcome: OnceLock<(Result<(), Failure>, Instant)>,
 }
 
 impl Completion {
@@ -53,7 +55,28 @@ impl Completion {
 
     /// The outcome if it is known already. The device is not asked.
     pub(crate) fn outcome(&self) -> Option<&Result<(), Failure>> {
-        self.outcome.get()
+        self.outcome.get().map(|(outcome, _)| outcome)
+    }
+
+    /// When the outcome became known.
+    pub(crate) fn seen_at(&self) -> Option<Instant> {
+        self.outcome.get().map(|&(_, moment)| moment)
+    }
+
+    pub(super) fn hold(&self, dependencies: Vec<Arc<Self>>, rest: Vec<Held>) {
+        *lock(&self.held) = (dependencies, rest);
+    }
+
+    /// Lets go of what it holds.
+    pub(super) fn release(&self) {
+        let held = std::mem::take(&mut *lock(&self.held));
+        drop(held);
+    }
+
+    /// One of its dependencies that is not over.
+    pub(crate) fn pending_dependency(&self) -> Option<Arc<Self>> {
+        let dependencies = lock(&self.held).0.clone();
+        dependencies.into_iter().find(|dependency| dependency.poll().is_none())
     }
 
     /// The outcome, if the operation is over.
@@ -90,9 +113,8 @@ impl Completion {
     }
 
     fn settle(&self, outcome: Result<(), Failure>) {
-        if self.outcome.set(outcome).is_ok() {
-            let held = std::mem::take(&mut *lock(&self.held));
-            drop(held);
+        if self.outcome.set((outcome, Instant::now())).is_ok() {
+            self.release();
         }
     }
 }

@@ -114,7 +114,7 @@ impl Shared {
     /// Gives up on what could not be cancelled. Only for a device that is being closed.
     pub(crate) fn abandon_host_work(&self) {
         for operation in std::mem::take(&mut *lock(&self.host_work)) {
-            lock(&operation.completion.held).clear();
+            operation.completion.release();
         }
     }
 }

@@ -51,7 +51,7 @@ impl Lane {
     /// Gives up on the rest. Only for a device that is being closed.
     pub(crate) fn abandon(&self) {
         for operation in std::mem::take(&mut *lock(&self.in_flight)) {
-            lock(&operation.held).clear();
+            operation.release();
         }
     }
 }

@@ -5,6 +5,7 @@ mod event;
 mod host;
 mod lane;
 mod operation;
+mod watcher;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use event::{Event, Trigger};
 pub(crate) use host::{HostOperation, HostWork, Step};
 pub(crate) use lane::Lane;
 pub(crate) use operation::{Operation, Work};
+pub(crate) use watcher::Watcher;
 
 use crate::{Device, Error, Result};
 

@@ -78,8 +78,9 @@ impl Shared {
 
             let Operation { work, uses, mut held, .. } = operation;
             uses.iter().for_each(|access| access.record(&completion));
-            held.push(Box::new((uses, after.clone())));
-            *lock(&completion.held) = held;
+            held.push(Box::new(uses));
+            completion.hold(after.clone(), held);
+            self.trace_submission(&completion, lane, packets.as_ref().map_or(0, Vec::len));
             if packets.is_some() {
                 self.lanes[lane].track(completion.clone());
                 return Ok(completion);

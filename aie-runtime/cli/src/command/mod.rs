@@ -6,6 +6,7 @@ mod list;
 mod memory;
 mod selftest;
 mod serve;
+mod status;
 
 use anyhow::Result;
 
@@ -18,6 +19,7 @@ pub(crate) enum Command {
     Doctor(doctor::Doctor),
     Selftest(selftest::Selftest),
     Serve(serve::Serve),
+    Status(status::Status),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
     Reset,
@@ -33,6 +35,7 @@ impl Command {
             Self::Doctor(command) => command.run(device),
             Self::Selftest(command) => command.run(device),
             Self::Serve(command) => command.run(device),
+            Self::Status(command) => command.run(device),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),

@@ -140,6 +140,10 @@ impl Board {
         let mut inner =
             Box::new(Inner { processor: Processor::new(), devices, link_is_dead: false });
         inner.processor.boot(&Hardware { bars: &bars, devices: &inner.devices });
+        if options.stock {
+            // The vendor's firmware leaves this word alone.
+            let _ = bars.bram().store(aie_hal::aql::bram::csr::BOOT_ID, 0u64);
+        }
         Self { options, bars, inner: Mutex::new(inner) }
     }
 

@@ -1,0 +1,117 @@
+//! A snapshot as a JSON file. `docs/diagnosis.md` gives the format.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use aie_hal::tile::{self, Description};
+use aie_hal::{Col, Row, TileId};
+use serde_json::{Value, json};
+
+use super::Snapshot;
+use super::names::Names;
+use crate::output::Output;
+use crate::{Error, Result};
+
+const FORMAT: &str = "aie-snapshot";
+const VERSION: u64 = 1;
+/// Several times what the largest array takes, even when reformatted with indents.
+const LARGEST_FILE: u64 = 16 << 20;
+
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{FFFD}")
+}
+
+impl Snapshot {
+    /// Writes the snapshot to `path`. A failure leaves any old file as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let place = |tile: TileId| json!([tile.col.0, tile.row.0]);
+        let tiles =
+            self.tiles.values().map(|it| json!({"tile": place(it.tile()), "words": it.words()}));
+        let incidents = self
+            .incidents
+            .iter()
+            .map(|(tile, text)| json!({"tile": tile.map(place), "text": text}));
+        let file = json!({
+            "format": FORMAT,
+            "version": VERSION,
+            "chip": self.chip.name(),
+            "moving": self.moving,
+            "names": self.names.0,
+            "owed": self.owed,
+            "incidents": incidents.collect::<Vec<_>>(),
+            "tiles": tiles.collect::<Vec<_>>(),
+        });
+        Output::replace(path.as_ref(), format!("{file}\n").as_bytes())
+            .map_err(Error::io(format!("write {:?}", path.as_ref())))
+    }
+
+    /// Reads a snapshot that [`save`](Self::save) wrote.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        std::fs::File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+            .map_err(Error::io(format!("read {path:?}")))?;
+        parse(&bytes)
+            .map_err(|cause| Error::Invalid(format!("{path:?} is not a snapshot: {cause}")))
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(format!("it is larger than {LARGEST_FILE} bytes"));
+    }
+    let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
+    let file: Value = serde_json::from_slice(text).map_err(|cause| cause.to_string())?;
+    if file["format"] != FORMAT {
+        return Err(format!("its `format` is not \"{FORMAT}\""));
+    }
+    if file["version"] != VERSION {
+        return Err(format!(
+            "it has version {}, and this release reads {VERSION}",
+            file["version"]
+        ));
+    }
+    let chip =
+        file["chip"].as_str().and_then(Description::by_name).ok_or("its `chip` is unknown")?;
+    let mut tiles = BTreeMap::new();
+    for (n, entry) in file["tiles"].as_array().ok_or("it has no `tiles`")?.iter().enumerate() {
+        let (id, words) = (place(&entry["tile"]).zip(numbers::<u32>(&entry["words"])))
+            .ok_or_else(|| format!("entry {n} of `tiles` lacks a place or 32-bit words"))?;
+        tiles.insert(
+            id,
+            tile::Snapshot::from_words(chip, id, &words).map_err(|cause| cause.to_string())?,
+        );
+    }
+    if let Some(missing) = chip.tiles().find(|tile| !tiles.contains_key(tile)) {
+        return Err(format!("tile {missing} is missing"));
+    }
+    let members = |name: &str| file[name].as_object().into_iter().flatten();
+    let incident = |it: &Value| Some((place(&it["tile"]), printable(it["text"].as_str()?)));
+    Ok(Snapshot {
+        chip,
+        tiles,
+        names: Names::from_untrusted(
+            members("names").filter_map(|(key, name)| Some((&**key, name.as_str()?))),
+        ),
+        owed: members("owed")
+            .filter_map(|(key, words)| Some((key.clone(), words.as_u64()?)))
+            .collect(),
+        moving: file["moving"] == true,
+        incidents: file["incidents"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(incident)
+            .collect(),
+    })
+}
+
+fn numbers<T: TryFrom<u64>>(list: &Value) -> Option<Vec<T>> {
+    list.as_array()?.iter().map(|number| number.as_u64()?.try_into().ok()).collect()
+}
+
+fn place(pair: &Value) -> Option<TileId> {
+    let [col, row] = numbers(pair)?.try_into().ok()?;
+    Some(TileId::new(Col(col), Row(row)))
+}

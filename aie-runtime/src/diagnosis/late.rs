@@ -1,0 +1,93 @@
+//! Diagnosing an operation that has missed its deadline.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use aie_hal::TileId;
+use aie_hal::aql::{Signal, Status};
+use aie_hal::tile::ChannelId;
+
+use super::names::key;
+use super::search::{Party, Search};
+use super::{Diagnosis, Snapshot};
+use crate::Result;
+use crate::device::Shared;
+use crate::job::Leg;
+use crate::program::Resource;
+use crate::queue::Completion;
+
+impl Shared {
+    pub(crate) fn diagnose(&self, late: &Completion) -> Diagnosis {
+        let mut diagnosis = Diagnosis::default();
+        let mut blocker: Option<Arc<Completion>> = None;
+        while let Some(earlier) = blocker.as_deref().unwrap_or(late).pending_dependency() {
+            diagnosis
+                .note(None, format!("it comes after {}, which has not completed", earlier.name));
+            blocker = Some(earlier);
+        }
+        let operation = blocker.as_deref().unwrap_or(late);
+        let status = operation.signal.status();
+        if status != Status::OK {
+            diagnosis.blame(None, format!("one of its packets failed: {status}"));
+        }
+        if let Some(&(lane, last)) = operation.place.get()
+            && self.lanes[lane].ring.in_flight().is_ok_and(|packets| packets.start > last)
+        {
+            diagnosis.blame(None, "its packets have retired, but their completion was lost".into());
+            return diagnosis;
+        }
+        let jobs = self.jobs.unfinished();
+        if let Some(job) = jobs.iter().find(|entry| std::ptr::eq(&*entry.job, operation)) {
+            match self.trace_waits(&job.legs) {
+                Ok(found) => {
+                    diagnosis.progressing = found.progressing;
+                    diagnosis.findings.extend(found.findings);
+                }
+                Err(error) => diagnosis.blame(None, format!("the array cannot be read: {error}")),
+            }
+        }
+        diagnosis
+    }
+
+    /// Reads only the tiles that the search comes to, since each costs hundreds of packets.
+    fn trace_waits(&self, legs: &[Leg]) -> Result<Diagnosis> {
+        let place = |leg: &Leg| {
+            (
+                TileId::shim(leg.channel.col),
+                ChannelId::new(leg.channel.direction, leg.channel.index),
+            )
+        };
+        let mut snapshot = Snapshot::empty(self);
+        let mut wanted: Vec<TileId> = legs.iter().map(|leg| place(leg).0).collect();
+        let roots = |snapshot: &Snapshot| {
+            let is_busy = |&(tile, id): &(TileId, ChannelId)| {
+                snapshot
+                    .tile(tile)
+                    .and_then(|shim| shim.channel(id))
+                    .is_some_and(|it| !it.status.is_idle())
+            };
+            let busy: Vec<_> = legs.iter().map(place).filter(is_busy).collect();
+            busy.into_iter().map(|(tile, id)| Party::Channel(tile, id))
+        };
+        while !wanted.is_empty() {
+            wanted.into_iter().try_for_each(|tile| snapshot.capture(self, tile))?;
+            let (_, consulted) = Search::new(&snapshot).run(roots(&snapshot));
+            wanted = consulted.into_iter().filter(|&tile| snapshot.tile(tile).is_none()).collect();
+        }
+        snapshot.watch(self)?;
+        for leg in legs {
+            // The device knows nothing of the rows that the host has yet to hand out.
+            let Some(owed) =
+                leg.owed.as_ref().map(|owed| owed.load(Relaxed)).filter(|&owed| owed > 0)
+            else {
+                continue;
+            };
+            let (tile, id) = place(leg);
+            let known = snapshot.owed.entry(key(tile, Resource::Channel(id))).or_insert(owed);
+            if leg.is_split {
+                *known = owed;
+            }
+        }
+        Ok(Search::new(&snapshot).run(roots(&snapshot)).0)
+    }
+}

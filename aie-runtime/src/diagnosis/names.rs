@@ -1,0 +1,102 @@
+//! The user's names for tiles, locks and channels, and how another process learns them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use aie_hal::aql::bram;
+use aie_hal::aql::command::Features;
+use aie_hal::mem::{View, fence};
+use aie_hal::tile::ChannelId;
+use aie_hal::{Direction, TileId};
+
+use crate::device::Shared;
+use crate::program::Resource;
+use crate::program::config::Config;
+use crate::sync::lock;
+
+/// Names by keys such as `6.1`, `6.1.lock3` and `6.0.mm2s1`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Names(pub(super) HashMap<String, String>);
+
+pub(super) fn key(tile: TileId, resource: Resource) -> String {
+    let part = match resource {
+        Resource::Tile => String::new(),
+        Resource::Lock(lock) => format!(".lock{lock}"),
+        Resource::Channel(ChannelId { direction: Direction::S2mm, index }) => {
+            format!(".s2mm{index}")
+        }
+        Resource::Channel(ChannelId { direction: Direction::Mm2s, index }) => {
+            format!(".mm2s{index}")
+        }
+    };
+    format!("{}.{}{part}", tile.col, tile.row)
+}
+
+/// The keys and names of `designs`, ports first.
+fn entries(designs: &[Arc<Config>]) -> impl Iterator<Item = (String, &str)> {
+    let ports = designs.iter().flat_map(|design| &design.ports);
+    let labels = designs.iter().flat_map(|design| &design.labels);
+    ports
+        .map(|port| (key(TileId::shim(port.col), Resource::Channel(port.channel)), port.name()))
+        .chain(labels.map(|label| (key(label.tile, label.resource), label.name.as_str())))
+}
+
+impl Names {
+    /// Names from a file or from the board may hold anything, and they end up on a terminal.
+    pub(super) fn from_untrusted<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        Self(entries.map(|(key, name)| (key.into(), super::file::printable(name))).collect())
+    }
+
+    /// The plain description of `resource`, and the user's name for it if there is one.
+    pub(super) fn describe(&self, tile: TileId, resource: Resource) -> String {
+        let place = if tile.row.0 == 0 { format!("shim {tile}") } else { format!("tile {tile}") };
+        let plain = match resource {
+            Resource::Tile => format!("the core of {place}"),
+            Resource::Lock(lock) => format!("lock {lock} of {place}"),
+            Resource::Channel(channel) => format!("{channel} of {place}"),
+        };
+        match self.0.get(&key(tile, resource)) {
+            Some(name) => format!("`{name}` [{plain}]"),
+            None => plain,
+        }
+    }
+}
+
+impl Shared {
+    /// The BRAM pages that no firmware uses: a u64 length, and then lines of `KEY NAME`.
+    fn name_board(&self) -> Option<View<'_>> {
+        let (control, _) = self.control.filter(|_| self.has(Features::BASE))?;
+        let start = bram::ring(bram::QUEUES);
+        control.slice(start, bram::doorbell(0) - start).ok()
+    }
+
+    /// Leaves as many of the loaded designs' names as fit where an observer finds them.
+    pub(crate) fn publish_names(&self) {
+        let Some(board) = self.name_board() else { return };
+        let (designs, mut text) = (lock(&self.designs), String::new());
+        for line in entries(&designs).map(|(key, name)| format!("{key} {name}\n")) {
+            if 8 + text.len() + line.len() <= board.len() {
+                text += &line;
+            }
+        }
+        let _ = board.store(0, 0u64).and_then(|()| board.write(8, text.as_bytes()));
+        fence();
+        let _ = board.store(0, text.len() as u64);
+    }
+
+    /// The names of this process's designs, or else those that the board's owner has left.
+    pub(super) fn names(&self) -> Names {
+        let designs = lock(&self.designs);
+        if !designs.is_empty() {
+            return Names(entries(&designs).map(|(key, name)| (key, name.into())).collect());
+        }
+        let published = self.name_board().and_then(|board| {
+            let lines = board.slice(8, board.load::<u64>(0).ok()?.try_into().ok()?).ok()?;
+            let mut text = vec![0; lines.len()];
+            lines.read(0, &mut text).ok().and_then(|()| String::from_utf8(text).ok())
+        });
+        Names::from_untrusted(
+            published.iter().flat_map(|text| text.lines()).filter_map(|line| line.split_once(' ')),
+        )
+    }
+}

@@ -1,0 +1,150 @@
+//! The state of an array at one moment.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::time::Duration;
+
+use aie_hal::TileId;
+use aie_hal::aql::command::{Channel, Features, Progress};
+use aie_hal::tile::{self, ChannelId, Description};
+use aie_hal::wait::Wait;
+
+use super::Diagnosis;
+use super::names::{Names, key};
+use super::search::{Party, Search};
+use crate::device::Shared;
+use crate::program::Resource;
+use crate::{Device, Result};
+
+/// How long the array is watched for signs of life.
+const WATCH: Duration = Duration::from_millis(2);
+
+/// The registers of an array's tiles, read without disturbing them.
+///
+/// It prints the state of every tile that is in use.
+#[derive(Clone, PartialEq)]
+pub struct Snapshot {
+    pub(super) chip: &'static Description,
+    pub(super) tiles: BTreeMap<TileId, tile::Snapshot>,
+    pub(super) names: Names,
+    /// The words that busy channels have yet to move, where the device can tell. Keyed as names are.
+    pub(super) owed: HashMap<String, u64>,
+    /// Whether a lock, a channel or a count changed between two looks.
+    pub(super) moving: bool,
+    /// What a virtual board has recorded, with the tile that each is about.
+    pub(super) incidents: Vec<(Option<TileId>, String)>,
+}
+
+impl Device {
+    /// Reads the state of every tile, and looks twice at the busy ones to see whether they move.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::empty(&self.shared);
+        for tile in snapshot.chip.tiles() {
+            snapshot.capture(&self.shared, tile)?;
+        }
+        snapshot.watch(&self.shared)?;
+        Ok(snapshot)
+    }
+}
+
+impl Snapshot {
+    /// The state of one tile.
+    pub fn tile(&self, tile: TileId) -> Option<&tile::Snapshot> {
+        self.tiles.get(&tile)
+    }
+
+    /// Who waits for whom, starting from the transfers that the host has under way. With none, the
+    /// array is only waiting for work, and the result is empty.
+    pub fn diagnose(&self) -> Diagnosis {
+        let shims = self.tiles.values().filter(|tile| tile.kind().is_shim());
+        let busy = shims.flat_map(|shim| {
+            let busy = shim.channels().filter(|channel| !channel.status.is_idle());
+            busy.map(|channel| Party::Channel(shim.tile(), channel.id))
+        });
+        Search::new(self).run(busy).0
+    }
+
+    pub(super) fn empty(device: &Shared) -> Self {
+        #[cfg(feature = "virtual")]
+        let incidents = device.heap.link.board().into_iter().flat_map(|board| board.incidents());
+        #[cfg(feature = "virtual")]
+        let incidents = incidents.map(|incident| (incident.tile, incident.to_string())).collect();
+        #[cfg(not(feature = "virtual"))]
+        let incidents = Vec::new();
+        let (tiles, owed) = Default::default();
+        Self {
+            chip: device.info.chip,
+            tiles,
+            names: device.names(),
+            owed,
+            moving: false,
+            incidents,
+        }
+    }
+
+    pub(super) fn capture(&mut self, device: &Shared, tile: TileId) -> Result<()> {
+        let state = device.array().tile(tile)?.snapshot()?;
+        for channel in state.channels().filter(|channel| !channel.status.is_idle()) {
+            let owed = words_owed(device, tile, channel.id);
+            self.owed.extend(owed.map(|words| (key(tile, Resource::Channel(channel.id)), words)));
+        }
+        self.tiles.insert(tile, state);
+        Ok(())
+    }
+
+    /// Lets a moment pass, and notes whether anything but a program counter has changed.
+    pub(super) fn watch(&mut self, device: &Shared) -> Result<()> {
+        let mut waiter = device.waiter(WATCH);
+        while waiter.pause().is_ok() {}
+        let is_busy = |tile: &&tile::Snapshot| {
+            tile.core().is_some_and(|core| core.status.enabled)
+                || tile.channels().any(|channel| !channel.status.is_idle())
+        };
+        let mut later = Self { tiles: BTreeMap::new(), ..self.clone() };
+        for before in self.tiles.values().filter(is_busy) {
+            later.capture(device, before.tile())?;
+            let after = &later.tiles[&before.tile()];
+            self.moving |=
+                !before.locks().eq(after.locks()) || !before.channels().eq(after.channels());
+        }
+        self.moving |= later.owed != self.owed;
+        Ok(())
+    }
+}
+
+fn words_owed(device: &Shared, tile: TileId, channel: ChannelId) -> Option<u64> {
+    if tile.row.0 == 0 && device.has(Features::CANCEL) {
+        let channel = Channel::shim(tile.col, channel.direction, channel.index);
+        // Zero means that the firmware did not start this transfer.
+        if let Some(owed) =
+            device.query(&Progress { channel }).ok().filter(|owed| owed.words.0 != 0)
+        {
+            return Some(owed.words.0);
+        }
+    }
+    #[cfg(feature = "virtual")]
+    if let Some(board) = device.heap.link.board() {
+        return board
+            .with_platform(|model| model.words_owed(tile, channel))
+            .ok()
+            .map(|words| words.0);
+    }
+    None
+}
+
+impl fmt::Display for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let in_use = |tile: &&tile::Snapshot| {
+            tile.core().is_some_and(|core| core.status.enabled || core.status.done)
+                || tile.routes().next().is_some()
+                || tile.descriptors().next().is_some()
+        };
+        self.tiles.values().filter(in_use).try_for_each(|tile| writeln!(f, "{tile}"))
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "snapshot of {} tiles of {}", self.tiles.len(), self.chip)
+    }
+}
