@@ -7,6 +7,7 @@ use hsa_sys as sys;
 use super::runtime::{attribute, call, for_each};
 use super::{Agent, AgentKind, HsaError, Runtime};
 use crate::Bytes;
+use crate::aql::bram;
 use crate::lock::Lock;
 use crate::mem::{Block, Pool, PoolError, PoolStats, Translation, View};
 
@@ -51,20 +52,47 @@ impl<'a> Agent<'a> {
         )?;
         let handle = open.or(global).ok_or(HsaError::NoGlobalMemory)?;
         let capacity = Bytes(number(handle, sys::HSA_AMD_MEMORY_POOL_INFO_SIZE)?);
-        Ok(HsaPool {
+        let pool = HsaPool {
             runtime: self.runtime.share()?,
             handle,
             stats: Lock::new(PoolStats::new(capacity)),
             board: (self.kind == AgentKind::Aie).then(Translation::default),
-        })
+        };
+        // AMD's runtime for the VCK5000 reports success for the size, but stores none.
+        if capacity.0 == 0 {
+            let measured = pool.largest_allocation();
+            *pool.stats.lock() = PoolStats::new(measured);
+        }
+        Ok(pool)
     }
 }
 
+/// What an allocation of `len` takes. Whole lines keep the library's next answer aligned.
+fn footprint(len: Bytes) -> Bytes {
+    Bytes(len.0.checked_next_multiple_of(LEAST_ALIGNMENT as u64).unwrap_or(u64::MAX))
+}
+
 impl HsaPool<'_> {
+    /// Finds by trial the most that one allocation can get.
+    fn largest_allocation(&self) -> Bytes {
+        // That runtime grants a first allocation of any size, so a small one is held meanwhile.
+        let Ok(first) = self.obtain(Bytes(1), 0) else { return Bytes(0) };
+        let fits = |len: u64| {
+            // SAFETY: it was just obtained, and is not used.
+            self.obtain(Bytes(len), 0).map(|it| unsafe { self.give_back(it.as_ptr()) }).is_ok()
+        };
+        let steps = (LEAST_ALIGNMENT.ilog2()..bram::DRAM_SIZE.0.ilog2()).rev().map(|bit| 1 << bit);
+        let largest = steps.fold(0, |len, step| if fits(len + step) { len + step } else { len });
+        // SAFETY: as above.
+        unsafe { self.give_back(first.as_ptr()) };
+        Bytes(largest)
+    }
+
     /// Allocates `requested` and `slack` more bytes.
     fn obtain(&self, requested: Bytes, slack: usize) -> Result<NonNull<u8>, PoolError> {
         let exhausted = || PoolError::OutOfMemory { requested, stats: self.stats() };
-        let size = usize::try_from(requested.0).ok().and_then(|len| len.checked_add(slack));
+        let size =
+            usize::try_from(footprint(requested).0).ok().and_then(|len| len.checked_add(slack));
         // A library may round the size up without a check.
         let size = size.filter(|&size| isize::try_from(size).is_ok()).ok_or_else(exhausted)?;
         let mut memory = core::ptr::null_mut();
@@ -111,12 +139,12 @@ unsafe impl Pool for HsaPool<'_> {
             let (start, len) = (memory.add(padding(memory)), len.0 as usize);
             if self.board.is_some() { View::device(start, len) } else { View::ram(start, len) }
         };
-        self.stats.lock().add(len);
+        self.stats.lock().add(footprint(len));
         Ok(Block::new(view, memory.as_ptr().expose_provenance() as u64))
     }
 
     unsafe fn free(&self, block: Block) {
-        self.stats.lock().remove(block.size());
+        self.stats.lock().remove(footprint(block.size()));
         // SAFETY: the block is ours, so its tag is what `obtain` returned.
         unsafe { self.give_back(core::ptr::with_exposed_provenance_mut(block.tag() as usize)) };
     }

@@ -43,7 +43,7 @@ fn the_pool_aligns_counts_and_says_when_it_is_exhausted() {
     let small = Buffer::<u8, _>::new(&pool, 3).unwrap();
     let page = Buffer::<u8, _>::aligned(&pool, 10, Bytes(4096)).unwrap();
     assert_eq!(page.host_address().0 % 4096, 0);
-    assert_eq!((pool.stats().capacity, pool.stats().used), (Bytes(1 << 16), Bytes(13)));
+    assert_eq!((pool.stats().capacity, pool.stats().used), (Bytes(1 << 16), Bytes(128)));
 
     let refusal = |len, align| Buffer::<u8, _>::aligned(&pool, len, Bytes(align)).unwrap_err();
     assert_eq!(refusal(1, 3), PoolError::BadAlignment(Bytes(3)));
@@ -53,6 +53,31 @@ fn the_pool_aligns_counts_and_says_when_it_is_exhausted() {
     drop((small, page));
     drop(pool);
     assert_eq!(stand_in::LIVE.get(), 0);
+}
+
+#[test]
+fn a_pool_that_reports_no_size_is_measured() {
+    use hsa_sys::*;
+    use std::ffi::c_void;
+
+    extern "C" fn silent(_: hsa_amd_memory_pool_t, _: u32, _: *mut c_void) -> u32 {
+        HSA_STATUS_SUCCESS
+    }
+    unsafe extern "C" fn allocate(
+        _: hsa_amd_memory_pool_t,
+        size: usize,
+        _: u32,
+        memory: *mut *mut c_void,
+    ) -> u32 {
+        // SAFETY: the caller gives room for the answer, and only measures with it.
+        unsafe { *memory = std::ptr::without_provenance_mut(4096) };
+        if size <= 8_380_416 { HSA_STATUS_SUCCESS } else { HSA_STATUS_ERROR_OUT_OF_RESOURCES }
+    }
+    let mut api = stand_in::api();
+    api.hsa_amd_memory_pool_get_info = silent;
+    api.hsa_amd_memory_pool_allocate = allocate;
+    let pool = start(&api).agent(AgentKind::Aie, 0).unwrap().global_pool().unwrap();
+    assert_eq!((pool.stats().capacity, pool.stats().used), (Bytes(8_380_416), Bytes(0)));
 }
 
 #[test]
