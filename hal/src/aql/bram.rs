@@ -46,8 +46,9 @@ pub mod csr {
     pub const DNA: usize = 0x1A8;
     /// u64, *ours*: not zero, and different after each boot.
     pub const BOOT_ID: usize = 0x200;
-    /// u32, *ours*: [`STOPPED_MARK`] once the firmware has panicked or faulted. Boot clears it.
-    pub const STOPPED: usize = 0x400;
+    /// u32, *ours*: [`STOPPED_MARK`] once the firmware has panicked or faulted. Boot clears it,
+    /// and so does the vendor's, which zeroes this word and never uses it.
+    pub const STOPPED: usize = 0xC0;
     /// The value that makes [`STOPPED_TEXT`] valid. It is stored after the text.
     pub const STOPPED_MARK: u32 = u32::from_le_bytes(*b"STOP");
     /// *Ours*: where and why it stopped, as UTF-8 padded with zeros.
