@@ -27,7 +27,12 @@ if [ -f /lib/libhsa-runtime64.so.1 ]; then
   prints 1 'reload that driver' aie info --device hsa
   passes rmmod amdair
   passes insmod /modules/amdair.ko
-  passes aie selftest --device hsa translate
+  use hsa
+  hold
+  prints 1 'is in use' aie reset
+  crash
+  use amdair
+  passes client recover
 fi
 # The driver's own faults show only in the kernel's log.
 if dmesg | grep -E 'BUG|Oops|Call Trace'; then false; fi

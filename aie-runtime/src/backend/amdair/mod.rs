@@ -32,8 +32,9 @@ const QUEUE: u32 = 1;
 /// The end of the chunk is kept for finding it.
 const PROBE_SIGNAL: usize = CHUNK_BYTES - bram::signal::SIZE;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-/// The descriptor's id field, which nobody else uses. It holds [`OPEN`] until we close the device.
-const OPEN_MARK: usize = 32;
+/// The descriptor's id field, which nobody else uses. It holds [`OPEN`] until we close the device,
+/// and then the offset of our chunk. A later process that gets another chunk follows a crash.
+const MARK: usize = 32;
 const OPEN: u64 = u64::from_le_bytes(*b"aie:open");
 
 /// Fields drop in order: the chunk is unmapped before it is freed.
@@ -41,20 +42,22 @@ struct Amdair {
     chunk: MmapRaw,
     pages: [MmapRaw; 3],
     driver: Driver,
-    follows_crash: bool,
+    /// What [`MARK`] held when we came, and what we leave there.
+    mark_found: u64,
+    chunk_offset: u64,
     _claim: File,
 }
 
 impl Link for Amdair {
     fn follows_crash(&self) -> bool {
-        self.follows_crash
+        self.mark_found != self.chunk_offset
     }
 }
 
 impl Drop for Amdair {
     fn drop(&mut self) {
         // SAFETY: the view does not outlive the mapping.
-        let _ = unsafe { pci::bar_view(&self.pages[0]) }.store(OPEN_MARK, 0u64);
+        let _ = unsafe { pci::bar_view(&self.pages[0]) }.store(MARK, self.chunk_offset);
     }
 }
 
@@ -80,7 +83,8 @@ pub(super) fn connect(name: &Name, role: Role) -> Result<Connection> {
     let chunk = driver.map_chunk().map_err(failure(name, "mapping 8 MiB of its memory"))?;
     let pages = driver.map_queue().map_err(failure(name, "mapping its queue"))?;
 
-    let mut link = Amdair { chunk, pages, driver, follows_crash: false, _claim: claim };
+    let mut link =
+        Amdair { chunk, pages, driver, mark_found: OPEN, chunk_offset: OPEN, _claim: claim };
     // SAFETY: the connection keeps `link`, and so the mappings, for as long as the views.
     let [heap, descriptor, ring, doorbell] =
         [&link.chunk, &link.pages[0], &link.pages[1], &link.pages[2]]
@@ -88,9 +92,9 @@ pub(super) fn connect(name: &Name, role: Role) -> Result<Connection> {
     // It carries on from the indices that it finds, which outlive queues and processes.
     let queue = MappedQueue::from_pages(descriptor, ring, doorbell, heap)
         .ok_or_else(|| name.refusal("the driver's mappings are misaligned"))?;
-    link.follows_crash = descriptor.load(OPEN_MARK) == Ok(OPEN);
-    descriptor.store(OPEN_MARK, OPEN)?;
-    place_heap(name, &mut link.driver, queue, heap)?;
+    link.mark_found = descriptor.load(MARK)?;
+    descriptor.store(MARK, OPEN)?;
+    link.chunk_offset = place_heap(name, &mut link.driver, queue, heap)?;
     Ok(Connection {
         queues: vec![(QUEUE as u8, Box::new(queue))],
         pool: Box::new(MappedPool::<GrowingTable>::new(heap.slice(0, PROBE_SIGNAL)?)),
@@ -111,7 +115,7 @@ fn check_queue(name: &Name, driver: &Driver) -> Result<()> {
     Err(Error::Busy { device: name.to_string() })
 }
 
-/// Tells the firmware where our chunk lies.
+/// Tells the firmware where our chunk lies, and returns its offset in DRAM.
 ///
 /// The firmware takes a heap to start at the first chunk, but the driver never frees the chunk of
 /// a process that crashed, and hands out the next one without saying so. So the heap is moved down
@@ -122,7 +126,7 @@ fn place_heap(
     driver: &mut Driver,
     queue: MappedQueue<'_>,
     heap: View<'_>,
-) -> Result<()> {
+) -> Result<u64> {
     let ring = Ring::new(queue)?;
     let start = heap.address().0;
     let signal = SignalHandle(start + PROBE_SIGNAL as u64);
@@ -142,7 +146,7 @@ fn place_heap(
             deadline.pause().map_err(|_| silent())?;
         }
         if heap.load(PROBE_SIGNAL + bram::signal::VALUE) == Ok(0i64) {
-            return Ok(());
+            return Ok(below);
         }
     }
     Err(name.refusal("its firmware does not reach the memory that the driver gave us"))
