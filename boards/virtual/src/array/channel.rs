@@ -55,8 +55,11 @@ pub(crate) struct Channel {
     /// It is in the fabric's list of that name.
     pub(crate) holding_back: bool,
     /// An injected fault, which outlasts resets.
-    pub(crate) stalled: bool,
-    pub(crate) control: u32,
+    stalled: bool,
+    control: u32,
+    /// What those two allow, worked out when they change.
+    enabled: bool,
+    unhindered: bool,
     pub(crate) state: ChannelState,
 }
 
@@ -82,14 +85,15 @@ pub(crate) struct ChannelState {
 
 impl Channel {
     pub(crate) fn new(tile: usize, id: ChannelId, role: Role, layout: &'static DmaLayout) -> Self {
-        Self {
+        let mut channel = Self {
             id,
             role,
             layout: Some(layout),
             bits: layout.bits,
-            control: 0,
             ..Self::pl(tile, id.direction)
-        }
+        };
+        channel.set_control(0);
+        channel
     }
 
     /// A channel of the PL DMA. Like any AXI DMA, it stops receiving at the end of a packet.
@@ -105,27 +109,41 @@ impl Channel {
             holding_back: false,
             stalled: false,
             control: 1,
+            enabled: true,
+            unhindered: true,
             state: ChannelState::default(),
         }
     }
 
     pub(crate) fn power_up(&mut self) {
-        self.control = 0;
+        self.set_control(0);
         self.state = ChannelState::default();
+    }
+
+    pub(crate) fn control(&self) -> u32 {
+        self.control
+    }
+
+    fn set_control(&mut self, value: u32) {
+        self.control = value;
+        self.enabled = value & (self.bits.enable | self.bits.reset) == self.bits.enable;
+        self.unhindered = self.enabled && value & self.bits.pause == 0 && !self.stalled;
+    }
+
+    pub(crate) fn set_stalled(&mut self, stalled: bool) {
+        self.stalled = stalled;
+        self.set_control(self.control);
     }
 
     #[inline]
     pub(crate) fn is_enabled(&self) -> bool {
-        self.control & (self.bits.enable | self.bits.reset) == self.bits.enable
+        self.enabled
     }
 
     /// Whether it has a descriptor and its lock, and nothing holds it back.
     #[inline]
     pub(crate) fn can_move(&self) -> bool {
-        self.state.phase == Phase::Move
-            && self.is_enabled()
-            && self.control & self.bits.pause == 0
-            && !self.stalled
+        matches!(self.state.phase, Phase::Move) && self.unhindered
     }
 
     #[inline]
@@ -220,7 +238,9 @@ impl Fabric {
         if value & channel.bits.reset != 0 {
             channel.state = ChannelState::default();
         }
-        if std::mem::replace(&mut channel.control, value) != value && channel.has_work() {
+        let changes = channel.control != value;
+        channel.set_control(value);
+        if changes && channel.has_work() {
             self.wake(Unit::Channel(index as u16));
         }
     }

@@ -61,29 +61,30 @@ impl Fabric {
     }
 
     /// Takes a channel as far towards [`Phase::Move`] as it can go.
-    #[inline]
+    #[inline(always)]
     fn prepare(&mut self, index: usize, system: &dyn SystemMemory) {
         let channel = &self.channels[index];
-        if channel.state.phase != Phase::Move && channel.is_enabled() {
+        if !matches!(channel.state.phase, Phase::Move) && channel.is_enabled() {
             self.begin(index, system);
         }
     }
 
+    #[inline(never)]
     fn begin(&mut self, index: usize, system: &dyn SystemMemory) {
         let channel = &mut self.channels[index];
         let Some(layout) = channel.layout else { return };
         let state = &mut channel.state;
-        if state.phase == Phase::Idle {
+        if matches!(state.phase, Phase::Idle) {
             let Some(task) = state.queue.pop_front() else { return };
             (state.task, state.number, state.phase) = (Some(task), task.first, Phase::Fetch);
         }
-        if state.phase == Phase::Fetch
+        if matches!(state.phase, Phase::Fetch)
             && let Err(halt) = self.fetch(index, layout, system)
         {
             return self.halt(index, halt);
         }
         let channel = &self.channels[index];
-        if channel.state.phase == Phase::Acquire {
+        if matches!(channel.state.phase, Phase::Acquire) {
             let (tile, id, descriptor) = (channel.tile, channel.id, channel.state.number);
             if let Some((owner, lock, value)) =
                 self.resolve_lock(index, channel.state.transfer.acquire)
@@ -341,7 +342,8 @@ impl Fabric {
     ) {
         self.receive(index, payload, words, last, system);
         self.prepare(index, system);
-        if self.channels[index].state.phase == Phase::Move && self.channels[index].remaining() == 0
+        if matches!(self.channels[index].state.phase, Phase::Move)
+            && self.channels[index].remaining() == 0
         {
             self.wake(Unit::Channel(index as u16));
         }

@@ -107,8 +107,11 @@ impl Ports<'_> {
 
     /// Releases lock 0-63. `None` leaves an AIE1 lock's value as it is.
     pub(crate) fn release(&mut self, lock: u8, value: Option<i8>) {
-        if let Some(owner) = self.lock_owner(lock) {
-            self.fabric.request_lock(owner, lock % 16, LockOp::Release(value));
+        match self.lock_owner(lock) {
+            Some(owner) => _ = self.fabric.request_lock(owner, lock % 16, LockOp::Release(value)),
+            None => self.report(Cause::Guess(format!(
+                "releasing lock {lock}, which no tile holds, does nothing"
+            ))),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use aie_hal::tile::ChannelId;
-use aie_hal::{DeviceAddr, TileId};
+use aie_hal::{Col, DeviceAddr, TileId};
 
 /// A misuse of the hardware, or a use of something that is not modelled.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -163,6 +163,10 @@ impl Incidents {
         {
             self.0.push(Incident { tile, cause, count: 1 });
         }
+    }
+
+    pub(crate) fn forget(&mut self, col: Col) {
+        self.0.retain(|incident| incident.tile.is_none_or(|tile| tile.col != col));
     }
 
     pub(crate) fn as_slice(&self) -> &[Incident] {

@@ -88,6 +88,7 @@ impl Fabric {
     }
 
     /// Acquires a lock, or else has `unit` woken when it changes.
+    #[inline(always)]
     pub(crate) fn acquire_or_wait(
         &mut self,
         tile: usize,
@@ -106,7 +107,7 @@ impl Fabric {
         granted
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake_lock_waiters(&mut self, tile: usize, lock: u8) {
         let locks = &mut self.tiles[tile].state.locks;
         if locks.awaited >> lock & 1 == 0 {

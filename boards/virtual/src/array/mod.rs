@@ -111,7 +111,7 @@ impl Array {
     }
 
     pub(crate) fn stall_channel(&mut self, index: usize, stalled: bool) {
-        self.fabric.channels[index].stalled = stalled;
+        self.fabric.channels[index].set_stalled(stalled);
         self.fabric.wake(Unit::Channel(index as u16));
     }
 
@@ -127,7 +127,7 @@ impl Array {
         (0..self.fabric.device.columns.into()).for_each(|shim| self.follow_column_clock(shim));
     }
 
-    /// Resets every tile of a column, zeroes their memories and detaches their kernels.
+    /// Resets every tile of a column, and leaves nothing of its memories, kernels or incidents.
     pub(crate) fn clear_column(&mut self, col: Col) {
         let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };
         for index in std::iter::once(shim).chain(self.fabric.column(shim)) {
@@ -140,6 +140,7 @@ impl Array {
             }
         }
         self.follow_column_clock(shim);
+        self.fabric.incidents.forget(col);
     }
 
     pub(crate) fn shims_are_busy(&self) -> bool {

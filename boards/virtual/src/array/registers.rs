@@ -231,7 +231,7 @@ impl Array {
                 word[0]
             }
             Register::Descriptor(_, word) => state.descriptors.read(word),
-            Register::ChannelControl(n) => fabric.channels[n].control,
+            Register::ChannelControl(n) => fabric.channels[n].control(),
             Register::TaskQueue(_, n) => fabric.channels[n].state.pushed,
             Register::PairStatus(n) => {
                 fabric.channels[n].aie1_status() | fabric.channels[n + 1].aie1_status()

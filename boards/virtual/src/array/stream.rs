@@ -40,7 +40,7 @@ impl Payload<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(self, arena: &[u8], target: &mut [u8]) {
         match self {
             Self::Arena(at) => copy(target, &arena[at..at + target.len()]),
@@ -172,7 +172,7 @@ impl Fabric {
     }
 
     /// How many words all ends of `routes` take now. If none, `writer` is woken when that changes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plan(&mut self, routes: &[u16], writer: Unit) -> u32 {
         self.legs.clear();
         // Most routes lead from one channel to one other.

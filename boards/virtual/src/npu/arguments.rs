@@ -11,31 +11,39 @@ use crate::SystemMemory;
 use crate::array::DescriptorTable;
 use crate::array::layout::{DmaLayout, NPU1};
 
-/// Buffer n lies at `(n + 1) << SHIFT`, so an address that nobody patched finds no memory.
-const SHIFT: u32 = 40;
-/// As many as fit in a descriptor's 48 address bits.
+/// A buffer's 48-bit address holds, from the top, the job's first column, the argument plus one,
+/// and the offset. So an address that nobody patched finds no memory, and neither does a transfer
+/// left over from a job in other columns.
+const COLUMN_SHIFT: u32 = 45;
+const SHIFT: u32 = 37;
 const MAX_BUFFERS: u32 = 255;
 /// Notes the time, which changes nothing that a job can see.
 const RECORD_TIMER: u8 = 131;
 /// Of a shim descriptor's words, the one with the low bits of the address.
 const ADDRESS_WORD: usize = 1;
 
-pub(super) struct Buffers<'a>(pub(super) &'a [View<'a>]);
+#[derive(Clone, Copy, Default)]
+pub(super) struct Buffers<'a> {
+    pub(super) first: Col,
+    pub(super) views: &'a [View<'a>],
+}
 
 impl SystemMemory for Buffers<'_> {
     fn view(&self, address: DeviceAddr, len: usize) -> Option<View<'_>> {
-        let (argument, offset) = split(address.0)?;
-        self.0.get(argument)?.slice(offset.try_into().ok()?, len).ok()
+        let (argument, offset) = split(address.0 ^ u64::from(self.first.0) << COLUMN_SHIFT)?;
+        self.views.get(argument)?.slice(offset.try_into().ok()?, len).ok()
     }
 }
 
 fn split(address: u64) -> Option<(usize, u64)> {
-    Some((((address >> SHIFT) as usize).checked_sub(1)?, address & ((1 << SHIFT) - 1)))
+    let argument = (address >> SHIFT).checked_sub(1).filter(|&n| n < MAX_BUFFERS.into())?;
+    Some((argument as usize, address & ((1 << SHIFT) - 1)))
 }
 
 /// A descriptor's two address words after a patch. `high` is the second of them before it.
-pub(super) fn patched(argument: u32, offset: Bytes, high: u32) -> [u32; 2] {
-    let address = (u64::from(argument) + 1) << SHIFT | offset.0;
+pub(super) fn patched(first: Col, argument: u32, offset: Bytes, high: u32) -> [u32; 2] {
+    let address =
+        u64::from(first.0) << COLUMN_SHIFT | (u64::from(argument) + 1) << SHIFT | offset.0;
     [address as u32, high & !0xFFFF | (address >> 32) as u32]
 }
 
@@ -123,7 +131,7 @@ impl Rehearsal<'_> {
         }
         self.sizes.resize(self.sizes.len().max(argument as usize + 1), Bytes(0));
         let table = self.shims.entry(col).or_default();
-        for (word, value) in (word..).zip(patched(argument, offset, table.read(word + 1))) {
+        for (word, value) in (word..).zip(patched(Col(0), argument, offset, table.read(word + 1))) {
             table.write(self.dma, word, value);
         }
         Ok(())

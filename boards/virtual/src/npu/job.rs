@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
 use aie_hal::txn::{Op, Step, TokenSync, Transaction};
 use aie_hal::wait::{NoWait, Wait};
@@ -14,8 +13,7 @@ use super::{Awaited, Npu, NpuError};
 
 pub(super) struct Job<'a> {
     pub(super) npu: &'a Npu,
-    pub(super) buffers: &'a [View<'a>],
-    pub(super) first: Col,
+    pub(super) buffers: Buffers<'a>,
     pub(super) deadline: Instant,
 }
 
@@ -24,7 +22,7 @@ impl Job<'_> {
         self.check(stream)?;
         let mut cursor = stream.start();
         loop {
-            match stream.step(&mut cursor, self, self.first, &mut NoWait)? {
+            match stream.step(&mut cursor, self, self.buffers.first, &mut NoWait)? {
                 Step::Blocked(address) => self.advance(Awaited::Register(address))?,
                 Step::Deferred(Op::Sync(sync)) => {
                     for (tile, channel) in self.senders(sync) {
@@ -35,7 +33,7 @@ impl Job<'_> {
                     }
                 }
                 Step::Deferred(Op::Patch { address, argument, offset }) => {
-                    let placed = stream.header().target.relocate(address, 2, self.first);
+                    let placed = stream.header().target.relocate(address, 2, self.buffers.first);
                     placed
                         .and_then(|at| self.patch(at, argument, offset).ok())
                         .ok_or(NpuError::BadPatch(address))?;
@@ -74,15 +72,19 @@ impl Job<'_> {
                 }
                 Some(_) => continue,
             };
-            let placed = target.relocate(address, words, self.first);
+            let placed = target.relocate(address, words, self.buffers.first);
             if placed.and_then(|placed| platform.array.split(placed)).is_none() {
-                return Err(NpuError::OutsideArray { offset: at, address, first: self.first });
+                return Err(NpuError::OutsideArray {
+                    offset: at,
+                    address,
+                    first: self.buffers.first,
+                });
             }
         }
     }
 
     fn senders(&self, sync: TokenSync) -> impl Iterator<Item = (TileId, ChannelId)> + use<> {
-        let (west, south) = (sync.tile.col.0.saturating_add(self.first.0), sync.tile.row.0);
+        let (west, south) = (sync.tile.col.0.saturating_add(self.buffers.first.0), sync.tile.row.0);
         (0..sync.columns).flat_map(move |col| {
             (0..sync.rows).map(move |row| {
                 let tile =
@@ -94,14 +96,14 @@ impl Job<'_> {
 
     fn patch(&self, low: RegAddr, argument: u32, offset: Bytes) -> Result<(), BusError> {
         let high = self.npu.read(RegAddr(low.0 + 4))?;
-        self.write_block(low, &patched(argument, offset, high))
+        self.write_block(low, &patched(self.buffers.first, argument, offset, high))
     }
 
     /// Runs the array for a stream that cannot go on without it.
     fn advance(&self, awaited: Awaited) -> Result<(), NpuError> {
         let mut platform = self.npu.platform.borrow_mut();
         let late = Instant::now() >= self.deadline;
-        if !late && platform.run(&Buffers(self.buffers)) {
+        if !late && platform.run(&self.buffers) {
             return Ok(());
         }
         let fault = platform.incidents().iter().find(|i| i.cause.is_fault()).cloned().map(Box::new);
@@ -114,7 +116,7 @@ impl Job<'_> {
 
     /// Runs the array for a stream that can. Returns whether that may help again.
     fn hurry(&self) -> bool {
-        Instant::now() < self.deadline && self.npu.platform.borrow_mut().run(&Buffers(self.buffers))
+        Instant::now() < self.deadline && self.npu.platform.borrow_mut().run(&self.buffers)
     }
 }
 

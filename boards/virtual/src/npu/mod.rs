@@ -15,6 +15,7 @@ use aie_hal::txn::{self, Transaction};
 use aie_hal::wait::Wait;
 use aie_hal::{Bytes, Col, RegAddr, TileId};
 
+use self::arguments::Buffers;
 use self::job::Job;
 use crate::{Incident, Platform};
 
@@ -147,7 +148,7 @@ impl Npu {
     }
 
     /// Makes `columns` as they are when a driver hands them out: every tile reset, its memories
-    /// zero, and no kernel attached. Columns that do not exist are passed over.
+    /// zero, no kernel attached and no incident on record. Columns that do not exist are passed over.
     pub fn reset(&mut self, columns: Range<u8>) {
         columns.for_each(|col| self.platform().array.clear_column(Col(col)));
     }
@@ -180,7 +181,7 @@ impl Npu {
                 return Err(NpuError::BufferTooShort { argument, needed, given });
             }
         }
-        Job { npu: self, buffers, first, deadline }.run(&stream)
+        Job { npu: self, buffers: Buffers { first, views: buffers }, deadline }.run(&stream)
     }
 }
 
@@ -207,7 +208,7 @@ impl Bus for Npu {
         wait: &mut dyn Wait,
     ) -> Result<(), BusError> {
         while self.read(address)? & mask != value {
-            if wait.pause().is_err() || !self.platform.borrow_mut().run(&arguments::Buffers(&[])) {
+            if wait.pause().is_err() || !self.platform.borrow_mut().run(&Buffers::default()) {
                 return Err(BusError::Timeout(address));
             }
         }

@@ -76,7 +76,7 @@ impl PlDma {
                 if channel.control & RUN == 0 || channel.length == 0 || channel.refused {
                     return;
                 }
-                channel.refused = (address.0 | u64::from(channel.length)) % 4 != 0;
+                channel.refused = !(address.0 | u64::from(channel.length)).is_multiple_of(4);
                 channel.started = !channel.refused;
                 if channel.refused {
                     let why = "address and length must be multiples of 4";

@@ -93,7 +93,8 @@ fn a_stream_may_reuse_a_descriptor_and_a_queue_as_fast_as_the_array_frees_them()
 #[test]
 fn a_stream_that_cannot_run_is_refused_before_it_starts() {
     let outside = Op::Write { address: RegAddr(1 << 25), value: 0 };
-    let cases: [(fn(Stream) -> Stream, &str); 5] = [
+    type Spoil = fn(Stream) -> Stream;
+    let cases: [(Spoil, &str); 5] = [
         (
             |s| s.transfer(S2MM, 1, 4, 16, 4),
             "the stream reaches 68 bytes into buffer 1, which has 64 bytes",
@@ -179,4 +180,20 @@ fn a_busy_array_times_out_instead() {
     );
     let awaited = Awaited::Register(RegAddr(2 << 25 | 2 << 20));
     assert_eq!(outcome, Err(NpuError::Timeout { awaited, fault: None }));
+}
+
+#[test]
+fn a_transfer_left_by_a_failed_job_cannot_reach_the_buffers_of_a_neighbours_job() {
+    let mut npu = mirror();
+    npu.platform().stall(at(2, 0), MM2S, true).unwrap();
+    let stream = Stream::new().transfer(S2MM, 1, 0, 8, 1).transfer(MM2S, 0, 0, 8, 1).sync(S2MM);
+    assert!(stream.run(&mut npu, [&mut [1; 8], &mut [0; 8]]).is_err());
+    npu.platform().stall(at(2, 0), MM2S, false).unwrap();
+
+    let (mut input, mut output, stream) = ([2; 8], [0; 8], Stream::new().0.finish().unwrap());
+    let buffers = [&mut input[..], &mut output].map(View::from_mut);
+    npu.run(&stream, Col(3), &buffers, Instant::now() + Duration::from_secs(60)).unwrap();
+    assert_eq!((output, npu.platform().incidents().len()), ([0; 8], 1));
+    npu.reset(2..3);
+    assert_eq!(npu.platform().incidents(), []);
 }
