@@ -16,10 +16,12 @@ mod memory;
 mod output;
 pub mod program;
 mod queue;
+mod run;
 pub mod selftest;
 #[cfg(unix)]
 pub mod storage;
 mod sync;
+mod tensor;
 mod trace;
 mod transfer;
 
@@ -28,7 +30,7 @@ pub use aie_hal::pattern::Pattern;
 pub use aie_hal::{Bytes, Col, Row, TileId};
 #[cfg(feature = "virtual")]
 pub use aie_virtual as virtual_board;
-pub use design::Design;
+pub use design::{Design, Global};
 pub use device::{Counts, Device, Firmware, Info, Recording, Registers};
 pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
@@ -36,4 +38,6 @@ pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
 pub use memory::{Buffer, Pool};
 pub use program::Program;
 pub use queue::{Event, Queue, Trigger};
+pub use run::Run;
+pub use tensor::{Shape, Tensor};
 pub use trace::Trace;

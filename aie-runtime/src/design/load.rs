@@ -8,10 +8,10 @@ use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, RegAddr};
 
 use super::columns;
-use crate::Result;
 use crate::device::{Shared, Staged};
 use crate::memory::Scratch;
 use crate::program::config::{Action, Config, Step};
+use crate::{Error, Result};
 
 /// The most entries that the vendor's firmware has CDMA descriptors for.
 const MOST_ENTRIES: usize = 512;
@@ -31,6 +31,13 @@ enum Route {
 
 impl<'a> Loader<'a> {
     pub(super) fn prepare(device: &'a Shared, config: &'a Config) -> Result<Self> {
+        if let Some(tile) = config.rust_cores().first()
+            && !has_virtual_cores(device)
+        {
+            return Err(Error::Unsupported(format!(
+                "tile {tile} runs a Rust function, which takes a virtual board in this process; real cores need machine code"
+            )));
+        }
         let flat = config.is_flat.then(|| config.flattened()).transpose()?;
         let route = match flat.filter(|flat| flat.steps.len() <= MOST_ENTRIES) {
             Some(flat) => airbin(device, &flat)?,
@@ -42,6 +49,8 @@ impl<'a> Loader<'a> {
     pub(super) fn run(self) -> Result<()> {
         let Self { device, config, route } = self;
         clear(device, config)?;
+        #[cfg(feature = "virtual")]
+        set_kernels(device, config, true)?;
         match route {
             Route::Airbin(table, column) => {
                 let loaded = device.call(&Airbin { table: table.host_address(), column });
@@ -57,7 +66,27 @@ impl<'a> Loader<'a> {
 /// Stops everything in the program's columns, and resets them.
 pub(super) fn clear(device: &Shared, config: &Config) -> Result<()> {
     device.cancel_jobs(columns(config))?;
+    #[cfg(feature = "virtual")]
+    set_kernels(device, config, false)?;
     device.reset_columns(Col(config.columns.start), config.columns.len() as u8)
+}
+
+fn has_virtual_cores(_device: &Shared) -> bool {
+    #[cfg(feature = "virtual")]
+    return _device.heap.link.board().is_some();
+    #[cfg(not(feature = "virtual"))]
+    false
+}
+
+/// Gives the program's Rust kernels to their cores, or takes them away.
+#[cfg(feature = "virtual")]
+fn set_kernels(device: &Shared, config: &Config, attached: bool) -> Result<()> {
+    let Some(board) = device.heap.link.board() else { return Ok(()) };
+    let set = |(tile, kernel): &(_, aie_virtual::Kernel)| match attached {
+        true => board.attach(*tile, kernel.clone()),
+        false => board.detach(*tile),
+    };
+    config.kernels.iter().try_for_each(set).map_err(|error| Error::Invalid(error.to_string()))
 }
 
 fn address(config: &Config, step: &Step) -> Result<RegAddr, BusError> {

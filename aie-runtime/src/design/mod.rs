@@ -1,5 +1,7 @@
 //! Programs that are loaded on a device.
 
+mod cores;
+mod globals;
 mod load;
 
 use std::any::TypeId;
@@ -10,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use aie_hal::Col;
 use aie_hal::tile::ChannelId;
 
+pub use self::globals::Global;
 use crate::job::{Columns, Plan, column_bits};
 use crate::program::config::Config;
 use crate::program::{Port, Program};
@@ -19,12 +22,13 @@ use crate::{Device, Error, Job, JobError, Queue, Result, ShimPort, Transfers};
 /// A loaded program. It owns its columns; dropping it cancels its jobs and resets them.
 ///
 /// A failed job leaves data behind in the tiles, so the next one first loads the program again.
-/// That resets only these columns, and gives the program's variables their first values.
+/// That resets only these columns. Variables get their first values, or what the host last wrote.
 pub struct Design {
     pub(crate) queue: Queue,
     pub(crate) config: Arc<Config>,
     /// Held while loading again. `false` once the design is unloaded.
     loaded: Mutex<bool>,
+    written: Mutex<globals::Written>,
 }
 
 impl Device {
@@ -43,8 +47,12 @@ impl Device {
             }
             designs.push(config.clone());
         }
-        let design =
-            Design { queue: self.new_queue(), config: config.clone(), loaded: true.into() };
+        let design = Design {
+            queue: self.new_queue(),
+            config: config.clone(),
+            loaded: true.into(),
+            written: Mutex::default(),
+        };
         self.shared.publish_names();
         loader.run()?;
         Ok(design)
@@ -110,6 +118,7 @@ impl Design {
     /// Cancels its jobs and loads the program afresh.
     pub fn reload(&self) -> Result<()> {
         let _loading = lock(&self.loaded);
+        *lock(&self.written) = globals::Written::default();
         load::Loader::prepare(&self.device().shared, &self.config)?.run()
     }
 
@@ -122,7 +131,7 @@ impl Design {
     pub(crate) fn recover(&self) -> Result<()> {
         let (device, _loading) = (&self.device().shared, lock(&self.loaded));
         if device.jobs.is_spoiled(columns(&self.config)) {
-            load::Loader::prepare(device, &self.config)?.run()?;
+            load::Loader::prepare(device, &lock(&self.written).onto(&self.config))?.run()?;
         }
         Ok(())
     }

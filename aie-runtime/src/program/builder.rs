@@ -52,6 +52,8 @@ pub struct Builder {
     zeroed: Vec<(TileId, Bytes, Bytes)>,
     ports: Vec<Port>,
     labels: Vec<Label>,
+    #[cfg(feature = "virtual")]
+    kernels: Vec<(TileId, aie_virtual::Kernel)>,
 }
 
 impl Builder {
@@ -63,6 +65,8 @@ impl Builder {
             zeroed: Vec::new(),
             ports: Vec::new(),
             labels: Vec::new(),
+            #[cfg(feature = "virtual")]
+            kernels: Vec::new(),
         }
     }
 
@@ -78,6 +82,36 @@ impl Builder {
     /// Places `module` on the core of `tile`. A core may have several that do not overlap.
     pub fn module(&mut self, tile: TileId, module: &Module) -> Result<&mut Self> {
         self.place(Placement::new(tile, module))
+    }
+
+    /// Makes the core of `tile` run a Rust function. Only a virtual board in this process can
+    /// load the program then. It may be moved, so the function should start from its `Core::tile`.
+    #[cfg(feature = "virtual")]
+    pub fn kernel(
+        &mut self,
+        name: &str,
+        tile: TileId,
+        kernel: aie_virtual::Kernel,
+    ) -> Result<&mut Self> {
+        self.array.tile(tile)?.core()?;
+        let name = printable(name.as_bytes());
+        if self.kernels.iter().any(|&(taken, _)| taken == tile) {
+            return Err(ProgramError::Mismatch {
+                name,
+                cause: format!("tile {tile} already has a Rust kernel"),
+            });
+        }
+        let (offset, size) = (Bytes(0), Bytes(0));
+        self.symbols.push(Symbol {
+            name,
+            kind: SymbolKind::Kernel,
+            tile,
+            offset,
+            size,
+            element: None,
+        });
+        self.kernels.push((tile, kernel));
+        Ok(self)
     }
 
     pub(crate) fn place(&mut self, placement: Placement) -> Result<&mut Self> {
@@ -171,6 +205,8 @@ impl Builder {
             symbols,
             ports: self.ports,
             labels: self.labels,
+            #[cfg(feature = "virtual")]
+            kernels: self.kernels,
             ..array.into_bus().into_config()
         };
         let controls_core = |action: &Action, offset| {
@@ -183,7 +219,18 @@ impl Builder {
             .map(|step| step.tile)
             .collect();
         config.steps.extend(calls.steps);
-        config.cores = config.programmed_cores().difference(&controlled).copied().collect();
+        let programmed = config.programmed_cores();
+        if let Some(&tile) = config.rust_cores().iter().find(|tile| programmed.contains(tile)) {
+            let (first, second) = ("a module's code".into(), "a Rust kernel".into());
+            return Err(ProgramError::Overlap {
+                first,
+                second,
+                tile,
+                space: Space::Program,
+                offset: 0,
+            });
+        }
+        config.cores = config.working_cores().difference(&controlled).copied().collect();
         let named = config
             .symbols
             .iter()

@@ -75,6 +75,9 @@ pub(crate) struct Config {
     pub(crate) rows: u8,
     /// The cores to start. Those that the steps start are not among them.
     pub(crate) cores: Vec<TileId>,
+    /// The cores that run a Rust function in place of their program memory.
+    #[cfg(feature = "virtual")]
+    pub(crate) kernels: Vec<(TileId, aie_virtual::Kernel)>,
     pub(crate) ports: Vec<Port>,
     pub(crate) symbols: Vec<Symbol>,
     pub(crate) labels: Vec<Label>,
@@ -95,6 +98,8 @@ impl Config {
             columns: 0..0,
             rows: 0,
             cores: Vec::new(),
+            #[cfg(feature = "virtual")]
+            kernels: Vec::new(),
             ports: Vec::new(),
             symbols: Vec::new(),
             labels: Vec::new(),
@@ -192,6 +197,22 @@ impl Config {
             matches!(memory, Some((Space::Program, _))) && self.stores_ones(step)
         };
         self.steps.iter().filter(holds_code).map(|step| step.tile).collect()
+    }
+
+    /// The cores that run a Rust function.
+    pub(crate) fn rust_cores(&self) -> Vec<TileId> {
+        #[cfg(feature = "virtual")]
+        return self.kernels.iter().map(|&(tile, _)| tile).collect();
+        #[cfg(not(feature = "virtual"))]
+        Vec::new()
+    }
+
+    /// The cores with work to do, which leaves out those that a saved file only keeps idle.
+    pub(crate) fn working_cores(&self) -> BTreeSet<TileId> {
+        match self.is_flat {
+            true => self.cores.iter().copied().collect(),
+            false => self.programmed_cores().into_iter().chain(self.rust_cores()).collect(),
+        }
     }
 
     /// What `steps` leave in one memory of `tile`, up to the last word that is not zero.

@@ -163,6 +163,9 @@ impl Config {
                 self.target()
             )));
         }
+        if let Some(tile) = self.rust_cores().first() {
+            return Err(ProgramError::NotAnAirbin(format!("tile {tile} runs a Rust function")));
+        }
         let mut flat = if self.is_flat { self.clone() } else { self.final_state()? };
         let programmed = flat.programmed_cores();
         let tiles = self

@@ -21,6 +21,7 @@ mod recording;
 mod registers;
 pub(crate) mod routes;
 mod symbol;
+mod values;
 
 use std::fmt;
 use std::io::{self, Read};

@@ -90,6 +90,8 @@ impl Config {
 
         let mut placed = Self { chip, generation: Some(chip.generation()), ..self.clone() };
         placed.columns = first.0..self.moved(Col(self.columns.end), first).0;
+        #[cfg(feature = "virtual")]
+        placed.kernels.iter_mut().for_each(|(tile, _)| tile.col = self.moved(tile.col, first));
         let tiles = (placed.steps.iter_mut().map(|step| &mut step.tile))
             .chain(&mut placed.cores)
             .chain(placed.symbols.iter_mut().map(|symbol| &mut symbol.tile))

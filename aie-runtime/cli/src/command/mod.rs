@@ -2,8 +2,10 @@
 
 mod doctor;
 mod info;
+mod inspect;
 mod list;
 mod memory;
+mod run;
 mod selftest;
 mod serve;
 mod status;
@@ -20,6 +22,8 @@ pub(crate) enum Command {
     Selftest(selftest::Selftest),
     Serve(serve::Serve),
     Status(status::Status),
+    Inspect(inspect::Inspect),
+    Run(run::Run),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
     Reset,
@@ -36,6 +40,8 @@ impl Command {
             Self::Selftest(command) => command.run(device),
             Self::Serve(command) => command.run(device),
             Self::Status(command) => command.run(device),
+            Self::Inspect(command) => command.run(),
+            Self::Run(command) => command.run(device),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),

@@ -9,7 +9,7 @@ use ::elf::symbol::{Symbol, SymbolTable};
 use ::elf::{ElfBytes, ParseError};
 
 use super::region::Region;
-use crate::program::Result;
+use crate::program::{ProgramError, Result};
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
 
@@ -36,20 +36,7 @@ impl<'a> Elf<'a> {
     pub(crate) fn read(region: Region<'a>) -> Result<Self> {
         let region = region.named("ELF file");
         let elf =
-            ElfBytes::<LittleEndian>::minimal_parse(region.bytes()).map_err(
-                |error| {
-                    match error {
-                ParseError::SliceReadError((start, end)) => region.named("ELF headers").invalid(
-                    start as u64,
-                    format_args!(
-                        "they run to byte {end:#x} of a file of {} bytes; is the file cut short?",
-                        region.len()
-                    ),
-                ),
-                error => region.named("ELF header").invalid(0, error),
-            }
-                },
-            )?;
+            ElfBytes::minimal_parse(region.bytes()).map_err(|error| damaged(region, error))?;
         let headers: Vec<SectionHeader> = elf.section_headers().into_iter().flatten().collect();
         let data = |header: &SectionHeader| match header.sh_type {
             SHT_NULL | SHT_NOBITS => region.part("ELF section", 0, 0),
@@ -118,6 +105,16 @@ impl<'a> Elf<'a> {
             }
         }
         notes
+    }
+}
+
+fn damaged(file: Region<'_>, error: ParseError) -> ProgramError {
+    match error {
+        ParseError::SliceReadError((start, end)) => {
+            let cause = format!("they end at byte {end:#x}, past the file; is it cut short?");
+            file.named("ELF headers").invalid(start as u64, cause)
+        }
+        error => file.named("ELF header").invalid(0, error),
     }
 }
 
