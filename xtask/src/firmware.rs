@@ -11,7 +11,7 @@ use elf::endian::LittleEndian;
 use crate::cargo::{build_executable, cargo};
 use crate::cross::cargo_for;
 
-const TARGET: &str = "aarch64-unknown-none-softfloat";
+pub(crate) const TARGET: &str = "aarch64-unknown-none-softfloat";
 
 /// Builds the standard image.
 pub(crate) fn build() -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod ci;
 mod corpus;
 mod cross;
 mod firmware;
@@ -17,6 +18,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask", about = "Project tasks")]
 enum Task {
+    /// Run what CI runs: formatting, lints, rustdoc, tests, cross builds and the emulator rigs.
+    Ci {
+        /// Leave out what needs more than Rust: see `.ci/install`.
+        #[arg(long)]
+        quick: bool,
+    },
     /// Measure each speed and size target beside its baseline.
     Bench {
         /// Print one JSON array instead of a table.
@@ -59,6 +66,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Ci { quick } => ci::run(quick),
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
         Task::Firmware { example } => firmware::run(example.as_deref()),
         Task::Corpus { dir } => corpus::run(&dir),
