@@ -184,6 +184,23 @@ impl<'a> View<'a> {
         Ok(())
     }
 
+    /// Copies all of `source` to the start of the view. They may overlap, as for `memmove`.
+    pub fn copy_from(&self, source: View<'_>) -> Result<(), AccessError> {
+        let target = self.slice(0, source.len)?;
+        if target.cached && source.cached {
+            // SAFETY: both sides hold `source.len` bytes.
+            unsafe { target.start.copy_from(source.start, source.len) };
+            return Ok(());
+        }
+        const CHUNK: usize = 256;
+        let (mut chunk, chunks) = ([0; CHUNK], source.len.div_ceil(CHUNK));
+        (0..chunks).try_for_each(|n| {
+            let at = CHUNK * if target.start > source.start { chunks - 1 - n } else { n };
+            let chunk = &mut chunk[..CHUNK.min(source.len - at)];
+            source.read(at, chunk).and_then(|()| target.write(at, chunk))
+        })
+    }
+
     /// Sets every byte of the view to `byte`.
     pub fn fill(&self, byte: u8) {
         // SAFETY: only the view's own bytes are written.
@@ -308,6 +325,19 @@ mod tests {
             view.slice(offset, len).unwrap().fill(0xEE);
             expected[offset..offset + len].fill(0xEE);
             assert_eq!(memory.0, expected);
+        }
+    }
+
+    #[test]
+    fn a_copy_between_views_is_a_memmove() {
+        for (from, to, cached) in [(0, 3, false), (3, 0, false), (0, 300, true), (300, 1, true)] {
+            let mut memory: [u8; 1000] = core::array::from_fn(|n| (n % 251) as u8);
+            let mut expected = memory;
+            let view = View { cached, ..View::from_mut(&mut memory) };
+            view.slice(to, 650).unwrap().copy_from(view.slice(from, 600).unwrap()).unwrap();
+            assert!(view.slice(0, 599).unwrap().copy_from(view.slice(1, 600).unwrap()).is_err());
+            expected.copy_within(from..from + 600, to);
+            assert_eq!(memory, expected);
         }
     }
 

@@ -209,6 +209,17 @@ fn copy_piece(
     }
 
     let piece = len.min(PIECE);
+    let rest = (len > piece).then(|| {
+        let [source, destination] =
+            [source, destination].map(|address| address.wrapping_add(piece as u64));
+        Transfer { source, destination, len: len - piece }
+    });
+    let memory =
+        |address| system.view(DeviceAddr(address), piece).filter(|_| in_array(address).is_none());
+    if let (Some(from), Some(to)) = (memory(source), memory(destination)) {
+        return to.copy_from(from).map(|()| rest).or(Err(no_memory(DECODE_ERROR, destination)));
+    }
+
     let (mut bytes, mut words) = (vec![0; piece], Vec::new());
     let read = match in_array(source) {
         Some(address) => {
@@ -231,8 +242,5 @@ fn copy_piece(
         }
     };
     written.ok_or(no_memory(DECODE_ERROR, destination))?;
-
-    let [source, destination] =
-        [source, destination].map(|address| address.wrapping_add(piece as u64));
-    Ok((len > piece).then_some(Transfer { source, destination, len: len - piece }))
+    Ok(rest)
 }

@@ -28,7 +28,12 @@ struct Case {
     rows: u64,
 }
 
-const CASES: [Case; 3] = [
+/// A fill or a copy of 1 MiB, which only our firmware has.
+const fn bulk(name: &'static str, function: u64, target: u64, second: u64) -> Case {
+    Case { name, function, args: [HEAP + target, second, 1 << 20, 0], reply: 0, rows: 0 }
+}
+
+const CASES: [Case; 7] = [
     Case {
         name: "translate",
         function: 0x54,
@@ -55,6 +60,10 @@ const CASES: [Case; 3] = [
         reply: 0,
         rows: 8,
     },
+    bulk("fill_unaligned", 0x210, 0x10_0003, 0x0123_4567_89AB_CDEF),
+    bulk("copy_alike", 0x211, 0x10_0003, HEAP + 0x30_0007),
+    bulk("copy_skewed", 0x211, 0x10_0003, HEAP + 0x30_0000),
+    bulk("copy_close", 0x211, 0x10_0008, HEAP + 0x10_0000),
 ];
 
 pub(crate) fn run(image: &Image) -> Result<()> {
@@ -91,7 +100,9 @@ fn count(image: &Image, case: &Case) -> Result<u64> {
         true
     })?;
     let writes_before = machine.state().peripherals.array_writes;
-    machine.run(100_000)?;
+    for _ in (0..100).take_while(|_| completed.get().is_none()) {
+        machine.run(100_000)?;
+    }
 
     let name = case.name;
     let (Some(rung), Some(completed)) = (rung.get(), completed.get()) else {

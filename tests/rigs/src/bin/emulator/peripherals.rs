@@ -24,6 +24,8 @@ pub(crate) const BLOCKS: [(u64, u64); 7] = [
     (SYSTEM_COUNTER, 0x1000),
 ];
 
+const CDMA_STATUS: u64 = 0xA400_0004;
+const CDMA_IDLE: u32 = 1 << 1;
 const UART_FLAGS: u64 = UART + 0x18;
 const RECEIVE_EMPTY: u32 = 1 << 4;
 const TRANSMIT_FULL: u32 = 1 << 5;
@@ -32,7 +34,7 @@ const UART_FIFO_BYTES: u32 = 32;
 const UART_BYTE_TIME: Duration = Duration::from_micros(87);
 
 pub(crate) struct Peripherals {
-    /// Without one, every read gives zero: each DMA is done at once.
+    /// Without one, every DMA reads as idle: it is done at once.
     pub(crate) platform: Option<Platform>,
     /// Without one, the UART takes every byte at once and drops it.
     uart: Option<File>,
@@ -55,6 +57,7 @@ impl Peripherals {
                 self.counting_since.is_some().into()
             }
             (DNA, _) => 0xD0A0_0000 | (address as u32 & 0xF) / 4,
+            (_, None) if address == CDMA_STATUS => CDMA_IDLE,
             (UART | SYSTEM_COUNTER, _) | (_, None) => 0,
             (_, Some(platform)) => platform.read(DeviceAddr(address))?,
         })
