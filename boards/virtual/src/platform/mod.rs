@@ -134,6 +134,11 @@ impl Platform {
         let (blocks, (block, offset)) = self.blocks.as_mut().zip(decode(address)).ok_or(missing)?;
         match block {
             Block::Array => return self.array.write(RegAddr(offset), value).or(Err(missing)),
+            // A region copy starts the engine for each row, so spare those writes the table below.
+            Block::Cdma if blocks.cdma.read(offset).is_some() => {
+                blocks.cdma.write(offset, value);
+                return Ok(());
+            }
             Block::Cdma => blocks.cdma.write(offset, value),
             Block::Dna => {}
             Block::Npi => blocks.npi.write(offset, value, &mut self.array),
