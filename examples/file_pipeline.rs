@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use aie_examples::stage;
 use aie_runtime::storage::{Batch, Request, Storage};
 use aie_runtime::{Bytes, Col, Design, Device, Job, Program, Queue};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use tempfile::NamedTempFile;
 
 /// The tiles pass data on in whole objects of this size.
 const OBJECT: usize = 4096;
@@ -62,19 +62,6 @@ fn run(device: &Device, input: &Path, output: &Path) -> Result<()> {
     let mode = pipeline.reader.storage.mode();
     println!("{} bytes went through {:?}, in {mode} mode", about.len(), pipeline.design);
     Ok(())
-}
-
-/// A temporary file beside `output`, and the path that it is to take once it is complete.
-fn stage(output: &Path) -> Result<(NamedTempFile, PathBuf)> {
-    let old = fs::metadata(output).ok();
-    ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), "it is not a regular file");
-    let path = fs::canonicalize(output).or_else(|_| std::path::absolute(output))?;
-    let folder = path.parent().context("it has no folder")?;
-    let staged = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    if let Some(old) = old {
-        staged.as_file().set_permissions(old.permissions())?;
-    }
-    Ok((staged, path))
 }
 
 /// One file, with a queue of its own so that its waits hold up nothing else.
