@@ -133,14 +133,24 @@ impl Array {
         for index in std::iter::once(shim).chain(self.fabric.column(shim)) {
             self.reset_tile(index);
             self.set_kernel(index, None);
-            let tile = &self.fabric.tiles[index];
-            let program = if tile.layout.role == Role::Core { PROGRAM_SIZE } else { 0 };
-            for (start, len) in [(tile.memory, tile.layout.memory), (tile.program, program)] {
-                self.fabric.memory.zero(start..start + len);
-            }
+            self.zero_data(index);
+            self.zero_program(index);
         }
         self.follow_column_clock(shim);
         self.fabric.incidents.forget(col);
+    }
+
+    fn zero_data(&mut self, tile: usize) {
+        let tile = &self.fabric.tiles[tile];
+        self.fabric.memory.zero(tile.memory..tile.memory + tile.layout.memory);
+    }
+
+    fn zero_program(&mut self, index: usize) {
+        let tile = &self.fabric.tiles[index];
+        if tile.layout.role == Role::Core {
+            self.fabric.memory.zero(tile.program..tile.program + PROGRAM_SIZE);
+            self.program_changed(index);
+        }
     }
 
     pub(crate) fn shims_are_busy(&self) -> bool {

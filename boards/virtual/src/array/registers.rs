@@ -283,7 +283,15 @@ impl Array {
     }
 
     /// Stores to a register that holds its value, and follows those that others depend on.
-    fn write_plain(&mut self, index: usize, offset: u32, value: u32) {
+    fn write_plain(&mut self, index: usize, offset: u32, mut value: u32) {
+        let layout = self.fabric.tiles[index].layout;
+        if value & 1 != 0 && Some(offset) == layout.zero_data {
+            self.zero_data(index);
+            value &= !1;
+        } else if value & 1 != 0 && Some(offset) == layout.zero_program {
+            self.zero_program(index);
+            value &= !1;
+        }
         let (device, tile) = (self.fabric.device, &mut self.fabric.tiles[index]);
         let changed = tile.register(offset) ^ value;
         if changed == 0 {

@@ -1,7 +1,8 @@
 //! The address map, and the blocks outside the array.
 
 use aie_hal::bus::BusError;
-use aie_hal::tile::Port;
+use aie_hal::tile::{InitOptions, Npi, Port};
+use aie_hal::wait::NoWait;
 use aie_hal::{Col, DeviceAddr, RegAddr};
 use aie_virtual::{Cause, Platform, PlatformError};
 
@@ -155,4 +156,39 @@ fn the_npi_resets_enabled_shims_or_the_whole_array() {
     assert_eq!(idle(), [true, false, false]);
     pulse_reset(&rig, KEY, 1 << 26);
     assert_eq!(idle(), [true; 3]);
+}
+
+/// The NPI of a platform that has one; an NPU's is its firmware's business.
+struct PlatformNpi<'a>(&'a Rig);
+
+impl Npi for PlatformNpi<'_> {
+    fn write_npi(&self, offset: u32, value: u32) {
+        _ = self.0.platform().write(DeviceAddr(NPI + u64::from(offset)), value);
+    }
+
+    fn read_npi(&self, offset: u32) -> u32 {
+        self.0.platform().read(DeviceAddr(NPI + u64::from(offset))).unwrap_or(0)
+    }
+}
+
+#[test]
+fn the_hals_start_up_sequence_leaves_a_clean_working_array() {
+    for rig in [Rig::vck5000(), Rig::npu1()] {
+        for row in [1, 2] {
+            rig.poke(at(2, row), 0x7FFC, 1);
+        }
+        rig.poke(at(2, 2), 0x2_3FFC, 1);
+        let mut options = InitOptions::default();
+        options.zero_memory = true;
+        rig.array.initialize(PlatformNpi(&rig), options, NoWait).unwrap();
+        let left = [(1, 0x7FFC), (2, 0x7FFC), (2, 0x2_3FFC)]
+            .map(|(row, offset)| rig.peek(at(2, row), offset));
+        assert_eq!(left, [0; 3]);
+
+        rig.route_up(at(2, 2), Port::south(0));
+        rig.route_down(at(2, 1), Port::north(0));
+        rig.send(2, &[4, 5]);
+        rig.expect(2, 2);
+        assert_eq!((rig.received(2), rig.causes()), (vec![4, 5], vec![]));
+    }
 }

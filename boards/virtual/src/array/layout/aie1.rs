@@ -29,6 +29,8 @@ const NO_ITERATION: IterationFields =
 static CORE_TILE: TileLayout = TileLayout {
     role: Role::Core,
     memory: 0x8000,
+    zero_data: None,
+    zero_program: None,
     locks: Some(LockLayout { count: 16, requests: 0x1_E000, values: 0x1_EF00 }),
     dma: Some(DmaLayout {
         channels: 2,
@@ -98,6 +100,8 @@ static CORE_TILE: TileLayout = TileLayout {
 const SHIM: TileLayout = TileLayout {
     role: Role::Shim,
     memory: 0,
+    zero_data: None,
+    zero_program: None,
     locks: None,
     dma: None,
     switch: SwitchLayout {

@@ -44,6 +44,8 @@ const fn counting_locks(word: u8) -> LockFields {
 static CORE_TILE: TileLayout = TileLayout {
     role: Role::Core,
     memory: 0x1_0000,
+    zero_data: Some(0x1_6010),
+    zero_program: Some(0x3_6070),
     locks: Some(LockLayout { count: 16, requests: 0x4_0000, values: 0x1_F000 }),
     dma: Some(DmaLayout {
         channels: 2,
@@ -110,6 +112,8 @@ static CORE_TILE: TileLayout = TileLayout {
 static MEMORY_TILE: TileLayout = TileLayout {
     role: Role::Memory,
     memory: 0x8_0000,
+    zero_data: Some(0x9_6048),
+    zero_program: None,
     locks: Some(LockLayout { count: 64, requests: 0xD_0000, values: 0xC_0000 }),
     dma: Some(DmaLayout {
         channels: 6,
@@ -162,6 +166,8 @@ static MEMORY_TILE: TileLayout = TileLayout {
 const SHIM: TileLayout = TileLayout {
     role: Role::Shim,
     memory: 0,
+    zero_data: None,
+    zero_program: None,
     locks: None,
     dma: None,
     switch: SwitchLayout {

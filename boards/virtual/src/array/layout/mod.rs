@@ -46,6 +46,9 @@ pub(crate) struct TileLayout {
     pub(crate) role: Role,
     /// Bytes of data memory.
     pub(crate) memory: usize,
+    /// The registers whose lowest bit zeroes the data and the program memory, and then clears.
+    pub(crate) zero_data: Option<u32>,
+    pub(crate) zero_program: Option<u32>,
     pub(crate) locks: Option<LockLayout>,
     pub(crate) dma: Option<DmaLayout>,
     pub(crate) switch: SwitchLayout,
