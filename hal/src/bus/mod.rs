@@ -27,6 +27,9 @@ pub enum BusError {
     /// The device at the far end of the bus did not answer.
     #[error("the device does not answer")]
     NoAnswer,
+    /// The device keeps its registers from the host, as a real NPU does.
+    #[error("the device gives the host no access to its registers")]
+    NoAccess,
 }
 
 /// The address of a read with a side effect, such as a lock request. Bit 0 of the result says

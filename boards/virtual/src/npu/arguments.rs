@@ -55,10 +55,27 @@ struct Rehearsal<'a> {
     sizes: Vec<Bytes>,
 }
 
+pub(super) fn check(stream: &Transaction<&[u8]>, buffers: &[View<'_>]) -> Result<(), NpuError> {
+    let sizes = sizes(stream)?;
+    if sizes.len() > buffers.len() {
+        return Err(NpuError::TooFewBuffers { needed: sizes.len(), given: buffers.len() });
+    }
+    for (argument, (needed, buffer)) in sizes.into_iter().zip(buffers).enumerate() {
+        let given = Bytes(buffer.len() as u64);
+        if needed > given {
+            return Err(NpuError::BufferTooShort { argument, needed, given });
+        }
+    }
+    Ok(())
+}
+
 /// Checks every operation of a stream, and finds how far its transfers reach into each buffer.
 pub(super) fn sizes(stream: &Transaction<&[u8]>) -> Result<Vec<Bytes>, NpuError> {
+    // The second NPU's shims have the same descriptors and queues.
     let family = stream.header().target.family;
-    let Some(dma) = NPU1.dma_shim.dma.as_ref().filter(|_| family == Family::Npu1) else {
+    let Some(dma) =
+        NPU1.dma_shim.dma.as_ref().filter(|_| matches!(family, Family::Npu1 | Family::Npu2))
+    else {
         return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
     };
     let mut rehearsal = Rehearsal { stream, dma, shims: HashMap::new(), sizes: Vec::new() };

@@ -1,135 +1,186 @@
 //! What the NPU's firmware does with an instruction stream.
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
+use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
-use aie_hal::txn::{Op, Step, TokenSync, Transaction};
-use aie_hal::wait::{NoWait, Wait};
+use aie_hal::txn::{Cursor, Family, Op, Step, TokenSync, Transaction};
+use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
 
-use super::arguments::{Buffers, patched};
+use super::arguments::{self, Buffers, patched};
 use super::{Awaited, Npu, NpuError};
 
-pub(super) struct Job<'a> {
-    pub(super) npu: &'a Npu,
-    pub(super) buffers: Buffers<'a>,
-    pub(super) deadline: Instant,
+/// An instruction stream that has been checked, and how far it has run.
+#[derive(Debug)]
+pub struct NpuJob {
+    stream: Arc<[u8]>,
+    first: Col,
+    cursor: Cursor,
+    /// The tokens that the latest wait has yet to take, the next one last.
+    tokens: Vec<(TileId, ChannelId)>,
 }
 
-impl Job<'_> {
-    pub(super) fn run(&self, stream: &Transaction<&[u8]>) -> Result<(), NpuError> {
-        self.check(stream)?;
-        let mut cursor = stream.start();
+/// How a turn of a job ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// The array moved, and there is more to do. It says what the stream waits for, if anything.
+    Moved(Option<Awaited>),
+    /// Nothing in the array can move, and the stream still waits.
+    Stuck(Awaited),
+    /// The stream has ended.
+    Finished,
+}
+
+impl Npu {
+    /// Checks a stream whose column 0 is `first` against the array and `buffers`. It touches nothing.
+    pub fn start(
+        &self,
+        stream: Arc<[u8]>,
+        first: Col,
+        buffers: &[View<'_>],
+    ) -> Result<NpuJob, NpuError> {
+        let parsed = Transaction::parse(&*stream)?;
+        let family = parsed.header().target.family;
+        if family != Family::Npu1 {
+            return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
+        }
+        arguments::check(&parsed, buffers)?;
+        self.check_places(&parsed, first)?;
+        let cursor = parsed.start();
+        Ok(NpuJob { stream, first, cursor, tokens: Vec::new() })
+    }
+
+    /// Runs `job` until it has to wait, and then gives the array one bounded turn.
+    ///
+    /// The array sees only these `buffers`, so no other job may be in the middle of moving data.
+    pub fn resume(&mut self, job: &mut NpuJob, buffers: &[View<'_>]) -> Result<Turn, NpuError> {
+        let (stream, first) = (Transaction::open(&*job.stream)?, job.first);
+        let run = || self.platform.borrow_mut().run(&Buffers { first, views: buffers });
+        let wait_for =
+            |awaited| if run() { Turn::Moved(Some(awaited)) } else { Turn::Stuck(awaited) };
         loop {
-            match stream.step(&mut cursor, self, self.buffers.first, &mut NoWait)? {
-                Step::Blocked(address) => self.advance(Awaited::Register(address))?,
+            while let Some(&(tile, channel)) = job.tokens.last() {
+                if self.platform.borrow_mut().take_token(tile, channel) == Ok(false) {
+                    return Ok(wait_for(Awaited::Token(tile, channel)));
+                }
+                job.tokens.pop();
+            }
+            // On silicon the array runs while the firmware writes. Here it runs when that matters.
+            if self.is_too_early(&stream, job.cursor, first)? && run() {
+                return Ok(Turn::Moved(None));
+            }
+            match stream.step(&mut job.cursor, &Writes(self), first, &mut NoWait)? {
+                Step::Blocked(address) => return Ok(wait_for(Awaited::Register(address))),
                 Step::Deferred(Op::Sync(sync)) => {
-                    for (tile, channel) in self.senders(sync) {
-                        while self.npu.platform.borrow_mut().take_token(tile, channel) == Ok(false)
-                        {
-                            self.advance(Awaited::Token(tile, channel))?;
-                        }
-                    }
+                    job.tokens.extend(senders(sync, first));
+                    job.tokens.reverse();
                 }
                 Step::Deferred(Op::Patch { address, argument, offset }) => {
-                    let placed = stream.header().target.relocate(address, 2, self.buffers.first);
+                    let placed = stream.header().target.relocate(address, 2, first);
                     placed
-                        .and_then(|at| self.patch(at, argument, offset).ok())
+                        .and_then(|at| self.patch(at, first, argument, offset).ok())
                         .ok_or(NpuError::BadPatch(address))?;
                 }
                 Step::Ran | Step::Deferred(_) => {}
-                Step::Finished => break,
+                Step::Finished => {
+                    // The buffers go back to the caller, so transfers that nobody waited for get
+                    // their chance now.
+                    let busy = self.platform.borrow().array.shims_are_busy();
+                    return Ok(if busy && run() { Turn::Moved(None) } else { Turn::Finished });
+                }
             }
         }
-        // The buffers go back to the caller, so transfers that nobody waited for get their chance now.
-        while self.npu.platform.borrow().array.shims_are_busy() && self.hurry() {}
-        Ok(())
+    }
+
+    /// Whether the next operation would overflow a queue, or change a descriptor still to be read.
+    fn is_too_early(
+        &self,
+        stream: &Transaction<&[u8]>,
+        mut cursor: Cursor,
+        first: Col,
+    ) -> Result<bool, NpuError> {
+        let Some((address, words)) = stream.next_op(&mut cursor)?.as_ref().and_then(registers)
+        else {
+            return Ok(false);
+        };
+        let (platform, placed) =
+            (self.platform.borrow(), stream.header().target.relocate(address, words, first));
+        Ok(placed.is_some_and(|at| {
+            (0..words).any(|n| platform.array.is_too_early(RegAddr(at.0 + 4 * n)))
+        }))
     }
 
     /// Checks that all that the stream names exists, once it is moved to its columns.
-    fn check(&self, stream: &Transaction<&[u8]>) -> Result<(), NpuError> {
-        let (platform, target) = (self.npu.platform.borrow(), stream.header().target);
+    fn check_places(&self, stream: &Transaction<&[u8]>, first: Col) -> Result<(), NpuError> {
+        let (platform, target) = (self.platform.borrow(), stream.header().target);
         let mut cursor = stream.start();
         loop {
-            let at = cursor.offset();
-            let (address, words) = match stream.next_op(&mut cursor)? {
-                None => return Ok(()),
-                Some(Op::BlockWrite { address, data }) => (address, data.words().len() as u32),
-                Some(
-                    Op::Write { address, .. }
-                    | Op::MaskedWrite { address, .. }
-                    | Op::Poll { address, .. }
-                    | Op::Patch { address, .. },
-                ) => (address, 1),
-                Some(Op::Sync(sync)) => {
-                    let is_missing =
-                        |&(tile, id): &_| platform.array.fabric.channel_index(tile, id).is_none();
-                    match self.senders(sync).find(is_missing) {
-                        Some((tile, channel)) => return Err(NpuError::NoChannel(tile, channel)),
-                        None => continue,
-                    }
-                }
-                Some(_) => continue,
-            };
-            let placed = target.relocate(address, words, self.buffers.first);
-            if placed.and_then(|placed| platform.array.split(placed)).is_none() {
-                return Err(NpuError::OutsideArray {
-                    offset: at,
-                    address,
-                    first: self.buffers.first,
-                });
+            let offset = cursor.offset();
+            let Some(op) = stream.next_op(&mut cursor)? else { return Ok(()) };
+            let is_missing =
+                |&(tile, id): &_| platform.array.fabric.channel_index(tile, id).is_none();
+            if let Op::Sync(sync) = op
+                && let Some((tile, channel)) = senders(sync, first).find(is_missing)
+            {
+                return Err(NpuError::NoChannel(tile, channel));
+            }
+            if let Some((address, words)) = registers(&op)
+                && target
+                    .relocate(address, words, first)
+                    .and_then(|at| platform.array.split(at))
+                    .is_none()
+            {
+                return Err(NpuError::OutsideArray { offset, address, first });
             }
         }
     }
 
-    fn senders(&self, sync: TokenSync) -> impl Iterator<Item = (TileId, ChannelId)> + use<> {
-        let (west, south) = (sync.tile.col.0.saturating_add(self.buffers.first.0), sync.tile.row.0);
-        (0..sync.columns).flat_map(move |col| {
-            (0..sync.rows).map(move |row| {
-                let tile =
-                    TileId::new(Col(west.saturating_add(col)), Row(south.saturating_add(row)));
-                (tile, ChannelId::new(sync.direction, sync.channel))
-            })
-        })
-    }
-
-    fn patch(&self, low: RegAddr, argument: u32, offset: Bytes) -> Result<(), BusError> {
-        let high = self.npu.read(RegAddr(low.0 + 4))?;
-        self.write_block(low, &patched(self.buffers.first, argument, offset, high))
-    }
-
-    /// Runs the array for a stream that cannot go on without it.
-    fn advance(&self, awaited: Awaited) -> Result<(), NpuError> {
-        let mut platform = self.npu.platform.borrow_mut();
-        let late = Instant::now() >= self.deadline;
-        if !late && platform.run(&self.buffers) {
-            return Ok(());
-        }
-        let fault = platform.incidents().iter().find(|i| i.cause.is_fault()).cloned().map(Box::new);
-        Err(if late {
-            NpuError::Timeout { awaited, fault }
-        } else {
-            NpuError::Deadlock { awaited, fault }
-        })
-    }
-
-    /// Runs the array for a stream that can. Returns whether that may help again.
-    fn hurry(&self) -> bool {
-        Instant::now() < self.deadline && self.npu.platform.borrow_mut().run(&self.buffers)
+    fn patch(
+        &self,
+        low: RegAddr,
+        first: Col,
+        argument: u32,
+        offset: Bytes,
+    ) -> Result<(), BusError> {
+        let high = self.read(RegAddr(low.0 + 4))?;
+        self.write_block(low, &patched(first, argument, offset, high))
     }
 }
 
-/// On silicon the array runs while the firmware writes. Here it runs when that matters: before a
-/// write that would overflow a queue or change a descriptor that is still to be read.
-impl Bus for Job<'_> {
+/// The first register that `op` touches, and how many.
+fn registers(op: &Op<&[u8]>) -> Option<(RegAddr, u32)> {
+    match *op {
+        Op::BlockWrite { address, ref data } => Some((address, data.words().len() as u32)),
+        Op::Write { address, .. }
+        | Op::MaskedWrite { address, .. }
+        | Op::Poll { address, .. }
+        | Op::Patch { address, .. } => Some((address, 1)),
+        _ => None,
+    }
+}
+
+fn senders(sync: TokenSync, first: Col) -> impl Iterator<Item = (TileId, ChannelId)> {
+    let (west, south) = (sync.tile.col.0.saturating_add(first.0), sync.tile.row.0);
+    (0..sync.columns).flat_map(move |col| {
+        (0..sync.rows).map(move |row| {
+            let tile = TileId::new(Col(west.saturating_add(col)), Row(south.saturating_add(row)));
+            (tile, ChannelId::new(sync.direction, sync.channel))
+        })
+    })
+}
+
+/// The array as a bus whose polls do not run it, since that takes the job's buffers.
+struct Writes<'a>(&'a Npu);
+
+impl Bus for Writes<'_> {
     fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
-        while self.npu.platform.borrow().array.is_too_early(address) && self.hurry() {}
-        self.npu.write(address, value)
+        self.0.write(address, value)
     }
 
     fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.write(address, self.npu.read(address)? & !mask | value)
+        self.0.modify(address, mask, value)
     }
 
     fn poll(
@@ -137,8 +188,8 @@ impl Bus for Job<'_> {
         address: RegAddr,
         mask: u32,
         value: u32,
-        wait: &mut dyn Wait,
+        wait: &mut dyn aie_hal::wait::Wait,
     ) -> Result<(), BusError> {
-        self.npu.read_until(address, mask, value, wait)
+        self.0.read_until(address, mask, value, wait)
     }
 }

@@ -16,7 +16,7 @@ use aie_hal::wait::Wait;
 use aie_hal::{Bytes, Col, RegAddr, TileId};
 
 use self::arguments::Buffers;
-use self::job::Job;
+pub use self::job::{NpuJob, Turn};
 use crate::{Incident, Platform};
 
 /// Why a job did not run, or did not finish.
@@ -95,12 +95,15 @@ pub enum Awaited {
     Token(TileId, ChannelId),
     /// A value in this register.
     Register(RegAddr),
+    /// Transfers that it has started, before it reuses their descriptors or ends.
+    Transfers,
 }
 
 impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Token(tile, channel) => write!(f, "a token from {channel} of tile {tile}"),
+            Self::Transfers => f.write_str("its transfers"),
             Self::Register(address) => write!(f, "a value in register {address}"),
         }
     }
@@ -158,6 +161,11 @@ impl Npu {
         arguments::sizes(&Transaction::parse(stream)?)
     }
 
+    /// Refuses `buffers` if they are too few or too short for `stream`, which may be for either NPU.
+    pub fn check_buffers(stream: &[u8], buffers: &[View<'_>]) -> Result<(), NpuError> {
+        arguments::check(&Transaction::parse(stream)?, buffers)
+    }
+
     /// Runs one instruction stream, whose column 0 is `first`, to its end. The array keeps its state
     /// for the next job; after a deadlock or a time-out, load the design again.
     ///
@@ -170,18 +178,27 @@ impl Npu {
         buffers: &[View<'_>],
         deadline: Instant,
     ) -> Result<(), NpuError> {
-        let stream = Transaction::parse(stream)?;
-        let sizes = arguments::sizes(&stream)?;
-        if sizes.len() > buffers.len() {
-            return Err(NpuError::TooFewBuffers { needed: sizes.len(), given: buffers.len() });
+        let mut job = self.start(stream.into(), first, buffers)?;
+        loop {
+            let (awaited, is_stuck) = match self.resume(&mut job, buffers)? {
+                Turn::Finished => return Ok(()),
+                Turn::Stuck(awaited) => (Some(awaited), true),
+                Turn::Moved(awaited) if Instant::now() >= deadline => (awaited, false),
+                Turn::Moved(_) => continue,
+            };
+            let fault = self
+                .platform()
+                .incidents()
+                .iter()
+                .find(|it| it.cause.is_fault())
+                .cloned()
+                .map(Box::new);
+            let awaited = awaited.unwrap_or(Awaited::Transfers);
+            return Err(match is_stuck {
+                true => NpuError::Deadlock { awaited, fault },
+                false => NpuError::Timeout { awaited, fault },
+            });
         }
-        for (argument, (needed, buffer)) in sizes.into_iter().zip(buffers).enumerate() {
-            let given = Bytes(buffer.len() as u64);
-            if needed > given {
-                return Err(NpuError::BufferTooShort { argument, needed, given });
-            }
-        }
-        Job { npu: self, buffers: Buffers { first, views: buffers }, deadline }.run(&stream)
     }
 }
 
