@@ -31,6 +31,8 @@ pub use aie_hal::{Bytes, Col, Row, TileId};
 #[cfg(feature = "virtual")]
 pub use aie_virtual as virtual_board;
 pub use design::{Design, Global};
+#[doc(hidden)]
+pub use device::raw;
 pub use device::{Counts, Device, Firmware, Info, Recording, Registers};
 pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};

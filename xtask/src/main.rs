@@ -1,6 +1,7 @@
 //! Project tasks, run as `cargo xtask NAME`.
 
 mod bench;
+mod capi;
 mod cargo;
 mod ci;
 mod corpus;
@@ -31,6 +32,14 @@ enum Task {
         json: bool,
         /// Run only the benchmarks whose name contains this.
         filter: Option<String>,
+    },
+    /// Build the stand-in for the HSA C library, and lay it out as a ROCm installation.
+    Capi {
+        /// Where `lib` and `include` go. The default is beside the build.
+        dir: Option<PathBuf>,
+        /// The Cargo profile.
+        #[arg(long, default_value = "release")]
+        profile: String,
     },
     /// Read and run other people's compiled designs.
     Corpus {
@@ -69,6 +78,7 @@ fn main() -> ExitCode {
         Task::Ci { quick } => ci::run(quick),
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
         Task::Firmware { example } => firmware::run(example.as_deref()),
+        Task::Capi { dir, profile } => capi::run(dir, &profile),
         Task::Corpus { dir } => corpus::run(&dir),
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::NoStd => no_std::run(),

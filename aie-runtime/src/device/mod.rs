@@ -4,6 +4,7 @@ mod configure;
 mod control;
 mod info;
 mod open;
+pub mod raw;
 mod registers;
 mod shared;
 mod wait;

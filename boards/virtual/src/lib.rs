@@ -11,7 +11,7 @@ mod platform;
 
 pub use aie_firmware::{Activity, Call, Slice};
 pub use array::{Cause, Event, EventKind, Incident, SystemMemory, Trace};
-pub use board::{Board, BoardError, BoardOptions, HostMemory};
+pub use board::{Board, BoardError, BoardOptions, HostMemory, XaieSocket};
 pub use kernel::{Core, CoreError, Kernel, KernelError};
 pub use npu::{Awaited, Npu, NpuError, NpuJob, Turn};
 pub use platform::{Platform, PlatformError};

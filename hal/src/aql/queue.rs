@@ -63,6 +63,11 @@ pub trait RawQueue {
     /// Tells the device that all packets up to and including `last` are ready, after every
     /// earlier write to the ring and the heap.
     fn ring_doorbell(&self, last: u64);
+
+    /// The slots, if they lie in this address space.
+    fn memory(&self) -> Option<View<'_>> {
+        None
+    }
 }
 
 #[cfg(any(test, feature = "std"))]
@@ -93,6 +98,10 @@ impl<Q: RawQueue + ?Sized> RawQueue for std::boxed::Box<Q> {
 
     fn ring_doorbell(&self, last: u64) {
         (**self).ring_doorbell(last);
+    }
+
+    fn memory(&self) -> Option<View<'_>> {
+        (**self).memory()
     }
 }
 
@@ -151,6 +160,10 @@ impl<'m> MappedQueue<'m> {
 impl RawQueue for MappedQueue<'_> {
     fn slots(&self) -> u32 {
         bram::SLOTS
+    }
+
+    fn memory(&self) -> Option<View<'_>> {
+        Some(self.ring)
     }
 
     fn write_index(&self) -> u64 {

@@ -64,6 +64,11 @@ impl<Q: RawQueue> Ring<Q> {
         Ok(Self { queue, capacity: slots.min(WINDOW), state: Lock::new(state) })
     }
 
+    /// Gives the queue back, for another producer.
+    pub fn into_inner(self) -> Q {
+        self.queue
+    }
+
     /// The largest batch.
     pub fn capacity(&self) -> usize {
         self.capacity as usize

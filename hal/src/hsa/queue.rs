@@ -131,6 +131,10 @@ impl RawQueue for HsaQueue<'_> {
         self.slots
     }
 
+    fn memory(&self) -> Option<View<'_>> {
+        Some(self.ring)
+    }
+
     fn write_index(&self) -> u64 {
         // SAFETY: the queue is live.
         unsafe { (self.api().hsa_queue_load_write_index_relaxed)(self.queue.as_ptr()) }

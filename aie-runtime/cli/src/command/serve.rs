@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use aie_virtual::{Board, BoardOptions};
+use aie_virtual::{Board, BoardOptions, XaieSocket};
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -21,6 +21,10 @@ pub(crate) struct Serve {
     /// Where to create the BARs, as the sparse files resource0 and resource2.
     #[arg(long)]
     dir: PathBuf,
+    /// Also serve programs built on libxaie's socket backend, on the loopback interface. They find
+    /// the port in a file under FOLDER, which must be their working directory.
+    #[arg(long, value_name = "FOLDER", num_args = 0..=1, default_missing_value = ".")]
+    xaie_socket: Option<PathBuf>,
 }
 
 impl Serve {
@@ -33,8 +37,15 @@ impl Serve {
             signal_hook::flag::register(signal, stop.clone())?;
         }
         let board = Board::create_in(&self.dir, options)?;
+        let socket = self.xaie_socket.map(XaieSocket::announce_in).transpose()?;
         writeln!(stdout(), "ready")?;
-        board.serve(&stop);
+        std::thread::scope(|threads| {
+            if let Some(socket) = &socket {
+                threads
+                    .spawn(|| socket.serve(&board, &stop, |fault| eprintln!("libxaie: {fault}")));
+            }
+            board.serve(&stop);
+        });
         for incident in board.incidents() {
             eprintln!("incident: {incident}");
         }

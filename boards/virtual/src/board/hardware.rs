@@ -18,7 +18,7 @@ use super::bars::Bars;
 use super::window::Window;
 use crate::{Platform, SystemMemory};
 
-const NPI: u64 = 0xF70A_0000;
+pub(super) const NPI: u64 = 0xF70A_0000;
 const CDMA: u64 = 0xA400_0000;
 const PL_DMA: u64 = 0x201_8000_0000;
 

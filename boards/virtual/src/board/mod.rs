@@ -5,6 +5,7 @@ mod bars;
 mod hardware;
 mod serve;
 mod window;
+mod xaie;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use self::bars::Bars;
 use self::hardware::{Clock, Devices, Hardware, Memory};
 pub use self::window::HostMemory;
 use self::window::Window;
+pub use self::xaie::XaieSocket;
 use crate::{Incident, Kernel, Platform, PlatformError};
 
 /// How a [`Board`] differs from a VCK5000 that runs our firmware. By default it does not.
@@ -72,6 +74,9 @@ pub enum BoardError {
         /// What the system said.
         cause: io::Error,
     },
+    /// No port of the loopback interface could be opened.
+    #[error("cannot listen on the loopback interface: {0}")]
+    Listen(io::Error),
     /// A board already lives in the directory.
     #[error("another process is serving a board in {}", .0.display())]
     AlreadyServed(PathBuf),

@@ -15,7 +15,7 @@ const LONGEST_NAP: Duration = Duration::from_micros(1500);
 
 impl Board {
     /// Runs the board until `stop` is set. With nothing to do it naps, for longer the longer the
-    /// quiet lasts.
+    /// quiet lasts; a host in this process can cut a nap short by unparking the thread.
     pub fn serve(&self, stop: &AtomicBool) {
         let mut quiet_since = None;
         while !stop.load(Ordering::Acquire) {
@@ -25,7 +25,7 @@ impl Board {
             }
             match quiet_since.get_or_insert_with(Instant::now).elapsed() {
                 quiet if quiet < ATTENTIVE => thread::yield_now(),
-                quiet => thread::sleep((quiet / 8).min(LONGEST_NAP)),
+                quiet => thread::park_timeout((quiet / 8).min(LONGEST_NAP)),
             }
         }
     }

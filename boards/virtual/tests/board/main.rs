@@ -9,3 +9,4 @@ mod queues;
 mod random;
 mod stock;
 mod transfers;
+mod xaie;

@@ -1,0 +1,149 @@
+//! The socket protocol of AMD's libxaie, through which its programs reach a simulator.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{fs, thread};
+
+use aie_firmware::Activity;
+use aie_hal::DeviceAddr;
+
+use super::hardware::NPI;
+use super::{Board, BoardError};
+
+const PORT_FILE: &str = "mesim_output/mesimulator_aximm_port";
+/// A client gets the array and its NPI block, but no DMA engine outside them.
+const BLOCKS: [Range<u64>; 2] = [0x200_0000_0000..0x201_0000_0000, NPI..NPI + 0x1_0000];
+/// `W`, an address and a value.
+const LONGEST_REQUEST: usize = 32;
+/// How soon a new client, or the stop flag, is noticed.
+const PERIOD: Duration = Duration::from_millis(20);
+/// How many turns a read gives the array to come to rest. Its cores may never do so.
+const SETTLING: usize = 256;
+
+/// A port of the loopback interface for programs that were built with `__AIESOCKET__`.
+///
+/// Any local user can connect to it, and then reaches the array and, through its DMAs, the board's
+/// memory.
+#[derive(Debug)]
+pub struct XaieSocket {
+    listener: TcpListener,
+    port: u16,
+    port_file: PathBuf,
+}
+
+impl XaieSocket {
+    /// Listens on a free port, and leaves its number where a client whose working directory is
+    /// `folder` looks for it, until dropped.
+    ///
+    /// # Errors
+    /// [`BoardError::Listen`] or [`BoardError::Create`].
+    pub fn announce_in(folder: impl AsRef<Path>) -> Result<Self, BoardError> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(BoardError::Listen)?;
+        listener.set_nonblocking(true).map_err(BoardError::Listen)?;
+        let port = listener.local_addr().map_err(BoardError::Listen)?.port();
+        let port_file = folder.as_ref().join(PORT_FILE);
+        // The client refuses a trailing newline.
+        (port_file.parent().map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| fs::write(&port_file, port.to_string()))
+            .map_err(|cause| BoardError::Create { path: port_file.clone(), cause })?;
+        Ok(Self { listener, port, port_file })
+    }
+
+    /// The port's number.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Answers clients until `stop` is set. The protocol has no error reply, so a client that sends
+    /// a bad request is cut off, and `report` is told why.
+    pub fn serve(&self, board: &Board, stop: &AtomicBool, report: impl Fn(io::Error) + Sync) {
+        thread::scope(|threads| {
+            while !stop.load(Ordering::Acquire) {
+                match self.listener.accept() {
+                    Ok((client, _)) => {
+                        let report = &report;
+                        let talk = move || converse(&client, board, stop).unwrap_or_else(report);
+                        thread::Builder::new()
+                            .spawn_scoped(threads, talk)
+                            .map_or_else(report, drop);
+                    }
+                    Err(_) => thread::sleep(PERIOD),
+                }
+            }
+        });
+    }
+}
+
+impl Drop for XaieSocket {
+    fn drop(&mut self) {
+        // A later server may have taken the file over.
+        if fs::read_to_string(&self.port_file).is_ok_and(|port| port == self.port.to_string()) {
+            let _ = fs::remove_file(&self.port_file);
+            let _ = self.port_file.parent().map(fs::remove_dir);
+        }
+    }
+}
+
+fn converse(mut client: &TcpStream, board: &Board, stop: &AtomicBool) -> io::Result<()> {
+    client.set_nonblocking(false)?;
+    client.set_nodelay(true)?;
+    client.set_read_timeout(Some(PERIOD))?;
+    client.set_write_timeout(Some(Duration::from_secs(1)))?;
+    let (mut requests, mut line) = (BufReader::new(client), Vec::new());
+    while !stop.load(Ordering::Acquire) {
+        // The client holds back its next request until the last is acknowledged.
+        #[cfg(target_os = "linux")]
+        if requests.buffer().is_empty() {
+            rustix::net::sockopt::set_tcp_quickack(client, true)?;
+        }
+        let room = (LONGEST_REQUEST - line.len()) as u64;
+        match requests.by_ref().take(room).read_until(b'\n', &mut line) {
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
+            Err(error) => return Err(error),
+            Ok(_) if line.is_empty() => break,
+            Ok(_) => {
+                if let Some(value) = perform(board, &line)? {
+                    client.write_all(format!("{value:#010x}\n").as_bytes())?;
+                }
+                line.clear();
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The address of a request, and the value if it is a write.
+fn parse(line: &[u8]) -> Option<(DeviceAddr, Option<u32>)> {
+    let hex = |field: &str| {
+        let digits = field.strip_prefix("0X").or_else(|| field.strip_prefix("0x"))?;
+        u64::from_str_radix(digits, 16).ok()
+    };
+    match *str::from_utf8(line).ok()?.strip_suffix('\n')?.split(' ').collect::<Vec<_>>() {
+        ["R", address] => Some((DeviceAddr(hex(address)?), None)),
+        ["W", address, value] => {
+            Some((DeviceAddr(hex(address)?), Some(hex(value)?.try_into().ok()?)))
+        }
+        _ => None,
+    }
+}
+
+fn perform(board: &Board, line: &[u8]) -> io::Result<Option<u32>> {
+    let (address, value) = parse(line)
+        .ok_or_else(|| io::Error::other(format!("`{}` is not a request", line.escape_ascii())))?;
+    if !BLOCKS.iter().any(|block| block.contains(&address.0)) {
+        return Err(io::Error::other(format!(
+            "{address} is in neither the array nor its NPI block"
+        )));
+    }
+    if let Some(value) = value {
+        board.with_platform(|platform| platform.write(address, value)).map_err(io::Error::other)?;
+        return Ok(None);
+    }
+    // Programs read a result straight after starting the work, as if no time could pass.
+    (0..SETTLING).find(|_| board.run() != Activity::Progress);
+    board.with_platform(|platform| platform.read(address)).map(Some).map_err(io::Error::other)
+}
