@@ -41,7 +41,10 @@ fn dram_data(device: &Device) -> Result<String> {
 
 /// A broken address line makes two powers of two share a cell.
 fn dram_address(device: &Device) -> Result<String> {
-    let buffer = device.pool().alloc::<u32>(device.pool().stats().largest_free.0 as usize / 4)?;
+    // An HSA runtime does not tell how much of its pool it has used itself.
+    let words = device.pool().stats().largest_free.0 as usize / 4;
+    let allocate = |words| device.pool().alloc::<u32>(words);
+    let buffer = allocate(words).or_else(|_| allocate(words / 4 * 3))?;
     let powers = (0..=(buffer.len() - 2).ilog2()).map(|bit| 1 << bit);
     let places: Vec<usize> = powers.chain([0, buffer.len() - 1]).collect();
     let marks = noise(2, places.len());
