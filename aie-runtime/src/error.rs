@@ -103,6 +103,9 @@ pub enum Error {
     /// A program cannot be read, or does not fit the device.
     #[error(transparent)]
     Program(#[from] crate::program::ProgramError),
+    /// A graph is wrong, or does not fit the device.
+    #[error(transparent)]
+    Graph(#[from] crate::graph::GraphError),
     /// Another loaded design has one of the columns that a program needs.
     #[error("the program needs columns {} to {}, and a loaded design has column {taken}", wanted.start(), wanted.end())]
     #[non_exhaustive]

@@ -10,6 +10,7 @@ pub mod doctor;
 mod error;
 #[cfg(target_os = "linux")]
 pub mod external;
+pub mod graph;
 pub mod image;
 mod job;
 mod memory;

@@ -1,9 +1,12 @@
 //! What the examples share.
 
+mod matrix;
+
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
+pub use self::matrix::Matrix;
 use aie_hal::tile::{self, Array, ChannelId, Description, Port};
 use aie_hal::{Col, Row, TileId};
 use aie_runtime::program::Recording;
@@ -40,4 +43,11 @@ pub fn connect_to_shim(
     let above = array.tile(TileId::new(col, Row(1)))?.switch();
     above.connect(Port::south(0), Port::dma(0))?;
     above.connect(Port::dma(0), Port::south(0))
+}
+
+/// `len` numbers that differ on every run, none further from zero than `limit`.
+pub fn random_numbers(len: usize, limit: u16) -> Vec<i32> {
+    let (bytes, limit) = (random_bytes(4 * len), i32::from(limit));
+    let words = bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word));
+    words.map(|word| word.rem_euclid(2 * limit + 1) - limit).collect()
 }

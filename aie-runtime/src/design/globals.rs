@@ -41,13 +41,14 @@ impl Written {
     }
 }
 
-/// A global or buffer of a loaded design, as an array of `T`. Offsets count elements.
+/// A global, buffer or parameter of a loaded design, as an array of `T`. Offsets count elements.
 ///
 /// Nothing orders an access against the cores: use it between jobs, or with the cores stopped.
 #[derive(Debug)]
 pub struct Global<'d, T> {
     design: &'d Design,
-    symbol: &'d Symbol,
+    /// One symbol, or each copy of a parameter.
+    copies: Vec<&'d Symbol>,
     element: PhantomData<T>,
 }
 
@@ -59,14 +60,14 @@ impl Design {
 
     /// The symbol called `name`. Where several tiles have one, write `NAME@COL.ROW`.
     pub fn symbol(&self, name: &str) -> Result<&Symbol> {
-        Ok(self.config.symbol(name)?)
+        Ok(self.config.symbol(name)?[0])
     }
 
     /// The variable called `name`, which must hold at least one `T` and not be declared otherwise.
     pub fn global<T: Typed>(&self, name: &str) -> Result<Global<'_, T>> {
-        let symbol = self.symbol(name)?;
-        symbol.locate(Some(T::TYPE), 0, size_of::<T>() as u64)?;
-        Ok(Global { design: self, symbol, element: PhantomData })
+        let copies = self.config.symbol(name)?;
+        copies[0].locate(Some(T::TYPE), 0, size_of::<T>() as u64)?;
+        Ok(Global { design: self, copies, element: PhantomData })
     }
 }
 
@@ -74,24 +75,28 @@ impl<T: Typed> Global<'_, T> {
     /// How many elements it holds.
     #[expect(clippy::len_without_is_empty, reason = "it is never empty")]
     pub fn len(&self) -> usize {
-        self.symbol.size.0 as usize / size_of::<T>()
+        self.copies[0].size.0 as usize / size_of::<T>()
     }
 
     /// Fills `values` with the elements from `offset` on.
     pub fn read(&self, offset: usize, values: &mut [T]) -> Result<()> {
-        let (start, array) = (self.locate(offset, values)?, self.design.device().array());
-        Ok(array.tile(self.symbol.tile)?.data_memory()?.read(start, values.as_mut_bytes())?)
+        let (symbol, array) = (self.copies[0], self.design.device().array());
+        let start = locate(symbol, offset, values)?;
+        Ok(array.tile(symbol.tile)?.data_memory()?.read(start, values.as_mut_bytes())?)
     }
 
     /// Stores `values` from element `offset` on. They stay when a failed job has the design loaded
     /// again, but not through [`Design::reload`].
     pub fn write(&self, offset: usize, values: &[T]) -> Result<()> {
-        let (start, tile) = (self.locate(offset, values)?, self.symbol.tile);
+        let place = |symbol: &&Symbol| Ok((symbol.tile, locate(symbol, offset, values)?));
+        let places: Vec<(TileId, Bytes)> = self.copies.iter().map(place).collect::<Result<_>>()?;
         let mut written = lock(&self.design.written);
         self.design.device().configure(|array| {
-            Ok(array.tile(tile)?.data_memory()?.write(start, values.as_bytes())?)
+            places.iter().try_for_each(|&(tile, start)| {
+                Ok(array.tile(tile)?.data_memory()?.write(start, values.as_bytes())?)
+            })
         })?;
-        written.note(tile, start, values.as_bytes());
+        places.into_iter().for_each(|(tile, start)| written.note(tile, start, values.as_bytes()));
         Ok(())
     }
 
@@ -111,9 +116,9 @@ impl<T: Typed> Global<'_, T> {
         let mut values = vec![T::new_zeroed(); self.len()];
         self.read(0, &mut values).map(|()| values)
     }
+}
 
-    fn locate(&self, offset: usize, values: &[T]) -> Result<Bytes> {
-        let start = (offset as u64).saturating_mul(size_of::<T>() as u64);
-        Ok(self.symbol.locate(Some(T::TYPE), start, size_of_val(values) as u64)?)
-    }
+fn locate<T: Typed>(symbol: &Symbol, offset: usize, values: &[T]) -> Result<Bytes> {
+    let start = (offset as u64).saturating_mul(size_of::<T>() as u64);
+    Ok(symbol.locate(Some(T::TYPE), start, size_of_val(values) as u64)?)
 }

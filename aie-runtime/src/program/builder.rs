@@ -15,7 +15,7 @@ use super::port::is_routed;
 use super::recording::{Recording, RecordingArray};
 use super::registers::Registers;
 use super::{
-    Image, Label, Module, Port, Program, ProgramError, Resource, Result, Symbol, SymbolKind, Typed,
+    Label, Module, Port, Program, ProgramError, Resource, Result, Symbol, SymbolKind, Typed,
 };
 
 /// Puts a [`Program`] together.
@@ -52,6 +52,8 @@ pub struct Builder {
     zeroed: Vec<(TileId, Bytes, Bytes)>,
     ports: Vec<Port>,
     labels: Vec<Label>,
+    /// Whether modules can import buffers and locks, whose names must then be unique.
+    exports_names: bool,
     #[cfg(feature = "virtual")]
     kernels: Vec<(TileId, aie_virtual::Kernel)>,
 }
@@ -65,9 +67,15 @@ impl Builder {
             zeroed: Vec::new(),
             ports: Vec::new(),
             labels: Vec::new(),
+            exports_names: true,
             #[cfg(feature = "virtual")]
             kernels: Vec::new(),
         }
+    }
+
+    /// For callers that bind every import themselves.
+    pub(crate) fn without_imports_by_name(self) -> Self {
+        Self { exports_names: false, ..self }
     }
 
     /// Records what `calls` does to the array: routes, descriptors, locks, memory.
@@ -190,16 +198,17 @@ impl Builder {
 
     /// Links the modules and checks the whole.
     pub fn build(self) -> Result<Program> {
-        Ok(Program::of(Image::of(self.finish()?)))
+        Ok(Program::of_config(self.finish()?))
     }
 
-    fn finish(self) -> Result<Config> {
+    pub(crate) fn finish(self) -> Result<Config> {
         let calls = self.array.into_bus().into_config();
         let array = Recording::onto(Config { steps: Vec::new(), ..calls.clone() });
         for &(tile, offset, size) in &self.zeroed {
             array.tile(tile)?.data_memory()?.write(offset, &vec![0; size.0 as usize])?;
         }
-        let symbols = link(&array, &self.placements, &self.symbols, &self.labels)?;
+        let exported = self.exports_names.then_some(&self.labels[..]);
+        let symbols = link(&array, &self.placements, &self.symbols, exported)?;
 
         let mut config = Config {
             symbols,

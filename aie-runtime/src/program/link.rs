@@ -86,12 +86,13 @@ struct Linker<'a> {
     symbols: Vec<Symbol>,
 }
 
-/// Checks everything, writes the modules to `array`, and returns their symbols.
+/// Checks everything, writes the modules to `array`, and returns all symbols. The modules can
+/// import `buffers` and named locks only if `exported` gives the labels.
 pub(super) fn link(
     array: &RecordingArray,
     placements: &[Placement],
     buffers: &[Symbol],
-    labels: &[Label],
+    exported: Option<&[Label]>,
 ) -> Result<Vec<Symbol>> {
     let mut linker = Linker {
         chip: array.description(),
@@ -101,10 +102,12 @@ pub(super) fn link(
     };
     for buffer in buffers.iter().filter(|symbol| symbol.kind != SymbolKind::Kernel) {
         let (tile, start, name) = (buffer.tile, buffer.offset.0 as u32, buffer.name.as_str());
-        linker.export(
-            name,
-            Export { home: tile, target: Target::Memory(Space::Data, start), owner: None },
-        )?;
+        if exported.is_some() {
+            linker.export(
+                name,
+                Export { home: tile, target: Target::Memory(Space::Data, start), owner: None },
+            )?;
+        }
         linker.claims.push(Claim {
             tile,
             space: Space::Data,
@@ -114,7 +117,7 @@ pub(super) fn link(
             name,
         });
     }
-    for label in labels {
+    for label in exported.unwrap_or_default() {
         if let Resource::Lock(lock) = label.resource {
             linker.export(
                 &label.name,

@@ -36,6 +36,7 @@ use self::config::Config;
 pub use self::element::{ElementType, Typed};
 pub use self::error::ProgramError;
 use self::format::Found;
+pub(crate) use self::format::region::printable;
 pub use self::image::Image;
 pub use self::inspect::Inspection;
 pub use self::instructions::Instructions;
@@ -76,8 +77,8 @@ impl Program {
         Builder::new(chip)
     }
 
-    fn of(image: Image) -> Self {
-        Self { found: Arc::new(Found::built(image)), first_column: None }
+    pub(crate) fn of_config(config: Config) -> Self {
+        Self { found: Arc::new(Found::built(Image::of(config))), first_column: None }
     }
 
     /// Everything that the file offers, in its own order.

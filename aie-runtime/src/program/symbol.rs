@@ -21,6 +21,8 @@ pub enum SymbolKind {
     Buffer = 3,
     /// A core's stack.
     Stack = 4,
+    /// A graph's parameter. Each kernel that takes it has a copy, and its name stands for them all.
+    Parameter = 5,
 }
 
 impl fmt::Display for SymbolKind {
@@ -30,6 +32,7 @@ impl fmt::Display for SymbolKind {
             Self::Global => "global",
             Self::Buffer => "buffer",
             Self::Stack => "stack",
+            Self::Parameter => "parameter",
         })
     }
 }
@@ -101,15 +104,24 @@ impl Symbol {
 }
 
 impl Config {
-    /// The symbol called `name`, or `NAME@COL.ROW` where several tiles have one.
-    pub(crate) fn symbol(&self, name: &str) -> Result<&Symbol> {
+    /// The symbol called `name`, or `NAME@COL.ROW` where several tiles have one; or all the copies
+    /// of a parameter. There is at least one.
+    pub(crate) fn symbol(&self, name: &str) -> Result<Vec<&Symbol>> {
         let matches = |symbol: &&Symbol| {
             name.strip_prefix(&symbol.name)
                 .is_some_and(|rest| rest.is_empty() || symbol.full_name() == name)
         };
         let found: Vec<&Symbol> = self.symbols.iter().filter(matches).collect();
         let cause = match found[..] {
-            [symbol] => return Ok(symbol),
+            [_] => return Ok(found),
+            [first, ..]
+                if found.iter().all(|copy| {
+                    (copy.kind, copy.size, copy.element)
+                        == (SymbolKind::Parameter, first.size, first.element)
+                }) =>
+            {
+                return Ok(found);
+            }
             [] => {
                 let variables =
                     self.symbols.iter().filter(|symbol| symbol.kind != SymbolKind::Kernel);

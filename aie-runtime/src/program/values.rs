@@ -37,10 +37,11 @@ impl Program {
         for image in &mut Arc::make_mut(&mut changed.found).images {
             let Content::Design(config) = &mut image.content else { continue };
             // Every image that might be chosen must have it, or the value would be lost unnoticed.
-            let symbol = config.symbol(name)?;
-            let (element, bytes) = value(symbol)?;
-            let (tile, offset) = (symbol.tile, symbol.locate(element, 0, bytes.len() as u64)?);
-            Arc::make_mut(config).preset(tile, offset, &bytes);
+            for symbol in config.symbol(name)?.into_iter().cloned().collect::<Vec<_>>() {
+                let (element, bytes) = value(&symbol)?;
+                let offset = symbol.locate(element, 0, bytes.len() as u64)?;
+                Arc::make_mut(config).preset(symbol.tile, offset, &bytes);
+            }
             is_set = true;
         }
         let cause = "does not exist; the file holds no design".into();

@@ -8,7 +8,9 @@ mod storage;
 mod tile;
 mod transfer;
 
-use anyhow::{Result, ensure};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 /// The bound that `ours / baseline` must keep.
@@ -75,4 +77,21 @@ pub(crate) fn run(as_json: bool, filter: &str) -> Result<()> {
     }
     ensure!(missed == 0, "{missed} targets missed");
     Ok(())
+}
+
+/// The instructions that `command` runs within the functions that match `pattern`, and its output.
+fn count_instructions(pattern: &str, command: &Command) -> Result<(f64, String)> {
+    let profile = tempfile::NamedTempFile::new()?;
+    let text = crate::cargo::output(
+        Command::new("valgrind")
+            .args(["--quiet", "--tool=callgrind", &format!("--toggle-collect={pattern}")])
+            .arg(format!("--callgrind-out-file={}", profile.path().display()))
+            .arg(command.get_program())
+            .args(command.get_args()),
+    )?;
+    let profile = std::fs::read_to_string(profile.path())?;
+    let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
+    let total: f64 = total.context("callgrind wrote no total")?.trim().parse()?;
+    ensure!(total > 0.0, "callgrind did not find the measured function");
+    Ok((total, text))
 }

@@ -16,9 +16,14 @@ pub(super) const SECTION_TYPE: u32 = 0x8041_4945;
 const VERSION: u32 = 1;
 const RECORD_BYTES: u64 = 16;
 
-// Kinds 1 to 4 are those of `SymbolKind`.
-const SYMBOL_KINDS: [SymbolKind; 4] =
-    [SymbolKind::Kernel, SymbolKind::Global, SymbolKind::Buffer, SymbolKind::Stack];
+// Kinds 1 to 5 are those of `SymbolKind`.
+const SYMBOL_KINDS: [SymbolKind; 5] = [
+    SymbolKind::Kernel,
+    SymbolKind::Global,
+    SymbolKind::Buffer,
+    SymbolKind::Stack,
+    SymbolKind::Parameter,
+];
 const PORT: u8 = 16;
 const TILE_NAME: u8 = 17;
 const LOCK_NAME: u8 = 18;

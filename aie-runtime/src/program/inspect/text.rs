@@ -127,7 +127,7 @@ fn design(f: &mut Formatter<'_>, survey: &Survey<'_>) -> Result {
             let element = symbol.element.map(|element| format!(": {element}")).unwrap_or_default();
             let (tile, kind) = (symbol.tile.to_string(), symbol.kind.to_string());
             format!(
-                "{tile:8} {kind:6} {:#06x} {:6} bytes  {}{element}",
+                "{tile:8} {kind:9} {:#06x} {:6} bytes  {}{element}",
                 symbol.offset.0, symbol.size.0, symbol.name
             )
         }),

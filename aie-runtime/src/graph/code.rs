@@ -1,0 +1,65 @@
+//! What a kernel runs.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+/// What a kernel does at each firing. Clones are cheap, and kernels may share one.
+#[derive(Clone)]
+pub struct Code(pub(super) Arc<Body>);
+
+pub(super) enum Body {
+    Assembly(String),
+    /// The bytes of its own tile's memory that its stack and variables may use.
+    External(u32),
+    #[cfg(feature = "virtual")]
+    Rust(super::firing::Function),
+}
+
+impl Code {
+    /// AIE1 assembly for one firing, which ends at its last line or with `ret lr`.
+    ///
+    /// Argument `n`, of at most eight, has its address in `pn` and its number of elements in `rn`.
+    /// Objects start at multiples of 32 bytes. Every register may be changed, and there is no stack.
+    pub fn assembly(source: &str) -> Self {
+        Self(Arc::new(Body::Assembly(source.into())))
+    }
+
+    /// A whole core program that another compiler will build, with `data_bytes` for its stack and
+    /// variables. [`Layout`](super::Layout) writes its header and linker script, and takes its ELF.
+    pub fn external(data_bytes: u32) -> Self {
+        Self(Arc::new(Body::External(data_bytes)))
+    }
+
+    /// A Rust function, called at each firing. Only a virtual board in this process can run it.
+    #[cfg(feature = "virtual")]
+    pub fn rust(
+        function: impl Fn(&mut super::Firing<'_>) -> Result<(), aie_virtual::KernelError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        Self(Arc::new(Body::Rust(Arc::new(function))))
+    }
+
+    /// Copies its first `parts` arguments, end to end, into the next.
+    pub(super) fn concatenation(parts: usize) -> Self {
+        let mut source = String::new();
+        for part in 0..parts {
+            let _ = writeln!(source, ".extern words{part}\nmov.u20 r8, #words{part}\nmov lc, r8");
+            let _ =
+                writeln!(source, ".loop\nlda r9, [p{part}], #4\nst r9, [p{parts}], #4\n.endloop");
+        }
+        Self::assembly(&source)
+    }
+}
+
+impl fmt::Debug for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match *self.0 {
+            Body::Assembly(_) => "assembly",
+            Body::External(_) => "an external program",
+            #[cfg(feature = "virtual")]
+            Body::Rust(_) => "a Rust function",
+        })
+    }
+}

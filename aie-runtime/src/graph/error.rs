@@ -1,0 +1,50 @@
+//! Why a graph cannot become a program.
+
+use aie_hal::TileId;
+
+use crate::program::ProgramError;
+
+/// A fault in a graph, found before anything runs.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum GraphError {
+    /// A kernel, FIFO or parameter is declared or connected wrongly.
+    #[error("`{name}`: {cause}")]
+    Invalid {
+        /// The user's name for it.
+        name: String,
+        /// What is wrong.
+        cause: String,
+    },
+    /// Kernels in a cycle would each wait for the one before.
+    #[error("nothing can start in the cycle {}; read one of its FIFOs with a delay", path.join(" -> "))]
+    Cycle {
+        /// Its kernels and FIFOs in turn, ending with the first kernel again.
+        path: Vec<String>,
+    },
+    /// The array has too little of something.
+    #[error("the graph does not fit: out of {resource}{}: {detail}", tile.map(|tile| format!(" at tile {tile}")).unwrap_or_default())]
+    DoesNotFit {
+        /// What ran out.
+        resource: &'static str,
+        /// Where, unless it is the array as a whole.
+        tile: Option<TileId>,
+        /// Who wanted it.
+        detail: String,
+    },
+    /// A kernel does not assemble or link.
+    #[error(transparent)]
+    Program(#[from] ProgramError),
+}
+
+impl GraphError {
+    pub(super) fn invalid(name: &str, cause: impl ToString) -> Self {
+        Self::Invalid { name: name.into(), cause: cause.to_string() }
+    }
+}
+
+impl From<aie_hal::tile::Error> for GraphError {
+    fn from(error: aie_hal::tile::Error) -> Self {
+        Self::Program(error.into())
+    }
+}

@@ -1,0 +1,204 @@
+//! From a layout to a program: descriptors, routes, tables, code and names.
+
+use aie_hal::tile::{self, Array, Description, Descriptor};
+use aie_hal::{Bytes, Direction, TileId};
+
+use super::allocate::Ring;
+use super::code::Body;
+use super::node::{Argument, EMPTY, FULL};
+use super::wrapper::{self, Connected};
+use super::{GraphError, Layout, Result};
+use crate::program::link::{Placement, lock_id, window};
+use crate::program::routes::Switches;
+use crate::program::{Builder, Port, Program, Recording, Resource, Symbol};
+
+type Recorder = Array<&'static Description, Recording>;
+
+impl Layout<'_> {
+    /// Links the graph into a program.
+    pub fn build(&self) -> Result<Program> {
+        let mut builder = Program::builder(self.chip).without_imports_by_name();
+        (0..self.tiles.len()).try_for_each(|kernel| self.lower_kernel(&mut builder, kernel))?;
+        self.allocation.rings.iter().try_for_each(|ring| name_ring(&mut builder, ring))?;
+        builder.configure(|array| {
+            for one in &self.connections {
+                array.tile(one.tile)?.switch().connect(one.slave, one.master)?;
+            }
+            for port in &self.allocation.ports {
+                array.shim(port.col)?.link_dma(port.channel)?;
+            }
+            self.allocation.rings.iter().try_for_each(|ring| start_dma(array, ring))
+        })?;
+        for port in &self.allocation.ports {
+            let fifo = &self.graph.fifos[port.fifo];
+            let object = Bytes(fifo.bytes() as u64 * u64::from(self.graph.frame.unwrap_or(1)));
+            builder.port(Port {
+                element: Some(fifo.element),
+                object: Some(object),
+                ..Port::new(&port.name, port.col, port.channel)
+            })?;
+        }
+        let config = builder.finish()?;
+        self.verify(&Switches::of(&config))?;
+        Ok(Program::of_config(config))
+    }
+
+    /// Walks each net forward through the registers as they will be loaded.
+    fn verify(&self, switches: &Switches) -> Result<()> {
+        for net in &self.allocation.nets {
+            let walk = switches.walk(net.source, 0);
+            if !walk.dead_ends.is_empty() || walk.sinks != net.sinks.iter().copied().collect() {
+                return Err(GraphError::invalid(
+                    &net.name,
+                    "its route misses a reader, which is a fault in the router",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The address at which the core of `tile` sees `offset` in the tile of `ring`, which the
+    /// allocator chose within its reach.
+    fn address(&self, tile: TileId, ring: &Ring, offset: u32) -> u32 {
+        window(self.chip, tile, ring.tile).unwrap_or(0) + offset
+    }
+
+    /// Each argument of `kernel` with its ring, and the offset of its part in each buffer.
+    pub(super) fn arguments(&self, kernel: usize) -> impl Iterator<Item = (Argument, &Ring, u32)> {
+        let rings = self.allocation.kernels[kernel]
+            .arguments
+            .iter()
+            .map(|&ring| &self.allocation.rings[ring]);
+        self.graph.kernels[kernel].arguments.iter().zip(rings).map(|(&argument, ring)| {
+            match argument {
+                Argument::Read { view, .. } => {
+                    (argument, ring, (view.start * ring.element.size()) as u32)
+                }
+                _ => (argument, ring, 0),
+            }
+        })
+    }
+
+    /// The connections of `kernel` as its core sees them.
+    pub(super) fn connected(&self, kernel: usize) -> Vec<Connected> {
+        let tile = self.tiles[kernel];
+        let connect = |(argument, ring, start): (Argument, &Ring, u32)| {
+            let (base, first_lock) = (
+                self.address(tile, ring, start),
+                ring.first_lock.and_then(|lock| lock_id(self.chip, tile, ring.tile, lock)),
+            );
+            let buffers = (0..)
+                .zip(&ring.offsets)
+                .map(|(n, &offset)| (base + offset, first_lock.map(|first| first + n)));
+            Connected {
+                argument,
+                len: self.graph.describe(&argument).2 as u32,
+                buffers: buffers.collect(),
+            }
+        };
+        self.arguments(kernel).map(connect).collect()
+    }
+
+    fn lower_kernel(&self, builder: &mut Builder, kernel: usize) -> Result<()> {
+        let (spec, tile) = (&self.graph.kernels[kernel], self.tiles[kernel]);
+        let own = &self.allocation.kernels[kernel];
+        let [table, zeros] =
+            [own.table, own.zeros].map(|ring| ring.map(|ring| &self.allocation.rings[ring]));
+        let address = |ring: &Ring| self.address(tile, ring, ring.offsets[0]);
+        builder.name(&spec.name, tile, Resource::Tile)?;
+        builder.configure(|array| {
+            let (memory, at) =
+                (array.tile(tile)?.data_memory()?, |ring: &Ring| Bytes(ring.offsets[0].into()));
+            if let Some(table) = table {
+                memory.write_words(
+                    at(table),
+                    &wrapper::table(
+                        address(table),
+                        zeros.map_or(0, address),
+                        &self.connected(kernel),
+                    ),
+                )?;
+            }
+            if let Some(zeros) = zeros {
+                memory.fill(at(zeros), Bytes(zeros.bytes as u64), 0)?;
+            }
+            self.arguments(kernel).try_for_each(|(argument, ring, _)| match argument {
+                Argument::Parameter(index) => {
+                    memory.write(at(ring), &self.graph.parameters[index].bytes)
+                }
+                _ => Ok(()),
+            })
+        })?;
+
+        match (&*spec.code.0, &self.modules[kernel]) {
+            #[cfg(feature = "virtual")]
+            (Body::Rust(function), _) => {
+                builder.kernel(&spec.name, tile, self.rust_kernel(kernel, function))?;
+            }
+            (Body::Assembly(_) | Body::External(_), Some(module)) => {
+                let mut bindings = spec.constants.clone();
+                bindings.extend(table.map(|table| (wrapper::TABLE.into(), address(table).into())));
+                builder.place(Placement {
+                    tile,
+                    module: module.clone(),
+                    prefix: format!("{}.", spec.name),
+                    bindings,
+                })?;
+            }
+            (_, None) => {
+                return Err(GraphError::invalid(
+                    &spec.name,
+                    "its program is external; give its ELF to `Layout::supply`",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers, locks and channel.
+fn name_ring(builder: &mut Builder, ring: &Ring) -> Result<()> {
+    let (tile, size, element) = (ring.tile, Bytes(ring.bytes as u64), Some(ring.element));
+    for (n, &offset) in (0..).zip(&ring.offsets) {
+        let name = match ring.first_lock {
+            Some(first) => {
+                let name = format!("{}[{n}]", ring.name);
+                builder.name(&name, tile, Resource::Lock(first + n))?;
+                name
+            }
+            None => ring.name.clone(),
+        };
+        builder.reserve(Symbol {
+            name,
+            kind: ring.kind,
+            tile,
+            offset: Bytes(offset.into()),
+            size,
+            element,
+        })?;
+    }
+    if let Some((channel, _)) = ring.dma {
+        builder.name(&ring.name, tile, Resource::Channel(channel))?;
+    }
+    Ok(())
+}
+
+/// Starts a circular chain with one descriptor for each buffer.
+fn start_dma(array: &Recorder, ring: &Ring) -> Result<(), tile::Error> {
+    let (Some((channel, first)), Some(first_lock)) = (ring.dma, ring.first_lock) else {
+        return Ok(());
+    };
+    let (tile, depth) = (array.tile(ring.tile)?, ring.offsets.len() as u8);
+    let (before, after) = match channel.direction {
+        Direction::S2mm => (EMPTY, FULL),
+        Direction::Mm2s => (FULL, EMPTY),
+    };
+    for (n, &offset) in (0..).zip(&ring.offsets) {
+        let buffer = Descriptor::local(Bytes(offset.into()), Bytes(ring.bytes as u64));
+        let descriptor = buffer.acquiring(first_lock + n, before).releasing(first_lock + n, after);
+        tile.slot(first + n)?.write(&descriptor.then(first + (n + 1) % depth))?;
+    }
+    let channel = tile.channel(channel)?;
+    channel.set_control(true)?;
+    channel.push_unchecked(first)
+}

@@ -1,0 +1,247 @@
+//! Routing circuits by negotiation.
+//!
+//! Every net first takes its shortest way, whoever else is on it. Links with too many nets then
+//! get dearer, round by round, until those that have another way take it. An AIE1 switch joins any
+//! two of its ports, so only the number of wires between tiles matters.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::RangeInclusive;
+
+use aie_hal::tile::{Compass, Description, Port, Side};
+use aie_hal::{Col, Row, TileId};
+
+use super::place::distance;
+use super::{GraphError, Result};
+use crate::program::routes::End;
+
+const ROUNDS: u32 = 48;
+
+/// One source and its sinks.
+#[derive(Debug)]
+pub(super) struct Net {
+    pub(super) name: String,
+    pub(super) source: End,
+    pub(super) sinks: Vec<End>,
+}
+
+/// One circuit through one switch.
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub(super) tile: TileId,
+    pub(super) slave: Port,
+    pub(super) master: Port,
+}
+
+/// The wires from a tile to its neighbour on one side.
+#[derive(Clone, Copy)]
+struct Link {
+    to: usize,
+    wires: u8,
+    nets: u32,
+    /// How much it has been fought over.
+    history: u32,
+}
+
+/// Link `4 * tile + side` leaves `tile`.
+struct Router {
+    tiles: Vec<TileId>,
+    links: Vec<Link>,
+    /// The price of each net too many on a link.
+    pressure: u32,
+}
+
+/// The circuits for all `nets`, within `columns`; or else none.
+pub(super) fn route(
+    chip: &Description,
+    nets: &[Net],
+    columns: RangeInclusive<u8>,
+) -> Result<Vec<Connection>> {
+    let mut router = Router::new(chip, columns);
+    let mut trees: Vec<Vec<usize>> = vec![Vec::new(); nets.len()];
+    for round in 0..ROUNDS {
+        for (net, tree) in nets.iter().zip(&mut trees) {
+            if round == 0 || tree.iter().any(|&link| router.links[link].excess() != 0) {
+                tree.iter().for_each(|&link| router.links[link].nets -= 1);
+                *tree = router.grow(net);
+                tree.iter().for_each(|&link| router.links[link].nets += 1);
+            }
+        }
+        if router.links.iter().all(|link| link.excess() == 0) {
+            return Ok(router.connections(nets, &trees));
+        }
+        router.links.iter_mut().for_each(|link| link.history += link.excess());
+        router.pressure += 1 + router.pressure / 4;
+    }
+
+    let worst =
+        (0..router.links.len()).max_by_key(|&link| router.links[link].excess()).unwrap_or(0);
+    let rivals: Vec<String> = nets
+        .iter()
+        .zip(&trees)
+        .filter(|(_, tree)| tree.contains(&worst))
+        .map(|(net, _)| format!("`{}`", net.name))
+        .collect();
+    Err(GraphError::DoesNotFit {
+        resource: "stream ports",
+        tile: Some(router.tiles[worst / 4]),
+        detail: format!(
+            "it has {} to the {}, wanted by {}",
+            router.links[worst].wires,
+            Compass::ALL[worst % 4],
+            rivals.join(", ")
+        ),
+    })
+}
+
+impl Link {
+    fn excess(self) -> u32 {
+        self.nets.saturating_sub(self.wires.into())
+    }
+}
+
+impl Router {
+    fn new(chip: &Description, columns: RangeInclusive<u8>) -> Self {
+        let column = |col| (0..chip.rows()).map(move |row| TileId::new(Col(col), Row(row)));
+        let mut router = Self {
+            tiles: columns.clone().flat_map(column).collect(),
+            links: Vec::new(),
+            pressure: 2,
+        };
+        let link = |tile: TileId, side: Compass| {
+            let neighbour =
+                chip.neighbour(tile, side).filter(|neighbour| columns.contains(&neighbour.col.0));
+            let wires = neighbour
+                .and(chip.kind(tile))
+                .map_or(0, |kind| chip.ports(kind, Side::Master, side.into()));
+            Link {
+                to: neighbour.map_or(0, |neighbour| router.index(neighbour)),
+                wires,
+                nets: 0,
+                history: 0,
+            }
+        };
+        router.links = router
+            .tiles
+            .iter()
+            .flat_map(|&tile| Compass::ALL.map(|side| link(tile, side)))
+            .collect();
+        router
+    }
+
+    fn index(&self, tile: TileId) -> usize {
+        let rows = self.tiles.last().map_or(0, |last| usize::from(last.row.0) + 1);
+        usize::from(tile.col.0 - self.tiles[0].col.0) * rows + usize::from(tile.row.0)
+    }
+
+    fn price(&self, link: Link) -> u64 {
+        let excess = Link { nets: link.nets + 1, ..link }.excess();
+        u64::from(1 + link.history) * (1 + u64::from(excess) * u64::from(self.pressure))
+    }
+
+    /// The cheapest links that join each sink in turn to what the net already has. Each comes
+    /// after the link that leads to it.
+    fn grow(&self, net: &Net) -> Vec<usize> {
+        let mut tree: Vec<usize> = Vec::new();
+        let (mut cost, mut via) = (vec![0; self.tiles.len()], vec![0; self.tiles.len()]);
+        for sink in &net.sinks {
+            let (goal, mut open) = (self.index(sink.tile), BinaryHeap::new());
+            // Of two equal estimates the one nearer the goal goes first.
+            let entry = |tile: usize, cost: u64| {
+                let left = u64::from(distance(self.tiles[tile], sink.tile));
+                Reverse((cost + left, left, tile))
+            };
+            cost.fill(u64::MAX);
+            for tile in
+                tree.iter().map(|&link| self.links[link].to).chain([self.index(net.source.tile)])
+            {
+                cost[tile] = 0;
+                open.push(entry(tile, 0));
+            }
+            while let Some(Reverse((_, _, tile))) =
+                open.pop().filter(|Reverse((.., tile))| *tile != goal)
+            {
+                for index in (4 * tile..4 * tile + 4).filter(|&index| self.links[index].wires != 0)
+                {
+                    let (link, through) =
+                        (self.links[index], cost[tile] + self.price(self.links[index]));
+                    if through < cost[link.to] {
+                        (cost[link.to], via[link.to]) = (through, index);
+                        open.push(entry(link.to, through));
+                    }
+                }
+            }
+            let (branch, mut tile) = (tree.len(), goal);
+            while cost[tile] != 0 {
+                tree.push(via[tile]);
+                tile = via[tile] / 4;
+            }
+            tree[branch..].reverse();
+        }
+        tree
+    }
+
+    /// Numbers the wires.
+    fn connections(&self, nets: &[Net], trees: &[Vec<usize>]) -> Vec<Connection> {
+        let (mut used, mut connections) = (vec![0; self.links.len()], Vec::new());
+        let mut entrance = vec![Port::dma(0); self.tiles.len()];
+        for (net, tree) in nets.iter().zip(trees) {
+            entrance[self.index(net.source.tile)] = net.source.port;
+            for &link in tree {
+                let master = Port { bundle: Compass::ALL[link % 4].into(), index: used[link] };
+                used[link] += 1;
+                connections.push(Connection {
+                    tile: self.tiles[link / 4],
+                    slave: entrance[link / 4],
+                    master,
+                });
+                entrance[self.links[link].to] = master.across().map_or(master, |(_, slave)| slave);
+            }
+            let exit = |sink: &End| Connection {
+                tile: sink.tile,
+                slave: entrance[self.index(sink.tile)],
+                master: sink.port,
+            };
+            connections.extend(net.sinks.iter().map(exit));
+        }
+        connections
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `count` nets from the upper half of column 2 to its lower half.
+    fn southward(count: u8) -> Vec<Net> {
+        let end = |row, index| End { tile: TileId::new(Col(2), Row(row)), port: Port::dma(index) };
+        (0..count)
+            .map(|n| Net {
+                name: format!("n{n}"),
+                source: end(8 - n / 2, n % 2),
+                sinks: vec![end(1 + n / 2, n % 2)],
+            })
+            .collect()
+    }
+
+    #[test]
+    fn nets_give_way_to_each_other() {
+        // All eight would rather stay in column 2, which has four wires to the south.
+        let connections = route(Description::XCVC1902, &southward(8), 2..=3).unwrap();
+        let mut masters: Vec<_> = connections.iter().map(|one| (one.tile, one.master)).collect();
+        masters.sort();
+        masters.dedup();
+        assert_eq!(masters.len(), connections.len());
+        assert!(connections.iter().all(|one| one.master.index < 4));
+    }
+
+    #[test]
+    fn too_many_nets_give_the_congested_ports_and_no_routes() {
+        let error = route(Description::XCVC1902, &southward(5), 2..=2).unwrap_err().to_string();
+        assert!(
+            error.contains("stream ports at tile (2, ")
+                && error.contains("4 to the south, wanted by `n0`"),
+            "{error}"
+        );
+    }
+}

@@ -1,0 +1,133 @@
+//! Loaded designs: variables by name, control of the cores, and Rust kernels.
+
+use aie_runtime::hal::tile::Description;
+use aie_runtime::program::{Builder, Module};
+use aie_runtime::virtual_board::{Core, Kernel};
+use aie_runtime::{Bytes, Col, Device, Error, Program};
+
+use crate::{LONG, assert_says, board, tile};
+
+/// Adds `step` to `count` once, on each of `rows` of column 6.
+fn counter(rows: &[u8]) -> Builder {
+    let source = "mov.u20 p0, #step\nlda r1, [p0], #4\nlda r2, [p0]\nadd r2, r2, r1\nst r2, [p0]\ndone\n.data\nstep: .word 1\ncount: .word 40";
+    let module = Module::assemble("counter", Description::XCVC1902.generation(), source).unwrap();
+    let mut builder = Program::builder(Description::XCVC1902);
+    for &row in rows {
+        builder.module(tile(6, row), &module).unwrap();
+    }
+    builder
+}
+
+#[test]
+fn rearming_keeps_variables_and_reloading_resets_them() {
+    let built = counter(&[1]).build().unwrap();
+    let saved = Program::from_bytes(built.to_airbin().unwrap()).unwrap();
+    for (name, program) in ["virtual:vck5000", "virtual:vck5000,stock"]
+        .into_iter()
+        .flat_map(|name| [(name, &built), (name, &saved)])
+    {
+        let design = Device::open(name).unwrap().load(&program.at_column(Col(21))).unwrap();
+        let count = || {
+            design
+                .wait_until_done(LONG)
+                .and_then(|()| design.global::<i32>("count")?.get())
+                .unwrap()
+        };
+        assert_eq!((count(), design.symbol("count").unwrap().tile), (41, tile(21, 1)));
+        design.global("step").unwrap().set(-5).unwrap();
+        design.rearm().unwrap();
+        assert_eq!(count(), 36);
+        design.reload().unwrap();
+        assert_eq!(count(), 41);
+    }
+}
+
+#[test]
+fn first_values_can_be_set_before_loading() {
+    let program = counter(&[1]).build().unwrap();
+    let count = |program: Program| {
+        let design = board().load(&program).unwrap();
+        design.wait_until_done(LONG).and_then(|()| design.global::<i32>("count")?.get()).unwrap()
+    };
+    assert_eq!(count(program.with_setting("step", "-0").unwrap()), 40);
+    assert_eq!(count(program.with_setting("step", "0x10").unwrap()), 56);
+    assert_eq!(
+        count(
+            program.with_values("count", &[0u8, 1]).unwrap().with_values("step", &[2u8]).unwrap()
+        ),
+        258
+    );
+    for (value, why) in [
+        ("4294967296", "not a value of type u32"),
+        ("1e99", "type f32"),
+        ("", "not a value"),
+        ("1,2", "do not fit"),
+    ] {
+        assert_says(program.with_setting("step", value).unwrap_err(), &["`step`", why]);
+    }
+}
+
+#[test]
+fn variables_are_typed_bounded_and_told_apart_by_tile() {
+    let mut builder = counter(&[1, 3]);
+    builder.buffer::<i16>("taps", tile(6, 1), Bytes(0x100), 5).unwrap();
+    let design = board().load(&builder.build().unwrap()).unwrap();
+    let taps = design.global::<i16>("taps").unwrap();
+    taps.write(1, &[7, -8, 9]).unwrap();
+    for offset in [3, usize::MAX] {
+        assert_says(
+            taps.write(offset, &[1, 2, 3]).unwrap_err(),
+            &["`taps`", "do not fit in its 10 bytes"],
+        );
+    }
+    assert_eq!(taps.to_vec().unwrap(), [0, 7, -8, 9, 0]);
+    assert_says(design.global::<u16>("taps").unwrap_err(), &["holds i16, not u16"]);
+    assert_says(design.global::<i64>("step@6.1").unwrap_err(), &["do not fit"]);
+    assert_says(design.global::<i32>("step").unwrap_err(), &["step@6.1, step@6.3"]);
+    assert_says(design.global::<i32>("tap").unwrap_err(), &["`tap` does not exist", "taps"]);
+}
+
+#[test]
+fn a_stopped_core_stays_where_it_is_until_it_is_started() {
+    let source = "mov.u20 p0, #go\nwait: lda r1, [p0]\nbeqz r1, #wait\ndone\n.data\ngo: .word 0";
+    let mut builder = Program::builder(Description::XCVC1902);
+    builder
+        .module(
+            tile(6, 1),
+            &Module::assemble("waiter", Description::XCVC1902.generation(), source).unwrap(),
+        )
+        .unwrap();
+    let design = board().load(&builder.build().unwrap()).unwrap();
+    design.stop().unwrap();
+    design.global("go").unwrap().set(1).unwrap();
+    assert_says(design.wait_until_done(LONG / 600).unwrap_err(), &["(6, 1) is disabled"]);
+    design.start().unwrap();
+    design.wait_until_done(LONG).unwrap();
+}
+
+#[test]
+fn a_rust_kernel_moves_with_its_program_and_leaves_with_it() {
+    let mut builder = Program::builder(Description::XCVC1902);
+    let kernel = Kernel::new(|core: Core| async move {
+        Ok(core.write_words(core.tile(), 0, &[core.tile().col.0.into()])?)
+    });
+    builder
+        .kernel("locate", tile(2, 1), kernel)
+        .unwrap()
+        .buffer::<u32>("column", tile(2, 1), Bytes(0), 1)
+        .unwrap();
+    let (device, program) = (board(), builder.build().unwrap().at_column(Col(6)));
+    let design = device.load(&program).unwrap();
+    design.wait_until_done(LONG).unwrap();
+    assert_eq!(design.global::<u32>("column").unwrap().get().unwrap(), 6);
+    assert!(matches!(
+        device.load(&counter(&[1]).build().unwrap()),
+        Err(Error::ColumnsInUse { .. })
+    ));
+    design.unload().unwrap();
+
+    let design = device.load(&counter(&[1]).build().unwrap()).unwrap();
+    design.wait_until_done(LONG).unwrap();
+    assert_eq!(design.global::<i32>("count").unwrap().get().unwrap(), 41);
+    assert_says(program.to_airbin().unwrap_err(), &["runs a Rust function"]);
+}
