@@ -16,7 +16,7 @@ use super::session::{Lease, Session, within};
 use crate::device::Shared;
 use crate::memory::{Scratch, Use};
 use crate::queue::{HostWork, Operation, Step, Work};
-use crate::{Buffer, Error, Event, Queue, Result};
+use crate::{Buffer, Diagnosis, Error, Event, Queue, Result};
 
 /// A batch that touches more separate ranges of the payload counts as using all between them.
 const MOST_RANGES: usize = 16;
@@ -44,6 +44,12 @@ impl Batch {
             Err(Error::Failed { operation, status: status @ Status::IO_FAILED, detail }) => {
                 Err(Error::Failed { operation, status, detail: self.shortfall()?.or(detail) })
             }
+            Err(Error::Timeout { operation, waited, diagnosis })
+                if diagnosis.findings().is_empty() =>
+            {
+                let diagnosis = Box::new(Diagnosis::stating(&self.backlog()?));
+                Err(Error::Timeout { operation, waited, diagnosis })
+            }
             ended => ended.and_then(|()| self.results()),
         }
     }
@@ -53,10 +59,6 @@ impl Batch {
     /// A request that the device has not seen complete gives [`io::ErrorKind::Interrupted`]. If the
     /// batch was cancelled, it may have moved any part of its bytes.
     pub fn results(&self) -> Result<Vec<io::Result<usize>>> {
-        let mut outcomes = vec![Outcome::NOT_STARTED; self.count];
-        self.tables.sync_for_cpu();
-        self.tables.read(0, outcomes.as_mut_bytes())?;
-        self.event.device.shared.check_health()?;
         let result = |outcome: Outcome| match outcome.result() {
             Some(Ok(bytes)) => Ok(bytes.0 as usize),
             Some(Err(errno)) => Err(io::Error::from_raw_os_error(errno)),
@@ -64,7 +66,25 @@ impl Batch {
                 Err(io::Error::new(io::ErrorKind::Interrupted, "the request has not completed"))
             }
         };
-        Ok(outcomes.into_iter().map(result).collect())
+        Ok(self.outcomes()?.into_iter().map(result).collect())
+    }
+
+    fn outcomes(&self) -> Result<Vec<Outcome>> {
+        let mut outcomes = vec![Outcome::NOT_STARTED; self.count];
+        self.tables.sync_for_cpu();
+        self.tables.read(0, outcomes.as_mut_bytes())?;
+        self.event.device.shared.check_health().map(|()| outcomes)
+    }
+
+    /// Describes how far the batch has got.
+    fn backlog(&self) -> Result<String> {
+        let outcomes = self.outcomes()?;
+        let [unsent, in_flight] = [Outcome::NOT_STARTED, Outcome::IN_FLIGHT]
+            .map(|state| outcomes.iter().filter(|&&outcome| outcome == state).count());
+        Ok(format!(
+            "of its {} requests, {in_flight} are with the operating system and {unsent} are unsent",
+            self.count
+        ))
     }
 
     /// Describes the first request that completed without moving all its bytes.

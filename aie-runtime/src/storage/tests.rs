@@ -58,7 +58,9 @@ fn completions_in_any_order_find_their_requests_while_other_queues_run() {
     let Some((storage, queue, mut writers)) = over_pipes(5) else { return };
     let requests: Vec<_> = (0..5).map(|n| Request::read(n, 0, 8 * u64::from(n), 8)).collect();
     let batch = storage.submit(&queue, &requests).unwrap();
-    assert!(matches!(batch.wait(SHORT), Err(Error::Timeout { .. })));
+    until(|| {
+        batch.wait(SHORT).unwrap_err().to_string().contains("5 are with the operating system")
+    });
 
     for (done, n) in [3, 0, 4, 2, 1].into_iter().enumerate() {
         queue.device().queue().join([]).unwrap().wait(LONG).unwrap();
