@@ -110,32 +110,39 @@ impl Shared {
 
     /// Ends `operation`, and proves that it has ended.
     pub(crate) fn cancel(&self, operation: &Completion) -> Result<()> {
-        if operation.place.get().is_none() {
-            self.cancel_host_work(|candidate| std::ptr::eq(candidate, operation))?;
+        if operation.poll().is_some() {
+            return Ok(());
         }
-        match operation.place.get() {
-            Some(&(lane, last)) if operation.poll().is_none() => {
-                self.cancel_packets(&self.lanes[lane], last)?;
-                operation.settle_retired();
-                Ok(())
-            }
-            _ => Ok(()),
+        let own = operation.place.get().map(|&(lane, _)| lane);
+        // Its own lane comes last, since its end would set the others going.
+        let mut doomed: Vec<_> = self.jobs.doomed_with(operation).into_iter().collect();
+        doomed.sort_by_key(|&(lane, _)| Some(lane) == own);
+        for (lane, last) in doomed {
+            self.cancel_packets(&self.lanes[lane], last)?;
         }
+        if own.is_some() {
+            operation.settle_retired();
+            return Ok(());
+        }
+        self.cancel_host_work(|candidate| std::ptr::eq(candidate, operation))?;
+        // The host may have handed it to the firmware meanwhile.
+        operation.place.get().map_or(Ok(()), |_| self.cancel(operation))
     }
 
     /// Ends all operations, this process's or an earlier one's.
     pub(crate) fn cancel_everything(&self) -> Result<()> {
         self.cancel_host_work(|_| true)?;
         for lane in &self.lanes[self.default_lane()..] {
-            if let Some(last) = lane.ring.in_flight()?.next_back() {
-                self.cancel_packets(lane, last)?;
+            match lane.ring.in_flight()? {
+                none if none.is_empty() => lane.settle_retired(none.end),
+                packets => self.cancel_packets(lane, packets.end - 1)?,
             }
             lane.release_completed();
         }
         Ok(())
     }
 
-    /// Returns once `lane` has retired its packets up to `last`.
+    /// Returns once `lane` has retired its packets up to `last`, and their failures are known.
     fn cancel_packets(&self, lane: &Lane, last: u64) -> Result<()> {
         if self.can_cancel() {
             self.call(&Cancel { queue: lane.number, last })?;
@@ -145,6 +152,7 @@ impl Shared {
         while lane.ring.in_flight()?.start <= last {
             waiter.pause().map_err(|_| waiter.unanswered("the cancel".into()))?;
         }
+        lane.settle_retired(last + 1);
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! Which jobs use which shim channels, and which columns failures have left in an unknown state.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use aie_hal::aql::command::{Channel, InitializeSegment, TileRange};
 use aie_hal::{Col, Row, TileId};
@@ -21,7 +22,8 @@ pub(crate) struct Leg {
     pub(crate) channel: Channel,
     /// Whether it takes more than one descriptor.
     pub(crate) is_split: bool,
-    /// If the host drives the channel: the words not known to have moved. Zero frees the channel.
+    /// If the host drives the channel: the words not known to have moved. Zero frees the channel,
+    /// and [`ABANDONED`](super::shim::ABANDONED) says that they never will.
     pub(crate) owed: Option<Arc<AtomicU64>>,
 }
 
@@ -40,9 +42,11 @@ impl Entry {
 /// One bit per column.
 pub(crate) type Columns = u64;
 
+const CHANNELS: usize = 4 * Columns::BITS as usize;
+
 pub(crate) struct Jobs {
-    /// Held from looking for a job's predecessors until the job is entered.
-    pub(super) order: Mutex<()>,
+    /// One for each shim channel: see [`take_turn`](Self::take_turn).
+    turns: [Mutex<()>; CHANNELS],
     /// Jobs not known to be over, oldest first.
     entries: Mutex<Vec<Entry>>,
     spoiled: AtomicU64,
@@ -52,12 +56,28 @@ pub(crate) struct Jobs {
 
 impl Default for Jobs {
     fn default() -> Self {
-        let (order, entries, spoiled) = Default::default();
-        Self { order, entries, spoiled, resets: std::array::from_fn(|_| AtomicU64::new(0)) }
+        let (entries, spoiled) = Default::default();
+        let turns = std::array::from_fn(|_| Mutex::default());
+        Self { turns, entries, spoiled, resets: std::array::from_fn(|_| AtomicU64::new(0)) }
     }
 }
 
 impl Jobs {
+    /// Keeps other jobs off `channels`, from looking for a job's predecessors until it is entered.
+    /// That may include a wait for room, which only a job on other channels can end.
+    pub(super) fn take_turn(
+        &self,
+        channels: impl Iterator<Item = Channel>,
+    ) -> Vec<MutexGuard<'_, ()>> {
+        let number = |Channel { col, direction, index, .. }| {
+            (4 * usize::from(col.0) + 2 * direction as usize + usize::from(index)) % CHANNELS
+        };
+        let mut numbers: Vec<_> = channels.map(number).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers.into_iter().map(|number| lock(&self.turns[number])).collect()
+    }
+
     pub(super) fn enter(&self, entry: Entry) {
         lock(&self.entries).push(entry);
     }
@@ -87,6 +107,36 @@ impl Jobs {
             let leg = entry.legs.iter().rfind(|leg| leg.channel == channel)?;
             Some((entry.job.clone(), leg.clone()))
         })
+    }
+
+    /// The last packet of each lane that must be cancelled along with `operation`.
+    ///
+    /// A cancel takes a lane's earlier packets with it, and a job behind a cancelled one on the
+    /// same channel would take that one's data for its own.
+    pub(crate) fn doomed_with(&self, operation: &Completion) -> BTreeMap<usize, u64> {
+        let mut jobs = self.unfinished();
+        jobs.retain(|entry| entry.job.poll().is_none());
+        let mut limits: BTreeMap<_, _> = operation.place.get().copied().into_iter().collect();
+        loop {
+            let (before, mut broken) = (limits.clone(), Vec::new());
+            for Entry { job, legs } in &jobs {
+                let place = job.place.get();
+                if std::ptr::eq(&**job, operation)
+                    || place.is_some_and(|(lane, last)| Some(last) <= limits.get(lane))
+                    || legs.iter().any(|leg| broken.contains(&leg.channel))
+                {
+                    broken.retain(|&channel| legs.iter().all(|leg| leg.channel != channel));
+                    broken.extend(legs.iter().map(|leg| leg.channel));
+                    if let Some(&(lane, last)) = place {
+                        let limit = limits.entry(lane).or_insert(last);
+                        *limit = last.max(*limit);
+                    }
+                }
+            }
+            if limits == before {
+                return limits;
+            }
+        }
     }
 
     /// Whether a failed job or a reset has touched `columns` since they were last loaded.

@@ -6,6 +6,7 @@ mod transfer;
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use aie_hal::aql::command::{Command, NdMemcpy};
@@ -15,8 +16,7 @@ use shim::{Stream, Streams};
 pub(crate) use transfer::Plan;
 pub use transfer::{ShimPort, Transfer, Transfers};
 
-use crate::queue::{Operation, Work};
-use crate::sync::lock;
+use crate::queue::{Completion, Operation, Work};
 use crate::{Error, Event, Queue, Result};
 
 /// The most packets that the firmware gets for one job. The rest of a ring is for its barriers.
@@ -40,7 +40,8 @@ impl<B> Job<B> {
     /// Waits for every transfer, and gives the buffers back.
     ///
     /// A job that is not over by the deadline is diagnosed and then cancelled, so that its ports
-    /// are free for the next. On the vendor's firmware cancelling resets the ports' columns.
+    /// are free for the next. Jobs that were already behind it on those ports fail with it. On the
+    /// vendor's firmware cancelling resets the ports' columns.
     pub fn wait(self, timeout: Duration) -> Result<B, JobError<B>> {
         let result = self.event.wait(timeout);
         self.finish(result)
@@ -164,7 +165,7 @@ impl Queue {
         let by_host = !device.can_cancel() || packets > MOST_PACKETS;
         let (mut legs, mut streams, mut after) = (Vec::<Leg>::new(), Vec::new(), Vec::new());
 
-        let _order = lock(&device.jobs.order);
+        let _turn = device.jobs.take_turn(plans.iter().map(|plan| plan.channel));
         device.jobs.tidy();
         for plan in plans {
             let earlier = device.jobs.latest_on(plan.channel);
@@ -185,10 +186,12 @@ impl Queue {
                 leg.owed = Some(stream.owed.clone());
                 streams.push(stream);
             }
-            // The firmware and the host use the same descriptors, so they must not overlap.
-            after.extend(
-                earlier.filter(|(_, leg)| leg.owed.is_some() != by_host).map(|(job, _)| job),
-            );
+            // The host keeps its own transfers in order, and so does each of the firmware's queues.
+            let is_in_line = |(job, leg): &(Arc<Completion>, Leg)| match by_host {
+                true => leg.owed.is_some(),
+                false => job.place.get().is_some_and(|&(lane, _)| lane == self.lane),
+            };
+            after.extend(earlier.filter(|earlier| !is_in_line(earlier)).map(|(job, _)| job));
             legs.push(leg);
         }
         let work = match by_host {

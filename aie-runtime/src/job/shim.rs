@@ -24,6 +24,9 @@ const SLOTS: u8 = 4;
 /// The bus attributes that the vendor's firmware sets.
 const AXI: Axi = Axi { secure: true, ..Axi::burst(16) };
 
+/// What a transfer owes once it has been given up.
+pub(super) const ABANDONED: u64 = u64::MAX;
+
 type Rows = Peekable<Box<dyn Iterator<Item = (DeviceAddr, Bytes)> + Send>>;
 
 pub(super) struct Stream {
@@ -37,6 +40,8 @@ pub(super) struct Stream {
     pub(super) predecessor: Option<Arc<AtomicU64>>,
     /// The column's count of resets when the transfer was submitted.
     resets: u64,
+    /// Whether it asked for a reset of its column that was not confirmed.
+    reset_is_owed: bool,
 }
 
 impl Stream {
@@ -56,6 +61,7 @@ impl Stream {
             owed: Arc::new((plan.size.0 / 4).into()),
             predecessor: None,
             resets: device.jobs.resets(plan.channel.col),
+            reset_is_owed: false,
         })
     }
 
@@ -73,17 +79,14 @@ impl Stream {
         let array = Array::new(device.info.chip, Pipeline::new(device));
         let shim = array.tile(TileId::shim(col))?;
         let channel = shim.channel(ChannelId::new(direction, index))?;
+        match self.predecessor.as_ref().map_or(0, |owed| owed.load(Relaxed)) {
+            0 => {}
+            ABANDONED => return Err(cancelled("the job before it on its port failed".into())),
+            _ => return Ok(false),
+        }
         let status = channel.status()?;
         if self.was_reset(device) {
-            let detail = Some(format!("column {col} was reset under it"));
-            return Err(Error::Failed {
-                operation: String::new(),
-                status: Status::CANCELLED,
-                detail,
-            });
-        }
-        if self.predecessor.as_ref().is_some_and(|owed| owed.load(Relaxed) != 0) {
-            return Ok(false);
+            return Err(cancelled(format!("column {col} was reset under it")));
         }
         let busy =
             usize::from(status.queued) + usize::from(status.running || status.stall.is_some());
@@ -112,6 +115,10 @@ impl Stream {
     }
 }
 
+fn cancelled(detail: String) -> Error {
+    Error::Failed { operation: String::new(), status: Status::CANCELLED, detail: Some(detail) }
+}
+
 /// The streams of one job.
 pub(super) struct Streams(pub(super) Vec<Stream>);
 
@@ -129,13 +136,15 @@ impl HostWork for Streams {
     }
 
     fn stop(&mut self, device: &Shared) -> Result<()> {
-        for stream in &self.0 {
+        for stream in &mut self.0 {
             // Packets cannot reset a shim without its column, and nothing less empties its queues.
-            if !stream.given.is_empty() && !stream.was_reset(device) {
+            if stream.reset_is_owed || !stream.given.is_empty() && !stream.was_reset(device) {
+                stream.reset_is_owed = true;
                 device.reset_columns(stream.channel.col, 1)?;
+                stream.reset_is_owed = false;
             }
-            stream.owed.store(0, Relaxed);
         }
+        self.0.iter().for_each(|stream| stream.owed.store(ABANDONED, Relaxed));
         Ok(())
     }
 }

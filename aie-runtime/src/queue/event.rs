@@ -34,8 +34,8 @@ impl Event {
         })
     }
 
-    /// Stops the operation, and with it all that its queue holds from before it. They fail as
-    /// [`Status::CANCELLED`] unless they were over already.
+    /// Stops the operation, and with it all that its queue holds from before it and the jobs
+    /// behind those on their ports. They fail as [`Status::CANCELLED`] unless they were over already.
     ///
     /// # Errors
     /// If the device did not confirm it. The operation's memory then stays allocated.

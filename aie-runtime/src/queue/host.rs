@@ -47,10 +47,15 @@ pub(crate) struct HostOperation {
     completion: Arc<Completion>,
     after: Vec<Arc<Completion>>,
     work: Box<dyn HostWork>,
+    /// Why it is being stopped. Work that has failed once is never resumed.
+    failure: Option<Failure>,
 }
 
 impl HostOperation {
     fn step(&mut self, device: &Shared) -> Result<Step, Failure> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         self.after.retain(|dependency| dependency.poll().is_none_or(Result::is_err));
         match self.after.iter().find_map(|dependency| dependency.outcome()) {
             Some(failed) => failed.clone().map(|()| Step::Stalled),
@@ -62,6 +67,7 @@ impl HostOperation {
     /// Completes as failed once the work has stopped. If it may not have, the operation stays
     /// incomplete and so keeps its memory.
     fn fail(&mut self, device: &Shared, failure: Failure) -> Result<()> {
+        let failure = self.failure.get_or_insert(failure).clone();
         self.work.stop(device).map(|()| self.completion.complete(Err(failure)))
     }
 }
@@ -73,7 +79,7 @@ impl Shared {
         after: Vec<Arc<Completion>>,
         work: Box<dyn HostWork>,
     ) {
-        lock(&self.host_work).push(HostOperation { completion, after, work });
+        lock(&self.host_work).push(HostOperation { completion, after, work, failure: None });
         self.advance_host_work();
     }
 
@@ -108,6 +114,8 @@ impl Shared {
             result = operation.fail(self, Status::CANCELLED.into());
             result.is_err()
         });
+        // What was waiting for them fails now, before later work can line up behind it.
+        self.advance_host_work();
         result
     }
 

@@ -43,6 +43,15 @@ impl Lane {
         lock(&self.in_flight).retain(|operation| operation.poll().is_none());
     }
 
+    /// Settles the operations whose packets lie below `end`, all of which have retired.
+    pub(crate) fn settle_retired(&self, end: u64) {
+        for operation in &*lock(&self.in_flight) {
+            if operation.place.get().is_some_and(|&(_, last)| last < end) {
+                operation.settle_retired();
+            }
+        }
+    }
+
     /// Whether anything is not known to have completed. The device is not asked.
     pub(crate) fn is_busy(&self) -> bool {
         lock(&self.in_flight).iter().any(|operation| operation.outcome().is_none())
