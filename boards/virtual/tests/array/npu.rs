@@ -126,7 +126,7 @@ fn a_stream_that_cannot_run_is_refused_before_it_starts() {
     assert_eq!(npu.platform().words_owed(at(2, 0), MM2S).unwrap().0, 0);
 
     let aie2p = Recorder::new(Vec::new(), Version::Compact, Target::NPU2).finish().unwrap();
-    let refusal = Npu::new().start(aie2p.into(), Col(1), &[]);
+    let refusal = Npu::new().start(aie2p[..].into(), Col(1), &[]);
     assert!(matches!(refusal, Err(NpuError::NotModelled(_))));
     assert!(matches!(Npu::buffer_sizes(&aie2p[..9]), Err(NpuError::BadStream(_))));
 }
