@@ -46,6 +46,12 @@ impl Fabric {
             if !moved {
                 return;
             }
+            // Designs deal a memory tile's counting lock out to several channels, and rely on each
+            // getting its share before any comes back for more.
+            let channel = &self.channels[index];
+            if channel.role == Role::Memory && matches!(channel.state.phase, Phase::Fetch) {
+                break;
+            }
         }
         self.wake(Unit::Channel(index as u16));
     }
