@@ -110,6 +110,10 @@ impl Array {
         self.wake_core(tile);
     }
 
+    pub(crate) fn busy_bundles(&self, tile: usize) -> u64 {
+        self.cores[tile].engine.as_ref().map_or(0, |engine| engine.busy_bundles())
+    }
+
     pub(super) fn wake_core(&mut self, tile: usize) {
         if self.cores[tile].can_run() {
             self.fabric.wake(Unit::Core(tile as u16));

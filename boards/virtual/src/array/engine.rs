@@ -27,6 +27,11 @@ pub(crate) trait Engine: Send {
         false
     }
 
+    /// How many bundles other than no-ops it has issued.
+    fn busy_bundles(&self) -> u64 {
+        0
+    }
+
     /// Program memory was written since the last [`run`](Self::run).
     fn program_changed(&mut self) {}
 }

@@ -119,7 +119,7 @@ pub(super) fn address(op: &mut Lowering) -> [Operand; 2] {
     let (pointer, offset) = (op.input("p"), op.input("o"));
     let Some(stepped) = op.outputs("p").next() else { return [pointer, offset] };
     let step = scalar!(|pointer, offset| pointer.wrapping_add(offset) & ADDRESS_MASK);
-    op.compute(step, &[pointer, offset], &[stepped.fitting()]);
+    op.step_pointer(step, &[pointer, offset], &[stepped.fitting()]);
     [pointer, Operand::ZERO]
 }
 

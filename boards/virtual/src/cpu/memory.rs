@@ -6,7 +6,6 @@ use super::file::File;
 use super::guess::Guess;
 use super::step::{MemoryAccess, Step};
 use crate::array::Cause;
-use crate::array::engine::Ports;
 
 /// Addresses have 20 bits.
 pub(super) const ADDRESS_MASK: u32 = 0xF_FFFF;
@@ -20,14 +19,15 @@ pub(super) struct DataMemory {
     pages_per_window: usize,
     /// Where each page of the address space lies in the array's memory.
     pages: [usize; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
-    /// The bundles already reported for a stray access.
+    /// The bundles that have made a stray access.
     strayed: Vec<u16>,
+    unreported: Vec<Cause>,
 }
 
 impl DataMemory {
     pub(super) fn new(isa: Isa) -> Self {
         let pages_per_window = if isa == Isa::Aie1 { 1 } else { 2 };
-        Self { pages_per_window, pages: [UNMAPPED; _], strayed: Vec::new() }
+        Self { pages_per_window, pages: [UNMAPPED; _], strayed: Vec::new(), unreported: Vec::new() }
     }
 
     pub(super) fn attach(&mut self, windows: [Option<usize>; 4]) {
@@ -38,36 +38,40 @@ impl DataMemory {
         }
     }
 
+    pub(super) fn take_strays(&mut self) -> Vec<Cause> {
+        std::mem::take(&mut self.unreported)
+    }
+
     /// The `N` bytes at `address`, if it is aligned and mapped.
     #[inline(always)]
     fn find<'a, const N: usize>(
         &self,
-        ports: &'a mut Ports<'_>,
+        array: &'a mut [u8],
         address: u32,
     ) -> Option<&'a mut [u8; N]> {
         let address = (address & ADDRESS_MASK) as usize;
         let start = self.pages[address / PAGE_BYTES] + address % PAGE_BYTES;
-        ports.memory().get_mut(start..)?.first_chunk_mut().filter(|_| address.is_multiple_of(N))
+        array.get_mut(start..start + N)?.first_chunk_mut().filter(|_| address.is_multiple_of(N))
     }
 
     /// Deals with an address that [`find`](Self::find) refused.
     #[cold]
     fn find_awkward<'a, const N: usize>(
         &mut self,
-        ports: &'a mut Ports<'_>,
+        array: &'a mut [u8],
         file: &mut File,
         step: &Step,
         address: u32,
     ) -> Option<&'a mut [u8; N]> {
         let aligned = address - address % N as u32;
-        if self.find::<N>(ports, aligned).is_some() {
+        if self.find::<N>(array, aligned).is_some() {
             file.guess(Guess::Unaligned, step.pc);
-            return self.find(ports, aligned);
+            return self.find(array, aligned);
         }
         if let Err(position) = self.strayed.binary_search(&step.pc) {
             self.strayed.insert(position, step.pc);
-            ports
-                .report(Cause::StrayAccess { pc: step.pc.into(), address: address & ADDRESS_MASK });
+            self.unreported
+                .push(Cause::StrayAccess { pc: step.pc.into(), address: address & ADDRESS_MASK });
         }
         None
     }
@@ -80,11 +84,11 @@ fn address(file: &File, step: &Step) -> u32 {
     base.wrapping_add(offset)
 }
 
-fn load<const N: usize>(memory: &mut DataMemory, ports: &mut Ports, file: &mut File, step: &Step) {
+fn load<const N: usize>(memory: &mut DataMemory, array: &mut [u8], file: &mut File, step: &Step) {
     let address = address(file, step);
-    match memory.find::<N>(ports, address) {
+    match memory.find::<N>(array, address) {
         Some(bytes) => file.output(step, 0, *bytes),
-        None => load_awkward::<N>(memory, ports, file, step),
+        None => load_awkward::<N>(memory, array, file, step),
     }
 }
 
@@ -92,18 +96,18 @@ fn load<const N: usize>(memory: &mut DataMemory, ports: &mut Ports, file: &mut F
 #[inline(never)]
 fn load_awkward<const N: usize>(
     memory: &mut DataMemory,
-    ports: &mut Ports,
+    array: &mut [u8],
     file: &mut File,
     step: &Step,
 ) {
-    let found = memory.find_awkward::<N>(ports, file, step, address(file, step));
+    let found = memory.find_awkward::<N>(array, file, step, address(file, step));
     file.output(step, 0, found.map_or([0; N], |bytes| *bytes));
 }
 
-fn store<const N: usize>(memory: &mut DataMemory, ports: &mut Ports, file: &mut File, step: &Step) {
-    match memory.find::<N>(ports, address(file, step)) {
+fn store<const N: usize>(memory: &mut DataMemory, array: &mut [u8], file: &mut File, step: &Step) {
+    match memory.find::<N>(array, address(file, step)) {
         Some(bytes) => *bytes = file.input(step, 2),
-        None => store_awkward::<N>(memory, ports, file, step),
+        None => store_awkward::<N>(memory, array, file, step),
     }
 }
 
@@ -111,11 +115,11 @@ fn store<const N: usize>(memory: &mut DataMemory, ports: &mut Ports, file: &mut 
 #[inline(never)]
 fn store_awkward<const N: usize>(
     memory: &mut DataMemory,
-    ports: &mut Ports,
+    array: &mut [u8],
     file: &mut File,
     step: &Step,
 ) {
-    if let Some(bytes) = memory.find_awkward::<N>(ports, file, step, address(file, step)) {
+    if let Some(bytes) = memory.find_awkward::<N>(array, file, step, address(file, step)) {
         *bytes = file.input(step, 2);
     }
 }

@@ -10,6 +10,7 @@ mod common;
 mod debug;
 mod file;
 mod guess;
+mod machine;
 mod memory;
 mod ports;
 mod rounding;
@@ -21,11 +22,9 @@ mod translate;
 use aie_isa::Isa;
 
 use self::debug::RegisterMap;
-use self::file::{BRANCH, File, NOT_TAKEN};
-use self::guess::Guess;
-use self::memory::DataMemory;
-use self::step::{Action, Step};
-use self::translate::{Block, Blocks, Exit, LoopRegisters};
+use self::file::{BRANCH, NOT_TAKEN};
+use self::machine::Machine;
+use self::translate::{Blocks, Exit, LoopRegisters, Repeat};
 use crate::array::Cause;
 use crate::array::engine::{Engine, Ports, Stop};
 
@@ -46,22 +45,14 @@ enum Position {
     At { block: usize, step: usize },
 }
 
-/// What steps act on.
-struct Machine {
-    file: File,
-    memory: DataMemory,
-    /// Bundles issued before the current block.
-    cycles: u64,
-}
-
 impl Interpreter {
     /// A core fresh out of reset.
     pub(crate) fn new(isa: Isa) -> Self {
         let register_map = RegisterMap::of(isa);
-        let mut file = File::new();
-        register_map.reset(&mut file);
+        let mut machine = Machine::new(isa);
+        register_map.reset(&mut machine.file);
         Self {
-            machine: Machine { file, memory: DataMemory::new(isa), cycles: 0 },
+            machine,
             blocks: Blocks::new(isa),
             register_map,
             loop_registers: LoopRegisters::of(isa),
@@ -87,17 +78,21 @@ impl Interpreter {
                 *budget -= 1;
                 break (step, stop);
             }
-            *budget = budget.saturating_sub(block.cycles);
-            machine.cycles += u64::from(block.cycles);
+            machine.count(block, 1, budget);
             let pc = match &block.exit {
                 Exit::Done => break (block.steps.len(), Stop::Done),
                 Exit::Fault(cause) => break (block.steps.len(), Stop::Fault(cause.clone())),
                 Exit::Next { at_loop_end } => machine.next_pc(block, *at_loop_end, loop_registers),
             };
-            let (previous, changes_nothing) = (current, block.changes_nothing);
+            let (previous, repeat) = (current, block.repeat);
             (current, first_step) = (blocks.follow(current, pc, &mut machine.file, ports), 0);
-            if changes_nothing && blocks.repeats(previous, current) {
-                break (0, Stop::Idle);
+            match repeat {
+                Repeat::Anyhow => {}
+                _ if !blocks.repeats(previous, current) => {}
+                Repeat::ForEver => break (0, Stop::Idle),
+                Repeat::Counted => {
+                    machine.repeat(blocks.get(current), loop_registers, ports.memory(), budget);
+                }
             }
         };
         self.position = Position::At { block: current, step };
@@ -113,51 +108,6 @@ impl Interpreter {
     }
 }
 
-impl Machine {
-    /// Runs `steps` from `first` on. A stop comes with the step to resume at.
-    #[inline]
-    fn run(
-        &mut self,
-        steps: &[Step],
-        first: usize,
-        ports: &mut Ports<'_>,
-    ) -> Result<(), (usize, Stop)> {
-        let mut rest = steps[first..].iter();
-        while let Some(step) = rest.next() {
-            let next = || steps.len() - rest.len();
-            match step.action {
-                Action::Compute(compute) => compute(&mut self.file, step),
-                Action::Memory(access) => access(&mut self.memory, ports, &mut self.file, step),
-                Action::Checked(compute) => compute(&mut self.file, step)
-                    .map_err(|unknown| (next() - 1, unknown.at(step.pc)))?,
-                Action::Port(port) => match ports::perform(port, self, ports, step) {
-                    Ok(()) => {}
-                    Err(Stop::Disabled) => return Err((next(), Stop::Disabled)),
-                    Err(stop) => return Err((next() - 1, stop)),
-                },
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn next_pc(&mut self, block: &Block, at_loop_end: bool, registers: &LoopRegisters) -> u32 {
-        let mut pc = block.end;
-        if at_loop_end {
-            let count: u32 = self.file.get(registers.count);
-            self.file.set(registers.count, count.saturating_sub(1));
-            match count {
-                0 => self.file.guess(Guess::EmptyLoop, self.file.get::<u32>(registers.end) as u16),
-                1 => {}
-                _ => pc = self.file.get(registers.start),
-            }
-        }
-        let target: u32 = self.file.get(BRANCH);
-        self.file.set(BRANCH, NOT_TAKEN);
-        if target == NOT_TAKEN { pc } else { target }
-    }
-}
-
 impl Engine for Interpreter {
     fn run(&mut self, ports: &mut Ports<'_>, budget: &mut u32) -> Stop {
         if let Position::Start(_) = self.position {
@@ -165,6 +115,7 @@ impl Engine for Interpreter {
             self.register_map.identify(&mut self.machine.file, ports.tile());
         }
         let stop = self.execute(ports, budget);
+        self.machine.memory.take_strays().into_iter().for_each(|stray| ports.report(stray));
         for (guess, pc) in self.machine.file.take_guesses() {
             ports.report(Cause::Guess(format!("{guess} (first at {pc:#x})")));
         }
@@ -185,6 +136,10 @@ impl Engine for Interpreter {
             return true;
         }
         self.register_map.write(&mut self.machine.file, offset, value)
+    }
+
+    fn busy_bundles(&self) -> u64 {
+        self.machine.busy_cycles
     }
 
     fn program_changed(&mut self) {

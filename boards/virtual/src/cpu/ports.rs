@@ -1,6 +1,8 @@
 //! The steps that reach locks, streams, the cascade and events.
 
-use super::Machine;
+use aie_isa::Isa;
+
+use super::machine::Machine;
 use super::step::{Port, Step};
 use crate::array::Beat;
 use crate::array::engine::{CascadeWord, Ports, Stop};
@@ -20,7 +22,13 @@ pub(super) fn perform(
         Port::Acquire { with_value } => {
             ports.acquire(lock, with_value.then_some(value)).map_err(Stop::Stalled)?;
         }
-        Port::Release { with_value } => ports.release(lock, with_value.then_some(value)),
+        Port::Release { with_value } => {
+            ports.release(lock, with_value.then_some(value));
+            // Designs let several cores feed one counting lock, and rely on their keeping in step.
+            if machine.isa == Isa::Aie2 {
+                return Err(Stop::Yielded);
+            }
+        }
         Port::Get { blocking } => {
             let (word, status) = match ports.get(first as u8) {
                 Ok(beat) => (beat.word, 1 | u32::from(beat.last) << 1),

@@ -4,7 +4,7 @@ use super::file::File;
 use super::guess::Guess;
 use super::memory::DataMemory;
 use crate::array::Cause;
-use crate::array::engine::{Ports, Stop};
+use crate::array::engine::Stop;
 
 pub(super) const MAX_INPUTS: usize = 8;
 pub(super) const MAX_OUTPUTS: usize = 3;
@@ -29,7 +29,8 @@ impl Step {
 
 pub(super) type Compute = fn(&mut File, &Step);
 pub(super) type Checked = fn(&mut File, &Step) -> Result<(), Unknown>;
-pub(super) type MemoryAccess = fn(&mut DataMemory, &mut Ports<'_>, &mut File, &Step);
+/// It also gets the memories of the whole array.
+pub(super) type MemoryAccess = fn(&mut DataMemory, &mut [u8], &mut File, &Step);
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {

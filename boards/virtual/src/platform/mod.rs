@@ -194,6 +194,13 @@ impl Platform {
         Ok(())
     }
 
+    /// How many bundles other than no-ops the core of `tile` has executed since its reset. The
+    /// count moves on at branches, so it can lag by the straight-line code that the core is in.
+    pub fn busy_bundles(&self, tile: TileId) -> Result<u64, PlatformError> {
+        let index = self.array.core_index(tile).ok_or(PlatformError::NoCore(tile))?;
+        Ok(self.array.busy_bundles(index))
+    }
+
     fn channel(&self, tile: TileId, channel: ChannelId) -> Result<usize, PlatformError> {
         self.array
             .fabric

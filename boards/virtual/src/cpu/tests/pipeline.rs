@@ -124,6 +124,14 @@ fn scheduled_loops_branches_and_calls_mean_what_they_say() {
 }
 
 #[test]
+fn only_bundles_that_do_something_count_as_busy() {
+    let mut rig = Rig::new(Aie1, ".loop\nlda r1, [p0]\nadd r2, r2, r1\n.endloop");
+    let tile = aie_hal::TileId::new(aie_hal::Col(2), aie_hal::Row(3));
+    // The event, the two moves that set the loop up, and `done` come on top.
+    assert_eq!(rig.set("lc", 50).finish().platform.busy_bundles(tile), Ok(104));
+}
+
+#[test]
 fn a_waiting_lock_freezes_what_is_in_flight() {
     // The lock is the tile's own, which the core to the north sees in its south.
     for (isa, acquire, release) in

@@ -24,6 +24,7 @@ pub(super) fn bundle(isa: Isa, program: &[u8], pc: u32) -> Result<Lowered, Cause
     })?;
     let mut lowered = Lowered { size: bundle.size() as u32, ..Lowered::default() };
     for operation in bundle.operations().iter().filter(|operation| !operation.row.is_nop()) {
+        lowered.is_busy = true;
         let mut lowering = Lowering { isa, operation, program, pc: pc as u16, out: &mut lowered };
         let known =
             if isa == Isa::Aie1 { aie1::lower(&mut lowering) } else { aie2::lower(&mut lowering) };
@@ -205,6 +206,17 @@ impl Lowering<'_> {
     /// Runs `compute` as soon as its inputs have been read.
     pub(in crate::cpu) fn compute(&mut self, compute: Compute, from: &[Operand], to: &[Operand]) {
         self.act(Action::Compute(compute), 0, from, to);
+    }
+
+    /// The same, for the new value of a pointer.
+    pub(in crate::cpu) fn step_pointer(
+        &mut self,
+        compute: Compute,
+        from: &[Operand],
+        to: &[Operand],
+    ) {
+        let due = Moment { phase: Phase::PointerStep, ..Moment::of_stage(1) };
+        self.schedule(due, Action::Compute(compute), 0, from, to);
     }
 
     /// Runs `compute` for a new temporary of `len` bytes.

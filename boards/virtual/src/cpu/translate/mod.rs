@@ -55,11 +55,12 @@ pub(super) struct Block {
     pub(super) steps: Vec<Step>,
     /// How many bundles it issues.
     pub(super) cycles: u32,
+    /// How many of those are not no-ops.
+    pub(super) busy_cycles: u32,
     /// The address after the last of them.
     pub(super) end: u32,
     pub(super) exit: Exit,
-    /// Whether it leaves the core and the array just as they were.
-    pub(super) changes_nothing: bool,
+    pub(super) repeat: Repeat,
     entry: Entry,
     left_in_flight: InFlight,
     /// The blocks that have followed it, by address and loop end.
@@ -70,6 +71,16 @@ pub(super) enum Exit {
     Next { at_loop_end: bool },
     Done,
     Fault(Cause),
+}
+
+/// What it means if a block follows itself.
+#[derive(Clone, Copy)]
+pub(super) enum Repeat {
+    Anyhow,
+    /// It leaves the core and the array just as they were.
+    ForEver,
+    /// It is the body of a hardware loop, and can neither stop the core nor steer it.
+    Counted,
 }
 
 impl Block {
@@ -203,7 +214,12 @@ impl Blocks {
         *self.by_entry.entry(entry).or_insert_with_key(|entry| {
             let mut draft = pipeline::issue(entry, &mut self.bundles, program, self.loop_registers);
             optimise::remove_copies(&mut draft);
-            self.blocks.push(draft.finish(entry.clone(), &mut self.constants, file));
+            self.blocks.push(draft.finish(
+                entry.clone(),
+                self.loop_registers,
+                &mut self.constants,
+                file,
+            ));
             self.blocks.len() - 1
         })
     }

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::task::{Bypass, Lowered, Place, Scheduled, Storage, Task};
-use super::{Block, Bundles, Constants, Entry, Exit, LoopRegisters};
+use super::{Block, Bundles, Constants, Entry, Exit, LoopRegisters, Repeat};
 use crate::cpu::file::{BRANCH, DISCARD, File, HANDOVER, SCRATCH, ZEROS};
 use crate::cpu::step::{Action, Port, Step};
 
@@ -66,6 +66,7 @@ pub(super) struct Draft {
     pub(super) tasks: Vec<Option<Task>>,
     pub(super) values: Vec<Value>,
     cycles: u32,
+    busy_cycles: u32,
     end: u32,
     exit: Exit,
     left_in_flight: InFlight,
@@ -100,7 +101,7 @@ pub(super) fn issue(
     loop_registers: LoopRegisters,
 ) -> Draft {
     let mut pipeline = Pipeline::resume(&entry.in_flight);
-    let mut pc = entry.pc;
+    let (mut pc, mut busy_cycles) = (entry.pc, 0);
     let exit = loop {
         let bundle = match bundles.at(pc, program) {
             Ok(bundle) => bundle,
@@ -108,6 +109,7 @@ pub(super) fn issue(
         };
         let (at_loop_end, is_done) = (pc == entry.loop_end, bundle.is_done);
         pc += bundle.size;
+        busy_cycles += u32::from(bundle.is_busy);
         pipeline.admit(Flight { bundle, age: 0 });
         let first_task = pipeline.tasks.len();
         pipeline.tick();
@@ -131,7 +133,7 @@ pub(super) fn issue(
     }
     let left_in_flight = pipeline.hand_over(1 - entry.in_flight.area);
     let Pipeline { tasks, values, cycles, .. } = pipeline;
-    Draft { tasks, values, cycles, end: pc, exit, left_in_flight }
+    Draft { tasks, values, cycles, busy_cycles, end: pc, exit, left_in_flight }
 }
 
 fn rebased(place: Place, first_value: usize) -> Place {
@@ -259,12 +261,39 @@ impl Pipeline {
 }
 
 impl Draft {
+    fn repeat(&self, LoopRegisters { start, end, count }: LoopRegisters) -> Repeat {
+        let actions = || self.tasks.iter().flatten().map(|task| task.action);
+        let outputs = self.tasks.iter().flatten().flat_map(|task| &task.outputs);
+        let mut written = outputs.filter(|p| p.storage == Storage::Registers).map(|p| p.span.start);
+        match self.exit {
+            Exit::Next { at_loop_end: false }
+                if self.left_in_flight.flights.is_empty()
+                    && actions().all(|action| matches!(action, Action::Compute(_)))
+                    && written.clone().all(|register| register == BRANCH) =>
+            {
+                Repeat::ForEver
+            }
+            Exit::Next { at_loop_end: true }
+                if actions()
+                    .all(|action| matches!(action, Action::Compute(_) | Action::Memory(_)))
+                    && written.all(|register| ![BRANCH, start, end, count].contains(&register)) =>
+            {
+                Repeat::Counted
+            }
+            _ => Repeat::Anyhow,
+        }
+    }
+
     /// Gives every value and constant an offset.
-    pub(super) fn finish(self, entry: Entry, constants: &mut Constants, file: &mut File) -> Block {
-        let Self { tasks, mut values, cycles, end, exit, left_in_flight } = self;
-        let changes_nothing = matches!(exit, Exit::Next { at_loop_end: false })
-            && left_in_flight.flights.is_empty()
-            && tasks.iter().flatten().all(only_steers);
+    pub(super) fn finish(
+        self,
+        entry: Entry,
+        loop_registers: LoopRegisters,
+        constants: &mut Constants,
+        file: &mut File,
+    ) -> Block {
+        let repeat = self.repeat(loop_registers);
+        let Self { tasks, mut values, cycles, busy_cycles, end, exit, left_in_flight } = self;
         let mut scratch = Area(SCRATCH.start);
         let mut offset = |place: &Place| match place.storage {
             Storage::Registers => place.span.start,
@@ -282,12 +311,6 @@ impl Draft {
             parameter: task.parameter,
         });
         let (steps, successors) = (steps.collect(), Vec::new());
-        Block { steps, cycles, end, exit, changes_nothing, entry, left_in_flight, successors }
+        Block { steps, cycles, busy_cycles, end, exit, repeat, entry, left_in_flight, successors }
     }
-}
-
-fn only_steers(task: &Task) -> bool {
-    let is_state =
-        |place: &Place| place.storage == Storage::Registers && place.span.start != BRANCH;
-    matches!(task.action, Action::Compute(_)) && !task.outputs.iter().any(is_state)
 }

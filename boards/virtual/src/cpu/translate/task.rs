@@ -56,6 +56,8 @@ pub(super) enum Phase {
     /// Reads, computations and loads.
     Compute,
     Store,
+    /// Pointers step after the accesses that use them, which saves keeping the old value.
+    PointerStep,
     Port,
     /// Results that become visible in the next cycle.
     Commit,
@@ -137,5 +139,6 @@ pub(super) struct Lowered {
     /// In the order they are due.
     pub(super) tasks: Vec<Scheduled>,
     pub(super) temporaries: Vec<Temporary>,
+    pub(super) is_busy: bool,
     pub(super) is_done: bool,
 }
