@@ -5,6 +5,7 @@
 
 mod builder;
 pub(crate) mod config;
+mod disassemble;
 mod element;
 mod error;
 mod flatten;
@@ -19,6 +20,7 @@ mod place;
 mod port;
 mod recording;
 mod registers;
+mod replay;
 pub(crate) mod routes;
 mod symbol;
 mod values;

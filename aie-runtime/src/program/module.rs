@@ -90,7 +90,7 @@ impl Module {
         Self::read(name, Source::new(bytes.into()).whole())
     }
 
-    /// Assembles `source` for the cores of `generation`. `docs/assembly.md` gives the language.
+    /// Assembles `source` for the cores of `generation`. `docs/cores.md` gives the language.
     pub fn assemble(name: &str, generation: Generation, source: &str) -> Result<Self> {
         let fault = |cause| ProgramError::Assembly { module: printable(name.as_bytes()), cause };
         let isa = isa_of(generation)

@@ -37,9 +37,12 @@ impl<'a> Listing<'a> {
         let gap = FUNCTION_ALIGNMENT - address % FUNCTION_ALIGNMENT;
         let rest = &self.code[address..];
         let zeros = rest.iter().take(gap).all(|&byte| byte == 0);
+        // Linkers also leave stray bytes there. Real code would end on the boundary.
+        let next = |&at: &usize| Some(at + decode(self.isa, &rest[at..]).ok()?.size());
+        let mut starts = std::iter::successors(Some(0), next);
         let stray = gap < FUNCTION_ALIGNMENT
             && !self.labels.contains_key(&(address as i64))
-            && decode(self.isa, rest).map_or(true, |bundle| bundle.size() > gap);
+            && starts.find(|&at| at >= gap.min(rest.len())) != Some(gap.min(rest.len()));
         if zeros || stray { gap } else { 0 }
     }
 

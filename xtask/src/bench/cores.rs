@@ -1,7 +1,85 @@
 //! Benchmarks of the core interpreters.
 
-use super::Benchmark;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
 
+use anyhow::{Context, Result, ensure};
+
+use super::{Benchmark, Figure, Target};
+use crate::cargo::{build_executable, cargo, output};
+use crate::corpus::samples::random;
+
+const SIDE: usize = 512;
+
+/// The matrix product needs the corpus, which `AIE_CORPUS` names. The sum has a kernel of our own too.
 pub(super) fn benchmarks() -> Vec<Benchmark> {
-    Vec::new()
+    let in_corpus = |path: &str| {
+        Some(Path::new(&std::env::var_os("AIE_CORPUS")?).join(path)).filter(|path| path.exists())
+    };
+    let sum = |name: &str, design: Option<PathBuf>| Benchmark {
+        name: format!("cores/aie1/{name}"),
+        unit: "instr./bundle",
+        target: Target::AtMost(100.0),
+        measure: Box::new(move || instructions_per_bundle(design.as_deref())),
+    };
+    let vendor_sum = in_corpus("aie1_matadd/design.airbin").map(|file| sum("matadd", Some(file)));
+    let product = in_corpus("gemm_i16_512_16core").map(|folder| Benchmark {
+        name: "cores/aie2/gemm".into(),
+        unit: "ms",
+        target: Target::AtMost(6.0),
+        measure: Box::new(move || product_times(&folder)),
+    });
+    [sum("sum", None)].into_iter().chain(vendor_sum).chain(product).collect()
+}
+
+fn workloads() -> Result<PathBuf> {
+    build_executable(&mut cargo("build --quiet --release -p xtask --example core_workloads"))
+}
+
+/// Everything from submitting the job to its end, over the bundles that are not no-ops.
+fn instructions_per_bundle(design: Option<&Path>) -> Result<Figure> {
+    let profile = tempfile::NamedTempFile::new()?;
+    let bundles = output(
+        Command::new("valgrind")
+            .args(["--quiet", "--tool=callgrind", "--toggle-collect=core_workloads::measured*"])
+            .arg(format!("--callgrind-out-file={}", profile.path().display()))
+            .arg(workloads()?)
+            .arg("sum")
+            .args(design),
+    )?;
+    let profile = std::fs::read_to_string(profile.path())?;
+    let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
+    let total: f64 = total.context("callgrind wrote no total")?.trim().parse()?;
+    ensure!(total > 0.0, "callgrind did not find the measured function");
+    Ok(Figure { ours: total / bundles.trim().parse::<f64>()?, baseline: 1.0 })
+}
+
+/// A whole `aie run` beside the host's own product alone: the best of several of each.
+fn product_times(design: &Path) -> Result<Figure> {
+    let (aie, native) =
+        (build_executable(&mut cargo("build --quiet --release -p aie-cli"))?, workloads()?);
+    let folder = tempfile::tempdir()?;
+    let [a, b, ours, expected] =
+        ["a", "b", "ours", "expected"].map(|name| folder.path().join(name));
+    for input in [&a, &b] {
+        std::fs::write(
+            input,
+            random(SIDE * SIDE, |word| (word as i16 >> 5).to_le_bytes()).concat(),
+        )?;
+    }
+    let mut run = Command::new(aie);
+    run.arg("run").arg(design.join("design.xclbin")).arg("--insts").arg(design.join("insts.txt"));
+    run.args(["--device", "virtual:npu1", "--in"]).arg(&a).arg("--in").arg(&b);
+    run.arg("--out").arg(format!("{}:i32[{SIDE},{SIDE}]", ours.display()));
+    let mut best = Figure { ours: f64::MAX, baseline: f64::MAX };
+    for _ in 0..5 {
+        let start = Instant::now();
+        output(&mut run)?;
+        best.ours = best.ours.min(start.elapsed().as_secs_f64() * 1e3);
+        let time = output(Command::new(&native).arg("product").args([&a, &b, &expected]))?;
+        best.baseline = best.baseline.min(time.trim().parse()?);
+    }
+    ensure!(std::fs::read(ours)? == std::fs::read(expected)?, "the two products differ");
+    Ok(best)
 }

@@ -2,11 +2,19 @@
 //!
 //! `DIR` holds a folder for each design, with a `design.*` and, for an NPU, an `insts.*`.
 
+mod aie1;
+mod aie2;
+mod npu;
 mod read;
+pub(crate) mod samples;
+mod video;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::cargo::{build_executable, cargo};
 
 /// Prints a line for each check, and counts those that fail.
 #[derive(Default)]
@@ -42,8 +50,16 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub(crate) fn run(corpus: &Path) -> Result<()> {
+    // Whole frames take minutes in a debug build.
+    if cfg!(debug_assertions) {
+        let release = build_executable(&mut cargo("build --quiet --release -p xtask"))?;
+        ensure!(Command::new(release).arg("corpus").arg(corpus).status()?.success(), "see above");
+        return Ok(());
+    }
     let mut tally = Tally::default();
     read::check(corpus, &mut tally)?;
+    aie1::check(corpus, &mut tally);
+    aie2::check(corpus, &mut tally);
     let Tally { passed, failed } = tally;
     println!("{passed} passed, {failed} failed");
     ensure!(failed == 0, "{failed} checks failed");

@@ -1,5 +1,6 @@
 //! The subcommands, one module each.
 
+mod disasm;
 mod doctor;
 mod info;
 mod inspect;
@@ -24,6 +25,7 @@ pub(crate) enum Command {
     Status(status::Status),
     Inspect(inspect::Inspect),
     Run(run::Run),
+    Disasm(disasm::Disasm),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
     Reset,
@@ -42,6 +44,7 @@ impl Command {
             Self::Status(command) => command.run(device),
             Self::Inspect(command) => command.run(),
             Self::Run(command) => command.run(device),
+            Self::Disasm(command) => command.run(),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),

@@ -98,6 +98,8 @@ fn errors_give_the_place_and_the_cause() {
 #[test]
 fn a_listing_names_labels_and_skips_padding() {
     let mut code = assemble(Isa::Aie1, "j #32").unwrap().code().to_vec();
+    // Stray bytes that happen to decode, as one linker leaves.
+    code.push(0x03);
     code.resize(32, 0);
     code.extend(assemble(Isa::Aie1, "done").unwrap().code());
     let listing = Listing::new(Isa::Aie1, &code).label(32, "end\x1b").to_string();

@@ -1,0 +1,146 @@
+//! A program's machine code as text.
+
+use std::fmt::Write;
+
+use aie_hal::TileId;
+use aie_hal::elf::Space;
+use aie_isa::{Isa, Listing};
+
+use super::config::Config;
+use super::image::Content;
+use super::module::isa_of;
+use super::{Image, Module, Program, ProgramError, Result, SymbolKind};
+
+/// Every window onto data memory is made of whole pieces of this size, below the limit.
+const WINDOW_PIECE: u32 = 0x8000;
+const WINDOW_LIMIT: u32 = 0x8_0000;
+
+/// Code, whose it is, and the names of the addresses that it can see.
+struct Unit {
+    owners: Vec<String>,
+    code: Vec<u8>,
+    labels: Vec<(u32, String)>,
+}
+
+impl Program {
+    /// Lists the machine code of every core, with the symbols that the file has. Cores with the same
+    /// code share a listing.
+    pub fn disassemble(&self) -> Result<String> {
+        let mut text = String::new();
+        let mut cause = "it holds no machine code";
+        for (index, image) in self.images().iter().enumerate() {
+            for Unit { owners, code, labels } in units(image) {
+                let isa = match image.generation() {
+                    Some(generation) => isa_of(generation),
+                    None => reads_as_aie2(&code).then_some(Isa::Aie2),
+                };
+                let Some(isa) = isa else {
+                    cause =
+                        "its code is not for AIE1 or AIE2, and AIE2P's instructions are not known";
+                    continue;
+                };
+                let mut listing = Listing::new(isa, &code);
+                for (address, name) in &labels {
+                    listing.label(*address, name);
+                }
+                let gap = if text.is_empty() { "" } else { "\n" };
+                let _ =
+                    write!(text, "{gap}// image {index}, {isa}: {}\n{listing}", owners.join(", "));
+            }
+        }
+        if text.is_empty() {
+            let place = self.found.part.kind.into();
+            return Err(ProgramError::InvalidBinary { place, cause: cause.into() });
+        }
+        Ok(text)
+    }
+}
+
+/// Start-up code for AIE2P stops making sense as AIE2 within a few bundles.
+fn reads_as_aie2(code: &[u8]) -> bool {
+    let next = |&at: &usize| Some(at + aie_isa::decode(Isa::Aie2, &code[at..]).ok()?.size());
+    let starts: Vec<usize> = std::iter::successors(Some(0), next).take(7).collect();
+    starts.len() == 7 || starts.last().is_some_and(|&end| code[end..].iter().all(|&byte| byte == 0))
+}
+
+fn units(image: &Image) -> Vec<Unit> {
+    let config = match &image.content {
+        Content::Design(config) => config,
+        Content::Unlinked(modules, _) => return modules.iter().flat_map(unlinked).collect(),
+        Content::Stream(_) | Content::Foreign(_) => return Vec::new(),
+    };
+    let mut units: Vec<Unit> = Vec::new();
+    for (tile, code) in image.code() {
+        let (owner, labels) = (format!("tile {tile}"), labels(config, tile));
+        match units.iter_mut().find(|unit| unit.code == code && unit.labels == labels) {
+            Some(unit) => unit.owners.push(owner),
+            None => units.push(Unit { owners: vec![owner], code, labels }),
+        }
+    }
+    units
+}
+
+fn labels(config: &Config, core: TileId) -> Vec<(u32, String)> {
+    let pieces: Vec<_> = (0..WINDOW_LIMIT)
+        .step_by(WINDOW_PIECE as usize)
+        .filter_map(|address| Some((address, config.chip.core_address(core, address)?)))
+        .collect();
+    let labels = config.symbols.iter().filter_map(|symbol| {
+        let offset = u32::try_from(symbol.offset.0).ok()?;
+        let address = if symbol.kind == SymbolKind::Kernel {
+            (symbol.tile == core).then_some(offset)?
+        } else {
+            let start = (symbol.tile, offset - offset % WINDOW_PIECE);
+            pieces.iter().find(|(_, piece)| *piece == start)?.0 + offset % WINDOW_PIECE
+        };
+        Some((address, symbol.name.clone()))
+    });
+    labels.collect()
+}
+
+/// The fields that wait for imports show as zeros.
+fn unlinked(Module(module): &Module) -> Option<Unit> {
+    let mut code = Vec::new();
+    let fits = |address: u32, len: usize| address as usize + len <= WINDOW_PIECE as usize;
+    for chunk in &module.chunks {
+        if chunk.space == Space::Program && fits(chunk.address, chunk.bytes.len()) {
+            let start = chunk.address as usize;
+            code.resize(code.len().max(start + chunk.bytes.len()), 0);
+            code[start..][..chunk.bytes.len()].copy_from_slice(&chunk.bytes);
+        }
+    }
+    let labels = module.definitions.iter().map(|one| (one.address, one.name.clone())).collect();
+    let owners = vec![format!("module {}, not linked", module.name)];
+    (!code.is_empty()).then_some(Unit { owners, code, labels })
+}
+
+#[cfg(test)]
+mod tests {
+    use aie_hal::{Bytes, Col};
+
+    use super::*;
+
+    fn listing(isa: Isa, source: &str) -> String {
+        let elf = aie_isa::assemble(isa, source).unwrap().to_elf();
+        Program::from_bytes(elf).unwrap().disassemble().unwrap()
+    }
+
+    #[test]
+    fn code_and_data_are_named_whether_or_not_they_link() {
+        let source = ".global main, total\nmain: mov.u20 p0, #total\nj #main\n.bss\ntotal: .word 0";
+        for source in [source, &format!("{source}\n.extern far\n.text\nmov.u20 p1, #far")] {
+            let text = listing(Isa::Aie1, source);
+            for line in ["\nmain:\n", "mov.u20 p0, #229376  // total\n", "j #0  // main\n"] {
+                assert!(text.contains(line), "{text}");
+            }
+        }
+        let text = listing(Isa::Aie2, "movxm p0, #far\n.bss 0x78004\nfar: .word 0\n.global far");
+        assert!(text.contains("AIE2") && text.contains("movxm p0, #491524  // far\n"), "{text}");
+    }
+
+    #[test]
+    fn a_design_without_code_says_so() {
+        let error = Program::pass_through(Col(2), 1, Bytes(64)).unwrap().disassemble().unwrap_err();
+        assert!(error.to_string().ends_with("it holds no machine code"), "{error}");
+    }
+}
