@@ -67,9 +67,9 @@ pub trait Board {
         Err(Status::UNSUPPORTED)
     }
 
-    /// Whether that transfer has ended, and how. After an error, [`stop_pl`](Self::stop_pl) comes
-    /// before the next start.
-    fn poll_pl(&self, direction: Direction) -> Poll<Result<(), Status>> {
+    /// Whether that transfer has ended, and how many bytes it moved: the end of a packet cuts a
+    /// receive short. After an error, [`stop_pl`](Self::stop_pl) comes before the next start.
+    fn poll_pl(&self, direction: Direction) -> Poll<Result<u32, Status>> {
         let _ = direction;
         Poll::Ready(Err(Status::UNSUPPORTED))
     }

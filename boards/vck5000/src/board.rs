@@ -137,7 +137,7 @@ impl Board for Hardware {
         Ok(())
     }
 
-    fn poll_pl(&self, direction: Direction) -> Poll<Result<(), Status>> {
+    fn poll_pl(&self, direction: Direction) -> Poll<Result<u32, Status>> {
         PlChannel::get(direction).poll()
     }
 

@@ -47,8 +47,10 @@ impl PlChannel {
         }
     }
 
-    pub(crate) fn poll(&self) -> Poll<Result<(), Status>> {
+    /// A receive leaves the bytes that arrived in its length register.
+    pub(crate) fn poll(&self) -> Poll<Result<u32, Status>> {
         axi::outcome("PL DMA", self.status.read(), axi::ERRORS | HALTED)
+            .map_ok(|()| self.bytes.read())
     }
 
     /// The engine has one reset for both channels, so the other one halts and its transfer fails.

@@ -29,6 +29,7 @@ use crate::{Board, Event, array};
 const FIRST_OF_OURS: u16 = 0x200;
 
 /// How a packet that was not refused began.
+#[expect(clippy::large_enum_variant, reason = "there is no allocator, and it lives for one call")]
 pub(crate) enum Started {
     /// It has done its work, and is to be completed.
     Done,

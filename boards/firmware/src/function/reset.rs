@@ -12,8 +12,8 @@ use crate::{Board, array};
 pub(crate) fn device(cx: &mut Context<'_, impl Board>) -> Result<(), Status> {
     cx.state.transfers.cancel_pl(cx.board, &mut cx.state.queues);
     cx.state.transfers.cancel_columns(cx.board, &mut cx.state.queues, 0..array::COLUMNS);
-    // The array's reset line is not known to reach the shims, which may hold half a transfer.
     array::reset_array(cx.board)?;
+    // That reset is not known to empty a shim that was stopped in mid-transfer.
     cx.state.transfers.reset_stopped_shims(cx.board);
     Ok(())
 }

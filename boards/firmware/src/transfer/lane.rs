@@ -199,8 +199,11 @@ impl Lane {
     ) -> Result<Slice, Status> {
         if self.moving != 0 {
             let Poll::Ready(end) = board.poll_pl(direction) else { return Ok(Slice::Waiting) };
-            end?;
-            self.row_done += core::mem::take(&mut self.moving);
+            let moved = end?;
+            if moved > self.moving || !moved.is_multiple_of(4) {
+                return Err(Status::DEVICE_FAULT);
+            }
+            (self.row_done, self.moving) = (self.row_done + moved, 0);
             if self.row_done == shape.row_bytes {
                 self.row_done = 0;
                 self.rows.advance(shape);

@@ -198,8 +198,9 @@ impl Board for Bench<'_> {
         Ok(())
     }
 
-    fn poll_pl(&self, _: Direction) -> Poll<Result<(), Status>> {
-        Poll::Ready(Ok(()))
+    fn poll_pl(&self, _: Direction) -> Poll<Result<u32, Status>> {
+        let writes = &self.hardware.borrow().writes;
+        Poll::Ready(Ok(writes.iter().rfind(|write| write.0 == "pl_dma").unwrap().2))
     }
 
     fn log(&self, event: Event) {

@@ -170,8 +170,12 @@ impl Board for Hardware<'_> {
         Ok(())
     }
 
-    fn poll_pl(&self, direction: Direction) -> Poll<Result<(), Status>> {
-        self.outcome(pl_channel(direction), axi::ERRORS | axi::HALTED)
+    fn poll_pl(&self, direction: Direction) -> Poll<Result<u32, Status>> {
+        let channel = pl_channel(direction);
+        self.outcome(channel, axi::ERRORS | axi::HALTED).map(|end| {
+            let moved = self.devices.platform.borrow_mut().read(DeviceAddr(channel + axi::BYTES));
+            end.and(moved.or(Err(Status::DEVICE_FAULT)))
+        })
     }
 
     fn stop_pl(&self, direction: Direction) {
