@@ -1,12 +1,16 @@
 //! What the cross-crate tests share: the built programs, a served board and outside data.
 
+mod jobs;
 mod programs;
 mod server;
+mod serving_thread;
 
 use std::path::{Path, PathBuf};
 
+pub use jobs::{LONG, Loop, OBJECT, SHORT, assert_mentions, on_both_firmwares};
 pub use programs::{aie, example, succeed};
 pub use server::Server;
+pub use serving_thread::ServingThread;
 
 /// A file of the reference data that lies beside the workspace, in `../shared`.
 ///

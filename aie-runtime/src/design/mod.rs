@@ -167,7 +167,9 @@ impl Design {
             return Ok(());
         }
         let device = &self.device().shared;
-        let cleared = device.check_health().and_then(|()| load::clear(device, &self.config));
+        let cleared = device
+            .check_health()
+            .and_then(|()| device.cleaning_up(|| load::clear(device, &self.config)));
         lock(&device.designs).retain(|config| !Arc::ptr_eq(config, &self.config));
         device.publish_names();
         cleared

@@ -1,20 +1,35 @@
 //! Calls that the host waits for at once, on the control lane.
 
-use aie_hal::aql::command::{Cancel, Command, Query, ReadRegister, WriteRegister};
-use aie_hal::aql::{AgentDispatch, CallError, Caller, Packet, QueueError, Replies, Signal, Status};
-use aie_hal::mem::Slice;
+use std::sync::atomic::Ordering::Relaxed;
+
+use aie_hal::aql::command::{
+    Cancel, Command, Features, NdMemcpy, Query, ReadRegister, WriteRegister,
+};
+use aie_hal::aql::{
+    AgentDispatch, CallError, Caller, Packet, QueueError, Replies, Signal, Status, bram,
+};
+use aie_hal::mem::Pool;
 use aie_hal::wait::Wait;
 use aie_hal::{DeviceAddr, HostAddr};
 
 use super::Shared;
-use super::wait::Waiter;
 use crate::backend::AnyQueue;
-use crate::memory::Heap;
 use crate::queue::{Completion, Lane};
 use crate::sync::lock;
 use crate::{Error, Result};
 
+/// The functions from here up are not the vendor's.
+const FIRST_ADDED_FUNCTION: u16 = 0x200;
+
 impl Shared {
+    /// Refuses a function that the vendor's firmware would complete without doing anything.
+    pub(crate) fn check_function(&self, function: u16) -> Result<()> {
+        if function < FIRST_ADDED_FUNCTION || self.has(Features::BASE) {
+            return Ok(());
+        }
+        Err(Error::Unsupported(format!("the device's firmware has no function {function:#x}")))
+    }
+
     pub(crate) fn call(&self, command: &impl Command) -> Result<()> {
         self.query_slot(command).map(drop)
     }
@@ -24,16 +39,42 @@ impl Shared {
     }
 
     fn query_slot<C: Command>(&self, command: &C) -> Result<AgentDispatch> {
+        self.check_function(C::FUNCTION)?;
+        if C::FUNCTION == NdMemcpy::FUNCTION {
+            let reason = "a transfer that stuck here could not be cancelled: submit it to a queue";
+            return Err(Error::Invalid(reason.into()));
+        }
         let operation = || format!("function {:#x}", C::FUNCTION);
         let (slot, status) = self.exchange(command.encode(), operation)?;
         let failure = |status| Error::Failed { operation: operation(), status, detail: None };
         status.into_result().map(|()| slot).map_err(failure)
     }
 
+    /// Waits for the packets of calls that went unanswered, which would yet complete the control
+    /// signal.
+    fn catch_up(&self, operation: impl Fn() -> String) -> Result<()> {
+        if !self.is_silent.load(Relaxed) {
+            return Ok(());
+        }
+        let (ring, mut waiter) = (&self.lanes[0].ring, self.control_waiter());
+        let in_flight = || ring.in_flight().map_err(|error| self.broken(error));
+        let published = in_flight()?.end;
+        while in_flight()?.start < published {
+            waiter.pause().map_err(|_| waiter.unanswered(operation()))?;
+        }
+        self.is_silent.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// Indices that make no sense usually mean that the board is gone.
+    fn broken(&self, error: QueueError) -> Error {
+        self.check_health().err().unwrap_or(error.into())
+    }
+
     /// Sends `call`, and returns its slot and its status.
     ///
-    /// It waits for the read index and not for the signal, which a late packet of an earlier call
-    /// or of an earlier process could also count down.
+    /// It waits for the read index and not for the signal, which a late packet of an earlier
+    /// process could also count down.
     pub(crate) fn exchange(
         &self,
         call: AgentDispatch,
@@ -42,6 +83,9 @@ impl Shared {
         let in_slot = [ReadRegister::FUNCTION, WriteRegister::FUNCTION].contains(&call.function);
         let signal = lock(&self.control_signal);
         let signal = signal.as_ref().filter(|_| !in_slot);
+        if signal.is_some() {
+            self.catch_up(&operation)?;
+        }
         let mut packet = Packet::from(call);
         if let Some(signal) = signal {
             signal.arm(1);
@@ -65,7 +109,7 @@ impl Shared {
         operation: impl Fn() -> String,
     ) -> Result<Replies<'_, AnyQueue>> {
         let mut waiter = self.control_waiter();
-        let broken = |error: QueueError| self.check_health().err().unwrap_or(error.into());
+        let broken = |error| self.broken(error);
         let mut slots = match self.lanes[0].ring.reserve(packets.len(), &mut waiter) {
             Err(QueueError::Full { .. }) => return Err(waiter.unanswered(operation())),
             slots => slots.map_err(broken)?,
@@ -75,31 +119,37 @@ impl Shared {
         while !replies.retired().map_err(broken)? {
             waiter.pause().map_err(|_| waiter.unanswered(operation()))?;
         }
+        self.is_silent.store(false, Relaxed);
         Ok(replies)
     }
 
+    /// As [`translate`](Self::translate), from the pool's one answer if it has that.
+    pub(crate) fn device_address(&self, address: HostAddr) -> Result<DeviceAddr> {
+        match self.heap.translation() {
+            Some(known) => known.resolve(address, |address| self.translate(address)),
+            None => self.translate(address),
+        }
+    }
+
     pub(crate) fn translate(&self, address: HostAddr) -> Result<DeviceAddr> {
-        self.with_caller(|caller, waiter| caller.translate(address, waiter))
-    }
-
-    pub(crate) fn device_address(&self, memory: Slice<'_, u8, Heap>) -> Result<DeviceAddr> {
-        self.with_caller(|caller, waiter| memory.device_address(caller, waiter))
-    }
-
-    fn with_caller(
-        &self,
-        ask: impl FnOnce(
-            &mut Caller<'_, AnyQueue, &dyn Signal>,
-            &mut Waiter<'_>,
-        ) -> Result<DeviceAddr, CallError>,
-    ) -> Result<DeviceAddr> {
-        let signal = lock(&self.control_signal);
+        let (ring, signal) = (&self.lanes[0].ring, lock(&self.control_signal));
         let signal =
             signal.as_ref().ok_or_else(|| Error::Unsupported("an observer has no heap".into()))?;
-        let mut waiter = self.control_waiter();
         let operation = || "the address translation".to_owned();
-        ask(&mut Caller::new(&self.lanes[0].ring, signal), &mut waiter).map_err(|error| match error
-        {
+        // The vendor's firmware has an answer for any address.
+        let is_in_dram =
+            address.offset_from(self.dram_start).is_some_and(|at| at < bram::DRAM_SIZE);
+        if !is_in_dram && !self.has(Features::BASE) {
+            return Err(Error::Failed {
+                operation: operation(),
+                status: Status::BAD_ADDRESS,
+                detail: None,
+            });
+        }
+        self.catch_up(operation)?;
+        let mut waiter = self.control_waiter();
+        let reply = Caller::new(ring, signal).translate(address, &mut waiter);
+        reply.map_err(|error| match error {
             CallError::Timeout => waiter.unanswered(operation()),
             CallError::Failed(status) => {
                 Error::Failed { operation: operation(), status, detail: None }
@@ -110,6 +160,10 @@ impl Shared {
 
     /// Ends `operation`, and proves that it has ended.
     pub(crate) fn cancel(&self, operation: &Completion) -> Result<()> {
+        self.cleaning_up(|| self.end(operation))
+    }
+
+    fn end(&self, operation: &Completion) -> Result<()> {
         if operation.poll().is_some() {
             return Ok(());
         }
@@ -126,7 +180,7 @@ impl Shared {
         }
         self.cancel_host_work(|candidate| std::ptr::eq(candidate, operation))?;
         // The host may have handed it to the firmware meanwhile.
-        operation.place.get().map_or(Ok(()), |_| self.cancel(operation))
+        operation.place.get().map_or(Ok(()), |_| self.end(operation))
     }
 
     /// Ends all operations, this process's or an earlier one's.

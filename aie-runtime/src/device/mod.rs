@@ -4,6 +4,7 @@ mod configure;
 mod control;
 mod info;
 mod open;
+mod patience;
 pub mod raw;
 mod registers;
 mod shared;
@@ -161,7 +162,8 @@ impl Device {
         self.shared.translate(address)
     }
 
-    /// Sends one command ahead of all queued work, and waits for it.
+    /// Sends one command ahead of all queued work, and waits for it. A transfer is refused, since
+    /// it may never end: that goes to a [`Queue`].
     pub fn call(&self, command: &impl Command) -> Result<()> {
         self.shared.call(command)
     }

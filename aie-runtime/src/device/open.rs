@@ -6,7 +6,7 @@ use std::time::Duration;
 use aie_hal::aql::command::{Attribute, BuildId, Features, GetInfo, InitializeDevice};
 use aie_hal::aql::{Signal, bram};
 use aie_hal::tile::Description;
-use aie_hal::{Bytes, DeviceAddr};
+use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
 use super::{Firmware, Info, Shared};
 use crate::backend::{Connection, Name, Role};
@@ -68,6 +68,8 @@ impl Shared {
             trace: Default::default(),
             outsiders: Default::default(),
             timeout_ns: (HANDOVER_TIMEOUT.as_nanos() as u64).into(),
+            is_silent: false.into(),
+            dram_start: HostAddr(0),
             control_signal: Default::default(),
             retained: Default::default(),
             claim: None,
@@ -134,9 +136,10 @@ impl Shared {
     }
 
     /// Proves that the firmware finds the pool where we do, by the signal that it must count down.
-    fn check_heap(&self, name: &Name, claim: &Claim) -> Result<()> {
+    fn check_heap(&mut self, name: &Name, claim: &Claim) -> Result<()> {
         let address = claim.0.host_address();
         let DeviceAddr(reply) = self.query(&aie_hal::aql::command::Translate { address })?;
+        self.dram_start = HostAddr(address.0.wrapping_sub(reply).wrapping_add(bram::DRAM_BASE.0));
         if lock(&self.control_signal).as_ref().is_some_and(|signal| signal.load() == 0) {
             return Ok(());
         }
@@ -150,7 +153,8 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         let Some(claim) = self.claim.take() else { return };
-        self.timeout_ns = (self.timeout().min(HANDOVER_TIMEOUT).as_nanos() as u64).into();
+        let patience = self.cleaning_up(|| self.patience()).min(HANDOVER_TIMEOUT);
+        self.timeout_ns = (patience.as_nanos() as u64).into();
         self.release_completed();
         let idle = !self.lanes.iter().any(Lane::is_busy) && lock(&self.host_work).is_empty();
         // If something may still be running, the claim stays and the next process resets the array.

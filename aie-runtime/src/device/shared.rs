@@ -1,15 +1,15 @@
 //! The state behind all handles on one device.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use aie_hal::Bytes;
 use aie_hal::aql::command::Features;
 use aie_hal::aql::{PoolSignal, bram};
 use aie_hal::mem::{Element, PoolError, View};
 use aie_hal::tile::{Array, Description};
+use aie_hal::{Bytes, HostAddr};
 
 use super::open::Claim;
 use super::{Info, Registers};
@@ -38,6 +38,10 @@ pub(crate) struct Shared {
     /// How many parties outside this process's threads may yet make something move.
     pub(crate) outsiders: Arc<AtomicUsize>,
     pub(super) timeout_ns: AtomicU64,
+    /// Whether the latest control call went unanswered.
+    pub(super) is_silent: AtomicBool,
+    /// The host address that the firmware takes for the start of its DRAM.
+    pub(super) dram_start: HostAddr,
     /// Set aside at the start, so that a full pool cannot stop a cancel. An observer has none.
     pub(super) control_signal: Mutex<Option<PoolSignal<Arc<Heap>>>>,
     pub(super) retained: Mutex<Vec<Scratch<u8>>>,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use aie_hal::wait::{Expired, Wait};
 
-use super::Shared;
+use super::{Shared, patience};
 use crate::memory::Use;
 use crate::queue::Completion;
 use crate::{Diagnosis, Error, Result};
@@ -51,6 +51,11 @@ impl Waiter<'_> {
         self
     }
 
+    /// Runs `work`, whose control calls keep to this wait's deadline.
+    fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+        patience::until(self.started.checked_add(self.timeout), work)
+    }
+
     /// What ended the wait, if it was the device's death.
     pub(crate) fn cause(&mut self) -> Option<Error> {
         self.failure.take().or_else(|| self.device.check_health().err())
@@ -64,13 +69,14 @@ impl Waiter<'_> {
     ) -> Error {
         let waited = self.started.elapsed();
         self.cause().unwrap_or_else(|| {
-            let diagnosis = Box::new(diagnose().certain(self.deadlocked));
+            let diagnosis = Box::new(self.within(diagnose).certain(self.deadlocked));
             Error::Timeout { operation, waited, diagnosis }
         })
     }
 
     /// The error for a control call, after which the registers cannot be read either.
     pub(super) fn unanswered(&mut self, operation: String) -> Error {
+        self.device.is_silent.store(true, Relaxed);
         self.expired(operation, || Diagnosis::stating("the command processor does not answer"))
     }
 }
@@ -82,7 +88,11 @@ impl Wait for Waiter<'_> {
         }
         let now = Instant::now();
         let overdue = now - self.started > self.timeout;
-        let motion = if self.steps_host_work { self.device.advance() } else { self.device.drive() };
+        let motion = if self.steps_host_work {
+            self.within(|| self.device.advance())
+        } else {
+            self.device.drive()
+        };
         if now - self.last_health_check > HEALTH_PERIOD {
             self.last_health_check = now;
             self.failure = self.device.check_health().err();
@@ -143,7 +153,7 @@ impl Shared {
     }
 
     pub(super) fn control_waiter(&self) -> Waiter<'_> {
-        Waiter { steps_host_work: false, ..self.waiter(self.timeout()).patient() }
+        Waiter { steps_host_work: false, ..self.waiter(self.patience()).patient() }
     }
 
     /// Gives a board in this process a turn.

@@ -114,7 +114,7 @@ impl<T: Element> Buffer<T> {
     /// [`Device::translate`] always asks.
     pub fn device_address(&self) -> Result<DeviceAddr> {
         match self.allocation.backing.pooled() {
-            Some(memory) => self.device.shared.device_address(memory.slice(self.bytes.clone())?),
+            Some(_) => self.device.shared.device_address(self.host_address()),
             None => self.device.translate(self.host_address()),
         }
     }

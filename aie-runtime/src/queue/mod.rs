@@ -81,7 +81,9 @@ impl Queue {
         for packet in packets {
             let unsignalled = [ReadRegister::FUNCTION, WriteRegister::FUNCTION];
             match packet.decode() {
-                Decoded::AgentDispatch(call) if !unsignalled.contains(&call.function) => {}
+                Decoded::AgentDispatch(call) if !unsignalled.contains(&call.function) => {
+                    self.device.shared.check_function(call.function)?;
+                }
                 Decoded::AgentDispatch(_) | Decoded::Invalid => {
                     let kind = "a register packet or an invalid one";
                     return Err(Error::Invalid(format!("{kind} would never complete its signal")));

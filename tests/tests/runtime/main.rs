@@ -7,65 +7,8 @@ mod faults;
 mod jobs;
 mod ordering;
 mod served;
+mod silence;
 mod sparta;
 mod threads;
 
-use std::time::Duration;
-
-use aie_runtime::{Bytes, Col, Design, Device, Program, ShimPort};
-
-/// For what must complete, even on a loaded machine.
-const LONG: Duration = Duration::from_secs(60);
-/// For what never will.
-const SHORT: Duration = Duration::from_millis(30);
-/// The words in an object of [`Loop`].
-const OBJECT: usize = 256;
-
-/// Runs `test` on our firmware, and on the vendor's, whose host rules it must keep.
-fn on_both_firmwares(test: impl Fn(&Device)) {
-    for name in ["virtual:vck5000", "virtual:vck5000,stock"] {
-        let device = Device::open(name).unwrap();
-        test(&device);
-        assert_eq!(device.virtual_board().unwrap().incidents(), [], "{name}");
-    }
-}
-
-/// The pass-through design and its two ports.
-struct Loop {
-    design: Design,
-    into: ShimPort,
-    out_of: ShimPort,
-}
-
-impl Loop {
-    fn new(device: &Device, col: u8, tiles: u8) -> Self {
-        let program = Program::pass_through(Col(col), tiles, Bytes(4 * OBJECT as u64)).unwrap();
-        let design = device.load(&program).unwrap();
-        Self { into: design.port("in").unwrap(), out_of: design.port("out").unwrap(), design }
-    }
-
-    /// A job that sends `data` and expects `expected` words back.
-    fn start(
-        &self,
-        data: &[u32],
-        expected: usize,
-    ) -> aie_runtime::Job<[aie_runtime::Buffer<u32>; 2]> {
-        let pool = self.design.device().pool();
-        let (input, output) = (pool.copy_from(data).unwrap(), pool.zeroed(expected).unwrap());
-        self.design.submit([input.to(self.into), output.from(self.out_of)]).unwrap()
-    }
-
-    fn assert_works(&self, seed: u64) {
-        let data = aie_tests::words(seed, 9 * OBJECT);
-        let [_, output] = self.start(&data, data.len()).wait(LONG).unwrap();
-        assert!(output.to_vec().unwrap() == data);
-    }
-}
-
-#[track_caller]
-fn assert_mentions(text: impl ToString, parts: &[&str]) {
-    let text = text.to_string();
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in: {text}");
-    }
-}
+use aie_tests::{LONG, Loop, OBJECT, SHORT, assert_mentions, on_both_firmwares};
