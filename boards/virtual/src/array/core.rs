@@ -5,6 +5,7 @@ use aie_isa::Isa;
 use super::Array;
 use super::engine::{Engine, Ports, Stall, Stop};
 use super::fabric::{Fabric, Unit};
+use super::incident::Cause;
 use super::layout::Generation;
 use super::trace::EventKind;
 use crate::cpu::Interpreter;
@@ -17,6 +18,7 @@ const STATUS: u32 = 0x3_2004;
 const ENABLE_EVENTS: u32 = 0x3_2008;
 const DEBUG_CONTROL: u32 = 0x3_2010;
 const DEBUG_STATUS: u32 = 0x3_201C;
+const PROCESSOR_BUS: u32 = 0x3_2038;
 
 const ENABLE: u32 = 1;
 const RESET: u32 = 2;
@@ -169,6 +171,18 @@ impl Array {
         }
     }
 
+    fn access_own_tile(&mut self, tile: usize, offset: u32, store: Option<u32>) {
+        let value = store.unwrap_or_else(|| self.read_tile(tile, offset));
+        if store.is_some() {
+            self.write_tile(tile, offset, value);
+        }
+        // The core may just have reset itself.
+        if let Some(engine) = &mut self.cores[tile].engine {
+            engine.accessed(value);
+        }
+        self.wake_core(tile);
+    }
+
     pub(super) fn step_core(&mut self, tile: usize) {
         let (core, fabric) = (&mut self.cores[tile], &mut self.fabric);
         if !core.can_run() || fabric.tiles[tile].gated {
@@ -190,16 +204,24 @@ impl Array {
             fabric.trace(tile, EventKind::CoreRunning);
         }
         let mut budget = TURN;
-        let stop = engine.run(&mut Ports { fabric, tile }, &mut budget);
+        let mut stop = engine.run(&mut Ports { fabric, tile }, &mut budget);
         fabric.now += u64::from(TURN.saturating_sub(budget));
 
+        if let Stop::Access { offset, store } = stop {
+            if fabric.tiles[tile].register(PROCESSOR_BUS) & ENABLE != 0 {
+                core.state = State::Running;
+                return self.access_own_tile(tile, offset, store);
+            }
+            let why = format!("it accessed register {offset:#x} while its processor bus was off");
+            stop = Stop::Fault(Cause::CoreFault(why));
+        }
         if matches!(stop, Stop::Done | Stop::Disabled) {
             core.control &= !ENABLE;
             *fabric.tiles[tile].state.registers.entry(ENABLE_EVENTS).or_default() |=
                 DISABLE_OCCURRED;
         }
         core.state = match stop {
-            Stop::Yielded => State::Running,
+            Stop::Yielded | Stop::Access { .. } => State::Running,
             Stop::Stalled(stall) => State::Stalled(stall),
             Stop::Idle => State::Idle,
             Stop::Disabled => State::Ready,

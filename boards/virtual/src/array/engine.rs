@@ -27,6 +27,9 @@ pub(crate) trait Engine: Send {
         false
     }
 
+    /// The access that [`Stop::Access`] asked for has been made, and a read gave `_value`.
+    fn accessed(&mut self, _value: u32) {}
+
     /// How many bundles other than no-ops it has issued.
     fn busy_bundles(&self) -> u64 {
         0
@@ -49,6 +52,8 @@ pub(crate) enum Stop {
     /// It raised the event that disables it (see [`Ports::is_disable_event`]). Enabling the core
     /// again resumes it.
     Disabled,
+    /// It reads a register of its own tile, or stores a value there, and can then go on.
+    Access { offset: u32, store: Option<u32> },
     /// The program has ended.
     Done,
     /// It cannot go on: the core halts, and the cause becomes an incident.

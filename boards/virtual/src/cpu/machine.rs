@@ -17,6 +17,8 @@ pub(super) struct Machine {
     pub(super) isa: Isa,
     pub(super) file: File,
     pub(super) memory: DataMemory,
+    /// The answer to the register access that the core waits in.
+    pub(super) reply: Option<u32>,
     /// Bundles issued before the current block.
     pub(super) cycles: u64,
     /// Those of them that were not no-ops.
@@ -25,7 +27,14 @@ pub(super) struct Machine {
 
 impl Machine {
     pub(super) fn new(isa: Isa) -> Self {
-        Self { isa, file: File::new(), memory: DataMemory::new(isa), cycles: 0, busy_cycles: 0 }
+        Self {
+            isa,
+            file: File::new(),
+            memory: DataMemory::new(isa),
+            reply: None,
+            cycles: 0,
+            busy_cycles: 0,
+        }
     }
 
     /// Runs `steps` from `first` on. A stop comes with the step to resume at.
@@ -46,7 +55,7 @@ impl Machine {
                 Action::Compute(_) | Action::Memory(_) => Ok(()),
             };
             if let Err(stop) = outcome {
-                let must_retry = matches!(stop, Stop::Stalled(_) | Stop::Fault(_));
+                let must_retry = !matches!(stop, Stop::Yielded | Stop::Disabled);
                 return Err((steps.len() - rest.len() - usize::from(must_retry), stop));
             }
         }

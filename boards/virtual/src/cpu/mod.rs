@@ -133,9 +133,15 @@ impl Engine for Interpreter {
         if offset == self.register_map.pc {
             self.position = Position::Start(value & memory::ADDRESS_MASK);
             self.machine.file.set(BRANCH, NOT_TAKEN);
+            self.machine.reply = None;
             return true;
         }
         self.register_map.write(&mut self.machine.file, offset, value)
+    }
+
+    fn accessed(&mut self, value: u32) {
+        // A write to its own program counter has already taken the core out of the access.
+        self.machine.reply = matches!(self.position, Position::At { .. }).then_some(value);
     }
 
     fn busy_bundles(&self) -> u64 {

@@ -3,9 +3,12 @@
 use aie_isa::Isa;
 
 use super::machine::Machine;
-use super::step::{Port, Step};
+use super::step::{Port, Step, Unknown};
 use crate::array::Beat;
 use crate::array::engine::{CascadeWord, Ports, Stop};
+
+/// Where an AIE2 core sees the registers of its own tile.
+const REGISTER_WINDOW: u32 = 0x8_0000;
 
 /// After a stall nothing has changed, and the step can be tried again.
 pub(super) fn perform(
@@ -48,6 +51,16 @@ pub(super) fn perform(
         Port::GetCascade => file.output(step, 0, ports.get_cascade().map_err(Stop::Stalled)?),
         Port::PutCascade if first == 0 => {}
         Port::PutCascade => ports.put_cascade(&file.input(step, 1)).map_err(Stop::Stalled)?,
+        Port::ReadRegister | Port::WriteRegister => {
+            let Some(offset) = first.checked_sub(REGISTER_WINDOW) else {
+                return Err(
+                    Unknown { what: "the register address", value: first.into() }.at(step.pc)
+                );
+            };
+            let store = matches!(port, Port::WriteRegister).then_some(second);
+            let value = machine.reply.take().ok_or(Stop::Access { offset: offset & !3, store })?;
+            file.output(step, 0, value);
+        }
         Port::PacketHeader => {
             file.output(step, 0, ports.packet_header(first as u8 % 32, second as u8));
         }

@@ -70,6 +70,10 @@ pub(super) enum Port {
     GetCascade,
     /// From whether the cascade is enabled, and the word.
     PutCascade,
+    /// From an address in the window onto the tile's registers, to the register's value.
+    ReadRegister,
+    /// From such an address and a value.
+    WriteRegister,
     /// From the packet's id and type.
     PacketHeader,
     Event(u8),

@@ -63,6 +63,20 @@ fn every_kind_of_tile_gathers_and_scatters_in_three_dimensions() {
 }
 
 #[test]
+fn the_channels_of_a_memory_tile_get_equal_shares_of_a_lock() {
+    let (rig, tile) = (Rig::npu1(), at(1, 1));
+    for (index, slot) in [(0, 0), (2, 1)] {
+        let counted = local(OWN, 0).acquiring(64, -1).releasing(65 + slot, 1).then(slot);
+        rig.start(tile, ChannelId::mm2s(index), slot, counted);
+    }
+    rig.settle();
+    let lock = |index| rig.tile(tile).lock(index).unwrap();
+    lock(0).set_value(6).unwrap();
+    rig.settle();
+    assert_eq!([1, 2].map(|index| lock(index).state().unwrap().value), [3, 3]);
+}
+
+#[test]
 fn a_memory_tile_pads_with_zeros() {
     let (rig, tile) = (Rig::npu1(), at(1, 1));
     rig.write_memory(tile, 0, &[1, 2, 9, 3, 4]);

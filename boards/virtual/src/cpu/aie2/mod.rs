@@ -1,5 +1,7 @@
 //! What the operations of an AIE2 core do.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod convert;
 mod float;
 mod lanes;

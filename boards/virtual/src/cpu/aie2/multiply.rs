@@ -1,7 +1,4 @@
 //! Multiply-accumulate, and the sums of accumulators that share its configuration word.
-//!
-//! Each mode is written once, in plain Rust, and compiled both for any host and for AVX2. The
-//! arithmetic is exact, so the two cannot differ.
 
 use std::array::from_fn;
 
@@ -25,6 +22,24 @@ impl Configuration {
     /// The accumulator's lanes, the inputs' widths and the shape.
     pub(super) fn mode(self) -> u8 {
         self.0 as u8 & !1
+    }
+
+    pub(super) fn clears_first(self) -> bool {
+        self.bit(0)
+    }
+
+    pub(super) fn b_is_signed(self) -> bool {
+        self.bit(8)
+    }
+
+    pub(super) fn a_is_signed(self) -> bool {
+        self.bit(9)
+    }
+
+    /// Whether it shifts or negates any term.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn changes_terms(self) -> bool {
+        self.0 >> 10 & 15 != 0
     }
 
     pub(super) fn shifts_first(self) -> bool {
@@ -51,7 +66,7 @@ impl Terms {
         let [first, second, product, _] = step.parameter.to_le_bytes().map(|byte| byte as i8);
         let negated = |factor: i8, bit| if configuration.bit(bit) { -factor } else { factor };
         Self {
-            first: if configuration.bit(0) { 0 } else { negated(first, 12) },
+            first: if configuration.clears_first() { 0 } else { negated(first, 12) },
             second: negated(second, 13),
             product: negated(product, 11),
         }
@@ -80,29 +95,25 @@ pub(super) fn lower(op: &mut Lowering, name: &str, is_float: bool) -> Result<(),
         _ => return Err(NotModelled),
     };
     let factors = u32::from_le_bytes([first, second, product, 0].map(|factor| factor as u8));
-    let compute = if is_float { float::multiply_accumulate } else { fastest() };
+    let compute =
+        if is_float { float::multiply_accumulate } else { fastest([first, second, product]) };
     let inputs = ["a", "b", "c", "e", "f"].map(|name| op.input(name));
     op.act(Action::Checked(compute), factors, &inputs, &[op.output("d")]);
     Ok(())
 }
 
-/// The best version that this host can run.
-pub(in crate::cpu) fn fastest() -> Checked {
+/// The best version that this host has for an operation with these factors.
+pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Checked {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(file: &mut File, step: &Step) -> Result<(), Unknown> {
-            multiply_accumulate(file, step)
-        }
-        #[expect(unsafe_code, reason = "the only way to call code for an optional CPU feature")]
-        // SAFETY: the host has AVX2, which is all that the function needs.
-        return |file, step| unsafe { with_avx2(file, step) };
+    return super::avx2::version(factors).unwrap_or(multiply_accumulate);
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        let _ = factors;
+        multiply_accumulate
     }
-    multiply_accumulate
 }
 
 /// From `a`, `b`, the configuration and two accumulators.
-#[inline(always)]
 pub(in crate::cpu) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let configuration = Configuration(file.input(step, 2));
     let terms = Terms::of(step, configuration);
@@ -165,12 +176,12 @@ impl Factors<'_> {
     /// The first `N` lanes of `a`.
     #[inline(always)]
     fn a<T: Lane, const N: usize>(&self) -> [i32; N] {
-        extend::<T, N>(self.file.input(self.step, 0), self.configuration.bit(9))
+        extend::<T, N>(self.file.input(self.step, 0), self.configuration.a_is_signed())
     }
 
     #[inline(always)]
     fn b<T: Lane, const N: usize>(&self) -> [i32; N] {
-        extend::<T, N>(self.file.input(self.step, 1), self.configuration.bit(8))
+        extend::<T, N>(self.file.input(self.step, 1), self.configuration.b_is_signed())
     }
 
     #[inline(always)]
@@ -178,7 +189,7 @@ impl Factors<'_> {
         Some(match self.configuration.mode() {
             0x00 => {
                 let packed: [i8; 64] = self.file.input(self.step, 1);
-                let b = extend(nibbles::<128>(&packed, self.configuration.bit(8)), true);
+                let b = extend(nibbles::<128>(&packed, self.configuration.b_is_signed()), true);
                 matrix::<_, _, 16, 8>(&self.a::<i8, 64>(), &b)
             }
             0x08 => matrix::<_, _, 8, 8>(&self.a::<i8, 32>(), &self.b::<i8, 64>()),
@@ -215,6 +226,8 @@ impl Factors<'_> {
     /// The first `N` 32-bit lanes of `a`, which need 33 bits to hold either sign.
     #[inline(always)]
     fn words<const N: usize>(&self) -> [i64; N] {
-        self.file.input::<[i32; N]>(self.step, 0).map(|lane| lane.widen(self.configuration.bit(9)))
+        self.file
+            .input::<[i32; N]>(self.step, 0)
+            .map(|lane| lane.widen(self.configuration.a_is_signed()))
     }
 }

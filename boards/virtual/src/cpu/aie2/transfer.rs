@@ -10,7 +10,7 @@ use crate::cpu::memory::ADDRESS_MASK;
 use crate::cpu::step::{Action, Port, Step};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
-/// Reads from streams and the cascade share the stage of memory reads.
+/// Register accesses, and reads from streams and the cascade, share the stage of memory reads.
 const INPUT_STAGE: u32 = 5;
 
 /// One dimension of 2D or 3D addressing: the registers m, dn, dj and dc.
@@ -58,6 +58,7 @@ pub(super) fn load(op: &mut Lowering, form: &[&str]) -> Result<(), NotModelled> 
     let (address, d) = (address(op), op.output("d"));
     match form {
         [] => op.load(address, d),
+        ["tm"] => op.port(Port::ReadRegister, INPUT_STAGE, &address[..1], &[d]),
         ["s8" | "s16"] => common::load_narrow(op, address, true),
         ["u8" | "u16"] => common::load_narrow(op, address, false),
         [conversion, types @ ..] => {
@@ -75,6 +76,10 @@ pub(super) fn load(op: &mut Lowering, form: &[&str]) -> Result<(), NotModelled> 
 pub(super) fn store(op: &mut Lowering, form: &[&str]) -> Result<(), NotModelled> {
     let (address, a, bytes) = (address(op), op.input("a"), common::access_bytes(op));
     let data = match form {
+        ["tm"] => {
+            op.port(Port::WriteRegister, INPUT_STAGE, &[address[0], a], &[]);
+            return Ok(());
+        }
         [] | ["s8" | "s16" | "128"] => a.part(0, bytes),
         [conversion, types @ ..] => {
             let converted = op.temporary(bytes);

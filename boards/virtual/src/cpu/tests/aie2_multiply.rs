@@ -124,18 +124,22 @@ fn bfloat_products_accumulate_in_single_precision() {
 fn the_portable_version_gives_the_same_bits_as_the_fastest() {
     let (mut noise, mut file) = (Noise(7), File::new());
     let (inputs, outputs) = (from_fn(|index| 128 * index as u16), [1024; _]);
-    let action = Action::Checked(multiply::fastest());
-    let step = Step { action, inputs, outputs, pc: 0, parameter: 0x01_FF_01 };
-    for round in 0..2000 {
+    for round in 0..4000 {
+        let [first, second, product] = [[0, 0, 1], [1, 0, 1], [1, 0, -1]][round % 3];
+        let fastest = multiply::fastest([first, second, product]);
+        let parameter = u32::from_le_bytes([first as u8, second as u8, product as u8, 0]);
+        let step = Step { action: Action::Checked(fastest), inputs, outputs, pc: 0, parameter };
         // The extremes are where narrow arithmetic would overflow.
         let extreme = [[0x8000_u16; 64], [0xFFFF; 64]].get(round / 16 % 8).copied();
         inputs.iter().for_each(|&at| file.set(at, extreme.unwrap_or_else(|| noise.value())));
-        file.set(inputs[2], MODES[round % 16].0 | noise.word() & 0x3F01);
-        let [portable, fastest] =
-            [multiply::multiply_accumulate, multiply::fastest()].map(|version| {
-                assert!(version(&mut file, &step).is_ok());
-                file.get::<[u8; 128]>(outputs[0])
-            });
+        file.set(
+            inputs[2],
+            MODES[round % 16].0 | noise.word() & if round % 5 == 0 { 0x3F01 } else { 0x301 },
+        );
+        let [portable, fastest] = [multiply::multiply_accumulate, fastest].map(|version| {
+            assert!(version(&mut file, &step).is_ok());
+            file.get::<[u8; 128]>(outputs[0])
+        });
         assert_eq!(portable, fastest);
     }
 }

@@ -110,6 +110,25 @@ fn locks_count() {
 }
 
 #[test]
+fn cores_keep_in_step_from_release_to_release() {
+    let source = ".loop\nlda r1, [p0, #0]\nadd r1, r1, r1\nor r1, r1, r2\nst r1, [p0, #0]\nrel #48, r0\n.endloop";
+    let mut rig = Rig::new(Aie2, source);
+    rig.set("p0", 0x7_0000).set("r2", 1).set("lc", 4);
+    rig.at(2, 4).prepare(source).set("p0", 0x4_0000).set("lc", 4);
+    rig.at(2, 3).write(CONTROL, 1).at(2, 4).finish();
+    assert_eq!(rig.at(2, 3).read(0), 0b1010_1010);
+}
+
+#[test]
+fn the_processor_bus_reaches_the_tile_once_it_is_enabled() {
+    let source = "movxm p0, #0x9F020\nlda.tm r1, [p0]\nadd r1, r1, #1\nst.tm r1, [p0]";
+    let mut rig = Rig::new(Aie2, source);
+    assert!(rig.run().incidents().contains("register 0x1f020 while its processor bus was off"));
+    rig.prepare(source).write(0x3_2038, 1).write(0x1_F020, 5).finish();
+    assert_eq!(rig.read(0x1_F020), 6);
+}
+
+#[test]
 fn streams_carry_words_and_headers() {
     let source = "
         mov.nb r2, ss

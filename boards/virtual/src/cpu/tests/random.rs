@@ -7,7 +7,7 @@ use super::*;
 
 /// Words in an operation's family that mark it as one that steers, waits or stops.
 const NOT_STRAIGHT: &str = "j ja jal jal_reg jl ret beqz bnez jz jnz jnzd done event acq rel ss ms \
-    scd mcd cntr stream_get stream_put packet_header control_header";
+    scd mcd tm cntr stream_get stream_put packet_header control_header";
 
 /// Valid both as a shuffle mode and as a multiplier configuration.
 const MODES: [u32; 5] = [0x08, 0x10, 0x12, 0x18, 0x1A];

@@ -1,0 +1,183 @@
+//! The common forms of the multiplier, for hosts with AVX2.
+
+use std::arch::x86_64::*;
+
+use super::multiply::{Configuration, multiply_accumulate};
+use crate::cpu::file::File;
+use crate::cpu::step::{Checked, Step, Unknown};
+
+/// The version of the operation with these factors, if there is one and the host can run it.
+pub(super) fn version(factors: [i8; 3]) -> Option<Checked> {
+    #[expect(unsafe_code, reason = "the only way to call code for an optional CPU feature")]
+    fn enter<const ADD: bool, const NEGATE: bool>(
+        file: &mut File,
+        step: &Step,
+    ) -> Result<(), Unknown> {
+        // SAFETY: this function is handed out only below, once AVX2 has been detected.
+        if unsafe { multiply::<ADD, NEGATE>(file, step) } {
+            Ok(())
+        } else {
+            multiply_accumulate(file, step)
+        }
+    }
+    match factors {
+        _ if !is_x86_feature_detected!("avx2") => None,
+        [0, 0, 1] => Some(enter::<false, false>),
+        [1, 0, 1] => Some(enter::<true, false>),
+        [1, 0, -1] => Some(enter::<true, true>),
+        _ => None,
+    }
+}
+
+/// Returns `false`, having done nothing, for a configuration that it leaves to the portable code.
+#[target_feature(enable = "avx2")]
+fn multiply<const ADD: bool, const NEGATE: bool>(file: &mut File, step: &Step) -> bool {
+    let configuration = Configuration(file.input(step, 2));
+    let a = Lanes { bytes: file.bytes(step.inputs[0], 64), signed: configuration.a_is_signed() };
+    let b = Lanes { bytes: file.bytes(step.inputs[1], 64), signed: configuration.b_is_signed() };
+    let before =
+        if ADD && !configuration.clears_first() { file.input(step, 3) } else { [[0; 4]; 4] };
+    // Each arm gives, for a quarter of the result and a term of its sums, the lanes to multiply.
+    let after = match configuration.mode() {
+        _ if configuration.changes_terms() => return false,
+        0x08 => narrow::<NEGATE, 8>(before, |q, k| (a.repeat::<1>(q * 8 + k), b.eight::<1>(k * 8))),
+        0x88 => narrow::<NEGATE, 8>(before, |q, k| (a.eight::<1>(q * 8 + k), b.repeat::<1>(k))),
+        0x10 => narrow::<NEGATE, 4>(before, |q, k| (a.repeat::<2>(q * 4 + k), b.eight::<1>(k * 8))),
+        0x18 => narrow::<NEGATE, 2>(before, |q, k| (a.repeat::<2>(q * 2 + k), b.eight::<2>(k * 8))),
+        0x38 => narrow::<NEGATE, 1>(before, |q, _| (a.eight::<2>(q * 8), b.eight::<2>(q * 8))),
+        0x32 => wide::<NEGATE, 8>(before, |q, k| (a.repeat::<2>(q * 8 + k), b.four::<1>(k * 4))),
+        0x3A => wide::<NEGATE, 4>(before, |q, k| (a.repeat::<2>(q * 4 + k), b.four::<2>(k * 4))),
+        0x1A => wide::<NEGATE, 4>(before, |q, k| {
+            (a.repeat::<2>(q / 2 * 4 + k), b.four::<2>(k * 8 + q % 2 * 4))
+        }),
+        _ => return false,
+    };
+    file.output(step, 0, after);
+    true
+}
+
+/// An accumulator, in quarters.
+type Accumulator = [[i64; 4]; 4];
+
+/// Adds sums of `TERMS` products to 32-bit lanes.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn narrow<const NEGATE: bool, const TERMS: usize>(
+    mut sums: Accumulator,
+    factors: impl Fn(usize, usize) -> (__m256i, __m256i),
+) -> Accumulator {
+    for (quarter, sums) in sums.iter_mut().enumerate() {
+        let mut sum = pack(*sums);
+        for term in 0..TERMS {
+            let (a, b) = factors(quarter, term);
+            let product = _mm256_mullo_epi32(a, b);
+            sum = if NEGATE {
+                _mm256_sub_epi32(sum, product)
+            } else {
+                _mm256_add_epi32(sum, product)
+            };
+        }
+        *sums = unpack(sum);
+    }
+    sums
+}
+
+/// The same for 64-bit lanes, whose factors lie in their low halves.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn wide<const NEGATE: bool, const TERMS: usize>(
+    mut sums: Accumulator,
+    factors: impl Fn(usize, usize) -> (__m256i, __m256i),
+) -> Accumulator {
+    for (quarter, sums) in sums.iter_mut().enumerate() {
+        let mut sum = pack(*sums);
+        for term in 0..TERMS {
+            let (a, b) = factors(quarter, term);
+            let product = _mm256_mul_epi32(a, b);
+            sum = if NEGATE {
+                _mm256_sub_epi64(sum, product)
+            } else {
+                _mm256_add_epi64(sum, product)
+            };
+        }
+        *sums = unpack(sum);
+    }
+    sums
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn pack([a, b, c, d]: [i64; 4]) -> __m256i {
+    _mm256_setr_epi64x(a, b, c, d)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn unpack(lanes: __m256i) -> [i64; 4] {
+    [
+        _mm256_extract_epi64::<0>(lanes),
+        _mm256_extract_epi64::<1>(lanes),
+        _mm256_extract_epi64::<2>(lanes),
+        _mm256_extract_epi64::<3>(lanes),
+    ]
+}
+
+/// An input vector. Its methods take the size of a lane in bytes, and extend lanes to 32 bits.
+struct Lanes<'a> {
+    bytes: &'a [u8],
+    signed: bool,
+}
+
+impl Lanes<'_> {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn load(&self, start: usize, len: usize) -> __m128i {
+        let mut bytes = [0; 16];
+        bytes[..len].copy_from_slice(&self.bytes[start..start + len]);
+        let bits = i128::from_le_bytes(bytes);
+        _mm_set_epi64x((bits >> 64) as i64, bits as i64)
+    }
+
+    /// Undoes the extension of the sign, unless the lanes have one.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn unsign<const BYTES: usize>(&self, lanes: __m256i) -> __m256i {
+        _mm256_and_si256(
+            lanes,
+            _mm256_set1_epi32(-i32::from(self.signed) | ((1 << (8 * BYTES)) - 1)),
+        )
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn eight<const BYTES: usize>(&self, first: usize) -> __m256i {
+        let raw = self.load(first * BYTES, 8 * BYTES);
+        self.unsign::<BYTES>(if BYTES == 1 {
+            _mm256_cvtepi8_epi32(raw)
+        } else {
+            _mm256_cvtepi16_epi32(raw)
+        })
+    }
+
+    /// Four lanes, each in the low half of 64 bits.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn four<const BYTES: usize>(&self, first: usize) -> __m256i {
+        let raw = self.load(first * BYTES, 4 * BYTES);
+        self.unsign::<BYTES>(if BYTES == 1 {
+            _mm256_cvtepi8_epi64(raw)
+        } else {
+            _mm256_cvtepi16_epi64(raw)
+        })
+    }
+
+    /// One lane, eight times.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn repeat<const BYTES: usize>(&self, lane: usize) -> __m256i {
+        _mm256_permutevar8x32_epi32(
+            self.eight::<BYTES>(lane / 8 * 8),
+            _mm256_set1_epi32(lane as i32 % 8),
+        )
+    }
+}
