@@ -12,6 +12,7 @@ mod error;
 pub mod external;
 pub mod graph;
 pub mod image;
+mod input;
 mod job;
 mod memory;
 mod output;

@@ -16,6 +16,8 @@ use crate::{Error, Result};
 const MOST_DIMENSIONS: usize = 64;
 /// Room for that many dimensions.
 const LONGEST_HEADER: usize = 4096;
+/// No device has a larger pool.
+const LARGEST_FILE: u64 = 8 << 30;
 
 /// An element type and the length of each dimension, outermost first. It reads and prints as
 /// `i32[512,512]`.
@@ -109,7 +111,8 @@ impl Tensor {
     /// file as `u8`. NumPy has no `bf16`; its untyped two-byte elements stand for that.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(Error::io(format!("read {}", path.display())))?;
+        let bytes = crate::input::read_at_most(path, LARGEST_FILE)
+            .map_err(Error::io(format!("read {}", path.display())))?;
         if !is_npy(path) {
             return Ok(Self { shape: Shape::new(ElementType::U8, &[bytes.len()])?, bytes });
         }

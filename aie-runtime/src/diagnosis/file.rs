@@ -1,7 +1,6 @@
 //! A snapshot as a JSON file. `docs/diagnosis.md` gives the format.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use aie_hal::tile::{self, Description};
@@ -48,9 +47,8 @@ impl Snapshot {
 
     /// Reads a snapshot that [`save`](Self::save) wrote.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        std::fs::File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        let path = path.as_ref();
+        let bytes = crate::input::read_at_most(path, LARGEST_FILE)
             .map_err(Error::io(format!("read {path:?}")))?;
         parse(&bytes)
             .map_err(|cause| Error::Invalid(format!("{path:?} is not a snapshot: {cause}")))
@@ -58,9 +56,6 @@ impl Snapshot {
 }
 
 fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
-    if bytes.len() as u64 > LARGEST_FILE {
-        return Err(format!("it is larger than {LARGEST_FILE} bytes"));
-    }
     let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
     let file: Value = serde_json::from_slice(text).map_err(|cause| cause.to_string())?;
     if file["format"] != FORMAT {

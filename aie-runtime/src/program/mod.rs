@@ -26,7 +26,6 @@ mod symbol;
 mod values;
 
 use std::fmt;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -159,17 +158,11 @@ impl fmt::Debug for Program {
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let file = std::fs::File::open(path)?;
-        let too_large = || io::Error::other(format!("it is larger than {LARGEST_FILE} bytes"));
-        let size = Some(file.metadata()?.len())
-            .filter(|&size| size <= LARGEST_FILE)
-            .ok_or_else(too_large)?;
-        let mut bytes = Vec::with_capacity(size as usize);
-        let read = file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-        if read as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
-    };
-    read().map_err(|cause| ProgramError::Io { action: "read", path: path.into(), cause })
+    crate::input::read_at_most(path, LARGEST_FILE).map_err(|cause| ProgramError::Io {
+        action: "read",
+        path: path.into(),
+        cause,
+    })
 }
 
 /// The end of a message that offers alternatives.
