@@ -65,6 +65,10 @@ impl Completion {
 
     pub(super) fn hold(&self, dependencies: Vec<Arc<Self>>, rest: Vec<Held>) {
         *lock(&self.held) = (dependencies, rest);
+        // Another thread may have seen it end already, and a buffer that it held would hold it.
+        if self.outcome().is_some() {
+            self.release();
+        }
     }
 
     /// Lets go of what it holds.
@@ -116,5 +120,21 @@ impl Completion {
         if self.outcome.set((outcome, Instant::now())).is_ok() {
             self.release();
         }
+    }
+}
+
+#[cfg(all(test, feature = "virtual"))]
+mod tests {
+    use super::*;
+    use crate::Device;
+
+    #[test]
+    fn an_operation_that_ends_before_its_submission_returns_keeps_nothing() {
+        let device = Device::open("virtual:vck5000").unwrap();
+        let (quick, kept) =
+            (Completion::new(String::new(), device.shared.signal().unwrap()), Arc::new(()));
+        quick.complete(Ok(()));
+        quick.hold(Vec::new(), vec![Box::new(kept.clone())]);
+        assert_eq!(Arc::strong_count(&kept), 1);
     }
 }

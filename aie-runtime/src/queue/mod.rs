@@ -55,6 +55,7 @@ impl Queue {
     /// if one of them does.
     pub fn after<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Self> {
         let mut queue = self.clone();
+        queue.after.retain(|earlier| earlier.outcome().is_none_or(Result::is_err));
         for event in events {
             self.device.check_owns(&event.device, "event")?;
             queue.after.push(event.completion.clone());
