@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use aie_hal::aql::command::{
-    Cancel, Command, Features, NdMemcpy, Query, ReadRegister, WriteRegister,
+    Cancel, Command, Features, NdMemcpy, Query, ReadRegister, SetHeap, WriteRegister,
 };
 use aie_hal::aql::{
     AgentDispatch, CallError, Caller, Packet, QueueError, Replies, Signal, Status, bram,
@@ -22,8 +22,14 @@ use crate::{Error, Result};
 const FIRST_ADDED_FUNCTION: u16 = 0x200;
 
 impl Shared {
-    /// Refuses a function that the vendor's firmware would complete without doing anything.
+    /// Refuses a function that the vendor's firmware would complete without doing anything, and the
+    /// one after which no signal of ours would be found.
     pub(crate) fn check_function(&self, function: u16) -> Result<()> {
+        if function == SetHeap::FUNCTION {
+            return Err(Error::Invalid(
+                "the heap cannot move while it is the device's pool".into(),
+            ));
+        }
         if function < FIRST_ADDED_FUNCTION || self.has(Features::BASE) {
             return Ok(());
         }

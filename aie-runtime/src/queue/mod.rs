@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aie_hal::aql::command::{Command, ReadRegister, WriteRegister};
-use aie_hal::aql::{Decoded, Packet};
+use aie_hal::aql::{Decoded, Packet, QueueError};
 pub(crate) use completion::{Completion, Failure, Held};
 pub use event::{Event, Trigger};
 pub(crate) use host::{HostOperation, HostWork, Step};
@@ -79,6 +79,15 @@ impl Queue {
     /// The runtime does not know what memory they name: keep that alive until the event completes.
     /// Register packets take no signal, so they go through [`Device::registers`] instead.
     pub fn dispatch(&self, packets: &[Packet]) -> Result<Event> {
+        // Checked here, since packets that wait for something may reach the ring only later.
+        if let Some(slots) =
+            self.device.shared.lanes.get(self.lane).map(|lane| lane.ring.capacity())
+            && packets.len() > slots
+        {
+            return Err(
+                QueueError::BatchSize { packets: packets.len(), slots: slots as u32 }.into()
+            );
+        }
         for packet in packets {
             let unsignalled = [ReadRegister::FUNCTION, WriteRegister::FUNCTION];
             match packet.decode() {
