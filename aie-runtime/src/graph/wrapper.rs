@@ -8,6 +8,7 @@
 //! | 2 | the position in the frame; the address of the zeros |
 //! | 1 for each connection | the address of the entry of its oldest object |
 //! | 2 for each argument | its length; its address in this firing |
+//! | 1 for each connection | the address of its first entry, to which a re-armed core returns |
 //! | 3 for each entry | an object's address; its lock plus one, or 0; the next entry's address |
 //!
 //! A connection's entries form a ring. A run of entries for the zeros leads into it, one for each
@@ -45,11 +46,16 @@ fn pointers(arguments: &[Argument]) -> usize {
     arguments.iter().map(|argument| argument.window()).sum()
 }
 
-/// The size of the table, if connection `n` has at most `depth(n)` buffers.
+/// The size of the table, if `depth` gives the most buffers that a connection can have.
 pub(super) fn table_bytes(arguments: &[Argument], depth: impl Fn(&Argument) -> usize) -> usize {
     let entries: usize =
         arguments.iter().map(|argument| argument.history() + depth(argument)).sum();
-    4 * (HEADER_WORDS + arguments.len() + 2 * pointers(arguments) + ENTRY_WORDS * entries)
+    starts_offset(arguments) + 4 * (arguments.len() + ENTRY_WORDS * entries)
+}
+
+/// Where the table keeps the address of each connection's first entry.
+fn starts_offset(arguments: &[Argument]) -> usize {
+    4 * (HEADER_WORDS + arguments.len() + 2 * pointers(arguments))
 }
 
 /// One connection as its core sees it.
@@ -67,12 +73,14 @@ pub(super) fn table(address: u32, zeros: u32, connections: &[Connected]) -> Vec<
     for connection in connections {
         (0..connection.argument.window()).for_each(|_| words.extend([connection.len, 0]));
     }
+    let starts = words.len();
+    words.resize(starts + connections.len(), 0);
     for (index, connection) in connections.iter().enumerate() {
         let first = address + 4 * words.len() as u32;
         let entry = |n: usize| first + (4 * ENTRY_WORDS * n) as u32;
         let history = connection.argument.history();
         let count = history + connection.buffers.len();
-        words[HEADER_WORDS + index] = first;
+        words[starts + index] = first;
         for (n, (buffer, lock)) in std::iter::repeat_n((zeros, None), history)
             .chain(connection.buffers.iter().copied())
             .enumerate()
@@ -96,12 +104,14 @@ pub(super) fn assemble(kernel: &KernelSpec, body: &str, frame: Option<u32>) -> R
         return Err(GraphError::invalid(&kernel.name, cause));
     }
     let mut source = Source { text: String::new(), labels: 0, frame };
-    source.lines(&format!(".extern {TABLE}\n.global main\nmain:"));
+    source.lines(&format!(".extern {TABLE}\n.global __start\n__start:"));
+    source.rewind(&kernel.arguments);
+    source.lines("__fire:");
     source.acquire(&kernel.arguments);
     source.call(&kernel.arguments);
     source.release(&kernel.arguments);
     source.lines(&format!(
-        "j #main\n__kernel:\n{}\n.text\nret lr",
+        "j #__fire\n__kernel:\n{}\n.text\nret lr",
         body.trim_start_matches('\u{feff}')
     ));
 
@@ -130,6 +140,16 @@ impl Source {
             true => self.lines(&format!("beqz r2, #__skip{0}\n{request}\n__skip{0}:", self.labels)),
             false => self.lines(&request),
         }
+    }
+
+    /// Starts at the first buffers, as the locks and channels do, whatever an earlier run left.
+    fn rewind(&mut self, arguments: &[Argument]) {
+        self.lines(&format!(
+            "mov.u20 p0, #{TABLE}\nmov.u20 p1, #{TABLE} + {}",
+            starts_offset(arguments)
+        ));
+        self.lines("mov.s12 r1, #0\nst r1, [p0], #8");
+        arguments.iter().for_each(|_| self.lines("lda r1, [p1], #4\nst r1, [p0], #4"));
     }
 
     /// Notes each argument's address, and waits for the newest object of each connection.

@@ -1,13 +1,15 @@
 //! Linking: modules on tiles become register operations and a table of symbols.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use aie_hal::elf::{Piece, Segment, Space};
 use aie_hal::tile::{Compass, Description, TileKind};
 use aie_hal::{Bytes, TileId};
 use aie_isa::Relocation;
 
-use super::module::{Chunk, Definition, Stack, isa_of};
+use super::module::{Chunk, Definition, Reference, Stack, isa_of};
 use super::recording::RecordingArray;
 use super::{Label, Module, ProgramError, Resource, Result, Symbol, SymbolKind};
 
@@ -132,8 +134,18 @@ pub(super) fn link(
     linker.check_overlap()?;
 
     let mut programs: BTreeMap<TileId, Vec<u8>> = BTreeMap::new();
+    // A module on many tiles mostly sees its imports at the same addresses.
+    let mut relocated = HashMap::new();
     for placement in placements {
-        for chunk in linker.relocate(placement)? {
+        let values = linker.imports(placement)?;
+        let chunks = match relocated.entry((Arc::as_ptr(&placement.module.0), values)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let chunks = relocate(placement, &new.key().1)?;
+                new.insert(chunks)
+            }
+        };
+        for chunk in chunks {
             for piece in linker.pieces(placement, chunk.segment()) {
                 match piece? {
                     piece if piece.space == Space::Data => piece.write(array)?,
@@ -146,6 +158,23 @@ pub(super) fn link(
         array.tile(tile)?.program_memory()?.write(Bytes(0), &program)?;
     }
     Ok(linker.finish(buffers))
+}
+
+/// The module's segments, with one of `values` at each of its references.
+fn relocate(placement: &Placement, values: &[i64]) -> Result<Vec<Chunk>> {
+    let module = &*placement.module.0;
+    let mut chunks = module.chunks.clone();
+    for (&Reference { ref symbol, elf_type, chunk, offset, .. }, &value) in
+        module.references.iter().zip(values)
+    {
+        let known = Relocation::from_elf_type(elf_type).zip(isa_of(module.generation));
+        let (relocation, isa) = known.ok_or_else(|| {
+            placement.fault(format!("relocation type {elf_type} for `{symbol}` is not supported"))
+        })?;
+        let applied = relocation.apply(isa, &mut chunks[chunk].bytes[offset..], value);
+        applied.map_err(|error| placement.fault(format!("`{symbol}`: {error}")))?;
+    }
+    Ok(chunks)
 }
 
 /// Program memory is written once, in whole 128-bit lines, with no stale code in the gaps.
@@ -287,26 +316,12 @@ impl<'a> Linker<'a> {
         }
     }
 
-    fn relocate(&self, placement: &Placement) -> Result<Vec<Chunk>> {
-        let module = &*placement.module.0;
-        let mut chunks = module.chunks.clone();
-        for reference in &module.references {
-            let symbol = &reference.symbol;
-            let known =
-                Relocation::from_elf_type(reference.elf_type).zip(isa_of(module.generation));
-            let (relocation, isa) = known.ok_or_else(|| {
-                placement.fault(format_args!(
-                    "relocation type {} for `{symbol}` is not supported; have the compiler link it",
-                    reference.elf_type
-                ))
-            })?;
-            let value = self.resolve(placement, symbol)?.saturating_add(reference.addend);
-            let place = &mut chunks[reference.chunk].bytes[reference.offset..];
-            relocation
-                .apply(isa, place, value)
-                .map_err(|error| placement.fault(format_args!("`{symbol}`: {error}")))?;
-        }
-        Ok(chunks)
+    /// The value for each of the module's references.
+    fn imports(&self, placement: &Placement) -> Result<Vec<i64>> {
+        let value = |reference: &Reference| {
+            Ok(self.resolve(placement, &reference.symbol)?.saturating_add(reference.addend))
+        };
+        placement.module.0.references.iter().map(value).collect()
     }
 
     /// The value of an import: what the same core exports, or else the one that it can reach.

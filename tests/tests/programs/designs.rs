@@ -1,6 +1,7 @@
 //! Loaded designs: variables by name, control of the cores, and Rust kernels.
 
-use aie_runtime::hal::tile::Description;
+use aie_runtime::hal::tile::{Description, LockState};
+use aie_runtime::hal::wait::NoWait;
 use aie_runtime::program::{Builder, Module};
 use aie_runtime::virtual_board::{Core, Kernel};
 use aie_runtime::{Bytes, Col, Device, Error, Program};
@@ -39,6 +40,47 @@ fn rearming_keeps_variables_and_reloading_resets_them() {
         assert_eq!(count(), 36);
         design.reload().unwrap();
         assert_eq!(count(), 41);
+    }
+}
+
+#[test]
+fn register_operations_are_loaded_in_the_order_of_their_calls() {
+    let mut builder = Program::builder(Description::XCVC1902);
+    builder
+        .configure(|array| {
+            let tile = array.tile(tile(6, 1))?;
+            let (lock, memory) = (tile.lock(3)?, tile.data_memory()?);
+            lock.release(1, NoWait)?;
+            lock.acquire(1, NoWait)?;
+            memory.write(Bytes(0), &[1, 2, 3, 4])?;
+            memory.write(Bytes(1), &[9])
+        })
+        .unwrap();
+    builder.buffer::<u8>("bytes", tile(6, 1), Bytes(0), 5).unwrap();
+    let design = board().load(&builder.build().unwrap()).unwrap();
+    assert_eq!(design.global::<u8>("bytes").unwrap().to_vec().unwrap(), [1, 9, 3, 4, 0]);
+    let array = design.device().array();
+    assert_eq!(
+        array.tile(tile(6, 1)).unwrap().lock(3).unwrap().state().unwrap(),
+        LockState { value: 1, held: true }
+    );
+}
+
+#[test]
+fn a_compiled_program_that_has_ended_takes_another_job_once_rearmed() {
+    let Some(file) = aie_tests::corpus("aie1_addone/design.airbin") else { return };
+    let device = board();
+    let design = device.load(&Program::open(file).unwrap()).unwrap();
+    for seed in 0..3 {
+        let words = aie_tests::words(seed, 16);
+        let (x, y) =
+            (device.pool().copy_from(&words).unwrap(), device.pool().zeroed::<u32>(16).unwrap());
+        let job = design
+            .submit([x.to(design.port("in0").unwrap()), y.from(design.port("out0").unwrap())]);
+        let sums: Vec<u32> = words.iter().map(|word| word.wrapping_add(1)).collect();
+        assert_eq!(job.unwrap().wait(LONG).unwrap()[1].to_vec().unwrap(), sums);
+        design.wait_until_done(LONG).unwrap();
+        design.rearm().unwrap();
     }
 }
 

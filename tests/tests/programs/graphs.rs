@@ -57,6 +57,14 @@ fn a_resident_graph_takes_jobs_side_by_side_and_keeps_its_parameters_through_a_f
 }
 
 #[test]
+fn rearming_starts_a_graph_from_its_first_buffers() {
+    let design = board().load(&pipeline(2, 1).build(CHIP).unwrap()).unwrap();
+    assert_eq!(run(&design, &[1], 1).unwrap(), [4]);
+    design.rearm().unwrap();
+    assert_eq!(run(&design, &[2, 3], 2).unwrap(), [8, 12]);
+}
+
+#[test]
 fn neighbours_share_memory_and_buffers_are_aligned_in_different_banks() {
     let program = pipeline(20, 3).build(CHIP).unwrap();
     let description: serde_json::Value =
