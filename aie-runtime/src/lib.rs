@@ -32,7 +32,7 @@ pub use aie_hal::pattern::Pattern;
 pub use aie_hal::{Bytes, Col, Row, TileId};
 #[cfg(feature = "virtual")]
 pub use aie_virtual as virtual_board;
-pub use design::{Design, Global};
+pub use design::{Argument, Design, Global};
 #[doc(hidden)]
 pub use device::raw;
 pub use device::{Counts, Device, Firmware, Info, Recording, Registers};

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use aie_hal::Direction;
+use aie_hal::tile::Description;
+use aie_hal::txn::Family;
 
 use crate::output::Output;
 use crate::program::config::Config;
@@ -65,18 +67,28 @@ impl Run {
         self
     }
 
+    /// The name of the virtual device that fits the program.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] for a second-generation NPU's stream.
+    pub fn virtual_device(&self) -> Result<&'static str> {
+        if self.instructions.as_ref().is_some_and(|it| it.header.target.family == Family::Npu2) {
+            let reason = "this design is for an AIE2P NPU, which is not modelled; it can be inspected, or run on `xdna`";
+            return Err(Error::Unsupported(reason.into()));
+        }
+        let fits = |chip| self.program.image_for(chip).is_ok();
+        let is_npu = fits(Description::NPU1)
+            && (self.instructions.is_some() || !fits(Description::XCVC1902));
+        Ok(if is_npu { "virtual:npu1" } else { "virtual:vck5000" })
+    }
+
     /// Loads the design, runs the job, unloads the design and writes the outputs.
     pub fn execute(&self, device: &Device, timeout: Duration) -> Result<()> {
         let config = self.program.place(device.info().chip)?;
         let mut arguments = self.open_files()?;
         let results = match &self.instructions {
             None => self.through_ports(device, &config, &arguments, timeout)?,
-            Some(_) => {
-                return Err(Error::Unsupported(format!(
-                    "{} runs no instruction streams; its designs have ports",
-                    config.chip
-                )));
-            }
+            Some(stream) => self.through_stream(device, stream, &arguments, timeout)?,
         };
 
         let outputs =
@@ -140,6 +152,38 @@ impl Run {
             },
         };
         self.files.iter().zip(&chosen).map(choose).collect()
+    }
+
+    /// The bytes of each output.
+    fn through_stream(
+        &self,
+        device: &Device,
+        stream: &Instructions,
+        arguments: &[Argument<'_>],
+        timeout: Duration,
+    ) -> Result<Vec<Vec<u8>>> {
+        let (mut given, mut outputs) = (Vec::new(), Vec::new());
+        for (file, argument) in self.files.iter().zip(arguments) {
+            if file.port.is_some() {
+                return Err(
+                    file.invalid("with an instruction stream, files go by order and not by port")
+                );
+            }
+            match argument {
+                Argument::In(tensor) => {
+                    given.push(device.pool().copy_from(&tensor.bytes)?.as_input())
+                }
+                Argument::Out(shape, _) => {
+                    let buffer = device.pool().zeroed::<u8>(shape.bytes())?;
+                    given.push(buffer.as_output());
+                    outputs.push(buffer);
+                }
+            }
+        }
+        let design = device.load(&self.program)?;
+        design.launch(stream, &given)?.wait(timeout)?;
+        design.unload()?;
+        outputs.iter().map(crate::Buffer::to_vec).collect()
     }
 
     /// The bytes of each output.

@@ -5,8 +5,8 @@ use aie_runtime::{Device, Error, Result};
 /// Which device a command works on.
 #[derive(clap::Args)]
 pub(crate) struct Selection {
-    /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `pci:DIR`,
-    /// `vfio:ADDRESS`, `amdair` or `hsa[:LIBRARY]`
+    /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `virtual:npu1`,
+    /// `pci:DIR`, `vfio:ADDRESS`, `amdair`, `hsa[:LIBRARY]` or `xdna[:N]`
     #[arg(long, global = true, env = Device::VARIABLE, value_name = "NAME")]
     device: Option<String>,
 }

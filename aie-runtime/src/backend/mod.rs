@@ -7,10 +7,13 @@ pub(crate) mod emulated;
 #[cfg(target_os = "linux")]
 pub(crate) mod hsa;
 mod name;
+pub(crate) mod npu;
 #[cfg(unix)]
 pub(crate) mod pci;
 #[cfg(target_os = "linux")]
 pub(crate) mod vfio;
+#[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+mod xdna;
 
 use aie_hal::aql::{MappedQueue, RawQueue, bram};
 use aie_hal::mem::{GrowingTable, MappedPool, Pool, View};
@@ -42,6 +45,11 @@ pub(crate) trait Link: Send + Sync {
         false
     }
 
+    /// The device, if it is an NPU. The connection then has no queues.
+    fn npu(&self) -> Option<&dyn npu::Npu> {
+        None
+    }
+
     /// The board, if it runs in this process and whoever waits must drive it.
     #[cfg(feature = "virtual")]
     fn board(&self) -> Option<&std::sync::Arc<aie_virtual::Board>> {
@@ -49,7 +57,7 @@ pub(crate) trait Link: Send + Sync {
     }
 }
 
-/// An open AQL board. The `'static` in its parts lasts as long as `link`, which is dropped last.
+/// An open device. The `'static` in its parts lasts as long as `link`, which is dropped last.
 pub(crate) struct Connection {
     /// The queues that this process may use, by their number on the board, lowest first.
     pub(crate) queues: Vec<(u8, AnyQueue)>,
@@ -64,8 +72,10 @@ pub(crate) fn discover() -> Vec<Name> {
     let mut names = Vec::new();
     #[cfg(unix)]
     names.extend(pci::discover(|ids| ids == pci::IDS));
+    #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+    names.extend(xdna::discover());
     if cfg!(feature = "virtual") {
-        names.push(Name::Virtual { stock: false, host_window: false });
+        names.extend([Name::Virtual { stock: false, host_window: false }, Name::VirtualNpu]);
     }
     names
 }
@@ -93,6 +103,11 @@ impl Connection {
             Name::Amdair => amdair::connect(name, role),
             #[cfg(target_os = "linux")]
             Name::Hsa(library) => hsa::connect(name, library.as_deref(), role),
+            #[cfg(feature = "virtual")]
+            Name::VirtualNpu => npu::emulated::connect(name),
+            #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+            Name::Xdna(number) => xdna::connect(name, *number),
+            #[allow(unreachable_patterns, reason = "some builds have every backend")]
             _ => Err(name.refusal("this build has no backend for it")),
         }
     }

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use crate::Error;
 
-const FORMS: &str = "use virtual:vck5000, pci:DIR, vfio:ADDRESS, amdair or hsa[:LIBRARY]";
+const FORMS: &str =
+    "use virtual:vck5000, virtual:npu1, pci:DIR, vfio:ADDRESS, amdair, hsa[:LIBRARY] or xdna[:N]";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Name {

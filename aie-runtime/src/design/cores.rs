@@ -42,6 +42,10 @@ impl Design {
     /// Cancels its jobs and runs the program again from the start, with its locks, channels and
     /// routes as loading leaves them. Unlike [`reload`](Self::reload) it keeps data memory as it is.
     pub fn rearm(&self) -> Result<()> {
+        if self.device().shared.is_npu() {
+            let reason = "an NPU clears data memory with its columns; use `reload`";
+            return Err(crate::Error::Unsupported(reason.into()));
+        }
         let steps =
             self.config.steps.iter().filter(|step| !self.config.sets_data(step)).cloned().collect();
         let config = Config { steps, ..Config::clone(&self.config) };

@@ -4,7 +4,7 @@ use aie_hal::aql::command::{Airbin, AirbinEntry};
 use aie_hal::bus::{Bus, BusError, Request};
 use aie_hal::tile::Array;
 use aie_hal::txn::{Recorder, Target, Version};
-use aie_hal::wait::NoWait;
+use aie_hal::wait::{NoWait, Wait};
 use aie_hal::{Bytes, Col, RegAddr};
 
 use super::columns;
@@ -20,13 +20,15 @@ const MOST_ENTRIES: usize = 512;
 pub(super) struct Loader<'a> {
     device: &'a Shared,
     config: &'a Config,
-    route: Route,
+    route: Route<'a>,
 }
 
-enum Route {
+enum Route<'a> {
     /// The table of an AIRBIN packet, which the CDMA copies, and the column of its first entry.
     Airbin(Scratch<u8>, Col),
     Transaction(Staged<'static>),
+    /// An NPU's driver does the loading.
+    Driver(&'a dyn crate::backend::npu::Npu),
 }
 
 impl<'a> Loader<'a> {
@@ -37,6 +39,9 @@ impl<'a> Loader<'a> {
             return Err(Error::Unsupported(format!(
                 "tile {tile} runs a Rust function, which takes a virtual board in this process; real cores need machine code"
             )));
+        }
+        if let Some(npu) = device.heap.link.npu() {
+            return Ok(Self { device, config, route: Route::Driver(npu) });
         }
         let flat = config.is_flat.then(|| config.flattened()).transpose()?;
         let route = match flat.filter(|flat| flat.steps.len() <= MOST_ENTRIES) {
@@ -57,6 +62,7 @@ impl<'a> Loader<'a> {
                 loaded.inspect_err(|error| device.retain_after(error, table))?;
             }
             Route::Transaction(staged) => staged.run(device)?,
+            Route::Driver(npu) => npu.load(config, device.timeout())?,
         }
         device.jobs.note_loaded(columns(config));
         Ok(())
@@ -73,7 +79,7 @@ pub(super) fn clear(device: &Shared, config: &Config) -> Result<()> {
 
 fn has_virtual_cores(_device: &Shared) -> bool {
     #[cfg(feature = "virtual")]
-    return _device.heap.link.board().is_some();
+    return _device.with_model(|_| ()).is_some();
     #[cfg(not(feature = "virtual"))]
     false
 }
@@ -95,7 +101,7 @@ fn address(config: &Config, step: &Step) -> Result<RegAddr, BusError> {
 
 /// The addresses in the table are final, so the firmware moves it by no columns: the vendor's
 /// gets a move by an odd number wrong.
-fn airbin(device: &Shared, config: &Config) -> Result<Route> {
+fn airbin(device: &Shared, config: &Config) -> Result<Route<'static>> {
     let sections = || {
         config.steps.iter().filter_map(|step| match &step.action {
             Action::Write(range) => Some((step, config.data(range))),
@@ -121,26 +127,31 @@ fn airbin(device: &Shared, config: &Config) -> Result<Route> {
 }
 
 fn record(config: &Config) -> Result<Vec<u8>> {
-    let array =
-        Array::new(config.chip, Recorder::new(Vec::new(), Version::Compact, Target::XCVC1902));
-    let (bus, mut words) = (array.bus(), Vec::new());
-    for step in &config.steps {
-        let address = address(config, step)?;
-        match &step.action {
-            Action::Write(range) => {
-                words.clear();
-                words.extend(
-                    config.data(range).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)),
-                );
-                bus.write_block(address, &words)
-            }
-            &Action::Modify { mask, value } => bus.write_masked(address, mask, value),
-            &Action::Poll { mask, value } => bus.poll(address, mask, value, &mut NoWait),
-            Action::Request => bus.request(Request::at(address), &mut NoWait),
-        }?;
+    let recorder = Recorder::new(Vec::new(), Version::Compact, Target::XCVC1902);
+    config.write_to(&recorder, &mut NoWait)?;
+    Ok(recorder.finish()?)
+}
+
+impl Config {
+    /// Carries out the steps over `bus`, and starts the cores.
+    pub(crate) fn write_to(&self, bus: impl Bus, wait: &mut dyn Wait) -> Result<()> {
+        let mut words = Vec::new();
+        for step in &self.steps {
+            let address = address(self, step)?;
+            match &step.action {
+                Action::Write(range) => {
+                    words.clear();
+                    words.extend(
+                        self.data(range).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)),
+                    );
+                    bus.write_block(address, &words)
+                }
+                &Action::Modify { mask, value } => bus.write_masked(address, mask, value),
+                &Action::Poll { mask, value } => bus.poll(address, mask, value, wait),
+                Action::Request => bus.request(Request::at(address), wait),
+            }?;
+        }
+        let array = Array::new(self.chip, bus);
+        self.cores.iter().try_for_each(|&tile| Ok(array.tile(tile)?.core()?.start()?))
     }
-    for &tile in &config.cores {
-        array.tile(tile)?.core()?.start()?;
-    }
-    Ok(array.into_bus().finish()?)
 }

@@ -2,6 +2,7 @@
 
 mod cores;
 mod globals;
+mod launch;
 mod load;
 
 use std::any::TypeId;
@@ -13,6 +14,7 @@ use aie_hal::Col;
 use aie_hal::tile::ChannelId;
 
 pub use self::globals::Global;
+pub use self::launch::Argument;
 use crate::job::{Columns, Plan, column_bits};
 use crate::program::config::Config;
 use crate::program::{Port, Program};
@@ -95,6 +97,8 @@ impl Design {
     }
 
     /// Starts `transfers` as [`Queue::submit`] does, once it has checked them against the ports.
+    ///
+    /// On an NPU a design's jobs run one after the other, so each needs its inputs and its outputs.
     pub fn submit<X: Transfers>(
         &self,
         transfers: X,
@@ -108,10 +112,13 @@ impl Design {
         queue: &Queue,
         transfers: X,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        queue.submit_checked(transfers, |plans| {
+        queue.submit_with(transfers, |plans| {
             self.device().check_owns(&queue.device, "queue")?;
             plans.iter().try_for_each(|plan| self.check(plan))?;
-            self.recover()
+            if self.device().shared.is_npu() {
+                return self.launch_transfers(queue, plans);
+            }
+            self.recover().and_then(|()| queue.start(plans))
         })
     }
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use aie_hal::aql::command::{self, Command, Features};
-use aie_hal::tile::{Array, Description};
-use aie_hal::txn::{Family, Recorder, Target, Transaction, Version};
+use aie_hal::tile::{Array, Description, Generation};
+use aie_hal::txn::{Recorder, Target, Transaction, Version};
 use aie_hal::{Bytes, Col};
 
 use super::{Device, Pipeline, Shared};
@@ -18,7 +18,7 @@ impl Device {
     /// Records the tile calls that `build` makes, and then carries them out: as one packet, or on
     /// the vendor's firmware as pipelined register packets. If `build` fails, nothing is written.
     pub fn configure<T>(&self, build: impl FnOnce(&Recording) -> Result<T>) -> Result<T> {
-        let recorder = Recorder::new(Vec::new(), Version::Compact, Target::XCVC1902);
+        let recorder = Recorder::new(Vec::new(), Version::Compact, whole_array(self.info().chip));
         let array = Array::new(self.info().chip, recorder);
         let built = build(&array)?;
         self.run_transaction(&array.into_bus().finish()?, Col(0))?;
@@ -30,6 +30,15 @@ impl Device {
     pub fn run_transaction(&self, stream: &[u8], column: Col) -> Result<()> {
         self.shared.stage_transaction(stream.into(), column)?.run(&self.shared)
     }
+}
+
+fn whole_array(chip: &Description) -> Target {
+    let target = match chip.generation() {
+        Generation::Aie1 => Target::XCVC1902,
+        Generation::Aie2 => Target::NPU1,
+        _ => Target::NPU2,
+    };
+    target.with_columns(chip.columns())
 }
 
 /// A checked stream, in device memory already if the firmware is to run it.
@@ -48,7 +57,7 @@ impl Shared {
         let transaction = Transaction::open(&*stream)?;
         let (target, chip) = (transaction.header().target, self.info.chip);
         let columns = u16::from(column.0) + u16::from(target.columns);
-        if target.family != Family::Aie1
+        if target.family != whole_array(chip).family
             || target.rows > chip.rows()
             || columns > chip.columns().into()
         {

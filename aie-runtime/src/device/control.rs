@@ -62,7 +62,7 @@ impl Shared {
         if !self.is_silent.load(Relaxed) {
             return Ok(());
         }
-        let (ring, mut waiter) = (&self.lanes[0].ring, self.control_waiter());
+        let (ring, mut waiter) = (&self.lane(0)?.ring, self.control_waiter());
         let in_flight = || ring.in_flight().map_err(|error| self.broken(error));
         let published = in_flight()?.end;
         while in_flight()?.start < published {
@@ -116,7 +116,7 @@ impl Shared {
     ) -> Result<Replies<'_, AnyQueue>> {
         let mut waiter = self.control_waiter();
         let broken = |error| self.broken(error);
-        let mut slots = match self.lanes[0].ring.reserve(packets.len(), &mut waiter) {
+        let mut slots = match self.lane(0)?.ring.reserve(packets.len(), &mut waiter) {
             Err(QueueError::Full { .. }) => return Err(waiter.unanswered(operation())),
             slots => slots.map_err(broken)?,
         };
@@ -138,7 +138,7 @@ impl Shared {
     }
 
     pub(crate) fn translate(&self, address: HostAddr) -> Result<DeviceAddr> {
-        let (ring, signal) = (&self.lanes[0].ring, lock(&self.control_signal));
+        let (ring, signal) = (&self.lane(0)?.ring, lock(&self.control_signal));
         let signal =
             signal.as_ref().ok_or_else(|| Error::Unsupported("an observer has no heap".into()))?;
         let operation = || "the address translation".to_owned();

@@ -37,12 +37,22 @@ pub enum Firmware {
         /// The id that the board gave this build.
         build: u64,
     },
+    /// An NPU's own, which runs instruction streams and no packets.
+    #[non_exhaustive]
+    Npu {
+        /// Major, minor, patch and build. The virtual NPU has none.
+        version: Option<[u32; 4]>,
+    },
 }
 
 impl fmt::Display for Firmware {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Stock => f.write_str("stock"),
+            Self::Npu { version: None } => f.write_str("modelled NPU firmware"),
+            Self::Npu { version: Some([major, minor, patch, build]) } => {
+                write!(f, "NPU firmware {major}.{minor}.{patch}.{build}")
+            }
             Self::Native { version: [major, minor, patch], build } => {
                 write!(f, "aie-firmware {major}.{minor}.{patch}, build {build:016x}")
             }

@@ -58,6 +58,8 @@ impl Device {
     /// | `vfio:ADDRESS` | a function bound to `vfio-pci` |
     /// | `amdair` | the vendor's kernel driver |
     /// | `hsa[:LIBRARY]` | an HSA runtime library |
+    /// | `virtual:npu1` | a new virtual Ryzen AI NPU in this process |
+    /// | `xdna[:N]` | a Ryzen AI NPU through Linux's `amdxdna` driver |
     ///
     /// If the last process to use the board did not close it, the array is reset.
     pub fn open(name: &str) -> Result<Self> {
@@ -98,11 +100,15 @@ impl Device {
         let aie_virtual::BoardOptions { stock, host_window, .. } = board.options();
         let name = Name::Virtual { stock, host_window };
         let connection = crate::backend::emulated::connect(&name, board, Role::Owner)?;
-        Ok(Self { shared: Arc::new(Shared::open(&name, connection, Role::Owner)?) })
+        Self::over(&name, connection, Role::Owner)
     }
 
     pub(crate) fn connect(name: &Name, role: Role) -> Result<Self> {
-        Ok(Self { shared: Arc::new(Shared::open(name, Connection::open(name, role)?, role)?) })
+        Self::over(name, Connection::open(name, role)?, role)
+    }
+
+    pub(crate) fn over(name: &Name, connection: Connection, role: Role) -> Result<Self> {
+        Ok(Self { shared: Arc::new(Shared::open(name, connection, role)?) })
     }
 
     /// The board, if it is a virtual one in this process: for its incidents, and to inject faults.
@@ -188,6 +194,9 @@ impl Device {
     /// themselves again with their next job.
     pub fn reset(&self) -> Result<()> {
         self.shared.cancel_everything()?;
+        if self.shared.is_npu() {
+            return self.shared.reset_columns(aie_hal::Col(0), self.info().chip.columns());
+        }
         self.shared.jobs.note_reset(u64::MAX);
         self.shared.call(&InitializeDevice)
     }

@@ -77,7 +77,9 @@ impl Shared {
             heap,
         };
         device.check_health()?;
-        if role == Role::Owner {
+        if let Some(npu) = device.heap.link.npu() {
+            (device.info.chip, device.info.firmware) = (npu.chip(), npu.firmware());
+        } else if role == Role::Owner {
             device.take_over(name)?;
         } else {
             device.look_on()?;
@@ -152,13 +154,14 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let Some(claim) = self.claim.take() else { return };
         let patience = self.cleaning_up(|| self.patience()).min(HANDOVER_TIMEOUT);
         self.timeout_ns = (patience.as_nanos() as u64).into();
         self.release_completed();
         let idle = !self.lanes.iter().any(Lane::is_busy) && lock(&self.host_work).is_empty();
         // If something may still be running, the claim stays and the next process resets the array.
-        if idle || self.check_health().and_then(|()| self.cancel_everything()).is_ok() {
+        if (idle || self.check_health().and_then(|()| self.cancel_everything()).is_ok())
+            && let Some(claim) = self.claim.take()
+        {
             claim.set(false);
         }
         self.lanes.iter().for_each(Lane::abandon);

@@ -43,6 +43,19 @@ impl<'d> Registers<'d> {
         Ok((0..words as u32).map(move |n| RegAddr(first.0 + 4 * n)))
     }
 
+    /// Makes an access straight on an NPU's model.
+    fn on_npu(
+        &self,
+        access: impl FnOnce(&dyn ReadBus) -> Result<(), BusError>,
+    ) -> Result<(), BusError> {
+        #[cfg(feature = "virtual")]
+        if let Some(model) = self.device.heap.link.npu().and_then(|npu| npu.model()) {
+            return access(&*crate::sync::lock(model));
+        }
+        drop(access);
+        Err(BusError::NoAccess)
+    }
+
     /// Sends `packets`, and passes each one's value to `answer` if that is wanted.
     fn send(
         &self,
@@ -103,6 +116,9 @@ impl ReadBus for Registers<'_> {
     }
 
     fn read_block(&self, address: RegAddr, values: &mut [u32]) -> Result<(), BusError> {
+        if self.device.is_npu() {
+            return self.on_npu(|model| model.read_block(address, values));
+        }
         let packets =
             self.block(address, values.len())?.map(|address| ReadRegister { address }.packet());
         let mut values = values.iter_mut();
@@ -138,6 +154,9 @@ impl Bus for Pipeline<'_> {
     }
 
     fn write_block(&self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
+        if self.registers.device.is_npu() {
+            return self.registers.on_npu(|model| model.write_block(address, values));
+        }
         for (address, &value) in self.registers.block(address, values.len())?.zip(values) {
             self.writes.borrow_mut().push(WriteRegister { address, value }.packet());
             if self.writes.borrow().len() == BATCH {

@@ -65,6 +65,28 @@ impl Shared {
         self.has(Features::CANCEL) && self.lanes.len() > 1
     }
 
+    pub(crate) fn is_npu(&self) -> bool {
+        self.heap.link.npu().is_some()
+    }
+
+    /// Lane number `index`, for whoever has packets to send.
+    pub(crate) fn lane(&self, index: usize) -> Result<&Lane> {
+        let lacking = || Error::Unsupported("an NPU has no AQL queues and takes no packets".into());
+        self.lanes.get(index).ok_or_else(lacking)
+    }
+
+    /// Lends the array's model to `visit`, if the device is a virtual one in this process.
+    #[cfg(feature = "virtual")]
+    pub(crate) fn with_model<T>(
+        &self,
+        visit: impl FnOnce(&mut aie_virtual::Platform) -> T,
+    ) -> Option<T> {
+        match self.heap.link.npu() {
+            Some(npu) => Some(visit(lock(npu.model()?).platform())),
+            None => Some(self.heap.link.board()?.with_platform(visit)),
+        }
+    }
+
     pub(crate) fn default_lane(&self) -> usize {
         usize::from(self.lanes.len() > 1)
     }

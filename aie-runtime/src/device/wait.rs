@@ -166,6 +166,11 @@ impl Shared {
                 _ => Motion::Unknown,
             };
         }
+        // A virtual NPU moves only in the steps of its jobs.
+        #[cfg(feature = "virtual")]
+        if self.heap.link.npu().is_some_and(|npu| npu.model().is_some()) {
+            return Motion::Still;
+        }
         Motion::Unknown
     }
 

@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use aie_hal::TileId;
 use aie_hal::aql::{Signal, Status};
-use aie_hal::tile::ChannelId;
+use aie_hal::bus::BusError;
+use aie_hal::tile::{self, ChannelId};
 
 use super::names::key;
 use super::search::{Party, Search};
 use super::{Diagnosis, Snapshot};
-use crate::Result;
 use crate::device::Shared;
-use crate::job::Leg;
+use crate::job::{Entry, Leg};
 use crate::program::Resource;
 use crate::queue::Completion;
+use crate::{Error, Result};
 
 impl Shared {
     pub(crate) fn diagnose(&self, late: &Completion) -> Diagnosis {
@@ -38,10 +39,14 @@ impl Shared {
         }
         let jobs = self.jobs.unfinished();
         if let Some(job) = jobs.iter().find(|entry| std::ptr::eq(&*entry.job, operation)) {
-            match self.trace_waits(&job.legs) {
+            match self.trace_waits(job) {
                 Ok(found) => {
                     diagnosis.progressing = found.progressing;
                     diagnosis.findings.extend(found.findings);
+                }
+                Err(Error::Tile(tile::Error::Bus { cause: BusError::NoAccess, .. })) => {
+                    let advice = "run the job on virtual:npu1 to see who waits for whom";
+                    diagnosis.note(None, format!("the driver does not show the array; {advice}"));
                 }
                 Err(error) => diagnosis.blame(None, format!("the array cannot be read: {error}")),
             }
@@ -50,7 +55,7 @@ impl Shared {
     }
 
     /// Reads only the tiles that the search comes to, since each costs hundreds of packets.
-    fn trace_waits(&self, legs: &[Leg]) -> Result<Diagnosis> {
+    fn trace_waits(&self, Entry { legs, columns, .. }: &Entry) -> Result<Diagnosis> {
         let place = |leg: &Leg| {
             (
                 TileId::shim(leg.channel.col),
@@ -58,7 +63,17 @@ impl Shared {
             )
         };
         let mut snapshot = Snapshot::empty(self);
-        let mut wanted: Vec<TileId> = legs.iter().map(|leg| place(leg).0).collect();
+        let mut channels: Vec<(TileId, ChannelId)> = legs.iter().map(place).collect();
+        if channels.is_empty() {
+            // An instruction stream may use any channel of its design.
+            let shims = self.info.chip.shim_dma_columns().filter(|col| columns >> col.0 & 1 != 0);
+            let each = self.info.chip.channels(tile::TileKind::ShimNoc);
+            channels.extend(
+                shims.flat_map(|col| ChannelId::all(each).map(move |id| (TileId::shim(col), id))),
+            );
+        }
+        let mut wanted: Vec<TileId> = channels.iter().map(|&(shim, _)| shim).collect();
+        wanted.dedup();
         let roots = |snapshot: &Snapshot| {
             let is_busy = |&(tile, id): &(TileId, ChannelId)| {
                 snapshot
@@ -66,7 +81,7 @@ impl Shared {
                     .and_then(|shim| shim.channel(id))
                     .is_some_and(|it| !it.status.is_idle())
             };
-            let busy: Vec<_> = legs.iter().map(place).filter(is_busy).collect();
+            let busy: Vec<_> = channels.iter().copied().filter(is_busy).collect();
             busy.into_iter().map(|(tile, id)| Party::Channel(tile, id))
         };
         while !wanted.is_empty() {

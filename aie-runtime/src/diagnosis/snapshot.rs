@@ -66,7 +66,11 @@ impl Snapshot {
 
     pub(super) fn empty(device: &Shared) -> Self {
         #[cfg(feature = "virtual")]
-        let incidents = device.heap.link.board().into_iter().flat_map(|board| board.incidents());
+        let incidents = match device.heap.link.board() {
+            Some(board) => board.incidents(),
+            None => device.with_model(|model| model.incidents().to_vec()).unwrap_or_default(),
+        }
+        .into_iter();
         #[cfg(feature = "virtual")]
         let incidents = incidents.map(|incident| (incident.tile, incident.to_string())).collect();
         #[cfg(not(feature = "virtual"))]
@@ -123,11 +127,8 @@ fn words_owed(device: &Shared, tile: TileId, channel: ChannelId) -> Option<u64> 
         }
     }
     #[cfg(feature = "virtual")]
-    if let Some(board) = device.heap.link.board() {
-        return board
-            .with_platform(|model| model.words_owed(tile, channel))
-            .ok()
-            .map(|words| words.0);
+    if let Some(owed) = device.with_model(|model| model.words_owed(tile, channel)) {
+        return owed.ok().map(|words| words.0);
     }
     None
 }

@@ -30,13 +30,9 @@ pub(crate) struct Leg {
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) job: Arc<Completion>,
+    /// None for an instruction stream.
     pub(crate) legs: Vec<Leg>,
-}
-
-impl Entry {
-    fn columns(&self) -> Columns {
-        self.legs.iter().fold(0, |columns, leg| columns | 1 << leg.channel.col.0)
-    }
+    pub(crate) columns: Columns,
 }
 
 /// One bit per column.
@@ -65,7 +61,7 @@ impl Default for Jobs {
 impl Jobs {
     /// Keeps other jobs off `channels`, from looking for a job's predecessors until it is entered.
     /// That may include a wait for room, which only a job on other channels can end.
-    pub(super) fn take_turn(
+    pub(crate) fn take_turn(
         &self,
         channels: impl Iterator<Item = Channel>,
     ) -> Vec<MutexGuard<'_, ()>> {
@@ -78,7 +74,7 @@ impl Jobs {
         numbers.into_iter().map(|number| lock(&self.turns[number])).collect()
     }
 
-    pub(super) fn enter(&self, entry: Entry) {
+    pub(crate) fn enter(&self, entry: Entry) {
         lock(&self.entries).push(entry);
     }
 
@@ -89,7 +85,7 @@ impl Jobs {
         entries.retain(|entry| {
             let outcome = if crowded { entry.job.poll() } else { entry.job.outcome() };
             if outcome.is_some_and(Result::is_err) {
-                self.spoiled.fetch_or(entry.columns(), Relaxed);
+                self.spoiled.fetch_or(entry.columns, Relaxed);
             }
             outcome.is_none()
         });
@@ -119,7 +115,7 @@ impl Jobs {
         let mut limits: BTreeMap<_, _> = operation.place.get().copied().into_iter().collect();
         loop {
             let (before, mut broken) = (limits.clone(), Vec::new());
-            for Entry { job, legs } in &jobs {
+            for Entry { job, legs, .. } in &jobs {
                 let place = job.place.get();
                 if std::ptr::eq(&**job, operation)
                     || place.is_some_and(|(lane, last)| Some(last) <= limits.get(lane))
@@ -172,7 +168,7 @@ impl Shared {
     /// Cancels the jobs that use `columns`.
     pub(crate) fn cancel_jobs(&self, columns: Columns) -> Result<()> {
         let mut entries = self.jobs.unfinished().into_iter().rev();
-        entries.try_for_each(|entry| match entry.columns() & columns {
+        entries.try_for_each(|entry| match entry.columns & columns {
             0 => Ok(()),
             _ => self.cancel(&entry.job),
         })
@@ -185,11 +181,14 @@ impl Shared {
     pub(crate) fn reset_columns(&self, first: Col, count: u8) -> Result<()> {
         let columns = column_bits(first, count);
         for entry in self.jobs.unfinished().iter().rev() {
-            if entry.columns() & columns != 0 && entry.job.place.get().is_some() {
+            if entry.columns & columns != 0 && entry.job.place.get().is_some() {
                 self.cancel(&entry.job)?;
             }
         }
         self.jobs.note_reset(columns);
+        if let Some(npu) = self.heap.link.npu() {
+            return npu.unload(first.0..first.0 + count);
+        }
         let rows = self.info.chip.rows() - 1;
         let tiles = TileRange { first: TileId::new(first, Row(1)), cols: count, rows };
         self.call(&InitializeSegment { tiles })

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aie_hal::aql::command::{Command, NdMemcpy};
+use aie_hal::pattern::Packets;
 use aie_hal::{Direction, HostAddr};
 pub(crate) use ledger::{Columns, Entry, Jobs, Leg, column_bits};
 use shim::{Stream, Streams};
@@ -32,6 +33,10 @@ pub struct Job<B> {
 }
 
 impl<B> Job<B> {
+    pub(crate) fn new(event: Event, buffers: B) -> Self {
+        Self { event, buffers }
+    }
+
     /// The job's completion: to order other work after it, or to wait without cancelling.
     pub fn event(&self) -> &Event {
         &self.event
@@ -134,14 +139,14 @@ impl Queue {
         &self,
         transfers: X,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        self.submit_checked(transfers, |_| Ok(()))
+        self.submit_with(transfers, |plans| self.start(plans))
     }
 
-    /// As [`submit`](Self::submit), if `prepare` agrees.
-    pub(crate) fn submit_checked<X: Transfers>(
+    /// Checks `transfers`, and has `start` set them going.
+    pub(crate) fn submit_with<X: Transfers>(
         &self,
         transfers: X,
-        prepare: impl FnOnce(&[Plan]) -> Result<()>,
+        start: impl FnOnce(&[Plan]) -> Result<Event>,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
         let mut plans = Vec::new();
         let buffers = transfers.take_apart(&mut plans);
@@ -149,8 +154,7 @@ impl Queue {
             plans
                 .iter()
                 .try_for_each(|plan| self.device.check_owns(plan.memory.device(), "buffer"))?;
-            prepare(&plans)?;
-            self.start(&plans)
+            start(&plans)
         });
         match started {
             Ok(event) => Ok(Job { event, buffers }),
@@ -158,10 +162,14 @@ impl Queue {
         }
     }
 
-    fn start(&self, plans: &[Plan]) -> Result<Event> {
+    pub(crate) fn start(&self, plans: &[Plan]) -> Result<Event> {
         let device = &self.device.shared;
-        let packets =
-            plans.iter().map(|plan| plan.packets.remaining()).fold(0, u64::saturating_add);
+        if device.is_npu() {
+            return Err(Error::Unsupported("an NPU runs transfers only through a design".into()));
+        }
+        let shapes =
+            plans.iter().map(|plan| plan.pattern.packets()).collect::<Result<Vec<_>, _>>()?;
+        let packets = shapes.iter().map(Packets::remaining).fold(0, u64::saturating_add);
         let by_host = !device.can_cancel() || packets > MOST_PACKETS;
         let (mut legs, mut streams, mut after) = (Vec::<Leg>::new(), Vec::new(), Vec::new());
 
@@ -171,11 +179,7 @@ impl Queue {
             let earlier = device.jobs.latest_on(plan.channel);
             let mut leg = Leg {
                 channel: plan.channel,
-                is_split: plan
-                    .packets
-                    .clone()
-                    .next()
-                    .is_some_and(|(_, shape)| u64::from(shape.row_bytes) < plan.size.0),
+                is_split: plan.pattern.runs().nth(1).is_some(),
                 owed: None,
             };
             if by_host {
@@ -196,7 +200,9 @@ impl Queue {
         }
         let work = match by_host {
             true => Work::Host(Box::new(Streams(streams))),
-            false => Work::Overlapped(plans.iter().flat_map(nd_memcpy_packets).collect()),
+            false => {
+                Work::Overlapped(plans.iter().zip(shapes).flat_map(nd_memcpy_packets).collect())
+            }
         };
         let uses = plans.iter().map(|plan| match plan.channel.direction {
             Direction::Mm2s => plan.memory.reading(),
@@ -207,15 +213,18 @@ impl Queue {
             after,
             ..Operation::new("the job", work)
         })?;
-        device.jobs.enter(Entry { job: event.completion.clone(), legs });
+        let columns = legs.iter().fold(0, |columns, leg| columns | column_bits(leg.channel.col, 1));
+        device.jobs.enter(Entry { job: event.completion.clone(), legs, columns });
         Ok(event)
     }
 }
 
-fn nd_memcpy_packets(plan: &Plan) -> impl Iterator<Item = aie_hal::aql::Packet> + use<> {
+fn nd_memcpy_packets(
+    (plan, shapes): (&Plan, Packets),
+) -> impl Iterator<Item = aie_hal::aql::Packet> + use<> {
     let (channel, HostAddr(base)) = (plan.channel, plan.memory.host_address());
     let packet = move |(start, shape): (aie_hal::Bytes, _)| {
         NdMemcpy { channel, buffer: HostAddr(base + start.0), shape }.packet()
     };
-    plan.packets.clone().map(packet)
+    shapes.map(packet)
 }

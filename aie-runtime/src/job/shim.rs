@@ -47,7 +47,7 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(plan: &Plan, device: &Shared) -> Result<Self> {
         let base = plan.memory.device_address()?;
-        let rows = plan.packets.clone().flat_map(move |(start, shape)| {
+        let rows = plan.pattern.packets()?.flat_map(move |(start, shape)| {
             let row = move |row: Bytes| {
                 (DeviceAddr(base.0 + start.0 + row.0), Bytes(shape.row_bytes.into()))
             };

@@ -5,7 +5,7 @@ use std::fmt;
 
 use aie_hal::aql::command::{Channel, NdMemcpy};
 use aie_hal::mem::Element;
-use aie_hal::pattern::{Packets, Pattern};
+use aie_hal::pattern::Pattern;
 use aie_hal::tile::{Description, TileKind};
 use aie_hal::{Bytes, Col, Direction};
 
@@ -58,8 +58,8 @@ pub struct Transfer<T: Element> {
 }
 
 impl<T: Element> Buffer<T> {
-    /// Streams the buffer into the array. It must start at a multiple of 16 bytes, as whole
-    /// buffers do, and be whole 32-bit words.
+    /// Streams the buffer into the array. It must start at a multiple of 16 bytes (4 on an NPU),
+    /// as whole buffers do, and be whole 32-bit words.
     pub fn to(self, port: ShimPort) -> Transfer<T> {
         self.through(port, Direction::Mm2s)
     }
@@ -95,20 +95,18 @@ impl<T: Element> Transfer<T> {
         port.check(memory.device().info().chip)?;
         let size = Bytes(memory.len() as u64);
         let pattern = self.pattern.clone().map_or_else(|| Pattern::contiguous(size), Ok)?;
+        let alignment = if memory.device().shared.is_npu() { 4 } else { NdMemcpy::ALIGNMENT };
         let fault = if pattern.extent() > size {
             format!("its pattern reaches {}, but the buffer has {size}", pattern.extent())
-        } else if !memory.host_address().0.is_multiple_of(NdMemcpy::ALIGNMENT) {
-            format!("it starts at {}, which is not a multiple of 16", memory.host_address())
+        } else if !memory.host_address().0.is_multiple_of(alignment) {
+            format!(
+                "it starts at {}, which is not a multiple of {alignment}",
+                memory.host_address()
+            )
         } else {
             let memory = memory.slice(..pattern.extent().0 as usize)?;
             let element = (TypeId::of::<T>(), type_name::<T>());
-            return Ok(Plan {
-                memory,
-                channel,
-                element,
-                size: pattern.size(),
-                packets: pattern.packets()?,
-            });
+            return Ok(Plan { memory, channel, element, size: pattern.size(), pattern });
         };
         Err(Error::Invalid(format!("the transfer on port {port} cannot run: {fault}")))
     }
@@ -118,11 +116,11 @@ impl<T: Element> Transfer<T> {
 /// seals [`Transfers`].
 #[derive(Debug)]
 pub struct Plan {
-    pub(super) memory: Buffer<u8>,
+    pub(crate) memory: Buffer<u8>,
     pub(crate) channel: Channel,
     pub(crate) size: Bytes,
     pub(crate) element: (TypeId, &'static str),
-    pub(super) packets: Packets,
+    pub(crate) pattern: Pattern,
 }
 
 /// The transfers of one job: one [`Transfer`], or an array, a `Vec` or a tuple of them.

@@ -37,6 +37,10 @@ impl Instructions {
         &self.bytes
     }
 
+    pub(crate) fn shared(&self) -> Arc<[u8]> {
+        self.bytes.clone()
+    }
+
     fn of(file: &Program) -> Result<Self> {
         let invalid = |cause: &str| ProgramError::InvalidBinary {
             place: file.found.part.kind.into(),

@@ -22,6 +22,7 @@ mod recording;
 mod registers;
 mod replay;
 pub(crate) mod routes;
+mod stream;
 mod symbol;
 mod values;
 
@@ -116,6 +117,12 @@ impl Program {
     /// [`ProgramError::NotAnAirbin`] if loading takes more than copying sections and starting cores.
     pub fn to_airbin(&self) -> Result<Vec<u8>> {
         format::airbin::write(&self.place(Description::XCVC1902)?.flattened()?)
+    }
+
+    /// The program as a PDI for an NPU of `chip`. A job also needs
+    /// [`instructions`](Self::instructions). A PDI holds no names.
+    pub fn to_pdi(&self, chip: &'static Description) -> Result<Vec<u8>> {
+        Ok(self.place(chip)?.to_pdi()?.into())
     }
 
     /// Writes [`to_airbin`](Self::to_airbin) to `path`. A failure leaves any old file as it was.

@@ -100,6 +100,7 @@ impl Config {
         // After the old value, but before whatever might start to read it.
         let last = self.steps.iter().rposition(|step| step.tile == tile && self.sets_data(step));
         let position = last.map_or(self.steps.len().min(1), |last| last + 1);
+        self.pdi = None;
         let pool = Arc::make_mut(&mut self.bytes);
         let action = Action::Write(pool.len()..pool.len() + words.len());
         pool.extend_from_slice(&memory[words.clone()]);

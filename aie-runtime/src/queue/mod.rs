@@ -35,7 +35,7 @@ pub struct Queue {
 
 impl Queue {
     pub(crate) fn on(device: &Device, lane: usize) -> Self {
-        device.shared.lanes[lane].users.fetch_add(1, Relaxed);
+        device.shared.lanes.get(lane).map(|lane| lane.users.fetch_add(1, Relaxed));
         Self { device: device.clone(), lane, after: Vec::new() }
     }
 
@@ -121,12 +121,12 @@ impl Clone for Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.device.shared.lanes[self.lane].users.fetch_sub(1, Relaxed);
+        self.device.shared.lanes.get(self.lane).map(|lane| lane.users.fetch_sub(1, Relaxed));
     }
 }
 
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "queue {} of {:?}", self.device.shared.lanes[self.lane].number, self.device)
+        write!(f, "queue {} of {:?}", self.lane, self.device)
     }
 }

@@ -57,6 +57,10 @@ const PER_BARRIER: usize = 5;
 impl Shared {
     /// Submits `operation` on `lane`, waiting while the ring is full.
     pub(crate) fn enqueue(&self, lane: usize, operation: Operation) -> Result<Arc<Completion>> {
+        if matches!(&operation.work, Work::Packets(own) | Work::Overlapped(own) if !own.is_empty())
+        {
+            self.lane(lane)?;
+        }
         let completion = Completion::new(operation.name.clone(), self.signal()?);
         let mut waiter = self.waiter(self.timeout());
         loop {
@@ -105,9 +109,10 @@ impl Shared {
         after: &[Arc<Completion>],
     ) -> Option<Vec<Packet>> {
         let (Work::Packets(own) | Work::Overlapped(own)) = work else { return None };
+        let ring = &self.lanes.get(lane)?.ring;
         let total = after.len().div_ceil(PER_BARRIER) + own.len();
         // A waiting barrier would block the only way to cancel it.
-        if !after.is_empty() && (!self.can_cancel() || total > self.lanes[lane].ring.capacity()) {
+        if !after.is_empty() && (!self.can_cancel() || total > ring.capacity()) {
             return None;
         }
         let mut packets: Vec<Packet> = Vec::with_capacity(total);

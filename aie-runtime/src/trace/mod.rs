@@ -45,9 +45,7 @@ impl Device {
             Recorder { started: Instant::now(), limit, operations: Vec::new(), overrun: 0 };
         *lock(&self.shared.trace) = Some(recorder);
         #[cfg(feature = "virtual")]
-        if let Some(board) = self.virtual_board() {
-            board.with_platform(|model| model.start_trace(limit));
-        }
+        self.shared.with_model(|model| model.start_trace(limit));
     }
 
     /// Ends the recording. What is still under way is shown up to this moment.
@@ -77,8 +75,8 @@ impl Device {
             }
         }
         #[cfg(feature = "virtual")]
-        if let Some(board) = self.virtual_board() {
-            trace.add_array(&board.with_platform(|model| model.stop_trace()));
+        if let Some(recorded) = self.shared.with_model(aie_virtual::Platform::stop_trace) {
+            trace.add_array(&recorded);
         }
         trace
     }
@@ -93,12 +91,7 @@ impl Shared {
     ) {
         match &mut *lock(&self.trace) {
             Some(recorder) if recorder.operations.len() < recorder.limit => {
-                recorder.operations.push((
-                    operation.clone(),
-                    self.lanes[lane].number,
-                    packets,
-                    Instant::now(),
-                ));
+                recorder.operations.push((operation.clone(), lane as u8, packets, Instant::now()));
             }
             Some(recorder) => recorder.overrun += 1,
             None => {}

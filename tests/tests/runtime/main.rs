@@ -5,6 +5,7 @@ mod cli;
 mod diagnosis;
 mod faults;
 mod jobs;
+mod npu;
 mod ordering;
 mod served;
 mod silence;

@@ -151,7 +151,8 @@ impl Run {
                 Some(shape) => run.output(path, shape, port.as_deref()),
             };
         }
-        let device = device.open()?;
+        let device =
+            aie_runtime::Device::open(device.given().map_or_else(|| run.virtual_device(), Ok)?)?;
         let Some(path) = self.trace else { return Ok(run.execute(&device, self.timeout)?) };
         device.start_trace(TRACE_EVENTS);
         let outcome = run.execute(&device, self.timeout);

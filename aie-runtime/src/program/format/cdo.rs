@@ -5,20 +5,20 @@ use super::{Found, Part};
 use crate::program::config::{Action, Config};
 use crate::program::{Image, Result};
 
-const CDO_MAGIC: &[u8] = b"\x04\0\0\0CDO\0";
+pub(super) const CDO_MAGIC: &[u8] = b"\x04\0\0\0CDO\0";
 const CDO_HEADER_BYTES: u64 = 20;
-const PDI_MAGIC: &[u8] = b"\xdd\0\0\0\x44\x33\x22\x11\x88\x77\x66\x55\xcc\xbb\xaa\x99";
+pub(super) const PDI_MAGIC: &[u8] = b"\xdd\0\0\0\x44\x33\x22\x11\x88\x77\x66\x55\xcc\xbb\xaa\x99";
 /// A payload length that says the true one follows.
-const LONG_PAYLOAD: u64 = 255;
+pub(super) const LONG_PAYLOAD: u64 = 255;
 
-const POLL: u32 = 0x101;
-const MASKED_WRITE: u32 = 0x102;
-const WRITE: u32 = 0x103;
-const BLOCK_WRITE: u32 = 0x105;
+pub(super) const POLL: u32 = 0x101;
+pub(super) const MASKED_WRITE: u32 = 0x102;
+pub(super) const WRITE: u32 = 0x103;
+pub(super) const BLOCK_WRITE: u32 = 0x105;
 const POLL_64: u32 = 0x106;
 const MASKED_WRITE_64: u32 = 0x107;
 const WRITE_64: u32 = 0x108;
-const PADDING: u32 = 0x111;
+pub(super) const PADDING: u32 = 0x111;
 
 pub(super) fn is_cdo(bytes: &[u8]) -> bool {
     bytes.starts_with(CDO_MAGIC)

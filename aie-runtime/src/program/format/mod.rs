@@ -6,6 +6,7 @@ pub(super) mod elf;
 mod hex;
 mod names;
 mod offload;
+mod pdi;
 pub(super) mod region;
 mod stream;
 mod text_airbin;

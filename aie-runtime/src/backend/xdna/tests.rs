@@ -1,0 +1,179 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use aie_hal::aql::Status;
+use aie_hal::tile::{ChannelId, Description};
+use aie_hal::{Col, TileId};
+use rustix::io::Errno;
+
+use super::kernel::Kernel;
+use super::memory::Object;
+use super::stand_in::StandIn;
+use super::uapi::{
+    self, ConfigureContext, CreateBo, CreateContext, DestroyContext, Execute, GetInfo, Request,
+    TimelineWait,
+};
+use crate::backend::{Name, Role};
+use crate::program::Instructions;
+use crate::{Design, Device, Error, Pattern, Program, Result};
+
+const LONG: Duration = Duration::from_secs(600);
+
+fn open(driver: &Arc<StandIn>) -> Result<Device> {
+    let connection = super::over(&Name::Xdna(0), driver.clone(), Description::NPU1)?;
+    Device::over(&Name::Xdna(0), connection, Role::Owner)
+}
+
+fn mirror() -> Program {
+    let mut builder = Program::builder(Description::NPU1);
+    let configured = builder.configure(|array| {
+        let shim = array.shim(Col(2))?;
+        let (from, to) = (shim.link_dma(ChannelId::mm2s(1))?, shim.link_dma(ChannelId::s2mm(0))?);
+        array.tile(TileId::shim(Col(2)))?.switch().connect(from, to)
+    });
+    configured.unwrap();
+    builder.build().unwrap()
+}
+
+/// Transposes `rows` x 24 words, and checks them.
+fn transpose(design: &Design, rows: usize, timeout: Duration) -> Result<()> {
+    let (pool, data) = (
+        design.device().pool(),
+        (0..rows as u32 * 24).map(|n| n * 7 + rows as u32).collect::<Vec<_>>(),
+    );
+    let columns = Pattern::of::<u32>(&[24, rows], &[1, 24])?;
+    let input = pool.copy_from(&data)?.to(design.port("in0")?).with_pattern(columns);
+    let output = pool.copy_from(&vec![u32::MAX; data.len()])?.from(design.port("out0")?);
+    let [_, output] = design.submit([input, output])?.wait(timeout)?;
+    assert!(
+        output
+            .to_vec()?
+            .iter()
+            .enumerate()
+            .all(|(n, &word)| word == data[n % rows * 24 + n / rows])
+    );
+    Ok(())
+}
+
+fn fail<R: Request>(driver: &StandIn, errors: &[Errno]) {
+    driver.0.lock().unwrap().errors.insert(R::NUMBER, errors.iter().copied().collect());
+}
+
+/// The stand-in's NPU sees no write and shows no result without a flush and a fence, which another
+/// runtime once left out.
+#[test]
+fn one_program_runs_on_the_driver_and_on_the_virtual_npu_and_leaves_no_handle() {
+    let driver = Arc::new(StandIn::default());
+    for device in [open(&driver).unwrap(), Device::open("virtual:npu1").unwrap()] {
+        let design = device.load(&mirror()).unwrap();
+        for rows in [1, 5, 300, 5] {
+            transpose(&design, rows, LONG).unwrap();
+        }
+    }
+    let state = driver.0.lock().unwrap();
+    assert_eq!(state.open_handles(), 0);
+    let order = [
+        GetInfo::NUMBER,
+        CreateBo::NUMBER,
+        CreateContext::NUMBER,
+        ConfigureContext::NUMBER,
+        Execute::NUMBER,
+        TimelineWait::NUMBER,
+        DestroyContext::NUMBER,
+    ];
+    assert!(order.map(|call| state.calls.iter().position(|&it| it == call).unwrap()).is_sorted());
+}
+
+#[test]
+fn compiled_designs_give_the_same_answer_through_the_driver() {
+    let Some(corpus) = std::env::var_os("AIE_CORPUS").map(std::path::PathBuf::from) else {
+        return eprintln!("skipped: AIE_CORPUS names no folder of compiled designs");
+    };
+    let device = open(&Arc::default()).unwrap();
+    let design =
+        device.load(&Program::open(corpus.join("rocr_add_one/design.pdi")).unwrap()).unwrap();
+    let stream = Instructions::open(corpus.join("rocr_add_one/insts.txt")).unwrap();
+    let data: Vec<u32> = (0..1024u32).map(|n| n.wrapping_mul(0x9E37_79B1)).collect();
+    let (input, output) =
+        (device.pool().copy_from(&data).unwrap(), device.pool().zeroed::<u32>(1024).unwrap());
+    design.launch(&stream, &[input.as_input(), output.as_output()]).unwrap().wait(LONG).unwrap();
+    assert!(
+        output.to_vec().unwrap().iter().zip(data).all(|(&seen, sent)| seen == sent.wrapping_add(1))
+    );
+
+    let short = design.launch(&stream, &[input.as_input(), output.slice(1..).unwrap().as_output()]);
+    assert!(short.unwrap_err().to_string().contains("4092"));
+}
+
+/// The kernel's own partial sync once counted pages from the buffer's start and not the range's.
+#[test]
+fn a_flush_covers_every_line_of_any_range_and_no_other() {
+    let driver = Arc::new(StandIn::default());
+    let kernel: Arc<dyn Kernel> = driver.clone();
+    let object = Object::mapped(&kernel, uapi::SHARED, 32 * 4096, 0).unwrap();
+    let pages = (0..32).flat_map(|first| (first + 1..=32).map(move |end| first * 4096..end * 4096));
+    for range in pages.chain([63..65, 1..2, 64..129, 100..4000]) {
+        kernel.flush(object.view().slice(range.start, range.len()).unwrap());
+        let base = object.view().address().0 as usize;
+        let lines = (range.start & !63..range.end).step_by(64).map(|line| base + line);
+        assert!(driver.0.lock().unwrap().lines_flushed.drain(..).eq(lines), "{range:?}");
+    }
+}
+
+#[test]
+fn every_end_but_success_is_an_error_and_the_next_job_works() {
+    let driver = Arc::new(StandIn::default());
+    let device = open(&driver).unwrap();
+    let design = device.load(&mirror()).unwrap();
+    let ends = [
+        (5, Status::DEVICE_FAULT),
+        (6, Status::ABORTED),
+        (8, Status::TIMEOUT),
+        (1, Status::UNSUPPORTED),
+        (3, Status::DEVICE_FAULT),
+        (9, Status::DEVICE_FAULT),
+    ];
+    for (state, expected) in ends {
+        driver.0.lock().unwrap().verdict = Some(state);
+        let error = transpose(&design, 4, LONG).unwrap_err();
+        assert!(matches!(error, Error::Failed { status, .. } if status == expected), "{error}");
+        transpose(&design, 4, LONG).unwrap();
+    }
+
+    driver.0.lock().unwrap().verdict = Some(0);
+    let late = transpose(&design, 4, Duration::from_millis(20)).unwrap_err();
+    assert!(late.diagnosis().unwrap().to_string().contains("virtual:npu1"), "{late}");
+    assert!(driver.0.lock().unwrap().verdict.take().is_some());
+    transpose(&design, 4, LONG).unwrap();
+    drop((design, device));
+    assert_eq!(driver.0.lock().unwrap().open_handles(), 0);
+}
+
+#[test]
+fn interrupted_calls_are_repeated_and_refused_ones_named() {
+    let driver = Arc::new(StandIn::default());
+    fail::<CreateBo>(&driver, &[Errno::NOMEM]);
+    assert!(open(&driver).unwrap_err().to_string().contains("ulimit -l"));
+    fail::<GetInfo>(&driver, &[Errno::INTR, Errno::AGAIN]);
+    let device = open(&driver).unwrap();
+    assert_eq!(device.info().firmware.to_string(), "NPU firmware 1.5.2.380");
+
+    let refusal = || device.load(&mirror()).unwrap_err().to_string();
+    fail::<CreateBo>(&driver, &[Errno::AGAIN]);
+    assert!(refusal().contains("heap of 64 MiB (CREATE_BO)"));
+    fail::<CreateContext>(&driver, &[Errno::BUSY]);
+    assert!(refusal().contains("reserve columns (CREATE_HWCTX)"));
+    fail::<ConfigureContext>(&driver, &[Errno::INVAL]);
+    assert!(refusal().contains("load the design (CONFIG_HWCTX)"));
+
+    let design = device.load(&mirror()).unwrap();
+    fail::<Execute>(&driver, &[Errno::IO]);
+    assert!(transpose(&design, 2, LONG).unwrap_err().to_string().contains("EXEC_CMD"));
+    fail::<Execute>(&driver, &[Errno::INTR]);
+    fail::<TimelineWait>(&driver, &[Errno::INTR, Errno::AGAIN]);
+    transpose(&design, 2, LONG).unwrap();
+    fail::<CreateBo>(&driver, &[Errno::NOMEM; 2]);
+    assert!(matches!(device.pool().alloc::<u8>(1 << 20), Err(Error::Pool(_))));
+    drop((design, device));
+    assert_eq!(driver.0.lock().unwrap().open_handles(), 0);
+}

@@ -1,0 +1,152 @@
+//! Jobs on an NPU, each of which is an instruction stream and its buffers.
+
+use std::ops::Range;
+
+use aie_hal::aql::command::Channel;
+use aie_hal::mem::Element;
+use aie_hal::tile::ChannelId;
+use aie_hal::txn::{Family, Op, Transaction};
+use aie_hal::{Col, Direction};
+
+use super::{Design, columns};
+use crate::backend::npu::Npu;
+use crate::device::Shared;
+use crate::job::{Entry, Plan};
+use crate::memory::Use;
+use crate::program::Instructions;
+use crate::queue::{HostWork, Operation, Step, Work};
+use crate::{Buffer, Device, Error, Event, Job, Queue, Result};
+
+/// A buffer as an argument of [`Design::launch`].
+pub struct Argument {
+    memory: Use,
+    device: Device,
+}
+
+impl<T: Element> Buffer<T> {
+    /// The buffer as an argument that the job only reads.
+    pub fn as_input(&self) -> Argument {
+        Argument { memory: self.reading(), device: self.device().clone() }
+    }
+
+    /// The buffer as an argument that the job writes.
+    pub fn as_output(&self) -> Argument {
+        Argument { memory: self.writing(), device: self.device().clone() }
+    }
+}
+
+impl std::fmt::Debug for Argument {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let role = if self.memory.writes() { "output" } else { "input" };
+        write!(f, "{role} of {} bytes", self.memory.view().len())
+    }
+}
+
+impl Design {
+    /// Starts a job on an NPU with the instruction stream that the design was compiled with.
+    ///
+    /// A stream that reaches past the end of a buffer, or outside the design's columns, is refused.
+    /// The job holds its buffers, and reading an output waits for it. Jobs of one design run in
+    /// order. On a real NPU a design can reach all of the process's memory, like native code: run
+    /// only those that you trust.
+    pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {
+        arguments.iter().try_for_each(|it| self.device().check_owns(&it.device, "buffer"))?;
+        self.check_stream(instructions)?;
+        let buffers = arguments.iter().map(|argument| argument.memory.clone()).collect();
+        Ok(Job::new(self.start_stream(&self.queue, instructions, buffers)?, ()))
+    }
+
+    /// Runs transfers through ports by writing a stream for them.
+    pub(super) fn launch_transfers(&self, queue: &Queue, plans: &[Plan]) -> Result<Event> {
+        let transfer = |plan: &Plan| {
+            let channel = ChannelId::new(plan.channel.direction, plan.channel.index);
+            (plan.channel.col, channel, plan.pattern.clone())
+        };
+        let instructions = self.config.instructions(plans.iter().map(transfer).collect())?;
+        let buffers = plans.iter().map(|plan| match plan.channel.direction {
+            Direction::Mm2s => plan.memory.reading(),
+            Direction::S2mm => plan.memory.writing(),
+        });
+        self.start_stream(queue, &instructions, buffers.collect())
+    }
+
+    fn npu(&self) -> Result<&dyn Npu> {
+        let lacking =
+            || format!("{} runs no instruction streams; its designs have ports", self.config.chip);
+        self.device().shared.heap.link.npu().ok_or_else(|| Error::Unsupported(lacking()))
+    }
+
+    fn check_stream(&self, instructions: &Instructions) -> Result<()> {
+        let (chip, stream) = (self.npu()?.chip(), Transaction::parse(instructions.as_bytes())?);
+        let target = stream.header().target;
+        if (target.family == Family::Npu2) != (chip == aie_hal::tile::Description::NPU2) {
+            let family = target.family;
+            return Err(Error::Unsupported(format!(
+                "a stream for {family:?} is not modelled by {chip}, and does not run on it"
+            )));
+        }
+        for op in stream.ops() {
+            let col = match op? {
+                Op::Write { address, .. }
+                | Op::BlockWrite { address, .. }
+                | Op::MaskedWrite { address, .. }
+                | Op::Poll { address, .. }
+                | Op::Patch { address, .. } => target.locate(address).0.col.0,
+                Op::Sync(sync) => sync.tile.col.0.saturating_add(sync.columns.saturating_sub(1)),
+                _ => 0,
+            };
+            let width = self.config.columns.len();
+            if usize::from(col) >= width {
+                return Err(Error::Invalid(format!(
+                    "the stream uses its column {col}, and the design has {width}"
+                )));
+            }
+        }
+        Ok(aie_hal::tile::Description::NPU2.check_tokens(stream.ops().flatten())?)
+    }
+
+    fn start_stream(
+        &self,
+        queue: &Queue,
+        stream: &Instructions,
+        buffers: Vec<Use>,
+    ) -> Result<Event> {
+        let (device, own) = (&self.device().shared, columns(&self.config));
+        let job = self.npu()?.job(Col(self.config.columns.start), stream, buffers.clone())?;
+        self.recover()?;
+        let work = Box::new(Launch { job, columns: self.config.columns.clone(), begun: false });
+        // One channel stands for the design, whose jobs all take turns.
+        let stand_in = Channel::shim(Col(self.config.columns.start), Direction::S2mm, 0);
+        let _turn = device.jobs.take_turn([stand_in].into_iter());
+        let earlier = device.jobs.unfinished().into_iter().rfind(|entry| entry.columns & own != 0);
+        let after = earlier.map(|entry| entry.job).into_iter().collect();
+        let event = queue.enqueue(Operation {
+            uses: buffers,
+            after,
+            ..Operation::new("the job", Work::Host(work))
+        })?;
+        device.jobs.enter(Entry { job: event.completion.clone(), legs: Vec::new(), columns: own });
+        Ok(event)
+    }
+}
+
+/// A backend's job, which can be stopped only together with its design.
+struct Launch {
+    job: Box<dyn HostWork>,
+    columns: Range<u8>,
+    begun: bool,
+}
+
+impl HostWork for Launch {
+    fn step(&mut self, device: &Shared) -> Result<Step> {
+        self.begun = true;
+        self.job.step(device)
+    }
+
+    fn stop(&mut self, device: &Shared) -> Result<()> {
+        if self.begun {
+            device.reset_columns(Col(self.columns.start), self.columns.len() as u8)?;
+        }
+        Ok(())
+    }
+}
