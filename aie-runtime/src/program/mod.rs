@@ -178,7 +178,7 @@ fn choices(names: impl Iterator<Item = String>) -> String {
     let names: Vec<String> = names.take(SHOWN + 1).collect();
     match names.len() {
         0 => "there are none".into(),
-        ..=SHOWN => format!("choose from {}", names.join(", ")),
+        1..=SHOWN => format!("choose from {}", names.join(", ")),
         _ => format!("choose from {} and more", names[..SHOWN].join(", ")),
     }
 }

@@ -89,7 +89,7 @@ pub(super) fn read(file: Region<'_>) -> Result<Found> {
         };
         let words = size as usize / 4;
         let data = &lines[first..lines.len().min(first + words)];
-        if data.len() < words && (name != REST_OF_DATA || data.len() % 1024 != 0) {
+        if data.len() < words && (name != REST_OF_DATA || !data.len().is_multiple_of(1024)) {
             return Err(cut_short(&format!("section {index}")));
         }
         body.spend(size.into())?;
