@@ -1,5 +1,5 @@
 //! Puts a file in a device's pool, has its address translated by a packet, and streams its bytes
-//! through AI Engine tiles and back.
+//! through AI Engine tiles and back. On the way a core inverts every bit.
 //!
 //! `cargo run --release --example quickstart [FILE]`. `AIE_DEVICE` chooses the board.
 
@@ -7,20 +7,30 @@ use std::fs::File;
 use std::io::{Cursor, Read};
 use std::time::Duration;
 
-use aie_runtime::{Bytes, Col, Device, Program, Row, TileId};
+use aie_runtime::graph::{Code, Graph};
+use aie_runtime::{Col, Device, Row, TileId};
 use anyhow::{Context, Result, ensure};
 
-const COLUMN: Col = Col(6);
-const TILES: u8 = 4;
-/// The tiles pass data on in objects of this size.
+/// The core takes the data in objects of this many bytes.
 const OBJECT: usize = 4096;
 /// A file goes through in pieces, so that it may be larger than the pool.
-const PIECE: usize = 512 * OBJECT;
+const PIECE: usize = 32 * OBJECT;
+
+/// One firing. `p0` and `p1` point at the two objects, and `r0` counts their words.
+const INVERT: &str = "
+    mov lc, r0
+    mov.s12 r5, #-1
+    .loop
+    lda r4, [p0], #4
+    xor r4, r4, r5
+    st r4, [p1], #4
+    .endloop
+";
 
 fn main() -> Result<()> {
     let mut source: Box<dyn Read> = match std::env::args_os().nth(1) {
         Some(path) => Box::new(File::open(&path).with_context(|| format!("cannot open {path:?}"))?),
-        None => Box::new(Cursor::new(aie_examples::random_bytes(1_000_003))),
+        None => Box::new(Cursor::new(aie_examples::random_bytes(200_003))),
     };
 
     let device = Device::from_env()?;
@@ -32,24 +42,28 @@ fn main() -> Result<()> {
         println!("{name:7} host address {host}, device address {on_device}");
     }
 
-    let design = device.load(&Program::pass_through(COLUMN, TILES, Bytes(OBJECT as u64))?)?;
+    let mut graph = Graph::new();
+    let plain = graph.input::<u32>("in", OBJECT / 4);
+    let inverted = graph.fifo::<u32>("out", OBJECT / 4);
+    let core = TileId::new(Col(6), Row(1));
+    graph.kernel("invert", &Code::assembly(INVERT)).reads(plain).writes(inverted).at(core);
+    graph.output("out", inverted);
+    let design = device.load(&graph.build(device.info().chip)?)?;
     let (into, out_of) = (design.port("in")?, design.port("out")?);
-    let path = (0..=TILES).chain([0]).map(|row| TileId::new(COLUMN, Row(row)).to_string());
-    println!("tiles   {}", path.collect::<Vec<_>>().join(" -> "));
+    println!("tiles   {} -> {core} -> {}", TileId::shim(into.col), TileId::shim(out_of.col));
 
     let (mut piece, mut verified) = (Vec::new(), 0);
     while source.by_ref().take(PIECE as u64).read_to_end(&mut piece).context("cannot read")? > 0 {
         input.write(0, &piece)?;
         let objects = ..piece.len().next_multiple_of(OBJECT);
-        let job =
-            design.submit([input.slice(objects)?.to(into), output.slice(objects)?.from(out_of)])?;
-        let [_, received] = job.wait(Duration::from_secs(30))?;
+        let transfers = [input.slice(objects)?.to(into), output.slice(objects)?.from(out_of)];
+        let [_, received] = design.submit(transfers)?.wait(Duration::from_secs(30))?;
 
-        let wrong = received.to_vec()?.iter().zip(&piece).position(|(back, sent)| back != sent);
-        ensure!(wrong.is_none(), "byte {} came back changed", verified + wrong.unwrap_or(0));
+        let wrong = received.to_vec()?.iter().zip(&piece).position(|(&back, &sent)| back != !sent);
+        ensure!(wrong.is_none(), "byte {} came back wrong", verified + wrong.unwrap_or(0));
         verified += piece.len();
         piece.clear();
     }
-    println!("ok      all {verified} bytes came back unchanged");
+    println!("ok      all {verified} bytes came back inverted");
     Ok(())
 }

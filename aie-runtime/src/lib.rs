@@ -1,4 +1,24 @@
-//! The host side of an AI Engine board.
+//! The host side of an AMD AI Engine board, real or virtual.
+//!
+//! A [`Device`] has a [`Pool`] of [`Buffer`]s. A [`Program`] comes from a file or from a
+//! [`graph`], and loading it gives a [`Design`]. A [`Job`] streams buffers through the design's
+//! ports, and a job that misses its deadline fails with a [`Diagnosis`].
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use aie_runtime::{Bytes, Col, Device, Program};
+//!
+//! let device = Device::from_env()?; // `AIE_DEVICE`, or else the virtual VCK5000
+//! let design = device.load(&Program::pass_through(Col(6), 2, Bytes(16))?)?;
+//!
+//! let input = device.pool().copy_from(&[1u32, 2, 3, 4])?;
+//! let output = device.pool().zeroed::<u32>(4)?;
+//! let job = design.submit([input.to(design.port("in")?), output.from(design.port("out")?)])?;
+//! let [_, output] = job.wait(Duration::from_secs(10))?;
+//! assert_eq!(output.to_vec()?, [1, 2, 3, 4]);
+//! # Ok::<(), aie_runtime::Error>(())
+//! ```
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

@@ -45,3 +45,14 @@ pub fn words(seed: u64, len: usize) -> Vec<u32> {
     let hasher = BuildHasherDefault::<DefaultHasher>::new();
     (0..len).map(|n| hasher.hash_one((seed, n)) as u32).collect()
 }
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/runtime.md")]
+    struct Runtime;
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
+}

@@ -23,7 +23,7 @@ fn quickstart_takes_any_length_on_every_kind_of_virtual_board() {
             succeed(&mut quickstart()),
             &["host address 0x", "device address 0x8", "(6, 1)"],
         );
-        for len in [0, 1, 4097, (2 << 20) + 3] {
+        for len in [0, 1, 4097, (128 << 10) + 3] {
             let file = folder.path().join("input");
             std::fs::write(
                 &file,
