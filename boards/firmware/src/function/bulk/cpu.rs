@@ -36,9 +36,7 @@ pub(super) fn copy(target: View<'_>, source: View<'_>) -> Result<(), AccessError
     let skew = (source.address().0 % 8) as usize;
     let mut words = [0u64; CHUNK / 8 + 2];
     let from = body(source);
-    for (word, offset) in words[(from.start + skew) / 8..].iter_mut().zip(from.step_by(8)) {
-        *word = u64::from_le(source.load(offset)?);
-    }
+    load_words(source.slice(from.start, from.len())?, &mut words[(from.start + skew) / 8..])?;
     for offset in ends(source) {
         let at = offset + skew;
         words[at / 8] |= u64::from(source.load::<u8>(offset)?) << (at % 8 * 8);
@@ -46,12 +44,42 @@ pub(super) fn copy(target: View<'_>, source: View<'_>) -> Result<(), AccessError
 
     let to = body(target);
     let (first, shift) = ((to.start + skew) / 8, (to.start + skew) % 8 * 8);
-    for (pair, offset) in words[first..].windows(2).zip(to.step_by(8)) {
-        let both = u128::from(pair[1]) << 64 | u128::from(pair[0]);
-        target.store(offset, ((both >> shift) as u64).to_le())?;
-    }
+    store_words(target.slice(to.start, to.len())?, &words[first..], shift)?;
     ends(target).try_for_each(|offset| {
         let at = offset + skew;
         target.store(offset, (words[at / 8] >> (at % 8 * 8)) as u8)
+    })
+}
+
+/// Visits each word of a view and its number. Eight at a time share one bounds check.
+#[inline(always)]
+fn each_word(
+    view: View<'_>,
+    mut visit: impl FnMut(View<'_>, usize) -> Result<(), AccessError>,
+) -> Result<(), AccessError> {
+    let lines = view.len() / 64;
+    for n in 0..lines {
+        let line = view.slice(64 * n, 64)?;
+        for word in 0..8 {
+            visit(line.slice(8 * word, 8)?, 8 * n + word)?;
+        }
+    }
+    (8 * lines..view.len() / 8).try_for_each(|n| visit(view.slice(8 * n, 8)?, n))
+}
+
+/// Loads all of an aligned view. Apart from its caller, the loop keeps its values in registers.
+#[inline(never)]
+fn load_words(source: View<'_>, words: &mut [u64]) -> Result<(), AccessError> {
+    each_word(source, |place, n| place.load(0).map(|word| words[n] = u64::from_le(word)))
+}
+
+/// Fills an aligned view with `words`, less their first `shift` bits.
+#[inline(never)]
+fn store_words(target: View<'_>, words: &[u64], shift: usize) -> Result<(), AccessError> {
+    let mut high = words[0];
+    each_word(target, |place, n| {
+        let low = core::mem::replace(&mut high, words[n + 1]);
+        // In two steps, since a shift by 64 is not allowed.
+        place.store(0, (low >> shift | high << 1 << (63 - shift)).to_le())
     })
 }
