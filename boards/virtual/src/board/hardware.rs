@@ -155,6 +155,9 @@ impl Board for Hardware<'_> {
     }
 
     fn poll_copy(&self) -> Poll<Result<(), Status>> {
+        // The engine works while the CPU polls, so a short block needs no turn of the whole board.
+        let memory = Memory { dram: self.bars.dram(), window: self.devices.window.as_ref() };
+        self.devices.platform.borrow_mut().run_cdma(&memory);
         self.outcome(CDMA, axi::ERRORS)
     }
 

@@ -175,8 +175,13 @@ impl Platform {
     /// Does a bounded amount of work. `false` means that nothing moved, and that nothing will
     /// until a register is accessed.
     pub fn run(&mut self, memory: &dyn SystemMemory) -> bool {
-        let copied = self.blocks.as_mut().is_some_and(|b| b.cdma.run(&mut self.array, memory));
+        let copied = self.run_cdma(memory);
         self.array.run(memory) || copied
+    }
+
+    /// As [`run`](Self::run), for the CDMA alone.
+    pub(crate) fn run_cdma(&mut self, memory: &dyn SystemMemory) -> bool {
+        self.blocks.as_mut().is_some_and(|blocks| blocks.cdma.run(&mut self.array, memory))
     }
 
     /// Makes the core at `tile` run `kernel` in place of its program memory, from the start,
