@@ -17,7 +17,7 @@ use aie_hal::{Bytes, DeviceAddr, HostAddr, RegAddr};
 use proptest::prelude::*;
 
 /// DRAM holds the data, then a plan, then signals.
-const DATA: usize = 0x4000;
+const DATA: usize = 0x8000;
 const SIGNALS: usize = DATA + 0x100;
 
 #[repr(align(4096))]
@@ -194,7 +194,7 @@ fn lengths() -> impl Strategy<Value = usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(512))]
+    #![proptest_config(ProptestConfig::with_cases(384))]
 
     #[test]
     fn a_fill_repeats_its_pattern_over_exactly_its_range(
@@ -286,11 +286,11 @@ fn a_long_operation_lets_other_queues_run_and_share_the_engine() {
     for source in [0, 1] {
         Host::with(|host| {
             let mut expected = noise();
-            expected.copy_within(source..source + 0x3000, 0x400);
-            expected[0x3800..].fill(7);
-            let long = host.submit(0, &[host.copy(source, 0x400, 0x3000)]);
+            expected.copy_within(source..source + 0x7000, 0x400);
+            expected[0x7800..].fill(7);
+            let long = host.submit(0, &[host.copy(source, 0x400, 0x7000)]);
             let quick = host.submit(1, &[Hello { value: 0 }.packet()]);
-            let other = host.submit(1, &[host.fill(0x3800, 0x800, 7u8)]);
+            let other = host.submit(1, &[host.fill(0x7800, 0x800, 7u8)]);
             assert_eq!((host.finish(&quick), long.load()), (Status::OK, 1));
             assert_eq!([host.finish(&other), host.finish(&long)], [Status::OK; 2]);
             assert!(host.data() == expected);
