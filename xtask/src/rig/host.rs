@@ -17,7 +17,7 @@ impl Programs {
     pub(super) fn build() -> Result<Self> {
         // The same packages each time, or Cargo would pick other features and build all anew.
         let build = |target: &str| {
-            let packages = "--package aie-cli --package aie-examples --package aie-rigs";
+            let packages = "--package aie-cli --package aie-examples --package aie-rig-client";
             build_executable(&mut cargo(&format!("build --quiet --release {packages} {target}")))
         };
         Ok(Self {
