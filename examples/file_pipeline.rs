@@ -11,9 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use aie_examples::stage;
 use aie_runtime::storage::{Batch, Request, Storage};
-use aie_runtime::{Bytes, Col, Design, Device, Job, Program, Queue};
+use aie_runtime::{Bytes, Col, Design, Device, Job, Output, Program, Queue};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -44,8 +43,9 @@ fn run(device: &Device, input: &Path, output: &Path) -> Result<()> {
     let about = fs::metadata(input).with_context(|| format!("cannot open {}", input.display()))?;
     ensure!(about.is_file(), "{} is not a regular file", input.display());
     let source = File::open(input).with_context(|| format!("cannot open {}", input.display()))?;
-    let (staged, destination) =
-        stage(output).with_context(|| format!("cannot create {}", output.display()))?;
+    ensure!(output.is_file() || !output.exists(), "{} is not a regular file", output.display());
+    let staged =
+        Output::create(output).with_context(|| format!("cannot create {}", output.display()))?;
 
     let pipeline = Pipeline {
         design: device.load(&Program::pass_through(Col(2), 4, Bytes(OBJECT as u64))?)?,
@@ -58,7 +58,7 @@ fn run(device: &Device, input: &Path, output: &Path) -> Result<()> {
     pipeline.copy(about.len(), &progress)?;
     progress.finish_and_clear();
 
-    staged.persist(destination).with_context(|| format!("cannot replace {}", output.display()))?;
+    staged.commit().with_context(|| format!("cannot replace {}", output.display()))?;
     let mode = pipeline.reader.storage.mode();
     println!("{} bytes went through {:?}, in {mode} mode", about.len(), pipeline.design);
     Ok(())

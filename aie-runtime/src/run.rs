@@ -223,8 +223,8 @@ impl Argument<'_> {
     /// The file that it will replace.
     fn target(&self) -> Option<&Path> {
         match self {
-            Self::Out(_, Output::Staged(_, path)) => Some(path),
-            _ => None,
+            Self::Out(_, output) => output.target(),
+            Self::In(_) => None,
         }
     }
 }

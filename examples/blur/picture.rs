@@ -1,7 +1,7 @@
 //! PNG files of every colour type, as texels of four channels.
 
 use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io::BufReader;
 use std::path::Path;
 
 use aie_runtime::image::{Channel, Format, Order};
@@ -68,9 +68,6 @@ impl Picture {
         writer.write_image_data(&samples)?;
         writer.finish()?;
 
-        let (mut staged, destination) = aie_examples::stage(path)?;
-        staged.write_all(&encoded)?;
-        staged.persist(destination)?;
-        Ok(())
+        Ok(aie_runtime::Output::replace(path, &encoded)?)
     }
 }

@@ -2,34 +2,17 @@
 
 mod matrix;
 
-use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::path::{Path, PathBuf};
 
 pub use self::matrix::Matrix;
 use aie_hal::tile::{self, Array, ChannelId, Description, Port};
 use aie_hal::{Col, Row, TileId};
 use aie_runtime::program::Recording;
-use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
 
 /// `len` bytes that differ on every run, so that no result can pass by being left over.
 pub fn random_bytes(len: usize) -> Vec<u8> {
     let keys = RandomState::new();
     (0u64..).flat_map(|n| keys.hash_one(n).to_le_bytes()).take(len).collect()
-}
-
-/// A temporary file beside `output`, and the path that it is to take once it is complete.
-pub fn stage(output: &Path) -> Result<(NamedTempFile, PathBuf)> {
-    let old = fs::metadata(output).ok();
-    ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), "it is not a regular file");
-    let path = fs::canonicalize(output).or_else(|_| std::path::absolute(output))?;
-    let folder = path.parent().context("it has no folder")?;
-    let staged = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    if let Some(old) = old {
-        staged.as_file().set_permissions(old.permissions())?;
-    }
-    Ok((staged, path))
 }
 
 /// Joins DMA channel 0 of the shim in `col` with that of the tile above it, in both directions.

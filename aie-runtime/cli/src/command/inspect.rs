@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 
-use aie_runtime::Program;
+use aie_runtime::{Output, Program};
 use anyhow::{Context, Result};
 
 /// Show what a design file or an instruction stream holds.
@@ -26,7 +26,7 @@ impl Inspect {
         let inspection = program.inspect();
         if let Some(path) = self.svg {
             let drawing = inspection.to_svg().context("the file holds no design to draw")?;
-            std::fs::write(&path, drawing)
+            Output::replace(&path, drawing.as_bytes())
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let mut out = BufWriter::new(stdout().lock());

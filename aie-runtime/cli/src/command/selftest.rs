@@ -60,7 +60,7 @@ impl Selftest {
             }
         }?;
         if let Some(path) = self.junit {
-            std::fs::write(&path, selftest::to_junit(name, &reports))
+            aie_runtime::Output::replace(&path, selftest::to_junit(name, &reports).as_bytes())
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         ensure!(failed == 0, "{failed} of {} checks failed", reports.len());
