@@ -19,10 +19,12 @@ impl Program {
     }
 
     /// As [`with_values`](Self::with_values), from numbers with commas between them. For a symbol
-    /// of no declared type each is 32 bits: an integer, or `f32` if it has a point or an exponent.
+    /// of no declared type each is 32 bits: all `f32` if any has a point or an exponent, else integers.
     pub fn with_setting(&self, name: &str, numbers: &str) -> Result<Self> {
         self.with_bytes(name, |symbol| {
-            let values = numbers.split(',').map(|number| encode(symbol, number.trim()));
+            let numbers = numbers.split(',').map(str::trim);
+            let floats = (!numbers.clone().all(is_integer)).then_some(ElementType::F32);
+            let values = numbers.map(|number| encode(symbol, symbol.element.or(floats), number));
             Ok((symbol.element, values.collect::<Result<Vec<_>>>()?.concat()))
         })
     }
@@ -53,16 +55,23 @@ impl Program {
     }
 }
 
-fn encode(symbol: &Symbol, number: &str) -> Result<Vec<u8>> {
-    let hex = number.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
-    let decimal = hex.map_or_else(|| number.to_owned(), |value| value.to_string());
-    let is_integer =
-        decimal.trim_start_matches(['-', '+']).bytes().all(|byte| byte.is_ascii_digit());
-    let element = symbol.element.unwrap_or(match is_integer {
-        true if decimal.starts_with('-') => ElementType::I32,
-        true => ElementType::U32,
-        false => ElementType::F32,
-    });
+/// `number`, with a hexadecimal one written out in decimal.
+fn in_decimal(number: &str) -> String {
+    let (sign, digits) = number.split_at(usize::from(number.starts_with(['-', '+'])));
+    let hex = digits.strip_prefix("0x").or(digits.strip_prefix("0X"));
+    let value = hex.and_then(|digits| u128::from_str_radix(digits, 16).ok());
+    value.map_or_else(|| number.to_owned(), |value| format!("{sign}{value}"))
+}
+
+fn is_integer(number: &str) -> bool {
+    in_decimal(number).trim_start_matches(['-', '+']).bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `number` as `element`, or without one as a 32-bit integer of either sign.
+fn encode(symbol: &Symbol, element: Option<ElementType>, number: &str) -> Result<Vec<u8>> {
+    let decimal = in_decimal(number);
+    let integer = if decimal.starts_with('-') { ElementType::I32 } else { ElementType::U32 };
+    let element = element.unwrap_or(integer);
     // Parsing a float that is too large gives infinity, which nobody asked for by digits.
     let overflows = |bytes: &Vec<u8>| {
         decimal.contains(|letter: char| letter.is_ascii_digit())

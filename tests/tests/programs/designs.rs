@@ -110,6 +110,20 @@ fn first_values_can_be_set_before_loading() {
 }
 
 #[test]
+fn the_numbers_of_one_setting_have_one_type() {
+    let mut builder = counter(&[1]);
+    let source = ".global taps\n.data 0x28000\ntaps: .zero 12";
+    let module = Module::assemble("taps", Description::XCVC1902.generation(), source).unwrap();
+    builder.module(tile(9, 2), &module).unwrap();
+    let program = builder.build().unwrap();
+    let load = |numbers| board().load(&program.with_setting("taps", numbers).unwrap()).unwrap();
+    let floats = load("1, 0.5, -2").global::<f32>("taps").unwrap().to_vec().unwrap();
+    assert_eq!(floats[..3], [1.0, 0.5, -2.0]);
+    let integers = load("-0x10,0XfF,0xffffffff").global::<i32>("taps").unwrap().to_vec().unwrap();
+    assert_eq!(integers[..3], [-16, 255, -1]);
+}
+
+#[test]
 fn variables_are_typed_bounded_and_told_apart_by_tile() {
     let mut builder = counter(&[1, 3]);
     builder.buffer::<i16>("taps", tile(6, 1), Bytes(0x100), 5).unwrap();
