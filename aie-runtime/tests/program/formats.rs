@@ -33,6 +33,7 @@ fn reworked(clean: &[u8], header: usize) -> Vec<Vec<u8>> {
         text.trim_end().into(),
     ];
     let files = texts.into_iter().map(|text| [head, text.as_bytes()].concat());
+    let files = files.chain([[b"\r\n", clean].concat()]);
     files.flat_map(|file| [[b"\xef\xbb\xbf", &file[..]].concat(), file]).collect()
 }
 
@@ -115,7 +116,8 @@ fn a_core_elf_has_its_generation_and_symbols() {
 fn untidy_hex_text_reads_as_the_binary_does() {
     for stream in [&samples::TRANSACTION[..], &samples::LEGACY] {
         let expected = Instructions::from_bytes(words(stream)).unwrap();
-        for text in reworked(hex_text(stream).as_bytes(), 0) {
+        let commented = format!("# A stream\n{}", hex_text(stream).replace('\n', " # word\n#\n"));
+        for text in [reworked(hex_text(stream).as_bytes(), 0), vec![commented.into()]].concat() {
             assert_eq!(Instructions::from_bytes(text).unwrap().as_bytes(), expected.as_bytes());
         }
     }
@@ -155,6 +157,7 @@ fn files_that_are_not_designs_say_what_they_are() {
         &["Git LFS"],
     );
     assert_says(refusal(*b"\xff\xfe0\x000\0"), &["UTF-16"]);
+    assert_says(refusal(*b"\x1f\x8b\x08\0"), &["unpack it"]);
     assert_says(refusal("<!DOCTYPE html>"), &["not a core ELF"]);
     assert_says(Program::open("no/such/file").unwrap_err(), &["cannot read no/such/file"]);
 }

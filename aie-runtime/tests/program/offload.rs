@@ -86,6 +86,22 @@ fn when_no_image_fits_each_has_its_reason() {
 }
 
 #[test]
+fn images_for_other_machines_are_named_and_spoil_no_bundle() {
+    let mut object = core_elf(Isa::Aie2);
+    object[16] = 1;
+    let mut big_endian = samples::elf(0, 21, 0, &[]);
+    big_endian[5] = 2;
+    let images = [object, big_endian, samples::elf(0x40, 224, 0, &[]), samples::airbin()];
+    let bundle = images.map(|image| offload(1, 1, &[], &image)).concat();
+    let program = Program::from_bytes(bundle).unwrap();
+    assert!(program.image_for(Description::XCVC1902).is_ok());
+    assert_says(
+        program.image_for(Description::NPU1).unwrap_err(),
+        &["0: an object file", "1: an ELF file for a big-endian", "2: an ELF file for an AMD GPU"],
+    );
+}
+
+#[test]
 fn bad_notes_are_passed_over_with_a_warning() {
     let notes = [
         (1, "1.0"),

@@ -22,6 +22,14 @@ pub(super) fn lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     })
 }
 
+/// As [`lines`], without comments, which start with `#`.
+fn word_lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    lines(bytes).filter_map(|(offset, line)| {
+        let code = line.split(|&byte| byte == b'#').next()?.trim_ascii_end();
+        (!code.is_empty()).then_some((offset, code))
+    })
+}
+
 /// The value of a line of eight digits. Fewer are taken only after `0x`, since a bare short line
 /// is what a file cut short ends with.
 pub(super) fn word(line: &[u8]) -> Option<u32> {
@@ -48,14 +56,14 @@ pub(super) fn expect_word(text: Region<'_>, offset: u64, line: &[u8]) -> Result<
 
 /// Whether the first line is a word.
 pub(super) fn recognise(bytes: &[u8]) -> bool {
-    lines(bytes).next().is_some_and(|(_, line)| word(line).is_some())
+    word_lines(bytes).next().is_some_and(|(_, line)| word(line).is_some())
 }
 
 /// The words as little-endian bytes.
 pub(super) fn decode(text: Region<'_>) -> Result<Vec<u8>> {
     let text = text.named("hexadecimal text");
     let mut bytes = Vec::new();
-    for (offset, line) in lines(text.bytes()) {
+    for (offset, line) in word_lines(text.bytes()) {
         bytes.extend(expect_word(text, offset, line)?.to_le_bytes());
     }
     Ok(bytes)

@@ -14,12 +14,15 @@ mod xclbin;
 
 use std::ops::Range;
 
+use ::elf::abi::{ELFDATA2MSB, EM_AARCH64, EM_AMDGPU, EM_CUDA, EM_X86_64, ET_REL};
+
 use self::elf::Elf;
 use self::region::{Region, Source};
 use super::{Image, Module, Result};
 
 /// How many containers may lie within one another.
 const DEEPEST_NESTING: u8 = 8;
+const ELF_TYPE_AT: u64 = 16;
 
 /// A node of a file's container tree.
 #[derive(Clone, Debug)]
@@ -109,14 +112,29 @@ fn read_any(region: Region<'_>, depth: u8) -> Result<Option<Found>> {
 }
 
 fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
-    if Module::recognise(region.bytes()) {
+    let is_core = Module::recognise(region.bytes());
+    match region.bytes() {
+        [_, _, _, _, _, ELFDATA2MSB, ..] => {
+            return Ok(Found::foreign(region, "an ELF file for a big-endian machine"));
+        }
+        _ if is_core && region.u16(ELF_TYPE_AT)? == ET_REL => {
+            Elf::read(region)?;
+            return Ok(Found::foreign(
+                region,
+                "an object file, which its compiler has yet to link",
+            ));
+        }
+        _ => {}
+    }
+    if is_core {
         let module = Module::read("core", region)?;
         return Ok(Found::one(Part::new("core ELF", region), Image::of_modules(vec![module])));
     }
     let elf = Elf::read(region)?;
     match (elf.header.osabi, elf.header.e_machine) {
         (stream::CONTROL_ABI, _) => return stream::read_control_elf(&elf),
-        (stream::PAGED_CONTROL_ABI, _) => {
+        // AMD's GPU code has the same number.
+        (stream::PAGED_CONTROL_ABI, machine) if machine != EM_AMDGPU => {
             return Ok(Found::foreign(
                 region,
                 "a paged control ELF, whose command language is not public",
@@ -134,8 +152,10 @@ fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
     }
     if found.part.children.is_empty() {
         let machine = match elf.header.e_machine {
-            ::elf::abi::EM_AARCH64 => "AArch64".into(),
-            ::elf::abi::EM_X86_64 => "x86-64".into(),
+            EM_AARCH64 => "AArch64".into(),
+            EM_AMDGPU => "an AMD GPU".into(),
+            EM_CUDA => "an NVIDIA GPU".into(),
+            EM_X86_64 => "x86-64".into(),
             number => format!("machine {number}"),
         };
         return Ok(Found::foreign(
@@ -155,6 +175,9 @@ fn why_unknown(bytes: &[u8]) -> &'static str {
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "this is UTF-16 text; save it as ASCII or UTF-8",
         [0xDD, 0, 0, 0, _, ..] if bytes.len() >= 24 => {
             "this is a boot image for a whole Versal device, not a design"
+        }
+        [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] => {
+            "this is a compressed file or an archive; unpack it first"
         }
         text if text.starts_with(b"Xilinx ASCII") => {
             "this is a boot-time CDO in text form, not a design"
