@@ -71,10 +71,9 @@ impl Completion {
         }
     }
 
-    /// Lets go of what it holds.
+    /// Lets go of what it holds, or waits for the thread that is doing so.
     pub(super) fn release(&self) {
-        let held = std::mem::take(&mut *lock(&self.held));
-        drop(held);
+        *lock(&self.held) = Default::default();
     }
 
     /// One of its dependencies that is not over.
@@ -88,7 +87,13 @@ impl Completion {
         if self.outcome().is_none() && self.signal.load() == 0 {
             self.settle(self.signal.status().into_result().map_err(Failure::from));
         }
-        self.outcome()
+        // After a failure, letting go of a lease is what stops the kernel from writing. No thread
+        // may take the memory for its own before that, whichever saw the failure first.
+        self.outcome().inspect(|outcome| {
+            if outcome.is_err() {
+                self.release();
+            }
+        })
     }
 
     /// Completes an operation that the host carries out, as the firmware would.

@@ -101,6 +101,24 @@ fn after_a_cancel_the_kernel_no_longer_touches_the_payload_and_the_ring_works() 
 }
 
 #[test]
+fn a_cancel_is_over_for_one_thread_while_another_is_the_first_to_see_it() {
+    let Some((storage, queue, _writers)) = over_pipes(1) else { return };
+    let owner = || storage.session.server.ring().unwrap().layout().owner;
+    for _ in 0..40 {
+        let stuck = storage.submit(&queue, &[Request::read(0, 0, 0, 4)]).unwrap();
+        until(|| stuck.event().poll().is_none() && owner() != 0);
+        std::thread::scope(|threads| {
+            threads.spawn(|| {
+                while stuck.event().poll().is_none() {}
+                assert_eq!(owner(), 0);
+            });
+            stuck.event().cancel().unwrap();
+            assert_eq!(owner(), 0);
+        });
+    }
+}
+
+#[test]
 fn a_lease_outlives_the_storage_and_the_batch_and_then_lets_go() {
     let Some((storage, queue, mut writers)) = over_pipes(1) else { return };
     let (payload, session) =
