@@ -30,6 +30,8 @@ pub mod doctor;
 mod error;
 #[cfg(target_os = "linux")]
 pub mod external;
+#[cfg(unix)]
+mod file_limit;
 pub mod graph;
 pub mod image;
 mod input;

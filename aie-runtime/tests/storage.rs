@@ -5,11 +5,16 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
+use std::process::Command;
 use std::time::Duration;
 
+use aie_runtime::external::ExternalMemory;
 use aie_runtime::hal::aql::Status;
 use aie_runtime::storage::{Mode, Request, Storage, StorageOptions};
 use aie_runtime::{Bytes, Col, Device, Error, Program};
+use rustix::fs::OFlags;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tempfile::NamedTempFile;
 
 const LONG: Duration = Duration::from_secs(30);
 const RING: u32 = 16;
@@ -116,7 +121,7 @@ fn a_batch_that_starts_after_the_poller_has_gone_to_sleep_completes() {
 
 #[test]
 fn short_reads_and_errors_are_reported_for_each_request() {
-    let named = tempfile::NamedTempFile::new().unwrap();
+    let named = NamedTempFile::new().unwrap();
     std::fs::write(&named, b"0123456789").unwrap();
     let full = || File::options().write(true).open("/dev/full").unwrap();
     everywhere(
@@ -232,10 +237,64 @@ fn the_relay_moves_a_request_of_several_mebibytes_and_counts_a_short_one() {
 }
 
 #[test]
+fn a_file_that_bypasses_the_page_cache_works_in_every_mode() {
+    let (named, data) = (NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), noise(8192));
+    let uncached = || rustix::fs::open(named.path(), OFlags::RDWR | OFlags::DIRECT, 0.into());
+    if let Err(error) = uncached() {
+        return eprintln!("skipped: this file system has no O_DIRECT ({error})");
+    }
+    everywhere(
+        || {
+            std::fs::write(&named, &data).unwrap();
+            [uncached().unwrap().into()]
+        },
+        |device, storage, _| {
+            for request in [Request::read(0, 4096, 0, 8192), Request::write(0, 0, 0, 4096)] {
+                let batch = storage.submit(&device.queue(), &[request]).unwrap();
+                assert_eq!(plain(batch.wait(LONG).unwrap()), [Ok(4096)]);
+            }
+            assert!(std::fs::read(&named).unwrap() == data[4096..].repeat(2));
+        },
+    );
+}
+
+/// The limit is the whole process's, so the test runs itself again in one of its own.
+#[test]
+fn the_file_size_limit_gives_errors_and_no_signal() {
+    if std::env::var_os("AIE_TEST_ALONE").is_none() {
+        let mut alone = Command::new(std::env::current_exe().unwrap());
+        let alone = alone.arg("the_file_size_limit").env("AIE_TEST_ALONE", "").output().unwrap();
+        return assert!(alone.status.success(), "{alone:?}");
+    }
+    let limit = |current| {
+        setrlimit(Resource::Fsize, Rlimit { current, ..getrlimit(Resource::Fsize) }).unwrap()
+    };
+    everywhere(
+        || [holding(&[0; 200])],
+        |device, storage, [file]| {
+            let shared = file.try_clone().unwrap().into();
+            let memory = ExternalMemory::import(device, shared, Bytes(200)).unwrap();
+            let mapped = memory.map::<u8>(Bytes(0), 200).unwrap();
+            let before = getrlimit(Resource::Fsize).current;
+            limit(Some(100));
+            let requests = [Request::write(0, 90, 0, 20), Request::write(0, 100, 0, 1)];
+            let results = storage.submit(&device.queue(), &requests).unwrap().wait(LONG).unwrap();
+            assert_eq!(plain(results), [Ok(10), Err(ErrorKind::FileTooLarge)]);
+            let published = device.queue().publish(&mapped).unwrap().wait(LONG);
+            let created = ExternalMemory::create(device, Bytes(101)).map(drop);
+            for error in [published.unwrap_err(), created.unwrap_err()] {
+                assert!(error.to_string().contains("File too large"), "{error}");
+            }
+            limit(before);
+        },
+    );
+}
+
+#[test]
 fn bad_input_is_refused_before_anything_is_sent() {
     let device = Device::open("virtual:vck5000").unwrap();
     let refusal = |error: Error, words: &str| assert!(error.to_string().contains(words), "{error}");
-    let named = tempfile::NamedTempFile::new().unwrap();
+    let named = NamedTempFile::new().unwrap();
     let pipe = std::os::fd::OwnedFd::from(io::pipe().unwrap().0);
     refusal(Storage::open(&device, [], 1).unwrap_err(), "at least one file");
     refusal(

@@ -18,6 +18,7 @@ use rustix::fs::{OFlags, SealFlags, SeekFrom};
 use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 
 use super::ExternalError;
+use crate::file_limit;
 
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 const DMA_BUF_MAGIC: u32 = 0x444D_4142;
@@ -108,7 +109,10 @@ impl SharedFile {
             source.read(at, chunk).map_err(io::Error::other)?;
             match self.view() {
                 Some(view) => view.write(offset + at, chunk).map_err(io::Error::other),
-                None => self.file.write_all_at(chunk, (offset + at) as u64),
+                None => {
+                    file_limit::check((offset + source.len()) as u64)?;
+                    self.file.write_all_at(chunk, (offset + at) as u64)
+                }
             }
         })
     }
@@ -173,6 +177,7 @@ pub(super) fn sealed_memfd(size: Bytes) -> Result<OwnedFd, ExternalError> {
     use rustix::fs::{MemfdFlags, fcntl_add_seals, ftruncate, memfd_create};
     let create = || {
         let memfd = memfd_create("aie", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        file_limit::check(size.0)?;
         ftruncate(&memfd, size.0)?;
         fcntl_add_seals(&memfd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         rustix::io::Result::Ok(memfd)

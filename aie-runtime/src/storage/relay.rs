@@ -17,7 +17,7 @@ use super::attendant::Pace;
 use super::session::{Server, within};
 use crate::memory::{Allocation, Scratch};
 use crate::sync::lock;
-use crate::{Buffer, Device, Result};
+use crate::{Buffer, Device, Result, file_limit};
 
 /// Tickets start just short of their wrap, so that it is met at once and not after hours.
 const FIRST_TICKET: u32 = u32::MAX - 20;
@@ -28,6 +28,9 @@ const SUBMISSIONS: usize = 192;
 
 /// System calls cannot be aimed at a BAR, so data passes through host memory in pieces this large.
 const BOUNCE: usize = 1 << 20;
+
+/// A file opened with `O_DIRECT` takes only aligned memory, which the payload is in direct mode.
+const PAGE: usize = 4096;
 
 struct Relay {
     /// The layout and the ring.
@@ -50,7 +53,7 @@ pub(super) fn start(
     payload: usize,
     entries: u32,
 ) -> Result<Started> {
-    let payload = Arc::new(device.shared.scratch::<u8>(payload, Bytes(4096))?);
+    let payload = Arc::new(device.shared.scratch::<u8>(payload, Bytes(PAGE as u64))?);
     payload.view().fill(0);
     let completions = SUBMISSIONS + entries as usize * size_of::<Submission>();
     let size = completions + entries as usize * RingLayout::COMPLETION_BYTES;
@@ -71,8 +74,10 @@ pub(super) fn start(
     memory.write(0, layout.as_bytes())?;
     memory.write(TICKETS, [FIRST_TICKET; 3].as_bytes())?;
 
-    let state =
-        Mutex::new(State { ticket: FIRST_TICKET, bounce: vec![0; BOUNCE.min(payload.len())] });
+    let state = Mutex::new(State {
+        ticket: FIRST_TICKET,
+        bounce: vec![0; PAGE + BOUNCE.min(payload.len())],
+    });
     let buffer = Buffer::over(device, Allocation::new(payload.clone()));
     Ok((Arc::new(Relay { memory, payload, files, entries, state }), buffer))
 }
@@ -94,6 +99,8 @@ impl Server for Relay {
         if waiting == 0 || waiting > self.entries {
             return false;
         }
+        let (skew, len) = (bounce.as_ptr().addr().wrapping_neg() % PAGE, bounce.len() - PAGE);
+        let bounce = &mut bounce[skew..][..len];
         let mut entries: Vec<_> =
             (0..waiting).map(|n| ring.submission(ticket.wrapping_add(n))).collect();
         // One call at a time gets no help from the disk's scheduler, so go in file order.
@@ -140,7 +147,7 @@ impl Relay {
                 })
             } else {
                 memory.read(done, piece).map_err(io::Error::other)?;
-                file.write_at(piece, offset)
+                file_limit::write_at(file, piece, offset)
             };
             match moved {
                 Ok(moved) if moved == len && done + len < memory.len() => done += len,
