@@ -143,6 +143,34 @@ fn entries_that_share_their_bytes_cannot_multiply_the_work() {
 }
 
 #[test]
+fn a_bundle_of_countless_tiny_images_is_refused() {
+    let one = samples::offload(1, 1, &[], &samples::spirv());
+    assert_eq!(Program::from_bytes(one.repeat(200)).unwrap().images().len(), 200);
+    assert_says(refusal(one.repeat(5000)), &["far more data than it holds"]);
+}
+
+#[test]
+fn switches_that_send_every_packet_everywhere_are_followed_only_so_far() {
+    // The tile's own ports, and one to each neighbour.
+    let master = |n| if [0, 1, 2, 3, 4, 7, 11, 15, 21].contains(&n) { 0xC000_0078 } else { 0 };
+    let flood = |(col, row): (u32, u32)| {
+        let tables = [
+            (0x3_F000, (0..23).map(master).collect()),
+            (0x3_F100, vec![0xC000_0000; 23]),
+            (0x3_F200, [0x100, 0, 0, 0].repeat(23)),
+        ];
+        tables.map(|(offset, table)| Section {
+            flags: 2,
+            address: col << 23 | row << 18 | offset,
+            ..section(".any", 1, words(&table))
+        })
+    };
+    let tiles = (0..50).flat_map(|col| (1..9).map(move |row| (col, row)));
+    let file = samples::elf(3, 225, 0, &tiles.flat_map(flood).collect::<Vec<_>>());
+    assert_says(Program::from_bytes(file).unwrap().inspect(), &["too many to follow"]);
+}
+
+#[test]
 fn a_bad_line_of_text_is_quoted() {
     assert_says(refusal("06030100\n\n0000010g\n"), &["line 3, `0000010g`"]);
     assert_says(refusal("06030100\n0000"), &["line 2, `0000`"]);

@@ -22,6 +22,8 @@ use super::{Image, Module, Result};
 
 /// How many containers may lie within one another.
 const DEEPEST_NESTING: u8 = 8;
+/// What an image costs of a file's budget however small it is, since each spans a whole array.
+const IMAGE_COST: u64 = 16 << 10;
 const ELF_TYPE_AT: u64 = 16;
 
 /// A node of a file's container tree.
@@ -91,6 +93,7 @@ fn read_nested(image: Region<'_>, depth: u8) -> Result<Found> {
         return Err(image
             .invalid(0, format_args!("containers are nested more than {DEEPEST_NESTING} deep")));
     }
+    image.spend(IMAGE_COST)?;
     let found = read_any(image.followed()?, depth + 1)?;
     Ok(found.unwrap_or_else(|| Found::foreign(image, "a format that is not for an AI Engine")))
 }

@@ -3,7 +3,7 @@
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use super::region::{Region, printable};
-use super::{Found, Part, cdo};
+use super::{Found, IMAGE_COST, Part, cdo};
 use crate::program::config::{Argument, Entry};
 use crate::program::{Image, ProgramError, Result};
 
@@ -78,6 +78,7 @@ fn read_partition(section: Region<'_>, entries: &[Entry]) -> Result<Found> {
     );
     for record in list("PDI record", section, 120, 96)? {
         let pdi = section.part("PDI", record.u32(20)?.into(), record.u32(16)?.into())?;
+        pdi.spend(IMAGE_COST)?;
         let (part, mut config) = cdo::configuration_of_pdi(pdi)?;
         let mut ids = Vec::new();
         for group in list("CDO group", record, 24, 96)? {

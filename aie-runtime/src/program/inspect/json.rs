@@ -79,6 +79,7 @@ fn design(survey: &Survey<'_>) -> Value {
             "sinks": list(&route.walk.sinks, |&sink| end(sink, Direction::S2mm)),
             "dead_ends": list(&route.walk.dead_ends, |at| json!({"tile": tile(at.tile), "port": at.port.to_string()})),
         })),
+        "more_routes": survey.has_more_routes,
         "chains": list(&survey.chains, |chain| json!({
             "tile": tile(chain.tile), "channel": chain.channel.to_string(), "descriptors": list(&chain.descriptors, descriptor),
         })),

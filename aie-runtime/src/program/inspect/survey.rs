@@ -13,11 +13,16 @@ use crate::program::routes::{End, Switches, Walk};
 use crate::program::{Resource, SymbolKind};
 
 const PACKET_IDS: u8 = 32;
+/// How many hops and sinks are followed in all. Switches that send every packet everywhere would
+/// otherwise take minutes.
+const MOST_FOLLOWED: usize = 1 << 18;
 
 pub(super) struct Survey<'a> {
     pub(super) config: &'a Config,
     pub(super) tiles: BTreeMap<TileId, TileUse>,
     pub(super) routes: Vec<Route>,
+    /// Whether there were too many routes to follow them all.
+    pub(super) has_more_routes: bool,
     pub(super) chains: Vec<Chain>,
 }
 
@@ -49,8 +54,8 @@ impl<'a> Survey<'a> {
         let array = Registers::of(config);
         let chains: Vec<Chain> =
             array.bus().tiles().flat_map(|tile| chains(&array, tile)).collect();
-        let routes = routes(config, &chains);
-        Self { config, tiles: tiles(config, &array, &chains), routes, chains }
+        let (routes, has_more_routes) = routes(config, &chains);
+        Self { config, tiles: tiles(config, &array, &chains), routes, has_more_routes, chains }
     }
 
     /// One end of a route, in the user's words where there are any.
@@ -123,11 +128,20 @@ fn chains(array: &Configured<'_>, id: TileId) -> Vec<Chain> {
     chains
 }
 
-fn routes(config: &Config, chains: &[Chain]) -> Vec<Route> {
+/// The routes, and whether any source was left out.
+fn routes(config: &Config, chains: &[Chain]) -> (Vec<Route>, bool) {
     let switches = Switches::of(config);
-    let mut routes: Vec<Route> = Vec::new();
+    let (mut routes, mut followed) = (Vec::<Route>::new(), 0);
     for source in switches.sources() {
-        let walk = switches.walk(source, 0);
+        if followed > MOST_FOLLOWED {
+            return (routes, true);
+        }
+        let mut follow = |packet| {
+            let walk = switches.walk(source, packet);
+            followed += walk.hops.len() + walk.sinks.len();
+            walk
+        };
+        let walk = follow(0);
         if !walk.is_packets {
             routes.push(Route { source, packets: Vec::new(), walk });
             continue;
@@ -141,7 +155,7 @@ fn routes(config: &Config, chains: &[Chain]) -> Vec<Route> {
             .collect();
         let first = routes.len();
         for id in (0..PACKET_IDS).filter(|id| sent.is_empty() || sent.contains(id)) {
-            let walk = switches.walk(source, id);
+            let walk = follow(id);
             match routes[first..].iter_mut().find(|route| route.walk == walk) {
                 Some(route) => route.packets.push(id),
                 None if sent.is_empty() && walk.sinks.is_empty() => {}
@@ -149,7 +163,7 @@ fn routes(config: &Config, chains: &[Chain]) -> Vec<Route> {
             }
         }
     }
-    routes
+    (routes, false)
 }
 
 fn tiles(config: &Config, array: &Configured<'_>, chains: &[Chain]) -> BTreeMap<TileId, TileUse> {

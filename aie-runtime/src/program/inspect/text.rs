@@ -152,6 +152,9 @@ fn design(f: &mut Formatter<'_>, survey: &Survey<'_>) -> Result {
             )
         }),
     )?;
+    if survey.has_more_routes {
+        writeln!(f, "    and more, too many to follow")?;
+    }
     section(
         f,
         "descriptor chains",
