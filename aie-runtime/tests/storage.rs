@@ -38,7 +38,10 @@ fn everywhere<const N: usize>(
         let storage = Storage::open_with(&device, registered, PAYLOAD, small_ring()).unwrap();
         match (options, storage.why_relay()) {
             (",host-window", Some(reason)) => {
-                assert!(reason.contains("io_uring") || reason.contains("ulimit"), "{reason}");
+                // Only the machine may be at fault, or a broken direct mode would pass as skipped.
+                let is_old = rustix::system::uname().release().to_bytes() < &b"6"[..];
+                let refused = ["Operation not permitted", "not implemented", "allocate memory"];
+                assert!(is_old || refused.iter().any(|why| reason.contains(why)), "{reason}");
                 eprintln!("skipped direct mode: {reason}");
             }
             (",host-window", None) => assert_eq!(storage.mode(), Mode::Direct),
