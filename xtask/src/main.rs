@@ -9,6 +9,7 @@ mod cross;
 mod firmware;
 mod no_std;
 mod rig;
+mod soak;
 mod vectors;
 
 use std::path::PathBuf;
@@ -66,6 +67,12 @@ enum Task {
     /// Run part of the stack against an emulator or a real kernel.
     #[command(subcommand)]
     Rig(rig::Rig),
+    /// Run the abuse tests at full size: a million packets, noise, and outages.
+    Soak {
+        /// Chooses the random numbers.
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+    },
     /// Replay recordings of AMD's driver through the tile HAL.
     Vectors {
         /// A folder of `*.jsonl` files.
@@ -83,6 +90,7 @@ fn main() -> ExitCode {
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::NoStd => no_std::run(),
         Task::Rig(rig) => rig::run(rig),
+        Task::Soak { seed } => soak::run(seed),
         Task::Vectors { dir } => vectors::run(&dir),
     };
     match outcome {

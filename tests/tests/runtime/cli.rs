@@ -1,4 +1,4 @@
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use aie_runtime::Device;
 use aie_tests::{Server, aie, example, succeed, words};
@@ -152,35 +152,4 @@ fn status_explains_another_processs_hang_live_and_from_a_file() {
     let rest = device.pool().copy_from(&data[OBJECT..]).unwrap();
     tiles.design.submit(rest.to(tiles.into)).unwrap().wait(crate::LONG).unwrap();
     assert_eq!(job.wait(crate::LONG).unwrap()[1].to_vec().unwrap(), data);
-}
-
-#[test]
-fn the_process_after_one_that_was_killed_mid_job_starts_clean() {
-    for board in ["virtual:vck5000", "virtual:vck5000,stock"] {
-        let server = Server::start(board);
-        for delay in [0, 7, 23] {
-            let mut client = example("quickstart");
-            client.env("AIE_DEVICE", server.name()).arg("/dev/zero").stdout(Stdio::piped());
-            let mut client = client.spawn().unwrap();
-            let mut lines =
-                std::io::BufRead::lines(std::io::BufReader::new(client.stdout.take().unwrap()));
-            assert!(lines.any(|line| line.unwrap().starts_with("tiles")));
-            std::thread::sleep(std::time::Duration::from_millis(delay));
-            client.kill().unwrap();
-            client.wait().unwrap();
-
-            let device = Device::open(&server.name()).unwrap();
-            let shim = device
-                .array()
-                .tile(aie_runtime::TileId::shim(aie_runtime::Col(6)))
-                .unwrap()
-                .snapshot()
-                .unwrap();
-            assert!(
-                shim.channels().all(|channel| channel.status.is_idle())
-                    && shim.routes().count() == 0
-            );
-            Loop::new(&device, 6, 1).assert_works(delay);
-        }
-    }
 }

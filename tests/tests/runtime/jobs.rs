@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use aie_runtime::hal::aql::{AgentDispatch, Status};
-use aie_runtime::hal::tile::{Description, Descriptor, Port, TileKind};
+use aie_runtime::hal::tile::{ChannelId, Description, Descriptor, Port, TileKind};
 use aie_runtime::{Bytes, Col, Device, Error, Pattern, Program, Row, ShimPort, TileId};
 use aie_tests::words;
 use serde_json::Value;
@@ -262,4 +262,38 @@ fn a_trace_holds_its_last_event_and_counts_what_did_not_fit() {
     device.start_trace(1);
     (17..20).for_each(|seed| tiles.assert_works(seed));
     assert!(device.stop_trace().overrun() > 2);
+}
+
+/// A cache of configurations once skipped the reset, and the second run met the first one's locks.
+#[test]
+fn the_same_program_starts_afresh_whatever_its_locks_were_left_at() {
+    on_both_firmwares(|device| {
+        let leave_data = |tiles: &Loop| {
+            let input = device.pool().copy_from(&words(20, OBJECT)).unwrap();
+            tiles.design.submit(input.to(tiles.into)).unwrap().wait(LONG).unwrap();
+        };
+        leave_data(&Loop::new(device, 2, 2));
+        let tiles = Loop::new(device, 2, 2);
+        tiles.assert_works(21);
+        for restart in [aie_runtime::Design::rearm, aie_runtime::Design::reload] {
+            leave_data(&tiles);
+            restart(&tiles.design).unwrap();
+            tiles.assert_works(22);
+        }
+    });
+}
+
+/// The vendor's firmware does not copy an AIRBIN that has a single entry.
+#[test]
+fn the_smallest_program_is_loaded() {
+    on_both_firmwares(|device| {
+        let mut builder = Program::builder(Description::XCVC1902);
+        builder
+            .configure(|array| array.shim(Col(2))?.link_dma(ChannelId::mm2s(0)).map(drop))
+            .unwrap();
+        let file = builder.build().unwrap().to_airbin().unwrap();
+        let (_design, array) =
+            (device.load(&Program::from_bytes(file).unwrap()).unwrap(), device.array());
+        assert_eq!(array.tile(TileId::shim(Col(2))).unwrap().read_register(0x1_F000), Ok(1 << 10));
+    });
 }

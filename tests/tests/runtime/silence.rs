@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use aie_runtime::hal::aql::command::{Channel, Command, Fill, FillPattern, NdMemcpy};
+use aie_runtime::hal::aql::command::{Channel, Command, Fill, FillPattern, NdMemcpy, SetHeap};
 use aie_runtime::hal::aql::{NdShape, Status};
 use aie_runtime::hal::{Direction, HostAddr};
 use aie_runtime::{Bytes, Col, Device, Error};
@@ -76,4 +76,15 @@ fn what_the_vendors_firmware_would_pass_off_as_done_is_refused() {
         assert!(matches!(refusal, Err(Error::Failed { status: Status::BAD_ADDRESS, .. })));
     }
     assert_eq!(device.virtual_board().unwrap().incidents(), []);
+}
+
+/// No signal would be found again, and no reset puts a heap back.
+#[test]
+fn the_heap_cannot_be_moved_from_under_the_pool() {
+    let device = Device::open("virtual:vck5000").unwrap();
+    let base = device.pool().alloc::<u8>(64).unwrap().device_address().unwrap();
+    let moved = SetHeap { base, size: Bytes(4096) };
+    assert!(matches!(device.call(&moved), Err(Error::Invalid(_))));
+    assert!(matches!(device.queue().dispatch(&[moved.packet()]), Err(Error::Invalid(_))));
+    Loop::new(&device, 2, 1).assert_works(4);
 }

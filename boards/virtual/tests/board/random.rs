@@ -105,7 +105,7 @@ fn works_after_a_reset(host: &Host) {
 
 #[test]
 fn random_packets_stay_inside_their_heap() {
-    for seed in 0..8 {
+    for seed in 0..std::env::var("AIE_SEEDS").map_or(8, |seeds| seeds.parse().unwrap()) {
         let (host, mut noise) = (Host::new(), Noise::new(seed));
         host.loop_back();
         let around = pattern(GUARD + ARENA_BYTES as usize + GUARD);
