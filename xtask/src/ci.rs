@@ -10,7 +10,8 @@ use crate::cross::cargo_for;
 use crate::firmware::TARGET;
 
 /// Features that a workspace build leaves off, each of which must still compile and lint.
-const EXTRA_FEATURES: [&str; 3] = [
+const EXTRA_FEATURES: [&str; 4] = [
+    "-p hsa-sys --features link",
     "-p aie-hal --features hsa,defmt",
     "-p aie-runtime --no-default-features",
     "-p aie-rigs --all-features",

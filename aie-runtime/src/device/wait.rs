@@ -26,7 +26,6 @@ pub(crate) enum Motion {
     /// Nothing that the host can see, but the board runs by itself or has a timer going.
     Unknown,
     /// Nothing, and nothing will until the host acts.
-    #[cfg_attr(not(feature = "virtual"), expect(dead_code))]
     Still,
 }
 

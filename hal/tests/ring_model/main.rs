@@ -137,6 +137,10 @@ fn a_full_ring_waits_and_bad_batches_are_refused() {
         assert_eq!(reply.slot(0).unwrap().return_value, device::answer(3));
         assert_eq!((reply.word(1, 0), reply.word(0, 8)), (None, None));
 
+        drop(reply);
+        let ring = Ring::new(ring.into_inner()).unwrap();
+        assert_eq!(ring.in_flight(), Ok(3..3));
+
         device.vanish();
         assert_eq!(
             ring.in_flight(),
