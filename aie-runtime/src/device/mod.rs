@@ -117,6 +117,13 @@ impl Device {
         self.shared.heap.link.board().map(Arc::as_ref)
     }
 
+    /// What a virtual device in this process has noticed so far: misuse, faults, and the guesses that
+    /// its results rest on. Other devices have none.
+    #[cfg(feature = "virtual")]
+    pub fn incidents(&self) -> Vec<aie_virtual::Incident> {
+        self.shared.incidents()
+    }
+
     /// What the device is and what it can do.
     pub fn info(&self) -> &Info {
         &self.shared.info

@@ -75,6 +75,14 @@ impl Shared {
         self.lanes.get(index).ok_or_else(lacking)
     }
 
+    #[cfg(feature = "virtual")]
+    pub(crate) fn incidents(&self) -> Vec<aie_virtual::Incident> {
+        match self.heap.link.board() {
+            Some(board) => board.incidents(),
+            None => self.with_model(|model| model.incidents().to_vec()).unwrap_or_default(),
+        }
+    }
+
     /// Lends the array's model to `visit`, if the device is a virtual one in this process.
     #[cfg(feature = "virtual")]
     pub(crate) fn with_model<T>(

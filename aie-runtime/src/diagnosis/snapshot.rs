@@ -66,11 +66,7 @@ impl Snapshot {
 
     pub(super) fn empty(device: &Shared) -> Self {
         #[cfg(feature = "virtual")]
-        let incidents = match device.heap.link.board() {
-            Some(board) => board.incidents(),
-            None => device.with_model(|model| model.incidents().to_vec()).unwrap_or_default(),
-        }
-        .into_iter();
+        let incidents = device.incidents().into_iter();
         #[cfg(feature = "virtual")]
         let incidents = incidents.map(|incident| (incident.tile, incident.to_string())).collect();
         #[cfg(not(feature = "virtual"))]

@@ -20,7 +20,6 @@ mod place;
 mod port;
 mod recording;
 mod registers;
-mod replay;
 pub(crate) mod routes;
 mod stream;
 mod symbol;

@@ -27,8 +27,7 @@ pub(super) fn check(corpus: &Path, tally: &mut Tally) {
             let device = Device::open(device)?;
             device.set_timeout(TIMEOUT);
             let detail = check(&device, &Program::open(corpus.join(file))?)?;
-            let incidents = device.virtual_board().map(|board| board.incidents());
-            noted(detail, &incidents.unwrap_or_default())
+            noted(detail, &device.incidents())
         };
         tally.record(&format!("run {file} on the virtual board"), run("virtual:vck5000"));
         let board = firmware::build().and_then(|image| Board::emulated(&image));

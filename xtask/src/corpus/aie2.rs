@@ -1,23 +1,25 @@
 //! The NPU designs run from their own machine code, twice in a row, and give their known answers.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use aie_runtime::program::Instructions;
+use aie_runtime::{Design, Device, Program};
 use anyhow::{Context, Result, ensure};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::npu::Loaded;
 use super::samples::{compare, noted, random};
 use super::video::{self, HEIGHT, Pixel, WIDTH};
 use super::{Tally, entries, read};
 
 /// Runs one job on fresh inputs, and says what it checked.
-type Check = fn(&mut Job<'_>) -> Result<&'static str>;
+type Check = fn(&mut Job) -> Result<&'static str>;
 
 const DESIGNS: [(&str, Check); 10] = [
     ("rocr_add_one", |job| add_one(job, 1024, 1)),
     ("mliraie_add_one_64", |job| {
         // Its core stops after one job.
-        job.npu.reload()?;
+        job.design.reload()?;
         add_one(job, 64, 2)
     }),
     ("bf16_add", add_bfloats),
@@ -43,6 +45,7 @@ const DESIGNS: [(&str, Check); 10] = [
     }),
 ];
 
+const TIMEOUT: Duration = Duration::from_secs(300);
 const LINE_BYTES: i32 = 4 * WIDTH as i32;
 
 pub(super) fn check(corpus: &Path, tally: &mut Tally) {
@@ -52,33 +55,41 @@ pub(super) fn check(corpus: &Path, tally: &mut Tally) {
 }
 
 fn twice(folder: &Path, check: Check) -> Result<String> {
-    let is_design =
-        |file: &&std::path::PathBuf| file.file_stem().is_some_and(|stem| stem == "design");
+    let is_design = |file: &&PathBuf| file.file_stem().is_some_and(|stem| stem == "design");
     let files = entries(folder)?;
     let design = files.iter().find(is_design).context("it has no design")?;
     let stream = files.iter().find(|file| !is_design(file)).context("it has no stream")?;
-    let (mut npu, stream) = (Loaded::open(design)?, read::contents(stream)?);
-    let mut job = Job { npu: &mut npu, stream };
+    let device = Device::open("virtual:npu1")?;
+    let mut job =
+        Job { design: device.load(&Program::open(design)?)?, stream: read::contents(stream)? };
     check(&mut job).context("first run")?;
     let detail = check(&mut job).context("second run")?;
-    noted(format!("{detail}, twice"), &npu.incidents())
+    noted(format!("{detail}, twice"), &device.incidents())
 }
 
-struct Job<'a> {
-    npu: &'a mut Loaded,
+struct Job {
+    design: Design,
     stream: Vec<u8>,
 }
 
-impl Job<'_> {
+impl Job {
     /// Runs the stream on `inputs` and then an output of `len` elements.
     fn run<I: IntoBytes + Immutable, O: FromBytes + IntoBytes + Clone>(
         &mut self,
         inputs: &[&[I]],
         len: usize,
     ) -> Result<Vec<O>> {
-        let mut output = vec![O::new_zeroed(); len];
-        let inputs: Vec<_> = inputs.iter().map(|input| input.as_bytes()).collect();
-        self.npu.run(&self.stream, &inputs, output.as_mut_bytes())?;
+        let (pool, mut output) = (self.design.device().pool(), vec![O::new_zeroed(); len]);
+        let mut arguments = Vec::new();
+        for input in inputs {
+            arguments.push(pool.copy_from(input.as_bytes())?.as_input());
+        }
+        let result = pool.zeroed::<u8>(size_of::<O>() * len)?;
+        arguments.push(result.as_output());
+        self.design
+            .launch(&Instructions::from_bytes(&self.stream[..])?, &arguments)?
+            .wait(TIMEOUT)?;
+        result.read(0, output.as_mut_bytes())?;
         Ok(output)
     }
 
@@ -102,13 +113,13 @@ impl Job<'_> {
 }
 
 /// The output follows `inputs` buffers, of which only the first is read.
-fn add_one(job: &mut Job<'_>, len: usize, inputs: usize) -> Result<&'static str> {
+fn add_one(job: &mut Job, len: usize, inputs: usize) -> Result<&'static str> {
     let x = random(len, |word| word);
     compare(&job.run(&[&x[..]].repeat(inputs), len)?, |at| Some(x[at].wrapping_add(1)))?;
     Ok("x + 1")
 }
 
-fn add_bfloats(job: &mut Job<'_>) -> Result<&'static str> {
+fn add_bfloats(job: &mut Job) -> Result<&'static str> {
     // Either sign, and magnitudes from 2 to 512.
     let [a, b] = [(); 2].map(|()| random(4096, |word| word as u16 & 0x83FF | 0x4000));
     let value = |bits: u16| f32::from_bits(u32::from(bits) << 16);
@@ -124,7 +135,7 @@ fn add_bfloats(job: &mut Job<'_>) -> Result<&'static str> {
     Ok("a + b to one unit in the last place")
 }
 
-fn multiply(job: &mut Job<'_>, side: usize) -> Result<&'static str> {
+fn multiply(job: &mut Job, side: usize) -> Result<&'static str> {
     // Eleven bits each, so that no sum outgrows its 32.
     let [a, b] = [(); 2].map(|()| random(side * side, |word| word as i16 >> 5));
     compare(&job.run::<_, i32>(&[&a, &b], a.len())?, |at| {

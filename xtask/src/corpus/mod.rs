@@ -4,7 +4,6 @@
 
 mod aie1;
 mod aie2;
-mod npu;
 mod read;
 pub(crate) mod samples;
 mod video;

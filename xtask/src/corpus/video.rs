@@ -24,7 +24,8 @@ fn hue(pixel: Pixel) -> u8 {
     ((sector * 512 + slope * (85 * 512 / (most - least))) >> 10) as u8
 }
 
-/// Keeps the pixels that either pair of hue limits, upper then lower, lets through.
+/// Keeps the pixels whose hue lies between either pair of limits, upper then lower. That is what the
+/// design is for, and what its code does: it was built with the threshold kernel's choices reversed.
 pub(super) fn detect_colours(frame: &[Pixel], limits: [[u8; 2]; 2]) -> Vec<u8> {
     let passes = |hue: u8, [upper, lower]: [u8; 2]| lower < hue && hue <= upper;
     let keep = |&pixel: &Pixel| match limits.iter().any(|&limits| passes(hue(pixel), limits)) {

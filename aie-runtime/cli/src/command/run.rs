@@ -131,6 +131,18 @@ pub(super) fn naming<T>(path: &Path, outcome: Result<T, ProgramError>) -> Result
     }
 }
 
+/// Names each guess once, with the first tile that relied on it.
+fn note_guesses(device: &aie_runtime::Device) {
+    let mut named = std::collections::HashSet::new();
+    for incident in device.incidents() {
+        if let aie_virtual::Cause::Guess(guess) = &incident.cause
+            && named.insert(guess.split(" (").next().map(String::from))
+        {
+            eprintln!("note: {incident}");
+        }
+    }
+}
+
 impl Run {
     pub(crate) fn run(self, device: &Selection) -> Result<()> {
         let mut program = naming(&self.design, Program::open(&self.design))?;
@@ -153,9 +165,12 @@ impl Run {
         }
         let device =
             aie_runtime::Device::open(device.given().map_or_else(|| run.virtual_device(), Ok)?)?;
-        let Some(path) = self.trace else { return Ok(run.execute(&device, self.timeout)?) };
-        device.start_trace(TRACE_EVENTS);
+        if self.trace.is_some() {
+            device.start_trace(TRACE_EVENTS);
+        }
         let outcome = run.execute(&device, self.timeout);
+        note_guesses(&device);
+        let Some(path) = self.trace else { return Ok(outcome?) };
         let trace = device.stop_trace();
         if trace.overrun() != 0 {
             eprintln!("warning: the trace lacks its last {} events", trace.overrun());

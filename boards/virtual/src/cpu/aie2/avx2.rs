@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::multiply::{Configuration, multiply_accumulate};
-use crate::cpu::file::File;
+use crate::cpu::file::{File, ZEROS};
 use crate::cpu::step::{Checked, Step, Unknown};
 
 /// The version of the operation with these factors, if there is one and the host can run it.
@@ -35,74 +35,54 @@ fn multiply<const ADD: bool, const NEGATE: bool>(file: &mut File, step: &Step) -
     let configuration = Configuration(file.input(step, 2));
     let a = Lanes { bytes: file.bytes(step.inputs[0], 64), signed: configuration.a_is_signed() };
     let b = Lanes { bytes: file.bytes(step.inputs[1], 64), signed: configuration.b_is_signed() };
-    let before =
-        if ADD && !configuration.clears_first() { file.input(step, 3) } else { [[0; 4]; 4] };
-    // Each arm gives, for a quarter of the result and a term of its sums, the lanes to multiply.
+    let first = if ADD && !configuration.clears_first() { step.inputs[3] } else { ZEROS };
+    let before: [[i64; 4]; 4] = file.get(first);
+
+    // For each quarter of the result, adds up the products of `$terms` pairs of vectors. A macro,
+    // because every lane index must be a constant and compilers do not unroll this far.
+    macro_rules! sums {
+        ($add:ident, $terms:literal, |$quarter:ident, $term:pat_param| $factors:expr) => {
+            sums!($add, $terms, $quarter, $term, $factors; 0 1 2 3)
+        };
+        ($add:ident, $terms:literal, $quarter:ident, $term:pat, $factors:expr; $($index:literal)*) => {
+            [$({
+                let ($quarter, mut sum) = ($index, pack(before[$index]));
+                for $term in 0..$terms {
+                    sum = $add::<NEGATE>(sum, $factors);
+                }
+                sum
+            }),*]
+        };
+    }
     let after = match configuration.mode() {
         _ if configuration.changes_terms() => return false,
-        0x08 => narrow::<NEGATE, 8>(before, |q, k| (a.repeat::<1>(q * 8 + k), b.eight::<1>(k * 8))),
-        0x88 => narrow::<NEGATE, 8>(before, |q, k| (a.eight::<1>(q * 8 + k), b.repeat::<1>(k))),
-        0x10 => narrow::<NEGATE, 4>(before, |q, k| (a.repeat::<2>(q * 4 + k), b.eight::<1>(k * 8))),
-        0x18 => narrow::<NEGATE, 2>(before, |q, k| (a.repeat::<2>(q * 2 + k), b.eight::<2>(k * 8))),
-        0x38 => narrow::<NEGATE, 1>(before, |q, _| (a.eight::<2>(q * 8), b.eight::<2>(q * 8))),
-        0x32 => wide::<NEGATE, 8>(before, |q, k| (a.repeat::<2>(q * 8 + k), b.four::<1>(k * 4))),
-        0x3A => wide::<NEGATE, 4>(before, |q, k| (a.repeat::<2>(q * 4 + k), b.four::<2>(k * 4))),
-        0x1A => wide::<NEGATE, 4>(before, |q, k| {
-            (a.repeat::<2>(q / 2 * 4 + k), b.four::<2>(k * 8 + q % 2 * 4))
-        }),
+        0x08 => sums!(narrow, 8, |q, k| (a.repeat::<1>(q * 8 + k), b.eight::<1>(k * 8))),
+        0x88 => sums!(narrow, 8, |q, k| (a.eight::<1>(q * 8 + k), b.repeat::<1>(k))),
+        0x10 => sums!(narrow, 4, |q, k| (a.repeat::<2>(q * 4 + k), b.eight::<1>(k * 8))),
+        0x18 => sums!(narrow, 2, |q, k| (a.repeat::<2>(q * 2 + k), b.eight::<2>(k * 8))),
+        0x38 => sums!(narrow, 1, |q, _| (a.eight::<2>(q * 8), b.eight::<2>(q * 8))),
+        0x32 => sums!(wide, 8, |q, k| (a.repeat::<2>(q * 8 + k), b.four::<1>(k * 4))),
+        0x3A => sums!(wide, 4, |q, k| (a.repeat::<2>(q * 4 + k), b.four::<2>(k * 4))),
         _ => return false,
     };
-    file.output(step, 0, after);
+    file.output(step, 0, [unpack(after[0]), unpack(after[1]), unpack(after[2]), unpack(after[3])]);
     true
 }
 
-/// An accumulator, in quarters.
-type Accumulator = [[i64; 4]; 4];
-
-/// Adds sums of `TERMS` products to 32-bit lanes.
+/// Adds products to 32-bit lanes.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn narrow<const NEGATE: bool, const TERMS: usize>(
-    mut sums: Accumulator,
-    factors: impl Fn(usize, usize) -> (__m256i, __m256i),
-) -> Accumulator {
-    for (quarter, sums) in sums.iter_mut().enumerate() {
-        let mut sum = pack(*sums);
-        for term in 0..TERMS {
-            let (a, b) = factors(quarter, term);
-            let product = _mm256_mullo_epi32(a, b);
-            sum = if NEGATE {
-                _mm256_sub_epi32(sum, product)
-            } else {
-                _mm256_add_epi32(sum, product)
-            };
-        }
-        *sums = unpack(sum);
-    }
-    sums
+fn narrow<const NEGATE: bool>(sum: __m256i, (a, b): (__m256i, __m256i)) -> __m256i {
+    let product = _mm256_mullo_epi32(a, b);
+    if NEGATE { _mm256_sub_epi32(sum, product) } else { _mm256_add_epi32(sum, product) }
 }
 
 /// The same for 64-bit lanes, whose factors lie in their low halves.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn wide<const NEGATE: bool, const TERMS: usize>(
-    mut sums: Accumulator,
-    factors: impl Fn(usize, usize) -> (__m256i, __m256i),
-) -> Accumulator {
-    for (quarter, sums) in sums.iter_mut().enumerate() {
-        let mut sum = pack(*sums);
-        for term in 0..TERMS {
-            let (a, b) = factors(quarter, term);
-            let product = _mm256_mul_epi32(a, b);
-            sum = if NEGATE {
-                _mm256_sub_epi64(sum, product)
-            } else {
-                _mm256_add_epi64(sum, product)
-            };
-        }
-        *sums = unpack(sum);
-    }
-    sums
+fn wide<const NEGATE: bool>(sum: __m256i, (a, b): (__m256i, __m256i)) -> __m256i {
+    let product = _mm256_mul_epi32(a, b);
+    if NEGATE { _mm256_sub_epi64(sum, product) } else { _mm256_add_epi64(sum, product) }
 }
 
 #[inline]
@@ -177,7 +157,7 @@ impl Lanes<'_> {
     fn repeat<const BYTES: usize>(&self, lane: usize) -> __m256i {
         _mm256_permutevar8x32_epi32(
             self.eight::<BYTES>(lane / 8 * 8),
-            _mm256_set1_epi32(lane as i32 % 8),
+            _mm256_set1_epi32((lane % 8) as i32),
         )
     }
 }
