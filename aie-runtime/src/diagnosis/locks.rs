@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use aie_hal::TileId;
-use aie_hal::tile::{self, ChannelStall, Compass, Descriptor, LockUse};
+use aie_hal::tile::{self, ChannelStall, Compass, Descriptor, Generation, LockUse};
 
 use super::names::key;
 use super::search::{Party, Search, State};
@@ -16,7 +16,18 @@ impl Search<'_> {
             return State::Halted(format!("is at descriptor {slot}, whose lock is out of reach"));
         };
         let name = self.snapshot.names.describe(home, Resource::Lock(lock));
-        let value = wanted.value.map_or(String::new(), |value| format!(" to hold {value}"));
+        let value = match wanted.value {
+            Some(value @ ..0) => format!(" to hold {} or more", value.unsigned_abs()),
+            Some(value) => format!(" to hold {value}"),
+            None => String::new(),
+        };
+        // A release sets a binary lock, and adds to a counting one.
+        let counts = self.snapshot.chip.generation() != Generation::Aie1;
+        let helps = |release: LockUse| match (wanted.value, release.value) {
+            (Some(..0), Some(added)) => added > 0,
+            (Some(_), Some(added)) if counts => added != 0,
+            (wanted, given) => wanted.is_none() || given == wanted,
+        };
         let now = self.tile(home).and_then(|tile| tile.lock(lock));
         let text = format!(
             "waits at descriptor {slot} for {name}{value}{}",
@@ -27,9 +38,7 @@ impl Search<'_> {
         let mut astray = String::new();
         for (party, slot, descriptor) in self.chains(home).into_iter().filter(|it| it.0 != waiter) {
             match descriptor.release.filter(|release| release.lock == wanted.lock) {
-                Some(release) if wanted.value.is_none() || release.value == wanted.value => {
-                    others.insert(0, party)
-                }
+                Some(release) if helps(release) => others.insert(0, party),
                 Some(release) => {
                     astray =
                         format!("; descriptor {slot} of {} releases {release}", self.name(party))
