@@ -2,7 +2,7 @@
 //! of A, and each column a broadcast of columns of B.
 //!
 //! `cargo run --release --example matmul [A.npy B.npy [PRODUCT.npy]]`, with `i32` matrices of any
-//! size up to an inner dimension of 1,900. `AIE_DEVICE` chooses the board.
+//! size up to an inner dimension of 1,900, or 1,000 on an NPU. `AIE_DEVICE` chooses the device.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,12 +10,13 @@ use std::time::Duration;
 use aie_examples::Matrix;
 use aie_runtime::Device;
 use aie_runtime::graph::{Code, Graph};
+use aie_runtime::hal::tile::Generation;
 use anyhow::{Result, bail, ensure};
 
 const GRID: usize = 4;
 
 /// One block of the product, from `block` rows of A and as many columns of B, each `inner` long.
-const KERNEL: &str = "
+const AIE1_KERNEL: &str = "
         .extern block, inner
         mov.u20 r10, #block
 row:    mov p4, p1
@@ -37,7 +38,71 @@ column: mov p3, p0
         bnez r10, #row
 ";
 
-fn graph(block: usize, inner: usize) -> Graph {
+/// A 4 x 4 block of the product on the vector unit, from `steps` 4 x 4 squares of A and of B. The
+/// multiplier takes 16-bit numbers, so each product is put together from those of the halves.
+const AIE2_KERNEL: &str = "
+        .extern steps
+        movx r8, #0
+        movx r9, #2                     // the shuffles that pick low halves
+        movx r10, #3                    // and high halves
+        movx r11, #0x3A                 // 4 x 4 times 4 x 4, unsigned, into 64 bits
+        movxm r12, #0x43A               // the same, with the first term moved up 16 bits
+        movxm lc, #steps
+        vclr cm0
+        vclr cm1
+        .loop
+        vlda wl0, [p0], #32; vldb wl1, [p1], #32
+        vlda wh0, [p0], #32; vldb wh1, [p1], #32
+        vshuffle x2, x0, x0, r9
+        vshuffle x3, x0, x0, r10
+        vshuffle x4, x1, x1, r9
+        vshuffle x5, x1, x1, r10
+        vmac cm1, cm1, x3, x4, r11
+        vmac cm0, cm0, x2, x4, r11
+        vmac cm1, cm1, x2, x5, r11
+        .endloop
+        vadd cm0, cm1, cm0, r12
+        mov s0, r8
+        movx crsat, r8                  // keep the low 32 bits
+        vst.srs.s32.s64 bml0, s0, [p2], #32
+        vst.srs.s32.s64 bmh0, s0, [p2], #32
+";
+
+/// What one generation's kernel wants.
+struct Plan {
+    kernel: &'static str,
+    block: usize,
+    /// The inner dimension, with any padding.
+    inner: usize,
+    /// How many elements of a row of A, and of a column of B, come before those of the next.
+    runs: [usize; 2],
+}
+
+impl Plan {
+    fn new(generation: Generation, inner: usize) -> Self {
+        if generation != Generation::Aie1 {
+            let inner = inner.next_multiple_of(4);
+            return Self { kernel: AIE2_KERNEL, block: 4, inner, runs: [4, 1] };
+        }
+        // The largest block whose double buffers leave a core some memory.
+        let block = [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
+        Self { kernel: AIE1_KERNEL, block, inner, runs: [inner; 2] }
+    }
+
+    /// `count` objects, whose elements `element` gives by object, line and place in the line.
+    fn objects(
+        &self,
+        count: usize,
+        run: usize,
+        element: impl Fn(usize, usize, usize) -> i32,
+    ) -> Vec<i32> {
+        let Self { block, inner, .. } = *self;
+        let at = |object, n| element(object, n / run % block, n / run / block * run + n % run);
+        Matrix::from_fn(count, block * inner, at).values
+    }
+}
+
+fn graph(&Plan { kernel, block, inner, .. }: &Plan) -> Graph {
     let mut graph = Graph::new();
     let a: Vec<_> =
         (0..GRID).map(|n| graph.input::<i32>(&format!("a{n}"), block * inner)).collect();
@@ -45,9 +110,10 @@ fn graph(block: usize, inner: usize) -> Graph {
         (0..GRID).map(|n| graph.input::<i32>(&format!("b{n}"), block * inner)).collect();
     let blocks: Vec<_> =
         (0..GRID * GRID).map(|n| graph.fifo::<i32>(&format!("block{n}"), block * block)).collect();
-    graph.grid("multiply", [GRID, GRID], &Code::assembly(KERNEL), |kernel, row, column| {
+    graph.grid("multiply", [GRID, GRID], &Code::assembly(kernel), |kernel, row, column| {
         let kernel = kernel.reads(a[row]).reads(b[column]).writes(blocks[GRID * row + column]);
-        kernel.constant("block", block as i32).constant("inner", inner as i32);
+        let kernel = kernel.constant("block", block as i32).constant("inner", inner as i32);
+        kernel.constant("steps", inner as i32 / 4);
     });
     for (row, blocks) in blocks.chunks(GRID).enumerate() {
         let joined = graph.join(&format!("c{row}"), blocks);
@@ -57,13 +123,13 @@ fn graph(block: usize, inner: usize) -> Graph {
 }
 
 fn multiply(device: &Device, a: &Matrix, b: &Matrix) -> Result<Matrix> {
-    // The largest block whose double buffers leave a core some memory.
-    let inner = a.columns;
-    let block = [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
-    let design = device.load(&graph(block, inner).build(device.info().chip)?)?;
+    let chip = device.info().chip;
+    let plan @ Plan { block, runs, .. } = Plan::new(chip.generation(), a.columns);
+    let program = graph(&plan).build(chip)?;
+    let design = device.load(&program)?;
     println!(
         "graph   {} cores in columns {:?}",
-        design.cores()?.len(),
+        program.image_for(chip)?.code().len(),
         design.columns().start().0..=design.columns().end().0
     );
 
@@ -75,14 +141,12 @@ fn multiply(device: &Device, a: &Matrix, b: &Matrix) -> Result<Matrix> {
         let mut transfers = Vec::new();
         for n in 0..GRID {
             let first = |square: usize| square * side + n * block;
-            let rows =
-                Matrix::from_fn(squares * block, inner, |at, k| a.at(first(band) + at % block, k));
-            let columns = Matrix::from_fn(squares * block, inner, |at, k| {
-                b.at(k, first(at / block) + at % block)
-            });
+            let rows = plan.objects(squares, runs[0], |_, row, k| a.at(first(band) + row, k));
+            let columns =
+                plan.objects(squares, runs[1], |square, column, k| b.at(k, first(square) + column));
             transfers.push((
-                device.pool().copy_from(&rows.values)?.to(design.port(&format!("a{n}"))?),
-                device.pool().copy_from(&columns.values)?.to(design.port(&format!("b{n}"))?),
+                device.pool().copy_from(&rows)?.to(design.port(&format!("a{n}"))?),
+                device.pool().copy_from(&columns)?.to(design.port(&format!("b{n}"))?),
                 device
                     .pool()
                     .alloc::<i32>(squares * side * block)?
@@ -98,6 +162,13 @@ fn multiply(device: &Device, a: &Matrix, b: &Matrix) -> Result<Matrix> {
     }))
 }
 
+fn on_host(a: &Matrix, b: &Matrix) -> Matrix {
+    Matrix::from_fn(a.rows, b.columns, |row, column| {
+        (0..a.columns)
+            .fold(0i32, |sum, k| sum.wrapping_add(a.at(row, k).wrapping_mul(b.at(k, column))))
+    })
+}
+
 fn main() -> Result<()> {
     let paths: Vec<PathBuf> = std::env::args_os().skip(1).map(Into::into).collect();
     let (a, b) = match &paths[..] {
@@ -108,14 +179,27 @@ fn main() -> Result<()> {
     ensure!(a.columns == b.rows, "A has {} columns, and B has {} rows", a.columns, b.rows);
 
     let product = multiply(&Device::from_env()?, &a, &b)?;
-    let expected = Matrix::from_fn(a.rows, b.columns, |row, column| {
-        (0..a.columns)
-            .fold(0i32, |sum, k| sum.wrapping_add(a.at(row, k).wrapping_mul(b.at(k, column))))
-    });
-    ensure!(product == expected, "the product is wrong");
+    ensure!(product == on_host(&a, &b), "the product is wrong");
     if let Some(path) = paths.get(2) {
         product.save(path)?;
     }
     println!("ok      {} x {} times {} x {} is exact", a.rows, a.columns, b.rows, b.columns);
     Ok(())
+}
+
+#[test]
+fn products_that_wrap_are_exact_on_both_generations() {
+    let wide = |rows, columns| {
+        let small = Matrix::random(rows, columns);
+        Matrix::from_fn(rows, columns, |row, column| {
+            small.at(row, column).wrapping_mul(0x3779_B1F5)
+        })
+    };
+    for name in ["virtual:vck5000", "virtual:npu1"] {
+        let device = Device::open(name).unwrap();
+        for (rows, inner, columns) in [(1, 1, 1), (17, 9, 100), (2, 1000, 3)] {
+            let (a, b) = (wide(rows, inner), wide(inner, columns));
+            assert_eq!(multiply(&device, &a, &b).unwrap(), on_host(&a, &b), "{name}");
+        }
+    }
 }

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use aie_hal::tile::{ChannelId, Description, TileKind};
+use aie_hal::tile::{ChannelId, Description, Generation, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
 use super::check::{Ends, Terminal};
 use super::node::Argument;
 use super::place::reach;
+use super::relay::{Relay, place_relays};
 use super::route::Net;
 use super::{Graph, GraphError, Result};
+use crate::program::handover::Locking;
 use crate::program::routes::End;
 use crate::program::{ElementType, SymbolKind};
 
@@ -30,7 +32,7 @@ pub(super) struct Ring {
     pub(super) bytes: usize,
     pub(super) tile: TileId,
     pub(super) offsets: Vec<u32>,
-    /// Each buffer of a FIFO has a lock, from this one on.
+    /// The first of a FIFO's locks.
     pub(super) first_lock: Option<u8>,
     /// The channel that fills or empties it, and the first of its descriptors.
     pub(super) dma: Option<(ChannelId, u8)>,
@@ -90,6 +92,8 @@ pub(super) struct HostPort {
 pub(super) struct Allocation {
     pub(super) rings: Vec<Ring>,
     pub(super) kernels: Vec<KernelRings>,
+    /// Those of the kernels that have no core, in order.
+    pub(super) relays: Vec<Relay>,
     pub(super) ports: Vec<HostPort>,
     pub(super) nets: Vec<Net>,
 }
@@ -101,6 +105,7 @@ struct Taken {
     memory: usize,
     locks: usize,
     descriptors: usize,
+    /// In each direction, a bit for each channel.
     channels: [u8; 2],
     rings: Vec<usize>,
 }
@@ -127,6 +132,7 @@ pub(super) fn allocate(
     let done = Allocation {
         rings: Vec::new(),
         kernels: kernels.collect(),
+        relays: place_relays(graph, chip, ends, tiles)?,
         ports: Vec::new(),
         nets: Vec::new(),
     };
@@ -141,7 +147,8 @@ pub(super) fn allocate(
         (0..ends.len()).filter(|&fifo| !allocator.share(fifo, &ends[fifo])).collect();
     let mut borrowers = Vec::new();
     for &fifo in &streamed {
-        for &terminal in ends[fifo].writer.iter().chain(&ends[fifo].readers) {
+        let terminals = ends[fifo].writer.iter().chain(&ends[fifo].readers);
+        for &terminal in terminals.filter(|terminal| terminal.kernel < tiles.len()) {
             let need = allocator.streamed_need(fifo, terminal);
             match allocator.take_any(need, [tiles[terminal.kernel]].into_iter()) {
                 Ok(ring) => {
@@ -203,10 +210,12 @@ impl Allocator<'_> {
             _ if taken.memory.saturating_add(need.memory()) > chip.data_memory(kind).0 as usize => {
                 Some("data memory")
             }
-            _ if need.has_locks && taken.locks + need.depth > chip.locks(kind).into() => {
+            _ if need.has_locks
+                && self.locks(need).is_none_or(|n| taken.locks + n > chip.locks(kind).into()) =>
+            {
                 Some("locks")
             }
-            Some(direction) if taken.channels[direction as usize] == chip.channels(kind) => {
+            Some(direction) if self.channel(taken, need, direction).is_none() => {
                 Some("DMA channels")
             }
             Some(_) if taken.descriptors + need.depth > chip.descriptors(kind).into() => {
@@ -214,6 +223,27 @@ impl Allocator<'_> {
             }
             _ => None,
         }
+    }
+
+    fn locks(&self, need: &Need) -> Option<usize> {
+        Locking::of(self.chip).locks(need.depth)
+    }
+
+    /// A free channel for `need`. After AIE1, a FIFO's two ends in one tile need the same number.
+    fn channel(&self, taken: &Taken, need: &Need, direction: Direction) -> Option<ChannelId> {
+        let is_fussy = self.chip.generation() != Generation::Aie1;
+        let rings = taken.rings.iter().map(|&ring| &self.done.rings[ring]);
+        let other_ends = rings
+            .filter(|ring| is_fussy && ring.name == need.name)
+            .filter_map(|ring| ring.dma.filter(|(other, _)| other.direction != direction));
+        let mut free = (0..self.chip.channels(TileKind::Core)).filter(|&index| {
+            taken.channels[direction as usize] & 1 << index == 0
+                && other_ends.clone().all(|(other, _)| other.index == index)
+        });
+        // Senders start from the far end, where a receiver's number is most likely still free.
+        let index =
+            if is_fussy && direction == Direction::Mm2s { free.last() } else { free.next() };
+        index.map(|index| ChannelId::new(direction, index))
     }
 
     /// Makes a ring in the first of `homes` that has what it needs.
@@ -225,17 +255,19 @@ impl Allocator<'_> {
         let Some(tile) = homes.find(|&tile| self.shortage(tile, &need).is_none()) else {
             return Err(need);
         };
+        let nothing = Taken::default();
+        let channel = need.direction.and_then(|direction| {
+            self.channel(self.taken.get(&tile).unwrap_or(&nothing), &need, direction)
+        });
+        let locks = self.locks(&need).filter(|_| need.has_locks);
         let taken = self.taken.entry(tile).or_default();
         taken.memory += need.memory();
-        let Need { name, kind, element, bytes, depth, has_locks, direction } = need;
-        let advance = |count: &mut usize| std::mem::replace(count, *count + depth) as u8;
-        let first_lock = has_locks.then(|| advance(&mut taken.locks));
-        let dma = direction.map(|direction| {
-            taken.channels[direction as usize] += 1;
-            (
-                ChannelId::new(direction, taken.channels[direction as usize] - 1),
-                advance(&mut taken.descriptors),
-            )
+        let Need { name, kind, element, bytes, depth, .. } = need;
+        let advance = |count: &mut usize, by: usize| std::mem::replace(count, *count + by) as u8;
+        let first_lock = locks.map(|locks| advance(&mut taken.locks, locks));
+        let dma = channel.map(|channel| {
+            taken.channels[channel.direction as usize] |= 1 << channel.index;
+            (channel, advance(&mut taken.descriptors, depth))
         });
         taken.rings.push(self.done.rings.len());
         self.done.rings.push(Ring {
@@ -348,6 +380,9 @@ impl Allocator<'_> {
         else {
             return false;
         };
+        if writer.kernel.max(reader.kernel) >= self.tiles.len() {
+            return false;
+        }
         let writers = reach(self.chip, self.tiles[writer.kernel]);
         let homes = reach(self.chip, self.tiles[reader.kernel])
             .filter(|home| writers.clone().any(|other| other == *home));
@@ -362,6 +397,9 @@ impl Allocator<'_> {
     /// Finds the host's ports for a FIFO that goes by stream, and notes the route that it needs.
     fn connect(&mut self, fifo: usize, ends: &Ends) -> Result<()> {
         let end = |terminal: &Terminal| {
+            if let Some(relay) = terminal.kernel.checked_sub(self.tiles.len()) {
+                return self.done.relays[relay].end(terminal.argument);
+            }
             let ring =
                 &self.done.rings[self.done.kernels[terminal.kernel].arguments[terminal.argument]];
             End {
@@ -399,7 +437,7 @@ impl Allocator<'_> {
             let index = self
                 .taken
                 .get(&TileId::shim(col))
-                .map_or(0, |taken| taken.channels[direction as usize]);
+                .map_or(0, |taken| taken.channels[direction as usize].trailing_ones() as u8);
             let channel = ChannelId::new(direction, index);
             Some((col, channel, channel.shim_port()?))
         };
@@ -413,7 +451,8 @@ impl Allocator<'_> {
             tile: None,
             detail: format!("every {direction} channel is taken before port `{name}` has one"),
         })?;
-        self.taken.entry(TileId::shim(col)).or_default().channels[direction as usize] += 1;
+        self.taken.entry(TileId::shim(col)).or_default().channels[direction as usize] |=
+            1 << channel.index;
         self.done.ports.push(HostPort { name: name.into(), fifo, col, channel });
         Ok(End { tile: TileId::shim(col), port })
     }

@@ -11,12 +11,15 @@ pub(super) enum Body {
     Assembly(String),
     /// The bytes of its own tile's memory that its stack and variables may use.
     External(u32),
+    /// No code at all: the DMA of a memory tile moves the data.
+    Relay,
     #[cfg(feature = "virtual")]
     Rust(super::firing::Function),
 }
 
 impl Code {
-    /// AIE1 assembly for one firing, which ends at its last line or with `ret lr`.
+    /// Assembly for one firing, which ends at its last line or with `ret lr`. It is assembled for
+    /// the generation of the chip that the graph is built for.
     ///
     /// Argument `n`, of at most eight, has its address in `pn` and its number of elements in `rn`.
     /// Objects start at multiples of 32 bytes. Every register may be changed, and there is no stack.
@@ -26,6 +29,7 @@ impl Code {
 
     /// A whole core program that another compiler will build, with `data_bytes` for its stack and
     /// variables. [`Layout`](super::Layout) writes its header and linker script, and takes its ELF.
+    /// This is for AIE1 only.
     pub fn external(data_bytes: u32) -> Self {
         Self(Arc::new(Body::External(data_bytes)))
     }
@@ -39,6 +43,14 @@ impl Code {
         + 'static,
     ) -> Self {
         Self(Arc::new(Body::Rust(Arc::new(function))))
+    }
+
+    pub(super) fn relay() -> Self {
+        Self(Arc::new(Body::Relay))
+    }
+
+    pub(super) fn is_relay(&self) -> bool {
+        matches!(*self.0, Body::Relay)
     }
 
     /// Copies its first `parts` arguments, end to end, into the next.
@@ -57,6 +69,7 @@ impl fmt::Debug for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self.0 {
             Body::Assembly(_) => "assembly",
+            Body::Relay => "a relay",
             Body::External(_) => "an external program",
             #[cfg(feature = "virtual")]
             Body::Rust(_) => "a Rust function",

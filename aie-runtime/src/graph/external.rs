@@ -7,7 +7,7 @@ use super::{GraphError, Layout, Result};
 use crate::program::link::window;
 use crate::program::{ElementType, Module};
 
-impl Layout<'_> {
+impl Layout {
     /// A C header with the buffers and locks of an external kernel.
     pub fn header(&self, kernel: &str) -> Result<String> {
         let (index, _) = self.external(kernel)?;
@@ -32,8 +32,8 @@ impl Layout<'_> {
             let constants = [
                 ("DEPTH", buffers.len() as i64),
                 ("LOCK", lock.into()),
-                ("ACQUIRE", value.into()),
-                ("RELEASE", (1 - value).into()),
+                ("ACQUIRE", value as i64),
+                ("RELEASE", 1 - value as i64),
             ];
             lines.extend(
                 constants.map(|(suffix, value)| format!("#define {upper}_{suffix} {value}")),

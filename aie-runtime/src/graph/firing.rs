@@ -9,6 +9,7 @@ use zerocopy::IntoBytes;
 
 use super::Layout;
 use super::node::Argument;
+use crate::program::handover::Locking;
 use crate::program::{ElementType, Typed};
 
 pub(super) type Function = Arc<dyn Fn(&mut Firing<'_>) -> Result<(), KernelError> + Send + Sync>;
@@ -100,7 +101,7 @@ impl fmt::Debug for Firing<'_> {
     }
 }
 
-impl Layout<'_> {
+impl Layout {
     pub(super) fn rust_kernel(&self, kernel: usize, function: &Function) -> Kernel {
         let connect =
             |(argument, ring, start): (Argument, &super::allocate::Ring, u32)| Connection {
@@ -115,8 +116,9 @@ impl Layout<'_> {
             };
         let connections: Arc<[Connection]> = self.arguments(kernel).map(connect).collect();
         let (function, frame) = (Arc::clone(function), self.graph.frame);
+        let locking = Locking::of(self.chip);
         Kernel::new(move |core| {
-            fire_for_ever(core, Arc::clone(&connections), Arc::clone(&function), frame)
+            fire_for_ever(core, Arc::clone(&connections), Arc::clone(&function), frame, locking)
         })
     }
 }
@@ -126,6 +128,7 @@ async fn fire_for_ever(
     connections: Arc<[Connection]>,
     function: Function,
     frame: Option<u32>,
+    locking: Locking,
 ) -> Result<(), KernelError> {
     for count in 0u64.. {
         let position = frame.map_or(count, |frame| count % u64::from(frame));
@@ -133,11 +136,11 @@ async fn fire_for_ever(
         for connection in connections.iter() {
             let oldest = connection.argument.history();
             let newest = oldest + 1 - connection.argument.window();
-            if let (Some(value), Some(slot)) =
+            if let (Some(awaits), Some(slot)) =
                 (connection.argument.awaits(), connection.slot(count, newest))
             {
-                core.acquire(connection.home(&core), connection.first_lock + slot as u8, value)
-                    .await?;
+                let (lock, value) = locking.acquire(slot as u8, awaits);
+                core.acquire(connection.home(&core), connection.first_lock + lock, value).await?;
             }
             for age in (newest..=oldest).rev() {
                 let slot = connection.slot(count, age).filter(|_| age as u64 <= position);
@@ -158,15 +161,12 @@ async fn fire_for_ever(
         }
 
         for connection in connections.iter() {
-            if let (Some(value), Some(slot)) = (
+            if let (Some(awaits), Some(slot)) = (
                 connection.argument.awaits(),
                 connection.slot(count, connection.argument.history()),
             ) {
-                core.release(
-                    connection.home(&core),
-                    connection.first_lock + slot as u8,
-                    1 - value,
-                )?;
+                let (lock, value) = locking.release(slot as u8, awaits);
+                core.release(connection.home(&core), connection.first_lock + lock, value)?;
             }
         }
     }

@@ -10,17 +10,20 @@ use aie_hal::tile::{Description, Generation};
 use super::allocate::{Allocation, Overhead, allocate};
 use super::check::Ends;
 use super::code::Body;
+use super::expand::has_memory_tiles;
 use super::node::{Argument, KernelSpec};
-use super::place::Spacing;
+use super::place::{Spacing, usable_columns};
 use super::route::{Connection, route};
 use super::{Graph, GraphError, Result, wrapper};
 use crate::program::Module;
 
 /// Where each kernel and buffer of a graph lies. The same graph always gets the same layout.
 #[derive(Debug)]
-pub struct Layout<'g> {
-    pub(super) graph: &'g Graph,
+pub struct Layout {
+    /// As expanded for the chip.
+    pub(super) graph: Graph,
     pub(super) chip: &'static Description,
+    /// The tile of each kernel that runs on a core.
     pub(super) tiles: Vec<TileId>,
     /// Each kernel's machine code, where it has any yet.
     pub(super) modules: Vec<Option<Module>>,
@@ -28,19 +31,38 @@ pub struct Layout<'g> {
     pub(super) connections: Vec<Connection>,
 }
 
-impl<'g> Layout<'g> {
-    pub(super) fn of(graph: &'g Graph, chip: &'static Description) -> Result<Self> {
+impl Layout {
+    pub(super) fn of(graph: &Graph, chip: &'static Description) -> Result<Self> {
         if chip.generation() != Generation::Aie1 {
-            return Err(GraphError::invalid(
-                chip.name(),
-                "graphs are lowered only for AIE1 arrays",
-            ));
+            if chip != Description::NPU1 {
+                let cause = "graphs are built only for AIE1 arrays and npu1";
+                return Err(GraphError::invalid(chip.name(), cause));
+            }
+            let is_external = |kernel: &&KernelSpec| matches!(*kernel.code.0, Body::External(_));
+            if let Some(kernel) = graph.kernels.iter().find(is_external) {
+                let cause =
+                    format!("on {chip} a kernel is assembly or Rust; it cannot be external");
+                return Err(GraphError::invalid(&kernel.name, cause));
+            }
         }
-        let ends = graph.check()?;
-        let modules = assemble(graph)?;
+        let plain = graph.expanded(chip);
+        let ends = plain.check()?;
+        // The graph works without staging too, and may then fit where it does not with it.
+        if has_memory_tiles(chip)
+            && let mut staged = graph.expanded(chip)
+            && staged.stage(chip)
+            && let Ok(layout) = staged.check().and_then(|ends| Self::fit(staged, &ends, chip))
+        {
+            return Ok(layout);
+        }
+        Self::fit(plain, &ends, chip)
+    }
+
+    fn fit(graph: Graph, ends: &[Ends], chip: &'static Description) -> Result<Self> {
+        let modules = assemble(&graph, chip)?;
         let mut failure = None;
         for spacing in Spacing::ALL {
-            match (attempt(graph, chip, &ends, &modules, spacing), failure.take()) {
+            match (attempt(&graph, chip, ends, &modules, spacing), failure.take()) {
                 (Ok((tiles, allocation, connections)), _) => {
                     return Ok(Self { graph, chip, tiles, modules, allocation, connections });
                 }
@@ -56,7 +78,11 @@ impl<'g> Layout<'g> {
 
     /// The tile of the kernel called `kernel`.
     pub fn tile(&self, kernel: &str) -> Result<TileId> {
-        Ok(self.tiles[self.find(kernel)?])
+        let index = self.find(kernel)?;
+        Ok(match index.checked_sub(self.tiles.len()) {
+            Some(relay) => self.allocation.relays[relay].tile,
+            None => self.tiles[index],
+        })
     }
 
     pub(super) fn find(&self, name: &str) -> Result<usize> {
@@ -66,7 +92,7 @@ impl<'g> Layout<'g> {
 }
 
 /// Assembles each body once for each shape of arguments that it is given.
-fn assemble(graph: &Graph) -> Result<Vec<Option<Module>>> {
+fn assemble(graph: &Graph, chip: &Description) -> Result<Vec<Option<Module>>> {
     let mut made: Vec<(&KernelSpec, Module)> = Vec::new();
     let mut modules = Vec::new();
     for kernel in &graph.kernels {
@@ -81,7 +107,7 @@ fn assemble(graph: &Graph) -> Result<Vec<Option<Module>>> {
         let module = match made.iter().find(|(other, _)| is_like(other)) {
             Some((_, module)) => module.clone(),
             None => {
-                let module = wrapper::assemble(kernel, body, graph.frame)?;
+                let module = wrapper::assemble(chip, kernel, body, graph.frame)?;
                 made.push((kernel, module.clone()));
                 module
             }
@@ -108,16 +134,19 @@ fn attempt(
             variables: variables(index, tiles[index]).unwrap_or(0),
             ..wrapper_overhead(graph, ends, kernel)
         },
+        Body::Relay => Overhead::default(),
         Body::External(bytes) => Overhead { variables: bytes as usize, ..Overhead::default() },
         #[cfg(feature = "virtual")]
         Body::Rust(_) => Overhead::default(),
     };
-    let overheads: Vec<Overhead> = graph.kernels.iter().enumerate().map(overhead).collect();
+    let overheads: Vec<Overhead> =
+        graph.kernels[..tiles.len()].iter().enumerate().map(overhead).collect();
     let allocation = allocate(graph, chip, ends, &tiles, &overheads)?;
 
     // A design owns every column that it touches, so routes stay within them if they can.
     let (first, last) = columns(&tiles, &allocation).into_inner();
-    let wider = first.saturating_sub(2)..=(last + 2).min(chip.columns() - 1);
+    let (west, east) = usable_columns(chip).into_inner();
+    let wider = first.saturating_sub(2).max(west)..=(last + 2).min(east);
     let connections = route(chip, &allocation.nets, first..=last)
         .or_else(|_| route(chip, &allocation.nets, wider))?;
     Ok((tiles, allocation, connections))
@@ -127,6 +156,7 @@ fn columns(tiles: &[TileId], allocation: &Allocation) -> RangeInclusive<u8> {
     let used =
         tiles.iter().chain(allocation.rings.iter().map(|ring| &ring.tile)).map(|tile| tile.col.0);
     let used = used.chain(allocation.ports.iter().map(|port| port.col.0));
+    let used = used.chain(allocation.relays.iter().map(|relay| relay.tile.col.0));
     used.clone().min().unwrap_or(0)..=used.max().unwrap_or(0)
 }
 

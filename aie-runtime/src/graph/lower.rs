@@ -1,25 +1,31 @@
 //! From a layout to a program: descriptors, routes, tables, code and names.
 
-use aie_hal::tile::{self, Array, Description, Descriptor};
-use aie_hal::{Bytes, Direction, TileId};
+use aie_hal::tile::{self, Array, Description};
+use aie_hal::{Bytes, TileId};
 
 use super::allocate::Ring;
 use super::code::Body;
-use super::node::{Argument, EMPTY, FULL};
+use super::node::Argument;
 use super::wrapper::{self, Connected};
 use super::{GraphError, Layout, Result};
+use crate::program::handover::{Locking, Span, start_chain, start_empty};
 use crate::program::link::{Placement, lock_id, window};
 use crate::program::routes::Switches;
 use crate::program::{Builder, Port, Program, Recording, Resource, Symbol};
 
 type Recorder = Array<&'static Description, Recording>;
 
-impl Layout<'_> {
+impl Layout {
     /// Links the graph into a program.
     pub fn build(&self) -> Result<Program> {
         let mut builder = Program::builder(self.chip).without_imports_by_name();
         (0..self.tiles.len()).try_for_each(|kernel| self.lower_kernel(&mut builder, kernel))?;
-        self.allocation.rings.iter().try_for_each(|ring| name_ring(&mut builder, ring))?;
+        let locking = Locking::of(self.chip);
+        self.allocation.rings.iter().try_for_each(|ring| name_ring(&mut builder, ring, locking))?;
+        let relayed = &self.graph.kernels[self.tiles.len()..];
+        for (relay, spec) in self.allocation.relays.iter().zip(relayed) {
+            relay.lower(&mut builder, &self.graph, spec)?;
+        }
         builder.configure(|array| {
             for one in &self.connections {
                 array.tile(one.tile)?.switch().connect(one.slave, one.master)?;
@@ -27,7 +33,7 @@ impl Layout<'_> {
             for port in &self.allocation.ports {
                 array.shim(port.col)?.link_dma(port.channel)?;
             }
-            self.allocation.rings.iter().try_for_each(|ring| start_dma(array, ring))
+            self.allocation.rings.iter().try_for_each(|ring| start_ring(array, ring))
         })?;
         for port in &self.allocation.ports {
             let fifo = &self.graph.fifos[port.fifo];
@@ -87,9 +93,10 @@ impl Layout<'_> {
                 self.address(tile, ring, start),
                 ring.first_lock.and_then(|lock| lock_id(self.chip, tile, ring.tile, lock)),
             );
-            let buffers = (0..)
-                .zip(&ring.offsets)
-                .map(|(n, &offset)| (base + offset, first_lock.map(|first| first + n)));
+            let lock =
+                |n| Some(first_lock? + Locking::of(self.chip).acquire(n, argument.awaits()?).0);
+            let buffers =
+                (0..=u8::MAX).zip(&ring.offsets).map(|(n, &offset)| (base + offset, lock(n)));
             Connected {
                 argument,
                 len: self.graph.describe(&argument).2 as u32,
@@ -145,7 +152,7 @@ impl Layout<'_> {
                     bindings,
                 })?;
             }
-            (_, None) => {
+            _ => {
                 return Err(GraphError::invalid(
                     &spec.name,
                     "its program is external; give its ELF to `Layout::supply`",
@@ -157,15 +164,11 @@ impl Layout<'_> {
 }
 
 /// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers, locks and channel.
-fn name_ring(builder: &mut Builder, ring: &Ring) -> Result<()> {
+fn name_ring(builder: &mut Builder, ring: &Ring, locking: Locking) -> Result<()> {
     let (tile, size, element) = (ring.tile, Bytes(ring.bytes as u64), Some(ring.element));
     for (n, &offset) in (0..).zip(&ring.offsets) {
         let name = match ring.first_lock {
-            Some(first) => {
-                let name = format!("{}[{n}]", ring.name);
-                builder.name(&name, tile, Resource::Lock(first + n))?;
-                name
-            }
+            Some(_) => format!("{}[{n}]", ring.name),
             None => ring.name.clone(),
         };
         builder.reserve(Symbol {
@@ -177,28 +180,27 @@ fn name_ring(builder: &mut Builder, ring: &Ring) -> Result<()> {
             element,
         })?;
     }
+    if let Some((first, locks)) = ring.first_lock.zip(locking.locks(ring.offsets.len())) {
+        for n in 0..locks as u8 {
+            builder.name(&locking.lock_name(&ring.name, n), tile, Resource::Lock(first + n))?;
+        }
+    }
     if let Some((channel, _)) = ring.dma {
         builder.name(&ring.name, tile, Resource::Channel(channel))?;
     }
     Ok(())
 }
 
-/// Starts a circular chain with one descriptor for each buffer.
-fn start_dma(array: &Recorder, ring: &Ring) -> Result<(), tile::Error> {
-    let (Some((channel, first)), Some(first_lock)) = (ring.dma, ring.first_lock) else {
-        return Ok(());
+/// Sets a FIFO's locks, and starts any channel on a circular chain with a descriptor for each buffer.
+fn start_ring(array: &Recorder, ring: &Ring) -> Result<(), tile::Error> {
+    let Some(first_lock) = ring.first_lock else { return Ok(()) };
+    start_empty(array, ring.tile, first_lock, ring.offsets.len() as u8)?;
+    let Some(dma) = ring.dma else { return Ok(()) };
+    let span = |(buffer, &offset): (u8, &u32)| Span {
+        offset: Bytes(offset.into()),
+        size: Bytes(ring.bytes as u64),
+        first_lock,
+        buffer,
     };
-    let (tile, depth) = (array.tile(ring.tile)?, ring.offsets.len() as u8);
-    let (before, after) = match channel.direction {
-        Direction::S2mm => (EMPTY, FULL),
-        Direction::Mm2s => (FULL, EMPTY),
-    };
-    for (n, &offset) in (0..).zip(&ring.offsets) {
-        let buffer = Descriptor::local(Bytes(offset.into()), Bytes(ring.bytes as u64));
-        let descriptor = buffer.acquiring(first_lock + n, before).releasing(first_lock + n, after);
-        tile.slot(first + n)?.write(&descriptor.then(first + (n + 1) % depth))?;
-    }
-    let channel = tile.channel(channel)?;
-    channel.set_control(true)?;
-    channel.push_unchecked(first)
+    start_chain(array, ring.tile, dma, &(0..).zip(&ring.offsets).map(span).collect::<Vec<_>>())
 }

@@ -40,6 +40,7 @@ mod allocate;
 mod check;
 mod code;
 mod error;
+mod expand;
 mod external;
 #[cfg(feature = "virtual")]
 mod firing;
@@ -47,6 +48,7 @@ mod layout;
 mod lower;
 mod node;
 mod place;
+mod relay;
 mod route;
 mod wrapper;
 
@@ -78,11 +80,11 @@ pub struct Graph {
     frame: Option<u32>,
     /// The first mistake that a call has seen: a name and a cause.
     mistake: Option<(String, String)>,
-    /// The kernels of joins and copies, kept so that each is assembled once.
-    copiers: [Code; 2],
+    /// Each joined FIFO and its parts. What moves the data depends on the chip.
+    joins: Vec<(usize, Vec<View>)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct FifoSpec {
     name: String,
     element: ElementType,
@@ -99,7 +101,7 @@ impl FifoSpec {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct ParameterSpec {
     name: String,
     element: ElementType,
@@ -148,7 +150,7 @@ impl Graph {
             parameters: Vec::new(),
             frame: None,
             mistake: None,
-            copiers: [1, 2].map(Code::concatenation),
+            joins: Vec::new(),
         }
     }
 
@@ -178,7 +180,7 @@ impl Graph {
         let Some(view) = self.own(name, fifo) else { return };
         let whole = match view.len == self.fifos[view.fifo].len {
             true => fifo,
-            false => self.concatenate(&format!("{name}.copy"), &[fifo]),
+            false => self.join(&format!("{name}.copy"), &[fifo]),
         };
         self.fifos[whole.view.fifo].to_host.push(name.into());
     }
@@ -228,7 +230,7 @@ impl Graph {
     }
 
     /// Cuts each object of `fifo` into `parts` of equal length. The whole object still travels to
-    /// each reader's memory.
+    /// each reader's memory, unless a memory tile can do the cutting.
     pub fn split<T: Typed>(&mut self, fifo: Fifo<T>, parts: usize) -> Vec<Fifo<T>> {
         let Some(whole) = self.own("split", fifo) else { return vec![fifo; parts] };
         let len = whole.len.checked_div(parts).unwrap_or(0);
@@ -251,19 +253,17 @@ impl Graph {
     }
 
     /// A FIFO whose objects are one of each of `parts`, end to end. Every part has its own buffers
-    /// and locks, so a fast writer cannot stand in for a slow one. It takes a core for each part
-    /// after the first.
+    /// and locks, so a fast writer cannot stand in for a slow one. A memory tile does it where
+    /// there are any. Elsewhere it takes a core for each part after the first.
     pub fn join<T: Typed>(&mut self, name: &str, parts: &[Fifo<T>]) -> Fifo<T> {
-        let mut level = parts.to_vec();
-        let mut stages = 0..;
-        while level.len() > 2 {
-            let mut pair = |pair: &[Fifo<T>]| match pair {
-                &[odd] => odd,
-                _ => self.concatenate(&format!("{name}.{}", stages.next().unwrap_or(0)), pair),
-            };
-            level = level.chunks(2).map(&mut pair).collect();
+        let len = parts.iter().fold(0, |len, part| part.view.len.saturating_add(len));
+        let joined = self.fifo(name, len);
+        let views: Vec<View> = parts.iter().filter_map(|&part| self.own(name, part)).collect();
+        match views.is_empty() {
+            true => self.refuse(name, "there is nothing to join".into()),
+            false => self.joins.push((joined.view.fifo, views)),
         }
-        self.concatenate(name, &level)
+        joined
     }
 
     /// Places and routes the graph, and links it.
@@ -273,25 +273,8 @@ impl Graph {
 
     /// Places and routes the graph, which is as far as it can go while kernels that are
     /// [`Code::external`] have yet to be compiled.
-    pub fn lay_out(&self, chip: &'static Description) -> Result<Layout<'_>> {
+    pub fn lay_out(&self, chip: &'static Description) -> Result<Layout> {
         Layout::of(self, chip)
-    }
-
-    /// A FIFO called `name`, and a kernel that fills it from one or two `parts`.
-    fn concatenate<T: Typed>(&mut self, name: &str, parts: &[Fifo<T>]) -> Fifo<T> {
-        let joined =
-            self.fifo(name, parts.iter().fold(0, |len, part| part.view.len.saturating_add(len)));
-        let Some(code) = parts.len().checked_sub(1).map(|last| self.copiers[last].clone()) else {
-            self.refuse(name, "there is nothing to join".into());
-            return joined;
-        };
-        let mut node = self.kernel(&format!("join {name}"), &code);
-        for (index, &part) in parts.iter().enumerate() {
-            let words = part.view.len.saturating_mul(T::TYPE.size()) / 4;
-            node = node.reads(part).constant(&format!("words{index}"), words as i32);
-        }
-        node.writes(joined);
-        joined
     }
 
     /// What `fifo` stands for, if it is this graph's.

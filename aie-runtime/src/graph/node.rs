@@ -4,8 +4,9 @@ use aie_hal::TileId;
 
 use super::{Code, Fifo, Graph, Parameter, View};
 use crate::program::Typed;
+use crate::program::handover::Awaits;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct KernelSpec {
     pub(super) name: String,
     pub(super) code: Code,
@@ -45,19 +46,15 @@ impl Argument {
         }
     }
 
-    /// The value with which the kernel acquires an object's lock. It releases with the other.
-    pub(super) fn awaits(self) -> Option<i8> {
+    /// What an object must be before the kernel can have it.
+    pub(super) fn awaits(self) -> Option<Awaits> {
         match self {
-            Self::Read { .. } => Some(FULL),
-            Self::Write(_) => Some(EMPTY),
+            Self::Read { .. } => Some(Awaits::Full),
+            Self::Write(_) => Some(Awaits::Empty),
             Self::Parameter(_) => None,
         }
     }
 }
-
-/// The values of an object's lock. Locks start at 0, so nothing needs setting when loading.
-pub(super) const EMPTY: i8 = 0;
-pub(super) const FULL: i8 = 1;
 
 /// A kernel that has just been added to a [`Graph`], to be connected.
 #[derive(Debug)]

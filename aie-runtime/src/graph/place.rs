@@ -3,6 +3,8 @@
 //! Kernels are taken in the order that data flows through them, and fill the array along a path
 //! that runs up one column and down the next. A pipeline then shares memory at every step.
 
+use std::ops::RangeInclusive;
+
 use aie_hal::tile::{Compass, Description, TileKind};
 use aie_hal::{Col, Row, TileId};
 
@@ -47,14 +49,21 @@ impl Spacing {
                 .collect()
         };
         let path = from(chip.shim_dma_columns().next().map_or(0, |col| col.0));
-        if path.len() >= kernels { path } else { from(0) }
+        if path.len() >= kernels { path } else { from(*usable_columns(chip).start()) }
     }
+}
+
+/// The columns that a graph may use. On an NPU every column of a design needs shim DMA.
+pub(super) fn usable_columns(chip: &Description) -> RangeInclusive<u8> {
+    let first = chip.shim_dma_columns().next().filter(|_| chip == Description::NPU1);
+    first.map_or(0, |col| col.0)..=chip.columns() - 1
 }
 
 /// The tiles whose memory the core of `tile` reaches, its own first.
 pub(super) fn reach(chip: &Description, tile: TileId) -> impl Iterator<Item = TileId> + Clone {
-    let neighbours =
-        Compass::ALL.map(|side| chip.core_window(tile, side).filter(|&other| other != tile));
+    let usable = usable_columns(chip);
+    let is_other = |other: &TileId| *other != tile && usable.contains(&other.col.0);
+    let neighbours = Compass::ALL.map(|side| chip.core_window(tile, side).filter(is_other));
     [tile].into_iter().chain(neighbours.into_iter().flatten())
 }
 
@@ -63,7 +72,7 @@ pub(super) fn distance(a: TileId, b: TileId) -> u32 {
 }
 
 impl Graph {
-    /// Each kernel's tile. `suits` says whether a kernel's code can run on a tile.
+    /// The tile of each kernel that needs a core. `suits` says whether a kernel's code can run on a tile.
     pub(super) fn place(
         &self,
         chip: &Description,
@@ -71,12 +80,12 @@ impl Graph {
         spacing: Spacing,
         suits: impl Fn(usize, TileId) -> bool,
     ) -> Result<Vec<TileId>> {
-        let mut tiles = self.pins(chip, &suits)?;
-        let mut free = spacing.path(chip, self.kernels.len());
+        let (mut tiles, cores) = (self.pins(chip, &suits)?, self.cores());
+        let mut free = spacing.path(chip, cores);
         let pinned: Vec<TileId> = tiles.iter().flatten().copied().collect();
         free.retain(|tile| !pinned.contains(tile));
         for kernel in self.flow_order(ends) {
-            if tiles[kernel].is_some() {
+            if tiles[kernel].is_some() || kernel >= cores {
                 continue;
             }
             let peers: Vec<TileId> =
@@ -95,9 +104,8 @@ impl Graph {
                 resource: "cores",
                 tile: None,
                 detail: format!(
-                    "none that suits `{}` is left for it, among {} kernels",
-                    self.kernels[kernel].name,
-                    self.kernels.len()
+                    "none that suits `{}` is left for it, among {cores} kernels",
+                    self.kernels[kernel].name
                 ),
             })?;
             tiles[kernel] = Some(free.remove(position));
@@ -117,6 +125,12 @@ impl Graph {
                 None if chip.kind(tile) != Some(TileKind::Core) => {
                     format!("{chip} has no core at {tile}")
                 }
+                None if !usable_columns(chip).contains(&tile.col.0) => {
+                    format!(
+                        "a design for {chip} cannot use column {}, which has no shim DMA",
+                        tile.col
+                    )
+                }
                 None if !suits(index, tile) => format!(
                     "its variables are not at the addresses of the own memory of tile {tile}"
                 ),
@@ -128,7 +142,7 @@ impl Graph {
     }
 
     /// The kernels that write what `kernel` reads, or read what it writes.
-    fn peers(&self, ends: &[Ends], kernel: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn peers(&self, ends: &[Ends], kernel: usize) -> impl Iterator<Item = usize> {
         let others = |argument: &Argument| match *argument {
             Argument::Read { view, .. } => ends[view.fifo].writer.as_slice(),
             Argument::Write(fifo) => &ends[fifo].readers[..],

@@ -1,14 +1,14 @@
 //! Routing circuits by negotiation.
 //!
 //! Every net first takes its shortest way, whoever else is on it. Links with too many nets then
-//! get dearer, round by round, until those that have another way take it. An AIE1 switch joins any
-//! two of its ports, so only the number of wires between tiles matters.
+//! get dearer, round by round, until those that have another way take it. No route turns back,
+//! so only the number of wires between tiles matters until the wires are numbered.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::RangeInclusive;
 
-use aie_hal::tile::{Compass, Description, Port, Side};
+use aie_hal::tile::{Compass, Description, Port, Side, TileKind};
 use aie_hal::{Col, Row, TileId};
 
 use super::place::distance;
@@ -68,7 +68,7 @@ pub(super) fn route(
             }
         }
         if router.links.iter().all(|link| link.excess() == 0) {
-            return Ok(router.connections(nets, &trees));
+            return Ok(router.connections(chip, nets, &trees));
         }
         router.links.iter_mut().for_each(|link| link.history += link.excess());
         router.pressure += 1 + router.pressure / 4;
@@ -182,14 +182,34 @@ impl Router {
     }
 
     /// Numbers the wires.
-    fn connections(&self, nets: &[Net], trees: &[Vec<usize>]) -> Vec<Connection> {
+    fn connections(
+        &self,
+        chip: &Description,
+        nets: &[Net],
+        trees: &[Vec<usize>],
+    ) -> Vec<Connection> {
         let (mut used, mut connections) = (vec![0; self.links.len()], Vec::new());
         let mut entrance = vec![Port::dma(0); self.tiles.len()];
-        for (net, tree) in nets.iter().zip(trees) {
+        let mut next = |link: usize| {
+            used[link] += 1;
+            used[link] - 1
+        };
+        // A stream keeps its number through a memory tile. Such streams choose first, when both
+        // of their links have given out equally many.
+        let mut fixed = BTreeMap::new();
+        for (number, tree) in trees.iter().enumerate() {
+            let is_memory = |tile: usize| chip.kind(self.tiles[tile]) == Some(TileKind::Memory);
+            for &out in tree.iter().filter(|&&link| is_memory(link / 4)) {
+                if let Some(&into) = tree.iter().find(|&&link| self.links[link].to == out / 4) {
+                    fixed.extend([into, out].map(|link| ((number, link), next(link))));
+                }
+            }
+        }
+        for (number, (net, tree)) in nets.iter().zip(trees).enumerate() {
             entrance[self.index(net.source.tile)] = net.source.port;
             for &link in tree {
-                let master = Port { bundle: Compass::ALL[link % 4].into(), index: used[link] };
-                used[link] += 1;
+                let index = fixed.get(&(number, link)).copied().unwrap_or_else(|| next(link));
+                let master = Port { bundle: Compass::ALL[link % 4].into(), index };
                 connections.push(Connection {
                     tile: self.tiles[link / 4],
                     slave: entrance[link / 4],

@@ -10,6 +10,7 @@ mod element;
 mod error;
 mod flatten;
 mod format;
+pub(crate) mod handover;
 mod image;
 mod inspect;
 mod instructions;

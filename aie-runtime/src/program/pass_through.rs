@@ -1,48 +1,57 @@
 //! The design that gives back what it is sent.
 
-use aie_hal::tile::{self, Array, ChannelId, Description, Descriptor, Port as SwitchPort};
-use aie_hal::wait::NoWait;
+use std::sync::Arc;
+
+use aie_hal::tile::{self, ChannelId, Description, Port as SwitchPort};
 use aie_hal::{Bytes, Col, Row, TileId};
 
-use super::{Port, Program, Recording, Result};
+use super::config::Config;
+use super::format::Found;
+use super::handover::{Span, start_chain, start_empty};
+use super::recording::RecordingArray;
+use super::{Image, Port, Program, Result};
 
 impl Program {
-    /// A VCK5000 design that needs no core: what enters port `in` comes out of port `out`.
+    /// A design that needs no core: what enters port `in` comes out of port `out`.
     ///
     /// The data passes through the memories of the lowest `tiles` tiles of `col`, in objects of
     /// `object` bytes with two buffers in each tile, so transfers must be whole objects. With no
     /// tiles it turns round in the shim's switch.
+    ///
+    /// The arguments must suit a VCK5000. A second image is for npu1: it stops at the top of the
+    /// column, and lies in column 1 if `col` has no shim DMA there.
     pub fn pass_through(col: Col, tiles: u8, object: Bytes) -> Result<Self> {
-        let (input, output) = (ChannelId::mm2s(0), ChannelId::s2mm(0));
-        let mut builder = Self::builder(Description::XCVC1902);
-        builder.configure(|array| {
-            let shim = array.shim(col)?;
-            let (source, sink) = (shim.link_dma(input)?, shim.link_dma(output)?);
-            let switch = array.tile(TileId::shim(col))?.switch();
-            if tiles == 0 {
-                return switch.connect(source, sink);
-            }
-            switch.connect(source, SwitchPort::north(0))?;
-            switch.connect(SwitchPort::north(0), sink)?;
-            (1..=tiles)
-                .try_for_each(|row| relay(array, TileId::new(col, Row(row)), object, row == tiles))
-        })?;
-        let object = (tiles > 0).then_some(object);
-        builder.port(Port { object, ..Port::new("in", col, input) })?;
-        builder.port(Port { object, ..Port::new("out", col, output) })?;
-        builder.build()
+        let mut found = Found::built(Image::of(design(Description::XCVC1902, col, tiles, object)?));
+        let npu = Description::NPU1;
+        let col = if npu.has_shim_dma(col) { col } else { Col(1) };
+        found.images.push(Image::of(design(npu, col, tiles.min(npu.rows() - 1), object)?));
+        Ok(Self { found: Arc::new(found), first_column: None })
     }
 }
 
+fn design(chip: &'static Description, col: Col, tiles: u8, object: Bytes) -> Result<Config> {
+    let (input, output) = (ChannelId::mm2s(0), ChannelId::s2mm(0));
+    let mut builder = Program::builder(chip);
+    builder.configure(|array| {
+        let shim = array.shim(col)?;
+        let (source, sink) = (shim.link_dma(input)?, shim.link_dma(output)?);
+        let switch = array.tile(TileId::shim(col))?.switch();
+        if tiles == 0 {
+            return switch.connect(source, sink);
+        }
+        switch.connect(source, SwitchPort::north(0))?;
+        switch.connect(SwitchPort::north(0), sink)?;
+        (1..=tiles)
+            .try_for_each(|row| relay(array, TileId::new(col, Row(row)), object, row == tiles))
+    })?;
+    let object = (tiles > 0).then_some(object);
+    builder.port(Port { object, ..Port::new("in", col, input) })?;
+    builder.port(Port { object, ..Port::new("out", col, output) })?;
+    builder.finish()
+}
+
 /// Takes objects from the south into memory, and sends them on north; or back, if `turns`.
-fn relay(
-    array: &Array<&'static Description, Recording>,
-    id: TileId,
-    object: Bytes,
-    turns: bool,
-) -> Result<(), tile::Error> {
-    const EMPTY: i8 = 0;
-    const FULL: i8 = 1;
+fn relay(array: &RecordingArray, id: TileId, size: Bytes, turns: bool) -> Result<(), tile::Error> {
     let tile = array.tile(id)?;
     let (south, north, dma) = (SwitchPort::south(0), SwitchPort::north(0), SwitchPort::dma(0));
     tile.switch().connect(south, dma)?;
@@ -51,19 +60,10 @@ fn relay(
         tile.switch().connect(north, south)?;
     }
     let half = tile.data_memory()?.size().0 / 2;
-    for (channel, first, before, after) in
-        [(ChannelId::s2mm(0), 0, EMPTY, FULL), (ChannelId::mm2s(0), 2, FULL, EMPTY)]
-    {
-        for buffer in 0..2 {
-            let descriptor = Descriptor::local(Bytes(u64::from(buffer) * half), object)
-                .acquiring(buffer, before)
-                .releasing(buffer, after)
-                .then(first + (1 - buffer));
-            tile.slot(first + buffer)?.write(&descriptor)?;
-        }
-        let channel = tile.channel(channel)?;
-        channel.push(first, NoWait)?;
-        channel.set_control(true)?;
-    }
-    Ok(())
+    let span =
+        |buffer| Span { offset: Bytes(u64::from(buffer) * half), size, first_lock: 0, buffer };
+    let spans = [0, 1].map(span);
+    start_empty(array, id, 0, 2)?;
+    start_chain(array, id, (ChannelId::s2mm(0), 0), &spans)?;
+    start_chain(array, id, (ChannelId::mm2s(0), 2), &spans)
 }

@@ -15,7 +15,7 @@ use super::config::{Action, Config};
 #[derive(Debug)]
 pub struct Recording(RefCell<Config>);
 
-pub(super) type RecordingArray = Array<&'static Description, Recording>;
+pub(crate) type RecordingArray = Array<&'static Description, Recording>;
 
 impl Recording {
     /// An array whose accesses are appended to the steps of `config`.

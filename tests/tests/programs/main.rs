@@ -3,6 +3,7 @@
 mod commands;
 mod designs;
 mod graphs;
+mod npu;
 mod random;
 
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use aie_runtime::Program;
-use aie_runtime::graph::{Code, Fifo, Graph};
+use aie_runtime::graph::{Code, Fifo, Graph, GraphError};
+use aie_runtime::{Design, Device, Program};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
@@ -34,9 +34,10 @@ struct Recipe {
     depths: Vec<Option<u8>>,
     frame: Option<usize>,
     allows_rust: bool,
+    for_npu: bool,
 }
 
-fn recipe() -> impl Strategy<Value = Recipe> {
+fn recipe(for_npu: bool) -> impl Strategy<Value = Recipe> {
     use prop::collection::vec;
     let index = any::<Index>;
     let reading = prop_oneof![
@@ -58,17 +59,18 @@ fn recipe() -> impl Strategy<Value = Recipe> {
     let frame = prop::option::of(prop::sample::select(vec![1, 2, 3, 6]));
     (
         vec(1..12usize, 1..4),
-        vec(stage, 1..13),
+        vec(stage, if for_npu { 1..8 } else { 1..13 }),
         vec(prop::option::weighted(0.3, 0..2u8), 40),
         frame,
         any::<bool>(),
     )
-        .prop_map(|(inputs, stages, depths, frame, allows_rust)| Recipe {
+        .prop_map(move |(inputs, stages, depths, frame, allows_rust)| Recipe {
             inputs,
             stages,
             depths,
             frame,
             allows_rust,
+            for_npu,
         })
 }
 
@@ -83,7 +85,7 @@ fn compute(reads: &[Vec<i32>], lens: &[usize]) -> Vec<Vec<i32>> {
     lens.iter().map(|&len| (0..len).map(|_| next()).collect()).collect()
 }
 
-fn code(reads: usize, lens: &[usize], in_rust: bool) -> Code {
+fn code(reads: usize, lens: &[usize], in_rust: bool, for_npu: bool) -> Code {
     if in_rust {
         let lens = lens.to_vec();
         return Code::rust(move |firing| {
@@ -93,7 +95,8 @@ fn code(reads: usize, lens: &[usize], in_rust: bool) -> Code {
                 .try_for_each(|(n, object)| firing.write(n, &object))
         });
     }
-    let mut source = String::from("mov.s12 r8, #1\nmov.s12 r9, #31\n");
+    let load = if for_npu { "movx" } else { "mov.s12" };
+    let mut source = format!("{load} r8, #1\n{load} r9, #31\n");
     for n in 0..reads + lens.len() {
         let body = match n < reads {
             true => format!("lda r10, [p{n}], #4\nmul r8, r8, r9\nadd r8, r8, r10"),
@@ -172,7 +175,7 @@ fn build(recipe: &Recipe) -> (Graph, Vec<Step>, Vec<usize>, Vec<usize>) {
                     .collect();
                 let mut node = graph.kernel(
                     &format!("k{number}"),
-                    &code(taps.len(), writes, *in_rust && recipe.allows_rust),
+                    &code(taps.len(), writes, *in_rust && recipe.allows_rust, recipe.for_npu),
                 );
                 for (view, &(_, window, delay, _)) in views.into_iter().zip(&reads) {
                     node = if delay == 0 {
@@ -184,7 +187,11 @@ fn build(recipe: &Recipe) -> (Graph, Vec<Step>, Vec<usize>, Vec<usize>) {
                 let writes: Vec<usize> = unwritten.by_ref().take(writes.len()).collect();
                 node = writes.iter().fold(node, |node, &fifo| node.writes(fifos[fifo]));
                 if let Some(row) = pin {
-                    node.at(tile(1 + 2 * number as u8, *row));
+                    let n = number as u8;
+                    node.at(match recipe.for_npu {
+                        true => tile(1 + n % 4, 2 + n / 4 * 2 + row % 2),
+                        false => tile(1 + 2 * n, *row),
+                    });
                 }
                 Step { taps, writes, is_join: false }
             }
@@ -238,38 +245,80 @@ fn fire(
     }
 }
 
+/// Runs two jobs, and compares each output with direct evaluation.
+fn compare(
+    design: &Design,
+    recipe: &Recipe,
+    (steps, lens, outputs): (&[Step], &[usize], &[usize]),
+    seed: u32,
+) -> Result<(), TestCaseError> {
+    let pool = design.device().pool();
+    let port = |name: String| design.port(&name).unwrap();
+
+    let mut streams: Vec<Vec<Vec<i32>>> = vec![Vec::new(); lens.len()];
+    for first in [0, FIRINGS] {
+        let mut transfers: Vec<_> = outputs
+            .iter()
+            .map(|&n| pool.zeroed(FIRINGS * lens[n]).unwrap().from(port(format!("y{n}"))))
+            .collect();
+        for (n, &len) in recipe.inputs.iter().enumerate() {
+            let words = aie_tests::words(u64::from(seed) + (first + n) as u64, FIRINGS * len);
+            let values: Vec<i32> = words.into_iter().map(u32::cast_signed).collect();
+            streams[n].extend(values.chunks(len).map(<[i32]>::to_vec));
+            transfers.push(pool.copy_from(&values).unwrap().to(port(format!("x{n}"))));
+        }
+        for firing in first..first + FIRINGS {
+            fire(
+                steps,
+                lens,
+                &mut streams,
+                firing,
+                recipe.frame.map_or(firing, |frame| firing % frame),
+            );
+        }
+        let buffers = design.submit(transfers).unwrap().wait(LONG).unwrap();
+        for (&n, buffer) in outputs.iter().zip(buffers) {
+            prop_assert_eq!(buffer.to_vec().unwrap(), streams[n][first..].concat(), "FIFO {}", n);
+        }
+    }
+    Ok(())
+}
+
+fn config() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(9),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        // Some graphs are too much for 16 cores, but four in five must fit.
+        max_global_rejects: cases() / 4,
+        ..Config::with_cases(cases())
+    }
+}
+
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(9), failure_persistence: None, max_shrink_iters: 200, ..Config::with_cases(cases()) })]
+    #![proptest_config(config())]
 
     #[test]
-    fn random_graphs_equal_direct_evaluation(recipe in recipe(), seed in any::<u32>()) {
+    fn random_graphs_equal_direct_evaluation(recipe in recipe(false), seed in any::<u32>()) {
         let (graph, steps, lens, outputs) = build(&recipe);
         let device = board();
         let mut program = graph.build(device.info().chip).unwrap();
         if !recipe.allows_rust {
             program = Program::from_bytes(program.to_airbin().unwrap()).unwrap();
         }
-        let design = device.load(&program).unwrap();
-        let port = |name: String| design.port(&name).unwrap();
-
-        let mut streams: Vec<Vec<Vec<i32>>> = vec![Vec::new(); lens.len()];
-        for first in [0, FIRINGS] {
-            let mut transfers: Vec<_> = outputs.iter().map(|&n| device.pool().zeroed(FIRINGS * lens[n]).unwrap().from(port(format!("y{n}")))).collect();
-            for (n, &len) in recipe.inputs.iter().enumerate() {
-                let words = aie_tests::words(u64::from(seed) + (first + n) as u64, FIRINGS * len);
-                let values: Vec<i32> = words.into_iter().map(u32::cast_signed).collect();
-                streams[n].extend(values.chunks(len).map(<[i32]>::to_vec));
-                transfers.push(device.pool().copy_from(&values).unwrap().to(port(format!("x{n}"))));
-            }
-            for firing in first..first + FIRINGS {
-                fire(&steps, &lens, &mut streams, firing, recipe.frame.map_or(firing, |frame| firing % frame));
-            }
-            let buffers = design.submit(transfers).unwrap().wait(LONG).unwrap();
-            for (&n, buffer) in outputs.iter().zip(buffers) {
-                prop_assert_eq!(buffer.to_vec().unwrap(), streams[n][first..].concat(), "FIFO {}", n);
-            }
-        }
+        compare(&device.load(&program).unwrap(), &recipe, (&steps, &lens, &outputs), seed)?;
         prop_assert_eq!(device.virtual_board().unwrap().incidents(), []);
+    }
+
+    #[test]
+    fn they_do_on_an_npu_too(recipe in recipe(true), seed in any::<u32>()) {
+        let (graph, steps, lens, outputs) = build(&recipe);
+        let device = Device::open("virtual:npu1").unwrap();
+        let program = match graph.build(device.info().chip) {
+            Err(GraphError::DoesNotFit { resource, .. }) => return Err(TestCaseError::reject(resource)),
+            built => built.unwrap(),
+        };
+        compare(&device.load(&program).unwrap(), &recipe, (&steps, &lens, &outputs), seed)?;
     }
 }
 

@@ -1,0 +1,114 @@
+//! How the writer and the reader of a ring of buffers take turns, in each generation.
+
+use aie_hal::tile::{self, Address, ChannelId, Description, Descriptor, Generation, TileKind};
+use aie_hal::{Bytes, Direction, TileId};
+
+use super::recording::RecordingArray;
+
+/// What a party waits for a buffer to be. It leaves the buffer in the other state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaits {
+    Empty = 0,
+    Full = 1,
+}
+
+/// A lock, counted from the ring's first, and the value of a request to it.
+pub(crate) type Request = (u8, i8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Locking {
+    /// Each buffer has a lock that holds its state. A reset leaves them all empty.
+    Binary,
+    /// One lock counts the ring's empty buffers, and the next its full ones.
+    Counting,
+}
+
+impl Locking {
+    const LARGEST_COUNT: usize = 63;
+
+    pub(crate) fn of(chip: &Description) -> Self {
+        if chip.generation() == Generation::Aie1 { Self::Binary } else { Self::Counting }
+    }
+
+    /// How many locks a ring of `depth` buffers takes, if locks can keep track of so many.
+    pub(crate) fn locks(self, depth: usize) -> Option<usize> {
+        match self {
+            Self::Binary => Some(depth),
+            Self::Counting => (depth <= Self::LARGEST_COUNT).then_some(2),
+        }
+    }
+
+    /// The name of a ring's lock number `lock`.
+    pub(crate) fn lock_name(self, ring: &str, lock: u8) -> String {
+        match self {
+            Self::Binary => format!("{ring}[{lock}]"),
+            Self::Counting => format!("{ring}.{}", if lock == 0 { "empty" } else { "full" }),
+        }
+    }
+
+    pub(crate) fn acquire(self, buffer: u8, awaits: Awaits) -> Request {
+        match self {
+            Self::Binary => (buffer, awaits as i8),
+            Self::Counting => (awaits as u8, -1),
+        }
+    }
+
+    pub(crate) fn release(self, buffer: u8, awaits: Awaits) -> Request {
+        match self {
+            Self::Binary => (buffer, 1 - awaits as i8),
+            Self::Counting => (1 - awaits as u8, 1),
+        }
+    }
+}
+
+/// Marks all `depth` buffers of a ring as empty.
+pub(crate) fn start_empty(
+    array: &RecordingArray,
+    tile: TileId,
+    first_lock: u8,
+    depth: u8,
+) -> Result<(), tile::Error> {
+    match Locking::of(array.description()) {
+        Locking::Binary => Ok(()),
+        Locking::Counting => array.tile(tile)?.lock(first_lock)?.set_value(depth),
+    }
+}
+
+/// What one descriptor moves: all or part of buffer number `buffer` of a ring.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub(crate) offset: Bytes,
+    pub(crate) size: Bytes,
+    pub(crate) first_lock: u8,
+    pub(crate) buffer: u8,
+}
+
+/// Makes `channel` go round `spans` for ever, with the descriptors from `first_slot` on.
+pub(crate) fn start_chain(
+    array: &RecordingArray,
+    tile: TileId,
+    (channel, first_slot): (ChannelId, u8),
+    spans: &[Span],
+) -> Result<(), tile::Error> {
+    let (locking, tile) = (Locking::of(array.description()), array.tile(tile)?);
+    let own = if tile.kind() == TileKind::Memory { Address::MEMORY_TILE_OWN.0 } else { 0 };
+    let awaits = match channel.direction {
+        Direction::S2mm => Awaits::Empty,
+        Direction::Mm2s => Awaits::Full,
+    };
+    for (n, span) in (0..).zip(spans) {
+        let first_lock = tile.lock(span.first_lock)?.dma_id();
+        let (before, after) =
+            (locking.acquire(span.buffer, awaits), locking.release(span.buffer, awaits));
+        let descriptor = Descriptor::local(Bytes(own + span.offset.0), span.size)
+            .acquiring(first_lock + before.0, before.1)
+            .releasing(first_lock + after.0, after.1)
+            .then(first_slot + (n + 1) % spans.len() as u8);
+        tile.slot(first_slot + n)?.write(&descriptor)?;
+    }
+    let channel = tile.channel(channel)?;
+    if array.description().generation() == Generation::Aie1 {
+        channel.set_control(true)?;
+    }
+    channel.push_unchecked(first_slot)
+}

@@ -1,0 +1,110 @@
+//! Graphs on the virtual NPU.
+
+use aie_runtime::graph::{Code, Graph, GraphError};
+use aie_runtime::hal::tile::Description;
+use aie_runtime::{Bytes, Device, Pattern};
+use aie_tests::{aie, succeed};
+
+use crate::{assert_says, hang, run, tile};
+
+const CHIP: &Description = Description::NPU1;
+
+fn npu() -> Device {
+    Device::open("virtual:npu1").unwrap()
+}
+
+/// Multiplies its first argument by its third, into its second.
+fn scale() -> Code {
+    Code::assembly(
+        "lda r8, [p2, #0]\nmov lc, r0\n.loop\nlda r9, [p0], #4\nmul r9, r9, r8\nst r9, [p1], #4\n.endloop",
+    )
+}
+
+/// Cuts `x` into `parts` of `len`, multiplies part n by n + 2, and joins them into `y`.
+fn fan(parts: usize, len: usize) -> Graph {
+    let (mut graph, code) = (Graph::new(), scale());
+    let x = graph.input::<i32>("x", parts * len);
+    let mut scaled = Vec::new();
+    for (n, part) in graph.split(x, parts).into_iter().enumerate() {
+        let gain = graph.parameter(&format!("gain{n}"), &[n as i32 + 2]);
+        scaled.push(graph.fifo::<i32>(&format!("scaled{n}"), len));
+        graph.kernel(&format!("scale{n}"), &code).reads(part).writes(scaled[n]).takes(gain);
+    }
+    let y = graph.join("y", &scaled);
+    graph.output("y", y);
+    graph
+}
+
+/// `objects` for [`fan`], and what it makes of them.
+fn samples(parts: usize, len: usize, objects: usize) -> (Vec<i32>, Vec<i32>) {
+    let x: Vec<i32> = (-7..).take(objects * parts * len).collect();
+    let y = x.iter().enumerate().map(|(n, x)| x * (n / len % parts + 2) as i32).collect();
+    (x, y)
+}
+
+#[test]
+fn memory_tiles_split_and_join_what_no_core_could_hold() {
+    // Each whole object is 80,000 bytes, and a core's tile has 65,536.
+    let (graph, (x, y)) = (fan(5, 4000), samples(5, 4000, 3));
+    let layout = graph.lay_out(CHIP).unwrap();
+    for relay in ["stage x", "join y"] {
+        assert_eq!(layout.tile(relay).unwrap().row.0, 1);
+    }
+    let program = layout.build().unwrap();
+    assert_eq!(program.images()[0].code().len(), 5);
+    assert!(program.images()[0].symbols().iter().all(|it| it.offset.0.is_multiple_of(32)));
+    let design = npu().load(&program).unwrap();
+    assert!(run(&design, &x, y.len()).unwrap() == y);
+}
+
+#[test]
+fn a_starved_graph_is_diagnosed_and_keeps_its_parameters() {
+    let (design, (x, mut y)) =
+        (npu().load(&fan(2, 3).build(CHIP).unwrap()).unwrap(), samples(2, 3, 1));
+    design.global::<i32>("gain0").unwrap().write(0, &[0]).unwrap();
+    y[..3].fill(0);
+    assert_says(
+        hang(&design, &x, 12),
+        &["`scaled0.full`", "to hold 1 or more", "`scale0`", "cause: `x`"],
+    );
+    assert_eq!(run(&design, &x, 6).unwrap(), y);
+}
+
+#[test]
+fn a_saved_graph_runs_in_a_fresh_process() {
+    let (folder, program) = (tempfile::tempdir().unwrap(), fan(4, 8).build(CHIP).unwrap());
+    let bytes = |words: Vec<i32>| words.into_iter().flat_map(i32::to_le_bytes).collect::<Vec<_>>();
+    let (x, y) = samples(4, 8, 7);
+    let all = Pattern::contiguous(Bytes(4 * x.len() as u64)).unwrap();
+    let stream = program.instructions(CHIP, &[("x", all.clone()), ("y", all)]).unwrap();
+    let write = |name: &str, content: &[u8]| std::fs::write(folder.path().join(name), content);
+    write("fan.pdi", &program.to_pdi(CHIP).unwrap()).unwrap();
+    write("fan.bin", stream.as_bytes()).unwrap();
+    write("x", &bytes(x)).unwrap();
+    let line = "run fan.pdi --insts fan.bin --in x --out y:i32[224]";
+    succeed(aie().current_dir(folder.path()).args(line.split(' ')));
+    assert_eq!(std::fs::read(folder.path().join("y")).unwrap(), bytes(y));
+}
+
+#[test]
+fn what_an_npu_cannot_do_is_refused_by_name() {
+    let single = |code: &Code, col: u8| {
+        let mut graph = Graph::new();
+        let (x, y) = (graph.input::<i32>("x", 4), graph.fifo::<i32>("y", 4));
+        graph.kernel("k", code).reads(x).writes(y).at(tile(col, 2));
+        graph.output("y", y);
+        graph.build(CHIP).unwrap_err()
+    };
+    assert_says(single(&Code::external(1024), 1), &["`k`", "cannot be external"]);
+    assert_says(single(&Code::assembly("nop"), 0), &["`k`", "column 0", "no shim DMA"]);
+    assert_says(single(&Code::assembly("mov.s12 r0, #1"), 1), &["mov.s12"]);
+    assert_says(fan(17, 1).build(CHIP).unwrap_err(), &["out of cores"]);
+
+    let mut graph = Graph::new();
+    let parts = ["a", "b"].map(|name| graph.input::<i32>(name, 40_000));
+    let y = graph.join("y", &parts);
+    graph.output("y", y);
+    let error = graph.build(CHIP).unwrap_err();
+    assert!(matches!(error, GraphError::DoesNotFit { resource: "data memory", .. }));
+    assert_says(error, &["no memory tile has room for `join y`"]);
+}
