@@ -1,14 +1,14 @@
 //! Puts a file in a device's pool, has its address translated by a packet, and streams its bytes
 //! through AI Engine tiles and back. On the way a core inverts every bit.
 //!
-//! `cargo run --release --example quickstart [FILE]`. `AIE_DEVICE` chooses the board.
+//! `cargo run --release --example quickstart [FILE]`. `AIE_DEVICE` chooses the board or NPU.
 
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::time::Duration;
 
 use aie_runtime::graph::{Code, Graph};
-use aie_runtime::{Col, Device, Row, TileId};
+use aie_runtime::{Col, Device, Error, TileId};
 use anyhow::{Context, Result, ensure};
 
 /// The core takes the data in objects of this many bytes.
@@ -16,10 +16,12 @@ const OBJECT: usize = 4096;
 /// A file goes through in pieces, so that it may be larger than the pool.
 const PIECE: usize = 32 * OBJECT;
 
-/// One firing. `p0` and `p1` point at the two objects, and `r0` counts their words.
+/// One firing. `p0` and `p1` point at the two objects, and `r0` counts their words. Both
+/// generations of core have these instructions.
 const INVERT: &str = "
     mov lc, r0
-    mov.s12 r5, #-1
+    xor r5, r5, r5
+    add r5, r5, #-1
     .loop
     lda r4, [p0], #4
     xor r4, r4, r5
@@ -38,14 +40,19 @@ fn main() -> Result<()> {
     let output = device.pool().zeroed::<u8>(PIECE)?;
     println!("device  {} ({})", device.info().name, device.info().firmware);
     for (name, buffer) in [("input", &input), ("output", &output)] {
-        let (host, on_device) = (buffer.host_address(), buffer.device_address()?);
-        println!("{name:7} host address {host}, device address {on_device}");
+        let host = buffer.host_address();
+        match buffer.device_address() {
+            Ok(address) => println!("{name:7} host address {host}, device address {address}"),
+            // An NPU learns a buffer's address with each job.
+            Err(Error::Unsupported(_)) => println!("{name:7} host address {host}"),
+            Err(error) => return Err(error.into()),
+        }
     }
 
     let mut graph = Graph::new();
     let plain = graph.input::<u32>("in", OBJECT / 4);
     let inverted = graph.fifo::<u32>("out", OBJECT / 4);
-    let core = TileId::new(Col(6), Row(1));
+    let core = TileId::new(Col(2), device.info().chip.first_core_row());
     graph.kernel("invert", &Code::assembly(INVERT)).reads(plain).writes(inverted).at(core);
     graph.output("out", inverted);
     let design = device.load(&graph.build(device.info().chip)?)?;

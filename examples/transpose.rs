@@ -1,23 +1,24 @@
 //! Transposes a matrix with DMA engines alone: no core runs.
 //!
 //! `cargo run --release --example transpose [IN.npy OUT.npy]`, for a matrix of `i32`, `u32` or
-//! `f32`. `AIE_DEVICE` chooses the board.
+//! `f32`. `AIE_DEVICE` chooses the board or NPU.
 //!
-//! A shim moves rows of 16 bytes or more, so it cannot do this by itself. It cuts the matrix into
+//! A VCK5000's shim moves rows of 16 bytes or more, so it cannot do this by itself. It cuts the matrix into
 //! blocks, a tile's DMA reads each block column by column, and the shim lays it in its new place.
+//! On an NPU that tile is a memory tile.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use aie_runtime::hal::tile::{Address, ChannelId, Descriptor, TileKind};
-use aie_runtime::hal::wait::NoWait;
 use aie_runtime::image::{Layout, Region, Shape};
 use aie_runtime::program::{ElementType, Port, Typed};
 use aie_runtime::{Bytes, Col, Device, Pattern, Program, Row, Tensor, TileId};
 use anyhow::{Context, Result, bail, ensure};
 use zerocopy::IntoBytes;
 
-const TILE: TileId = TileId::new(Col(6), Row(1));
+/// Its column has shim DMA on every chip.
+const TILE: TileId = TileId::new(Col(2), Row(1));
 /// The side of a block, in elements.
 const SIDE: usize = 32;
 const BLOCK: Bytes = Bytes((4 * SIDE * SIDE) as u64);
@@ -84,30 +85,47 @@ fn transpose<T: Typed>(device: &Device, matrix: &Tensor) -> Result<Tensor> {
 
 /// One tile that stores each block row by row and sends it back column by column.
 fn block_transposer(device: &Device) -> Result<Program> {
-    const EMPTY: i8 = 0;
-    const FULL: i8 = 1;
     let (chip, send, receive) = (device.info().chip, ChannelId::mm2s(0), ChannelId::s2mm(0));
+    let kind = chip.kind(TILE).context("the array is too small")?;
+    let is_npu = kind == TileKind::Memory;
     let by_columns = Pattern::of::<u32>(&[SIDE, SIDE], &[1, SIDE])?;
     let mut builder = Program::builder(chip);
-    // Two buffers, each with a lock, so that one fills while the other drains.
+    // Two buffers, so that one fills while the other drains.
     for buffer in 0..2 {
-        let at = Bytes(u64::from(buffer) * BLOCK.0);
-        let mut pieces = by_columns.tasks(chip, TileKind::Core, Address::Local(at))?;
-        let drain = pieces.next().context("the pattern is empty")?.descriptor;
-        let drain = drain.acquiring(buffer, FULL).releasing(buffer, EMPTY).then(3 - buffer);
-        let fill = Descriptor::local(at, BLOCK);
-        let fill = fill.acquiring(buffer, EMPTY).releasing(buffer, FULL).then(1 - buffer);
+        let own = if is_npu { Address::MEMORY_TILE_OWN.0 } else { 0 };
+        let at = Bytes(own + u64::from(buffer) * BLOCK.0);
+        let mut pieces = by_columns.tasks(chip, kind, Address::Local(at))?;
+        let drain = pieces.next().context("the pattern is empty")?.descriptor.then(3 - buffer);
+        let fill = Descriptor::local(at, BLOCK).then(1 - buffer);
         builder.configure(|array| {
-            array.tile(TILE)?.slot(buffer)?.write(&fill)?;
-            array.tile(TILE)?.slot(2 + buffer)?.write(&drain)
+            let tile = array.tile(TILE)?;
+            let (fill, drain) = if is_npu {
+                // One lock counts the empty buffers, and another the full ones.
+                let (empty, full) = (tile.lock(0)?.dma_id(), tile.lock(1)?.dma_id());
+                tile.lock(0)?.set_value(buffer + 1)?;
+                (
+                    fill.acquiring(empty, -1).releasing(full, 1),
+                    drain.acquiring(full, -1).releasing(empty, 1),
+                )
+            } else {
+                // Each buffer has a lock, which holds 1 while it is full.
+                (
+                    fill.acquiring(buffer, 0).releasing(buffer, 1),
+                    drain.acquiring(buffer, 1).releasing(buffer, 0),
+                )
+            };
+            tile.slot(buffer)?.write(&fill)?;
+            tile.slot(2 + buffer)?.write(&drain)
         })?;
     }
     builder.configure(|array| {
         aie_examples::connect_to_shim(array, TILE.col)?;
         for (channel, first) in [(receive, 0), (send, 2)] {
             let channel = array.tile(TILE)?.channel(channel)?;
-            channel.push(first, NoWait)?;
-            channel.set_control(true)?;
+            channel.push_unchecked(first)?;
+            if !is_npu {
+                channel.set_control(true)?;
+            }
         }
         Ok(())
     })?;
@@ -117,7 +135,7 @@ fn block_transposer(device: &Device) -> Result<Program> {
 
 #[test]
 fn matrices_of_any_shape_are_transposed() {
-    for name in ["virtual:vck5000", "virtual:vck5000,stock"] {
+    for name in ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1"] {
         let device = Device::open(name).unwrap();
         let matrix = Tensor::new(&[1.0f32, 2.0, 3.0, 4.0, f32::INFINITY, 6.0], &[2, 3]).unwrap();
         let turned = transpose::<f32>(&device, &matrix).unwrap();

@@ -13,7 +13,7 @@ pub(crate) mod pci;
 #[cfg(target_os = "linux")]
 pub(crate) mod vfio;
 #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
-mod xdna;
+pub(crate) mod xdna;
 
 use aie_hal::aql::{MappedQueue, RawQueue, bram};
 use aie_hal::mem::{GrowingTable, MappedPool, Pool, View};

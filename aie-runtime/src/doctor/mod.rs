@@ -15,6 +15,8 @@ mod function;
 mod system;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+#[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+mod xdna;
 
 use std::fmt;
 
@@ -68,18 +70,20 @@ pub fn examine(device: &str) -> Result<Vec<Observation>> {
     Ok(examine_named(&device.parse()?))
 }
 
-/// Examines every AMD FPGA card in this machine through the driver that it is bound to, and then
-/// the machine itself.
+/// Examines every AMD FPGA card and NPU in this machine through the driver that it is bound to,
+/// and then the machine itself.
 pub fn survey() -> Vec<Observation> {
     let mut host = Report::about("host");
     #[cfg(target_os = "linux")]
     let cards = pci::discover(|[vendor, _]| vendor == pci::IDS[0]);
     #[cfg(not(target_os = "linux"))]
     let cards = Vec::<Name>::new();
+    #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+    let cards: Vec<Name> = cards.into_iter().chain(crate::backend::xdna::discover()).collect();
     if cards.is_empty() {
         host.warning(
             "boards",
-            "there is no VCK5000 on the PCI bus",
+            "there is no VCK5000 on the PCI bus, and no NPU with its driver",
             "the virtual board needs none. If a card is fitted, program it and then reboot \
              without cutting the power",
         );
@@ -95,6 +99,8 @@ fn examine_named(name: &Name) -> Vec<Observation> {
     match name {
         Name::Pci(folder) => function::check_for_pci(&mut report, folder),
         Name::Vfio(address) => function::check_for_vfio(&mut report, address),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+        Name::Xdna(number) => xdna::check(&mut report, *number),
         Name::Amdair => system::check_amdair(&mut report),
         Name::Hsa(library) => system::check_hsa(&mut report, library.as_deref()),
         _ => {}
@@ -108,6 +114,11 @@ fn examine_named(name: &Name) -> Vec<Observation> {
 fn check_firmware(report: &mut Report, name: &Name) {
     const RELOAD: &str = "load the firmware again, as docs/firmware.md describes";
     let error = match Device::connect(name, Role::Owner) {
+        Ok(device) if *name == Name::VirtualNpu => {
+            let chip = device.info().chip;
+            let detail = format!("{chip} in this process; it needs no driver, and runs no AIE2P");
+            return report.ok("model", detail);
+        }
         Ok(device) => return report.ok("firmware", format!("{} answers", device.info().firmware)),
         Err(error) => error,
     };
@@ -118,6 +129,9 @@ fn check_firmware(report: &mut Report, name: &Name) {
             "{RELOAD}. A card that reads as all ones has lost its link: reboot without cutting \
              the power. A served board must be served again"
         ),
+        (_, Name::Xdna(_)) => "the driver needs Linux on x86-64, the IOMMU switched on and a \
+            locked-memory limit above 64 MiB. `dmesg` has its own reasons"
+            .into(),
         (_, Name::Hsa(_)) => "only AMD's ROCr for the VCK5000 has an AIE agent: name that library \
             as hsa:PATH, and see that `aie doctor --device amdair` passes"
             .into(),

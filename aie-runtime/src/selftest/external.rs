@@ -66,6 +66,11 @@ where
 }
 
 fn zero_copy(device: &Device) -> Result<String> {
+    if device.shared.is_npu() {
+        return Err(Error::Unsupported(
+            "on an NPU, shared memory is staged through the pool".into(),
+        ));
+    }
     if !device.info().features.contains(Features::HOST_MEMORY) {
         return Err(Error::Unsupported("the device cannot reach host memory".into()));
     }

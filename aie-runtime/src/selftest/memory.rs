@@ -4,7 +4,7 @@ use aie_hal::aql::command::Features;
 use aie_hal::aql::{Status, bram};
 use aie_hal::{Bytes, HostAddr};
 
-use super::{Check, expect, expect_all, noise};
+use super::{Check, expect, expect_all, needs_packets, noise};
 use crate::{Device, Error, Result};
 
 pub(super) const CHECKS: &[Check] = &[
@@ -58,6 +58,7 @@ fn dram_address(device: &Device) -> Result<String> {
 }
 
 fn bram_patterns(device: &Device) -> Result<String> {
+    needs_packets(device)?;
     let (control, _) = (device.shared.control).ok_or_else(|| {
         Error::Unsupported("this backend maps only its own queue of BAR 2".into())
     })?;
@@ -110,6 +111,7 @@ fn translate_interior(device: &Device) -> Result<String> {
 }
 
 fn translate_outside(device: &Device) -> Result<String> {
+    needs_packets(device)?;
     if !device.shared.has(Features::BASE) {
         return Err(Error::Unsupported("the vendor's firmware checks no address".into()));
     }

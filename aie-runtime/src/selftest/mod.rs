@@ -79,6 +79,11 @@ impl Check {
     }
 }
 
+/// Skips the check on a device that takes no packets.
+fn needs_packets(device: &Device) -> Result<()> {
+    device.shared.lane(0).map(drop)
+}
+
 /// Fails the check unless `seen` is `expected`.
 fn expect<T: PartialEq + Debug>(what: impl std::fmt::Display, seen: T, expected: T) -> Result<()> {
     if seen == expected {

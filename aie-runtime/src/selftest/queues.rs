@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use aie_hal::aql::command::{Attribute, Command, Features, GetInfo};
 use aie_hal::aql::{AgentDispatch, Barrier, Packet, PoolSignal, Signal, SignalHandle, Status};
 
-use super::{Check, expect};
+use super::{Check, expect, needs_packets};
 use crate::{Device, Error, Event, Result};
 
 pub(super) const CHECKS: &[Check] = &[
@@ -87,6 +87,7 @@ fn barrier_and(device: &Device) -> Result<String> {
 }
 
 fn barrier_or(device: &Device) -> Result<String> {
+    needs_packets(device)?;
     if !device.shared.can_cancel() {
         return Err(Error::Unsupported("it needs our firmware and a second queue".into()));
     }
@@ -101,6 +102,7 @@ fn barrier_or(device: &Device) -> Result<String> {
 }
 
 fn status(device: &Device) -> Result<String> {
+    needs_packets(device)?;
     if !device.shared.has(Features::BASE) {
         return Err(Error::Unsupported("the vendor's firmware has no status codes".into()));
     }

@@ -1,11 +1,12 @@
 //! Checks of the tiles' memories and locks.
 
-use aie_hal::tile::{self, TileKind};
+use aie_hal::bus::{BusError, ReadBus};
+use aie_hal::tile::{self, Generation, TileKind};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, TileId};
 
 use super::{Check, expect, noise};
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 
 pub(super) const CHECKS: &[Check] =
     &[Check::new("tile.memory", memory), Check::new("tile.locks", locks)];
@@ -15,8 +16,20 @@ fn cores(device: &Device) -> Vec<TileId> {
     chip.tiles().filter(|&tile| chip.kind(tile) == Some(TileKind::Core)).collect()
 }
 
+/// Skips the check where the host cannot reach the tiles.
+fn needs_registers(device: &Device) -> Result<()> {
+    let memory = device.info().chip.address(cores(device)[0], 0).unwrap_or_default();
+    match device.array().bus().read(memory) {
+        Err(BusError::NoAccess) => Err(Error::Unsupported(
+            "an NPU's driver keeps the host from the tiles' registers".into(),
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Writes every tile before reading any, so that two tiles which answer as one are found too.
 fn memory(device: &Device) -> Result<String> {
+    needs_registers(device)?;
     device.reset()?;
     let (chip, cores) = (device.info().chip, cores(device));
     let bank = chip.data_memory(TileKind::Core).0 / 8;
@@ -56,10 +69,13 @@ fn memory(device: &Device) -> Result<String> {
 }
 
 fn locks(device: &Device) -> Result<String> {
+    needs_registers(device)?;
     device.reset()?;
     let (array, chip) = (device.array(), device.info().chip);
     let shims = chip.shim_dma_columns().map(TileId::shim);
-    let tiles: Vec<TileId> = cores(device).into_iter().step_by(7).chain(shims).collect();
+    let memories = chip.tiles().filter(|&tile| chip.kind(tile) == Some(TileKind::Memory));
+    let tiles: Vec<TileId> =
+        cores(device).into_iter().step_by(7).chain(memories).chain(shims).collect();
     for (n, &id) in tiles.iter().enumerate() {
         let lock = array.tile(id)?.lock(n as u8 % chip.locks(TileKind::Core))?;
         let granted = |value: i8| match lock.acquire(value, NoWait) {
@@ -68,6 +84,14 @@ fn locks(device: &Device) -> Result<String> {
         };
         let what =
             |when: &str| format!("whether lock {} of tile {id} is granted {when}", lock.index());
+        if chip.generation() != Generation::Aie1 {
+            lock.release(3, NoWait)?;
+            expect(what("for more than it counts"), granted(-4)?, false)?;
+            expect(what("for part of its count"), granted(-2)?, true)?;
+            expect(what("for the rest"), granted(-1)?, true)?;
+            expect(what("once it is down to zero"), granted(-1)?, false)?;
+            continue;
+        }
         lock.release(1, NoWait)?;
         expect(what("with the wrong value"), granted(0)?, false)?;
         expect(what("with its value"), granted(1)?, true)?;

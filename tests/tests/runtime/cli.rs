@@ -21,7 +21,7 @@ fn quickstart_takes_any_length_on_every_kind_of_virtual_board() {
         };
         assert_mentions(
             succeed(&mut quickstart()),
-            &["host address 0x", "device address 0x8", "(6, 1)"],
+            &["host address 0x", "device address 0x8", "(2, 1)"],
         );
         for len in [0, 1, 4097, (128 << 10) + 3] {
             let file = folder.path().join("input");

@@ -2,7 +2,7 @@ use aie_runtime::hal::aql::command::{Attribute, GetInfo};
 use aie_runtime::hal::tile::{ChannelId, Description};
 use aie_runtime::program::Instructions;
 use aie_runtime::{Bytes, Col, Design, Device, Error, Pattern, Program, TileId};
-use aie_tests::{aie, corpus, succeed, words};
+use aie_tests::{aie, corpus, example, succeed, words};
 
 use crate::{LONG, SHORT, assert_mentions};
 
@@ -183,4 +183,41 @@ fn our_pdi_headers_are_those_of_amds_tools_and_aie2p_is_not_modelled() {
         device.load(&mirror(1)).unwrap().launch(&stream, &[]),
         Err(Error::Unsupported(_))
     ));
+}
+
+#[test]
+fn the_self_test_passes_and_skips_only_what_an_npu_lacks() {
+    let output = succeed(aie().args(["selftest", "--device", "virtual:npu1", "--json"]));
+    let results: serde_json::Value = serde_json::from_str(&output).unwrap();
+    let checks = results["checks"].as_array().unwrap();
+    assert_eq!(checks.len(), aie_runtime::selftest::checks().count());
+    for check in checks {
+        let [name, status, detail] =
+            ["name", "status", "detail"].map(|key| check[key].as_str().unwrap());
+        let lacking = ["memory.bram", "translate.", "queue.", "external.zero_copy"];
+        if lacking.iter().any(|start| name.starts_with(start)) {
+            assert!(status == "skip" && detail.contains("an NPU"), "{check}");
+        } else {
+            assert_eq!(status, "pass", "{check}");
+        }
+    }
+}
+
+#[test]
+fn the_doctor_knows_npus() {
+    use aie_runtime::doctor::{Health, examine};
+    let model = examine("virtual:npu1").unwrap();
+    assert_eq!((model.len(), model[0].health), (1, Health::Ok));
+    assert_mentions(&model[0].detail, &["npu1", "needs no driver"]);
+    if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        let missing = examine("xdna:15").unwrap().remove(0);
+        assert_eq!((missing.check, missing.health), ("driver", Health::Problem));
+        assert_mentions(missing.detail, &["/dev/accel/accel15"]);
+    }
+}
+
+#[test]
+fn the_quickstart_runs_on_it() {
+    let output = succeed(example("quickstart").env("AIE_DEVICE", "virtual:npu1"));
+    assert_mentions(output, &["virtual:npu1", "(2, 2)", "came back inverted"]);
 }

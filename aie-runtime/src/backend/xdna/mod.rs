@@ -44,12 +44,13 @@ const CHIPS: [([u16; 2], &Description); 2] =
 /// Linux's limit on accelerator nodes is higher, but no machine has this many.
 const MOST_NODES: u32 = 16;
 
-fn chip_of(number: u32) -> Option<&'static Description> {
+/// The array behind accelerator node `number`, if that is an NPU.
+pub(crate) fn chip_of(number: u32) -> Option<&'static Description> {
     let ids = pci::ids(&PathBuf::from(format!("/sys/class/accel/accel{number}/device")))?;
     CHIPS.iter().find_map(|&(known, chip)| (known == ids).then_some(chip))
 }
 
-pub(super) fn discover() -> impl Iterator<Item = Name> {
+pub(crate) fn discover() -> impl Iterator<Item = Name> {
     (0..MOST_NODES).filter(|&number| chip_of(number).is_some()).map(Name::Xdna)
 }
 

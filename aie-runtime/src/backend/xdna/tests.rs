@@ -105,6 +105,16 @@ fn compiled_designs_give_the_same_answer_through_the_driver() {
     assert!(short.unwrap_err().to_string().contains("4092"));
 }
 
+#[test]
+fn the_self_test_moves_data_through_the_driver_and_leaves_the_registers_alone() {
+    use crate::selftest::{Verdict, checks};
+    let device = open(&Arc::default()).unwrap();
+    for (name, verdict) in [("dma.tiles", Verdict::Pass), ("tile.locks", Verdict::Skip)] {
+        let report = checks().find(|check| check.name() == name).unwrap().run(&device);
+        assert_eq!(report.verdict, verdict, "{report:?}");
+    }
+}
+
 /// The kernel's own partial sync once counted pages from the buffer's start and not the range's.
 #[test]
 fn a_flush_covers_every_line_of_any_range_and_no_other() {
