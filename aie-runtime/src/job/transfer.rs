@@ -103,6 +103,8 @@ impl<T: Element> Transfer<T> {
                 "it starts at {}, which is not a multiple of {alignment}",
                 memory.host_address()
             )
+        } else if !pattern.size().0.is_multiple_of(4) {
+            format!("its {} are not whole 32-bit words", pattern.size())
         } else {
             let memory = memory.slice(..pattern.extent().0 as usize)?;
             let element = (TypeId::of::<T>(), type_name::<T>());
