@@ -87,7 +87,7 @@ impl Vandal<'_> {
         let address =
             Description::XCVC1902.address(tile, start + 4 * self.random.below(words) as u32);
         let [a, b, c] = [(); 3].map(|()| self.random.word() as u32);
-        (address.unwrap(), self.random.pick(&[0, 1, a, a % 16, a & b & c, a % 16 | 1 << 31]))
+        (address.unwrap(), self.random.pick(&[0, 1, a, a % 16, a & b & c, (a % 16) | (1 << 31)]))
     }
 
     fn registers(&mut self) {
