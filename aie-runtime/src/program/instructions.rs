@@ -37,6 +37,7 @@ impl Instructions {
         &self.bytes
     }
 
+    #[cfg(feature = "virtual")]
     pub(crate) fn shared(&self) -> Arc<[u8]> {
         self.bytes.clone()
     }
