@@ -58,6 +58,17 @@ fn memory_tiles_split_and_join_what_no_core_could_hold() {
 }
 
 #[test]
+fn a_fan_of_any_width_works_until_the_memory_tiles_run_out() {
+    let device = npu();
+    for parts in 1..=13 {
+        let (program, (x, y)) = (fan(parts, 3).build(CHIP), samples(parts, 3, 5));
+        let design = device.load(&program.unwrap_or_else(|error| panic!("{parts}: {error}")));
+        assert_eq!(run(&design.unwrap(), &x, y.len()).unwrap(), y, "{parts} parts");
+    }
+    assert_says(fan(14, 3).build(CHIP).unwrap_err(), &["out of memory tiles", "`join y`"]);
+}
+
+#[test]
 fn a_starved_graph_is_diagnosed_and_keeps_its_parameters() {
     let (design, (x, mut y)) =
         (npu().load(&fan(2, 3).build(CHIP).unwrap()).unwrap(), samples(2, 3, 1));
