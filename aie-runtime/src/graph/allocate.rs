@@ -242,7 +242,7 @@ impl Allocator<'_> {
         });
         // Senders start from the far end, where a receiver's number is most likely still free.
         let index =
-            if is_fussy && direction == Direction::Mm2s { free.last() } else { free.next() };
+            if is_fussy && direction == Direction::Mm2s { free.next_back() } else { free.next() };
         index.map(|index| ChannelId::new(direction, index))
     }
 
