@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::{Benchmark, Figure, Target};
+use super::{Benchmark, Figure, Target, count_instructions};
 use crate::cargo::{build_executable, cargo, output};
 use crate::corpus::samples::random;
 
@@ -39,19 +39,9 @@ fn workloads() -> Result<PathBuf> {
 
 /// Everything from submitting the job to its end, over the bundles that are not no-ops.
 fn instructions_per_bundle(design: Option<&Path>) -> Result<Figure> {
-    let profile = tempfile::NamedTempFile::new()?;
-    let bundles = output(
-        Command::new("valgrind")
-            .args(["--quiet", "--tool=callgrind", "--toggle-collect=core_workloads::measured*"])
-            .arg(format!("--callgrind-out-file={}", profile.path().display()))
-            .arg(workloads()?)
-            .arg("sum")
-            .args(design),
-    )?;
-    let profile = std::fs::read_to_string(profile.path())?;
-    let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
-    let total: f64 = total.context("callgrind wrote no total")?.trim().parse()?;
-    ensure!(total > 0.0, "callgrind did not find the measured function");
+    let mut run = Command::new(workloads()?);
+    let (total, bundles) =
+        count_instructions("core_workloads::measured*", run.arg("sum").args(design))?;
     Ok(Figure { ours: total / bundles.trim().parse::<f64>()?, baseline: 1.0 })
 }
 

@@ -6,9 +6,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{Benchmark, Figure, Target};
+use super::{Benchmark, Figure, Target, count_instructions};
 use crate::cargo::{build_executable, cargo, output};
 use crate::firmware::Size;
 
@@ -76,18 +76,9 @@ fn build(program: &str) -> Result<PathBuf> {
 /// Per call, with the calling loop included.
 fn instructions(baseline: Baseline) -> Result<Figure> {
     let calls: u32 = if baseline.workload == "400-tiles" { 10 } else { 10_000 };
-    let profile = tempfile::NamedTempFile::new()?;
-    output(
-        Command::new("valgrind")
-            .args(["--quiet", "--tool=callgrind", "--toggle-collect=tile_run::repeat*"])
-            .arg(format!("--callgrind-out-file={}", profile.path().display()))
-            .arg(build("tile-run")?)
-            .args([baseline.chip, baseline.workload, &calls.to_string()]),
-    )?;
-    let profile = std::fs::read_to_string(profile.path())?;
-    let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
-    let total: f64 = total.context("callgrind wrote no total")?.trim().parse()?;
-    ensure!(total > 0.0, "callgrind did not find the measured function");
+    let mut run = Command::new(build("tile-run")?);
+    run.args([baseline.chip, baseline.workload, &calls.to_string()]);
+    let (total, _) = count_instructions("tile_run::repeat*", &run)?;
     Ok(Figure { ours: total / f64::from(calls), baseline: baseline.instructions.into() })
 }
 
