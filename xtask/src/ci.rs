@@ -10,11 +10,13 @@ use crate::cross::cargo_for;
 use crate::firmware::TARGET;
 
 /// Features that a workspace build leaves off, each of which must still compile and lint.
-const EXTRA_FEATURES: [&str; 4] = [
+const EXTRA_FEATURES: [&str; 5] = [
     "-p hsa-sys --features link",
     "-p aie-hal --features hsa,defmt",
     "-p aie-runtime --no-default-features",
-    "-p aie-rigs --all-features",
+    "-p aie-rigs --features log,rocr",
+    // As the rig builds it, so that the emulator's C library is compiled only once.
+    "-p aie-rigs --features emulator --release",
 ];
 
 /// Runs the checks that need only Rust, and unless `quick` those that need `.ci/install` too.
