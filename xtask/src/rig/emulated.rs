@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Board;
 use super::host::Programs;
@@ -23,10 +23,12 @@ pub(super) fn run(image: Option<&Path>) -> Result<()> {
     any_firmware(&programs, &board)?;
     passes(&board, &programs.client, "pl")?;
 
-    let log = output(&mut firmware::log_decoder(&image, &board.file("uart"))?)?;
+    // Dropped messages show that the packets did not wait for the UART.
+    passes(&board, &programs.client, "chatter 20000")?;
+    let log = log_until(&board, &image, "messages were dropped")?;
     let (_, build) = log.split_once(", build ").context("the log has no build id")?;
     prints(&board, &programs.aie, "info", 0, build.split(',').next().unwrap_or(build))?;
-    ensure!(log.contains("failed: Status(3)"), "the log lacks a refused packet:\n{log}");
+    ensure!(log.contains("failed: Status(3)"), "the log lacks a refused packet");
 
     let board = Board::emulated(&firmware::build_example("panics")?)?;
     passes(&board, &programs.client, "call 3")?;
@@ -44,6 +46,20 @@ fn any_firmware(programs: &Programs, board: &Board) -> Result<()> {
     prints(board, &programs.aie, "reset", 1, "is in use")?;
     drop(holder);
     passes(board, &programs.client, "recover")
+}
+
+/// The decoded log, once `words` have come through the UART.
+fn log_until(board: &Board, image: &Path, words: &str) -> Result<String> {
+    let mut decoder = firmware::log_decoder(image, &board.file("uart"))?;
+    for _ in 0..100 {
+        let log = output(&mut decoder)?;
+        if let Some(line) = log.lines().find(|line| line.contains(words)) {
+            println!("{line}");
+            return Ok(log);
+        }
+        std::thread::sleep(Duration::from_millis(300));
+    }
+    bail!("the log never said `{words}`")
 }
 
 fn command(board: &Board, program: &Path, arguments: &str) -> Command {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aie_hal::aql::NdShape;
-use aie_hal::aql::command::{Channel, Command, FIRST_USER_FUNCTION, NdMemcpy};
+use aie_hal::aql::command::{Channel, Command, FIRST_USER_FUNCTION, Hello, NdMemcpy};
 use aie_hal::aql::{AgentDispatch, Status};
 use aie_hal::bus::{Bus, ReadBus};
 use aie_hal::tile::Port;
@@ -24,6 +24,8 @@ enum Job {
     Allocate { mebibytes: usize },
     /// Loop data through the DMA in the programmable logic.
     Pl,
+    /// Have the firmware log this many messages, faster than a UART can send them.
+    Chatter { messages: u32 },
     /// Call the firmware's first user function.
     Call { operand: u64 },
 }
@@ -42,6 +44,10 @@ fn main() -> Result<()> {
             Ok(Device::from_env()?.pool().alloc::<u8>(mebibytes << 20).map(drop)?)
         }
         Job::Pl => pl(&Device::from_env()?),
+        Job::Chatter { messages } => {
+            let device = Device::from_env()?;
+            Ok((0..messages).try_for_each(|value| device.call(&Hello { value }))?)
+        }
         Job::Call { operand } => {
             let call = AgentDispatch::new(FIRST_USER_FUNCTION, [operand, 0, 0, 0]);
             Ok(Device::from_env()?.queue().dispatch(&[call.into()])?.wait(TIMEOUT)?)

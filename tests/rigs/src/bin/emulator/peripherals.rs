@@ -56,7 +56,7 @@ impl Peripherals {
             (SYSTEM_COUNTER, _) if address == SYSTEM_COUNTER => {
                 self.counting_since.is_some().into()
             }
-            (DNA, _) => 0xD0A0_0000 | (address as u32 & 0xF) / 4,
+            (DNA, _) => 0xD0A0_0000 + (address as u32 & 0xF) / 4,
             (_, None) if address == CDMA_STATUS => CDMA_IDLE,
             (UART | SYSTEM_COUNTER, _) | (_, None) => 0,
             (_, Some(platform)) => platform.read(DeviceAddr(address))?,

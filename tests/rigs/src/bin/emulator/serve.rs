@@ -17,6 +17,9 @@ const INSTRUCTIONS_PER_TURN: usize = 2_000;
 const ARRAY_STEPS_PER_TURN: usize = 16;
 
 pub(crate) fn run(image: &Image, dir: &Path) -> Result<()> {
+    // The lock tells hosts that the board is alive, as that of `aie serve` does.
+    let alive = File::open(dir)?;
+    alive.try_lock()?;
     let memory = Memory::shared(dir)?;
     let uart = File::create(dir.join("uart"))?;
     let peripherals = Peripherals::new(Some(Platform::vck5000()), Some(uart));
