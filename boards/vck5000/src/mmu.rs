@@ -55,7 +55,9 @@ impl Tables {
             let (mut table, mut shift) = (0, 39);
             // The root holds no blocks.
             while shift > 12
-                && (shift == 39 || address % (1 << shift) != 0 || range.end - address < 1 << shift)
+                && (shift == 39
+                    || !address.is_multiple_of(1 << shift)
+                    || range.end - address < 1 << shift)
             {
                 table = self.child(table, address >> shift & 511);
                 shift -= 9;
