@@ -11,7 +11,8 @@ use super::Board;
 /// A host that has just been answered often asks again within this time, so it is spent awake.
 const ATTENTIVE: Duration = Duration::from_micros(200);
 /// A doorbell is plain memory and wakes nobody: this is the most that a packet waits to be seen.
-const LONGEST_NAP: Duration = Duration::from_micros(1500);
+/// The median wait is half of it. Each waking costs some 30 µs of CPU in a virtual machine.
+const LONGEST_NAP: Duration = Duration::from_micros(2200);
 
 impl Board {
     /// Runs the board until `stop` is set. With nothing to do it naps, for longer the longer the
