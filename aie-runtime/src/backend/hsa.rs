@@ -4,7 +4,6 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -19,7 +18,7 @@ pub(crate) const DEFAULT_LIBRARY: &str = "libhsa-runtime64.so.1";
 
 struct Hsa {
     /// AMD's runtime would give a second process a queue that nobody serves.
-    _claim: Option<File>,
+    _claim: Option<pci::Claim>,
 }
 
 impl Link for Hsa {}

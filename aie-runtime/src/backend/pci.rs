@@ -21,7 +21,23 @@ struct Files {
     bars: [(File, MmapRaw); 2],
     /// A server's lock file, if it was locked when we opened the board.
     served: Option<File>,
-    _claim: Option<File>,
+    _claim: Option<Claim>,
+}
+
+/// A locked file. Closing it is not enough to free the board: while another thread starts a child
+/// process, that child has a copy of every descriptor.
+pub(super) struct Claim(File);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        self.bars.iter().for_each(|(file, _)| drop(file.unlock()));
+    }
 }
 
 impl Link for Files {
@@ -77,10 +93,10 @@ pub(super) fn is_function(name: &Name, folder: &Path) -> Result<bool> {
 
 /// Keeps other owners off a function until the file is closed, whichever backend they use. The
 /// lock is on a file that every user can open.
-pub(super) fn claim(name: &Name, folder: &Path) -> Result<File> {
+pub(super) fn claim(name: &Name, folder: &Path) -> Result<Claim> {
     let file = File::open(folder.join("vendor"));
     let file = file.map_err(|cause| name.refusal(format!("{}: {cause}", folder.display())))?;
-    take_lock(name, &file).map(|()| file)
+    take_lock(name, &file).map(|()| Claim(file))
 }
 
 fn take_lock(name: &Name, file: &File) -> Result<()> {
@@ -136,5 +152,22 @@ fn enable(folder: &Path) {
     let switch = folder.join("enable");
     if fs::read_to_string(&switch).is_ok_and(|count| count.trim() == "0") {
         let _ = fs::write(switch, "1");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_board_is_free_again_though_a_copy_of_its_lock_lives_on() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("vendor"), "").unwrap();
+        let take = || claim(&Name::Amdair, folder.path());
+        let first = take().unwrap();
+        let _inherited = first.0.try_clone().unwrap();
+        assert!(matches!(take(), Err(Error::Busy { .. })));
+        drop(first);
+        assert!(take().is_ok());
     }
 }

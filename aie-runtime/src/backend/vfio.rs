@@ -5,7 +5,6 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -22,7 +21,7 @@ pub(crate) const DRIVER: &str = "vfio-pci";
 struct Vfio {
     bars: [MmapRaw; 2],
     _device: VfioDevice,
-    _claim: File,
+    _claim: pci::Claim,
 }
 
 impl Link for Vfio {}

@@ -94,10 +94,10 @@ fn a_client_is_killed_and_the_next_one_starts_clean() {
             client.wait().unwrap();
 
             let device = Device::open(&server.name()).unwrap();
-            let shim = device.array().tile(TileId::shim(Col(6))).unwrap().snapshot().unwrap();
+            let shim = device.array().tile(TileId::shim(Col(2))).unwrap().snapshot().unwrap();
             assert!(shim.channels().all(|channel| channel.status.is_idle()));
             assert_eq!(shim.routes().count(), 0);
-            Loop::new(&device, 6, 1).assert_works(random.word());
+            Loop::new(&device, 2, 1).assert_works(random.word());
         }
     }
 }

@@ -23,12 +23,14 @@ pub(super) fn run(image: Option<&Path>) -> Result<()> {
     any_firmware(&programs, &board)?;
     passes(&board, &programs.client, "pl")?;
 
-    // Dropped messages show that the packets did not wait for the UART.
-    passes(&board, &programs.client, "chatter 20000")?;
+    // Packets must not wait for the UART: with it held, they complete and their messages are lost.
+    log_until(&board, &image, "failed: Status(3)")?;
+    std::fs::write(board.file("uart.hold"), "")?;
+    passes(&board, &programs.client, "chatter 2000")?;
+    std::fs::remove_file(board.file("uart.hold"))?;
     let log = log_until(&board, &image, "messages were dropped")?;
     let (_, build) = log.split_once(", build ").context("the log has no build id")?;
     prints(&board, &programs.aie, "info", 0, build.split(',').next().unwrap_or(build))?;
-    ensure!(log.contains("failed: Status(3)"), "the log lacks a refused packet");
 
     let board = Board::emulated(&firmware::build_example("panics")?)?;
     passes(&board, &programs.client, "call 3")?;

@@ -7,7 +7,6 @@
 
 mod driver;
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -45,7 +44,7 @@ struct Amdair {
     /// What [`MARK`] held when we came, and what we leave there.
     mark_found: u64,
     chunk_offset: u64,
-    _claim: File,
+    _claim: pci::Claim,
 }
 
 impl Link for Amdair {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use aie_hal::DeviceAddr;
@@ -38,6 +39,8 @@ pub(crate) struct Peripherals {
     pub(crate) platform: Option<Platform>,
     /// Without one, the UART takes every byte at once and drops it.
     uart: Option<File>,
+    /// While this file exists the UART reads as full, as under flow control.
+    pub(crate) uart_brake: Option<PathBuf>,
     uart_idle_at: Instant,
     counting_since: Option<Instant>,
     pub(crate) array_writes: u64,
@@ -45,13 +48,21 @@ pub(crate) struct Peripherals {
 
 impl Peripherals {
     pub(crate) fn new(platform: Option<Platform>, uart: Option<File>) -> Self {
-        Self { platform, uart, uart_idle_at: Instant::now(), counting_since: None, array_writes: 0 }
+        Self {
+            platform,
+            uart,
+            uart_brake: None,
+            uart_idle_at: Instant::now(),
+            counting_since: None,
+            array_writes: 0,
+        }
     }
 
     pub(crate) fn read(&mut self, address: u64) -> Result<u32> {
         Ok(match (address & !0xFFF, &mut self.platform) {
             (UART, _) if address == UART_FLAGS => {
-                RECEIVE_EMPTY | if self.uart_is_full() { TRANSMIT_FULL } else { 0 }
+                let is_held = self.uart_brake.as_ref().is_some_and(|file| file.exists());
+                RECEIVE_EMPTY | if is_held || self.uart_is_full() { TRANSMIT_FULL } else { 0 }
             }
             (SYSTEM_COUNTER, _) if address == SYSTEM_COUNTER => {
                 self.counting_since.is_some().into()

@@ -22,7 +22,8 @@ pub(crate) fn run(image: &Image, dir: &Path) -> Result<()> {
     alive.try_lock()?;
     let memory = Memory::shared(dir)?;
     let uart = File::create(dir.join("uart"))?;
-    let peripherals = Peripherals::new(Some(Platform::vck5000()), Some(uart));
+    let mut peripherals = Peripherals::new(Some(Platform::vck5000()), Some(uart));
+    peripherals.uart_brake = Some(dir.join("uart.hold"));
     let mut machine = Machine::new(image, &memory, peripherals)?;
     machine.boot()?;
     println!("ready");
