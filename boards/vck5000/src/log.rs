@@ -124,7 +124,7 @@ fn send() {
     let dropped = with_log(|Log { queue, .. }| {
         for _ in 0..FIFO_BYTES {
             if uart.flags.read() & TRANSMIT_FULL != 0 {
-                return 0;
+                break;
             }
             let Some(byte) = queue.bytes.pop_front() else { break };
             // SAFETY: the write only sends a byte.

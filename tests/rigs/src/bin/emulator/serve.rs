@@ -18,7 +18,7 @@ const ARRAY_STEPS_PER_TURN: usize = 16;
 
 pub(crate) fn run(image: &Image, dir: &Path) -> Result<()> {
     // The lock tells hosts that the board is alive, as that of `aie serve` does.
-    let alive = File::open(dir)?;
+    let alive = File::create(dir.join("server.lock"))?;
     alive.try_lock()?;
     let memory = Memory::shared(dir)?;
     let uart = File::create(dir.join("uart"))?;
