@@ -63,10 +63,7 @@ impl Design {
             (plan.channel.col, channel, plan.pattern.clone())
         };
         let instructions = self.config.instructions(plans.iter().map(transfer).collect())?;
-        let buffers = plans.iter().map(|plan| match plan.channel.direction {
-            Direction::Mm2s => plan.memory.reading(),
-            Direction::S2mm => plan.memory.writing(),
-        });
+        let buffers = plans.iter().map(Plan::access);
         self.start_stream(queue, &instructions, buffers.collect())
     }
 

@@ -159,10 +159,10 @@ impl Design {
             (Some(wanted), _) if ![wanted.type_id(), TypeId::of::<u8>()].contains(&element) => {
                 format!("it carries {wanted}, not {name}")
             }
-            (_, Some(object)) if !plan.size.0.is_multiple_of(object.0) => format!(
+            (_, Some(object)) if !plan.pattern.size().0.is_multiple_of(object.0) => format!(
                 "{} end {} bytes into an object of {object}, which would wait for the rest for ever",
-                plan.size,
-                plan.size.0 % object.0
+                plan.pattern.size(),
+                plan.pattern.size().0 % object.0
             ),
             _ => return Ok(()),
         };

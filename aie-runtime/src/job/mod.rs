@@ -9,9 +9,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aie_hal::HostAddr;
 use aie_hal::aql::command::{Command, NdMemcpy};
 use aie_hal::pattern::Packets;
-use aie_hal::{Direction, HostAddr};
 pub(crate) use ledger::{Columns, Entry, Jobs, Leg, column_bits};
 use shim::{Stream, Streams};
 pub(crate) use transfer::Plan;
@@ -204,10 +204,7 @@ impl Queue {
                 Work::Overlapped(plans.iter().zip(shapes).flat_map(nd_memcpy_packets).collect())
             }
         };
-        let uses = plans.iter().map(|plan| match plan.channel.direction {
-            Direction::Mm2s => plan.memory.reading(),
-            Direction::S2mm => plan.memory.writing(),
-        });
+        let uses = plans.iter().map(Plan::access);
         let event = self.enqueue(Operation {
             uses: uses.collect(),
             after,

@@ -58,7 +58,7 @@ impl Stream {
             rows: (Box::new(rows) as Box<dyn Iterator<Item = _> + Send>).peekable(),
             given: VecDeque::new(),
             next_slot: 0,
-            owed: Arc::new((plan.size.0 / 4).into()),
+            owed: Arc::new((plan.pattern.size().0 / 4).into()),
             predecessor: None,
             resets: device.jobs.resets(plan.channel.col),
             reset_is_owed: false,

@@ -9,6 +9,7 @@ use aie_hal::pattern::Pattern;
 use aie_hal::tile::{Description, TileKind};
 use aie_hal::{Bytes, Col, Direction};
 
+use crate::memory::Use;
 use crate::{Buffer, Error, Result};
 
 /// A channel of a shim's DMA engine, by absolute column and number. It prints as `6.1`.
@@ -84,11 +85,6 @@ impl<T: Element> Transfer<T> {
         Self { pattern: Some(pattern), ..self }
     }
 
-    fn into_parts(self, plans: &mut Vec<Result<Plan>>) -> Buffer<T> {
-        plans.push(self.plan());
-        self.buffer
-    }
-
     fn plan(&self) -> Result<Plan> {
         let (memory, channel) = (self.buffer.cast::<u8>()?, self.channel);
         let port = ShimPort::new(channel.col, channel.index);
@@ -108,7 +104,7 @@ impl<T: Element> Transfer<T> {
         } else {
             let memory = memory.slice(..pattern.extent().0 as usize)?;
             let element = (TypeId::of::<T>(), type_name::<T>());
-            return Ok(Plan { memory, channel, element, size: pattern.size(), pattern });
+            return Ok(Plan { memory, channel, element, pattern });
         };
         Err(Error::Invalid(format!("the transfer on port {port} cannot run: {fault}")))
     }
@@ -120,9 +116,18 @@ impl<T: Element> Transfer<T> {
 pub struct Plan {
     pub(crate) memory: Buffer<u8>,
     pub(crate) channel: Channel,
-    pub(crate) size: Bytes,
     pub(crate) element: (TypeId, &'static str),
     pub(crate) pattern: Pattern,
+}
+
+impl Plan {
+    /// What the transfer does to its buffer.
+    pub(crate) fn access(&self) -> Use {
+        match self.channel.direction {
+            Direction::Mm2s => self.memory.reading(),
+            Direction::S2mm => self.memory.writing(),
+        }
+    }
 }
 
 /// The transfers of one job: one [`Transfer`], or an array, a `Vec` or a tuple of them.
@@ -138,7 +143,8 @@ impl<T: Element> Transfers for Transfer<T> {
     type Buffers = Buffer<T>;
 
     fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
-        self.into_parts(plans)
+        plans.push(self.plan());
+        self.buffer
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod allocation;
 mod buffer;
+#[cfg(all(target_os = "linux", feature = "virtual"))]
+mod exposed;
 mod pool;
 
 use std::fmt;
@@ -10,6 +12,8 @@ use aie_hal::Bytes;
 use aie_hal::mem::{Block, PoolError, PoolStats, Translation, View};
 pub(crate) use allocation::{Allocation, Backing, Use};
 pub use buffer::Buffer;
+#[cfg(all(target_os = "linux", feature = "virtual"))]
+pub(crate) use exposed::Exposed;
 pub use pool::Pool;
 
 use crate::backend::{AnyPool, Link};

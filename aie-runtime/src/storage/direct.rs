@@ -8,14 +8,14 @@ use aie_hal::aql::command::Features;
 use aie_hal::mem::View;
 use aie_hal::storage::RingLayout;
 use aie_hal::{Bytes, HostAddr};
-use aie_virtual::{Board, HostMemory};
+use aie_virtual::HostMemory;
 use zerocopy::IntoBytes;
 
 use super::attendant::Pace;
 use super::session::{Server, within};
 use super::uring::{KernelRing, Mapping};
 use super::{Started, StorageOptions};
-use crate::memory::{Allocation, Backing, Scratch};
+use crate::memory::{Allocation, Backing, Exposed, Scratch};
 use crate::{Buffer, Device, Error, Result};
 
 impl HostMemory for Mapping {
@@ -24,30 +24,9 @@ impl HostMemory for Mapping {
     }
 }
 
-/// Host memory that the board reaches until this is dropped.
-struct Exposed {
-    memory: Arc<Mapping>,
-    board: Arc<Board>,
-}
-
-impl Exposed {
-    fn new(device: &Device, memory: &Arc<Mapping>) -> Result<Self> {
-        let board = device.shared.heap.link.board().ok_or_else(no_window)?.clone();
-        board.map_host(memory.clone()).map_err(|error| Error::Unsupported(error.to_string()))?;
-        Ok(Self { memory: memory.clone(), board })
-    }
-}
-
-impl Backing for Exposed {
-    fn view(&self) -> View<'_> {
-        self.memory.view()
-    }
-}
-
-impl Drop for Exposed {
-    fn drop(&mut self) {
-        self.board.unmap_host(self.memory.view().address());
-    }
+fn expose(device: &Device, memory: &Arc<Mapping>) -> Result<Exposed> {
+    let board = device.shared.heap.link.board().ok_or_else(no_window)?;
+    Exposed::new(board, memory.clone()).map_err(|error| Error::Unsupported(error.to_string()))
 }
 
 fn no_window() -> Error {
@@ -73,8 +52,8 @@ pub(super) fn start(
     let kernel = KernelRing::new(files, payload, options.ring_entries, options.poller_idle)?;
     let layout = device.shared.scratch::<u8>(size_of::<RingLayout>(), Bytes(64))?;
     layout.write(0, kernel.layout.as_bytes())?;
-    let parts = [Exposed::new(device, &kernel.rings)?, Exposed::new(device, &kernel.submissions)?];
-    let buffer = Buffer::over(device, Allocation::new(Exposed::new(device, &kernel.payload)?));
+    let parts = [expose(device, &kernel.rings)?, expose(device, &kernel.submissions)?];
+    let buffer = Buffer::over(device, Allocation::new(expose(device, &kernel.payload)?));
     Ok((Arc::new(Direct { kernel, layout, parts }), buffer))
 }
 
