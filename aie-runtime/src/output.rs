@@ -15,6 +15,7 @@ const MOST_LINKS: usize = 40;
 /// name, so that nothing is left even if the process is killed. A symbolic link stays one. A pipe,
 /// a device or `/dev/stdout` cannot be replaced, and is written in place.
 #[derive(Debug)]
+#[must_use = "the file appears only at `commit`"]
 pub struct Output {
     file: File,
     /// The path that it will take, unless it is written in place.
@@ -66,14 +67,22 @@ impl Output {
         self.target.as_deref()
     }
 
+    /// Does all of [`commit`](Self::commit) that a full disk can stop, so that several files
+    /// change together.
+    pub(crate) fn prepare(&mut self) -> io::Result<()> {
+        let Some(target) = &self.target else { return Ok(()) };
+        self.file.sync_all()?;
+        if self.draft.is_none() {
+            let draft = beside(target, |name| nameless::link(&self.file, name))?;
+            self.draft = Some(draft.into_temp_path());
+        }
+        Ok(())
+    }
+
     /// Makes the content durable, and then gives it the path.
-    pub fn commit(self) -> io::Result<()> {
-        let Self { file, target: Some(target), draft } = self else { return Ok(()) };
-        file.sync_all()?;
-        let draft = match draft {
-            Some(draft) => draft,
-            None => beside(&target, |name| nameless::link(&file, name))?.into_temp_path(),
-        };
+    pub fn commit(mut self) -> io::Result<()> {
+        self.prepare()?;
+        let Self { target: Some(target), draft: Some(draft), .. } = self else { return Ok(()) };
         draft.persist(&target)?;
         // Not every system opens or syncs a folder, and the file is in place by now.
         let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());

@@ -1,6 +1,5 @@
 //! Running a compiled design once on files, as `aie run` does.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use aie_hal::txn::Family;
 use crate::output::Output;
 use crate::program::config::Config;
 use crate::program::{Instructions, Port};
-use crate::tensor::is_npy;
+use crate::tensor::Encoding;
 use crate::{Device, Error, Program, Result, Shape, Tensor};
 
 /// One job whose buffers are files. See [`Tensor::open`] for their formats.
@@ -85,32 +84,35 @@ impl Run {
     /// Loads the design, runs the job, unloads the design and writes the outputs.
     pub fn execute(&self, device: &Device, timeout: Duration) -> Result<()> {
         let config = self.program.place(device.info().chip)?;
-        let mut arguments = self.open_files()?;
+        let arguments = self.open_files()?;
         let results = match &self.instructions {
             None => self.through_ports(device, &config, &arguments, timeout)?,
             Some(stream) => self.through_stream(device, stream, &arguments, timeout)?,
         };
 
         let outputs =
-            self.files.iter().zip(&mut arguments).filter_map(|(file, argument)| match argument {
+            self.files.iter().zip(arguments).filter_map(|(file, argument)| match argument {
                 Argument::Out(shape, output) => Some((file, shape.clone(), output)),
                 Argument::In(_) => None,
             });
-        for ((file, shape, output), bytes) in outputs.zip(results) {
-            Tensor { shape, bytes }
-                .write(&file.path, output)
-                .and_then(|()| output.flush())
-                .map_err(file.cannot_write())?;
+        let mut written = Vec::new();
+        for ((file, shape, mut output), bytes) in outputs.zip(results) {
+            let tensor = Tensor { shape, bytes };
+            tensor.write(Encoding::of(&file.path)?, &mut output).map_err(file.cannot_write())?;
+            written.push((file, output));
         }
-        self.files.iter().zip(arguments).try_for_each(|(file, argument)| match argument {
-            Argument::Out(_, output) => output.commit().map_err(file.cannot_write()),
-            Argument::In(_) => Ok(()),
-        })
+        for (file, output) in &mut written {
+            output.prepare().map_err(file.cannot_write())?;
+        }
+        written
+            .into_iter()
+            .try_for_each(|(file, output)| output.commit().map_err(file.cannot_write()))
     }
 
     fn open_files(&self) -> Result<Vec<Argument<'_>>> {
         let mut arguments = Vec::new();
         for file in &self.files {
+            Encoding::of(&file.path)?;
             let argument = match &file.shape {
                 None => Argument::In(Tensor::open(&file.path)?),
                 Some(shape) => {
@@ -244,7 +246,7 @@ impl File {
 
     /// Compares the file with what the design says of `port`. A raw input has no type.
     fn check(&self, shape: &Shape, port: &Port) -> Result<()> {
-        let is_typed = self.shape.is_some() || is_npy(&self.path);
+        let is_typed = self.shape.is_some() || Encoding::of(&self.path)? == Encoding::Npy;
         match (port.element, port.object) {
             (Some(element), _) if is_typed && element != shape.element() => {
                 Err(self.invalid(&format!("it is {shape}, and port {port} carries {element}")))

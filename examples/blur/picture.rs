@@ -34,6 +34,10 @@ impl Picture {
         let mut decoder = Decoder::new(BufReader::new(File::open(path)?));
         decoder.set_transformations(Transformations::EXPAND);
         let mut reader = decoder.read_info()?;
+        ensure!(
+            !reader.info().is_animated(),
+            "it is animated, and only still pictures are blurred"
+        );
         let size = reader.output_buffer_size().unwrap_or(usize::MAX);
         ensure!(size <= MOST_BYTES, "it holds more than 1 GiB of pixels");
         let mut samples = vec![0; size];

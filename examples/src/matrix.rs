@@ -37,7 +37,11 @@ impl Matrix {
             (&[rows @ 1..=usize::MAX, columns @ 1..=usize::MAX], Ok(values)) => {
                 Ok(Self { rows, columns, values })
             }
-            _ => bail!("{} is {}, not a matrix of i32", path.display(), tensor.shape()),
+            _ => bail!(
+                "{} is {}, not a matrix of i32 (`numpy.int32`)",
+                path.display(),
+                tensor.shape()
+            ),
         }
     }
 

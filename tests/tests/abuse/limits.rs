@@ -81,7 +81,7 @@ fn absurd_sizes_are_refused_cheaply_and_the_device_goes_on() {
         is_refused_cheaply("whole number", || buffer.cast::<()>());
         is_refused_cheaply("do not fit", || buffer.slice(..=usize::MAX));
         is_refused_cheaply("do not fit", || buffer.read(usize::MAX, &mut [0]));
-        is_refused_cheaply("too large", || Shape::new(ElementType::U8, &[1; 65]));
+        is_refused_cheaply("at most 64", || Shape::new(ElementType::U8, &[1; 65]));
         is_refused_cheaply("too large", || Shape::new(ElementType::U8, &[usize::MAX, 2]));
         is_refused_cheaply("64 bits", || Pattern::of::<u32>(&[usize::MAX, 2], &[1, 1]));
 

@@ -90,9 +90,9 @@ fn numpy_files_are_read_in_any_order_and_byte_order() {
         (header("'<i4'", "(7,)"), "takes 28 bytes, and it has 24"),
         (header("'<i4'", "(4294967296, 4294967296)"), "impossible"),
         (header("'<i4'", "(-6,)"), "damaged"),
-        (header("'<c8'", "(3,)"), "its type is <c8"),
-        (header("[('a', '<i4')]", "(6,)"), "fields"),
-        (header("'<i4'", &"(".repeat(3000)), "not a NumPy array"),
+        (header("'<c8'", "(3,)"), "complex"),
+        (header("[('a', '<i4')]", "(6,)"), "structures"),
+        (header("'<i4'", &"(".repeat(3000)), "damaged"),
     ];
     for (header, why) in cases {
         fs::write(&path, npy(&header, &data)).unwrap();
