@@ -50,7 +50,8 @@ fn main() -> Result<()> {
 
     let program = mixer(1).build(chip)?;
     if let Some((path, picture)) = std::env::args_os().nth(1).zip(program.inspect().to_svg()) {
-        std::fs::write(&path, picture).with_context(|| format!("cannot write {path:?}"))?;
+        aie_runtime::Output::replace(&path, picture.as_bytes())
+            .with_context(|| format!("cannot write {path:?}"))?;
     }
     let design = device.load(&program)?;
     let [left, right] = [(); 2].map(|()| aie_examples::random_numbers(8 * OBJECT, 1000));

@@ -7,7 +7,7 @@ use aie_runtime::{Device, Error, Result};
 pub(crate) struct Selection {
     /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `virtual:npu1`,
     /// `pci:DIR`, `vfio:ADDRESS`, `amdair`, `hsa[:LIBRARY]` or `xdna[:N]`
-    #[arg(long, global = true, env = Device::VARIABLE, value_name = "NAME")]
+    #[arg(long, global = true, display_order = 100, env = Device::VARIABLE, value_name = "NAME")]
     device: Option<String>,
 }
 

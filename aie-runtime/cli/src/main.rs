@@ -2,6 +2,8 @@
 
 mod command;
 mod device;
+mod forms;
+mod report;
 
 use std::process::ExitCode;
 
@@ -11,13 +13,23 @@ use crate::command::Command;
 
 /// Inspect, test, serve and run AMD AI Engine boards.
 #[derive(Parser)]
-#[command(name = "aie", version)]
+#[command(
+    name = "aie",
+    version,
+    after_help = "The exit status is 0 for success, 1 for a failure and 2 for wrong usage. `aie COMMAND \
+    --help` has an example of each command.\n\nExample:\n  aie info --device virtual:npu1"
+)]
 struct Cli {
     #[command(flatten)]
     device: device::Selection,
     #[command(subcommand)]
     command: Command,
 }
+
+/// Wrong usage that the parser cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
 
 fn main() -> ExitCode {
     let Cli { device, command } = Cli::parse();
@@ -27,8 +39,30 @@ fn main() -> ExitCode {
     if !error.downcast_ref().is_some_and(closed) {
         eprintln!("error: {error:#}");
     }
-    match error.downcast_ref() {
-        Some(aie_runtime::Error::DeviceName { .. }) => ExitCode::from(2),
-        _ => ExitCode::FAILURE,
+    let is_bad_name = matches!(error.downcast_ref(), Some(aie_runtime::Error::DeviceName { .. }));
+    if is_bad_name || error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_and_every_example_parses() {
+        let top = Cli::command();
+        top.clone().debug_assert();
+        for command in top.get_subcommands().chain([&top]) {
+            let name = command.get_name();
+            let help = command.get_after_help().unwrap_or_default().to_string();
+            let examples: Vec<&str> = help.lines().filter(|line| line.starts_with("  ")).collect();
+            assert!(examples.iter().any(|line| line.contains(&format!(" {name}"))), "{name}");
+            for line in examples {
+                let words = line.split_whitespace().take_while(|word| !["&", ">"].contains(word));
+                let parsed = Cli::try_parse_from(words.map(|word| word.trim_matches('\'')));
+                assert!(parsed.is_ok(), "{line}");
+            }
+        }
     }
 }

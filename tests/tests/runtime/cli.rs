@@ -121,6 +121,10 @@ fn failures_exit_with_one_and_wrong_usage_with_two() {
         ("info --device gpu", 2, "does not name a device"),
         ("poke 6 1 0 0x100000000", 2, "32 bits"),
         ("serve", 2, "--dir"),
+        ("serve --dir /nowhere --device virtual:npu1", 2, "only virtual:vck5000"),
+        ("serve --dir /nowhere --device virtual:vck5000,fast", 2, "fast"),
+        ("selftest --junit /nowhere/results.xml", 1, "cannot write"),
+        ("completions cmd", 2, "bash"),
     ] {
         let output = aie().args(line.split(' ')).output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &[][..]), "{line}");

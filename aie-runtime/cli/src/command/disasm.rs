@@ -4,11 +4,11 @@ use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 
 use aie_runtime::Program;
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 /// Print the machine code of a design's cores.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  aie disasm final.xclbin")]
+#[command(after_help = "Example:\n  aie disasm add.airbin")]
 pub(crate) struct Disasm {
     /// A core ELF, AIRBIN, xclbin, PDI, CDO or offload bundle.
     file: PathBuf,
@@ -16,10 +16,9 @@ pub(crate) struct Disasm {
 
 impl Disasm {
     pub(crate) fn run(self) -> Result<()> {
-        let name = || format!("cannot disassemble {}", self.file.display());
-        let program = Program::open(&self.file).with_context(name)?;
+        let listing = Program::open(&self.file).and_then(|program| program.disassemble());
         let mut out = BufWriter::new(stdout().lock());
-        write!(out, "{}", program.disassemble().with_context(name)?)?;
+        write!(out, "{}", super::naming(&self.file, listing)?)?;
         Ok(out.flush()?)
     }
 }

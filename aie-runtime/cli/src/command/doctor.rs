@@ -10,7 +10,9 @@ use crate::device::Selection;
 
 /// Say what stops a device from opening, and how to fix it. Without --device, check every card.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  aie doctor --device vfio:03:00.0")]
+#[command(
+    after_help = "Examples:\n  aie doctor --device pci:board\n  aie doctor --device vfio:03:00.0"
+)]
 pub(crate) struct Doctor {
     /// Print one JSON object.
     #[arg(long)]

@@ -3,12 +3,16 @@
 use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 
-use aie_runtime::{Output, Program};
+use aie_runtime::Program;
 use anyhow::{Context, Result};
+
+use crate::report::ReportFile;
 
 /// Show what a design file or an instruction stream holds.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  aie inspect final.xclbin --svg placement.svg")]
+#[command(
+    after_help = "Examples:\n  aie inspect add.airbin --svg placement.svg\n  aie inspect final.xclbin --json"
+)]
 pub(crate) struct Inspect {
     /// A core ELF, AIRBIN, xclbin, PDI, CDO, instruction stream or offload bundle.
     file: PathBuf,
@@ -22,12 +26,11 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn run(self) -> Result<()> {
-        let program = super::run::naming(&self.file, Program::open(&self.file))?;
+        let program = super::naming(&self.file, Program::open(&self.file))?;
         let inspection = program.inspect();
         if let Some(path) = self.svg {
             let drawing = inspection.to_svg().context("the file holds no design to draw")?;
-            Output::replace(&path, drawing.as_bytes())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            ReportFile::create(path)?.finish(&drawing)?;
         }
         let mut out = BufWriter::new(stdout().lock());
         match self.json {

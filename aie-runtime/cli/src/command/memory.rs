@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::device::Selection;
+use crate::forms::number;
 
 /// A word of a tile.
 #[derive(clap::Args)]
@@ -45,12 +46,6 @@ pub(crate) struct Poke {
     /// Consecutive 32-bit words.
     #[arg(required = true, value_parser = number)]
     values: Vec<u32>,
-}
-
-fn number(text: &str) -> Result<u32> {
-    let text = text.replace('_', "").to_ascii_lowercase();
-    let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |digits| (digits, 16));
-    u32::from_str_radix(digits, radix).context("expected 32 bits, in decimal or after 0x")
 }
 
 impl Place {
@@ -94,6 +89,12 @@ impl Poke {
     pub(crate) fn run(self, device: &Selection) -> Result<()> {
         let device = device.open()?;
         let first = self.place.address(&device, self.values.len())?;
-        Ok(device.registers().write_block(first, &self.values)?)
+        device.registers().write_block(first, &self.values)?;
+        if device.info().name.starts_with("virtual") {
+            eprintln!(
+                "note: this virtual board ends with the command; `aie serve` keeps one running"
+            );
+        }
+        Ok(())
     }
 }

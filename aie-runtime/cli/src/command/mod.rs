@@ -1,5 +1,6 @@
 //! The subcommands, one module each.
 
+mod completions;
 mod disasm;
 mod doctor;
 mod info;
@@ -11,7 +12,10 @@ mod selftest;
 mod serve;
 mod status;
 
-use anyhow::Result;
+use std::path::Path;
+
+use aie_runtime::program::ProgramError;
+use anyhow::{Context, Result};
 
 use crate::device::Selection;
 
@@ -31,6 +35,7 @@ pub(crate) enum Command {
     Reset,
     Peek(memory::Peek),
     Poke(memory::Poke),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -48,6 +53,15 @@ impl Command {
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),
+            Self::Completions(command) => command.run(),
         }
+    }
+}
+
+/// Puts the file's name in front of an error that lacks it.
+fn naming<T>(path: &Path, outcome: Result<T, ProgramError>) -> Result<T> {
+    match outcome {
+        Err(ProgramError::Io { .. }) => Ok(outcome?),
+        _ => outcome.with_context(|| path.display().to_string()),
     }
 }

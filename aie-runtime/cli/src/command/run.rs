@@ -1,14 +1,18 @@
 //! `aie run`.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aie_runtime::program::{Instructions, ProgramError};
-use aie_runtime::{Col, Program, Shape};
-use anyhow::{Context, Result, ensure};
-use clap::{Arg, ArgAction, ArgGroup, ArgMatches};
+use aie_runtime::program::Instructions;
+use aie_runtime::{Col, Error, Program};
+use anyhow::Result;
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, ValueHint};
 
+use super::naming;
 use crate::device::Selection;
+use crate::forms::{File, input, output, seconds, setting};
+use crate::report::ReportFile;
 
 /// About as many as Perfetto opens with ease.
 const TRACE_EVENTS: usize = 1 << 20;
@@ -18,7 +22,9 @@ const TRACE_EVENTS: usize = 1 << 20;
 #[command(
     after_help = "A path that ends in .npy is a NumPy file, and any other holds raw bytes. PORT is a \
     port's name or COL.CH; `aie inspect` lists them. Without it, files take the ports in order. NPU \
-    buffers go in argument order.\n\nExample:\n  aie run matadd.airbin --in a.npy --in b.npy --out 'sum.npy:i32[192,192]'"
+    buffers go in argument order. Without --device, an NPU design runs on virtual:npu1.\n\nExamples:\n  \
+    aie run add.airbin --in a.npy --in b.npy --out 'sum.npy:i32[16,16]'\n  \
+    aie run final.xclbin --insts insts.bin --in in.raw --out 'out.raw:u8[4096]'"
 )]
 pub(crate) struct Run {
     /// The design file.
@@ -42,19 +48,14 @@ pub(crate) struct Run {
     files: Files,
 }
 
-#[derive(Clone)]
-struct File {
-    path: PathBuf,
-    shape: Option<Shape>,
-    port: Option<String>,
-}
-
 /// Every `--in` and `--out`, in the order given, which a derived parser would lose.
 struct Files(Vec<File>);
 
 impl clap::Args for Files {
     fn augment_args(command: clap::Command) -> clap::Command {
-        let file = |name| Arg::new(name).long(name).action(ArgAction::Append);
+        let file = |name| {
+            Arg::new(name).long(name).action(ArgAction::Append).value_hint(ValueHint::FilePath)
+        };
         command
             .arg(file("in").value_name("PATH[@PORT]").value_parser(input).help("A file to send"))
             .arg(
@@ -90,44 +91,20 @@ impl clap::FromArgMatches for Files {
     }
 }
 
-fn setting(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.filter(|seconds| !seconds.is_zero()).context("expected a number of seconds above 0")
-}
-
-/// A file may have an `@` in its own name.
-fn input(text: &str) -> Result<File> {
-    let (path, port) = match text.rsplit_once('@') {
-        Some((path, port)) if !port.contains('/') && !Path::new(text).exists() => {
-            (path, Some(port.into()))
-        }
-        _ => (text, None),
-    };
-    ensure!(!path.is_empty(), "the path is missing");
-    Ok(File { path: path.into(), shape: None, port })
-}
-
-fn output(text: &str) -> Result<File> {
-    let (file, port) = match text.rfind("]@") {
-        Some(end) => (&text[..=end], Some(text[end + 2..].into())),
-        None => (text, None),
-    };
-    let (path, shape) =
-        file.rsplit_once(':').context("expected PATH:SHAPE, such as sum.npy:i32[512,512]")?;
-    ensure!(!path.is_empty(), "the path is missing");
-    Ok(File { path: path.into(), shape: Some(shape.parse()?), port })
-}
-
-/// Puts the file's name in front of an error that lacks it.
-pub(super) fn naming<T>(path: &Path, outcome: Result<T, ProgramError>) -> Result<T> {
-    match outcome {
-        Err(ProgramError::Io { .. }) => Ok(outcome?),
-        _ => outcome.with_context(|| path.display().to_string()),
+/// Only the name decides a file's format, so a NumPy file with another is sent with its header.
+fn warn_of_numpy_header(path: &Path) {
+    let is_npy = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
+    let mut start = [0; 6];
+    // Reading from a pipe would take the bytes away.
+    if !is_npy
+        && path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"\x93NUMPY"
+    {
+        let path = path.display();
+        eprintln!(
+            "warning: {path} is sent as raw bytes with its NumPy header; end its name in .npy"
+        );
     }
 }
 
@@ -159,22 +136,31 @@ impl Run {
         }
         for File { path, shape, port } in self.files.0 {
             run = match shape {
-                None => run.input(path, port.as_deref()),
+                None => {
+                    warn_of_numpy_header(&path);
+                    run.input(path, port.as_deref())
+                }
                 Some(shape) => run.output(path, shape, port.as_deref()),
             };
         }
         let device =
             aie_runtime::Device::open(device.given().map_or_else(|| run.virtual_device(), Ok)?)?;
-        if self.trace.is_some() {
+        let trace_file = self.trace.map(ReportFile::create).transpose()?;
+        if trace_file.is_some() {
             device.start_trace(TRACE_EVENTS);
         }
         let outcome = run.execute(&device, self.timeout);
         note_guesses(&device);
-        let Some(path) = self.trace else { return Ok(outcome?) };
+        // A request that was refused has no timeline, and must not replace an old one.
+        let is_refused =
+            matches!(outcome, Err(Error::Invalid(_) | Error::Program(_) | Error::Io { .. }));
+        let Some(file) = trace_file.filter(|_| !is_refused) else { return Ok(outcome?) };
         let trace = device.stop_trace();
         if trace.overrun() != 0 {
             eprintln!("warning: the trace lacks its last {} events", trace.overrun());
         }
-        Ok(outcome.and(trace.save(path))?)
+        let saved = file.finish(&trace.to_json());
+        outcome?;
+        saved
     }
 }

@@ -5,14 +5,17 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use aie_runtime::selftest::{self, Check, Report, Verdict};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::device::Selection;
+use crate::report::ReportFile;
 
 /// Check a device's memory, queues, tiles and DMA. This resets the array.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  aie selftest --device vfio:03:00.0 --junit results.xml dma")]
+#[command(
+    after_help = "Examples:\n  aie selftest --json translate\n  aie selftest --device vfio:03:00.0 --junit results.xml dma"
+)]
 pub(crate) struct Selftest {
     /// Print one JSON object.
     #[arg(long)]
@@ -33,6 +36,7 @@ impl Selftest {
         let checks: Vec<Check> =
             selftest::checks().filter(|it| it.name().contains(filter)).collect();
         ensure!(!checks.is_empty(), "no check has {filter:?} in its name");
+        let junit = self.junit.map(ReportFile::create).transpose()?;
         let device = device.open()?;
 
         let bar = ProgressBar::new(checks.len() as u64 * u64::from(self.repeat.get()))
@@ -59,9 +63,8 @@ impl Selftest {
                 writeln!(stdout(), "{name}: {passed} passed, {failed} failed, {skipped} skipped")
             }
         }?;
-        if let Some(path) = self.junit {
-            aie_runtime::Output::replace(&path, selftest::to_junit(name, &reports).as_bytes())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+        if let Some(file) = junit {
+            file.finish(&selftest::to_junit(name, &reports))?;
         }
         ensure!(failed == 0, "{failed} of {} checks failed", reports.len());
         Ok(())

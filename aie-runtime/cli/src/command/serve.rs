@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use aie_runtime::Device;
 use aie_virtual::{Board, BoardOptions, XaieSocket};
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::Usage;
 use crate::device::Selection;
 
 /// Run a virtual VCK5000 that other processes open as pci:DIR, until SIGINT or SIGTERM.
@@ -29,9 +31,7 @@ pub(crate) struct Serve {
 
 impl Serve {
     pub(crate) fn run(self, device: &Selection) -> Result<()> {
-        // The variable often names this very board for its clients, so other kinds are no error.
-        let options = device.name().strip_prefix("virtual:vck5000").unwrap_or_default();
-        let options: BoardOptions = options.parse()?;
+        let options = options(device.name())?;
         let stop = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, stop.clone())?;
@@ -50,5 +50,18 @@ impl Serve {
             eprintln!("incident: {incident}");
         }
         Ok(())
+    }
+}
+
+fn options(device: &str) -> Result<BoardOptions, Usage> {
+    let (board, options) = device.split_once(',').unwrap_or((device, ""));
+    // The variable often names this very board for its clients.
+    let is_for_clients = std::env::var_os(Device::VARIABLE).is_some_and(|name| name == device);
+    match board {
+        "virtual" | "virtual:vck5000" => {
+            options.parse().map_err(|error| Usage(format!("{device}: {error}")))
+        }
+        _ if is_for_clients && !board.starts_with("virtual") => Ok(BoardOptions::default()),
+        _ => Err(Usage(format!("only virtual:vck5000 can be served, not {device}"))),
     }
 }

@@ -12,7 +12,7 @@ use crate::device::Selection;
 /// Show who waits for whom, without disturbing the array or the process that is using it.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  aie status --device pci:board --save hang.json\n  aie status --from hang.json"
+    after_help = "Examples:\n  aie status --device pci:board --save hang.json\n  aie status --from hang.json"
 )]
 pub(crate) struct Status {
     /// Also keep the registers in a file.

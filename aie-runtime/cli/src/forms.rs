@@ -1,0 +1,54 @@
+//! The small text forms of option values.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use aie_runtime::Shape;
+use anyhow::{Context, Result, ensure};
+
+/// An `--in`, or with a shape an `--out`.
+#[derive(Clone)]
+pub(crate) struct File {
+    pub(crate) path: PathBuf,
+    pub(crate) shape: Option<Shape>,
+    pub(crate) port: Option<String>,
+}
+
+pub(crate) fn number(text: &str) -> Result<u32> {
+    let text = text.replace('_', "").to_ascii_lowercase();
+    let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |digits| (digits, 16));
+    u32::from_str_radix(digits, radix).context("expected 32 bits, in decimal or after 0x")
+}
+
+pub(crate) fn setting(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+pub(crate) fn seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.filter(|seconds| !seconds.is_zero()).context("expected a number of seconds above 0")
+}
+
+/// A file may have an `@` in its own name.
+pub(crate) fn input(text: &str) -> Result<File> {
+    let (path, port) = match text.rsplit_once('@') {
+        Some((path, port)) if !port.contains('/') && !Path::new(text).exists() => {
+            (path, Some(port.into()))
+        }
+        _ => (text, None),
+    };
+    ensure!(!path.is_empty(), "the path is missing");
+    Ok(File { path: path.into(), shape: None, port })
+}
+
+pub(crate) fn output(text: &str) -> Result<File> {
+    let (file, port) = match text.rfind("]@") {
+        Some(end) => (&text[..=end], Some(text[end + 2..].into())),
+        None => (text, None),
+    };
+    let (path, shape) =
+        file.rsplit_once(':').context("expected PATH:SHAPE, such as sum.npy:i32[512,512]")?;
+    ensure!(!path.is_empty(), "the path is missing");
+    Ok(File { path: path.into(), shape: Some(shape.parse()?), port })
+}
