@@ -32,6 +32,8 @@ mod error;
 pub mod external;
 #[cfg(unix)]
 mod file_limit;
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod graph;
 pub mod image;
 mod input;

@@ -1,5 +1,8 @@
 //! What the fuzz targets share.
 
+use std::fmt::Display;
+use std::path::PathBuf;
+
 use aie_hal::tile::Description;
 use aie_runtime::program::{Instructions, Program, ProgramError};
 
@@ -19,9 +22,22 @@ pub fn exercise(input: &[u8], marks: &[(usize, &[u8])]) {
         }
     };
     let inspection = program.inspect();
-    assert!(!inspection.to_string().contains(|letter: char| letter.is_control() && letter != '\n'));
+    assert_printable(inspection);
     let _ = (inspection.to_json(), inspection.to_svg(), program.image_for(Description::NPU1));
     if let Ok(saved) = program.to_airbin() {
         Program::from_bytes(saved).expect("a saved program opens");
     }
+}
+
+/// No file may send control characters to the user's terminal.
+pub fn assert_printable(text: impl Display) {
+    let text = text.to_string();
+    assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
+}
+
+/// A file of this process's own with `content`, for the parsers that take a path.
+pub fn scratch_file(name: &str, content: &[u8]) -> PathBuf {
+    let path = std::env::temp_dir().join(format!("aie-fuzz-{}-{name}", std::process::id()));
+    std::fs::write(&path, content).expect("the temporary folder takes a file");
+    path
 }
