@@ -14,6 +14,7 @@ use crate::device::Shared;
 use crate::job::{Entry, Plan};
 use crate::memory::Use;
 use crate::program::Instructions;
+use crate::program::routes::Switches;
 use crate::queue::{HostWork, Operation, Step, Work};
 use crate::{Buffer, Device, Error, Event, Job, Queue, Result};
 
@@ -62,7 +63,9 @@ impl Design {
             let channel = ChannelId::new(plan.channel.direction, plan.channel.index);
             (plan.channel.col, channel, plan.pattern.clone())
         };
-        let instructions = self.config.instructions(plans.iter().map(transfer).collect())?;
+        let switches = self.switches.get_or_init(|| Switches::of(&self.config));
+        let instructions =
+            self.config.instructions(switches, plans.iter().map(transfer).collect())?;
         let buffers = plans.iter().map(Plan::access);
         self.start_stream(queue, &instructions, buffers.collect())
     }

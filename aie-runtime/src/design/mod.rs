@@ -8,7 +8,7 @@ mod load;
 use std::any::TypeId;
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use aie_hal::Col;
 use aie_hal::tile::ChannelId;
@@ -17,6 +17,7 @@ pub use self::globals::Global;
 pub use self::launch::Argument;
 use crate::job::{Columns, Plan, column_bits};
 use crate::program::config::Config;
+use crate::program::routes::Switches;
 use crate::program::{Port, Program};
 use crate::sync::lock;
 use crate::{Device, Error, Job, JobError, Queue, Result, ShimPort, Transfers};
@@ -31,6 +32,8 @@ pub struct Design {
     /// Held while loading again. `false` once the design is unloaded.
     loaded: Mutex<bool>,
     written: Mutex<globals::Written>,
+    /// For writing an NPU's instruction streams.
+    switches: OnceLock<Switches>,
 }
 
 impl Device {
@@ -54,6 +57,7 @@ impl Device {
             config: config.clone(),
             loaded: true.into(),
             written: Mutex::default(),
+            switches: OnceLock::new(),
         };
         self.shared.publish_names();
         loader.run()?;

@@ -10,16 +10,13 @@ use serde_json::{Value, json};
 use super::Snapshot;
 use super::names::Names;
 use crate::output::Output;
+use crate::program::printable;
 use crate::{Error, Result};
 
 const FORMAT: &str = "aie-snapshot";
 const VERSION: u64 = 1;
 /// Several times what the largest array takes, even when reformatted with indents.
 const LARGEST_FILE: u64 = 16 << 20;
-
-pub(super) fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{FFFD}")
-}
 
 impl Snapshot {
     /// Writes the snapshot to `path`. A failure leaves any old file as it was.
@@ -75,14 +72,15 @@ fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
             .ok_or_else(|| format!("entry {n} of `tiles` lacks a place or 32-bit words"))?;
         tiles.insert(
             id,
-            tile::Snapshot::from_words(chip, id, &words).map_err(|cause| cause.to_string())?,
+            tile::Snapshot::from_words(chip, id, &words).map_err(|cause| cause.to_string())?.into(),
         );
     }
     if let Some(missing) = chip.tiles().find(|tile| !tiles.contains_key(tile)) {
         return Err(format!("tile {missing} is missing"));
     }
     let members = |name: &str| file[name].as_object().into_iter().flatten();
-    let incident = |it: &Value| Some((place(&it["tile"]), printable(it["text"].as_str()?)));
+    let incident =
+        |it: &Value| Some((place(&it["tile"]), printable(it["text"].as_str()?.as_bytes())));
     Ok(Snapshot {
         chip,
         tiles,

@@ -8,9 +8,9 @@ use aie_hal::aql::{Signal, Status};
 use aie_hal::bus::BusError;
 use aie_hal::tile::{self, ChannelId};
 
+use super::Diagnosis;
 use super::names::key;
 use super::search::{Party, Search};
-use super::{Diagnosis, Snapshot};
 use crate::device::Shared;
 use crate::job::{Entry, Leg};
 use crate::program::Resource;
@@ -54,7 +54,6 @@ impl Shared {
         diagnosis
     }
 
-    /// Reads only the tiles that the search comes to, since each costs hundreds of packets.
     fn trace_waits(&self, Entry { legs, columns, .. }: &Entry) -> Result<Diagnosis> {
         let place = |leg: &Leg| {
             (
@@ -62,7 +61,7 @@ impl Shared {
                 ChannelId::new(leg.channel.direction, leg.channel.index),
             )
         };
-        let mut snapshot = Snapshot::empty(self);
+        let mut search = Search::live(self);
         let mut channels: Vec<(TileId, ChannelId)> = legs.iter().map(place).collect();
         if channels.is_empty() {
             // An instruction stream may use any channel of its design.
@@ -72,37 +71,26 @@ impl Shared {
                 shims.flat_map(|col| ChannelId::all(each).map(move |id| (TileId::shim(col), id))),
             );
         }
-        let mut wanted: Vec<TileId> = channels.iter().map(|&(shim, _)| shim).collect();
-        wanted.dedup();
-        let roots = |snapshot: &Snapshot| {
-            let is_busy = |&(tile, id): &(TileId, ChannelId)| {
-                snapshot
-                    .tile(tile)
-                    .and_then(|shim| shim.channel(id))
-                    .is_some_and(|it| !it.status.is_idle())
-            };
-            let busy: Vec<_> = channels.iter().copied().filter(is_busy).collect();
-            busy.into_iter().map(|(tile, id)| Party::Channel(tile, id))
+        let is_busy = |&(tile, id): &(TileId, ChannelId)| {
+            search
+                .tile(tile)
+                .and_then(|shim| shim.channel(id))
+                .is_some_and(|it| !it.status.is_idle())
         };
-        while !wanted.is_empty() {
-            wanted.into_iter().try_for_each(|tile| snapshot.capture(self, tile))?;
-            let (_, consulted) = Search::new(&snapshot).run(roots(&snapshot));
-            wanted = consulted.into_iter().filter(|&tile| snapshot.tile(tile).is_none()).collect();
-        }
-        snapshot.watch(self)?;
+        channels.retain(is_busy);
         for leg in legs {
             // The device knows nothing of the rows that the host has yet to hand out.
-            let Some(owed) =
-                leg.owed.as_ref().map(|owed| owed.load(Relaxed)).filter(|&owed| owed > 0)
-            else {
-                continue;
-            };
             let (tile, id) = place(leg);
-            let known = snapshot.owed.entry(key(tile, Resource::Channel(id))).or_insert(owed);
-            if leg.is_split {
-                *known = owed;
+            let is_known = search.snapshot.owed.contains_key(&key(tile, Resource::Channel(id)));
+            let owed = leg.owed.as_ref().map_or(0, |owed| owed.load(Relaxed));
+            if owed > 0 && (leg.is_split || !is_known) {
+                search.owed.entry(Party::Channel(tile, id)).or_insert(owed);
             }
         }
-        Ok(Search::new(&snapshot).run(roots(&snapshot)).0)
+        search.follow_waits(
+            channels.into_iter().map(|(tile, id)| Party::Channel(tile, id)).collect(),
+        );
+        search.watch()?;
+        Ok(search.conclude())
     }
 }

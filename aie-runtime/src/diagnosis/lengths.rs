@@ -13,7 +13,7 @@ fn receives(party: Party) -> bool {
 
 impl Search<'_> {
     /// The descriptors that a tile's channel is at or will come to, with their slots.
-    fn chain(&mut self, party: Party) -> Vec<(u8, Descriptor)> {
+    pub(super) fn chain(&mut self, party: Party) -> Vec<(u8, Descriptor)> {
         let own = self.chains(party.parts().0).into_iter().filter(|it| it.0 == party);
         own.map(|(_, slot, descriptor)| (slot, descriptor)).collect()
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use aie_hal::TileId;
-use aie_hal::tile::{self, ChannelStall, Compass, Descriptor, Generation, LockUse};
+use aie_hal::tile::{ChannelStall, Compass, Descriptor, Generation, LockUse};
 
 use super::names::key;
 use super::search::{Party, Search, State};
@@ -67,7 +67,7 @@ impl Search<'_> {
         users.dedup();
         // A channel that itself waits for a lock has done its part, unless all of them do.
         let state = self.tile(home);
-        let holds_lock = |party: &Party| match (party, state) {
+        let holds_lock = |party: &Party| match (party, &state) {
             (&Party::Channel(_, id), Some(tile)) => {
                 tile.channel(id).is_some_and(|it| it.status.stall != Some(ChannelStall::Acquire))
             }
@@ -82,13 +82,13 @@ impl Search<'_> {
 
     /// The locks of `tile` that have a name, or are not as a reset leaves them.
     pub(super) fn lock_states(&mut self, tile: TileId) -> String {
-        let names = &self.snapshot.names.0;
-        let locks = self.tile(tile).into_iter().flat_map(tile::Snapshot::locks).filter_map(
-            |(lock, state)| match names.get(&key(tile, Resource::Lock(lock))) {
+        let (state, names) = (self.tile(tile), &self.snapshot.names.0);
+        let locks = state.iter().flat_map(|state| state.locks()).filter_map(|(lock, state)| {
+            match names.get(&key(tile, Resource::Lock(lock))) {
                 Some(name) => Some(format!("`{name}`: {state}")),
                 None => (state != Default::default()).then(|| format!("lock {lock}: {state}")),
-            },
-        );
+            }
+        });
         let locks: Vec<String> = locks.collect();
         if locks.is_empty() { String::new() } else { format!(" ({})", locks.join("; ")) }
     }
@@ -102,7 +102,7 @@ impl Search<'_> {
         };
         let tiles: Vec<TileId> = [home].into_iter().chain(near).filter(sees).collect();
         let mut started = |tile: &TileId| {
-            let core = self.tile(*tile).and_then(tile::Snapshot::core);
+            let core = self.tile(*tile).and_then(|tile| tile.core());
             // A loader parks the cores that a design does not use at the start of their memory.
             core.is_some_and(|core| match core.status {
                 status if status.done => *tile == home || core.program_counter > PARKED,

@@ -8,6 +8,7 @@ mod late;
 mod lengths;
 mod locks;
 mod names;
+mod packets;
 mod search;
 mod snapshot;
 mod streams;

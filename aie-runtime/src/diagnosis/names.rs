@@ -10,8 +10,8 @@ use aie_hal::tile::ChannelId;
 use aie_hal::{Direction, TileId};
 
 use crate::device::Shared;
-use crate::program::Resource;
 use crate::program::config::Config;
+use crate::program::{Resource, printable};
 use crate::sync::lock;
 
 /// Names by keys such as `6.1`, `6.1.lock3` and `6.0.mm2s1`.
@@ -44,7 +44,7 @@ fn entries(designs: &[Arc<Config>]) -> impl Iterator<Item = (String, &str)> {
 impl Names {
     /// Names from a file or from the board may hold anything, and they end up on a terminal.
     pub(super) fn from_untrusted<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        Self(entries.map(|(key, name)| (key.into(), super::file::printable(name))).collect())
+        Self(entries.map(|(key, name)| (key.into(), printable(name.as_bytes()))).collect())
     }
 
     /// The plain description of `resource`, and the user's name for it if there is one.

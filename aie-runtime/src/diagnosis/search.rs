@@ -1,13 +1,19 @@
 //! Following who waits for whom, to the dead ends and cycles.
 
-use std::collections::{BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use aie_hal::TileId;
 use aie_hal::tile::{self, ChannelId};
 
 use super::names::key;
 use super::{Diagnosis, Snapshot};
+use crate::Result;
+use crate::device::Shared;
 use crate::program::Resource;
+use crate::program::routes::Switch;
 
 /// Something that can wait, and be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,26 +41,55 @@ pub(super) enum State {
 }
 
 pub(super) struct Search<'s> {
-    pub(super) snapshot: &'s Snapshot,
+    pub(super) snapshot: Cow<'s, Snapshot>,
+    /// Where to read the tiles that the snapshot lacks, until that fails.
+    device: Result<Option<&'s Shared>>,
     pub(super) diagnosis: Diagnosis,
-    /// The tiles that the search needed, whether or not the snapshot has them.
+    /// The words that the host knows a shim's channel to owe, where the device knows less.
+    pub(super) owed: HashMap<Party, u64>,
+    /// Findings that follow the line of the party in hand.
+    pub(super) remarks: Vec<(TileId, String)>,
     consulted: BTreeSet<TileId>,
+    switches: HashMap<TileId, Rc<Switch>>,
+    longest_cycle: Vec<Party>,
 }
 
 impl<'s> Search<'s> {
-    pub(super) fn new(snapshot: &'s Snapshot) -> Self {
-        Self { snapshot, diagnosis: Diagnosis::default(), consulted: BTreeSet::new() }
+    fn new(snapshot: Cow<'s, Snapshot>, device: Option<&'s Shared>) -> Self {
+        let (diagnosis, owed, remarks, consulted, switches, longest_cycle) = Default::default();
+        Self {
+            snapshot,
+            device: Ok(device),
+            diagnosis,
+            owed,
+            remarks,
+            consulted,
+            switches,
+            longest_cycle,
+        }
     }
 
-    /// Follows the waits of `roots` depth first. Also returns the tiles that it looked at.
-    pub(super) fn run(
-        mut self,
-        roots: impl Iterator<Item = Party>,
-    ) -> (Diagnosis, BTreeSet<TileId>) {
-        let (mut seen, mut cycles) = (HashSet::new(), Vec::new());
+    pub(super) fn saved(snapshot: &'s Snapshot) -> Self {
+        Self::new(Cow::Borrowed(snapshot), None)
+    }
+
+    /// A search that reads only the tiles that it comes to, since each costs hundreds of packets.
+    pub(super) fn live(device: &'s Shared) -> Self {
+        Self::new(Cow::Owned(Snapshot::empty(device)), Some(device))
+    }
+
+    /// Looks again at the tiles that a live search has read, and reports a read that failed.
+    pub(super) fn watch(&mut self) -> Result<()> {
+        let device = std::mem::replace(&mut self.device, Ok(None))?;
+        device.map_or(Ok(()), |device| self.snapshot.to_mut().watch(device))
+    }
+
+    /// Follows the waits of `roots` depth first.
+    pub(super) fn follow_waits(&mut self, roots: Vec<Party>) {
+        let mut seen = HashSet::new();
         // The path to the party in hand, each with those that it waits for and are yet to visit.
         let mut path: Vec<(Party, std::vec::IntoIter<Party>)> = Vec::new();
-        let mut roots = roots.collect::<Vec<_>>().into_iter();
+        let mut roots = roots.into_iter();
         loop {
             let next = path.last_mut().map_or(&mut roots, |(_, others)| others).next();
             match next {
@@ -66,15 +101,19 @@ impl<'s> Search<'s> {
                 Some(party) => {
                     let cycle =
                         path.iter().map(|&(member, _)| member).skip_while(|&it| it != party);
-                    cycles.push(cycle.collect::<Vec<_>>());
+                    if cycle.clone().count() >= self.longest_cycle.len() {
+                        self.longest_cycle = cycle.collect();
+                    }
                 }
             }
         }
+    }
+
+    pub(super) fn conclude(mut self) -> Diagnosis {
         // A core does not show which lock it wants, so neighbours can seem to wait for each other
         // when both wait for something else. A cycle counts only if there is no other explanation.
         if self.diagnosis.causes().next().is_none() && !self.diagnosis.progressing {
-            let longest = cycles.into_iter().filter(|cycle| !cycle.is_empty()).max_by_key(Vec::len);
-            longest.into_iter().for_each(|cycle| self.blame_cycle(&cycle));
+            self.blame_cycle();
         }
         if self.snapshot.moving {
             self.diagnosis.findings.retain(|finding| !finding.is_cause);
@@ -85,12 +124,24 @@ impl<'s> Search<'s> {
                 self.diagnosis.note(*tile, format!("the virtual board recorded: {text}"));
             }
         }
-        (self.diagnosis, self.consulted)
+        self.diagnosis
     }
 
-    pub(super) fn tile(&mut self, tile: TileId) -> Option<&'s tile::Snapshot> {
-        self.consulted.insert(tile);
-        self.snapshot.tile(tile)
+    pub(super) fn tile(&mut self, tile: TileId) -> Option<Arc<tile::Snapshot>> {
+        if self.consulted.insert(tile)
+            && let Ok(Some(device)) = self.device
+            && let Err(error) = self.snapshot.to_mut().capture(device, tile)
+        {
+            self.device = Err(error);
+        }
+        self.snapshot.tiles.get(&tile).cloned()
+    }
+
+    pub(super) fn switch(&mut self, tile: TileId) -> Option<Rc<Switch>> {
+        let state = self.tile(tile)?;
+        Some(
+            self.switches.entry(tile).or_insert_with(|| Switch::of_snapshot(&state).into()).clone(),
+        )
     }
 
     pub(super) fn name(&self, party: Party) -> String {
@@ -98,10 +149,11 @@ impl<'s> Search<'s> {
         self.snapshot.names.describe(tile, resource)
     }
 
-    fn blame_cycle(&mut self, cycle: &[Party]) {
-        let names: Vec<String> =
-            cycle.iter().chain(cycle.first()).map(|&it| self.name(it)).collect();
-        let tile = cycle.first().map(|party| party.parts().0);
+    fn blame_cycle(&mut self) {
+        let cycle = &self.longest_cycle;
+        let Some(first) = cycle.first() else { return };
+        let names: Vec<String> = cycle.iter().chain([first]).map(|&it| self.name(it)).collect();
+        let tile = Some(first.parts().0);
         self.diagnosis.blame(tile, format!("a cycle of waits: {}", names.join(" -> ")));
     }
 
@@ -109,20 +161,22 @@ impl<'s> Search<'s> {
     fn visit(&mut self, party: Party) -> Vec<Party> {
         let (tile, resource) = party.parts();
         let Some(state) = self.tile(tile).and_then(|snapshot| match party {
-            Party::Core(_) => self.core(snapshot),
-            Party::Channel(_, id) => Some(self.channel(snapshot, snapshot.channel(id)?)),
+            Party::Core(_) => self.core(&snapshot),
+            Party::Channel(_, id) => Some(self.channel(&snapshot, snapshot.channel(id)?)),
         }) else {
             return Vec::new();
         };
         let mut name = self.name(party);
-        if let Some(words) =
-            self.snapshot.owed.get(&key(tile, resource)).filter(|_| tile.row.0 == 0)
-        {
+        let owed = self.owed.get(&party).or(self.snapshot.owed.get(&key(tile, resource)));
+        if let Some(words) = owed.filter(|_| tile.row.0 == 0) {
             name += &format!(" still owes {words} words and");
         }
         match state {
             State::Waits(text, others) => {
                 self.diagnosis.note(Some(tile), format!("{name} {text}"));
+                for (tile, text) in self.remarks.drain(..) {
+                    self.diagnosis.note(Some(tile), text);
+                }
                 return others;
             }
             State::Halted(text) => self.diagnosis.blame(Some(tile), format!("{name} {text}")),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use aie_hal::TileId;
@@ -25,7 +26,7 @@ const WATCH: Duration = Duration::from_millis(2);
 #[derive(Clone, PartialEq)]
 pub struct Snapshot {
     pub(super) chip: &'static Description,
-    pub(super) tiles: BTreeMap<TileId, tile::Snapshot>,
+    pub(super) tiles: BTreeMap<TileId, Arc<tile::Snapshot>>,
     pub(super) names: Names,
     /// The words that busy channels have yet to move, where the device can tell. Keyed as names are.
     pub(super) owed: HashMap<String, u64>,
@@ -50,7 +51,7 @@ impl Device {
 impl Snapshot {
     /// The state of one tile.
     pub fn tile(&self, tile: TileId) -> Option<&tile::Snapshot> {
-        self.tiles.get(&tile)
+        self.tiles.get(&tile).map(Arc::as_ref)
     }
 
     /// Who waits for whom, starting from the transfers that the host has under way. With none, the
@@ -61,7 +62,9 @@ impl Snapshot {
             let busy = shim.channels().filter(|channel| !channel.status.is_idle());
             busy.map(|channel| Party::Channel(shim.tile(), channel.id))
         });
-        Search::new(self).run(busy).0
+        let mut search = Search::saved(self);
+        search.follow_waits(busy.collect());
+        search.conclude()
     }
 
     pub(super) fn empty(device: &Shared) -> Self {
@@ -88,7 +91,7 @@ impl Snapshot {
             let owed = words_owed(device, tile, channel.id);
             self.owed.extend(owed.map(|words| (key(tile, Resource::Channel(channel.id)), words)));
         }
-        self.tiles.insert(tile, state);
+        self.tiles.insert(tile, state.into());
         Ok(())
     }
 
@@ -96,7 +99,7 @@ impl Snapshot {
     pub(super) fn watch(&mut self, device: &Shared) -> Result<()> {
         let mut waiter = device.waiter(WATCH);
         while waiter.pause().is_ok() {}
-        let is_busy = |tile: &&tile::Snapshot| {
+        let is_busy = |tile: &&Arc<tile::Snapshot>| {
             tile.core().is_some_and(|core| core.status.enabled)
                 || tile.channels().any(|channel| !channel.status.is_idle())
         };
@@ -131,7 +134,7 @@ fn words_owed(device: &Shared, tile: TileId, channel: ChannelId) -> Option<u64> 
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let in_use = |tile: &&tile::Snapshot| {
+        let in_use = |tile: &&Arc<tile::Snapshot>| {
             tile.core().is_some_and(|core| core.status.enabled || core.status.done)
                 || tile.routes().next().is_some()
                 || tile.descriptors().next().is_some()

@@ -1,102 +1,104 @@
-//! Following a stream through the switches of a snapshot, with or against its flow.
-
-use std::collections::BTreeSet;
+//! Who is at the other end of the stream that a core or a channel waits for.
 
 use aie_hal::Direction;
-use aie_hal::tile::{self, Bundle, PacketRule, Port, ShimLink, Side, SlaveMode, Source};
+use aie_hal::tile::{Bundle, ChannelStall, CoreStall, ShimLink, Side};
 
-use super::search::{Party, Search};
-use crate::program::routes::End;
-
-/// The parties at the far ends of a stream, and the places where it leads to none.
-#[derive(Default)]
-pub(super) struct Reach {
-    pub(super) parties: Vec<Party>,
-    pub(super) breaks: Vec<(End, String)>,
-}
-
-/// Each slave and master port that the switch joins: for packet `id`, or for any.
-fn joins(tile: &tile::Snapshot, id: Option<u8>) -> Vec<(Port, Port)> {
-    let mut rules: Vec<(Port, PacketRule)> = tile.rules().collect();
-    rules.retain(|&(slave, rule)| {
-        tile.slave_mode(slave) == Some(SlaveMode::Packets) && id.is_none_or(|id| rule.matches(id))
-    });
-    if id.is_some() {
-        // A port takes only its first match.
-        rules.dedup_by_key(|(slave, _)| *slave);
-    }
-    let mut joins = Vec::new();
-    for (master, source) in tile.routes() {
-        match source {
-            Source::Circuit(slave) if tile.slave_mode(slave) == Some(SlaveMode::Circuit) => {
-                joins.push((slave, master));
-            }
-            Source::Packets(listens) => {
-                let heard = |rule: &PacketRule| {
-                    rule.arbiter == listens.arbiter && listens.select_mask >> rule.select & 1 != 0
-                };
-                joins.extend(
-                    rules.iter().filter(|(_, rule)| heard(rule)).map(|&(slave, _)| (slave, master)),
-                );
-            }
-            _ => {}
-        }
-    }
-    joins
-}
+use super::packets::Flow;
+use super::search::{Party, Search, State};
+use crate::program::routes::{End, Walk};
 
 impl Search<'_> {
-    /// Where data goes from slave port `start` if `flow` is MM2S, or where it comes from to master
-    /// port `start` if it is S2MM.
-    pub(super) fn follow(&mut self, start: End, flow: Direction, packet: Option<u8>) -> Reach {
-        let (near, far, far_flow) = match flow {
-            Direction::Mm2s => (Side::Slave, Side::Master, Direction::S2mm),
-            Direction::S2mm => (Side::Master, Side::Slave, Direction::Mm2s),
-        };
-        let mut reach = Reach::default();
-        if start.channel(flow).is_some() && !self.reaches_dma(start, near) {
-            reach
-                .breaks
-                .push((start, format!("the shim's multiplexer does not link {start} to its DMA")));
-            return reach;
-        }
-        let (mut seen, mut pending) = (BTreeSet::from([start]), vec![start]);
-        while let Some(end @ End { tile, port }) = pending.pop() {
-            let Some(state) = self.tile(tile) else { continue };
-            let onward: Vec<Port> = (joins(state, packet).into_iter())
-                .map(
-                    |(slave, master)| {
-                        if near == Side::Slave { (slave, master) } else { (master, slave) }
-                    },
-                )
-                .filter_map(|(from, to)| (from == port).then_some(to))
-                .collect();
-            if onward.is_empty() {
-                reach.breaks.push((end, match (near, packet) {
-                    (Side::Master, _) => format!("no route feeds output {port} of the switch in tile {tile}"),
-                    (_, Some(id)) => format!("packet {id} has no route from input {port} of the switch in tile {tile}"),
-                    (_, None) => format!("no route leaves input {port} of the switch in tile {tile}"),
-                }));
-            }
-            for edge in onward.into_iter().map(|port| End { tile, port }) {
-                let wired = edge.port.across().and_then(|(side, port)| {
-                    Some(End { tile: self.snapshot.chip.neighbour(tile, side)?, port })
-                });
-                match (wired.or((edge.port.bundle == Bundle::Fifo).then_some(edge)), edge.channel(far_flow)) {
-                    (Some(next), _) => pending.extend(seen.insert(next).then_some(next)),
-                    (_, Some(channel)) if self.reaches_dma(edge, far) => reach.parties.push(Party::Channel(tile, channel)),
-                    _ if edge.port.bundle == Bundle::Core => reach.parties.push(Party::Core(tile)),
-                    _ => reach.breaks.push((edge, format!("the route ends at port {} of tile {tile}, where there is no DMA or core", edge.port))),
-                }
+    /// A wait for room in the slave port `source`.
+    pub(super) fn awaits_room(&mut self, source: End, id: Option<u8>) -> State {
+        let (walk, ends) = self.follow(Side::Slave, source, id);
+        let mut others: Vec<Party> = ends.into_iter().map(|(_, party)| party).collect();
+        // Of a broadcast's receivers, those that are ready for data do not hold it up.
+        if !others.iter().all(|&party| self.is_moving(party, Side::Master)) {
+            others.retain(|&party| !self.is_moving(party, Side::Master));
+        } else if let Some(sender) = self.party_at(Side::Slave, source)
+            && walk.dead_ends.is_empty()
+        {
+            let blockers = self.blockers(&Flow { sender, source, id, walk });
+            if !blockers.is_empty() {
+                others = blockers;
             }
         }
-        reach
+        let packet = id.map_or(String::new(), |id| format!(" for packet {id}"));
+        State::Waits(format!("waits for room in stream port {}{packet}", source.port), others)
     }
 
-    fn reaches_dma(&mut self, end: End, side: Side) -> bool {
-        end.port.bundle == Bundle::Dma
-            || self
-                .tile(end.tile)
-                .is_none_or(|shim| shim.link(side, end.port.index) == Some(ShimLink::Dma))
+    /// A wait for data from the master port `sink`.
+    pub(super) fn awaits_data(&mut self, sink: End) -> State {
+        let (walk, ends) = self.follow(Side::Master, sink, None);
+        let others = match walk.arbiters.is_empty() {
+            true => ends.into_iter().map(|(_, party)| party).collect(),
+            false => self.packet_senders(sink, &ends),
+        };
+        State::Waits(format!("waits for data from stream port {}", sink.port), others)
     }
+
+    pub(super) fn walk(&mut self, side: Side, start: End, packet: Option<u8>) -> Walk {
+        Walk::new(self.snapshot.chip, (side, start), packet, |tile| self.switch(tile))
+    }
+
+    /// The parties at the far ends of a stream. It blames the places where there is none.
+    fn follow(&mut self, near: Side, start: End, packet: Option<u8>) -> (Walk, Vec<(End, Party)>) {
+        if self.party_at(near, start).is_none() {
+            let text = format!("the shim's multiplexer does not link {start} to its DMA");
+            self.diagnosis.blame(Some(start.tile), text);
+            return Default::default();
+        }
+        let (walk, mut ends) = (self.walk(near, start, packet), Vec::new());
+        for &End { tile, port } in &walk.dead_ends {
+            let place = format!("{port} of the switch in tile {tile}");
+            let text = match (near, packet) {
+                (Side::Master, _) => format!("no route feeds output {place}"),
+                (_, Some(id)) => format!("packet {id} has no route from input {place}"),
+                (_, None) => format!("no route leaves input {place}"),
+            };
+            self.diagnosis.blame(Some(tile), text);
+        }
+        let far = if near == Side::Slave { Side::Master } else { Side::Slave };
+        for &end @ End { tile, port } in &walk.sinks {
+            match self.party_at(far, end) {
+                Some(party) => ends.push((end, party)),
+                None => self.diagnosis.blame(Some(tile), format!(
+                    "the route ends at port {port} of tile {tile}, where there is no DMA or core"
+                )),
+            }
+        }
+        (walk, ends)
+    }
+
+    /// The core or channel that writes to a slave port, or reads from a master port.
+    pub(super) fn party_at(&mut self, side: Side, end: End) -> Option<Party> {
+        if end.port.bundle == Bundle::Core {
+            return Some(Party::Core(end.tile));
+        }
+        let channel = end.channel(direction(side))?;
+        let is_linked = end.port.bundle == Bundle::Dma
+            || self.tile(end.tile)?.link(side, end.port.index) == Some(ShimLink::Dma);
+        is_linked.then_some(Party::Channel(end.tile, channel))
+    }
+
+    /// Whether only the stream holds back the party at a port of this `side`.
+    pub(super) fn is_moving(&mut self, party: Party, side: Side) -> bool {
+        let Some(tile) = self.tile(party.parts().0) else { return false };
+        match party {
+            Party::Channel(_, id) => tile.channel(id).is_some_and(|it| {
+                let has_buffer =
+                    it.status.running && it.status.stall != Some(ChannelStall::Acquire);
+                has_buffer && it.enabled && !it.halted && it.status.fault.is_none()
+            }),
+            Party::Core(_) => matches!(
+                (side, tile.core().and_then(|core| core.status.stall)),
+                (Side::Master, Some(CoreStall::StreamIn(_)))
+                    | (Side::Slave, Some(CoreStall::StreamOut(_)))
+            ),
+        }
+    }
+}
+
+fn direction(side: Side) -> Direction {
+    if side == Side::Slave { Direction::Mm2s } else { Direction::S2mm }
 }

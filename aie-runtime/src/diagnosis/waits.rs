@@ -34,8 +34,8 @@ impl Search<'_> {
                     ),
                 }
             }
-            Some(CoreStall::StreamIn(index)) => self.stream(stream(index), Direction::S2mm, None),
-            Some(CoreStall::StreamOut(index)) => self.stream(stream(index), Direction::Mm2s, None),
+            Some(CoreStall::StreamIn(index)) => self.awaits_data(stream(index)),
+            Some(CoreStall::StreamOut(index)) => self.awaits_room(stream(index), None),
             Some(stall @ (CoreStall::CascadeIn | CoreStall::CascadeOut)) => {
                 // The cascade runs east in odd rows and west in even ones, and climbs at their ends.
                 let (sends, chip) = (stall == CoreStall::CascadeOut, self.snapshot.chip);
@@ -82,38 +82,18 @@ impl Search<'_> {
             return self.lock(party, status.descriptor, wanted);
         }
         let port = if is_shim { id.shim_port() } else { None }.unwrap_or(Port::dma(id.index));
-        let packet =
-            descriptor.packet.map(|header| header.id).filter(|_| id.direction == Direction::Mm2s);
-        match self.stream(End { tile, port }, id.direction, packet) {
+        let state = match id.direction {
+            Direction::Mm2s => {
+                self.awaits_room(End { tile, port }, descriptor.packet.map(|it| it.id))
+            }
+            Direction::S2mm => self.awaits_data(End { tile, port }),
+        };
+        match state {
             State::Waits(text, others) if !is_shim => {
                 self.compare_objects(party, &descriptor, &others);
                 State::Waits(text + &self.object(party, &descriptor), others)
             }
             state => state,
         }
-    }
-
-    /// A wait for room on a stream (MM2S), or for data from it (S2MM).
-    fn stream(&mut self, end: End, flow: Direction, packet: Option<u8>) -> State {
-        let reach = self.follow(end, flow, packet);
-        for (place, text) in reach.breaks {
-            self.diagnosis.blame(Some(place.tile), text);
-        }
-        // Of a broadcast's receivers, those that are ready for data do not hold it up.
-        let ready = |party: &Party| match (*party, self.snapshot.tile(party.parts().0)) {
-            (Party::Channel(_, id), Some(tile)) => tile.channel(id).is_some_and(|it| {
-                it.enabled && it.status.running && it.status.stall != Some(ChannelStall::Acquire)
-            }),
-            (Party::Core(_), Some(tile)) => tile
-                .core()
-                .is_some_and(|core| matches!(core.status.stall, Some(CoreStall::StreamIn(_)))),
-            (_, None) => false,
-        };
-        let mut others = reach.parties;
-        if flow == Direction::Mm2s && !others.iter().all(ready) {
-            others.retain(|party| !ready(party));
-        }
-        let wanted = if flow == Direction::Mm2s { "room in" } else { "data from" };
-        State::Waits(format!("waits for {wanted} stream port {}", end.port), others)
     }
 }

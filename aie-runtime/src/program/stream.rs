@@ -55,7 +55,8 @@ impl Program {
         let resolve = |(name, pattern): &'_ (&str, Pattern)| {
             config.port(name, None).map(|port| (port.col, port.channel, pattern.clone()))
         };
-        config.instructions(transfers.iter().map(resolve).collect::<Result<_, _>>()?)
+        let transfers = transfers.iter().map(resolve).collect::<Result<_, _>>()?;
+        config.instructions(&Switches::of(&config), transfers)
     }
 }
 
@@ -67,6 +68,7 @@ impl Config {
     /// advance at steady rates.
     pub(crate) fn instructions(
         &self,
+        switches: &Switches,
         transfers: Vec<(Col, ChannelId, Pattern)>,
     ) -> Result<Instructions> {
         let target = [(Description::NPU1, Target::NPU1), (Description::NPU2, Target::NPU2)]
@@ -81,7 +83,7 @@ impl Config {
             target.with_columns(self.columns.len() as u8),
         );
         let (tiles, mut lanes) = (Array::new(TILES, recorder), self.lanes(transfers)?);
-        self.route_tokens(&tiles, lanes.keys().copied())?;
+        self.route_tokens(&tiles, switches, lanes.keys().copied())?;
         loop {
             for (&(col, channel), lane) in &mut lanes {
                 lane.fill(&tiles, col, channel)?;
@@ -133,9 +135,10 @@ impl Config {
     fn route_tokens(
         &self,
         tiles: &Tiles,
+        switches: &Switches,
         channels: impl Iterator<Item = (Col, ChannelId)>,
     ) -> Result<()> {
-        let (switches, control, mut last) = (Switches::of(self), tile::Port::control(0), None);
+        let (control, mut last) = (tile::Port::control(0), None);
         for (col, channel) in channels {
             let shim = tiles.tile(TileId::shim(col))?;
             let mut config = ChannelConfig::default();

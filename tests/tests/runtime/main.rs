@@ -8,6 +8,7 @@ mod faults;
 mod jobs;
 mod npu;
 mod ordering;
+mod packets;
 mod served;
 mod silence;
 mod sparta;

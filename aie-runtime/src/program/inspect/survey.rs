@@ -142,7 +142,7 @@ fn routes(config: &Config, chains: &[Chain]) -> (Vec<Route>, bool) {
             walk
         };
         let walk = follow(0);
-        if !walk.is_packets {
+        if walk.packet_ports.is_empty() {
             routes.push(Route { source, packets: Vec::new(), walk });
             continue;
         }
@@ -156,7 +156,11 @@ fn routes(config: &Config, chains: &[Chain]) -> (Vec<Route>, bool) {
         let first = routes.len();
         for id in (0..PACKET_IDS).filter(|id| sent.is_empty() || sent.contains(id)) {
             let walk = follow(id);
-            match routes[first..].iter_mut().find(|route| route.walk == walk) {
+            let goes_alike = |Route { walk: known, .. }: &&mut Route| {
+                (&known.sinks, &known.dead_ends, &known.hops)
+                    == (&walk.sinks, &walk.dead_ends, &walk.hops)
+            };
+            match routes[first..].iter_mut().find(goes_alike) {
                 Some(route) => route.packets.push(id),
                 None if sent.is_empty() && walk.sinks.is_empty() => {}
                 None => routes.push(Route { source, packets: vec![id], walk }),
