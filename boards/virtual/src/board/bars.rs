@@ -19,7 +19,7 @@ pub(super) struct Bars {
     dram: MmapRaw,
     bram: MmapRaw,
     /// Locked for as long as the board lives in its directory.
-    _claim: Option<File>,
+    claim: Option<File>,
 }
 
 fn view(map: &MmapRaw) -> View<'_> {
@@ -58,7 +58,7 @@ fn map_new_file(path: &Path, size: u64, mapped: u64) -> Result<MmapRaw, BoardErr
 impl Bars {
     pub(super) fn private() -> Result<Self, BoardError> {
         let map = |len| map_options(len)?.map_anon().map(MmapRaw::from).map_err(BoardError::Map);
-        Ok(Self { dram: map(bram::DRAM_SIZE.0)?, bram: map(bram::SIZE as u64)?, _claim: None })
+        Ok(Self { dram: map(bram::DRAM_SIZE.0)?, bram: map(bram::SIZE as u64)?, claim: None })
     }
 
     pub(super) fn shared(dir: &Path) -> Result<Self, BoardError> {
@@ -73,7 +73,7 @@ impl Bars {
         // BAR 2 first: a host must not find a dead board's version word beside the new DRAM.
         let bram = map_new_file(&dir.join("resource2"), BAR2_SIZE, bram::SIZE as u64)?;
         let dram = map_new_file(&dir.join("resource0"), bram::DRAM_SIZE.0, bram::DRAM_SIZE.0)?;
-        Ok(Self { dram, bram, _claim: Some(claim) })
+        Ok(Self { dram, bram, claim: Some(claim) })
     }
 
     #[inline]
@@ -120,5 +120,22 @@ impl Drop for Bars {
     /// Other processes keep their mappings, and see what a card that is gone would show.
     fn drop(&mut self) {
         let _ = self.bram().store(bram::csr::VERSION, u32::MAX);
+        // Closing is not enough: a child that another thread is starting has a copy of the file.
+        let _ = self.claim.as_ref().map(File::unlock);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_the_lock_file_does_not_keep_the_folder_taken() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Bars::shared(folder.path()).unwrap();
+        let _inherited = first.claim.as_ref().unwrap().try_clone().unwrap();
+        assert!(matches!(Bars::shared(folder.path()), Err(BoardError::AlreadyServed(_))));
+        drop(first);
+        assert!(Bars::shared(folder.path()).is_ok());
     }
 }
