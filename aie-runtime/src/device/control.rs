@@ -205,7 +205,7 @@ impl Shared {
     /// Returns once `lane` has retired its packets up to `last`, and their failures are known.
     fn cancel_packets(&self, lane: &Lane, last: u64) -> Result<()> {
         if self.can_cancel() {
-            self.call(&Cancel { queue: lane.number, last })?;
+            self.call(&Cancel { queue: lane.number, first: 0, last })?;
         }
         // Otherwise only packets that end by themselves were sent.
         let mut waiter = self.control_waiter();

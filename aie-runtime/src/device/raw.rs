@@ -56,7 +56,7 @@ impl RawDevice {
             Some(&(queue, _))
                 if self.shared.has(Features::CANCEL) && !self.shared.lanes.is_empty() =>
             {
-                self.shared.call(&Cancel { queue, last: u64::MAX })
+                self.shared.call(&Cancel::all(queue))
             }
             _ => Err(Error::Unsupported("this device cannot cancel packets".into())),
         }

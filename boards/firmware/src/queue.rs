@@ -1,5 +1,7 @@
 //! One ring: which packets have started, which have ended, and how the host is told.
 
+use core::ops::Range;
+
 use aie_hal::aql::bram::{self, descriptor, signal};
 use aie_hal::aql::{Header, Packet, PacketType, Status};
 use aie_hal::mem::{View, fence};
@@ -189,8 +191,10 @@ pub(crate) struct Queue {
     chain_start: u64,
     /// One past the highest index that has failed.
     failed_end: u64,
-    /// Packets below this index are cancelled.
-    pub(crate) cancel_end: u64,
+    /// One past the highest index that was cancelled.
+    cancel_end: u64,
+    /// Bit `n` is set if packet `cancel_end - 1 - n` was cancelled.
+    cancelled: u64,
     pub(crate) timing: bool,
 }
 
@@ -204,6 +208,7 @@ impl Queue {
         chain_start: 0,
         failed_end: 0,
         cancel_end: 0,
+        cancelled: 0,
         timing: false,
     };
 
@@ -239,7 +244,13 @@ impl Queue {
     /// The next packet, which there must be.
     #[inline(always)]
     pub(crate) fn head(&self, board: &impl Board) -> Head {
-        let place = self.next.checked_rem(self.size).unwrap_or(self.next) as u32;
+        self.peek(board, self.next)
+    }
+
+    /// A published packet that has not started.
+    #[inline(always)]
+    pub(crate) fn peek(&self, board: &impl Board, index: u64) -> Head {
+        let place = index.checked_rem(self.size).unwrap_or(index) as u32;
         let slot = Slot(self.ring.0.wrapping_add(place.wrapping_mul(Packet::BYTES as u32)));
         Head { slot, first_word: slot.load(board, 0) }
     }
@@ -247,7 +258,7 @@ impl Queue {
     /// Whether the next packet may run.
     #[inline(always)]
     pub(crate) fn verdict(&self, chained: bool) -> Result<(), Status> {
-        if self.next < self.cancel_end {
+        if self.is_cancelled(self.next) {
             Err(Status::CANCELLED)
         } else if chained && self.failed_end > self.chain_start {
             Err(Status::ABORTED)
@@ -259,7 +270,9 @@ impl Queue {
     /// Whether the next packet may run now, and needs no ticks.
     #[inline(always)]
     pub(crate) fn is_clear(&self, chained: bool) -> bool {
-        !self.timing && self.verdict(chained).is_ok() && (!chained || self.is_drained())
+        !self.timing
+            && self.next >= self.cancel_end
+            && (!chained || self.failed_end <= self.chain_start && self.is_drained())
     }
 
     /// Counts the next packet as started, and returns its index.
@@ -273,11 +286,41 @@ impl Queue {
         index
     }
 
-    /// Cancels the packets below `end` that the ring can hold, and returns the end of those.
-    pub(crate) fn cancel(&mut self, end: u64) -> u64 {
-        let end = end.min(self.read.saturating_add(self.size));
-        self.cancel_end = self.cancel_end.max(end);
-        end
+    /// Cancels those of `packets` that the ring holds, and returns them.
+    pub(crate) fn cancel(&mut self, packets: Range<u64>) -> Range<u64> {
+        let end = packets.end.min(self.read.saturating_add(self.size));
+        let held = packets.start.max(self.read).min(end)..end;
+        for index in held.clone() {
+            while self.cancel_end <= index {
+                // Marks below the read index are spent, so a long gap is skipped.
+                (self.cancel_end, self.cancelled) =
+                    (self.cancel_end.max(self.read) + 1, self.cancelled << 1);
+            }
+            self.cancelled |= self.cancel_bit(index);
+        }
+        held
+    }
+
+    /// Whether a packet that has not retired was cancelled.
+    #[inline(always)]
+    pub(crate) fn is_cancelled(&self, index: u64) -> bool {
+        index < self.cancel_end && self.cancelled & self.cancel_bit(index) != 0
+    }
+
+    #[inline(always)]
+    fn cancel_bit(&self, index: u64) -> u64 {
+        1 << ((self.cancel_end - 1 - index) % u64::from(u64::BITS))
+    }
+
+    /// Those of `packets` that have not started.
+    pub(crate) fn unstarted(&self, packets: Range<u64>) -> Range<u64> {
+        packets.start.max(self.next)..packets.end
+    }
+
+    /// Whether any of `packets` has started and not completed.
+    pub(crate) fn runs_any(&self, packets: Range<u64>) -> bool {
+        let is_done = |index| self.done >> ((index - self.read) % u64::from(u64::BITS)) & 1 != 0;
+        !(packets.start.max(self.read)..packets.end.min(self.next)).all(is_done)
     }
 
     /// Marks a packet as completed, and retires all that are so in a row.
@@ -310,11 +353,16 @@ impl Queue {
         }
         if let Completion::InSlot = ticket.completion {
             ticket.store(board, slot::RETURN, status.0.into());
-        } else if let Some(signal) = ticket.signal(board)
-            && signal.get::<u32>(signal::STATUS) == 0
-        {
-            signal.set(signal::STATUS, status.0);
+        } else {
+            report(ticket.signal(board), status);
         }
+    }
+}
+
+/// Puts a failure into a signal, unless that has one already.
+pub(crate) fn report(signal: Option<View<'_>>, status: Status) {
+    if let Some(signal) = signal.filter(|signal| signal.get::<u32>(signal::STATUS) == 0) {
+        signal.set(signal::STATUS, status.0);
     }
 }
 

@@ -113,7 +113,7 @@ impl Running {
     #[inline(never)]
     pub(crate) fn advance(&mut self, board: &impl Board, state: &mut State) -> Option<Activity> {
         let Self { ref mut task, ticket, heap } = *self;
-        let end = if ticket.index < state.queues[ticket.queue].cancel_end {
+        let end = if state.queues[ticket.queue].is_cancelled(ticket.index) {
             Err(Status::CANCELLED)
         } else {
             match task.advance(&mut Context { board, ticket, heap, state }) {

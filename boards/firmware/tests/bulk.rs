@@ -305,7 +305,7 @@ fn a_cancelled_operation_stops_and_frees_the_engine() {
         while host.board.block.get().is_none() {
             host.step();
         }
-        let cancel = host.submit(1, &[Cancel { queue: 1, last: u64::MAX }.packet()]);
+        let cancel = host.submit(1, &[Cancel::all(1).packet()]);
         assert_eq!([host.finish(&cancel), long.status()], [Status::OK, Status::CANCELLED]);
         assert_eq!(host.data()[DATA / 2..], noise()[DATA / 2..]);
         assert_eq!(host.run(&[host.fill(0, DATA, 1u8)]), Status::OK);

@@ -213,15 +213,15 @@ impl Transfers {
         }
     }
 
-    /// Cancels the transfers of `queue` whose index is below `end`.
+    /// Cancels the transfers among the `packets` of `queue`.
     pub(crate) fn cancel(
         &mut self,
         board: &impl Board,
         queues: &mut Queues,
         queue: QueueId,
-        end: u64,
+        packets: Range<u64>,
     ) {
-        let doomed = |ticket: &Ticket| ticket.queue == queue && ticket.index < end;
+        let doomed = |ticket: &Ticket| ticket.queue == queue && packets.contains(&ticket.index);
         for id in LaneId::each(self.busy) {
             self.remove(board, queues, id, Status::CANCELLED, &doomed);
         }

@@ -99,7 +99,7 @@ fn operands() {
     witness.refuses(heap(dram, 0), Status::BAD_LENGTH);
     witness.refuses(heap(dram + 8, 4096), Status::MISALIGNED);
     for queue in [1, 7] {
-        witness.refuses(Cancel { queue, last: 0 }.packet(), Status::BAD_ARGUMENT);
+        witness.refuses(Cancel::all(queue).packet(), Status::BAD_ARGUMENT);
     }
 
     let lock =

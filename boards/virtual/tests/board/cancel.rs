@@ -13,7 +13,7 @@ use crate::host::{Host, OK, PENDING, pattern, register, row};
 const CANCELLED: Option<Status> = Some(Status::CANCELLED);
 
 fn cancel(queue: u8, last: u64) -> Packet {
-    Cancel { queue, last }.packet()
+    Cancel { queue, first: 0, last }.packet()
 }
 
 #[test]
@@ -69,6 +69,52 @@ fn packets_of_every_kind_end_up_to_the_index_and_no_further() {
 
     assert_eq!(host.run(2, cancel(1, u64::MAX)), OK);
     assert_eq!(host.run(1, Hello { value: 0 }.packet()), OK);
+}
+
+#[test]
+fn a_range_ends_at_once_though_it_lies_behind_packets_that_are_spared() {
+    let host = Host::new();
+    host.loop_back();
+    let (gate, output, data) = (host.signal(1), host.allocate(64), pattern(64));
+    let hello = Hello { value: 0 }.packet();
+    let signals = [
+        row(Direction::S2mm, 0, output, 64).packet(),
+        row(Direction::S2mm, 1, host.allocate(64), 64).packet(),
+        Barrier::all([gate; 5]).into(),
+        hello.with_barrier(),
+        row(Direction::S2mm, 1, host.allocate(64), 64).packet(),
+        hello.with_barrier(),
+        hello.with_barrier(),
+        hello,
+    ]
+    .map(|packet| host.submit(1, packet));
+    host.settle();
+    for (first, last) in [(4, 5), (1, 1), (5, 4), (8, u64::MAX)] {
+        assert_eq!(host.run(0, Cancel { queue: 1, first, last }.packet()), OK);
+    }
+    let statuses = || signals.map(|signal| host.status(signal));
+    let waiting = [PENDING, CANCELLED, PENDING, PENDING, CANCELLED, CANCELLED, PENDING, PENDING];
+    assert_eq!((statuses(), host.read_index(1)), (waiting, 0));
+
+    assert_eq!(host.run(0, Cancel { queue: 1, first: 2, last: 2 }.packet()), OK);
+    assert_eq!(host.run(2, row(Direction::Mm2s, 0, host.upload(&data), 64).packet()), OK);
+    assert_eq!((host.settle(), host.download(output, 64)), (Activity::Idle, data));
+    let aborted = Some(Status::ABORTED);
+    assert_eq!(statuses(), [OK, CANCELLED, CANCELLED, aborted, CANCELLED, CANCELLED, aborted, OK]);
+    (0..70).for_each(|_| assert_eq!(host.run(1, hello), OK));
+}
+
+#[test]
+fn a_cancelled_packet_does_not_abort_the_chain_ahead_of_it() {
+    let host = Host::new();
+    host.loop_back();
+    let (receive, hello) = (row(Direction::S2mm, 0, host.allocate(64), 64), Hello { value: 0 });
+    let signals = [receive.packet(), hello.packet().with_barrier(), hello.packet()]
+        .map(|packet| host.submit(1, packet));
+    assert_eq!(host.run(0, Cancel { queue: 1, first: 2, last: 2 }.packet()), OK);
+    assert_eq!(host.run(2, row(Direction::Mm2s, 0, host.allocate(64), 64).packet()), OK);
+    host.settle();
+    assert_eq!(signals.map(|signal| host.status(signal)), [OK, OK, CANCELLED]);
 }
 
 #[test]

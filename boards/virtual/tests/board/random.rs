@@ -83,7 +83,7 @@ fn run_a_while(host: &Host) {
 /// Ends whatever `queues` hold, and checks that every packet was retired.
 fn drain(host: &Host, queues: std::ops::Range<u8>) {
     for queue in queues.clone() {
-        host.publish(6, Cancel { queue, last: u64::MAX }.packet());
+        host.publish(6, Cancel::all(queue).packet());
     }
     for _ in 0..10 {
         run_a_while(host);

@@ -59,7 +59,7 @@ fn each_broken_rule_is_named() {
     flags("null signal", |host| _ = host.publish(1, hello()));
     flags("invalid header", |host| _ = host.submit(1, hello().with_header(Header::INVALID)));
     flags("function 0x54", |host| _ = host.submit(1, Translate { address: HostAddr(8) }.packet()));
-    flags("function 0x201", |host| _ = host.submit(1, Cancel { queue: 0, last: 0 }.packet()));
+    flags("function 0x201", |host| _ = host.submit(1, Cancel::all(0).packet()));
     flags("S2MM 0 of column 2 busy", |host| _ = [0, 1].map(|_| host.submit(1, receive())));
     flags("only in their slot", |host| _ = host.submit(1, read()));
     flags("barrier-OR", |host| _ = host.submit(1, Barrier::any([SignalHandle::NULL; 5]).into()));

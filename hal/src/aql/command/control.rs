@@ -4,18 +4,27 @@ use super::{Command, Query};
 use crate::aql::{AgentDispatch, Status};
 use crate::{Bytes, DeviceAddr};
 
-/// Ends another queue's packets, from its oldest up to an index.
+/// Ends a range of another queue's packets, and leaves the rest alone.
 ///
 /// Those that have not completed do so as [`Status::CANCELLED`], and their DMA channels are
-/// stopped first. The cancel completes after all of them.
+/// stopped first. The cancel completes after all of them, even if they wait behind a packet that it
+/// spares; only their slots, and the completion of register packets, then wait for that one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Cancel {
     /// The queue, which must not be the one that carries this packet.
     pub queue: u8,
-    /// The index of the last packet to end. Packets that are not yet published are spared, so
-    /// `u64::MAX` means all that the queue holds now.
+    /// The index of the first packet to end.
+    pub first: u64,
+    /// The index of the last. Packets that are not yet published are spared.
     pub last: u64,
+}
+
+impl Cancel {
+    /// Ends all that `queue` holds now.
+    pub const fn all(queue: u8) -> Self {
+        Self { queue, first: 0, last: u64::MAX }
+    }
 }
 
 impl Command for Cancel {
@@ -23,13 +32,13 @@ impl Command for Cancel {
 
     #[inline]
     fn encode(&self) -> AgentDispatch {
-        AgentDispatch::new(Self::FUNCTION, [self.queue.into(), self.last, 0, 0])
+        AgentDispatch::new(Self::FUNCTION, [self.queue.into(), self.first, self.last, 0])
     }
 
     #[inline]
     fn decode(call: &AgentDispatch) -> Result<Self, Status> {
         let queue = u8::try_from(call.args[0]).map_err(|_| Status::BAD_ARGUMENT)?;
-        Ok(Self { queue, last: call.args[1] })
+        Ok(Self { queue, first: call.args[1], last: call.args[2] })
     }
 }
 

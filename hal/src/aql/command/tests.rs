@@ -55,7 +55,7 @@ fn the_other_functions_keep_their_numbers_and_layouts() {
     is(receive, 0x41, [0xA0, 0x0006_0000_0002_0005, 0, 0]);
 
     is(Transaction { stream: remote, length: Bytes(2), column: Col(3) }, 0x200, [1, 2, 3, 0]);
-    is(Cancel { queue: 1, last: 2 }, 0x201, [1, 2, 0, 0]);
+    is(Cancel { queue: 1, first: 2, last: 3 }, 0x201, [1, 2, 3, 0]);
     is(SetHeap { base: a, size: Bytes(2) }, 0x202, [0xA0, 2, 0, 0]);
     is(SetTiming { on: true }, 0x203, [1, 0, 0, 0]);
     is(Progress { channel: Channel::pl(Direction::Mm2s) }, 0x204, [1 << 60 | 1 << 16, 0, 0, 0]);
