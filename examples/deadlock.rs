@@ -50,7 +50,7 @@ fn main() -> Result<()> {
 
     let program = mixer(1).build(chip)?;
     if let Some((path, picture)) = std::env::args_os().nth(1).zip(program.inspect().to_svg()) {
-        aie_runtime::Output::replace(&path, picture.as_bytes())
+        aie_runtime::OutputFile::replace(&path, picture.as_bytes())
             .with_context(|| format!("cannot write {path:?}"))?;
     }
     let design = device.load(&program)?;

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use aie_runtime::storage::{Batch, Request, Storage};
-use aie_runtime::{Bytes, Col, Design, Device, Job, Output, Program, Queue};
+use aie_runtime::{Bytes, Col, Design, Device, Job, OutputFile, Program, Queue};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -44,8 +44,8 @@ fn run(device: &Device, input: &Path, output: &Path) -> Result<()> {
     ensure!(about.is_file(), "{} is not a regular file", input.display());
     let source = File::open(input).with_context(|| format!("cannot open {}", input.display()))?;
     ensure!(output.is_file() || !output.exists(), "{} is not a regular file", output.display());
-    let staged =
-        Output::create(output).with_context(|| format!("cannot create {}", output.display()))?;
+    let staged = OutputFile::create(output)
+        .with_context(|| format!("cannot create {}", output.display()))?;
 
     let pipeline = Pipeline {
         design: device.load(&Program::pass_through(Col(2), 4, Bytes(OBJECT as u64))?)?,

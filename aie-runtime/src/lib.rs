@@ -64,7 +64,7 @@ pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
 pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
 pub use memory::{Buffer, Pool};
-pub use output::Output;
+pub use output::OutputFile;
 pub use program::Program;
 pub use queue::{Event, Queue, Trigger};
 pub use run::Run;

@@ -16,7 +16,7 @@ const MOST_LINKS: usize = 40;
 /// a device or `/dev/stdout` cannot be replaced, and is written in place.
 #[derive(Debug)]
 #[must_use = "the file appears only at `commit`"]
-pub struct Output {
+pub struct OutputFile {
     file: File,
     /// The path that it will take, unless it is written in place.
     target: Option<PathBuf>,
@@ -24,7 +24,7 @@ pub struct Output {
     draft: Option<TempPath>,
 }
 
-impl Output {
+impl OutputFile {
     /// Starts an empty file that is to become `path`, with the permissions of any that is there.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
@@ -90,7 +90,7 @@ impl Output {
     }
 }
 
-impl Write for Output {
+impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }
@@ -182,7 +182,7 @@ mod tests {
         if nameless::create(folder.path()).is_none() {
             return eprintln!("skipped: this file system has no nameless files");
         }
-        let mut output = Output::create(folder.path().join("out")).unwrap();
+        let mut output = OutputFile::create(folder.path().join("out")).unwrap();
         output.write_all(b"half").unwrap();
         std::mem::forget(output);
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
@@ -193,16 +193,16 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [link, file, circle] = ["link", "file", "circle"].map(|name| folder.path().join(name));
         symlink("file", &link).unwrap();
-        Output::replace(&link, b"first").unwrap();
+        OutputFile::replace(&link, b"first").unwrap();
         fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
-        Output::replace(&link, b"next").unwrap();
+        OutputFile::replace(&link, b"next").unwrap();
         assert!(link.is_symlink());
         assert_eq!(fs::read(&file).unwrap(), b"next");
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 
         symlink("circle", &circle).unwrap();
         for bad in [circle, folder.path().join("new/"), folder.path().into(), "".into()] {
-            assert!(Output::create(&bad).is_err(), "{}", bad.display());
+            assert!(OutputFile::create(&bad).is_err(), "{}", bad.display());
         }
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
     }
@@ -211,7 +211,7 @@ mod tests {
     fn a_file_that_a_shell_has_opened_keeps_what_it_held() {
         let mut log = NamedTempFile::new().unwrap();
         log.write_all(b"old ").unwrap();
-        Output::replace(format!("/dev/fd/{}", log.as_raw_fd()), b"new").unwrap();
+        OutputFile::replace(format!("/dev/fd/{}", log.as_raw_fd()), b"new").unwrap();
         assert_eq!(fs::read(&log).unwrap(), b"old new");
     }
 }

@@ -7,7 +7,7 @@ use aie_hal::Direction;
 use aie_hal::tile::Description;
 use aie_hal::txn::Family;
 
-use crate::output::Output;
+use crate::output::OutputFile;
 use crate::program::config::Config;
 use crate::program::{Instructions, Port};
 use crate::tensor::Encoding;
@@ -36,7 +36,7 @@ struct File {
 /// A file that has been opened.
 enum Argument<'a> {
     In(Tensor),
-    Out(&'a Shape, Output),
+    Out(&'a Shape, OutputFile),
 }
 
 impl Run {
@@ -115,9 +115,10 @@ impl Run {
             Encoding::of(&file.path)?;
             let argument = match &file.shape {
                 None => Argument::In(Tensor::open(&file.path)?),
-                Some(shape) => {
-                    Argument::Out(shape, Output::create(&file.path).map_err(file.cannot_write())?)
-                }
+                Some(shape) => Argument::Out(
+                    shape,
+                    OutputFile::create(&file.path).map_err(file.cannot_write())?,
+                ),
             };
             if argument.target().is_some()
                 && arguments.iter().any(|other: &Argument<'_>| other.target() == argument.target())

@@ -72,6 +72,6 @@ impl Picture {
         writer.write_image_data(&samples)?;
         writer.finish()?;
 
-        Ok(aie_runtime::Output::replace(path, &encoded)?)
+        Ok(aie_runtime::OutputFile::replace(path, &encoded)?)
     }
 }

@@ -3,18 +3,18 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use aie_runtime::Output;
+use aie_runtime::OutputFile;
 use anyhow::{Context, Result};
 
 /// Started before the work, so that a bad path stops the command while nothing has changed.
 pub(crate) struct ReportFile {
     path: PathBuf,
-    output: Output,
+    output: OutputFile,
 }
 
 impl ReportFile {
     pub(crate) fn create(path: PathBuf) -> Result<Self> {
-        let output = Output::create(&path).with_context(|| cannot_write(&path))?;
+        let output = OutputFile::create(&path).with_context(|| cannot_write(&path))?;
         Ok(Self { path, output })
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Snapshot;
 use super::names::Names;
-use crate::output::Output;
+use crate::output::OutputFile;
 use crate::program::printable;
 use crate::{Error, Result};
 
@@ -38,7 +38,7 @@ impl Snapshot {
             "incidents": incidents.collect::<Vec<_>>(),
             "tiles": tiles.collect::<Vec<_>>(),
         });
-        Output::replace(path.as_ref(), format!("{file}\n").as_bytes())
+        OutputFile::replace(path.as_ref(), format!("{file}\n").as_bytes())
             .map_err(Error::io(format!("write {:?}", path.as_ref())))
     }
 

@@ -44,6 +44,7 @@ use super::{
 /// # Ok::<(), aie_runtime::program::ProgramError>(())
 /// ```
 #[derive(Debug)]
+#[must_use]
 pub struct Builder {
     array: RecordingArray,
     placements: Vec<Placement>,
@@ -171,6 +172,11 @@ impl Builder {
     /// Names a shim channel, which [`configure`](Self::configure) must link and route.
     pub fn port(&mut self, port: Port) -> Result<&mut Self> {
         self.array.tile(TileId::shim(port.col))?.channel(port.channel)?;
+        // A saved program counts an object's elements in 32 bits.
+        if let Some(object) = port.object.filter(|object| object.0 > u32::MAX.into()) {
+            let cause = format!("an object of {object} is 4 GiB or more");
+            return Err(ProgramError::Mismatch { name: port.name, cause });
+        }
         let clashes = |other: &&Port| {
             other.name == port.name || (other.col, other.channel) == (port.col, port.channel)
         };

@@ -5,8 +5,12 @@ use std::fmt;
 use aie_hal::mem::Element;
 use half::{bf16, f16};
 
-/// A Rust type that has an [`ElementType`].
-pub trait Typed: Element {
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A Rust type that has an [`ElementType`]: a primitive number, [`f16`](struct@f16) or [`bf16`].
+pub trait Typed: Element + sealed::Sealed {
     /// Its name in programs and files.
     const TYPE: ElementType;
 }
@@ -51,6 +55,8 @@ macro_rules! element_types {
                 }
             }
         }
+
+        $(impl sealed::Sealed for $rust {})*
 
         $(impl Typed for $rust {
             const TYPE: ElementType = ElementType::$variant;

@@ -12,6 +12,7 @@ use aie_hal::{Col, TileId};
 pub enum ProgramError {
     /// A file could not be read or written.
     #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
     Io {
         /// `read` or `write`.
         action: &'static str,
@@ -22,6 +23,7 @@ pub enum ProgramError {
     },
     /// A file is damaged or is not a design.
     #[error("invalid binary: {place}: {cause}")]
+    #[non_exhaustive]
     InvalidBinary {
         /// The structure and its offset in the file.
         place: String,
@@ -30,6 +32,7 @@ pub enum ProgramError {
     },
     /// No image of the program can run on the device.
     #[error("no image fits {chip}{}", reasons.iter().map(|reason| format!("\n  {reason}")).collect::<String>())]
+    #[non_exhaustive]
     NoImageFits {
         /// The device's chip.
         chip: &'static str,
@@ -38,6 +41,7 @@ pub enum ProgramError {
     },
     /// The program cannot start at the column asked for.
     #[error("the program cannot start at column {column}: {cause}")]
+    #[non_exhaustive]
     BadColumn {
         /// The column asked for.
         column: Col,
@@ -46,6 +50,7 @@ pub enum ProgramError {
     },
     /// A mistake in assembly text.
     #[error("`{module}`: {cause}")]
+    #[non_exhaustive]
     Assembly {
         /// The module.
         module: String,
@@ -54,6 +59,7 @@ pub enum ProgramError {
     },
     /// An import that nothing defines.
     #[error("`{module}` on tile {tile} imports `{symbol}`, which nothing defines")]
+    #[non_exhaustive]
     Unresolved {
         /// The import.
         symbol: String,
@@ -64,6 +70,7 @@ pub enum ProgramError {
     },
     /// A name with two meanings.
     #[error("`{symbol}` is defined twice: in tile {first} and in tile {second}")]
+    #[non_exhaustive]
     Duplicate {
         /// The name.
         symbol: String,
@@ -74,6 +81,7 @@ pub enum ProgramError {
     },
     /// An import that lies outside the core's own and neighbouring memories.
     #[error("the core of tile {tile} cannot reach `{symbol}`, which lies in tile {home}")]
+    #[non_exhaustive]
     Unreachable {
         /// The import.
         symbol: String,
@@ -84,6 +92,7 @@ pub enum ProgramError {
     },
     /// A module that cannot be linked where it was placed.
     #[error("`{module}` on tile {tile}: {cause}")]
+    #[non_exhaustive]
     BadModule {
         /// The module.
         module: String,
@@ -95,6 +104,7 @@ pub enum ProgramError {
     },
     /// Two things want the same memory.
     #[error("{first} and {second} overlap at offset {offset:#x} in the {space} of tile {tile}")]
+    #[non_exhaustive]
     Overlap {
         /// The one at the lower address.
         first: String,
@@ -109,6 +119,7 @@ pub enum ProgramError {
     },
     /// No symbol or port has the name asked for, or several do.
     #[error("{what} `{name}` {cause}")]
+    #[non_exhaustive]
     Lookup {
         /// `symbol` or `port`.
         what: &'static str,
@@ -119,6 +130,7 @@ pub enum ProgramError {
     },
     /// A buffer, port or value that does not suit what was declared.
     #[error("`{name}`: {cause}")]
+    #[non_exhaustive]
     Mismatch {
         /// The symbol or port.
         name: String,

@@ -1,5 +1,6 @@
 //! One of the alternatives that a file offers.
 
+use std::fmt;
 use std::sync::Arc;
 
 use aie_hal::TileId;
@@ -13,7 +14,7 @@ use super::{Instructions, Module, Port, Symbol};
 /// One build of a design. A file may hold several, for different devices.
 ///
 /// The columns in its ports and symbols are the file's own. A loaded design has the real ones.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Image {
     pub(super) name: String,
     pub(super) version: String,
@@ -22,7 +23,7 @@ pub struct Image {
     pub(super) content: Content,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Content {
     Design(Arc<Config>),
     /// Modules that do not link by themselves, and why.
@@ -144,5 +145,14 @@ impl Image {
     /// Its ports.
     pub fn ports(&self) -> &[Port] {
         self.config().map_or(&[], |config| &config.ports)
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Image").field("name", &self.name))
+            .field("generation", &self.generation())
+            .field("ports", &self.ports())
+            .finish_non_exhaustive()
     }
 }

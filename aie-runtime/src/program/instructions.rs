@@ -1,5 +1,6 @@
 //! The instruction stream that runs one job on an NPU design.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::image::Content;
 use super::{Program, ProgramError, Result};
 
 /// An instruction stream, whatever form its file had, as a transaction. Clones are cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Instructions {
     bytes: Arc<[u8]>,
     pub(crate) header: Header,
@@ -61,5 +62,11 @@ impl Instructions {
             ));
         }
         Ok(stream.clone())
+    }
+}
+
+impl fmt::Debug for Instructions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Instructions").field(&self.header).finish()
     }
 }

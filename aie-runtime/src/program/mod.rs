@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 use aie_hal::Col;
 use aie_hal::tile::Description;
+pub use half::{bf16, f16};
 
 pub use self::builder::Builder;
 use self::config::Config;
@@ -128,7 +129,7 @@ impl Program {
     /// Writes [`to_airbin`](Self::to_airbin) to `path`. A failure leaves any old file as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, bytes) = (path.as_ref(), self.to_airbin()?);
-        crate::output::Output::replace(path, &bytes).map_err(|cause| ProgramError::Io {
+        crate::output::OutputFile::replace(path, &bytes).map_err(|cause| ProgramError::Io {
             action: "write",
             path: path.into(),
             cause,

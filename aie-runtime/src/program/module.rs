@@ -1,6 +1,7 @@
 //! A core's compiled or assembled code, before it is placed on a tile.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ const STACK_START: &str = "_sp_start_value_DM_stack";
 const STACK_END: &str = "_sp_end_value_DM_stack";
 
 /// Code and data for one core, with the symbols that it exports and imports. Clones are cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Module(pub(crate) Arc<Contents>);
 
 #[derive(Debug)]
@@ -144,6 +145,14 @@ impl Module {
             chunks,
             definitions,
         })))
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Module").field("name", &self.0.name))
+            .field("generation", &self.0.generation)
+            .finish_non_exhaustive()
     }
 }
 

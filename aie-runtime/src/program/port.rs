@@ -15,7 +15,7 @@ use super::{ElementType, ProgramError, Result, Typed, choices};
 ///
 /// Where a file has no names, its inputs are `in0`, `in1` and so on, by column and then by channel,
 /// and its outputs `out0`, `out1`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Port {
     pub(crate) name: String,
     pub(crate) col: Col,
@@ -42,8 +42,8 @@ impl Port {
     /// Says that the port carries objects of `len` elements of `T`. A transfer of another type,
     /// or one that ends within an object, is then refused.
     #[must_use]
-    pub fn carrying<T: Typed>(self, len: u32) -> Self {
-        let object = Bytes(u64::from(len) * T::TYPE.size() as u64);
+    pub fn carrying<T: Typed>(self, len: usize) -> Self {
+        let object = Bytes((len as u64).saturating_mul(T::TYPE.size() as u64));
         Self { element: Some(T::TYPE), object: (len != 0).then_some(object), ..self }
     }
 

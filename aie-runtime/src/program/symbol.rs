@@ -38,7 +38,7 @@ impl fmt::Display for SymbolKind {
 }
 
 /// A named range of a tile's memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Symbol {
     /// Its name, with control characters escaped.

@@ -10,7 +10,7 @@ use std::path::Path;
 use zerocopy::IntoBytes;
 
 pub use self::shape::Shape;
-use crate::output::Output;
+use crate::output::OutputFile;
 use crate::program::{ElementType, Typed};
 use crate::{Error, Result};
 
@@ -80,7 +80,7 @@ impl Tensor {
         let path = path.as_ref();
         let encoding = Encoding::of(path)?;
         let save = || {
-            let mut output = Output::create(path)?;
+            let mut output = OutputFile::create(path)?;
             self.write(encoding, &mut output)?;
             output.commit()
         };

@@ -10,7 +10,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::device::Shared;
-use crate::output::Output;
+use crate::output::OutputFile;
 use crate::queue::Completion;
 use crate::sync::lock;
 use crate::{Device, Error, Result};
@@ -118,7 +118,7 @@ impl Trace {
 
     /// Writes [`to_json`](Self::to_json) to `path`. A failure leaves any old file as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Output::replace(path.as_ref(), self.to_json().as_bytes())
+        OutputFile::replace(path.as_ref(), self.to_json().as_bytes())
             .map_err(Error::io(format!("write {:?}", path.as_ref())))
     }
 }

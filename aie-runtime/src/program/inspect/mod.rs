@@ -14,6 +14,7 @@ use super::{Instructions, Program};
 /// A program's container tree, targets, tiles, symbols, routes, descriptor chains and decoded
 /// streams. It prints as the text of `aie inspect`.
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Inspection<'a>(&'a Program);
 
 impl Program {
