@@ -2,6 +2,7 @@
 
 mod jobs;
 mod programs;
+mod scaled;
 mod server;
 mod serving_thread;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use jobs::{LONG, Loop, OBJECT, SHORT, assert_mentions, on_both_firmwares};
 pub use programs::{aie, example, succeed};
+pub use scaled::{Prepare, SCALED_JOBS};
 pub use server::Server;
 pub use serving_thread::ServingThread;
 
@@ -51,6 +53,8 @@ pub fn words(seed: u64, len: usize) -> Vec<u32> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/programs.md")]
+    struct Programs;
     #[doc = include_str!("../../docs/runtime.md")]
     struct Runtime;
     #[doc = include_str!("../../docs/testing.md")]

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use aie_hal::aql::command::{Command, Translate};
 use aie_runtime::image::{self, Format};
-use aie_runtime::program::ElementType;
-use aie_runtime::{Bytes, Device, Pattern, Program, Shape, Snapshot, Tensor};
-use aie_tests::{LONG, Loop, OBJECT, assert_mentions, on_both_firmwares, words};
+use aie_runtime::program::{ElementType, Port};
+use aie_runtime::{Bytes, Col, Device, Pattern, Program, Shape, Snapshot, Tensor};
+use aie_tests::{LONG, Loop, OBJECT, SCALED_JOBS, assert_mentions, on_both_firmwares, words};
 
 use crate::size;
 
@@ -83,6 +83,10 @@ fn absurd_sizes_are_refused_cheaply_and_the_device_goes_on() {
         is_refused_cheaply("do not fit", || buffer.read(usize::MAX, &mut [0]));
         is_refused_cheaply("at most 64", || Shape::new(ElementType::U8, &[1; 65]));
         is_refused_cheaply("too large", || Shape::new(ElementType::U8, &[usize::MAX, 2]));
+        is_refused_cheaply("4 GiB", || {
+            let port = Port::input("in", Col(2), 0).carrying::<u32>(usize::MAX);
+            Program::builder(device.info().chip).port(port).map(drop)
+        });
         is_refused_cheaply("64 bits", || Pattern::of::<u32>(&[usize::MAX, 2], &[1, 1]));
 
         let picture = image::Shape::D2 { width: 1 << 20, height: 1 << 20 };
@@ -169,4 +173,13 @@ fn ten_times_the_chain_of_dependencies() {
         }
         assert_eq!(buffer.to_vec().unwrap(), [count as u32 - 1]);
     });
+}
+
+#[test]
+fn ten_times_the_graph_or_the_file() {
+    for (name, prepare) in SCALED_JOBS {
+        // The first turn builds the tables that are built only once.
+        let [_, small, large] = [1, 1, 10].map(|times| allocated(prepare(times)));
+        assert!(large <= 20 * small, "{name}: {small} bytes, and {large} for ten times the size");
+    }
 }

@@ -4,6 +4,7 @@ mod cores;
 mod firmware;
 mod host;
 mod program;
+mod scale;
 mod storage;
 mod tile;
 mod transfer;
@@ -40,6 +41,7 @@ fn benchmarks() -> Vec<Benchmark> {
         tile::benchmarks(),
         firmware::benchmarks(),
         program::benchmarks(),
+        scale::benchmarks(),
         transfer::benchmarks(),
         storage::benchmarks(),
         cores::benchmarks(),

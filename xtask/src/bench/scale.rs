@@ -1,0 +1,27 @@
+//! What a graph or a file of ten times the usual size costs, beside the usual one.
+
+use std::process::Command;
+
+use super::{Benchmark, Figure, Target, count_instructions};
+use crate::cargo::{build_executable, cargo};
+
+/// Ten times the work, and a logarithm for sorted tables.
+const MOST_GROWTH: f64 = 13.0;
+
+pub(super) fn benchmarks() -> Vec<Benchmark> {
+    let benchmark = |(name, _): (&'static str, _)| Benchmark {
+        name: format!("scale/{name}"),
+        unit: "instructions",
+        target: Target::AtMost(MOST_GROWTH),
+        measure: Box::new(move || {
+            let build = "build --quiet --release -p xtask --example scale_workloads";
+            let workloads = build_executable(&mut cargo(build))?;
+            let count = |times| {
+                let mut job = Command::new(&workloads);
+                count_instructions("scale_workloads::measured*", job.args([name, times]))
+            };
+            Ok(Figure { ours: count("10")?.0, baseline: count("1")?.0 })
+        }),
+    };
+    aie_tests::SCALED_JOBS.into_iter().map(benchmark).collect()
+}
