@@ -18,6 +18,11 @@ pub(crate) fn cargo(arguments: &str) -> Command {
     command
 }
 
+/// Runs `command`, which must succeed, and lets it print.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    output(command.stdout(Stdio::inherit())).map(drop)
+}
+
 /// Runs `command` and returns its standard output. Its standard error goes to ours.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();

@@ -3,17 +3,17 @@
 mod bench;
 mod capi;
 mod cargo;
-mod ci;
 mod corpus;
 mod cross;
 mod firmware;
 mod no_std;
+mod release;
 mod rig;
 mod soak;
 mod vectors;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use clap::Parser;
 
@@ -62,11 +62,22 @@ enum Task {
         #[arg(long)]
         elf: Option<PathBuf>,
     },
-    /// Build the HAL for three bare-metal targets.
+    /// Build the HAL for three bare-metal targets, and lint the firmware for its own.
     NoStd,
+    /// Install the last commit from Git and from its archives, and run what was installed.
+    ReleaseCheck {
+        /// Build without optimising, which is quicker.
+        #[arg(long)]
+        debug: bool,
+    },
     /// Run part of the stack against an emulator or a real kernel.
     #[command(subcommand)]
     Rig(rig::Rig),
+    /// Check that no published library breaks a user of the last release.
+    Semver {
+        /// Compare with this Git revision instead.
+        revision: Option<String>,
+    },
     /// Run the abuse tests at full size: a million packets, noise, and outages.
     Soak {
         /// Chooses the random numbers.
@@ -80,16 +91,23 @@ enum Task {
     },
 }
 
+fn ci(quick: bool) -> anyhow::Result<()> {
+    let script = cargo::root().join(".ci/run");
+    cargo::run(Command::new("bash").arg(script).arg(if quick { "--quick" } else { "--installed" }))
+}
+
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Ci { quick } => ci::run(quick),
+        Task::Ci { quick } => ci(quick),
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
         Task::Firmware { example } => firmware::run(example.as_deref()),
         Task::Capi { dir, profile } => capi::run(dir, &profile),
         Task::Corpus { dir } => corpus::run(&dir),
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::NoStd => no_std::run(),
+        Task::ReleaseCheck { debug } => release::install::check(debug),
         Task::Rig(rig) => rig::run(rig),
+        Task::Semver { revision } => release::semver::check(revision),
         Task::Soak { seed } => soak::run(seed),
         Task::Vectors { dir } => vectors::run(&dir),
     };

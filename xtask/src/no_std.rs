@@ -1,15 +1,16 @@
-//! `cargo xtask no-std`: the HAL must build without `std` or an allocator.
+//! `cargo xtask no-std`: the HAL and the firmware must build without `std` or an allocator.
 
 use anyhow::Result;
 
 use crate::cargo::output;
 use crate::cross::cargo_for;
+use crate::firmware;
 
 /// The Versal's application and real-time processors, and a 32-bit microcontroller.
 const TARGETS: [&str; 3] =
     ["aarch64-unknown-none-softfloat", "armv7r-none-eabi", "thumbv7em-none-eabihf"];
 
-/// Builds the HAL for each target, with no features and with `defmt`.
+/// Builds the HAL for each target, with no features and with `defmt`. Then checks the firmware.
 pub(crate) fn run() -> Result<()> {
     for target in TARGETS {
         for features in ["", "defmt"] {
@@ -18,5 +19,7 @@ pub(crate) fn run() -> Result<()> {
             println!("aie-hal builds for {target} with features [{features}]");
         }
     }
-    Ok(())
+    output(&mut cargo_for(firmware::TARGET, "check -p aie-firmware -p hsa-sys")?)?;
+    let mut lint = cargo_for(firmware::TARGET, "clippy -p aie-vck5000 --bins --examples")?;
+    output(lint.args(["--", "-D", "warnings"])).map(drop)
 }

@@ -24,6 +24,7 @@ pub fn exercise(input: &[u8], marks: &[(usize, &[u8])]) {
     let inspection = program.inspect();
     assert_printable(inspection);
     let _ = (inspection.to_json(), inspection.to_svg(), program.image_for(Description::NPU1));
+    let _ = program.disassemble();
     if let Ok(saved) = program.to_airbin() {
         Program::from_bytes(saved).expect("a saved program opens");
     }
