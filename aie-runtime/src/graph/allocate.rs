@@ -6,11 +6,12 @@ use std::ops::Range;
 use aie_hal::tile::{ChannelId, Description, Generation, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
+use super::bundle::Bundle;
 use super::check::{Ends, Terminal};
 use super::node::Argument;
 use super::place::reach;
 use super::relay::{Relay, place_relays};
-use super::route::Net;
+use super::route::{Flow, Net};
 use super::{Graph, GraphError, Result};
 use crate::program::handover::Locking;
 use crate::program::routes::End;
@@ -21,7 +22,7 @@ const ALIGNMENT: usize = 32;
 /// Accesses to different banks do not stall each other.
 const BANKS: usize = 4;
 /// A writer that sends by DMA fills one object while the other leaves.
-const SENDING_DEPTH: usize = 2;
+pub(super) const SENDING_DEPTH: usize = 2;
 
 /// Equal buffers in one tile, used in turn.
 #[derive(Debug)]
@@ -34,8 +35,17 @@ pub(super) struct Ring {
     pub(super) offsets: Vec<u32>,
     /// The first of a FIFO's locks.
     pub(super) first_lock: Option<u8>,
-    /// The channel that fills or empties it, and the first of its descriptors.
-    pub(super) dma: Option<(ChannelId, u8)>,
+    /// The chain that fills or empties it.
+    chain: Option<usize>,
+}
+
+/// A channel that goes round the buffers of one ring, or of a bundle's rings in turn.
+#[derive(Debug)]
+pub(super) struct Chain {
+    pub(super) tile: TileId,
+    pub(super) channel: ChannelId,
+    pub(super) first_slot: u8,
+    pub(super) rings: Range<usize>,
 }
 
 /// What a ring needs, before it has a tile.
@@ -91,6 +101,7 @@ pub(super) struct HostPort {
 #[derive(Debug)]
 pub(super) struct Allocation {
     pub(super) rings: Vec<Ring>,
+    pub(super) chains: Vec<Chain>,
     pub(super) kernels: Vec<KernelRings>,
     /// Those of the kernels that have no core, in order.
     pub(super) relays: Vec<Relay>,
@@ -113,6 +124,7 @@ struct Taken {
 struct Allocator<'a> {
     graph: &'a Graph,
     chip: &'a Description,
+    ends: &'a [Ends],
     tiles: &'a [TileId],
     taken: BTreeMap<TileId, Taken>,
     done: Allocation,
@@ -124,6 +136,7 @@ pub(super) fn allocate(
     ends: &[Ends],
     tiles: &[TileId],
     overheads: &[Overhead],
+    bundles: &[Bundle],
 ) -> Result<Allocation> {
     let kernels = graph.kernels.iter().map(|kernel| KernelRings {
         arguments: vec![0; kernel.arguments.len()],
@@ -131,38 +144,43 @@ pub(super) fn allocate(
     });
     let done = Allocation {
         rings: Vec::new(),
+        chains: Vec::new(),
         kernels: kernels.collect(),
         relays: place_relays(graph, chip, ends, tiles)?,
         ports: Vec::new(),
         nets: Vec::new(),
     };
-    let mut allocator = Allocator { graph, chip, tiles, taken: BTreeMap::new(), done };
+    let mut allocator = Allocator { graph, chip, ends, tiles, taken: BTreeMap::new(), done };
     overheads
         .iter()
         .enumerate()
         .try_for_each(|(kernel, &overhead)| allocator.own_memory(kernel, overhead))?;
 
+    let streamed: Vec<usize> = (0..ends.len()).filter(|&fifo| !allocator.share(fifo)).collect();
+    bundles.iter().try_for_each(|bundle| allocator.send_together(bundle))?;
+    let is_bundled = |fifo: &usize| bundles.iter().any(|bundle| bundle.0.contains(fifo));
+
     // Every kernel has the pick of its own tile before any borrows from a neighbour's.
-    let streamed: Vec<usize> =
-        (0..ends.len()).filter(|&fifo| !allocator.share(fifo, &ends[fifo])).collect();
     let mut borrowers = Vec::new();
     for &fifo in &streamed {
-        let terminals = ends[fifo].writer.iter().chain(&ends[fifo].readers);
-        for &terminal in terminals.filter(|terminal| terminal.kernel < tiles.len()) {
-            let need = allocator.streamed_need(fifo, terminal);
-            match allocator.take_any(need, [tiles[terminal.kernel]].into_iter()) {
-                Ok(ring) => {
-                    allocator.done.kernels[terminal.kernel].arguments[terminal.argument] = ring
-                }
-                Err(need) => borrowers.push((terminal, need)),
+        let writer = ends[fifo].writer.iter().filter(|_| !is_bundled(&fifo));
+        for &terminal in writer.chain(&ends[fifo].readers).filter(|it| it.kernel < tiles.len()) {
+            let need = [allocator.streamed_need(fifo, terminal)];
+            match allocator.take_any(&need, [tiles[terminal.kernel]].into_iter()) {
+                Some(ring) => allocator.give(terminal, ring),
+                None => borrowers.push((terminal, need)),
             }
         }
     }
     for (terminal, need) in borrowers {
-        allocator.done.kernels[terminal.kernel].arguments[terminal.argument] =
-            allocator.take_near(terminal.kernel, need)?;
+        let ring = allocator.take_any(&need, reach(chip, tiles[terminal.kernel]));
+        allocator.give(terminal, ring.ok_or_else(|| allocator.refusal(terminal.kernel, &need))?);
     }
-    streamed.into_iter().try_for_each(|fifo| allocator.connect(fifo, &ends[fifo]))?;
+    streamed
+        .iter()
+        .filter(|fifo| !is_bundled(fifo))
+        .try_for_each(|&fifo| allocator.connect(&[fifo]))?;
+    bundles.iter().try_for_each(|bundle| allocator.connect(&bundle.0))?;
 
     let Allocator { taken, mut done, .. } = allocator;
     let size = chip.data_memory(TileKind::Core).0 as usize;
@@ -201,44 +219,50 @@ fn lay_out(rings: &mut [Ring], tile: &Taken, size: usize, bank: usize) -> bool {
 }
 
 impl Allocator<'_> {
-    /// The first thing that `tile` has too little of for `need`.
-    fn shortage(&self, tile: TileId, need: &Need) -> Option<&'static str> {
+    /// The first thing that `tile` has too little of for `needs`, which share any channel.
+    fn shortage(&self, tile: TileId, needs: &[Need]) -> Option<&'static str> {
         let (chip, kind) = (self.chip, TileKind::Core);
         let nothing = Taken::default();
         let taken = self.taken.get(&tile).unwrap_or(&nothing);
-        match need.direction {
-            _ if taken.memory.saturating_add(need.memory()) > chip.data_memory(kind).0 as usize => {
+        let total = |taken, of: &dyn Fn(&Need) -> usize| {
+            needs.iter().map(of).fold(taken, usize::saturating_add)
+        };
+        match needs[0].direction {
+            _ if total(taken.memory, &Need::memory) > chip.data_memory(kind).0 as usize => {
                 Some("data memory")
             }
-            _ if need.has_locks
-                && self.locks(need).is_none_or(|n| taken.locks + n > chip.locks(kind).into()) =>
-            {
+            _ if total(taken.locks, &|need| self.locks(need)) > chip.locks(kind).into() => {
                 Some("locks")
             }
-            Some(direction) if self.channel(taken, need, direction).is_none() => {
-                Some("DMA channels")
-            }
-            Some(_) if taken.descriptors + need.depth > chip.descriptors(kind).into() => {
+            Some(_) if self.channel(taken, needs).is_none() => Some("DMA channels"),
+            Some(_)
+                if total(taken.descriptors, &|need| need.depth) > chip.descriptors(kind).into() =>
+            {
                 Some("descriptors")
             }
             _ => None,
         }
     }
 
-    fn locks(&self, need: &Need) -> Option<usize> {
-        Locking::of(self.chip).locks(need.depth)
+    fn locks(&self, need: &Need) -> usize {
+        match need.has_locks {
+            true => Locking::of(self.chip).locks(need.depth).unwrap_or(usize::MAX),
+            false => 0,
+        }
     }
 
-    /// A free channel for `need`. After AIE1, a FIFO's two ends in one tile need the same number.
-    fn channel(&self, taken: &Taken, need: &Need, direction: Direction) -> Option<ChannelId> {
-        let is_fussy = self.chip.generation() != Generation::Aie1;
+    /// A free channel for `needs`. After AIE1, a FIFO's two ends in one tile need the same number.
+    fn channel(&self, taken: &Taken, needs: &[Need]) -> Option<ChannelId> {
+        let (direction, is_fussy) =
+            (needs[0].direction?, self.chip.generation() != Generation::Aie1);
         let rings = taken.rings.iter().map(|&ring| &self.done.rings[ring]);
         let other_ends = rings
-            .filter(|ring| is_fussy && ring.name == need.name)
-            .filter_map(|ring| ring.dma.filter(|(other, _)| other.direction != direction));
+            .filter(|ring| is_fussy && needs.iter().any(|need| need.name == ring.name))
+            .filter_map(|ring| Some(self.done.chains[ring.chain?].channel))
+            .filter(|other| other.direction != direction);
         let mut free = (0..self.chip.channels(TileKind::Core)).filter(|&index| {
             taken.channels[direction as usize] & 1 << index == 0
-                && other_ends.clone().all(|(other, _)| other.index == index)
+                && other_ends.clone().all(|other| other.index == index)
         });
         // Senders start from the far end, where a receiver's number is most likely still free.
         let index =
@@ -246,56 +270,61 @@ impl Allocator<'_> {
         index.map(|index| ChannelId::new(direction, index))
     }
 
-    /// Makes a ring in the first of `homes` that has what it needs.
+    /// Makes a ring for each of `needs` in the first of `homes` that has room for all, and gives the
+    /// number of the first ring.
     fn take_any(
         &mut self,
-        need: Need,
+        needs: &[Need],
         mut homes: impl Iterator<Item = TileId>,
-    ) -> Result<usize, Need> {
-        let Some(tile) = homes.find(|&tile| self.shortage(tile, &need).is_none()) else {
-            return Err(need);
-        };
-        let nothing = Taken::default();
-        let channel = need.direction.and_then(|direction| {
-            self.channel(self.taken.get(&tile).unwrap_or(&nothing), &need, direction)
-        });
-        let locks = self.locks(&need).filter(|_| need.has_locks);
-        let taken = self.taken.entry(tile).or_default();
-        taken.memory += need.memory();
-        let Need { name, kind, element, bytes, depth, .. } = need;
+    ) -> Option<usize> {
+        let tile = homes.find(|&tile| self.shortage(tile, needs).is_none())?;
+        let mut taken = self.taken.remove(&tile).unwrap_or_default();
         let advance = |count: &mut usize, by: usize| std::mem::replace(count, *count + by) as u8;
-        let first_lock = locks.map(|locks| advance(&mut taken.locks, locks));
-        let dma = channel.map(|channel| {
+        let first = self.done.rings.len();
+        let chain = self.channel(&taken, needs).map(|channel| {
             taken.channels[channel.direction as usize] |= 1 << channel.index;
-            (channel, advance(&mut taken.descriptors, depth))
+            let first_slot =
+                advance(&mut taken.descriptors, needs.iter().map(|need| need.depth).sum());
+            self.done.chains.push(Chain {
+                tile,
+                channel,
+                first_slot,
+                rings: first..first + needs.len(),
+            });
+            self.done.chains.len() - 1
         });
-        taken.rings.push(self.done.rings.len());
-        self.done.rings.push(Ring {
-            name,
-            kind,
-            element,
-            bytes,
-            tile,
-            offsets: vec![0; depth],
-            first_lock,
-            dma,
-        });
-        Ok(self.done.rings.len() - 1)
+        for need @ &Need { kind, element, bytes, depth, has_locks, .. } in needs {
+            taken.memory += need.memory();
+            taken.rings.push(self.done.rings.len());
+            let first_lock = has_locks.then(|| advance(&mut taken.locks, self.locks(need)));
+            let (name, offsets) = (need.name.clone(), vec![0; depth]);
+            self.done.rings.push(Ring {
+                name,
+                kind,
+                element,
+                bytes,
+                tile,
+                offsets,
+                first_lock,
+                chain,
+            });
+        }
+        self.taken.insert(tile, taken);
+        Some(first)
     }
 
-    fn take_near(&mut self, kernel: usize, need: Need) -> Result<usize> {
-        let tile = self.tiles[kernel];
-        self.take_any(need, reach(self.chip, tile)).map_err(|need| self.refusal(kernel, &need))
+    fn give(&mut self, terminal: Terminal, ring: usize) {
+        self.done.kernels[terminal.kernel].arguments[terminal.argument] = ring;
     }
 
-    fn refusal(&self, kernel: usize, need: &Need) -> GraphError {
+    fn refusal(&self, kernel: usize, needs: &[Need]) -> GraphError {
         let (tile, name) = (self.tiles[kernel], &self.graph.kernels[kernel].name);
         GraphError::DoesNotFit {
-            resource: self.shortage(tile, need).unwrap_or("data memory"),
+            resource: self.shortage(tile, needs).unwrap_or("data memory"),
             tile: Some(tile),
             detail: format!(
                 "kernel `{name}` needs {} x {} bytes for `{}`, and no tile that it reaches has room",
-                need.depth, need.bytes, need.name
+                needs[0].depth, needs[0].bytes, needs[0].name
             ),
         }
     }
@@ -313,15 +342,16 @@ impl Allocator<'_> {
             )
         };
         if overhead.variables != 0 {
-            let need = plain("variables", overhead.variables);
+            let need = [plain("variables", overhead.variables)];
             if self.shortage(tile, &need).is_some() {
                 return Err(self.refusal(kernel, &need));
             }
-            let variables = need.memory();
+            let variables = need[0].memory();
             self.taken.insert(tile, Taken { variables, memory: variables, ..Taken::default() });
         }
         let mut take = |need| {
-            self.take_any(need, [tile].into_iter()).map_err(|need| self.refusal(kernel, &need))
+            let need = [need];
+            self.take_any(&need, [tile].into_iter()).ok_or_else(|| self.refusal(kernel, &need))
         };
         let table =
             (overhead.table != 0).then(|| take(plain("table", overhead.table))).transpose()?;
@@ -343,38 +373,23 @@ impl Allocator<'_> {
         Ok(())
     }
 
-    fn fifo_need(
-        &self,
-        fifo: usize,
-        name: String,
-        terminal: Terminal,
-        direction: Option<Direction>,
-    ) -> Need {
+    fn fifo_need(&self, fifo: usize, depth: usize, direction: Option<Direction>) -> Need {
         let spec = &self.graph.fifos[fifo];
-        let depth = spec.depth.map_or(self.graph.argument(terminal).history() + 2, usize::from);
-        let depth =
-            if direction == Some(Direction::Mm2s) { depth.min(SENDING_DEPTH) } else { depth };
-        Need {
-            name,
-            kind: SymbolKind::Buffer,
-            element: spec.element,
-            bytes: spec.bytes(),
-            depth,
-            has_locks: true,
-            direction,
-        }
+        let plain = Need::plain(spec.name.clone(), SymbolKind::Buffer, spec.element, spec.bytes());
+        Need { depth, has_locks: true, direction, ..plain }
     }
 
     fn streamed_need(&self, fifo: usize, terminal: Terminal) -> Need {
-        let direction = match self.graph.argument(terminal) {
-            Argument::Write(_) => Direction::Mm2s,
-            _ => Direction::S2mm,
-        };
-        self.fifo_need(fifo, self.graph.fifos[fifo].name.clone(), terminal, Some(direction))
+        if self.ends[fifo].writer != Some(terminal) {
+            return self.fifo_need(fifo, self.ends[fifo].depth(terminal), Some(Direction::S2mm));
+        }
+        let depth = self.graph.fifos[fifo].depth.map_or(usize::MAX, usize::from);
+        self.fifo_need(fifo, depth.min(SENDING_DEPTH), Some(Direction::Mm2s))
     }
 
     /// Puts a FIFO between two kernels in a memory that both reach, if there is one with room.
-    fn share(&mut self, fifo: usize, ends: &Ends) -> bool {
+    fn share(&mut self, fifo: usize) -> bool {
+        let ends = &self.ends[fifo];
         let (Some(writer), &[reader], []) =
             (ends.writer, &ends.readers[..], &self.graph.fifos[fifo].to_host[..])
         else {
@@ -386,43 +401,57 @@ impl Allocator<'_> {
         let writers = reach(self.chip, self.tiles[writer.kernel]);
         let homes = reach(self.chip, self.tiles[reader.kernel])
             .filter(|home| writers.clone().any(|other| other == *home));
-        let need = self.fifo_need(fifo, self.graph.fifos[fifo].name.clone(), reader, None);
-        let Ok(ring) = self.take_any(need, homes) else { return false };
-        for Terminal { kernel, argument } in [writer, reader] {
-            self.done.kernels[kernel].arguments[argument] = ring;
-        }
+        let need = [self.fifo_need(fifo, ends.depth(reader), None)];
+        let Some(ring) = self.take_any(&need, homes) else { return false };
+        self.give(writer, ring);
+        self.give(reader, ring);
         true
     }
 
-    /// Finds the host's ports for a FIFO that goes by stream, and notes the route that it needs.
-    fn connect(&mut self, fifo: usize, ends: &Ends) -> Result<()> {
-        let end = |terminal: &Terminal| {
-            if let Some(relay) = terminal.kernel.checked_sub(self.tiles.len()) {
-                return self.done.relays[relay].end(terminal.argument);
-            }
-            let ring =
-                &self.done.rings[self.done.kernels[terminal.kernel].arguments[terminal.argument]];
-            End {
-                tile: ring.tile,
-                port: aie_hal::tile::Port::dma(ring.dma.map_or(0, |(channel, _)| channel.index)),
-            }
-        };
-        let (writer, mut sinks): (_, Vec<End>) =
-            (ends.writer.as_ref().map(end), ends.readers.iter().map(end).collect());
-        let spec = &self.graph.fifos[fifo];
-        let source = match writer {
-            Some(source) => source,
-            None => self.host_port(
-                &spec.name,
-                fifo,
-                Direction::Mm2s,
-                sinks.get(sinks.len() / 2).map_or(Col(0), |sink| sink.tile.col),
-            )?,
-        };
-        for name in &spec.to_host {
-            sinks.push(self.host_port(name, fifo, Direction::S2mm, source.tile.col)?);
+    /// Gives the writers of a bundle their rings, all equally deep, and one channel.
+    fn send_together(&mut self, bundle: &Bundle) -> Result<()> {
+        let need = |&fifo: &usize| self.fifo_need(fifo, SENDING_DEPTH, Some(Direction::Mm2s));
+        let needs: Vec<Need> = bundle.0.iter().map(need).collect();
+        let writers: Vec<Terminal> =
+            bundle.0.iter().filter_map(|&it| self.ends[it].writer).collect();
+        let homes = bundle.homes(self.chip, self.ends, self.tiles).into_iter();
+        let first =
+            self.take_any(&needs, homes).ok_or_else(|| self.refusal(writers[0].kernel, &needs))?;
+        (first..).zip(writers).for_each(|(ring, writer)| self.give(writer, ring));
+        Ok(())
+    }
+
+    /// Where the stream of `terminal` begins or ends.
+    fn end(&self, terminal: Terminal) -> End {
+        if let Some(relay) = terminal.kernel.checked_sub(self.tiles.len()) {
+            return self.done.relays[relay].end(terminal.argument);
         }
-        self.done.nets.push(Net { name: spec.name.clone(), source, sinks });
+        let ring =
+            &self.done.rings[self.done.kernels[terminal.kernel].arguments[terminal.argument]];
+        let channel = ring.chain.map_or(0, |chain| self.done.chains[chain].channel.index);
+        End { tile: ring.tile, port: aie_hal::tile::Port::dma(channel) }
+    }
+
+    /// Finds the host's ports for FIFOs that have one sender, and notes the net that they need.
+    fn connect(&mut self, fifos: &[usize]) -> Result<()> {
+        let (graph, ends, first) = (self.graph, self.ends, fifos[0]);
+        let source = match &ends[first] {
+            Ends { writer: Some(writer), .. } => self.end(*writer),
+            Ends { readers, .. } => {
+                let middle = readers.get(readers.len() / 2).map(|&reader| self.end(reader));
+                let near = middle.map_or(Col(0), |sink| sink.tile.col);
+                self.host_port(&graph.fifos[first].name, first, Direction::Mm2s, near)?
+            }
+        };
+        let mut flows = Vec::new();
+        for &fifo in fifos {
+            let mut sinks: Vec<End> = ends[fifo].readers.iter().map(|&it| self.end(it)).collect();
+            for name in &graph.fifos[fifo].to_host {
+                sinks.push(self.host_port(name, fifo, Direction::S2mm, source.tile.col)?);
+            }
+            flows.push(Flow { fifo, sinks });
+        }
+        self.done.nets.push(Net { source, flows });
         Ok(())
     }
 

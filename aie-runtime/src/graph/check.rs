@@ -1,31 +1,42 @@
 //! The checks that need no chip.
-//!
-//! Each firing takes one object from each FIFO read and gives one to each written, so rates always
-//! agree. Such a graph cannot deadlock if every cycle has a delay and every reader's memory holds
-//! its window and its delay, which is what is checked here.
 
 use std::collections::HashSet;
 
 use super::node::Argument;
-use super::{FifoSpec, Graph, GraphError, Result};
+use super::{FifoSpec, Graph, GraphError, Result, relay};
 use crate::program::printable;
 
-/// The largest count that a core can load in one instruction.
-const LONGEST_FRAME: u32 = (1 << 20) - 1;
-
 /// One argument of one kernel.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Terminal {
     pub(super) kernel: usize,
     pub(super) argument: usize,
 }
 
-/// The kernels at the ends of one FIFO.
+/// The kernels at the ends of one FIFO, and what follows from them.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ends {
     /// `None` for the host.
     pub(super) writer: Option<Terminal>,
     pub(super) readers: Vec<Terminal>,
+    /// How many objects each reader's memory holds.
+    pub(super) depths: Vec<usize>,
+    /// Its objects in a round.
+    pub(super) rate: u32,
+    /// The same for all FIFOs that kernels link, however indirectly.
+    pub(super) island: usize,
+    /// The most kernels that fire one after another before it has its first object.
+    pub(super) stage: u32,
+}
+
+impl Ends {
+    /// How many objects the memory of `terminal` may hold. A writer may share any reader's.
+    pub(super) fn depth(&self, terminal: Terminal) -> usize {
+        match self.readers.iter().position(|&reader| reader == terminal) {
+            Some(reader) => self.depths[reader],
+            None => self.depths.iter().copied().max().unwrap_or(0),
+        }
+    }
 }
 
 impl Graph {
@@ -42,15 +53,13 @@ impl Graph {
         if self.fifos.is_empty() {
             return Err(GraphError::invalid("graph", "it has no FIFO"));
         }
-        if self.frame.is_some_and(|frame| !(1..=LONGEST_FRAME).contains(&frame)) {
-            return Err(GraphError::invalid(
-                "frame",
-                format_args!("it must have 1 to {LONGEST_FRAME} objects"),
-            ));
+        if self.frame == Some(0) {
+            return Err(GraphError::invalid("frame", "it must have at least one round"));
         }
-        let ends = self.ends()?;
+        let mut ends = self.ends()?;
+        self.balance(&mut ends)?;
         self.fifos.iter().zip(&ends).try_for_each(|(fifo, ends)| self.check_fifo(fifo, ends))?;
-        self.check_cycles(&ends)?;
+        self.rehearse(&mut ends, &[])?;
         Ok(ends)
     }
 
@@ -89,10 +98,22 @@ impl Graph {
             }
             for (argument, &kind) in spec.arguments.iter().enumerate() {
                 let terminal = Terminal { kernel, argument };
+                if kind.firings() == 0 {
+                    let cause = format!("it keeps `{}` for no firings", self.describe(&kind).0);
+                    return Err(GraphError::invalid(&spec.name, cause));
+                }
                 match kind {
-                    Argument::Read { view, .. } => ends[view.fifo].readers.push(terminal),
+                    Argument::Read { view, .. } => {
+                        let depth = match self.fifos[view.fifo].depth {
+                            _ if spec.code.is_relay() => relay::DEPTH.into(),
+                            Some(depth) => depth.into(),
+                            None => kind.history() + 2,
+                        };
+                        ends[view.fifo].readers.push(terminal);
+                        ends[view.fifo].depths.push(depth);
+                    }
                     Argument::Parameter(index) => is_taken[index] = true,
-                    Argument::Write(fifo) => {
+                    Argument::Write { fifo, .. } => {
                         let other = ends[fifo]
                             .writer
                             .replace(terminal)
@@ -133,6 +154,7 @@ impl Graph {
         if fifo
             .len
             .checked_mul(self.frame.unwrap_or(1) as usize)
+            .and_then(|len| len.checked_mul(ends.rate as usize))
             .is_none_or(|len| u32::try_from(len).is_err())
         {
             return refuse("its objects or frames have more elements than 32 bits can count");
@@ -159,56 +181,5 @@ impl Graph {
             }
         }
         Ok(())
-    }
-
-    /// Takes away each kernel that can fire once those already taken have. What is left holds a cycle.
-    fn check_cycles(&self, ends: &[Ends]) -> Result<()> {
-        let awaited = |argument: &Argument| match *argument {
-            Argument::Read { view, delay: 0, .. } => {
-                Some((view.fifo, ends[view.fifo].writer?.kernel))
-            }
-            _ => None,
-        };
-        let mut waits: Vec<usize> = self
-            .kernels
-            .iter()
-            .map(|kernel| kernel.arguments.iter().filter_map(awaited).count())
-            .collect();
-        let mut ready: Vec<usize> = (0..waits.len()).filter(|&kernel| waits[kernel] == 0).collect();
-        while let Some(kernel) = ready.pop() {
-            for argument in &self.kernels[kernel].arguments {
-                let Argument::Write(fifo) = *argument else { continue };
-                for &reader in ends[fifo]
-                    .readers
-                    .iter()
-                    .filter(|&&reader| awaited(&self.argument(reader)).is_some())
-                {
-                    waits[reader.kernel] -= 1;
-                    ready.extend((waits[reader.kernel] == 0).then_some(reader.kernel));
-                }
-            }
-        }
-
-        let Some(mut kernel) = waits.iter().position(|&count| count != 0) else { return Ok(()) };
-        let mut trail: Vec<(usize, usize)> = Vec::new();
-        while trail.iter().all(|&(seen, _)| seen != kernel)
-            && let Some((fifo, writer)) = self.kernels[kernel]
-                .arguments
-                .iter()
-                .filter_map(awaited)
-                .find(|&(_, writer)| waits[writer] != 0)
-        {
-            trail.push((kernel, fifo));
-            kernel = writer;
-        }
-        let cycle = trail.iter().skip_while(|&&(seen, _)| seen != kernel);
-        let mut path: Vec<String> = cycle
-            .flat_map(|&(reader, fifo)| {
-                [self.kernels[reader].name.clone(), self.fifos[fifo].name.clone()]
-            })
-            .collect();
-        path.push(self.kernels[kernel].name.clone());
-        path.reverse();
-        Err(GraphError::Cycle { path })
     }
 }

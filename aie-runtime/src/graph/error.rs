@@ -17,7 +17,7 @@ pub enum GraphError {
         cause: String,
     },
     /// Kernels in a cycle would each wait for the one before.
-    #[error("nothing can start in the cycle {}; read one of its FIFOs with a delay", path.join(" -> "))]
+    #[error("nothing can start in the cycle {}; read one of its FIFOs with a delay, or a longer one", path.join(" -> "))]
     Cycle {
         /// Its kernels and FIFOs in turn, ending with the first kernel again.
         path: Vec<String>,

@@ -80,11 +80,11 @@ impl Graph {
             }
 
             let whole = View { fifo, start: 0, len };
-            let mut relayed = vec![Argument::Read { view: whole, window: 1, delay: 0 }];
+            let mut relayed = vec![Argument::read(whole)];
             for (n, &(start, len)) in parts.iter().enumerate() {
                 let suffix = if parts.len() == 1 { "staged".into() } else { format!("part{n}") };
                 let part = self.derive(fifo, &suffix, len, depth);
-                relayed.push(Argument::Write(part.fifo));
+                relayed.push(Argument::write(part.fifo));
                 for argument in self.kernels[..cores].iter_mut().flat_map(|it| &mut it.arguments) {
                     if let Argument::Read { view, .. } = argument
                         && (view.fifo, view.start) == (fifo, start)
@@ -116,14 +116,14 @@ impl Graph {
     /// Adds the kernel that fills `joined` from `parts`.
     fn concatenate(&mut self, code: &Code, parts: &[View], joined: usize) {
         let FifoSpec { name, element, .. } = &self.fifos[joined];
-        let reads = parts.iter().map(|&view| Argument::Read { view, window: 1, delay: 0 });
+        let reads = parts.iter().map(|&view| Argument::read(view));
         let words = |(index, part): (usize, &View)| {
             (format!("words{index}"), (part.len.saturating_mul(element.size()) / 4) as i64)
         };
         self.kernels.push(KernelSpec {
             name: format!("join {name}"),
             code: code.clone(),
-            arguments: reads.chain([Argument::Write(joined)]).collect(),
+            arguments: reads.chain([Argument::write(joined)]).collect(),
             constants: parts.iter().enumerate().map(words).collect(),
             pin: None,
         });

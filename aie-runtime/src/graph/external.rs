@@ -45,6 +45,15 @@ impl Layout {
                     "#define {upper}_WINDOW {window}\n#define {upper}_DELAY {delay}"
                 ));
             }
+            if argument.firings() > 1 || argument.accumulates() {
+                let duty = if argument.accumulates() {
+                    "Zero each object, and keep it"
+                } else {
+                    "Keep each object"
+                };
+                lines.push(format!("/* {duty} for so many firings. */"));
+                lines.push(format!("#define {upper}_FIRINGS {}", argument.firings()));
+            }
             let slots: Vec<String> =
                 (0..buffers.len()).map(|slot| format!("{name}_{slot}")).collect();
             lines.extend(slots.iter().map(|slot| format!("extern {element} {slot}[{len}];")));

@@ -31,9 +31,15 @@ impl Connection {
         TileId::new(Col(core.tile().col.0.wrapping_add_signed(self.east)), self.tile.row)
     }
 
-    /// Which buffer holds the object that was the newest `age` firings before `firing`.
+    /// Which buffer holds the object `age` before the one that is the newest at `firing`.
     fn slot(&self, firing: u64, age: usize) -> Option<usize> {
-        Some((firing.checked_sub(age as u64)? % self.offsets.len() as u64) as usize)
+        let object = (firing / u64::from(self.argument.firings())).checked_sub(age as u64)?;
+        Some((object % self.offsets.len() as u64) as usize)
+    }
+
+    /// Whether `firing` is the first with its object.
+    fn moves_on(&self, firing: u64) -> bool {
+        firing.is_multiple_of(self.argument.firings().into())
     }
 }
 
@@ -47,7 +53,7 @@ pub struct Firing<'a> {
 }
 
 impl Firing<'_> {
-    /// The elements of an argument that the kernel reads.
+    /// The elements of an argument that the kernel reads or accumulates.
     pub fn read<T: Typed>(&self, argument: usize) -> Result<Vec<T>, KernelError> {
         let (connection, offset) = self.argument::<T>(argument, false)?;
         let mut values = vec![T::new_zeroed(); connection.len];
@@ -57,7 +63,7 @@ impl Firing<'_> {
         Ok(values)
     }
 
-    /// Fills an argument that the kernel writes. Each must be filled at each firing.
+    /// Fills an argument that the kernel writes, as it must at each firing, or accumulates.
     pub fn write<T: Typed>(&mut self, argument: usize, values: &[T]) -> Result<(), KernelError> {
         let (connection, offset) = self.argument::<T>(argument, true)?;
         let Some(offset) = offset.filter(|_| values.len() == connection.len) else {
@@ -82,8 +88,10 @@ impl Firing<'_> {
         let &(connection, offset) =
             self.arguments.get(index).ok_or_else(|| format!("there is no argument {index}"))?;
         let Connection { name, element, argument, .. } = connection;
-        match matches!(argument, Argument::Write(_)) {
-            true if !to_write => Err(format!("argument {index}, `{name}`, is for writing").into()),
+        match matches!(argument, Argument::Write { .. }) {
+            true if !to_write && !argument.accumulates() => {
+                Err(format!("argument {index}, `{name}`, is for writing").into())
+            }
             false if to_write => Err(format!("argument {index}, `{name}`, is for reading").into()),
             _ if *element != T::TYPE => {
                 Err(format!("argument {index}, `{name}`, holds {element}, not {}", T::TYPE).into())
@@ -115,7 +123,9 @@ impl Layout {
                 first_lock: ring.first_lock.unwrap_or(0),
             };
         let connections: Arc<[Connection]> = self.arguments(kernel).map(connect).collect();
-        let (function, frame) = (Arc::clone(function), self.graph.frame);
+        let rate = self.graph.kernels[kernel].rate(&self.ends);
+        let (function, frame) =
+            (Arc::clone(function), self.graph.frame.map(|rounds| rounds * rate));
         let locking = Locking::of(self.chip);
         Kernel::new(move |core| {
             fire_for_ever(core, Arc::clone(&connections), Arc::clone(&function), frame, locking)
@@ -138,9 +148,14 @@ async fn fire_for_ever(
             let newest = oldest + 1 - connection.argument.window();
             if let (Some(awaits), Some(slot)) =
                 (connection.argument.awaits(), connection.slot(count, newest))
+                && connection.moves_on(count)
             {
                 let (lock, value) = locking.acquire(slot as u8, awaits);
                 core.acquire(connection.home(&core), connection.first_lock + lock, value).await?;
+                if connection.argument.accumulates() {
+                    let zeros = vec![0; connection.len * connection.element.size()];
+                    core.write(connection.home(&core), connection.offsets[slot], &zeros)?;
+                }
             }
             for age in (newest..=oldest).rev() {
                 let slot = connection.slot(count, age).filter(|_| age as u64 <= position);
@@ -151,16 +166,15 @@ async fn fire_for_ever(
         let mut firing =
             Firing { core: &core, is_written: vec![false; arguments.len()], arguments };
         function(&mut firing)?;
-        let mut outputs = firing
-            .arguments
-            .iter()
-            .zip(&firing.is_written)
-            .filter(|((one, _), _)| matches!(one.argument, Argument::Write(_)));
+        let mut outputs =
+            firing.arguments.iter().zip(&firing.is_written).filter(|((one, _), _)| {
+                matches!(one.argument, Argument::Write { firings: None, .. })
+            });
         if let Some(((connection, _), _)) = outputs.find(|&(_, &is_written)| !is_written) {
             return Err(format!("it wrote no object to `{}`", connection.name).into());
         }
 
-        for connection in connections.iter() {
+        for connection in connections.iter().filter(|connection| connection.moves_on(count + 1)) {
             if let (Some(awaits), Some(slot)) = (
                 connection.argument.awaits(),
                 connection.slot(count, connection.argument.history()),

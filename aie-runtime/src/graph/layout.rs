@@ -1,20 +1,19 @@
 //! A graph that has been placed and routed.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use aie_hal::TileId;
-use aie_hal::elf::Space;
 use aie_hal::tile::{Description, Generation};
 
-use super::allocate::{Allocation, Overhead, allocate};
+use super::allocate::Allocation;
 use super::check::Ends;
-use super::code::Body;
+use super::code::{Body, Code};
 use super::expand::has_memory_tiles;
-use super::node::{Argument, KernelSpec};
-use super::place::{Spacing, usable_columns};
-use super::route::{Connection, route};
-use super::{Graph, GraphError, Result, wrapper};
+use super::fit::Fitter;
+use super::node::KernelSpec;
+use super::switching::Junction;
+use super::wrapper::{self, Shape};
+use super::{Graph, GraphError, Result};
 use crate::program::Module;
 
 /// Where each kernel and buffer of a graph lies. The same graph always gets the same layout.
@@ -23,12 +22,13 @@ pub struct Layout {
     /// As expanded for the chip.
     pub(super) graph: Graph,
     pub(super) chip: &'static Description,
+    pub(super) ends: Vec<Ends>,
     /// The tile of each kernel that runs on a core.
     pub(super) tiles: Vec<TileId>,
     /// Each kernel's machine code, where it has any yet.
     pub(super) modules: Vec<Option<Module>>,
     pub(super) allocation: Allocation,
-    pub(super) connections: Vec<Connection>,
+    pub(super) junctions: Vec<Junction>,
 }
 
 impl Layout {
@@ -51,29 +51,18 @@ impl Layout {
         if has_memory_tiles(chip)
             && let mut staged = graph.expanded(chip)
             && staged.stage(chip)
-            && let Ok(layout) = staged.check().and_then(|ends| Self::fit(staged, &ends, chip))
+            && let Ok(layout) = staged.check().and_then(|ends| Self::fit(staged, ends, chip))
         {
             return Ok(layout);
         }
-        Self::fit(plain, &ends, chip)
+        Self::fit(plain, ends, chip)
     }
 
-    fn fit(graph: Graph, ends: &[Ends], chip: &'static Description) -> Result<Self> {
-        let modules = assemble(&graph, chip)?;
-        let mut failure = None;
-        for spacing in Spacing::ALL {
-            match (attempt(&graph, chip, ends, &modules, spacing), failure.take()) {
-                (Ok((tiles, allocation, connections)), _) => {
-                    return Ok(Self { graph, chip, tiles, modules, allocation, connections });
-                }
-                // Too few cores at this spacing is not why the denser one failed.
-                (Err(GraphError::DoesNotFit { resource: "cores", .. }), Some(earlier)) => {
-                    return Err(earlier);
-                }
-                (Err(error), _) => failure = Some(error),
-            }
-        }
-        Err(failure.unwrap_or_else(|| GraphError::invalid("graph", "it cannot be placed")))
+    fn fit(graph: Graph, ends: Vec<Ends>, chip: &'static Description) -> Result<Self> {
+        let modules = assemble(&graph, &ends, chip)?;
+        let (tiles, allocation, junctions) =
+            Fitter { graph: &graph, chip, ends: &ends, modules: &modules }.fit()?;
+        Ok(Self { graph, chip, ends, tiles, modules, allocation, junctions })
     }
 
     /// The tile of the kernel called `kernel`.
@@ -92,105 +81,27 @@ impl Layout {
 }
 
 /// Assembles each body once for each shape of arguments that it is given.
-fn assemble(graph: &Graph, chip: &Description) -> Result<Vec<Option<Module>>> {
-    let mut made: Vec<(&KernelSpec, Module)> = Vec::new();
+fn assemble(graph: &Graph, ends: &[Ends], chip: &Description) -> Result<Vec<Option<Module>>> {
+    let mut made: Vec<(&Code, Shape, Module)> = Vec::new();
     let mut modules = Vec::new();
     for kernel in &graph.kernels {
         let Body::Assembly(body) = &*kernel.code.0 else {
             modules.push(None);
             continue;
         };
-        let is_like = |other: &KernelSpec| {
-            Arc::ptr_eq(&other.code.0, &kernel.code.0)
-                && wrapper::shapes(&other.arguments).eq(wrapper::shapes(&kernel.arguments))
-        };
-        let module = match made.iter().find(|(other, _)| is_like(other)) {
-            Some((_, module)) => module.clone(),
+        let shape = Shape::of(graph, ends, kernel);
+        let like = made
+            .iter()
+            .find(|(code, other, _)| Arc::ptr_eq(&code.0, &kernel.code.0) && *other == shape);
+        let module = match like {
+            Some((.., module)) => module.clone(),
             None => {
-                let module = wrapper::assemble(chip, kernel, body, graph.frame)?;
-                made.push((kernel, module.clone()));
+                let module = wrapper::assemble(chip, &kernel.name, body, &shape)?;
+                made.push((&kernel.code, shape, module.clone()));
                 module
             }
         };
         modules.push(Some(module));
     }
     Ok(modules)
-}
-
-fn attempt(
-    graph: &Graph,
-    chip: &'static Description,
-    ends: &[Ends],
-    modules: &[Option<Module>],
-    spacing: Spacing,
-) -> Result<(Vec<TileId>, Allocation, Vec<Connection>)> {
-    let variables = |kernel: usize, tile| {
-        modules[kernel].as_ref().map_or(Some(0), |module| variable_bytes(chip, module, tile))
-    };
-    let tiles =
-        graph.place(chip, ends, spacing, |kernel, tile| variables(kernel, tile).is_some())?;
-    let overhead = |(index, kernel): (usize, &KernelSpec)| match *kernel.code.0 {
-        Body::Assembly(_) => Overhead {
-            variables: variables(index, tiles[index]).unwrap_or(0),
-            ..wrapper_overhead(graph, ends, kernel)
-        },
-        Body::Relay => Overhead::default(),
-        Body::External(bytes) => Overhead { variables: bytes as usize, ..Overhead::default() },
-        #[cfg(feature = "virtual")]
-        Body::Rust(_) => Overhead::default(),
-    };
-    let overheads: Vec<Overhead> =
-        graph.kernels[..tiles.len()].iter().enumerate().map(overhead).collect();
-    let allocation = allocate(graph, chip, ends, &tiles, &overheads)?;
-
-    // A design owns every column that it touches, so routes stay within them if they can.
-    let (first, last) = columns(&tiles, &allocation).into_inner();
-    let (west, east) = usable_columns(chip).into_inner();
-    let wider = first.saturating_sub(2).max(west)..=(last + 2).min(east);
-    let connections = route(chip, &allocation.nets, first..=last)
-        .or_else(|_| route(chip, &allocation.nets, wider))?;
-    Ok((tiles, allocation, connections))
-}
-
-fn columns(tiles: &[TileId], allocation: &Allocation) -> RangeInclusive<u8> {
-    let used =
-        tiles.iter().chain(allocation.rings.iter().map(|ring| &ring.tile)).map(|tile| tile.col.0);
-    let used = used.chain(allocation.ports.iter().map(|port| port.col.0));
-    let used = used.chain(allocation.relays.iter().map(|relay| relay.tile.col.0));
-    used.clone().min().unwrap_or(0)..=used.max().unwrap_or(0)
-}
-
-/// How far the module's variables reach into the memory of `tile`, if they all lie there.
-fn variable_bytes(chip: &'static Description, module: &Module, tile: TileId) -> Option<usize> {
-    let data = module.0.chunks.iter().filter(|chunk| chunk.space == Space::Data);
-    let mut pieces = data.flat_map(|chunk| chunk.segment().pieces(chip, tile));
-    pieces.try_fold(0, |end, piece| {
-        piece
-            .ok()
-            .filter(|piece| piece.tile == tile)
-            .map(|piece| end.max((piece.offset + piece.size) as usize))
-    })
-}
-
-fn wrapper_overhead(graph: &Graph, ends: &[Ends], kernel: &KernelSpec) -> Overhead {
-    // A writer may come to share its reader's buffers.
-    let deepest = |fifo: usize| {
-        let histories = ends[fifo].readers.iter().map(|&reader| graph.argument(reader).history());
-        graph.fifos[fifo].depth.map_or(histories.max().unwrap_or(0) + 2, usize::from)
-    };
-    let table = wrapper::table_bytes(&kernel.arguments, |argument| match *argument {
-        Argument::Read { view, .. } => deepest(view.fifo),
-        Argument::Write(fifo) => deepest(fifo),
-        Argument::Parameter(_) => 1,
-    });
-    let reaching_back = kernel
-        .arguments
-        .iter()
-        .filter(|argument| argument.history() != 0)
-        .map(|argument| graph.describe(argument));
-    let zeros = reaching_back
-        .map(|(_, element, len)| len.saturating_mul(element.size()))
-        .max()
-        .unwrap_or(0);
-    Overhead { variables: 0, table, zeros }
 }

@@ -1,19 +1,18 @@
 //! From a layout to a program: descriptors, routes, tables, code and names.
 
-use aie_hal::tile::{self, Array, Description};
+use aie_hal::tile::{self, PacketHeader};
 use aie_hal::{Bytes, TileId};
 
-use super::allocate::Ring;
+use super::allocate::{Chain, Ring};
 use super::code::Body;
 use super::node::Argument;
 use super::wrapper::{self, Connected};
 use super::{GraphError, Layout, Result};
 use crate::program::handover::{Locking, Span, start_chain, start_empty};
 use crate::program::link::{Placement, lock_id, window};
+use crate::program::recording::RecordingArray;
 use crate::program::routes::Switches;
-use crate::program::{Builder, Port, Program, Recording, Resource, Symbol};
-
-type Recorder = Array<&'static Description, Recording>;
+use crate::program::{Builder, Port, Program, Resource, Symbol};
 
 impl Layout {
     /// Links the graph into a program.
@@ -27,17 +26,26 @@ impl Layout {
             relay.lower(&mut builder, &self.graph, spec)?;
         }
         builder.configure(|array| {
-            for one in &self.connections {
-                array.tile(one.tile)?.switch().connect(one.slave, one.master)?;
-            }
+            self.junctions.iter().try_for_each(|junction| junction.configure(array))?;
             for port in &self.allocation.ports {
                 array.shim(port.col)?.link_dma(port.channel)?;
             }
-            self.allocation.rings.iter().try_for_each(|ring| start_ring(array, ring))
+            for ring in &self.allocation.rings {
+                if let Some(first_lock) = ring.first_lock {
+                    start_empty(array, ring.tile, first_lock, ring.offsets.len() as u8)?;
+                }
+            }
+            self.allocation.chains.iter().try_for_each(|chain| self.start(array, chain))
         })?;
+        for chain in &self.allocation.chains {
+            let rings = self.allocation.rings[chain.rings.clone()].iter();
+            let names: Vec<&str> = rings.map(|ring| ring.name.as_str()).collect();
+            builder.name(&names.join(" + "), chain.tile, Resource::Channel(chain.channel))?;
+        }
         for port in &self.allocation.ports {
             let fifo = &self.graph.fifos[port.fifo];
-            let object = Bytes(fifo.bytes() as u64 * u64::from(self.graph.frame.unwrap_or(1)));
+            let objects = self.ends[port.fifo].rate * self.graph.frame.unwrap_or(1);
+            let object = Bytes(fifo.bytes() as u64 * u64::from(objects));
             builder.port(Port {
                 element: Some(fifo.element),
                 object: Some(object),
@@ -49,15 +57,34 @@ impl Layout {
         Ok(Program::of_config(config))
     }
 
-    /// Walks each net forward through the registers as they will be loaded.
+    /// Starts a channel on a circle of descriptors, one for each buffer.
+    fn start(&self, array: &RecordingArray, chain: &Chain) -> Result<(), tile::Error> {
+        let rings = &self.allocation.rings[chain.rings.clone()];
+        let pass = |buffer: u8| {
+            (0..).zip(rings).map(move |(id, ring): (u8, &Ring)| Span {
+                offset: Bytes(ring.offsets[usize::from(buffer)].into()),
+                size: Bytes(ring.bytes as u64),
+                first_lock: ring.first_lock.unwrap_or(0),
+                buffer,
+                packet: (rings.len() > 1).then_some(PacketHeader { id, kind: 0 }),
+            })
+        };
+        let spans: Vec<Span> = (0..rings[0].offsets.len() as u8).flat_map(pass).collect();
+        start_chain(array, chain.tile, (chain.channel, chain.first_slot), &spans)
+    }
+
+    /// Walks each FIFO forward through the registers as they will be loaded.
     fn verify(&self, switches: &Switches) -> Result<()> {
         for net in &self.allocation.nets {
-            let walk = switches.walk(net.source, 0);
-            if !walk.dead_ends.is_empty() || walk.sinks != net.sinks.iter().copied().collect() {
-                return Err(GraphError::invalid(
-                    &net.name,
-                    "its route misses a reader, which is a fault in the router",
-                ));
+            for (id, flow) in (0..).zip(&net.flows) {
+                let walk = switches.walk(net.source, id);
+                if !walk.dead_ends.is_empty() || walk.sinks != flow.sinks.iter().copied().collect()
+                {
+                    return Err(GraphError::invalid(
+                        &self.graph.fifos[flow.fifo].name,
+                        "its route misses a reader, which is a fault in the router",
+                    ));
+                }
             }
         }
         Ok(())
@@ -163,7 +190,7 @@ impl Layout {
     }
 }
 
-/// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers, locks and channel.
+/// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers and locks.
 fn name_ring(builder: &mut Builder, ring: &Ring, locking: Locking) -> Result<()> {
     let (tile, size, element) = (ring.tile, Bytes(ring.bytes as u64), Some(ring.element));
     for (n, &offset) in (0..).zip(&ring.offsets) {
@@ -185,22 +212,5 @@ fn name_ring(builder: &mut Builder, ring: &Ring, locking: Locking) -> Result<()>
             builder.name(&locking.lock_name(&ring.name, n), tile, Resource::Lock(first + n))?;
         }
     }
-    if let Some((channel, _)) = ring.dma {
-        builder.name(&ring.name, tile, Resource::Channel(channel))?;
-    }
     Ok(())
-}
-
-/// Sets a FIFO's locks, and starts any channel on a circular chain with a descriptor for each buffer.
-fn start_ring(array: &Recorder, ring: &Ring) -> Result<(), tile::Error> {
-    let Some(first_lock) = ring.first_lock else { return Ok(()) };
-    start_empty(array, ring.tile, first_lock, ring.offsets.len() as u8)?;
-    let Some(dma) = ring.dma else { return Ok(()) };
-    let span = |(buffer, &offset): (u8, &u32)| Span {
-        offset: Bytes(offset.into()),
-        size: Bytes(ring.bytes as u64),
-        first_lock,
-        buffer,
-    };
-    start_chain(array, ring.tile, dma, &(0..).zip(&ring.offsets).map(span).collect::<Vec<_>>())
 }

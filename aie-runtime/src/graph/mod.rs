@@ -37,6 +37,7 @@
 //! ```
 
 mod allocate;
+mod bundle;
 mod check;
 mod code;
 mod error;
@@ -44,12 +45,16 @@ mod expand;
 mod external;
 #[cfg(feature = "virtual")]
 mod firing;
+mod fit;
 mod layout;
 mod lower;
 mod node;
 mod place;
+mod rates;
+mod rehearse;
 mod relay;
 mod route;
+mod switching;
 mod wrapper;
 
 use std::marker::PhantomData;
@@ -186,17 +191,21 @@ impl Graph {
     }
 
     /// Sets how many objects of `fifo` each reader's memory holds. Without this it is one more
-    /// than that reader needs, so that the next object can arrive while it computes.
+    /// than that reader sees, so that the next object can arrive while it computes, or as many
+    /// more as keep the graph from deadlock.
     pub fn set_depth<T: Typed>(&mut self, fifo: Fifo<T>, depth: u8) {
         if let Some(view) = self.own("set_depth", fifo) {
             self.fifos[view.fifo].depth = Some(depth);
         }
     }
 
-    /// Divides every stream into frames of `objects`. Windows and delays start each frame from
+    /// Divides every stream into frames of `rounds`. Windows and delays start each frame from
     /// zeros, and a transfer must be whole frames, so no job sees anything of the one before.
-    pub fn set_frame(&mut self, objects: u32) {
-        self.frame = Some(objects);
+    ///
+    /// A round is one object of each FIFO. Where kernels [hold](Node::reads_held) or
+    /// [accumulate](Node::accumulates) objects, it is the fewest after which none is half used.
+    pub fn set_frame(&mut self, rounds: u32) {
+        self.frame = Some(rounds);
     }
 
     /// A parameter with its first values.
@@ -289,13 +298,19 @@ impl Graph {
         self.mistake.get_or_insert((name.into(), cause));
     }
 
+    /// The size of what `argument` gives its kernel.
+    fn bytes(&self, argument: &Argument) -> usize {
+        let (_, element, len) = self.describe(argument);
+        len.saturating_mul(element.size())
+    }
+
     /// The name, element type and length of what `argument` gives its kernel.
     fn describe(&self, argument: &Argument) -> (&str, ElementType, usize) {
         match *argument {
             Argument::Read { view, .. } => {
                 (&self.fifos[view.fifo].name, self.fifos[view.fifo].element, view.len)
             }
-            Argument::Write(fifo) => {
+            Argument::Write { fifo, .. } => {
                 (&self.fifos[fifo].name, self.fifos[fifo].element, self.fifos[fifo].len)
             }
             Argument::Parameter(index) => {

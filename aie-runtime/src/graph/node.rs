@@ -17,17 +17,51 @@ pub(super) struct KernelSpec {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Argument {
-    /// Firing `k` sees objects `k - delay - window + 1` to `k - delay`.
+    /// Firing `k` sees objects `k - delay - window + 1` to `k - delay`. One that holds an object for
+    /// several `firings` has no window or delay.
     Read {
         view: View,
         window: u8,
         delay: u8,
+        firings: u32,
     },
-    Write(usize),
+    Write {
+        fifo: usize,
+        /// If it accumulates, for how many firings.
+        firings: Option<u32>,
+    },
     Parameter(usize),
 }
 
 impl Argument {
+    pub(super) fn read(view: View) -> Self {
+        Self::Read { view, window: 1, delay: 0, firings: 1 }
+    }
+
+    pub(super) fn write(fifo: usize) -> Self {
+        Self::Write { fifo, firings: None }
+    }
+
+    pub(super) fn fifo(self) -> Option<usize> {
+        match self {
+            Self::Read { view: View { fifo, .. }, .. } | Self::Write { fifo, .. } => Some(fifo),
+            Self::Parameter(_) => None,
+        }
+    }
+
+    /// For how many firings the kernel keeps each object.
+    pub(super) fn firings(self) -> u32 {
+        match self {
+            Self::Read { firings, .. } | Self::Write { firings: Some(firings), .. } => firings,
+            _ => 1,
+        }
+    }
+
+    /// Whether each object is zeroed before the kernel gets it.
+    pub(super) fn accumulates(self) -> bool {
+        matches!(self, Self::Write { firings: Some(_), .. })
+    }
+
     /// How many objects the kernel sees at once.
     pub(super) fn window(self) -> usize {
         match self {
@@ -50,7 +84,7 @@ impl Argument {
     pub(super) fn awaits(self) -> Option<Awaits> {
         match self {
             Self::Read { .. } => Some(Awaits::Full),
-            Self::Write(_) => Some(Awaits::Empty),
+            Self::Write { .. } => Some(Awaits::Empty),
             Self::Parameter(_) => None,
         }
     }
@@ -78,32 +112,35 @@ impl<'g> Node<'g> {
 
     /// The next argument is the next object of `fifo`.
     pub fn reads<T: Typed>(self, fifo: Fifo<T>) -> Self {
-        self.read(fifo, 1, 0)
+        self.read(fifo, Argument::read)
     }
 
     /// The next `objects` arguments are the latest that many objects of `fifo`, oldest first. The
     /// window slides by one at each firing. Objects from before the start are zeros.
     pub fn reads_window<T: Typed>(self, fifo: Fifo<T>, objects: u8) -> Self {
-        self.read(fifo, objects, 0)
+        self.read(fifo, |view| Argument::Read { view, window: objects, delay: 0, firings: 1 })
     }
 
     /// The next argument is the object of `fifo` from `firings` ago, or zeros at the start. Every
     /// cycle needs such a delay.
     pub fn reads_delayed<T: Typed>(self, fifo: Fifo<T>, firings: u8) -> Self {
-        self.read(fifo, 1, firings)
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay: firings, firings: 1 })
+    }
+
+    /// The next argument is an object of `fifo`, and stays the same one for `firings` firings.
+    pub fn reads_held<T: Typed>(self, fifo: Fifo<T>, firings: u32) -> Self {
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay: 0, firings })
     }
 
     /// The next argument is an object of `fifo`, which the kernel must fill.
     pub fn writes<T: Typed>(self, fifo: Fifo<T>) -> Self {
-        let name = self.graph.kernels[self.index].name.clone();
-        let view = self.graph.own(&name, fifo);
-        if view.is_some_and(|view| view.len != self.graph.fifos[view.fifo].len) {
-            self.graph.refuse(
-                &name,
-                "a part of a split cannot be written; join separate FIFOs instead".into(),
-            );
-        }
-        self.with(view.map(|view| Argument::Write(view.fifo)))
+        self.write(fifo, None)
+    }
+
+    /// The next argument is an object of `fifo` that starts as zeros. The kernel may read and write
+    /// it for `firings` firings, and only then does it go to the readers.
+    pub fn accumulates<T: Typed>(self, fifo: Fifo<T>, firings: u32) -> Self {
+        self.write(fifo, Some(firings))
     }
 
     /// The next argument is the values of `parameter`.
@@ -130,10 +167,22 @@ impl<'g> Node<'g> {
         self
     }
 
-    fn read<T>(self, fifo: Fifo<T>, window: u8, delay: u8) -> Self {
+    fn read<T>(self, fifo: Fifo<T>, argument: impl FnOnce(View) -> Argument) -> Self {
         let name = self.graph.kernels[self.index].name.clone();
         let view = self.graph.own(&name, fifo);
-        self.with(view.map(|view| Argument::Read { view, window, delay }))
+        self.with(view.map(argument))
+    }
+
+    fn write<T>(self, fifo: Fifo<T>, firings: Option<u32>) -> Self {
+        let name = self.graph.kernels[self.index].name.clone();
+        let view = self.graph.own(&name, fifo);
+        if view.is_some_and(|view| view.len != self.graph.fifos[view.fifo].len) {
+            self.graph.refuse(
+                &name,
+                "a part of a split cannot be written; join separate FIFOs instead".into(),
+            );
+        }
+        self.with(view.map(|view| Argument::Write { fifo: view.fifo, firings }))
     }
 
     fn with(self, argument: Option<Argument>) -> Self {

@@ -145,7 +145,7 @@ impl Graph {
     pub(super) fn peers(&self, ends: &[Ends], kernel: usize) -> impl Iterator<Item = usize> {
         let others = |argument: &Argument| match *argument {
             Argument::Read { view, .. } => ends[view.fifo].writer.as_slice(),
-            Argument::Write(fifo) => &ends[fifo].readers[..],
+            Argument::Write { fifo, .. } => &ends[fifo].readers[..],
             Argument::Parameter(_) => &[],
         };
         self.kernels[kernel].arguments.iter().flat_map(others).map(|terminal| terminal.kernel)

@@ -14,7 +14,7 @@ use crate::program::handover::{Locking, Span, start_chain, start_empty};
 use crate::program::routes::End;
 use crate::program::{Builder, Resource};
 
-const DEPTH: u8 = 2;
+pub(super) const DEPTH: u8 = 2;
 const LOCKS: u8 = 2;
 
 #[derive(Debug)]
@@ -84,7 +84,7 @@ pub(super) fn place_relays(
 }
 
 fn direction(argument: &Argument) -> Direction {
-    if matches!(argument, Argument::Write(_)) { Direction::Mm2s } else { Direction::S2mm }
+    if matches!(argument, Argument::Write { .. }) { Direction::Mm2s } else { Direction::S2mm }
 }
 
 impl Taken {
@@ -132,7 +132,7 @@ impl Taken {
 fn fifo(argument: Argument) -> usize {
     match argument {
         Argument::Read { view, .. } => view.fifo,
-        Argument::Write(index) | Argument::Parameter(index) => index,
+        Argument::Write { fifo: index, .. } | Argument::Parameter(index) => index,
     }
 }
 
@@ -171,6 +171,7 @@ impl Relay {
             size: Bytes(part.size),
             first_lock: part.first_lock,
             buffer,
+            packet: None,
         };
         if let Some(part) = self.parts.iter().find(|part| part.argument == argument) {
             return (0..DEPTH).map(|buffer| whole(part, buffer)).collect();

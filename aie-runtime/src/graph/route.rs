@@ -1,4 +1,4 @@
-//! Routing circuits by negotiation.
+//! Routing nets by negotiation.
 //!
 //! Every net first takes its shortest way, whoever else is on it. Links with too many nets then
 //! get dearer, round by round, until those that have another way take it. No route turns back,
@@ -11,26 +11,54 @@ use std::ops::RangeInclusive;
 use aie_hal::tile::{Compass, Description, Port, Side, TileKind};
 use aie_hal::{Col, Row, TileId};
 
+use super::GraphError;
 use super::place::distance;
-use super::{GraphError, Result};
+use super::switching::{Exit, Junction};
 use crate::program::routes::End;
 
 const ROUNDS: u32 = 48;
 
-/// One source and its sinks.
+/// What one channel sends: one FIFO, or the FIFOs of a bundle as packets, numbered in this order.
 #[derive(Debug)]
 pub(super) struct Net {
-    pub(super) name: String,
     pub(super) source: End,
+    pub(super) flows: Vec<Flow>,
+}
+
+#[derive(Debug)]
+pub(super) struct Flow {
+    pub(super) fifo: usize,
     pub(super) sinks: Vec<End>,
 }
 
-/// One circuit through one switch.
+impl Net {
+    pub(super) fn sinks(&self) -> impl Iterator<Item = End> {
+        self.flows.iter().flat_map(|flow| flow.sinks.iter().copied())
+    }
+}
+
+/// Why nets have no routes.
 #[derive(Debug)]
-pub(super) struct Connection {
-    pub(super) tile: TileId,
-    pub(super) slave: Port,
-    pub(super) master: Port,
+pub(super) struct Congestion {
+    /// The nets that are on a link with too few wires.
+    pub(super) crowded: Vec<usize>,
+    /// The worst such link, its wires, and the nets on it.
+    link: (TileId, Compass),
+    wires: u8,
+    rivals: Vec<usize>,
+}
+
+impl Congestion {
+    pub(super) fn explain<'a>(&self, nets: &[Net], name: impl Fn(usize) -> &'a str) -> GraphError {
+        let flows = self.rivals.iter().flat_map(|&net| &nets[net].flows);
+        let names: Vec<String> = flows.map(|flow| format!("`{}`", name(flow.fifo))).collect();
+        let (wires, (tile, side)) = (self.wires, self.link);
+        GraphError::DoesNotFit {
+            resource: "stream ports",
+            tile: Some(tile),
+            detail: format!("it has {wires} to the {side}, wanted by {}", names.join(", ")),
+        }
+    }
 }
 
 /// The wires from a tile to its neighbour on one side.
@@ -51,12 +79,12 @@ struct Router {
     pressure: u32,
 }
 
-/// The circuits for all `nets`, within `columns`; or else none.
+/// The routes of all `nets`, within `columns`; or else none.
 pub(super) fn route(
     chip: &Description,
     nets: &[Net],
     columns: RangeInclusive<u8>,
-) -> Result<Vec<Connection>> {
+) -> Result<Vec<Junction>, Congestion> {
     let mut router = Router::new(chip, columns);
     let mut trees: Vec<Vec<usize>> = vec![Vec::new(); nets.len()];
     for round in 0..ROUNDS {
@@ -68,7 +96,7 @@ pub(super) fn route(
             }
         }
         if router.links.iter().all(|link| link.excess() == 0) {
-            return Ok(router.connections(chip, nets, &trees));
+            return Ok(router.junctions(chip, nets, &trees));
         }
         router.links.iter_mut().for_each(|link| link.history += link.excess());
         router.pressure += 1 + router.pressure / 4;
@@ -76,21 +104,14 @@ pub(super) fn route(
 
     let worst =
         (0..router.links.len()).max_by_key(|&link| router.links[link].excess()).unwrap_or(0);
-    let rivals: Vec<String> = nets
-        .iter()
-        .zip(&trees)
-        .filter(|(_, tree)| tree.contains(&worst))
-        .map(|(net, _)| format!("`{}`", net.name))
-        .collect();
-    Err(GraphError::DoesNotFit {
-        resource: "stream ports",
-        tile: Some(router.tiles[worst / 4]),
-        detail: format!(
-            "it has {} to the {}, wanted by {}",
-            router.links[worst].wires,
-            Compass::ALL[worst % 4],
-            rivals.join(", ")
-        ),
+    let nets_on = |is_it: &dyn Fn(usize) -> bool| {
+        (0..nets.len()).filter(|&net| trees[net].iter().any(|&link| is_it(link))).collect()
+    };
+    Err(Congestion {
+        crowded: nets_on(&|link| router.links[link].excess() != 0),
+        link: (router.tiles[worst / 4], Compass::ALL[worst % 4]),
+        wires: router.links[worst].wires,
+        rivals: nets_on(&|link| link == worst),
     })
 }
 
@@ -144,7 +165,7 @@ impl Router {
     fn grow(&self, net: &Net) -> Vec<usize> {
         let mut tree: Vec<usize> = Vec::new();
         let (mut cost, mut via) = (vec![0; self.tiles.len()], vec![0; self.tiles.len()]);
-        for sink in &net.sinks {
+        for sink in net.sinks() {
             let (goal, mut open) = (self.index(sink.tile), BinaryHeap::new());
             // Of two equal estimates the one nearer the goal goes first.
             let entry = |tile: usize, cost: u64| {
@@ -182,14 +203,10 @@ impl Router {
     }
 
     /// Numbers the wires.
-    fn connections(
-        &self,
-        chip: &Description,
-        nets: &[Net],
-        trees: &[Vec<usize>],
-    ) -> Vec<Connection> {
-        let (mut used, mut connections) = (vec![0; self.links.len()], Vec::new());
-        let mut entrance = vec![Port::dma(0); self.tiles.len()];
+    fn junctions(&self, chip: &Description, nets: &[Net], trees: &[Vec<usize>]) -> Vec<Junction> {
+        let (mut used, mut junctions) = (vec![0; self.links.len()], Vec::new());
+        // Where the current net's junction in each tile is.
+        let mut at = vec![0; self.tiles.len()];
         let mut next = |link: usize| {
             used[link] += 1;
             used[link] - 1
@@ -206,25 +223,33 @@ impl Router {
             }
         }
         for (number, (net, tree)) in nets.iter().zip(trees).enumerate() {
-            entrance[self.index(net.source.tile)] = net.source.port;
+            let (first, has_headers) = (junctions.len(), net.flows.len() > 1);
+            let mut enter = |tile: usize, slave: Port| {
+                at[tile] = junctions.len();
+                let (tile, exits) = (self.tiles[tile], Vec::new());
+                junctions.push(Junction { tile, slave, exits, has_headers, arbiter: None });
+            };
+            enter(self.index(net.source.tile), net.source.port);
+            let mut masters = Vec::with_capacity(tree.len());
             for &link in tree {
                 let index = fixed.get(&(number, link)).copied().unwrap_or_else(|| next(link));
                 let master = Port { bundle: Compass::ALL[link % 4].into(), index };
-                connections.push(Connection {
-                    tile: self.tiles[link / 4],
-                    slave: entrance[link / 4],
-                    master,
-                });
-                entrance[self.links[link].to] = master.across().map_or(master, |(_, slave)| slave);
+                enter(self.links[link].to, master.across().map_or(master, |(_, slave)| slave));
+                masters.push(master);
             }
-            let exit = |sink: &End| Connection {
-                tile: sink.tile,
-                slave: entrance[self.index(sink.tile)],
-                master: sink.port,
-            };
-            connections.extend(net.sinks.iter().map(exit));
+            for (id, flow) in net.flows.iter().enumerate() {
+                for sink in &flow.sinks {
+                    let exit = Exit { master: sink.port, flows: 1 << id, is_last: true };
+                    junctions[at[self.index(sink.tile)]].exits.push(exit);
+                }
+            }
+            // From the leaves back, since a link carries whatever is wanted beyond it.
+            for (n, (&link, master)) in tree.iter().zip(masters).enumerate().rev() {
+                let flows = junctions[first + 1 + n].flows();
+                junctions[at[link / 4]].exits.push(Exit { master, flows, is_last: false });
+            }
         }
-        connections
+        junctions
     }
 }
 
@@ -235,32 +260,29 @@ mod tests {
     /// `count` nets from the upper half of column 2 to its lower half.
     fn southward(count: u8) -> Vec<Net> {
         let end = |row, index| End { tile: TileId::new(Col(2), Row(row)), port: Port::dma(index) };
-        (0..count)
-            .map(|n| Net {
-                name: format!("n{n}"),
-                source: end(8 - n / 2, n % 2),
-                sinks: vec![end(1 + n / 2, n % 2)],
-            })
-            .collect()
+        let flow = |n: u8| Flow { fifo: n.into(), sinks: vec![end(1 + n / 2, n % 2)] };
+        (0..count).map(|n| Net { source: end(8 - n / 2, n % 2), flows: vec![flow(n)] }).collect()
     }
 
     #[test]
     fn nets_give_way_to_each_other() {
         // All eight would rather stay in column 2, which has four wires to the south.
-        let connections = route(Description::XCVC1902, &southward(8), 2..=3).unwrap();
-        let mut masters: Vec<_> = connections.iter().map(|one| (one.tile, one.master)).collect();
-        masters.sort();
-        masters.dedup();
-        assert_eq!(masters.len(), connections.len());
-        assert!(connections.iter().all(|one| one.master.index < 4));
+        let junctions = route(Description::XCVC1902, &southward(8), 2..=3).unwrap();
+        let masters =
+            junctions.iter().flat_map(|it| it.exits.iter().map(|exit| (it.tile, exit.master)));
+        let distinct: std::collections::BTreeSet<_> = masters.clone().collect();
+        assert_eq!(distinct.len(), masters.count());
+        assert!(distinct.iter().all(|(_, master)| master.index < 4));
     }
 
     #[test]
     fn too_many_nets_give_the_congested_ports_and_no_routes() {
-        let error = route(Description::XCVC1902, &southward(5), 2..=2).unwrap_err().to_string();
+        let (nets, names) = (southward(5), ["a", "b", "c", "d", "e"]);
+        let congestion = route(Description::XCVC1902, &nets, 2..=2).unwrap_err();
+        let error = congestion.explain(&nets, |fifo| names[fifo]).to_string();
         assert!(
             error.contains("stream ports at tile (2, ")
-                && error.contains("4 to the south, wanted by `n0`"),
+                && error.contains("4 to the south, wanted by `a`, `b`, `c`, `d`, `e`"),
             "{error}"
         );
     }

@@ -1,6 +1,8 @@
 //! How the writer and the reader of a ring of buffers take turns, in each generation.
 
-use aie_hal::tile::{self, Address, ChannelId, Description, Descriptor, Generation, TileKind};
+use aie_hal::tile::{
+    self, Address, ChannelId, Description, Descriptor, Generation, PacketHeader, TileKind,
+};
 use aie_hal::{Bytes, Direction, TileId};
 
 use super::recording::RecordingArray;
@@ -81,6 +83,7 @@ pub(crate) struct Span {
     pub(crate) size: Bytes,
     pub(crate) first_lock: u8,
     pub(crate) buffer: u8,
+    pub(crate) packet: Option<PacketHeader>,
 }
 
 /// Makes `channel` go round `spans` for ever, with the descriptors from `first_slot` on.
@@ -104,6 +107,7 @@ pub(crate) fn start_chain(
             .acquiring(first_lock + before.0, before.1)
             .releasing(first_lock + after.0, after.1)
             .then(first_slot + (n + 1) % spans.len() as u8);
+        let descriptor = span.packet.map_or(descriptor, |header| descriptor.with_packet(header));
         tile.slot(first_slot + n)?.write(&descriptor)?;
     }
     let channel = tile.channel(channel)?;

@@ -19,7 +19,7 @@ pub(crate) mod module;
 mod pass_through;
 mod place;
 mod port;
-mod recording;
+pub(crate) mod recording;
 mod registers;
 pub(crate) mod routes;
 mod stream;

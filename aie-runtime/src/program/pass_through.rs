@@ -60,8 +60,13 @@ fn relay(array: &RecordingArray, id: TileId, size: Bytes, turns: bool) -> Result
         tile.switch().connect(north, south)?;
     }
     let half = tile.data_memory()?.size().0 / 2;
-    let span =
-        |buffer| Span { offset: Bytes(u64::from(buffer) * half), size, first_lock: 0, buffer };
+    let span = |buffer| Span {
+        offset: Bytes(u64::from(buffer) * half),
+        size,
+        first_lock: 0,
+        buffer,
+        packet: None,
+    };
     let spans = [0, 1].map(span);
     start_empty(array, id, 0, 2)?;
     start_chain(array, id, (ChannelId::s2mm(0), 0), &spans)?;

@@ -4,7 +4,10 @@ mod commands;
 mod designs;
 mod graphs;
 mod npu;
+mod packets;
 mod random;
+mod rates;
+mod recipe;
 
 use std::time::Duration;
 

@@ -1,0 +1,96 @@
+//! How many objects each FIFO carries in a *round*: the least work after which every kernel has
+//! let go of all that it holds.
+
+use super::check::Ends;
+use super::node::KernelSpec;
+use super::{Graph, GraphError, Result};
+
+/// The most firings of one kernel in a frame: what a core can load in one instruction.
+const LONGEST_FRAME: u64 = (1 << 20) - 1;
+
+impl KernelSpec {
+    /// Its firings in a round.
+    pub(super) fn rate(&self, ends: &[Ends]) -> u32 {
+        self.streams().next().map_or(1, |(fifo, firings)| ends[fifo].rate * firings)
+    }
+
+    /// Each FIFO that it is connected to, and the firings for which it keeps one object.
+    fn streams(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.arguments.iter().filter_map(|argument| Some((argument.fifo()?, argument.firings())))
+    }
+}
+
+impl Graph {
+    /// Sets each FIFO's `rate` and `island`.
+    pub(super) fn balance(&self, ends: &mut [Ends]) -> Result<()> {
+        let mut is_seen = vec![false; self.kernels.len()];
+        for first in 0..ends.len() {
+            if ends[first].rate != 0 {
+                continue;
+            }
+            ends[first].rate = 1;
+            let (mut island, mut fastest, mut next) = (vec![first], 1, 0);
+            while let Some(&fifo) = island.get(next) {
+                next += 1;
+                ends[fifo].island = first;
+                let terminals = ends[fifo].writer.iter().chain(&ends[fifo].readers);
+                for terminal in Vec::from_iter(terminals.copied()) {
+                    if !std::mem::replace(&mut is_seen[terminal.kernel], true) {
+                        let entrance = (fifo, self.argument(terminal).firings());
+                        self.spread(terminal.kernel, entrance, ends, &mut island, &mut fastest)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives all FIFOs of `kernel` the rates that follow from that of `known`. `fastest` is the most
+    /// firings of any kernel of the island so far.
+    fn spread(
+        &self,
+        kernel: usize,
+        (known, known_firings): (usize, u32),
+        ends: &mut [Ends],
+        island: &mut Vec<usize>,
+        fastest: &mut u64,
+    ) -> Result<()> {
+        let spec = &self.kernels[kernel];
+        for (fifo, firings) in spec.streams() {
+            let rate = u64::from(ends[known].rate) * u64::from(known_firings);
+            let scale = u64::from(firings) / gcd(rate, firings.into());
+            *fastest = scale.saturating_mul(rate.max(*fastest));
+            if fastest.saturating_mul(self.frame.unwrap_or(1).into()) > LONGEST_FRAME {
+                let cause = format!("a frame would be more than {LONGEST_FRAME} firings");
+                return Err(GraphError::invalid(&spec.name, cause));
+            }
+            if scale != 1 {
+                island.iter().for_each(|&other| ends[other].rate *= scale as u32);
+            }
+            let wanted = (rate * scale / u64::from(firings)) as u32;
+            if ends[fifo].rate == 0 {
+                ends[fifo].rate = wanted;
+                island.push(fifo);
+            } else if ends[fifo].rate != wanted {
+                let cause = format!(
+                    "it moves objects of `{}` and `{}` at {}, and the rest of the graph at {}",
+                    self.fifos[known].name,
+                    self.fifos[fifo].name,
+                    ratio(ends[known].rate, wanted),
+                    ratio(ends[known].rate, ends[fifo].rate),
+                );
+                return Err(GraphError::invalid(&spec.name, cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+fn ratio(a: u32, b: u32) -> String {
+    let common = gcd(a.into(), b.into()) as u32;
+    format!("{} to {}", a / common, b / common)
+}

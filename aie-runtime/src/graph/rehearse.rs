@@ -1,0 +1,234 @@
+//! Playing one round with no data, to prove that a graph cannot deadlock.
+//!
+//! No party ever chooses among its inputs, so if one order of events finishes a round then every
+//! order does, and a finished round leaves each buffer as full as it began. The rehearsal grants
+//! less room than the array will: none at a sender, and none on the wires.
+
+use super::bundle::Bundle;
+use super::check::{Ends, Terminal};
+use super::node::Argument;
+use super::{Graph, GraphError, Result};
+
+/// Depths are counted in a byte.
+const DEEPEST: usize = u8::MAX as usize;
+
+/// Who takes steps: a kernel fires, and a FIFO delivers an object to all of its readers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Party {
+    Kernel(usize),
+    Fifo(usize),
+}
+
+/// What keeps a party from its next step.
+#[derive(Clone, Copy)]
+struct Wait {
+    on: Party,
+    /// If it waits for room: the FIFO, and which of its readers has none.
+    full: Option<(usize, usize)>,
+}
+
+struct Rehearsal<'a> {
+    graph: &'a Graph,
+    ends: &'a mut [Ends],
+    /// For each FIFO of a bundle, the one whose turn comes before its own, and whether that is a
+    /// turn in the same pass.
+    before: Vec<Option<(usize, bool)>>,
+    fired: Vec<u32>,
+    delivered: Vec<u32>,
+    /// Those whose wait may be over.
+    woken: Vec<Party>,
+    /// Who waits for each kernel, and then for each FIFO.
+    sleepers: Vec<Vec<Party>>,
+}
+
+impl Graph {
+    /// Sets each FIFO's `stage`, and raises its `depths` to what a round needs.
+    pub(super) fn rehearse(&self, ends: &mut [Ends], bundles: &[Bundle]) -> Result<()> {
+        let (kernels, fifos) = (self.kernels.len(), ends.len());
+        let mut before = vec![None; fifos];
+        for Bundle(members) in bundles {
+            for (n, &fifo) in members.iter().enumerate() {
+                before[fifo] = Some((members[(n + members.len() - 1) % members.len()], n != 0));
+            }
+        }
+        let parties = (0..kernels).map(Party::Kernel).chain((0..fifos).map(Party::Fifo));
+        let mut rehearsal = Rehearsal {
+            graph: self,
+            ends,
+            before,
+            fired: vec![0; kernels],
+            delivered: vec![0; fifos],
+            woken: parties.clone().collect(),
+            sleepers: vec![Vec::new(); kernels + fifos],
+        };
+        loop {
+            rehearsal.play();
+            match parties.clone().find(|&party| !rehearsal.is_done(party)) {
+                Some(stuck) => rehearsal.make_room(stuck)?,
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+impl Rehearsal<'_> {
+    fn play(&mut self) {
+        while let Some(party) = self.woken.pop() {
+            while !self.is_done(party) {
+                if let Some(Wait { on, .. }) = self.wait(party) {
+                    self.sleepers(on).push(party);
+                    break;
+                }
+                self.step(party);
+                self.wake_for(party);
+            }
+        }
+    }
+
+    fn sleepers(&mut self, party: Party) -> &mut Vec<Party> {
+        match party {
+            Party::Kernel(kernel) => &mut self.sleepers[kernel],
+            Party::Fifo(fifo) => &mut self.sleepers[self.fired.len() + fifo],
+        }
+    }
+
+    fn wake_for(&mut self, party: Party) {
+        let sleepers = std::mem::take(self.sleepers(party));
+        self.woken.extend(sleepers);
+    }
+
+    fn is_done(&self, party: Party) -> bool {
+        match party {
+            Party::Kernel(n) => self.fired[n] == self.graph.kernels[n].rate(self.ends),
+            Party::Fifo(n) => self.delivered[n] == self.ends[n].rate,
+        }
+    }
+
+    fn step(&mut self, party: Party) {
+        match party {
+            Party::Fifo(fifo) => self.delivered[fifo] += 1,
+            Party::Kernel(kernel) => {
+                self.fired[kernel] += 1;
+                if self.fired[kernel] == 1 {
+                    self.note_stage(&self.graph.kernels[kernel].arguments);
+                }
+            }
+        }
+    }
+
+    fn note_stage(&mut self, arguments: &[Argument]) {
+        let stages = arguments.iter().filter_map(|argument| match *argument {
+            Argument::Read { view, delay: 0, .. } => Some(self.ends[view.fifo].stage),
+            _ => None,
+        });
+        let stage = stages.max().unwrap_or(0) + 1;
+        for argument in arguments {
+            if let Argument::Write { fifo, .. } = *argument {
+                self.ends[fifo].stage = stage;
+            }
+        }
+    }
+
+    /// The number of the object that `terminal` has, or is to have next.
+    fn position(&self, terminal: Terminal) -> u32 {
+        self.fired[terminal.kernel] / self.graph.argument(terminal).firings()
+    }
+
+    fn wait(&self, party: Party) -> Option<Wait> {
+        let data = |on| Wait { on, full: None };
+        match party {
+            Party::Fifo(fifo) => {
+                let next = self.delivered[fifo];
+                let writer = self.ends[fifo].writer.filter(|&it| self.position(it) == next);
+                let turn = self.before[fifo].filter(|&(other, is_same_pass)| {
+                    self.delivered[other] < next + u32::from(is_same_pass)
+                });
+                (writer.map(|writer| data(Party::Kernel(writer.kernel))))
+                    .or(turn.map(|(other, _)| data(Party::Fifo(other))))
+                    .or_else(|| self.wait_for_room(fifo))
+            }
+            Party::Kernel(kernel) => {
+                let arguments = &self.graph.kernels[kernel].arguments;
+                let position = |argument: &Argument| self.fired[kernel] / argument.firings();
+                let late = arguments.iter().find_map(|argument| match *argument {
+                    Argument::Read { view: super::View { fifo, .. }, delay, .. } => {
+                        (self.delivered[fifo] + u32::from(delay) <= position(argument))
+                            .then_some(fifo)
+                    }
+                    Argument::Write { fifo, .. } => {
+                        (self.delivered[fifo] < position(argument)).then_some(fifo)
+                    }
+                    Argument::Parameter(_) => None,
+                });
+                // A writer may share its reader's buffers, so it needs their room before it starts.
+                late.map(|fifo| data(Party::Fifo(fifo))).or_else(|| {
+                    arguments.iter().find_map(|argument| match *argument {
+                        Argument::Write { fifo, .. } => self.wait_for_room(fifo),
+                        _ => None,
+                    })
+                })
+            }
+        }
+    }
+
+    fn wait_for_room(&self, fifo: usize) -> Option<Wait> {
+        let Ends { readers, depths, .. } = &self.ends[fifo];
+        let full = readers.iter().zip(depths).position(|(&reader, &depth)| {
+            let kept = self.delivered[fifo] as usize + self.graph.argument(reader).history();
+            kept >= depth + self.position(reader) as usize
+        })?;
+        Some(Wait { on: Party::Kernel(readers[full].kernel), full: Some((fifo, full)) })
+    }
+
+    /// Finds the cycle of waits that `stuck` leads to, and deepens its shallowest full buffer.
+    fn make_room(&mut self, stuck: Party) -> Result<()> {
+        let (mut party, mut trail) = (stuck, Vec::<(Party, Wait)>::new());
+        while trail.iter().all(|&(seen, _)| seen != party)
+            && let Some(wait) = self.wait(party)
+        {
+            trail.push((party, wait));
+            party = wait.on;
+        }
+        let cycle = &trail[trail.iter().position(|&(seen, _)| seen == party).unwrap_or(0)..];
+        let full = cycle.iter().filter_map(|(_, wait)| wait.full);
+        let shallowest = full.min_by_key(|&(fifo, reader)| {
+            (self.is_fixed(fifo, reader), self.ends[fifo].depths[reader])
+        });
+        let Some((fifo, reader)) = shallowest else {
+            let parties = cycle.iter().map(|&(party, _)| party).cycle();
+            let from_a_kernel =
+                parties.take(2 * cycle.len()).skip_while(|it| matches!(it, Party::Fifo(_)));
+            let path = Vec::from_iter(from_a_kernel.take(cycle.len() + 1)).into_iter().rev();
+            return Err(GraphError::Cycle { path: path.map(|it| self.name(it).into()).collect() });
+        };
+
+        let kernel = Party::Kernel(self.ends[fifo].readers[reader].kernel);
+        if self.is_fixed(fifo, reader) {
+            let awaited = self.wait(kernel).map_or(kernel, |wait| wait.on);
+            let cause = format!(
+                "`{}` holds {} of its objects, and more pile up while it waits for `{}`",
+                self.name(kernel),
+                self.ends[fifo].depths[reader],
+                self.name(awaited),
+            );
+            return Err(GraphError::invalid(&self.graph.fifos[fifo].name, cause));
+        }
+        self.ends[fifo].depths[reader] += 1;
+        self.wake_for(kernel);
+        Ok(())
+    }
+
+    fn is_fixed(&self, fifo: usize, reader: usize) -> bool {
+        let Ends { readers, depths, .. } = &self.ends[fifo];
+        self.graph.fifos[fifo].depth.is_some()
+            || self.graph.kernels[readers[reader].kernel].code.is_relay()
+            || depths[reader] >= DEEPEST
+    }
+
+    fn name(&self, party: Party) -> &str {
+        match party {
+            Party::Kernel(kernel) => &self.graph.kernels[kernel].name,
+            Party::Fifo(fifo) => &self.graph.fifos[fifo].name,
+        }
+    }
+}
