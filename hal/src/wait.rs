@@ -39,6 +39,24 @@ impl Wait for NoWait {
     }
 }
 
+/// Runs a closure between polls, for as long as it returns `true`. It suits a device that moves
+/// only while somebody runs it, such as a command processor in a test.
+#[derive(Clone, Copy)]
+pub struct While<F>(pub F);
+
+impl<F: FnMut() -> bool> Wait for While<F> {
+    #[inline]
+    fn pause(&mut self) -> Result<(), Expired> {
+        if (self.0)() { Ok(()) } else { Err(Expired) }
+    }
+}
+
+impl<F> core::fmt::Debug for While<F> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_tuple("While").finish_non_exhaustive()
+    }
+}
+
 /// A time budget spent in pauses that double from 1 µs to about 1 ms.
 ///
 /// Only the pauses count, so a wait lasts at least its timeout. Several waits may share one budget.

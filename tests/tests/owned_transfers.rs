@@ -47,18 +47,8 @@ impl Bus for Machine {
         self.platform.borrow_mut().array_write(address, value)
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        at: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(at, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

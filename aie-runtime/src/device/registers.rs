@@ -7,7 +7,6 @@ use aie_hal::RegAddr;
 use aie_hal::aql::Packet;
 use aie_hal::aql::command::{Command, Features, ReadRegister, WriteRegister};
 use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::wait::Wait;
 
 use super::Shared;
 
@@ -94,18 +93,8 @@ impl Bus for Registers<'_> {
         pipeline.flush()
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        address: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(address, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 
@@ -166,18 +155,8 @@ impl Bus for Pipeline<'_> {
         Ok(())
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        address: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(address, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

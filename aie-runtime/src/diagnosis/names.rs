@@ -66,8 +66,7 @@ impl Shared {
     /// The BRAM pages that no firmware uses: a u64 length, and then lines of `KEY NAME`.
     fn name_board(&self) -> Option<View<'_>> {
         let (control, _) = self.control.filter(|_| self.has(Features::BASE))?;
-        let start = bram::ring(bram::QUEUES);
-        control.slice(start, bram::doorbell(0) - start).ok()
+        control.slice(bram::SPARE.start, bram::SPARE.len()).ok()
     }
 
     /// Leaves as many of the loaded designs' names as fit where an observer finds them.

@@ -19,8 +19,6 @@ use crate::device::{Pipeline, Shared};
 use crate::queue::{HostWork, Step};
 use crate::{Error, Result};
 
-/// Each channel takes turns with four descriptors, the same four that the firmware would use.
-const SLOTS: u8 = 4;
 /// The bus attributes that the vendor's firmware sets.
 const AXI: Axi = Axi { secure: true, ..Axi::burst(16) };
 
@@ -94,11 +92,11 @@ impl Stream {
         let words: u64 = self.given.drain(..finished).map(|row| row.0 / 4).sum();
         self.owed.fetch_sub(words, Relaxed);
 
-        let room = usize::from(SLOTS).saturating_sub(busy);
+        let room = usize::from(ChannelId::SHIM_SLOTS).saturating_sub(busy);
         let advanced = finished > 0 || room > 0 && self.rows.peek().is_some();
         for (nth, (address, length)) in self.rows.by_ref().take(room).enumerate() {
-            let slot = SLOTS * (index + 2 * direction as u8) + self.next_slot;
-            self.next_slot = (self.next_slot + 1) % SLOTS;
+            let slot = ChannelId::new(direction, index).shim_slot(self.next_slot.into());
+            self.next_slot = self.next_slot.wrapping_add(1);
             self.given.push_back(length);
             let descriptor = Descriptor::external(address, length).with_axi(AXI);
             #[expect(unsafe_code)]

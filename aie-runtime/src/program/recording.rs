@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use aie_hal::RegAddr;
-use aie_hal::bus::{Bus, BusError, Request};
+use aie_hal::bus::{Bus, BusError, ReadBus, Request};
 use aie_hal::tile::{Array, Description};
 use aie_hal::wait::Wait;
 
@@ -69,6 +69,10 @@ impl Bus for Recording {
 
     fn request(&self, request: Request, _: &mut dyn Wait) -> Result<(), BusError> {
         self.record(request.address(), Action::Request)
+    }
+
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        None
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::tile::{Array, Description};
-use aie_hal::wait::Wait;
 use aie_hal::{RegAddr, TileId};
 
 use super::config::{Action, Config, Step};
@@ -62,18 +61,8 @@ impl Bus for Registers<'_> {
         Err(BusError::BadAddress(address))
     }
 
-    fn write_masked(&self, address: RegAddr, _: u32, _: u32) -> Result<(), BusError> {
-        Err(BusError::BadAddress(address))
-    }
-
-    fn poll(
-        &self,
-        address: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(address, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

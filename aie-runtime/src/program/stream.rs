@@ -8,15 +8,13 @@ use aie_hal::tile::{
     TileKind,
 };
 use aie_hal::txn::{Op, Recorder, Target, TokenSync, Version};
-use aie_hal::{Bytes, Col, DeviceAddr, Direction, TileId};
+use aie_hal::{Bytes, Col, DeviceAddr, TileId};
 
 use super::config::Config;
 use super::routes::{End, Switches};
 use super::{Instructions, Program};
 use crate::{Error, Result};
 
-/// Each channel takes turns with four of its shim's descriptors, as many as its queue holds.
-const SLOTS: u8 = 4;
 /// Keeps a stream within a few MiB.
 const MOST_TASKS: u64 = 1 << 15;
 /// The packet id, route and bus attributes that AMD's compilers use.
@@ -166,12 +164,10 @@ impl Lane {
     /// Starts as many pieces as there are descriptors free.
     fn fill(&mut self, tiles: &Tiles, col: Col, channel: ChannelId) -> Result<()> {
         let shim = tiles.tile(TileId::shim(col))?;
-        while self.running < SLOTS
+        while self.running < ChannelId::SHIM_SLOTS
             && let Some((argument, piece)) = self.pieces.next()
         {
-            let first =
-                SLOTS * (channel.index + 2 * u8::from(channel.direction == Direction::Mm2s));
-            let slot = first + (self.pushed % u64::from(SLOTS)) as u8;
+            let slot = channel.shim_slot(self.pushed);
             #[expect(unsafe_code)]
             // SAFETY: this only records. The patch below replaces the address before the task
             // starts, and a launch checks each buffer against how far the stream reaches.

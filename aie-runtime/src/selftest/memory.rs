@@ -62,9 +62,7 @@ fn bram_patterns(device: &Device) -> Result<String> {
     let (control, _) = (device.shared.control).ok_or_else(|| {
         Error::Unsupported("this backend maps only its own queue of BAR 2".into())
     })?;
-    // The pages between the rings and the doorbells, which no firmware uses.
-    let start = bram::ring(bram::QUEUES);
-    let spare = control.slice(start, bram::doorbell(0) - start)?;
+    let spare = control.slice(bram::SPARE.start, bram::SPARE.len())?;
     for pattern in patterns(spare.len() / 4) {
         pattern.iter().enumerate().try_for_each(|(n, &word)| spare.store(4 * n, word))?;
         let seen =

@@ -6,8 +6,9 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use aie_hal::aql::Status;
+use aie_hal::aql::Turn;
 use aie_hal::aql::command::{Command, Features, StorageBatch};
-use aie_hal::storage::{self as hal, Outcome, Request, Turn};
+use aie_hal::storage::{self as hal, Outcome, Request};
 use aie_hal::{Bytes, HostAddr};
 use zerocopy::IntoBytes;
 

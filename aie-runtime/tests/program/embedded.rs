@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use aie_hal::RegAddr;
-use aie_hal::bus::{Bus, BusError};
+use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::elf::{CoreElf, Error, Space};
 use aie_hal::tile::{Array, Generation, Xcvc1902};
 use aie_hal::wait::Wait;
@@ -33,6 +33,10 @@ impl Bus for Words {
 
     fn poll(&self, address: RegAddr, _: u32, _: u32, _: &mut dyn Wait) -> Result<(), BusError> {
         Err(BusError::Timeout(address))
+    }
+
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        None
     }
 }
 

@@ -3,9 +3,9 @@
 use core::ops::Range;
 
 use aie_hal::aql::Status;
-use aie_hal::aql::command::{LockAction, TileRange};
-use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::tile::{Array, ChannelId, Description, Error, Npi, Xcvc1902};
+use aie_hal::aql::command::TileRange;
+use aie_hal::bus::{Bus, ReadBus};
+use aie_hal::tile::{Array, ChannelId, Description, Error, LockAction, Npi, Xcvc1902};
 use aie_hal::wait::NoWait;
 use aie_hal::{Col, RegAddr, Row, TileId};
 
@@ -20,33 +20,8 @@ const CHANNELS: u8 = 2;
 pub(crate) const COLUMN_BYTES: u32 = (CHIP.span().0 / COLUMNS as u64) as u32;
 /// Below this offset lie the registers that only a shim with a DMA has.
 const SHIM_NOC_END: u32 = 0x2_0000;
-
-/// A driver's error, as the host is told it.
-struct Fault(Status);
-
-impl From<Error> for Fault {
-    #[inline(always)]
-    fn from(error: Error) -> Self {
-        Self(match error {
-            Error::Bus { cause, .. } => fault(cause),
-            Error::Timeout { .. } => Status::TIMEOUT,
-            _ => Status::BAD_TILE,
-        })
-    }
-}
-
-#[inline(always)]
-fn drive<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Status> {
-    work().map_err(|Fault(status)| status)
-}
-
-#[inline(always)]
-pub(crate) fn fault(error: BusError) -> Status {
-    match error {
-        BusError::BadAddress(_) => Status::BAD_ADDRESS,
-        _ => Status::DEVICE_FAULT,
-    }
-}
+/// The offsets of a shim's descriptors.
+pub(crate) const SHIM_DESCRIPTORS: Range<u32> = 0x1_D000..0x1_D140;
 
 #[inline(always)]
 fn tiles_of(board: &impl Board) -> Array<Xcvc1902, impl ReadBus> {
@@ -123,44 +98,42 @@ pub(crate) fn request_lock(
     action: LockAction,
     value: bool,
 ) -> Result<bool, Status> {
-    let answer = drive(|| {
-        let array = tiles_of(board);
-        let lock = array.tile(tile)?.lock(lock)?;
-        match action {
-            LockAction::Acquire => Ok(lock.acquire(i8::from(value), NoWait)?),
-            LockAction::Release => Ok(lock.release(i8::from(value), NoWait)?),
-        }
-    });
-    if answer == Err(Status::TIMEOUT) { Ok(false) } else { answer.map(|()| true) }
+    let array = tiles_of(board);
+    let lock = array.tile(tile)?.lock(lock)?;
+    let answer = match action {
+        LockAction::Acquire => lock.acquire(i8::from(value), NoWait),
+        LockAction::Release => lock.release(i8::from(value), NoWait),
+    };
+    match answer {
+        Err(Error::Timeout { .. }) => Ok(false),
+        answer => Ok(answer.map(|()| true)?),
+    }
 }
 
 pub(crate) fn enable_clocks(board: &impl Board) -> Result<(), Status> {
-    (0..COLUMNS)
-        .try_for_each(|col| drive(|| Ok(tiles_of(board).shim(Col(col))?.set_column_clock(true)?)))
+    (0..COLUMNS).try_for_each(|col| Ok(tiles_of(board).shim(Col(col))?.set_column_clock(true)?))
 }
 
 /// Disables the channels and descriptors of those of `cols` that have a shim DMA.
 pub(crate) fn clear_shim_dmas(board: &impl Board, cols: Range<u8>) -> Result<(), Status> {
-    drive(|| {
-        let array = tiles_of(board);
-        for col in cols.map(Col).filter(|&col| CHIP.has_shim_dma(col)) {
-            let shim = array.tile(TileId::shim(col))?;
-            for channel in ChannelId::all(CHANNELS) {
-                shim.channel(channel)?.set_control(false)?;
-            }
-            for descriptor in 0..DESCRIPTORS {
-                shim.slot(descriptor)?.invalidate()?;
-            }
+    let array = tiles_of(board);
+    for col in cols.map(Col).filter(|&col| CHIP.has_shim_dma(col)) {
+        let shim = array.tile(TileId::shim(col))?;
+        for channel in ChannelId::all(CHANNELS) {
+            shim.channel(channel)?.set_control(false)?;
         }
-        Ok(())
-    })
+        for descriptor in 0..DESCRIPTORS {
+            shim.slot(descriptor)?.invalidate()?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes the shims of `cols`, and no others, obey the next shim reset.
 #[inline(never)]
 fn choose_shims(board: &impl Board, cols: Range<u8>) -> Result<(), Status> {
     (0..COLUMNS).try_for_each(|col| {
-        drive(|| Ok(tiles_of(board).shim(Col(col))?.set_reset_enabled(cols.contains(&col))?))
+        Ok(tiles_of(board).shim(Col(col))?.set_reset_enabled(cols.contains(&col))?)
     })
 }
 
@@ -182,8 +155,13 @@ pub(crate) fn reset_shims(board: &impl Board, cols: Range<u8>) -> Result<(), Sta
 /// its interfaces' set-up.
 pub(crate) fn reset_shim_in_place(board: &impl Board, col: Col) -> Result<(), Status> {
     /// Offset, count and stride: column clock, PL interface, NoC interface, descriptors, channels.
-    const KEPT: [(u32, u8, u8); 5] =
-        [(0x3_6040, 1, 4), (0x3_3000, 4, 4), (0x1_E008, 4, 4), (0x1_D000, 80, 4), (0x1_D140, 4, 8)];
+    const KEPT: [(u32, u8, u8); 5] = [
+        (0x3_6040, 1, 4),
+        (0x3_3000, 4, 4),
+        (0x1_E008, 4, 4),
+        (SHIM_DESCRIPTORS.start, 80, 4),
+        (0x1_D140, 4, 8),
+    ];
     let kept = || {
         let offsets = |&(start, count, stride): &(u32, u8, u8)| {
             (0..u32::from(count)).map(move |n| start + n * u32::from(stride))
@@ -192,32 +170,30 @@ pub(crate) fn reset_shim_in_place(board: &impl Board, col: Col) -> Result<(), St
     };
 
     let array = tiles_of(board);
-    let routes = drive(|| Ok(array.shim(col)?.save_routes()?))?;
+    let routes = array.shim(col)?.save_routes()?;
     let mut saved = [0; 93];
     for (address, value) in kept().zip(&mut saved) {
-        *value = array.bus().read(address).map_err(fault)?;
+        *value = array.bus().read(address)?;
     }
     reset_shims(board, col.0..col.0 + 1)?;
     for (address, value) in kept().zip(saved) {
-        array.bus().write(address, value).map_err(fault)?;
+        array.bus().write(address, value)?;
     }
-    drive(|| Ok(array.shim(col)?.restore_routes(&routes)?))
+    Ok(array.shim(col)?.restore_routes(&routes)?)
 }
 
 pub(crate) fn reset_column(board: &impl Board, col: u8) -> Result<(), Status> {
-    drive(|| {
-        let array = tiles_of(board);
-        let shim = array.shim(Col(col))?;
-        shim.set_column_reset(true)?;
-        Ok(shim.set_column_reset(false)?)
-    })
+    let array = tiles_of(board);
+    let shim = array.shim(Col(col))?;
+    shim.set_column_reset(true)?;
+    Ok(shim.set_column_reset(false)?)
 }
 
 /// Holds the cores of `tiles` in reset, and resets their columns.
 pub(crate) fn stop_cores(board: &impl Board, tiles: TileRange) -> Result<(), Status> {
     for col in columns(tiles) {
         for tile in cores(tiles, col) {
-            drive(|| Ok(tiles_of(board).tile(tile)?.core()?.stop()?))?;
+            tiles_of(board).tile(tile)?.core()?.stop()?;
         }
         reset_column(board, col)?;
     }
@@ -237,7 +213,7 @@ pub(crate) fn release_locks(board: &impl Board, tiles: TileRange, col: u8) -> Re
 pub(crate) fn start_cores(board: &impl Board, tiles: TileRange) -> Result<(), Status> {
     for col in columns(tiles) {
         for tile in cores(tiles, col) {
-            drive(|| Ok(tiles_of(board).tile(tile)?.core()?.start()?))?;
+            tiles_of(board).tile(tile)?.core()?.start()?;
         }
     }
     Ok(())

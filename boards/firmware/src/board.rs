@@ -1,37 +1,31 @@
 //! What the command processor needs from the hardware around it.
 
-use core::task::Poll;
-
 use aie_hal::aql::command::Channel;
-use aie_hal::aql::{Header, Status};
+use aie_hal::aql::{Header, Status, Turn, bram};
 use aie_hal::bus::ReadBus;
 use aie_hal::mem::View;
-use aie_hal::{Bytes, DeviceAddr, Direction, HostAddr, Words};
+use aie_hal::{Bytes, DeviceAddr, HostAddr, Words};
 
-use crate::Call;
+use crate::{Call, CopyEngine, PlDma};
 
-/// A board with an AI Engine array, memory shared with a host, and a clock.
+/// A board with an XCVC1902's array, memory shared with a host, and a clock.
 ///
 /// No method may block. They take `&self` because views of memory stay in use across calls.
 pub trait Board {
-    /// The device address of the array, as the copy engine sees it.
+    /// The device address of [`dram`](Self::dram), as the shims' DMAs see it: a multiple of 64.
+    const DRAM_BASE: DeviceAddr = bram::DRAM_BASE;
+    /// The device address of the array.
     const ARRAY_BASE: DeviceAddr = DeviceAddr(0x200_0000_0000);
-    /// The most that one [`start_copy`](Self::start_copy) moves. A multiple of 64.
-    const COPY_LIMIT: u32 = (1 << 26) - 64;
-    /// The most that one [`start_pl`](Self::start_pl) moves. A multiple of 64. The default suits
-    /// the narrowest length register that the AXI DMA is commonly built with, 14 bits.
-    const PL_LIMIT: u32 = (1 << 14) - 64;
 
     /// The array's registers.
     fn array(&self) -> impl ReadBus;
 
-    /// The memory that holds the queues: [`bram::SIZE`](aie_hal::aql::bram::SIZE) bytes, aligned
-    /// to 8 or more.
+    /// The memory that holds the queues: [`bram::SIZE`] bytes, aligned to 8 or more.
     fn bram(&self) -> View<'_>;
 
-    /// The `len` bytes at `address`, if packets may name all of them. The firmware's own code and
-    /// data, BRAM and registers must not be reachable.
-    fn memory(&self, address: DeviceAddr, len: Bytes) -> Option<View<'_>>;
+    /// The memory that packets may name, aligned to 8 or more. It must not hold the firmware's own
+    /// code and data, or the queues.
+    fn dram(&self) -> View<'_>;
 
     /// A clock that only rises.
     fn ticks(&self) -> u64;
@@ -42,48 +36,24 @@ pub trait Board {
     /// Stores a register of the array's NPI block, which drives its resets.
     fn write_npi(&self, offset: u32, value: u32);
 
-    /// Starts the copy engine, which is idle. Addresses and length are multiples of 4, the length
-    /// is not zero, and the ranges do not overlap. The target may lie in the array.
-    fn start_copy(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32);
-
-    /// Whether the copy has ended, and how. After an error, [`stop_copy`](Self::stop_copy) comes
-    /// before the next start.
-    fn poll_copy(&self) -> Poll<Result<(), Status>>;
-
-    /// Resets the copy engine. It touches no memory afterwards.
-    fn stop_copy(&self);
-
-    /// Starts an idle channel of the DMA in the programmable logic.
-    ///
-    /// # Errors
-    /// By default [`Status::UNSUPPORTED`]: the board has no such DMA.
-    fn start_pl(
-        &self,
-        direction: Direction,
-        address: DeviceAddr,
-        bytes: u32,
-    ) -> Result<(), Status> {
-        let _ = (direction, address, bytes);
-        Err(Status::UNSUPPORTED)
-    }
-
-    /// Whether that transfer has ended, and how many bytes it moved: the end of a packet cuts a
-    /// receive short. After an error, [`stop_pl`](Self::stop_pl) comes before the next start.
-    fn poll_pl(&self, direction: Direction) -> Poll<Result<u32, Status>> {
-        let _ = direction;
-        Poll::Ready(Err(Status::UNSUPPORTED))
-    }
-
-    /// Stops that channel. It touches no memory afterwards.
-    fn stop_pl(&self, direction: Direction) {
-        let _ = direction;
-    }
-
-    /// The words left of the descriptors that `channel` is running or has queued, if the board can
-    /// tell.
-    fn words_left(&self, channel: Channel) -> Option<Words> {
-        let _ = channel;
+    /// The engine that loads designs, and fills and copies memory. Without one the CPU does that.
+    #[inline]
+    fn copy_engine(&self) -> Option<&dyn CopyEngine> {
         None
+    }
+
+    /// The DMA in the programmable logic. Without one, transfers through it are unsupported.
+    #[inline]
+    fn pl_dma(&self) -> Option<&dyn PlDma> {
+        None
+    }
+
+    /// The `len` bytes at `address`, if packets may name all of them: by default, if they lie in
+    /// [`dram`](Self::dram). A board that reaches [`host_memory`](Self::host_memory) adds that.
+    #[inline]
+    fn memory(&self, address: DeviceAddr, len: Bytes) -> Option<View<'_>> {
+        let offset = usize::try_from(address.0.wrapping_sub(Self::DRAM_BASE.0)).ok()?;
+        self.dram().slice(offset, usize::try_from(len.0).ok()?).ok()
     }
 
     /// Takes note of an event. It is called in the packet loop, so it must be quick.
@@ -117,26 +87,39 @@ pub trait Board {
     }
 
     /// Runs a function numbered from
-    /// [`FIRST_USER_FUNCTION`](aie_hal::aql::command::FIRST_USER_FUNCTION) up, or one slice of it.
+    /// [`FIRST_USER_FUNCTION`](aie_hal::aql::command::FIRST_USER_FUNCTION) up, or one turn of it.
     ///
-    /// It is called again, with the same [`Call::state`], until it returns [`Slice::Done`] or an
-    /// error, or its packet is cancelled. Its queue waits meanwhile; the others are served.
+    /// It is called again, with the same [`Call::state`], until it returns [`Turn::Done`] or an
+    /// error, or its packet is cancelled, of which it is not told. Its queue waits meanwhile; the
+    /// others are served.
     ///
     /// # Errors
     /// The packet's status. By default [`Status::UNSUPPORTED`].
-    fn user_function(&self, call: &mut Call<'_>) -> Result<Slice, Status> {
+    fn user_function(&self, call: &mut Call<'_>) -> Result<Turn, Status> {
         let _ = call;
         Err(Status::UNSUPPORTED)
     }
 
-    /// Whether to offer only what the vendor's firmware does, for testing hosts: two queues that
-    /// hold each other up, no feature mask, no status codes and no barrier bit.
+    // The rest is for the virtual board, and free to change in any release.
+
+    /// The words left of the descriptors that `channel` is running or has queued, which AIE1
+    /// hardware cannot tell.
+    #[doc(hidden)]
+    fn words_left(&self, channel: Channel) -> Option<Words> {
+        let _ = channel;
+        None
+    }
+
+    /// Whether to offer only what the vendor's firmware does: two queues that hold each other up,
+    /// no feature mask, no status codes and no barrier bit.
+    #[doc(hidden)]
     #[inline]
     fn is_stock(&self) -> bool {
         false
     }
 
-    /// Whether to leave the signal of the packet that is completing untouched, for testing hosts.
+    /// Whether to leave the signal of the packet that is completing untouched.
+    #[doc(hidden)]
     #[inline]
     fn drops_completion(&self) -> bool {
         false
@@ -148,6 +131,7 @@ pub trait Board {
 #[non_exhaustive]
 pub enum Event {
     /// A packet was taken from a ring. This happens for every packet.
+    #[non_exhaustive]
     Started {
         /// Its queue.
         queue: u8,
@@ -159,6 +143,7 @@ pub enum Event {
         function: u16,
     },
     /// A packet is completing with a status other than success.
+    #[non_exhaustive]
     Failed {
         /// Its queue.
         queue: u8,
@@ -171,15 +156,4 @@ pub enum Event {
     ChannelBusy(Channel),
     /// The host sent a [`Hello`](aie_hal::aql::command::Hello).
     Hello(u32),
-}
-
-/// How far one slice of a long-running function got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slice {
-    /// The function is finished.
-    Done,
-    /// It did some work, and has more to do at once.
-    Progress,
-    /// It could do nothing: it waits for hardware, another party or a deadline.
-    Waiting,
 }

@@ -1,12 +1,17 @@
 //! What a user's packet function gets to work with.
 
+use core::time::Duration;
+
 use aie_hal::aql::Status;
+use aie_hal::bus::ReadBus;
 use aie_hal::mem::View;
+use aie_hal::tile::{Array, Xcvc1902};
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
-/// Finds the memory that a packet names.
-pub(crate) trait Resolve {
+/// The board, as far as a call may reach it. The bus is the array.
+pub(crate) trait Reach: ReadBus {
     fn resolve(&self, address: HostAddr, len: Bytes) -> Result<(DeviceAddr, View<'_>), Status>;
+    fn elapsed(&self) -> Duration;
 }
 
 /// A call of a function that the [`Board`](crate::Board) implements.
@@ -18,9 +23,9 @@ pub struct Call<'a> {
     pub args: [u64; 4],
     /// The packet's return field. What it holds when the function ends goes into the slot.
     pub reply: u64,
-    /// Zero on the first call, and kept between the slices of one packet.
+    /// Zero on the first call, and kept between the turns of one packet.
     pub state: [u64; 4],
-    pub(crate) heap: &'a dyn Resolve,
+    pub(crate) board: &'a dyn Reach,
 }
 
 impl<'a> Call<'a> {
@@ -29,7 +34,7 @@ impl<'a> Call<'a> {
     /// # Errors
     /// [`Status::BAD_ADDRESS`] or [`Status::NO_HEAP`].
     pub fn memory(&self, address: HostAddr, len: Bytes) -> Result<View<'a>, Status> {
-        Ok(self.heap.resolve(address, len)?.1)
+        Ok(self.board.resolve(address, len)?.1)
     }
 
     /// The device address of those bytes, for a DMA engine.
@@ -37,7 +42,22 @@ impl<'a> Call<'a> {
     /// # Errors
     /// As for [`memory`](Self::memory).
     pub fn translate(&self, address: HostAddr, len: Bytes) -> Result<DeviceAddr, Status> {
-        Ok(self.heap.resolve(address, len)?.0)
+        Ok(self.board.resolve(address, len)?.0)
+    }
+
+    /// The array, for the drivers of [`aie_hal::tile`]. Give their waits
+    /// [`NoWait`](aie_hal::wait::NoWait), and return [`Turn::Waiting`](crate::Turn::Waiting)
+    /// instead of blocking.
+    ///
+    /// The bus refuses an address outside the tiles, and any write to a shim's descriptors: those
+    /// belong to the firmware's own transfers, and could aim a DMA at the firmware.
+    pub fn array(&self) -> Array<Xcvc1902, impl ReadBus + use<'a>> {
+        Array::new(Xcvc1902, self.board)
+    }
+
+    /// The time since the packet started. The firmware sets no limit on it.
+    pub fn elapsed(&self) -> Duration {
+        self.board.elapsed()
     }
 }
 
@@ -46,6 +66,7 @@ impl core::fmt::Debug for Call<'_> {
         f.debug_struct("Call")
             .field("function", &self.function)
             .field("args", &self.args)
+            .field("reply", &self.reply)
             .field("state", &self.state)
             .finish_non_exhaustive()
     }

@@ -18,10 +18,11 @@ pub(crate) struct Heap {
 impl Heap {
     pub(crate) const UNSET: Self = Self { host: HostAddr(0), base: DeviceAddr(0), size: Bytes(0) };
 
-    /// The heap that the vendor's firmware assumes behind `host`.
-    pub(crate) const fn at(host: HostAddr) -> Self {
-        let size = if host.0 == 0 { Bytes(0) } else { bram::DRAM_SIZE };
-        Self { host, base: bram::DRAM_BASE, size }
+    /// All of DRAM, which is what the vendor's firmware assumes behind `host`.
+    #[inline]
+    pub(crate) fn at<B: Board>(board: &B, host: HostAddr) -> Self {
+        let size = Bytes(if host.0 == 0 { 0 } else { board.dram().len() as u64 });
+        Self { host, base: B::DRAM_BASE, size }
     }
 
     /// Puts other device memory behind the same host addresses.

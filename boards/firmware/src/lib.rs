@@ -1,21 +1,39 @@
 //! The command processor of an AI Engine board: it takes AQL packets from seven queues in shared
 //! memory, and drives the array and the DMA engines.
 //!
-//! Implement [`Board`], then call [`Processor::step`] for ever:
+//! Nothing blocks and nothing allocates. To port it, implement the six required methods of
+//! [`Board`], and call [`Processor::step`] for ever:
 //!
-//! ```no_run
-//! use aie_firmware::{Board, Processor};
+//! ```
+//! use aie_firmware::{Board, BootError, Processor};
 //!
-//! fn serve(board: &impl Board) -> ! {
+//! fn serve(board: &impl Board) -> Result<core::convert::Infallible, BootError> {
 //!     let mut processor = Processor::new();
-//!     processor.boot(board);
+//!     processor.boot(board)?;
 //!     loop {
 //!         processor.step(board);
 //!     }
 //! }
 //! ```
 //!
-//! Nothing blocks and nothing allocates. `docs/wire-protocol.md` describes what hosts see.
+//! A packet function of your own gets a [`Call`]. The same function serves in
+//! [`Board::user_function`], in the VCK5000's image (`aie-vck5000`) and on the virtual board
+//! (`aie-virtual`):
+//!
+//! ```
+//! use aie_firmware::{Call, Status, Turn};
+//! use aie_hal::{Bytes, Col, Row, TileId};
+//!
+//! /// Replies with a word of a tile's memory. The operands are column, row and offset.
+//! fn peek(call: &mut Call<'_>) -> Result<Turn, Status> {
+//!     let [col, row, offset, _] = call.args;
+//!     let tile = TileId::new(Col(col.try_into()?), Row(row.try_into()?));
+//!     call.reply = call.array().tile(tile)?.data_memory()?.read_word(Bytes(offset))?.into();
+//!     Ok(Turn::Done)
+//! }
+//! ```
+//!
+//! The manual's `firmware.md` is the guide, and `wire-protocol.md` describes what hosts see.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -26,6 +44,7 @@ mod board;
 mod boot;
 mod call;
 mod copier;
+mod engine;
 mod express;
 mod function;
 mod heap;
@@ -36,6 +55,9 @@ mod task;
 mod timer;
 mod transfer;
 
-pub use board::{Board, Event, Slice};
+pub use aie_hal::aql::{Status, Turn};
+pub use board::{Board, Event};
+pub use boot::BootError;
 pub use call::Call;
+pub use engine::{CopyEngine, PlDma};
 pub use processor::{Activity, Processor};

@@ -12,7 +12,7 @@ use crate::queue::{Completion, Head, QueueId, Queues, Ticket};
 use crate::shared::Fields;
 use crate::task::{Context, Running};
 use crate::transfer::Transfers;
-use crate::{Board, express};
+use crate::{Board, BootError, boot, express};
 
 /// How many packets one queue may start before the next has its turn.
 const BURST: usize = 16;
@@ -75,9 +75,16 @@ impl Processor {
         }
     }
 
-    /// Lays out BRAM and turns on the array's clocks. Hosts may submit once it returns.
-    pub fn boot(&mut self, board: &impl Board) {
-        crate::boot::boot(board);
+    /// Stops the DMA engines, lays out BRAM and turns on the array's clocks. Hosts may submit once
+    /// it returns. Booting again forgets all packets, as a restart of the firmware would.
+    ///
+    /// # Errors
+    /// If the board's memory is too short or misaligned.
+    pub fn boot(&mut self, board: &impl Board) -> Result<(), BootError> {
+        boot::check(board)?;
+        *self = Self::new();
+        boot::boot(board);
+        Ok(())
     }
 
     /// Gives each queue, each long-running packet and each busy DMA channel one short turn.
@@ -112,7 +119,7 @@ impl Processor {
             || id == QueueId::ADMIN && self.state.queues[QueueId::FIRST_USER].is_drained()
     }
 
-    /// Gives the packet that holds up a queue one slice.
+    /// Gives the packet that holds up a queue one turn.
     #[inline(never)]
     fn advance(&mut self, board: &impl Board, id: QueueId) -> Activity {
         let Some(running) = &mut self.running[id.index()] else { return Activity::Idle };
@@ -224,7 +231,7 @@ impl State {
         let owner = id.heap_owner().index();
         let (heap, host) = (&mut self.heaps[owner], HostAddr(board.bram().get(csr::heap(owner))));
         if host != heap.host {
-            *heap = Heap::at(host);
+            *heap = Heap::at(board, host);
         }
         *heap
     }

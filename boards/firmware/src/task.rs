@@ -3,8 +3,6 @@
 //! To add one, write a type with `start` and `advance` under `function/`, give it a variant of
 //! [`Task`], and start it from `function::start_task`.
 
-use core::task::Poll;
-
 use aie_hal::aql::{Packet, Status, bram};
 use aie_hal::mem::View;
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
@@ -14,7 +12,7 @@ use crate::heap::Heap;
 use crate::processor::State;
 use crate::queue::{Completion, Ticket};
 use crate::shared::{Fields, slot};
-use crate::{Activity, Board, Slice};
+use crate::{Activity, Board, Turn};
 
 /// What a packet function works with.
 pub(crate) struct Context<'a, B> {
@@ -54,24 +52,18 @@ impl<'a, B: Board> Context<'a, B> {
         self.ticket.store(self.board, slot::RETURN, value);
     }
 
-    /// Copies on the board's copy engine, within the limits of [`Board::start_copy`]. Call it with
-    /// the same operands until it is ready: the engine may first have to come free.
+    /// See [`Copier::copy`](crate::copier::Copier::copy).
     pub(crate) fn copy(
         &mut self,
         target: DeviceAddr,
         source: DeviceAddr,
         bytes: u32,
-    ) -> Result<Slice, Status> {
-        let (copier, queue) = (&mut self.state.copier, self.ticket.queue);
-        let started = copier.start(self.board, queue, target, source, bytes);
-        match copier.poll(self.board, queue) {
-            Poll::Ready(end) => end.map(|()| Slice::Done),
-            Poll::Pending => Ok(if started { Slice::Progress } else { Slice::Waiting }),
-        }
+    ) -> Result<Turn, Status> {
+        self.state.copier.copy(self.board, self.ticket.queue, target, source, bytes)
     }
 }
 
-/// The state of a long-running function between its slices.
+/// The state of a long-running function between its turns.
 #[derive(Debug)]
 pub(crate) enum Task {
     Barrier(barrier::Wait),
@@ -85,8 +77,8 @@ pub(crate) enum Task {
 }
 
 impl Task {
-    /// Does one slice, of some microseconds on a board.
-    fn advance(&mut self, cx: &mut Context<'_, impl Board>) -> Result<Slice, Status> {
+    /// Does one turn, of some microseconds on a board.
+    fn advance(&mut self, cx: &mut Context<'_, impl Board>) -> Result<Turn, Status> {
         match self {
             Self::Barrier(task) => task.advance(cx),
             Self::Lock(task) => task.advance(cx),
@@ -109,7 +101,7 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    /// Does one slice. `None` once the packet has been completed.
+    /// Does one turn. `None` once the packet has been completed.
     #[inline(never)]
     pub(crate) fn advance(&mut self, board: &impl Board, state: &mut State) -> Option<Activity> {
         let Self { ref mut task, ticket, heap } = *self;
@@ -117,17 +109,17 @@ impl Running {
             Err(Status::CANCELLED)
         } else {
             match task.advance(&mut Context { board, ticket, heap, state }) {
-                Ok(Slice::Progress) => return Some(Activity::Progress),
+                Ok(Turn::Progress) => return Some(Activity::Progress),
                 // Only a barrier has no deadline.
-                Ok(Slice::Waiting) if matches!(task, Task::Barrier(_)) => {
+                Ok(Turn::Waiting) if matches!(task, Task::Barrier(_)) => {
                     return Some(Activity::Blocked);
                 }
-                Ok(Slice::Waiting) => return Some(Activity::Waiting),
-                Ok(Slice::Done) => Ok(()),
+                Ok(Turn::Waiting) => return Some(Activity::Waiting),
+                Ok(Turn::Done) => Ok(()),
                 Err(status) => Err(status),
             }
         };
-        state.copier.release(board, ticket.queue);
+        state.copier.release(board.copy_engine(), ticket.queue);
         state.queues.complete(board, ticket, end);
         None
     }

@@ -2,7 +2,7 @@
 
 use aie_hal::aql::Status;
 
-use crate::{Board, Slice};
+use crate::{Board, Turn};
 
 /// Gives a wait one second from its first failed attempt.
 #[derive(Clone, Copy, Debug)]
@@ -14,9 +14,9 @@ impl Timer {
     pub(crate) const STOPPED: Self = Self { deadline: None };
 
     /// What to answer after a failed attempt.
-    pub(crate) fn wait(&mut self, board: &impl Board) -> Result<Slice, Status> {
+    pub(crate) fn wait(&mut self, board: &impl Board) -> Result<Turn, Status> {
         let now = board.ticks();
         let deadline = *self.deadline.get_or_insert(now.saturating_add(board.ticks_per_second()));
-        if now < deadline { Ok(Slice::Waiting) } else { Err(Status::TIMEOUT) }
+        if now < deadline { Ok(Turn::Waiting) } else { Err(Status::TIMEOUT) }
     }
 }

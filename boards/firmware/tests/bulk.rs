@@ -1,10 +1,10 @@
 //! Fill and copy packets against a plain byte model, on a board whose copy engine is slow, takes
-//! small blocks and checks the contract of `Board::start_copy`.
+//! small blocks and checks the contract of `CopyEngine::start`.
 
 use std::cell::{Cell, RefCell};
 use std::task::Poll;
 
-use aie_firmware::{Activity, Board, Processor};
+use aie_firmware::{Activity, Board, CopyEngine, Processor};
 use aie_hal::aql::command::{
     Cancel, Command, CopyBytes, CopyPlanned, Fill, FillPattern, Hello, Plan, SetTiming,
 };
@@ -12,7 +12,7 @@ use aie_hal::aql::{MappedQueue, Packet, PoolSignal, Ring, Signal, Status, bram};
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::image::{Layout, Shape, StridedCopy, Strides, Tiling};
 use aie_hal::mem::{FixedTable, MappedPool, View};
-use aie_hal::wait::{NoWait, Wait};
+use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, DeviceAddr, HostAddr, RegAddr};
 use proptest::prelude::*;
 
@@ -44,12 +44,8 @@ impl Bus for NoArray {
         Ok(())
     }
 
-    fn write_masked(&self, _: RegAddr, _: u32, _: u32) -> Result<(), BusError> {
-        Ok(())
-    }
-
-    fn poll(&self, _: RegAddr, _: u32, _: u32, _: &mut dyn Wait) -> Result<(), BusError> {
-        Ok(())
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 
@@ -60,8 +56,6 @@ impl ReadBus for NoArray {
 }
 
 impl Board for StrictBoard<'_> {
-    const COPY_LIMIT: u32 = 1984;
-
     fn array(&self) -> impl ReadBus {
         NoArray
     }
@@ -70,8 +64,8 @@ impl Board for StrictBoard<'_> {
         self.bram
     }
 
-    fn memory(&self, address: DeviceAddr, len: Bytes) -> Option<View<'_>> {
-        self.find(address, len.0 as usize)
+    fn dram(&self) -> View<'_> {
+        self.dram
     }
 
     fn ticks(&self) -> u64 {
@@ -84,15 +78,25 @@ impl Board for StrictBoard<'_> {
 
     fn write_npi(&self, _: u32, _: u32) {}
 
-    fn start_copy(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
+    fn copy_engine(&self) -> Option<&dyn CopyEngine> {
+        Some(self)
+    }
+}
+
+impl CopyEngine for StrictBoard<'_> {
+    fn limit(&self) -> u32 {
+        2047
+    }
+
+    fn start(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
         assert!((target.0 | source.0 | u64::from(bytes)).is_multiple_of(4), "misaligned");
-        assert!((1..=Self::COPY_LIMIT).contains(&bytes));
+        assert!((1..=self.limit()).contains(&bytes));
         assert!(target.0.abs_diff(source.0) >= bytes.into(), "overlapping");
         let [target, source] = [target, source].map(|at| self.find(at, bytes as usize).unwrap());
         assert!(self.block.replace(Some((target, source, bytes / 4 % 3))).is_none(), "busy");
     }
 
-    fn poll_copy(&self) -> Poll<Result<(), Status>> {
+    fn poll(&self) -> Poll<Result<(), Status>> {
         let (target, source, polls) = self.block.take().unwrap();
         if polls > 0 {
             self.block.set(Some((target, source, polls - 1)));
@@ -103,7 +107,7 @@ impl Board for StrictBoard<'_> {
         Poll::Ready(Ok(()))
     }
 
-    fn stop_copy(&self) {
+    fn stop(&self) {
         self.block.set(None);
     }
 }
@@ -134,7 +138,7 @@ impl<'a> Host<'a> {
         let (dram, bram) = (View::from_mut(&mut dram.0), View::from_mut(&mut bram.0));
         let board = StrictBoard { dram, bram, block: None.into(), bytes_by_engine: 0.into() };
         let mut processor = Processor::new();
-        processor.boot(&board);
+        processor.boot(&board).unwrap();
         dram.write(0, &noise()).unwrap();
         let rings = [1, 2].map(|n| Ring::new(MappedQueue::open(bram, dram, n).unwrap()).unwrap());
         let signals = MappedPool::new(dram.slice(SIGNALS, 0x400).unwrap());

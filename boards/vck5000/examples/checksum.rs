@@ -7,37 +7,35 @@
 
 #![cfg_attr(target_os = "none", no_std, no_main)]
 
-use aie_firmware::{Call, Slice};
-use aie_hal::aql::Status;
+use aie_firmware::{Call, Status, Turn};
 use aie_hal::aql::command::FIRST_USER_FUNCTION;
 use aie_hal::{Bytes, HostAddr};
 
 /// Its operands are the address of some 32-bit words, and their number. It replies with their sum.
 const CHECKSUM: u16 = FIRST_USER_FUNCTION;
-/// Other queues are served between slices, so a slice should be short.
-const WORDS_PER_SLICE: u64 = 256;
+/// Other queues are served between turns, so a turn should be short.
+const WORDS_PER_TURN: u64 = 256;
 
-fn functions(call: &mut Call<'_>) -> Result<Slice, Status> {
+fn functions(call: &mut Call<'_>) -> Result<Turn, Status> {
     match call.function {
         CHECKSUM => checksum(call),
         _ => Err(Status::UNSUPPORTED),
     }
 }
 
-fn checksum(call: &mut Call<'_>) -> Result<Slice, Status> {
+fn checksum(call: &mut Call<'_>) -> Result<Turn, Status> {
     let [address, words, ..] = call.args;
     let bytes = words.checked_mul(4).ok_or(Status::BAD_LENGTH)?;
     let memory = call.memory(HostAddr(address), Bytes(bytes))?;
 
     let [done, mut sum, ..] = call.state;
-    let end = words.min(done + WORDS_PER_SLICE);
+    let end = words.min(done + WORDS_PER_TURN);
     for index in done..end {
-        let word: u32 = memory.load(4 * index as usize).map_err(|_| Status::MISALIGNED)?;
-        sum += u64::from(word);
+        sum += u64::from(memory.load::<u32>(4 * index as usize)?);
     }
     call.state = [end, sum, 0, 0];
     call.reply = sum;
-    Ok(if end == words { Slice::Done } else { Slice::Progress })
+    Ok(if end == words { Turn::Done } else { Turn::Progress })
 }
 
 #[cfg(target_os = "none")]
@@ -47,17 +45,8 @@ aie_vck5000::entry!(|board| board.serve_with(functions));
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     use aie_hal::aql::{AgentDispatch, CallError, Caller, MappedQueue, PoolSignal, Ring};
     use aie_hal::mem::{Buffer, FixedTable, MappedPool};
-    use aie_hal::wait::{Expired, Wait};
+    use aie_hal::wait::While;
     use aie_virtual::{Activity, Board, BoardOptions};
-
-    /// The virtual board moves only while somebody runs it.
-    struct Run<'a>(&'a Board);
-
-    impl Wait for Run<'_> {
-        fn pause(&mut self) -> Result<(), Expired> {
-            if self.0.run() == Activity::Progress { Ok(()) } else { Err(Expired) }
-        }
-    }
 
     let board = Board::new(BoardOptions::default())?;
     board.set_user_function(functions);
@@ -65,8 +54,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let pool = MappedPool::<FixedTable<8>>::new(board.dram());
     let ring = Ring::new(MappedQueue::open(board.bram(), board.dram(), 1)?)?;
     let mut caller = Caller::new(&ring, PoolSignal::new(&pool, 0)?);
+    // The virtual board moves only while somebody runs it.
+    let mut run = While(|| board.run() == Activity::Progress);
     let mut checksum = |address: u64, words: u64| {
-        caller.call(AgentDispatch::new(CHECKSUM, [address, words, 0, 0]).into(), &mut Run(&board))
+        caller.call(AgentDispatch::new(CHECKSUM, [address, words, 0, 0]).into(), &mut run)
     };
 
     let numbers = Buffer::from_slice(&pool, &Vec::from_iter(1..=1000u32))?;

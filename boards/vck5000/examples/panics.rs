@@ -5,8 +5,7 @@
 
 #[cfg(target_os = "none")]
 mod image {
-    use aie_firmware::{Call, Slice};
-    use aie_hal::aql::Status;
+    use aie_firmware::{Call, Status, Turn};
     use aie_vck5000::Vck5000;
 
     aie_vck5000::entry!(main);
@@ -15,9 +14,9 @@ mod image {
         board.serve_with(nth_prime)
     }
 
-    fn nth_prime(call: &mut Call<'_>) -> Result<Slice, Status> {
+    fn nth_prime(call: &mut Call<'_>) -> Result<Turn, Status> {
         call.reply = [2, 3, 5, 7][call.args[0] as usize];
-        Ok(Slice::Done)
+        Ok(Turn::Done)
     }
 }
 

@@ -48,10 +48,10 @@ pub(crate) fn outcome(engine: &str, status: u32, errors: u32) -> Poll<Result<(),
 }
 
 /// Resets an AXI DMA engine, which first finishes the bursts that it has begun.
-pub(crate) fn reset(engine: &str, control: &RW<u32>, timer: Timer) {
+pub(crate) fn reset(engine: &str, control: &RW<u32>) {
     // SAFETY: a reset only stops the engine.
     unsafe { control.write(RESET) };
-    let mut deadline = Deadline::new(timer, Duration::from_millis(100));
+    let mut deadline = Deadline::new(Timer::RUNNING, Duration::from_millis(100));
     while control.read() & RESET != 0 {
         if deadline.pause().is_err() {
             // Going on would tell the host that its buffers are safe to use again.

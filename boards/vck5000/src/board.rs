@@ -2,24 +2,22 @@
 
 #![allow(unsafe_code)]
 
+use core::cell::RefCell;
 use core::ops::Range;
 use core::ptr::NonNull;
-use core::task::Poll;
 
-use aie_firmware::{Board, Call, Event, Processor, Slice};
+use aie_firmware::{Board, Call, CopyEngine, Event, PlDma, Processor, Turn};
 use aie_hal::aql::{Status, bram};
 use aie_hal::bus::{Mmio, ReadBus};
 use aie_hal::mem::View;
-use aie_hal::{Bytes, DeviceAddr, Direction};
 use volatile_register::RO;
 
 use crate::cdma::Cdma;
 use crate::npi::Npi;
-use crate::pl_dma::PlChannel;
+use crate::pl_dma::AxiDma;
 use crate::{Timer, log, map, mmu, start, timer};
 
-/// An image's own packet functions: see [`Board::user_function`].
-pub type Functions = fn(&mut Call<'_>) -> Result<Slice, Status>;
+type Functions<'a> = dyn FnMut(&mut Call<'_>) -> Result<Turn, Status> + 'a;
 
 /// The board after start-up. There is only one.
 #[derive(Debug)]
@@ -52,13 +50,18 @@ impl Vck5000 {
         self.serve_with(|_| Err(Status::UNSUPPORTED))
     }
 
-    /// Serves the host's queues for ever, with `functions` added to the standard ones.
-    pub fn serve_with(self, functions: Functions) -> ! {
-        // A debugger restarts the core alone: the engines may still be at work for the last image.
-        Cdma::get().reset(self.timer);
-        let hardware = Hardware { timer: self.timer, functions };
+    /// Serves the host's queues for ever, with `functions` added to the standard ones: see
+    /// [`Board::user_function`].
+    pub fn serve_with(self, mut functions: impl FnMut(&mut Call<'_>) -> Result<Turn, Status>) -> ! {
+        self.run(&mut functions)
+    }
+
+    fn run<'a>(self, functions: &'a mut Functions<'a>) -> ! {
+        let hardware = Hardware { functions: RefCell::new(functions) };
         let mut processor = Processor::new();
-        processor.boot(&hardware);
+        if let Err(error) = processor.boot(&hardware) {
+            crate::stop::stop(format_args!("{error}"));
+        }
         defmt::info!("serving {=usize} queues", bram::QUEUES);
         loop {
             processor.step(&hardware);
@@ -67,16 +70,16 @@ impl Vck5000 {
     }
 }
 
-/// Private, because its methods can aim a DMA at the firmware. Their only caller is the command
-/// processor, which takes its addresses from [`Board::memory`] and the array.
-struct Hardware {
-    timer: Timer,
-    functions: Functions,
+/// Private, because its engines can be aimed at the firmware. Their only caller is the command
+/// processor, which takes its addresses from [`Board::dram`] and the array.
+struct Hardware<'a> {
+    functions: RefCell<&'a mut Functions<'a>>,
 }
 
 #[inline]
 fn view(block: Range<usize>) -> View<'static> {
-    // SAFETY: a block of the map is not at zero and stays mapped, and no reference points into it.
+    // SAFETY: a block of the map is not at zero and stays mapped, and lies outside every Rust
+    // allocation.
     unsafe { View::device(NonNull::new_unchecked(block.start as *mut u8), block.len()) }
 }
 
@@ -85,7 +88,7 @@ pub(crate) fn bram() -> View<'static> {
     view(map::BRAM)
 }
 
-impl Board for Hardware {
+impl Board for Hardware<'_> {
     #[inline]
     fn array(&self) -> impl ReadBus {
         // SAFETY: the block stays mapped as device memory. The host, for which the command
@@ -99,9 +102,8 @@ impl Board for Hardware {
     }
 
     #[inline]
-    fn memory(&self, address: DeviceAddr, len: Bytes) -> Option<View<'_>> {
-        let offset = address.0.wrapping_sub(bram::DRAM_BASE.0);
-        view(map::DRAM).slice(offset as usize, len.0 as usize).ok()
+    fn dram(&self) -> View<'_> {
+        view(map::DRAM)
     }
 
     #[inline]
@@ -118,37 +120,20 @@ impl Board for Hardware {
         Npi::get().write(offset, value);
     }
 
-    fn start_copy(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
-        // SAFETY: see the type.
-        unsafe { Cdma::get().start(target, source, bytes) };
+    #[inline]
+    fn copy_engine(&self) -> Option<&dyn CopyEngine> {
+        Some(Cdma::get())
     }
 
-    fn poll_copy(&self) -> Poll<Result<(), Status>> {
-        Cdma::get().poll()
-    }
-
-    fn stop_copy(&self) {
-        Cdma::get().reset(self.timer);
-    }
-
-    fn start_pl(&self, direction: Direction, at: DeviceAddr, bytes: u32) -> Result<(), Status> {
-        // SAFETY: see the type.
-        unsafe { PlChannel::get(direction).start(at, bytes) };
-        Ok(())
-    }
-
-    fn poll_pl(&self, direction: Direction) -> Poll<Result<u32, Status>> {
-        PlChannel::get(direction).poll()
-    }
-
-    fn stop_pl(&self, direction: Direction) {
-        PlChannel::get(direction).reset(self.timer);
+    #[inline]
+    fn pl_dma(&self) -> Option<&dyn PlDma> {
+        Some(AxiDma::get())
     }
 
     #[inline]
     fn log(&self, event: Event) {
         match event {
-            Event::Started { queue, index, header, function } => {
+            Event::Started { queue, index, header, function, .. } => {
                 defmt::trace!(
                     "queue {=u8}, packet {=u64}: {} {=u16:#x}",
                     queue,
@@ -157,7 +142,7 @@ impl Board for Hardware {
                     function
                 );
             }
-            Event::Failed { queue, index, status } => log_failure(queue, index, status),
+            Event::Failed { queue, index, status, .. } => log_failure(queue, index, status),
             Event::Hello(value) => defmt::info!("hello {=u32:#x}", value),
             _ => {}
         }
@@ -173,8 +158,8 @@ impl Board for Hardware {
         words.each_ref().map(RO::read)
     }
 
-    fn user_function(&self, call: &mut Call<'_>) -> Result<Slice, Status> {
-        (self.functions)(call)
+    fn user_function(&self, call: &mut Call<'_>) -> Result<Turn, Status> {
+        self.functions.try_borrow_mut().or(Err(Status::BUSY))?(call)
     }
 }
 

@@ -4,19 +4,20 @@
 
 use core::task::Poll;
 
+use aie_firmware::CopyEngine;
 use aie_hal::DeviceAddr;
 use aie_hal::aql::Status;
 use aie_hal::mem::fence;
 use volatile_register::{RO, RW};
 
 use crate::axi::{self, Address};
-use crate::{Timer, map};
+use crate::map;
 
 #[repr(C)]
 pub(crate) struct Cdma {
     control: RW<u32>,
     status: RO<u32>,
-    _descriptors: [u32; 4],
+    _descriptors: [RO<u32>; 4],
     source: Address,
     target: Address,
     bytes: RW<u32>,
@@ -27,12 +28,16 @@ impl Cdma {
         // SAFETY: the block is mapped, and is only accessed through volatile cells.
         unsafe { &*(map::CDMA.start as *const Self) }
     }
+}
 
-    /// # Safety
-    /// The target must not be memory that the firmware itself uses.
-    pub(crate) unsafe fn start(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
+impl CopyEngine for Cdma {
+    fn limit(&self) -> u32 {
+        (1 << 26) - 1
+    }
+
+    fn start(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
         fence();
-        // SAFETY: the caller vouches for the target.
+        // SAFETY: only the command processor gets here, with a target in shared DRAM or the array.
         unsafe {
             self.source.write(source);
             self.target.write(target);
@@ -40,11 +45,11 @@ impl Cdma {
         }
     }
 
-    pub(crate) fn poll(&self) -> Poll<Result<(), Status>> {
+    fn poll(&self) -> Poll<Result<(), Status>> {
         axi::outcome("CDMA", self.status.read(), axi::ERRORS)
     }
 
-    pub(crate) fn reset(&self, timer: Timer) {
-        axi::reset("CDMA", &self.control, timer);
+    fn stop(&self) {
+        axi::reset("CDMA", &self.control);
     }
 }

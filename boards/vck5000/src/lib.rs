@@ -21,14 +21,13 @@ mod start;
 mod stop;
 mod timer;
 
-pub use board::{Functions, Vck5000};
+pub use board::Vck5000;
 pub use timer::Timer;
 
 /// Makes the image start with this `fn(Vck5000) -> !`.
 #[macro_export]
 macro_rules! entry {
     ($main:expr) => {
-        #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
         fn aie_vck5000_main(board: $crate::Vck5000) -> ! {
             let main: fn($crate::Vck5000) -> ! = $main;

@@ -13,7 +13,7 @@ use crate::map;
 #[repr(C)]
 struct Uart {
     data: WO<u32>,
-    _reserved: [u32; 5],
+    _reserved: [RO<u32>; 5],
     flags: RO<u32>,
 }
 

@@ -4,57 +4,77 @@
 
 use core::task::Poll;
 
+use aie_firmware::PlDma;
 use aie_hal::aql::Status;
 use aie_hal::mem::fence;
 use aie_hal::{DeviceAddr, Direction};
 use volatile_register::{RO, RW};
 
 use crate::axi::{self, Address};
-use crate::{Timer, map};
+use crate::map;
 
 #[repr(C)]
-pub(crate) struct PlChannel {
+pub(crate) struct AxiDma {
+    mm2s: Channel,
+    _reserved: RO<u32>,
+    s2mm: Channel,
+}
+
+#[repr(C)]
+struct Channel {
     control: RW<u32>,
     status: RO<u32>,
-    _descriptors: [u32; 4],
+    _descriptors: [RO<u32>; 4],
     address: Address,
-    _reserved: [u32; 2],
+    _reserved: [RO<u32>; 2],
     bytes: RW<u32>,
 }
+
+const _: () = assert!(core::mem::offset_of!(AxiDma, s2mm) == 0x30);
 
 const RUN: u32 = 1;
 const HALTED: u32 = 1;
 
-impl PlChannel {
-    pub(crate) fn get(direction: Direction) -> &'static Self {
-        let offset = match direction {
-            Direction::Mm2s => 0x00,
-            Direction::S2mm => 0x30,
-        };
+impl AxiDma {
+    pub(crate) fn get() -> &'static Self {
         // SAFETY: the block is mapped, and is only accessed through volatile cells.
-        unsafe { &*((map::PL_DMA.start + offset) as *const Self) }
+        unsafe { &*(map::PL_DMA.start as *const Self) }
     }
 
-    /// # Safety
-    /// The range must not be memory that the firmware itself uses.
-    pub(crate) unsafe fn start(&self, address: DeviceAddr, bytes: u32) {
+    fn channel(&self, direction: Direction) -> &Channel {
+        match direction {
+            Direction::Mm2s => &self.mm2s,
+            Direction::S2mm => &self.s2mm,
+        }
+    }
+}
+
+impl PlDma for AxiDma {
+    fn start(&self, direction: Direction, address: DeviceAddr, bytes: u32) {
+        let channel = self.channel(direction);
         fence();
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: only the command processor gets here, with a range in shared DRAM.
         unsafe {
-            self.control.write(RUN);
-            self.address.write(address);
-            self.bytes.write(bytes);
+            channel.control.write(RUN);
+            channel.address.write(address);
+            channel.bytes.write(bytes);
         }
     }
 
     /// A receive leaves the bytes that arrived in its length register.
-    pub(crate) fn poll(&self) -> Poll<Result<u32, Status>> {
-        axi::outcome("PL DMA", self.status.read(), axi::ERRORS | HALTED)
-            .map_ok(|()| self.bytes.read())
+    fn poll(&self, direction: Direction) -> Poll<Result<u32, Status>> {
+        let channel = self.channel(direction);
+        axi::outcome("PL DMA", channel.status.read(), axi::ERRORS | HALTED)
+            .map_ok(|()| channel.bytes.read())
     }
 
     /// The engine has one reset for both channels, so the other one halts and its transfer fails.
-    pub(crate) fn reset(&self, timer: Timer) {
-        axi::reset("PL DMA", &self.control, timer);
+    /// That one must not reset in turn, or it would end this channel's next transfer.
+    fn stop(&self, direction: Direction) {
+        let channel = self.channel(direction);
+        let is_off = channel.control.read() & RUN == 0;
+        if !is_off || channel.status.read() & (axi::ERRORS | HALTED) != HALTED {
+            axi::reset("PL DMA", &channel.control);
+        }
     }
 }

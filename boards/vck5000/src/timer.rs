@@ -5,7 +5,7 @@
 use aarch64_cpu::asm::barrier;
 use aarch64_cpu::registers::{CNTPCT_EL0, Readable};
 use embedded_hal::delay::DelayNs;
-use volatile_register::RW;
+use volatile_register::{RO, RW};
 
 use crate::map;
 
@@ -16,17 +16,20 @@ const TICK_NS: u32 = 1_000_000_000 / TICKS_PER_SECOND;
 #[repr(C)]
 struct SystemCounter {
     control: RW<u32>,
-    _status_and_count: [u32; 7],
+    _status_and_count: [RO<u32>; 7],
     frequency: RW<u32>,
 }
 
 const ENABLE: u32 = 1;
 
-/// Delays and time stamps from the core's generic timer.
+/// Delays from the core's generic timer.
 #[derive(Clone, Copy, Debug)]
 pub struct Timer(());
 
 impl Timer {
+    /// For drivers, which run only after [`start`](Self::start).
+    pub(crate) const RUNNING: Self = Self(());
+
     /// Starts the system counter behind the timer, unless the boot loader has.
     pub(crate) fn start() -> Self {
         // SAFETY: the block is mapped, nothing else uses it, and its writes only make it count.
@@ -37,7 +40,7 @@ impl Timer {
                 counter.control.write(ENABLE);
             }
         }
-        Self(())
+        Self::RUNNING
     }
 }
 

@@ -40,6 +40,8 @@ pub use asm::{AssembleError, assemble};
 pub use bundle::{Bundle, DecodeError, decode};
 pub use listing::Listing;
 pub use module::Module;
+// For the runtime's linker, and as free to change as the tables.
+#[doc(hidden)]
 pub use relocation::{RelocateError, Relocation};
 
 /// The instruction set of one generation of cores.

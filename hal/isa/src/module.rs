@@ -72,7 +72,7 @@ impl Module {
         self.symbols.iter().find(|symbol| symbol.name == label).map(|symbol| symbol.address)
     }
 
-    /// The module as a core ELF file, with its symbols and a [`Relocation`] for each use of an import.
+    /// The module as a core ELF file, with its symbols and a relocation for each use of an import.
     pub fn to_elf(&self) -> Vec<u8> {
         crate::elf::write(self)
     }

@@ -10,7 +10,10 @@ pub const QUEUES: usize = 7;
 pub const SLOTS: u32 = 64;
 /// The size of a queue's descriptor, ring and doorbell page.
 pub const PAGE: usize = 0x1000;
-/// The device address of the first byte of BAR 0.
+/// The pages between the rings and the doorbells. The vendor's layout sets them aside for heaps,
+/// but no firmware uses them, so hosts may.
+pub const SPARE: core::ops::Range<usize> = ring(QUEUES)..doorbell(0);
+/// The device address of the first byte of the VCK5000's BAR 0.
 pub const DRAM_BASE: crate::DeviceAddr = crate::DeviceAddr(0x8_0000_0000);
 /// The size of BAR 0, and of a queue's heap until a packet sets another.
 pub const DRAM_SIZE: crate::Bytes = crate::Bytes(8 << 30);

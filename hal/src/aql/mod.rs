@@ -23,4 +23,4 @@ pub use queue::{MappedQueue, QueueError, RawQueue};
 pub use ring::{Replies, Reservation, Ring, RingCounts};
 pub use shape::{Dimension, NdShape};
 pub use signal::{Condition, PoolSignal, Signal};
-pub use status::Status;
+pub use status::{Status, Turn};

@@ -1,10 +1,18 @@
 //! How a packet ended.
 
 use core::fmt;
+use core::num::TryFromIntError;
+
+use crate::bus::BusError;
+use crate::mem::AccessError;
+use crate::tile::{self, Field};
 
 /// The code that a completed packet leaves in its signal. Codes never change meaning.
 ///
 /// The vendor's firmware has no error path and leaves every packet [`OK`](Self::OK).
+///
+/// The errors of views, buses, tile drivers and integer conversions become the nearest code, so a
+/// packet function can pass them on with `?`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Status(pub u32);
@@ -76,3 +84,64 @@ impl fmt::Debug for Status {
 }
 
 impl core::error::Error for Status {}
+
+impl From<AccessError> for Status {
+    #[inline]
+    fn from(error: AccessError) -> Self {
+        match error {
+            AccessError::OutOfBounds { .. } => Self::BAD_ADDRESS,
+            AccessError::Misaligned { .. } => Self::MISALIGNED,
+        }
+    }
+}
+
+impl From<BusError> for Status {
+    #[inline]
+    fn from(error: BusError) -> Self {
+        match error {
+            BusError::BadAddress(_) => Self::BAD_ADDRESS,
+            BusError::Timeout(_) => Self::TIMEOUT,
+            _ => Self::DEVICE_FAULT,
+        }
+    }
+}
+
+impl From<tile::Error> for Status {
+    #[inline]
+    fn from(error: tile::Error) -> Self {
+        use tile::Error::*;
+        match error {
+            Bus { cause, .. } => cause.into(),
+            Timeout { .. } => Self::TIMEOUT,
+            ChannelFailed { .. } => Self::DEVICE_FAULT,
+            Misaligned { .. } => Self::MISALIGNED,
+            NoSuchTile { .. } | Unsupported { .. } | NoSuchPort { .. } => Self::BAD_TILE,
+            OutOfRange { field: Field::Lock | Field::Channel, .. } => Self::BAD_TILE,
+            OutOfRange { field: Field::LengthBytes | Field::LengthWords, .. } => Self::BAD_LENGTH,
+            OutOfRange { field: Field::Offset | Field::End, .. } => Self::BAD_ADDRESS,
+            OutsideBuffer { .. } => Self::BAD_ADDRESS,
+            QueueFull { .. } | Taken { .. } | Aborting { .. } => Self::BUSY,
+            NoFreeColumns { .. } | NoFreeLock { .. } | NoFreeSlot { .. } => Self::BUSY,
+            _ => Self::BAD_ARGUMENT,
+        }
+    }
+}
+
+impl From<TryFromIntError> for Status {
+    #[inline]
+    fn from(_: TryFromIntError) -> Self {
+        Self::BAD_ARGUMENT
+    }
+}
+
+/// How far a packet function got in one turn. Until it is done, it gets another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Turn {
+    /// It is finished.
+    Done,
+    /// It did some work, and has more to do at once.
+    Progress,
+    /// It could do nothing: it waits for hardware, another party or a deadline.
+    Waiting,
+}

@@ -5,7 +5,6 @@ use core::ptr::NonNull;
 
 use super::{Bus, BusError, ReadBus};
 use crate::RegAddr;
-use crate::wait::Wait;
 
 /// Memory-mapped registers. Every access is one aligned, volatile 32-bit load or store.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +14,8 @@ pub struct Mmio {
     len: u64,
 }
 
-// SAFETY: `new` demands registers that any processor may access at any time.
+// SAFETY: volatile accesses outside every Rust allocation cannot race, and `new` demands that any
+// other memory is left to one thread.
 unsafe impl Send for Mmio {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Mmio {}
@@ -24,8 +24,9 @@ impl Mmio {
     /// A bus onto the `len` bytes at `base`, which is the array's first register.
     ///
     /// # Safety
-    /// `base` must be aligned, and the range must stay mapped for 32-bit volatile accesses from
-    /// any thread, with no Rust reference into it, while the bus or a copy of it is in use.
+    /// `base` must be aligned, and the range must stay mapped for 32-bit volatile accesses, with
+    /// no Rust reference into it, while the bus or a copy of it is in use. If it is a Rust
+    /// allocation, as in a test, only one thread at a time may use the bus.
     ///
     /// A write to a shim's descriptor registers can aim a DMA at any memory. The drivers in
     /// [`tile`](crate::tile) mark that `unsafe`; whoever writes those registers by address takes
@@ -66,19 +67,8 @@ impl Bus for Mmio {
     }
 
     #[inline]
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    #[inline]
-    fn poll(
-        &self,
-        address: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(address, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

@@ -2,6 +2,42 @@
 //!
 //! [`Bus`] writes and polls, which is all that a recorder can offer. [`ReadBus`] also answers
 //! reads. Methods take `&self` because the tokens and handles of one array share its bus.
+//!
+//! [`Mmio`] serves a processor that has the array in its address space. Any other way to the
+//! registers takes three methods:
+//!
+//! ```
+//! use std::{cell::RefCell, collections::HashMap};
+//!
+//! use aie_hal::RegAddr;
+//! use aie_hal::bus::{Bus, BusError, ReadBus};
+//!
+//! #[derive(Default)]
+//! struct Table(RefCell<HashMap<RegAddr, u32>>);
+//!
+//! impl Bus for Table {
+//!     fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
+//!         self.0.borrow_mut().insert(address, value);
+//!         Ok(())
+//!     }
+//!
+//!     fn reader(&self) -> Option<&dyn ReadBus> {
+//!         Some(self)
+//!     }
+//! }
+//!
+//! impl ReadBus for Table {
+//!     fn read(&self, address: RegAddr) -> Result<u32, BusError> {
+//!         Ok(self.0.borrow().get(&address).copied().unwrap_or(0))
+//!     }
+//! }
+//!
+//! let bus = Table::default();
+//! bus.write(RegAddr(8), 0xff)?;
+//! bus.write_masked(RegAddr(8), 0xf0, 0x10)?;
+//! assert_eq!(bus.read(RegAddr(8))?, 0x1f);
+//! # Ok::<(), BusError>(())
+//! ```
 
 mod mmio;
 
@@ -30,6 +66,9 @@ pub enum BusError {
     /// The device keeps its registers from the host, as a real NPU does.
     #[error("the device gives the host no access to its registers")]
     NoAccess,
+    /// The access takes a read, and the bus has no [`reader`](Bus::reader).
+    #[error("the bus cannot read")]
+    WriteOnly,
 }
 
 /// The address of a read with a side effect, such as a lock request. Bit 0 of the result says
@@ -55,12 +94,13 @@ impl Request {
 }
 
 /// Writes and polls 32-bit array registers, in program order.
-///
-/// A bus that can read implements [`write_masked`](Self::write_masked) and [`poll`](Self::poll)
-/// with [`ReadBus::modify`] and [`ReadBus::read_until`].
 pub trait Bus {
     /// Stores one word.
     fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError>;
+
+    /// `Some(self)` for a [`ReadBus`], which thereby gets masked writes and polls. Any other bus
+    /// returns `None`, and implements those two itself.
+    fn reader(&self) -> Option<&dyn ReadBus>;
 
     /// Stores consecutive words, lowest address first.
     #[inline]
@@ -72,18 +112,30 @@ pub trait Bus {
     }
 
     /// Stores `(old & !mask) | value`.
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError>;
+    #[inline]
+    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
+        let old = self.reader().ok_or(BusError::WriteOnly)?.read(address)?;
+        self.write(address, old & !mask | value)
+    }
 
     /// Reads until `word & mask == value`, and never after that.
     ///
     /// A recorder notes the poll and ignores `wait`.
+    #[inline]
     fn poll(
         &self,
         address: RegAddr,
         mask: u32,
         value: u32,
         wait: &mut dyn Wait,
-    ) -> Result<(), BusError>;
+    ) -> Result<(), BusError> {
+        let reader = self.reader().ok_or(BusError::WriteOnly)?;
+        while reader.read(address)? & mask != value {
+            core::hint::cold_path();
+            wait.pause().map_err(|_| BusError::Timeout(address))?;
+        }
+        Ok(())
+    }
 
     /// Makes `request` until it is granted, and never after that.
     #[inline]
@@ -105,28 +157,6 @@ pub trait ReadBus: Bus {
         }
         Ok(())
     }
-
-    /// [`Bus::write_masked`] as one read and one write.
-    #[inline]
-    fn modify(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.write(address, self.read(address)? & !mask | value)
-    }
-
-    /// [`Bus::poll`] as a loop of reads.
-    #[inline]
-    fn read_until(
-        &self,
-        address: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        while self.read(address)? & mask != value {
-            core::hint::cold_path();
-            wait.pause().map_err(|_| BusError::Timeout(address))?;
-        }
-        Ok(())
-    }
 }
 
 /// The address of word `n` of a block.
@@ -143,6 +173,11 @@ impl<B: Bus + ?Sized> Bus for &B {
     #[inline]
     fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
         (**self).write(address, value)
+    }
+
+    #[inline]
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        (**self).reader()
     }
 
     #[inline]

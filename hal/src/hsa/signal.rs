@@ -45,7 +45,8 @@ impl<'a> Agent<'a> {
             .filter(|start| start.addr().get().is_multiple_of(field::SIZE))
             .ok_or(HsaError::BadReply("creating a signal"))?;
         // SAFETY: the handle is the address of an `amd_signal_t`, which lives until `drop`.
-        let memory = unsafe { View::device(start, field::SIZE) };
+        // It may lie in a BAR too, since only single fields are accessed.
+        let memory = unsafe { View::ram(start, field::SIZE) };
         let signal = HsaSignal { runtime, handle, memory };
         signal.set_status(Status::OK);
         Ok(signal)

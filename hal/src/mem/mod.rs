@@ -49,6 +49,7 @@ mod allocator;
 mod buffer;
 mod mapped;
 mod pool;
+mod ram;
 mod table;
 mod translation;
 mod view;

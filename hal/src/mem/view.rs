@@ -1,10 +1,11 @@
-//! Bounded volatile access to memory that another processor also reads and writes.
+//! Bounded access to memory that another processor also reads and writes.
 
 #![allow(unsafe_code)]
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
+use super::ram;
 use crate::HostAddr;
 
 /// An access that is out of bounds or misaligned. Nothing was read or written.
@@ -32,26 +33,22 @@ pub enum AccessError {
     },
 }
 
-mod sealed {
-    pub trait Sealed {}
-}
+/// An integer that one load or store moves. A 32-bit processor moves a 64-bit one in two halves.
+pub trait Scalar: ram::Word {}
 
-/// An integer that one load or store moves.
-pub trait Scalar: Copy + sealed::Sealed {}
-
-macro_rules! scalars {
-    ($($int:ty),*) => {$(
-        impl sealed::Sealed for $int {}
-        impl Scalar for $int {}
-    )*};
-}
-
-scalars!(u8, u16, u32, u64, i64);
+impl Scalar for u8 {}
+impl Scalar for u16 {}
+impl Scalar for u32 {}
+impl Scalar for u64 {}
+impl Scalar for i64 {}
 
 /// A window onto shared memory. Offsets count bytes from its start.
 ///
 /// It never lends out a Rust reference, since the bytes may change at any time, and it makes only
 /// aligned accesses, since uncached memory faults on others. Order accesses with [`fence`].
+///
+/// Threads may share a view. Accesses that race leave some mixture of the bytes that were
+/// written, as a race with a DMA engine does, and are never undefined behaviour.
 #[derive(Clone, Copy, Debug)]
 pub struct View<'a> {
     start: NonNull<u8>,
@@ -61,8 +58,8 @@ pub struct View<'a> {
     memory: PhantomData<&'a ()>,
 }
 
-// SAFETY: the constructors demand memory that tolerates access from other processors, and no
-// reference to it is ever made.
+// SAFETY: no access is a data race. Those to device memory are volatile, and outside every Rust
+// allocation the language treats these as external events. Those to RAM go through `ram`.
 unsafe impl Send for View<'_> {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for View<'_> {}
@@ -78,7 +75,8 @@ impl<'a> View<'a> {
     ///
     /// # Safety
     /// The `len` bytes at `start` must stay readable and writable for `'a`, and no Rust reference
-    /// may point into them in that time.
+    /// may point into them in that time. If they are a Rust allocation, as in a test, only one
+    /// thread at a time may access them.
     #[inline]
     pub const unsafe fn device(start: NonNull<u8>, len: usize) -> Self {
         Self { start, len, cached: false, memory: PhantomData }
@@ -86,8 +84,12 @@ impl<'a> View<'a> {
 
     /// A view of ordinary RAM, which bulk copies reach at `memcpy` speed.
     ///
+    /// On Windows, and on processors other than x86-64 and AArch64, each access to RAM holds one
+    /// lock that all views share. An interrupt handler must not make one there.
+    ///
     /// # Safety
-    /// As for [`View::device`].
+    /// The `len` bytes at `start` must stay readable and writable for `'a`, and no Rust reference
+    /// may point into them in that time.
     #[inline]
     pub const unsafe fn ram(start: NonNull<u8>, len: usize) -> Self {
         Self { start, len, cached: true, memory: PhantomData }
@@ -99,6 +101,12 @@ impl<'a> View<'a> {
         let len = memory.len();
         // SAFETY: the exclusive borrow keeps the bytes alive and other references away for `'a`.
         unsafe { Self::ram(NonNull::from(memory).cast(), len) }
+    }
+
+    /// As [`from_mut`](Self::from_mut), for memory that has to be aligned, as queues do.
+    #[inline]
+    pub fn from_words(memory: &'a mut [u64]) -> Self {
+        Self::from_mut(zerocopy::IntoBytes::as_mut_bytes(memory))
     }
 
     /// The size in bytes.
@@ -142,15 +150,17 @@ impl<'a> View<'a> {
     /// One load, in the processor's byte order.
     #[inline]
     pub fn load<T: Scalar>(&self, offset: usize) -> Result<T, AccessError> {
+        let place = self.place::<T>(offset)?;
         // SAFETY: `place` checked bounds and alignment, and every bit pattern is a `Scalar`.
-        Ok(unsafe { self.place::<T>(offset)?.read_volatile() })
+        Ok(unsafe { if self.cached { T::load(place) } else { place.read_volatile() } })
     }
 
     /// One store, in the processor's byte order.
     #[inline]
     pub fn store<T: Scalar>(&self, offset: usize, value: T) -> Result<(), AccessError> {
+        let place = self.place::<T>(offset)?;
         // SAFETY: `place` checked bounds and alignment.
-        unsafe { self.place::<T>(offset)?.write_volatile(value) };
+        unsafe { if self.cached { T::store(place, value) } else { place.write_volatile(value) } };
         Ok(())
     }
 
@@ -161,7 +171,7 @@ impl<'a> View<'a> {
         // SAFETY: both sides hold `source.len` bytes, and a reference cannot overlap a view.
         unsafe {
             if self.cached {
-                source.start.as_ptr().copy_to_nonoverlapping(target, source.len);
+                ram::copy(target, source.start.as_ptr(), source.len);
             } else {
                 source.in_aligned_pieces(Load(target));
             }
@@ -176,7 +186,7 @@ impl<'a> View<'a> {
         // SAFETY: both sides hold `target.len` bytes, and a reference cannot overlap a view.
         unsafe {
             if self.cached {
-                target.start.as_ptr().copy_from_nonoverlapping(source.as_ptr(), target.len);
+                ram::copy(target.start.as_ptr(), source.as_ptr(), target.len);
             } else {
                 target.in_aligned_pieces(Store(source.as_ptr()));
             }
@@ -189,7 +199,7 @@ impl<'a> View<'a> {
         let target = self.slice(0, source.len)?;
         if target.cached && source.cached {
             // SAFETY: both sides hold `source.len` bytes.
-            unsafe { target.start.copy_from(source.start, source.len) };
+            unsafe { ram::copy(target.start.as_ptr(), source.start.as_ptr(), source.len) };
             return Ok(());
         }
         const CHUNK: usize = 256;
@@ -206,7 +216,7 @@ impl<'a> View<'a> {
         // SAFETY: only the view's own bytes are written.
         unsafe {
             if self.cached {
-                self.start.write_bytes(byte, self.len);
+                ram::fill(self.start.as_ptr(), byte, self.len);
             } else {
                 self.in_aligned_pieces(Fill([byte; size_of::<Wide>()]));
             }
@@ -339,6 +349,43 @@ mod tests {
             expected.copy_within(from..from + 600, to);
             assert_eq!(memory, expected);
         }
+    }
+
+    #[test]
+    fn each_width_moves_its_own_bytes() {
+        let mut words = [u64::MAX; 3];
+        let view = View::from_words(&mut words);
+        view.store(1, 0x81u8).unwrap();
+        view.store(4, 0x8382u16).unwrap();
+        view.store(8, 0x8786_8584u32).unwrap();
+        view.store(16, -2i64).unwrap();
+        assert_eq!(
+            (view.load::<u8>(1), view.load::<u16>(4), view.load::<u32>(8), view.load::<i64>(16)),
+            (Ok(0x81), Ok(0x8382), Ok(0x8786_8584), Ok(-2))
+        );
+        assert_eq!(words, [0xFFFF_8382_FFFF_81FF, 0xFFFF_FFFF_8786_8584, u64::MAX - 1]);
+    }
+
+    #[test]
+    fn racing_threads_leave_only_bytes_that_were_written() {
+        let mut words = [u64::from_ne_bytes([1; 8]); 40];
+        let view = View::from_words(&mut words);
+        std::thread::scope(|threads| {
+            for byte in 1..=3 {
+                threads.spawn(move || {
+                    let mut seen = [0; 320];
+                    for turn in 0..100 {
+                        view.slice(turn, 200).unwrap().fill(byte);
+                        view.store(8 * (turn % 40), u64::from_ne_bytes([byte; 8])).unwrap();
+                        view.write(turn, &[byte; 99]).unwrap();
+                        view.copy_from(view.slice(turn, 150).unwrap()).unwrap();
+                        view.read(0, &mut seen).unwrap();
+                        seen[0] = view.load(turn).unwrap();
+                        assert!(seen.iter().all(|byte| (1..=3).contains(byte)));
+                    }
+                });
+            }
+        });
     }
 
     #[test]

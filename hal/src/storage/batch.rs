@@ -5,24 +5,12 @@ use zerocopy::transmute;
 use super::ring::{load_entry, part};
 use super::{Outcome, Request, Resolve, Ring};
 use crate::Bytes;
-use crate::aql::Status;
 use crate::aql::command::StorageBatch;
+use crate::aql::{Status, Turn};
 use crate::mem::View;
 
 /// The most completions, and the most requests, that one turn handles.
 const PER_TURN: u32 = 128;
-
-/// What one call of [`Batch::advance`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum Turn {
-    /// Every request has its outcome, and the ring is free.
-    Done,
-    /// It took completions or submitted requests.
-    Progress,
-    /// Nothing: the ring's other end has to act.
-    Waiting,
-}
 
 /// A batch under way. It keeps no view, since the host may unmap memory between turns.
 #[derive(Clone, Copy, Debug)]

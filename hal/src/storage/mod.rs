@@ -1,16 +1,18 @@
 //! File reads and writes that the device submits itself, through a Linux io_uring.
 //!
 //! The host describes a ring with a [`RingLayout`], lays out [`Request`]s, and sends one
-//! [`StorageBatch`](crate::aql::command::StorageBatch) packet. On the device a [`Batch`] then
-//! turns each request into a [`Submission`], and each completion into an [`Outcome`] at the
-//! request's index. The other end of the [`Ring`] is the kernel, or a host thread in its place.
+//! [`StorageBatch`](crate::aql::command::StorageBatch) packet. The command processor then turns
+//! each request into a submission, and each completion into an [`Outcome`] at the request's index.
+//! The other end of the ring is the kernel, or a host thread in its place.
 //!
-//! `docs/storage.md` has the layouts.
+//! The manual's `storage.md` has the layouts.
 
 mod batch;
 mod entry;
 mod ring;
 
-pub use batch::{Batch, Turn};
-pub use entry::{Outcome, Request, Submission};
-pub use ring::{Resolve, Ring, RingLayout};
+pub use entry::{Outcome, Request};
+pub use ring::RingLayout;
+// The ring's two ends, for the firmware and the runtime. Free to change in any release.
+#[doc(hidden)]
+pub use {batch::Batch, entry::Submission, ring::Resolve, ring::Ring};

@@ -24,6 +24,7 @@ display_as!(Generation { Aie1 => "AIE1", Aie2 => "AIE2", Aie2p => "AIE2P" });
 /// What a tile is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum TileKind {
     /// A processor with its memory, locks and DMA.
     Core,

@@ -7,6 +7,7 @@ use crate::bus::{Bus, ReadBus};
 /// A part of a tile with its own events. A core tile has the first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum ModuleKind {
     /// A core tile's processor and switch.
     Core,
@@ -69,6 +70,7 @@ pub enum Combo {
 /// What a trace unit records. Only a core module has a choice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum TraceMode {
     /// When each event came.
     #[default]

@@ -13,9 +13,9 @@ use crate::wait::Wait;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum LockAction {
     /// See [`Lock::acquire`].
-    Acquire,
+    Acquire = 0,
     /// See [`Lock::release`].
-    Release,
+    Release = 1,
 }
 
 /// What a lock holds.

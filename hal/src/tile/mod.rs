@@ -5,7 +5,7 @@
 //! before a register is touched, and an [`Error`] names the tile, field, value and limit.
 //!
 //! These handles claim nothing. Where several users share an array, [`Resources`] hands the same
-//! parts out as tokens, and [`Transfers`] moves buffers through a shim without `unsafe`.
+//! parts out as tokens, and [`Transfers`] holds each buffer for as long as a shim moves it.
 //!
 //! ```
 //! use aie_hal::bus::Bus;
@@ -67,8 +67,3 @@ pub use processor::{Core, CoreStall, CoreStatus};
 pub use shim::{Shim, ShimLink, ShimRoutes};
 pub use snapshot::{ChannelSnapshot, CoreSnapshot, Snapshot};
 pub use switch::{PacketMaster, PacketRule, SlaveMode, Source, Switch};
-
-/// Compiles the examples of the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/tile-hal.md")]
-struct Manual;

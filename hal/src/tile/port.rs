@@ -7,6 +7,7 @@ use super::{Compass, Description, Generation, TileKind};
 /// What a group of ports leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Bundle {
     /// The tile's processor.
     Core,

@@ -6,7 +6,7 @@ use super::error::at_most;
 use super::op::{DEEPEST_PREEMPTION, opcode};
 use super::{Error, ErrorKind, Header, Op, Source, Target, TokenSync, Version};
 use crate::RegAddr;
-use crate::bus::{Bus, BusError};
+use crate::bus::{Bus, BusError, ReadBus};
 use crate::wait::Wait;
 
 /// Where a [`Recorder`] keeps its bytes: a `&mut [u8]`, or with the `std` feature a `Vec<u8>`.
@@ -234,5 +234,10 @@ impl<K: Sink> Bus for Recorder<K> {
         _: &mut dyn Wait,
     ) -> Result<(), BusError> {
         self.push_access(Op::Poll { address, mask, value, busy: false })
+    }
+
+    #[inline]
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        None
     }
 }

@@ -1,9 +1,10 @@
 //! The device's batch, with the test at the other end of the ring.
 
 use aie_hal::aql::Status;
+use aie_hal::aql::Turn;
 use aie_hal::aql::command::{Command, StorageBatch};
 use aie_hal::mem::View;
-use aie_hal::storage::{Batch, Outcome, Request, Ring, RingLayout, Turn};
+use aie_hal::storage::{Batch, Outcome, Request, Ring, RingLayout};
 use aie_hal::{Bytes, HostAddr};
 use proptest::prelude::*;
 use zerocopy::IntoBytes;

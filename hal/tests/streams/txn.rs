@@ -6,7 +6,7 @@ use aie_hal::tile::Description;
 use aie_hal::txn::{
     ErrorKind, Op, Payload, Recorder, Step, Target, TokenSync, Transaction, Version,
 };
-use aie_hal::wait::{NoWait, Wait};
+use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, Direction, RegAddr, Row, TileId};
 use proptest::prelude::*;
 
@@ -33,18 +33,8 @@ impl Bus for Log {
         Ok(())
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        at: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(at, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

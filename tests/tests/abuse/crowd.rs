@@ -10,7 +10,7 @@ use aie_hal::bus::{Bus, ReadBus};
 use aie_hal::{Col, DeviceAddr, RegAddr, Row, TileId};
 use aie_runtime::{Buffer, Device, Error, Event, Queue};
 use aie_tests::{LONG, Loop, OBJECT, ServingThread, words};
-use aie_virtual::Slice;
+use aie_virtual::Turn;
 
 use crate::{Random, size};
 
@@ -180,7 +180,7 @@ fn no_packet_is_lost_repeated_or_answered_with_anothers_reply() {
     server.board().set_user_function(move |call| {
         let [thread, number, ..] = call.args;
         let is_next = counted[thread as usize].fetch_add(1, Relaxed) == number;
-        if is_next { Ok(Slice::Done) } else { Err(Status::BAD_ARGUMENT) }
+        if is_next { Ok(Turn::Done) } else { Err(Status::BAD_ARGUMENT) }
     });
     let device = Device::open(&server.name()).unwrap();
     let observer = Device::observe(&server.name()).unwrap();

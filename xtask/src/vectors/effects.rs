@@ -93,6 +93,10 @@ impl Bus for Log {
     fn poll(&self, at: RegAddr, mask: u32, value: u32, _: &mut dyn Wait) -> Result<(), BusError> {
         self.note(Effect::Poll { address: at.0, mask, value })
     }
+
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
+    }
 }
 
 impl ReadBus for Log {

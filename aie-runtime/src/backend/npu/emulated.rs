@@ -11,7 +11,7 @@ use aie_hal::Col;
 use aie_hal::mem::{GrowingTable, MappedPool, View};
 use aie_hal::tile::Description;
 use aie_hal::wait::{Expired, Wait};
-use aie_virtual::{NpuError, NpuJob, Turn};
+use aie_virtual::{NpuError, NpuJob, NpuTurn};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Npu;
@@ -125,11 +125,11 @@ impl HostWork for Job {
             return Ok(Step::Stalled);
         }
         let turn = lock(&self.state.model).resume(&mut self.job, &views(&self.buffers));
-        *mover = matches!(turn, Ok(Turn::Moved(_))).then_some(self.first);
+        *mover = matches!(turn, Ok(NpuTurn::Moved(_))).then_some(self.first);
         Ok(match turn? {
-            Turn::Moved(_) => Step::Advanced,
-            Turn::Stuck(_) => Step::Stalled,
-            Turn::Finished => Step::Done,
+            NpuTurn::Moved(_) => Step::Advanced,
+            NpuTurn::Stuck(_) => Step::Stalled,
+            NpuTurn::Finished => Step::Done,
         })
     }
 }

@@ -7,7 +7,7 @@ use aie_hal::mem::fence;
 use crate::heap::Signal;
 use crate::shared::Fields;
 use crate::task::Context;
-use crate::{Board, Slice};
+use crate::{Board, Turn};
 
 #[derive(Debug)]
 pub(crate) struct Wait {
@@ -31,7 +31,7 @@ impl Wait {
         Ok(Self { unmet, statuses: [Status::OK; 5], needs_all })
     }
 
-    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Slice, Status> {
+    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
         for (dependency, status) in self.unmet.iter_mut().zip(&mut self.statuses) {
             let Some(signal) = *dependency else { continue };
             let signal = signal.view(cx.board).ok_or(Status::BAD_SIGNAL)?;
@@ -42,13 +42,13 @@ impl Wait {
                     *status = Status(signal.get(signal::STATUS));
                 }
                 if !self.needs_all {
-                    return status.into_result().map(|()| Slice::Done);
+                    return status.into_result().map(|()| Turn::Done);
                 }
             }
         }
         if self.unmet.iter().any(Option::is_some) {
-            return Ok(Slice::Waiting);
+            return Ok(Turn::Waiting);
         }
-        self.statuses.iter().try_for_each(|status| status.into_result()).map(|()| Slice::Done)
+        self.statuses.iter().try_for_each(|status| status.into_result()).map(|()| Turn::Done)
     }
 }

@@ -8,7 +8,7 @@ use aie_hal::aql::{Decoded, Status};
 use crate::queue::{self, QueueId};
 use crate::task::Context;
 use crate::timer::Timer;
-use crate::{Board, Slice};
+use crate::{Board, Turn};
 
 /// A wait for the other queue to complete what was cancelled.
 #[derive(Debug)]
@@ -39,11 +39,11 @@ impl Cancelling {
         Ok(Self { target, packets, timer: Timer::STOPPED })
     }
 
-    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Slice, Status> {
+    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
         let (queue, packets) = (&cx.state.queues[self.target], self.packets.clone());
         // Once the oldest packet is among them, nothing keeps the rest from retiring.
         if !packets.contains(&queue.read_index()) && !queue.runs_any(packets) {
-            return Ok(Slice::Done);
+            return Ok(Turn::Done);
         }
         // Only a host that takes its doorbell back can make this last.
         self.timer.wait(cx.board)

@@ -10,11 +10,11 @@ use aie_hal::{Bytes, Col, DeviceAddr, Row, TileId};
 use super::reset;
 use crate::shared::Fields;
 use crate::task::Context;
-use crate::{Board, Slice, array};
+use crate::{Board, Turn, array, copier};
 
 /// The longest list. A design for the whole array has about 3,000 blocks.
 const MOST_BLOCKS: u32 = 1 << 16;
-const BLOCKS_PER_SLICE: usize = 32;
+const BLOCKS_PER_TURN: usize = 32;
 const DESCRIPTOR_BYTES: Bytes = Bytes(64);
 
 /// A position in a list of blocks.
@@ -75,13 +75,13 @@ impl Load {
         matches!(self.start, List::Table { .. })
     }
 
-    pub(crate) fn advance<B: Board>(&mut self, cx: &mut Context<'_, B>) -> Result<Slice, Status> {
-        for turn in 0..BLOCKS_PER_SLICE {
+    pub(crate) fn advance(&mut self, cx: &mut Context<'_, impl Board>) -> Result<Turn, Status> {
+        for turn in 0..BLOCKS_PER_TURN {
             self.phase = match self.phase {
                 Phase::Copy(Some(block)) => {
-                    let bytes = block.bytes.min(B::COPY_LIMIT);
+                    let bytes = block.bytes.min(copier::limit(cx.board));
                     match cx.copy(block.target, block.source, bytes)? {
-                        Slice::Done => Phase::Copy(block.after(bytes)),
+                        Turn::Done => Phase::Copy(block.after(bytes)),
                         unfinished if turn == 0 => return Ok(unfinished),
                         _ => break,
                     }
@@ -93,7 +93,7 @@ impl Load {
                 }
                 Phase::ReleaseLocks(_) => {
                     array::start_cores(cx.board, self.tiles)?;
-                    return Ok(Slice::Done);
+                    return Ok(Turn::Done);
                 }
                 Phase::Check | Phase::Copy(None) => {
                     let number = self.count;
@@ -101,7 +101,7 @@ impl Load {
                 }
             };
         }
-        Ok(Slice::Progress)
+        Ok(Turn::Progress)
     }
 
     /// Reads one block, and says what to do next.

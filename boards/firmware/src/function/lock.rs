@@ -1,12 +1,13 @@
 //! Acquiring or releasing a lock across a range of tiles.
 
 use aie_hal::aql::Status;
-use aie_hal::aql::command::{Lock, LockAction};
+use aie_hal::aql::command::Lock;
+use aie_hal::tile::LockAction;
 use aie_hal::{Col, Row, TileId};
 
 use crate::task::Context;
 use crate::timer::Timer;
-use crate::{Board, Slice, array};
+use crate::{Board, Turn, array};
 
 #[derive(Debug)]
 pub(crate) struct Locking {
@@ -31,7 +32,7 @@ impl Locking {
     }
 
     /// A timeout leaves the count of locks that were taken, and stay taken, in the return field.
-    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Slice, Status> {
+    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
         let Lock { tiles, lock, action, value } = self.request;
         let (before, rows) = (self.tiles_done, u16::from(tiles.rows.max(1)));
         while self.tiles_done < u16::from(tiles.cols) * rows {
@@ -41,12 +42,12 @@ impl Locking {
                 array::request_lock(cx.board, TileId::new(col, row), lock, action, value)?;
             if !granted && action == LockAction::Acquire {
                 if self.tiles_done > before {
-                    return Ok(Slice::Progress);
+                    return Ok(Turn::Progress);
                 }
                 return self.timer.wait(cx.board).inspect_err(|_| cx.reply(before.into()));
             }
             self.tiles_done += 1;
         }
-        Ok(Slice::Done)
+        Ok(Turn::Done)
     }
 }

@@ -35,7 +35,7 @@ pub(crate) enum Started {
     Done,
     /// A DMA channel has its ticket.
     Transfer,
-    /// It goes on in slices.
+    /// It goes on in turns.
     Task(Task),
 }
 
@@ -82,7 +82,7 @@ fn start_task(
         StorageBatch::FUNCTION => {
             Task::Storage(storage::Feeding::start(cx, StorageBatch::decode(call)?)?)
         }
-        FIRST_USER_FUNCTION.. => Task::User(user::UserCall::start(call)),
+        FIRST_USER_FUNCTION.. => Task::User(user::UserCall::start(cx, call)),
         _ => return Ok(None),
     }))
 }
@@ -108,8 +108,8 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
             cx.state.queues[cx.ticket.queue].timing = SetTiming::decode(call)?.on;
             cx.reply(cx.board.ticks_per_second());
         }
-        // It took effect before its signal was looked for.
-        SetHeap::FUNCTION => {}
+        // `set_heap` checked it, and its signal has since been found in the new heap.
+        SetHeap::FUNCTION => cx.state.heaps[cx.ticket.queue.heap_owner().index()] = cx.heap,
         _ => return Err(Status::UNSUPPORTED),
     }
     Ok(())
@@ -125,20 +125,19 @@ pub(crate) fn register(
     let WriteRegister { address, value } = WriteRegister::decode(call)?;
     array::place(address.0.into(), 4, 0)?;
     if call.function == ReadRegister::FUNCTION {
-        let value = board.array().read(address).map_err(array::fault)?;
+        let value = board.array().read(address)?;
         ticket.store(board, slot::arg(2), value.into());
         Ok(())
     } else {
-        board.array().write(address, value).map_err(array::fault)
+        board.array().write(address, value).map_err(Status::from)
     }
 }
 
+/// Moves the heap for this packet alone.
 pub(crate) fn set_heap(
     cx: &mut Context<'_, impl Board>,
     call: &AgentDispatch,
 ) -> Result<(), Status> {
     let SetHeap { base, size } = SetHeap::decode(call)?;
-    cx.heap.move_to(cx.board, base, size)?;
-    cx.state.heaps[cx.ticket.queue.heap_owner().index()] = cx.heap;
-    Ok(())
+    cx.heap.move_to(cx.board, base, size)
 }

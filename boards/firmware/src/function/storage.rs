@@ -2,10 +2,10 @@
 
 use aie_hal::aql::Status;
 use aie_hal::aql::command::StorageBatch;
-use aie_hal::storage::{Batch, Turn};
+use aie_hal::storage::Batch;
 
 use crate::task::Context;
-use crate::{Board, Slice};
+use crate::{Board, Turn};
 
 #[derive(Debug)]
 pub(crate) struct Feeding(Batch);
@@ -18,11 +18,7 @@ impl Feeding {
         Batch::start(packet, &|address, len| Ok(cx.resolve(address, len)?.1)).map(Self)
     }
 
-    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Slice, Status> {
-        Ok(match self.0.advance(&|address, len| Ok(cx.resolve(address, len)?.1))? {
-            Turn::Done => Slice::Done,
-            Turn::Progress => Slice::Progress,
-            Turn::Waiting => Slice::Waiting,
-        })
+    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
+        self.0.advance(&|address, len| Ok(cx.resolve(address, len)?.1))
     }
 }

@@ -8,10 +8,10 @@ use aie_hal::txn::{Cursor, Family, Header, Op, Transaction};
 
 use crate::task::Context;
 use crate::timer::Timer;
-use crate::{Board, Slice, array};
+use crate::{Board, Turn, array};
 
-/// How much of the stream one slice covers, unless a single operation is longer.
-const BYTES_PER_SLICE: u32 = 2048;
+/// How much of the stream one turn covers, unless a single operation is longer.
+const BYTES_PER_TURN: u32 = 2048;
 
 #[derive(Debug)]
 pub(crate) struct Replay {
@@ -49,17 +49,17 @@ impl Replay {
         Ok(Self { packet, header, cursor, checked: false, timer: Timer::STOPPED })
     }
 
-    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Slice, Status> {
+    pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
         self.walk(cx).inspect_err(|_| cx.reply(self.cursor.offset().into()))
     }
 
-    fn walk(&mut self, cx: &Context<'_, impl Board>) -> Result<Slice, Status> {
+    fn walk(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
         let stream = open(cx, self.packet)?;
         if stream.header() != self.header {
             return Err(Status::MALFORMED);
         }
         let first = self.cursor.offset();
-        while self.cursor.offset() - first < BYTES_PER_SLICE {
+        while self.cursor.offset() - first < BYTES_PER_TURN {
             let mut next = self.cursor;
             match stream.next_op(&mut next).map_err(|_| Status::MALFORMED)? {
                 Some(op) if self.run(cx.board, op)? => {
@@ -67,14 +67,14 @@ impl Replay {
                 }
                 Some(_) if self.cursor.offset() == first => return self.timer.wait(cx.board),
                 Some(_) => break,
-                None if self.checked => return Ok(Slice::Done),
+                None if self.checked => return Ok(Turn::Done),
                 None => {
                     (self.cursor, self.checked) = (stream.start(), true);
                     break;
                 }
             }
         }
-        Ok(Slice::Progress)
+        Ok(Turn::Progress)
     }
 
     /// Checks `op`, and on the second walk performs it. `false` for a poll that is not yet met.
@@ -106,11 +106,10 @@ impl Replay {
                 data.words().zip(addresses).try_for_each(|(word, at)| bus.write(at, word))
             }
             Op::Poll { mask, value, .. } => {
-                return Ok(bus.read(address).map_err(array::fault)? & mask == value);
+                return Ok(bus.read(address)? & mask == value);
             }
             _ => Ok(()),
-        }
-        .map_err(array::fault)?;
+        }?;
         Ok(true)
     }
 }

@@ -9,7 +9,7 @@ use aie_hal::{Col, DeviceAddr, Direction};
 use super::rows::Rows;
 use super::shim::{DEPTH, ShimChannel};
 use crate::array::{CHIP, COLUMNS};
-use crate::{Board, Slice};
+use crate::{Board, Turn, engine};
 
 /// How often one turn may refill a shim channel.
 const REFILLS: usize = 8;
@@ -97,7 +97,7 @@ impl LaneId {
         match self.shim() {
             // A shim that does not answer moves no data either.
             Some(shim) => _ = shim.set_enabled(board, false),
-            None => board.stop_pl(self.pl_direction()),
+            None => board.pl_dma().into_iter().for_each(|dma| dma.stop(self.pl_direction())),
         }
     }
 }
@@ -128,12 +128,12 @@ impl Lane {
 
     /// Hands the hardware what it has room for. The packet is done when the channel reads idle.
     #[inline(always)]
-    pub(super) fn advance<B: Board>(
+    pub(super) fn advance(
         &mut self,
-        board: &B,
+        board: &impl Board,
         id: LaneId,
         shape: &NdShape,
-    ) -> Result<Slice, Status> {
+    ) -> Result<Turn, Status> {
         match id.shim() {
             Some(shim) => self.advance_shim(board, shim, shape),
             None => self.advance_pl(board, id.pl_direction(), shape),
@@ -164,8 +164,8 @@ impl Lane {
         board: &impl Board,
         shim: ShimChannel,
         shape: &NdShape,
-    ) -> Result<Slice, Status> {
-        let mut slice = Slice::Waiting;
+    ) -> Result<Turn, Status> {
+        let mut turn = Turn::Waiting;
         for _ in 0..REFILLS {
             let load = shim.load(board)?;
             if !self.started {
@@ -178,27 +178,28 @@ impl Lane {
             }
             let room = u64::from(DEPTH.saturating_sub(load.held)).min(self.rows.left);
             if room == 0 {
-                return Ok(if load.held == 0 { Slice::Done } else { slice });
+                return Ok(if load.held == 0 { Turn::Done } else { turn });
             }
             for _ in 0..room {
                 shim.push(board, self.turn, self.rows.next, shape.row_bytes)?;
                 self.turn = self.turn.wrapping_add(1);
                 self.rows.advance(shape);
             }
-            slice = Slice::Progress;
+            turn = Turn::Progress;
         }
-        Ok(slice)
+        Ok(turn)
     }
 
     #[inline(never)]
-    fn advance_pl<B: Board>(
+    fn advance_pl(
         &mut self,
-        board: &B,
+        board: &impl Board,
         direction: Direction,
         shape: &NdShape,
-    ) -> Result<Slice, Status> {
+    ) -> Result<Turn, Status> {
+        let dma = board.pl_dma().ok_or(Status::UNSUPPORTED)?;
         if self.moving != 0 {
-            let Poll::Ready(end) = board.poll_pl(direction) else { return Ok(Slice::Waiting) };
+            let Poll::Ready(end) = dma.poll(direction) else { return Ok(Turn::Waiting) };
             let moved = end?;
             if moved > self.moving || !moved.is_multiple_of(4) {
                 return Err(Status::DEVICE_FAULT);
@@ -209,16 +210,12 @@ impl Lane {
                 self.rows.advance(shape);
             }
             if self.rows.left == 0 {
-                return Ok(Slice::Done);
+                return Ok(Turn::Done);
             }
         }
-        let bytes = (shape.row_bytes - self.row_done).min(B::PL_LIMIT);
-        board.start_pl(
-            direction,
-            DeviceAddr(self.rows.next.0 + u64::from(self.row_done)),
-            bytes,
-        )?;
+        let bytes = (shape.row_bytes - self.row_done).min(engine::largest_piece(dma.limit()));
+        dma.start(direction, DeviceAddr(self.rows.next.0 + u64::from(self.row_done)), bytes);
         (self.started, self.moving) = (true, bytes);
-        Ok(Slice::Progress)
+        Ok(Turn::Progress)
     }
 }

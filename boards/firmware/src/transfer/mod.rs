@@ -13,7 +13,7 @@ use aie_hal::{DeviceAddr, Words};
 use self::lane::{Lane, LaneId};
 use crate::heap::Heap;
 use crate::queue::{QueueId, Queues, Slot, Ticket};
-use crate::{Activity, Board, Event, Slice, array};
+use crate::{Activity, Board, Event, Turn, array};
 
 /// A packet that a channel holds.
 #[derive(Clone, Copy, Debug)]
@@ -162,9 +162,9 @@ impl Transfers {
         let Some(head) = line.head.filter(|_| self.stopped & id.bit() == 0) else { return false };
         let job = &self.jobs[head.index()];
         match line.lane.advance(board, id, &job.shape) {
-            Ok(Slice::Waiting) => return false,
-            Ok(Slice::Progress) => {}
-            Ok(Slice::Done) => {
+            Ok(Turn::Waiting) => return false,
+            Ok(Turn::Progress) => {}
+            Ok(Turn::Done) => {
                 queues.complete(board, job.ticket, Ok(()));
                 self.promote(id, job.next);
             }

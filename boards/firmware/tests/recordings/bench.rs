@@ -4,12 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::task::Poll;
 
-use aie_firmware::{Board, Event};
-use aie_hal::aql::{Status, bram};
+use aie_firmware::{Board, CopyEngine, Event, PlDma};
+use aie_hal::aql::Status;
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
-use aie_hal::wait::Wait;
-use aie_hal::{Bytes, DeviceAddr, Direction, RegAddr};
+use aie_hal::{DeviceAddr, Direction, RegAddr};
 use serde_json::Value;
 
 use crate::effects::{Access, COLUMN, Effects};
@@ -110,18 +109,8 @@ impl Bus for Bench<'_> {
         Ok(())
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        at: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(at, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 
@@ -156,8 +145,8 @@ impl Board for Bench<'_> {
         self.bram
     }
 
-    fn memory(&self, address: DeviceAddr, len: Bytes) -> Option<View<'_>> {
-        self.dram.slice(address.offset_from(bram::DRAM_BASE)?.0 as usize, len.0 as usize).ok()
+    fn dram(&self) -> View<'_> {
+        self.dram
     }
 
     fn ticks(&self) -> u64 {
@@ -172,35 +161,12 @@ impl Board for Bench<'_> {
         self.note("npi", offset.into(), value);
     }
 
-    fn start_copy(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
-        let mut hardware = self.hardware.borrow_mut();
-        let mut controls = hardware.registers.iter().filter(|(at, _)| *at % (1 << 18) == 0x3_2000);
-        assert!(controls.all(|(_, &control)| control == 2), "a core runs during the copy");
-        if self.setup["cdma_error_bits"].is_null() {
-            hardware.copies.push([target.0, source.0, bytes.into()]);
-        }
+    fn copy_engine(&self) -> Option<&dyn CopyEngine> {
+        Some(self)
     }
 
-    fn poll_copy(&self) -> Poll<Result<(), Status>> {
-        let works = self.setup["cdma_error_bits"].is_null();
-        Poll::Ready(if works { Ok(()) } else { Err(Status::DEVICE_FAULT) })
-    }
-
-    fn stop_copy(&self) {
-        self.note("cdma", 0, 4);
-    }
-
-    fn start_pl(&self, direction: Direction, at: DeviceAddr, bytes: u32) -> Result<(), Status> {
-        let channel = if direction == Direction::Mm2s { 0 } else { 0x30 };
-        for (register, value) in [(0x18, at.0 as u32), (0x1C, (at.0 >> 32) as u32), (0x28, bytes)] {
-            self.note("pl_dma", channel + register, value);
-        }
-        Ok(())
-    }
-
-    fn poll_pl(&self, _: Direction) -> Poll<Result<u32, Status>> {
-        let writes = &self.hardware.borrow().writes;
-        Poll::Ready(Ok(writes.iter().rfind(|write| write.0 == "pl_dma").unwrap().2))
+    fn pl_dma(&self) -> Option<&dyn PlDma> {
+        Some(self)
     }
 
     fn log(&self, event: Event) {
@@ -212,4 +178,44 @@ impl Board for Bench<'_> {
     fn dna(&self) -> [u32; 4] {
         [0xD0A0_0000, 0xD0A0_0001, 0xD0A0_0002, 0xD0A0_0003]
     }
+}
+
+impl CopyEngine for Bench<'_> {
+    fn limit(&self) -> u32 {
+        (1 << 26) - 1
+    }
+
+    fn start(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
+        let mut hardware = self.hardware.borrow_mut();
+        let mut controls = hardware.registers.iter().filter(|(at, _)| *at % (1 << 18) == 0x3_2000);
+        assert!(controls.all(|(_, &control)| control == 2), "a core runs during the copy");
+        if self.setup["cdma_error_bits"].is_null() {
+            hardware.copies.push([target.0, source.0, bytes.into()]);
+        }
+    }
+
+    fn poll(&self) -> Poll<Result<(), Status>> {
+        let works = self.setup["cdma_error_bits"].is_null();
+        Poll::Ready(if works { Ok(()) } else { Err(Status::DEVICE_FAULT) })
+    }
+
+    fn stop(&self) {
+        self.note("cdma", 0, 4);
+    }
+}
+
+impl PlDma for Bench<'_> {
+    fn start(&self, direction: Direction, at: DeviceAddr, bytes: u32) {
+        let channel = if direction == Direction::Mm2s { 0 } else { 0x30 };
+        for (register, value) in [(0x18, at.0 as u32), (0x1C, (at.0 >> 32) as u32), (0x28, bytes)] {
+            self.note("pl_dma", channel + register, value);
+        }
+    }
+
+    fn poll(&self, _: Direction) -> Poll<Result<u32, Status>> {
+        let writes = &self.hardware.borrow().writes;
+        Poll::Ready(Ok(writes.iter().rfind(|write| write.0 == "pl_dma").unwrap().2))
+    }
+
+    fn stop(&self, _: Direction) {}
 }

@@ -90,7 +90,7 @@ fn replay(row: &Value) -> Outcome {
     let setup = &row["setup"];
     let bench = Bench::new(bram, dram, setup);
     let mut processor = Processor::new();
-    processor.boot(&bench);
+    processor.boot(&bench).unwrap();
     bench.forget_accesses();
 
     let (queue, heap) = (number(&row["queue"]) as usize, number(&setup["heap_va"]));
@@ -188,7 +188,7 @@ fn boot_leaves_in_bram_what_the_vendors_firmware_does() {
     let mut memory = MmapOptions::new().len(bram::SIZE).map_anon().unwrap();
     memory.fill(0xA5);
     let bram = View::from_mut(&mut memory);
-    Processor::new().boot(&Bench::new(bram, View::from_mut(&mut []), &Value::Null));
+    Processor::new().boot(&Bench::new(bram, View::from_words(&mut []), &Value::Null)).unwrap();
 
     let mut compared = 0;
     for line in page.lines().filter(|line| !line.starts_with('#')) {

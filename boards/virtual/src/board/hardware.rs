@@ -4,13 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::task::Poll;
 use std::time::{Instant, SystemTime};
 
-use aie_firmware::{Board, Call, Event, Slice};
+use aie_firmware::{Board, Call, CopyEngine, Event, PlDma, Turn};
 use aie_hal::aql::command::{Channel, Engine};
 use aie_hal::aql::{Status, bram};
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
-use aie_hal::wait::Wait;
 use aie_hal::{Bytes, DeviceAddr, Direction, HostAddr, RegAddr, TileId, Words};
 
 use super::audit::Auditor;
@@ -36,7 +35,7 @@ mod axi {
     pub(super) const ERRORS: u32 = 0x770;
 }
 
-type UserFunction = dyn FnMut(&mut Call<'_>) -> Result<Slice, Status> + Send;
+type UserFunction = dyn FnMut(&mut Call<'_>) -> Result<Turn, Status> + Send;
 
 /// Nanoseconds of the host's time. They count from the epoch, so that no two boots share an id.
 pub(super) struct Clock {
@@ -115,10 +114,57 @@ const fn pl_channel(direction: Direction) -> u64 {
     }
 }
 
-impl Board for Hardware<'_> {
+impl CopyEngine for Hardware<'_> {
     /// A model's copy takes the host's time, during which no other queue is served.
-    const COPY_LIMIT: u32 = 4 << 20;
+    fn limit(&self) -> u32 {
+        4 << 20
+    }
 
+    fn start(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
+        self.write_address(CDMA + axi::ADDRESS, source);
+        self.write_address(CDMA + axi::TARGET, target);
+        self.write(CDMA + axi::BYTES, bytes);
+    }
+
+    fn poll(&self) -> Poll<Result<(), Status>> {
+        // The engine works while the CPU polls, so a short block needs no turn of the whole board.
+        let memory = Memory { dram: self.bars.dram(), window: self.devices.window.as_ref() };
+        self.devices.platform.borrow_mut().run_cdma(&memory);
+        self.outcome(CDMA, axi::ERRORS)
+    }
+
+    fn stop(&self) {
+        self.write(CDMA + axi::CONTROL, axi::RESET);
+    }
+}
+
+impl PlDma for Hardware<'_> {
+    fn start(&self, direction: Direction, at: DeviceAddr, bytes: u32) {
+        let channel = pl_channel(direction);
+        self.write(channel + axi::CONTROL, axi::RUN);
+        self.write_address(channel + axi::ADDRESS, at);
+        self.write(channel + axi::BYTES, bytes);
+    }
+
+    fn poll(&self, direction: Direction) -> Poll<Result<u32, Status>> {
+        let channel = pl_channel(direction);
+        self.outcome(channel, axi::ERRORS | axi::HALTED).map(|end| {
+            let moved = self.devices.platform.borrow_mut().read(DeviceAddr(channel + axi::BYTES));
+            end.and(moved.or(Err(Status::DEVICE_FAULT)))
+        })
+    }
+
+    /// The reset halts both channels. One that is halted already must not end the other's work.
+    fn stop(&self, direction: Direction) {
+        let channel = pl_channel(direction);
+        let status = self.devices.platform.borrow_mut().read(DeviceAddr(channel + axi::STATUS));
+        if !status.is_ok_and(|status| status & (axi::ERRORS | axi::HALTED) == axi::HALTED) {
+            self.write(channel + axi::CONTROL, axi::RESET);
+        }
+    }
+}
+
+impl Board for Hardware<'_> {
     #[inline]
     fn array(&self) -> impl ReadBus {
         Array(&self.devices.platform)
@@ -127,6 +173,11 @@ impl Board for Hardware<'_> {
     #[inline]
     fn bram(&self) -> View<'_> {
         self.bars.bram()
+    }
+
+    #[inline]
+    fn dram(&self) -> View<'_> {
+        self.bars.dram()
     }
 
     #[inline]
@@ -148,41 +199,12 @@ impl Board for Hardware<'_> {
         self.write(NPI + u64::from(offset), value);
     }
 
-    fn start_copy(&self, target: DeviceAddr, source: DeviceAddr, bytes: u32) {
-        self.write_address(CDMA + axi::ADDRESS, source);
-        self.write_address(CDMA + axi::TARGET, target);
-        self.write(CDMA + axi::BYTES, bytes);
+    fn copy_engine(&self) -> Option<&dyn CopyEngine> {
+        Some(self)
     }
 
-    fn poll_copy(&self) -> Poll<Result<(), Status>> {
-        // The engine works while the CPU polls, so a short block needs no turn of the whole board.
-        let memory = Memory { dram: self.bars.dram(), window: self.devices.window.as_ref() };
-        self.devices.platform.borrow_mut().run_cdma(&memory);
-        self.outcome(CDMA, axi::ERRORS)
-    }
-
-    fn stop_copy(&self) {
-        self.write(CDMA + axi::CONTROL, axi::RESET);
-    }
-
-    fn start_pl(&self, direction: Direction, at: DeviceAddr, bytes: u32) -> Result<(), Status> {
-        let channel = pl_channel(direction);
-        self.write(channel + axi::CONTROL, axi::RUN);
-        self.write_address(channel + axi::ADDRESS, at);
-        self.write(channel + axi::BYTES, bytes);
-        Ok(())
-    }
-
-    fn poll_pl(&self, direction: Direction) -> Poll<Result<u32, Status>> {
-        let channel = pl_channel(direction);
-        self.outcome(channel, axi::ERRORS | axi::HALTED).map(|end| {
-            let moved = self.devices.platform.borrow_mut().read(DeviceAddr(channel + axi::BYTES));
-            end.and(moved.or(Err(Status::DEVICE_FAULT)))
-        })
-    }
-
-    fn stop_pl(&self, direction: Direction) {
-        self.write(pl_channel(direction) + axi::CONTROL, axi::RESET);
+    fn pl_dma(&self) -> Option<&dyn PlDma> {
+        Some(self)
     }
 
     fn words_left(&self, channel: Channel) -> Option<Words> {
@@ -209,7 +231,7 @@ impl Board for Hardware<'_> {
         self.devices.window.as_ref()?.translate(address, len)
     }
 
-    fn user_function(&self, call: &mut Call<'_>) -> Result<Slice, Status> {
+    fn user_function(&self, call: &mut Call<'_>) -> Result<Turn, Status> {
         self.devices.user_function.as_ref().ok_or(Status::UNSUPPORTED)?.borrow_mut()(call)
     }
 
@@ -237,18 +259,9 @@ impl Bus for Array<'_> {
         self.0.borrow_mut().array_write_block(address, values)
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        at: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(at, mask, value, wait)
+    #[inline]
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

@@ -13,7 +13,7 @@ use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, io};
 
-use aie_firmware::{Activity, Call, Processor, Slice};
+use aie_firmware::{Activity, Call, Processor, Turn};
 use aie_hal::aql::Status;
 use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
@@ -144,7 +144,8 @@ impl Board {
         };
         let mut inner =
             Box::new(Inner { processor: Processor::new(), devices, link_is_dead: false });
-        inner.processor.boot(&Hardware { bars: &bars, devices: &inner.devices });
+        let booted = inner.processor.boot(&Hardware { bars: &bars, devices: &inner.devices });
+        debug_assert_eq!(booted, Ok(()), "the BARs are whole mappings of the full size");
         if options.stock {
             // The vendor's firmware leaves this word alone.
             let _ = bars.bram().store(aie_hal::aql::bram::csr::BOOT_ID, 0u64);
@@ -238,7 +239,7 @@ impl Board {
     /// [`aie_firmware::Board::user_function`]. `function` must not call the board.
     pub fn set_user_function(
         &self,
-        function: impl FnMut(&mut Call<'_>) -> Result<Slice, Status> + Send + 'static,
+        function: impl FnMut(&mut Call<'_>) -> Result<Turn, Status> + Send + 'static,
     ) {
         self.lock().devices.user_function = Some(RefCell::new(Box::new(function)));
     }

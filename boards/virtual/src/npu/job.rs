@@ -24,7 +24,7 @@ pub struct NpuJob {
 
 /// How a turn of a job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum NpuTurn {
     /// The array moved, and there is more to do. It says what the stream waits for, if anything.
     Moved(Option<Awaited>),
     /// Nothing in the array can move, and the stream still waits.
@@ -55,11 +55,11 @@ impl Npu {
     /// Runs `job` until it has to wait, and then gives the array one bounded turn.
     ///
     /// The array sees only these `buffers`, so no other job may be in the middle of moving data.
-    pub fn resume(&mut self, job: &mut NpuJob, buffers: &[View<'_>]) -> Result<Turn, NpuError> {
+    pub fn resume(&mut self, job: &mut NpuJob, buffers: &[View<'_>]) -> Result<NpuTurn, NpuError> {
         let (stream, first) = (Transaction::open(&*job.stream)?, job.first);
         let run = || self.platform.borrow_mut().run(&Buffers { first, views: buffers });
         let wait_for =
-            |awaited| if run() { Turn::Moved(Some(awaited)) } else { Turn::Stuck(awaited) };
+            |awaited| if run() { NpuTurn::Moved(Some(awaited)) } else { NpuTurn::Stuck(awaited) };
         loop {
             while let Some(&(tile, channel)) = job.tokens.last() {
                 if self.platform.borrow_mut().take_token(tile, channel) == Ok(false) {
@@ -69,7 +69,7 @@ impl Npu {
             }
             // On silicon the array runs while the firmware writes. Here it runs when that matters.
             if self.is_too_early(&stream, job.cursor, first)? && run() {
-                return Ok(Turn::Moved(None));
+                return Ok(NpuTurn::Moved(None));
             }
             match stream.step(&mut job.cursor, &Writes(self), first, &mut NoWait)? {
                 Step::Blocked(address) => return Ok(wait_for(Awaited::Register(address))),
@@ -88,7 +88,11 @@ impl Npu {
                     // The buffers go back to the caller, so transfers that nobody waited for get
                     // their chance now.
                     let busy = self.platform.borrow().array.shims_are_busy();
-                    return Ok(if busy && run() { Turn::Moved(None) } else { Turn::Finished });
+                    return Ok(if busy && run() {
+                        NpuTurn::Moved(None)
+                    } else {
+                        NpuTurn::Finished
+                    });
                 }
             }
         }
@@ -179,17 +183,7 @@ impl Bus for Writes<'_> {
         self.0.write(address, value)
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.0.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        address: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn aie_hal::wait::Wait,
-    ) -> Result<(), BusError> {
-        self.0.read_until(address, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self.0)
     }
 }

@@ -16,7 +16,7 @@ use aie_hal::wait::Wait;
 use aie_hal::{Bytes, Col, RegAddr, TileId};
 
 use self::arguments::Buffers;
-pub use self::job::{NpuJob, Turn};
+pub use self::job::{NpuJob, NpuTurn};
 use crate::{Incident, Platform};
 
 /// Why a job did not run, or did not finish.
@@ -181,10 +181,10 @@ impl Npu {
         let mut job = self.start(stream.into(), first, buffers)?;
         loop {
             let (awaited, is_stuck) = match self.resume(&mut job, buffers)? {
-                Turn::Finished => return Ok(()),
-                Turn::Stuck(awaited) => (Some(awaited), true),
-                Turn::Moved(awaited) if Instant::now() >= deadline => (awaited, false),
-                Turn::Moved(_) => continue,
+                NpuTurn::Finished => return Ok(()),
+                NpuTurn::Stuck(awaited) => (Some(awaited), true),
+                NpuTurn::Moved(awaited) if Instant::now() >= deadline => (awaited, false),
+                NpuTurn::Moved(_) => continue,
             };
             let fault = self
                 .platform()
@@ -211,10 +211,6 @@ impl Bus for Npu {
         self.platform.borrow_mut().array_write_block(address, values)
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
     /// Runs the array, with no host buffers, between reads. It gives up at once when nothing can
     /// move.
     fn poll(
@@ -230,6 +226,10 @@ impl Bus for Npu {
             }
         }
         Ok(())
+    }
+
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

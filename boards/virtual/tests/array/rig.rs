@@ -7,7 +7,6 @@ use aie_hal::mem::View;
 use aie_hal::tile::{
     Array, ChannelId, ChannelStatus, Chip, Description, Descriptor, Generation, Port, Tile,
 };
-use aie_hal::wait::Wait;
 use aie_hal::{Bytes, Col, DeviceAddr, RegAddr, Row, TileId};
 use aie_virtual::{Cause, Platform};
 
@@ -63,18 +62,8 @@ impl Bus for Registers {
         self.0.borrow_mut().array_write(address, value)
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
-    fn poll(
-        &self,
-        at: RegAddr,
-        mask: u32,
-        value: u32,
-        wait: &mut dyn Wait,
-    ) -> Result<(), BusError> {
-        self.read_until(at, mask, value, wait)
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

@@ -5,6 +5,7 @@ use aie_hal::aql::{
     AgentDispatch, Barrier, Dimension, KernelDispatch, NdShape, Packet, SignalHandle, Status, bram,
 };
 use aie_hal::bus::Bus;
+use aie_hal::tile::LockAction;
 use aie_hal::txn::{Op, Version};
 use aie_hal::{Bytes, Col, DeviceAddr, Direction, HostAddr, RegAddr, Row, TileId};
 

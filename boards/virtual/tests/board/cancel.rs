@@ -118,6 +118,30 @@ fn a_cancelled_packet_does_not_abort_the_chain_ahead_of_it() {
 }
 
 #[test]
+fn the_reset_of_the_pl_dma_spares_a_transfer_that_starts_after_it() {
+    let host = Host::new();
+    // Joins the two PL streams.
+    host.write(register(24, 0, 0x3_F10C), 1 << 31);
+    host.write(register(24, 0, 0x3_F00C), 1 << 31 | 3);
+    let pl = |direction, bytes: u32| {
+        let (buffer, shape) = (host.allocate(bytes as usize), NdShape::linear(bytes));
+        NdMemcpy { channel: Channel::pl(direction), buffer, shape }.packet()
+    };
+    let cancelled = host.submit(1, pl(Direction::S2mm, 64));
+    let next = host.submit(3, pl(Direction::S2mm, 64));
+    host.settle();
+    // The send starts and the cancel resets the engine under it, before any data can move.
+    let halted = host.submit(4, pl(Direction::Mm2s, 64));
+    assert_eq!(host.run(5, cancel(1, u64::MAX)), OK);
+    assert_eq!(
+        (host.status(cancelled), host.status(halted)),
+        (CANCELLED, Some(Status::DEVICE_FAULT))
+    );
+    assert_eq!(host.run(4, pl(Direction::Mm2s, 64)), OK);
+    assert_eq!(host.status(next), OK);
+}
+
+#[test]
 fn slots_that_a_crashed_host_never_filled_are_retired_and_touch_no_signal() {
     let host = Host::new();
     let stale = host.submit(1, Hello { value: 0 }.packet().with_header(Header::INVALID));

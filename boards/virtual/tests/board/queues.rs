@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use aie_hal::aql::bram::{self, csr, descriptor, signal};
 use aie_hal::aql::command::{
-    Attribute, BuildId, Command, Features, GetInfo, Hello, Lock, LockAction, SetHeap, SetTiming,
-    TileRange, Translate,
+    Attribute, BuildId, Command, Features, GetInfo, Hello, Lock, SetHeap, SetTiming, TileRange,
+    Translate,
 };
 use aie_hal::aql::{AgentDispatch, Barrier, Header, Packet, SignalHandle, Status};
+use aie_hal::tile::LockAction;
 use aie_hal::{Bytes, Col, DeviceAddr, Direction, HostAddr, Row, TileId};
-use aie_virtual::{Activity, Slice};
+use aie_virtual::{Activity, Turn};
 
 use crate::host::{HEAP, Host, OK, PENDING, row};
 
@@ -218,10 +219,10 @@ fn a_users_function_runs_in_slices_beside_other_queues() {
 
     host.board.set_user_function(|call| {
         let bytes = call.memory(HostAddr(call.args[0]), Bytes(call.args[1]))?;
-        let Ok(byte) = bytes.load::<u8>(call.state[0] as usize) else { return Ok(Slice::Done) };
+        let Ok(byte) = bytes.load::<u8>(call.state[0] as usize) else { return Ok(Turn::Done) };
         call.reply += u64::from(byte);
         call.state[0] += 1;
-        Ok(Slice::Progress)
+        Ok(Turn::Progress)
     });
     let (slow, quick) = (host.submit(1, sum(data, 100)), host.submit(2, good()));
     host.board.run();

@@ -2,6 +2,7 @@
 
 use super::{Command, Query, byte};
 use crate::aql::{AgentDispatch, SignalHandle, Status};
+use crate::tile::LockAction;
 use crate::{Bytes, Col, DeviceAddr, HostAddr, RegAddr, Row, TileId};
 
 /// A rectangle of tiles.
@@ -94,17 +95,8 @@ impl Command for InitializeSegment {
     }
 }
 
-/// What [`Lock`] does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum LockAction {
-    /// Takes the lock once it is free and holds the value, within a second.
-    Acquire = 0,
-    /// Frees the lock and leaves the value in it.
-    Release = 1,
-}
-
-/// Acquires or releases one lock in each tile of a range, column by column.
+/// Acquires or releases one lock in each tile of a range, column by column. An acquire gives up
+/// after a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Lock {

@@ -23,13 +23,13 @@ mod transfer;
 
 pub use array::{
     Airbin, AirbinEntry, Configure, ConfigureSource, InitializeDevice, InitializeSegment, Lock,
-    LockAction, ReadRegister, TileRange, Transaction, WriteRegister,
+    ReadRegister, TileRange, Transaction, WriteRegister,
 };
 pub use control::{Cancel, SetHeap, SetTiming};
 pub use info::{Attribute, BuildId, Features, GetCapabilities, GetInfo, Hello, Translate};
 pub use memory::{CopyBytes, CopyPlanned, Fill, FillPattern, Plan};
 pub use storage::StorageBatch;
-pub use transfer::{Channel, Engine, NdMemcpy, Owed, PostRdmaReceive, PostRdmaWork, Progress};
+pub use transfer::{Channel, Engine, NdMemcpy, Owed, Progress};
 
 use super::{AgentDispatch, Packet, Status};
 

@@ -2,6 +2,7 @@ use core::fmt::Debug;
 
 use super::*;
 use crate::aql::{Dimension, NdShape};
+use crate::tile::LockAction;
 use crate::{Bytes, Col, DeviceAddr, Direction, HostAddr, RegAddr, Row, TileId};
 
 #[track_caller]
@@ -47,14 +48,7 @@ fn the_other_functions_keep_their_numbers_and_layouts() {
     is(Configure { source, tiles: TILES }, 0x31, [0xA0, 0xB0, 64, 0x0207_0302]);
     let source = ConfigureSource::Chain { head: a, tail: b };
     is(Configure { source, tiles: TILES }, 0x31, [0xB0, 0xA0, 0xFFFF_FFFF, 0x0207_0302]);
-    let remote = HostAddr(1);
-    let work =
-        PostRdmaWork { remote, local: a, length: 2, operation: 3, key: 4, queue_pair: 5, nic: 6 };
-    is(work, 0x40, [1, 0xA0, 0x0605_0403_0000_0002, 0]);
-    let receive = PostRdmaReceive { local: a, length: 2, queue_pair: 5, nic: 6 };
-    is(receive, 0x41, [0xA0, 0x0006_0000_0002_0005, 0, 0]);
-
-    is(Transaction { stream: remote, length: Bytes(2), column: Col(3) }, 0x200, [1, 2, 3, 0]);
+    is(Transaction { stream: HostAddr(1), length: Bytes(2), column: Col(3) }, 0x200, [1, 2, 3, 0]);
     is(Cancel { queue: 1, first: 2, last: 3 }, 0x201, [1, 2, 3, 0]);
     is(SetHeap { base: a, size: Bytes(2) }, 0x202, [0xA0, 2, 0, 0]);
     is(SetTiming { on: true }, 0x203, [1, 0, 0, 0]);

@@ -2,11 +2,12 @@
 
 use super::{Command, Query, byte};
 use crate::aql::{AgentDispatch, Dimension, NdShape, Status};
-use crate::{Col, DeviceAddr, Direction, HostAddr, Words};
+use crate::{Col, Direction, HostAddr, Words};
 
 /// A DMA engine between device memory and streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Engine {
     /// The one in the programmable logic. It has a single channel in each direction, and ignores
     /// the column and the channel number.
@@ -151,77 +152,5 @@ impl Query for Progress {
     #[inline]
     fn reply(completed: &AgentDispatch) -> Owed {
         Owed { words: Words(completed.return_value), exact: completed.args[1] & 1 != 0 }
-    }
-}
-
-/// Posts a work request to an RDMA NIC. The VCK5000 platform has none: it is unsupported there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct PostRdmaWork {
-    /// The address on the remote host.
-    pub remote: HostAddr,
-    /// The local data.
-    pub local: DeviceAddr,
-    /// Its length in bytes.
-    pub length: u16,
-    /// The NIC's operation code.
-    pub operation: u8,
-    /// The remote key.
-    pub key: u8,
-    /// The queue pair.
-    pub queue_pair: u8,
-    /// The NIC.
-    pub nic: u8,
-}
-
-impl Command for PostRdmaWork {
-    const FUNCTION: u16 = 0x40;
-
-    fn encode(&self) -> AgentDispatch {
-        let [low, high] = self.length.to_le_bytes();
-        let work = [low, high, 0, 0, self.operation, self.key, self.queue_pair, self.nic];
-        let args = [self.remote.0, self.local.0, u64::from_le_bytes(work), 0];
-        AgentDispatch::new(Self::FUNCTION, args)
-    }
-
-    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
-        let [remote, local, work, _] = call.args;
-        let [.., operation, key, queue_pair, nic] = work.to_le_bytes();
-        let (remote, local) = (HostAddr(remote), DeviceAddr(local));
-        Ok(Self { remote, local, length: work as u16, operation, key, queue_pair, nic })
-    }
-}
-
-/// Posts a receive buffer to an RDMA NIC. Unsupported on the VCK5000, like [`PostRdmaWork`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct PostRdmaReceive {
-    /// The buffer.
-    pub local: DeviceAddr,
-    /// Its length in bytes.
-    pub length: u16,
-    /// The queue pair.
-    pub queue_pair: u8,
-    /// The NIC.
-    pub nic: u8,
-}
-
-impl Command for PostRdmaReceive {
-    const FUNCTION: u16 = 0x41;
-
-    fn encode(&self) -> AgentDispatch {
-        let [low, high] = self.length.to_le_bytes();
-        let work = u64::from_le_bytes([self.queue_pair, 0, low, high, 0, 0, self.nic, 0]);
-        AgentDispatch::new(Self::FUNCTION, [self.local.0, work, 0, 0])
-    }
-
-    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
-        let [local, work, ..] = call.args;
-        Ok(Self {
-            local: DeviceAddr(local),
-            length: (work >> 16) as u16,
-            queue_pair: byte(work, 0),
-            nic: byte(work, 6),
-        })
     }
 }

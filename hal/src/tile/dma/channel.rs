@@ -43,6 +43,18 @@ impl ChannelId {
     pub fn all(count: u8) -> impl Iterator<Item = Self> {
         (0..count).map(Self::s2mm).chain((0..count).map(Self::mm2s))
     }
+
+    /// How many of a shim's 16 descriptors each of its four channels has to itself.
+    pub const SHIM_SLOTS: u8 = 4;
+
+    /// The slot for task number `task` of this shim channel, which takes its own slots in turn.
+    /// The hardware does not demand this split, but the firmware and its hosts all keep to it.
+    #[inline]
+    pub const fn shim_slot(self, task: u64) -> u8 {
+        // An index that no shim has gives a slot that none has.
+        let number = if self.index < 2 { 2 * self.direction as u8 + self.index } else { 4 };
+        Self::SHIM_SLOTS * number + (task % Self::SHIM_SLOTS as u64) as u8
+    }
 }
 
 impl fmt::Display for ChannelId {

@@ -19,6 +19,7 @@ const HELD: u8 = 1;
 
 /// The one source of a tile's slots, locks and channels. It comes from a
 /// [`Partition`](super::Partition), and can be shared between threads.
+#[must_use = "dropping a pool gives its tile back"]
 pub struct TilePool<'a, C, B> {
     tile: Tile<'a, C, B>,
     /// The word and bit that mark this tile as having a pool.

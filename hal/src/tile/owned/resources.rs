@@ -87,6 +87,7 @@ impl<C, B> fmt::Debug for Resources<C, B> {
 }
 
 /// Columns that one user has reserved.
+#[must_use = "dropping a partition frees its columns"]
 pub struct Partition<'a, C, B> {
     resources: &'a Resources<C, B>,
     columns: Range<u8>,

@@ -8,7 +8,6 @@ use core::ops::Deref;
 use heapless::Deque;
 
 use super::Owned;
-use crate::aql::{CallError, Caller, RawQueue, Signal};
 use crate::bus::ReadBus;
 use crate::mem::{Buffer, Element, PoolRef};
 use crate::tile::layout::DmaLayout;
@@ -31,19 +30,8 @@ pub struct DmaBuffer<T: Element, P: PoolRef + 'static> {
 }
 
 impl<T: Element, P: PoolRef + 'static> DmaBuffer<T, P> {
-    /// Asks the board where `buffer` is, as [`Buffer::device_address`] does.
-    pub fn translate<Q: RawQueue, S: Signal>(
-        buffer: Buffer<T, P>,
-        caller: &mut Caller<'_, Q, S>,
-        wait: &mut dyn Wait,
-    ) -> Result<Self, (CallError, Buffer<T, P>)> {
-        match buffer.device_address(caller, wait) {
-            Ok(address) => Ok(Self { buffer, address }),
-            Err(error) => Err((error, buffer)),
-        }
-    }
-
-    /// For firmware that knows its own memory map.
+    /// Joins `buffer` and its address: the answer of [`Buffer::device_address`], or one that
+    /// firmware knows from its own memory map.
     ///
     /// # Safety
     /// The shims must find all of `buffer`, in order, from `address` on.
@@ -94,6 +82,7 @@ impl<H> From<Refused<H>> for Error {
 ///
 /// Each holds its slot and its buffer until the channel's status shows that it has finished. If
 /// this is dropped or forgotten before then, the channel and whatever it may still use are leaked.
+#[must_use]
 pub struct Transfers<'p, C: Chip, B: ReadBus, T: Element, P: PoolRef + 'static> {
     channel: Channel<'p, C, B>,
     token: Option<Owned<'p, Channel<'p, C, B>>>,

@@ -5,7 +5,6 @@ use crate::RegAddr;
 use crate::bus::{Bus, BusError, ReadBus};
 use crate::tile::layout::{CoreLayout, LockLayout, ShimLayout, SwitchLayout, TileLayout};
 use crate::tile::{Description, Generation, TileKind};
-use crate::wait::Wait;
 
 /// Blocks of registers at even distances. None of them has a side effect on being read.
 #[derive(Clone, Copy)]
@@ -109,11 +108,7 @@ impl Bus for Replay<'_> {
         Err(BusError::BadAddress(address))
     }
 
-    fn write_masked(&self, address: RegAddr, _: u32, _: u32) -> Result<(), BusError> {
-        Err(BusError::BadAddress(address))
-    }
-
-    fn poll(&self, address: RegAddr, _: u32, _: u32, _: &mut dyn Wait) -> Result<(), BusError> {
-        Err(BusError::BadAddress(address))
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }

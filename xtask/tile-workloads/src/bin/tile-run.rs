@@ -24,10 +24,6 @@ impl Bus for Counting {
         self.memory.write(address, value)
     }
 
-    fn write_masked(&self, address: RegAddr, mask: u32, value: u32) -> Result<(), BusError> {
-        self.modify(address, mask, value)
-    }
-
     fn poll(
         &self,
         at: RegAddr,
@@ -36,7 +32,12 @@ impl Bus for Counting {
         wait: &mut dyn Wait,
     ) -> Result<(), BusError> {
         self.memory.write(at, value)?;
-        self.read_until(at, mask, value, wait)
+        self.reads.update(|count| count + 1);
+        self.memory.poll(at, mask, value, wait)
+    }
+
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
     }
 }
 

@@ -10,9 +10,9 @@ use aie_hal::{Bytes, DeviceAddr};
 
 use self::stretch::{Source, Step, Stretch};
 use crate::task::Context;
-use crate::{Board, Slice};
+use crate::{Board, Turn, copier};
 
-/// How many steps make a slice. The CPU moves at most [`cpu::CHUNK`] bytes in each.
+/// How many steps make a turn. The CPU moves at most [`cpu::CHUNK`] bytes in each.
 const STEPS: usize = 8;
 
 /// A fill or a copy whose operands have all been checked.
@@ -54,13 +54,14 @@ impl Bulk {
         Ok(Self { rest: Some((pieces, source, target)), ..nothing })
     }
 
-    pub(crate) fn advance<B: Board>(&mut self, cx: &mut Context<'_, B>) -> Result<Slice, Status> {
+    pub(crate) fn advance(&mut self, cx: &mut Context<'_, impl Board>) -> Result<Turn, Status> {
         let board = cx.board;
         let memory =
             |at, len: usize| board.memory(at, Bytes(len as u64)).ok_or(Status::BAD_ADDRESS);
         for done in 0..STEPS {
-            let Some(step) = self.unfinished.take().or_else(|| self.next(B::COPY_LIMIT)) else {
-                return Ok(Slice::Done);
+            let Some(step) = self.unfinished.take().or_else(|| self.next(copier::limit(cx.board)))
+            else {
+                return Ok(Turn::Done);
             };
             let moved = match step {
                 Step::Copy { target, source, len } => {
@@ -70,16 +71,16 @@ impl Bulk {
                     cpu::fill(memory(target, len)?, pattern, phase)
                 }
                 Step::Block { target, source, len } => match cx.copy(target, source, len)? {
-                    Slice::Done => Ok(()),
-                    slice => {
+                    Turn::Done => Ok(()),
+                    turn => {
                         self.unfinished = Some(step);
-                        return Ok(if done == 0 { slice } else { Slice::Progress });
+                        return Ok(if done == 0 { turn } else { Turn::Progress });
                     }
                 },
             };
             moved.or(Err(Status::BAD_ADDRESS))?;
         }
-        Ok(Slice::Progress)
+        Ok(Turn::Progress)
     }
 
     fn next(&mut self, limit: u32) -> Option<Step> {
