@@ -21,7 +21,7 @@ const ADD: &str = "
 
 /// Mixes two signals, and keeps a running total of the mix. The total needs its own last value, so
 /// it must read that with a delay.
-fn mixer(delay: u8) -> Graph {
+fn mixer(delay: usize) -> Graph {
     let (mut graph, add) = (Graph::new(), Code::assembly(ADD));
     let (left, right) = (graph.input::<i32>("left", OBJECT), graph.input::<i32>("right", OBJECT));
     let (mix, total) = (graph.fifo::<i32>("mix", OBJECT), graph.fifo::<i32>("total", OBJECT));

@@ -92,7 +92,7 @@ const UPDATE: &str = "
 ";
 
 /// When row k enters, row k - 1 of the Laplacian is known, and row k - 2 of the result.
-fn graph(rows: u32, width: usize) -> Graph {
+fn graph(rows: usize, width: usize) -> Graph {
     let mut graph = Graph::new();
     graph.set_frame(rows);
     let grid = graph.input::<i32>("grid", width);
@@ -137,7 +137,7 @@ fn main() -> Result<()> {
     ensure!(rows > 4 && columns > 4, "the grid must be at least 5 x 5");
 
     let device = Device::from_env()?;
-    let design = device.load(&graph(rows.try_into()?, columns).build(device.info().chip)?)?;
+    let design = device.load(&graph(rows, columns).build(device.info().chip)?)?;
     design.global("coefficient")?.set(COEFFICIENT)?;
     let (input, output) =
         (device.pool().copy_from(&grid.values)?, device.pool().alloc(grid.values.len())?);

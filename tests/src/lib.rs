@@ -53,6 +53,8 @@ pub fn words(seed: u64, len: usize) -> Vec<u32> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/graphs.md")]
+    struct Graphs;
     #[doc = include_str!("../../docs/programs.md")]
     struct Programs;
     #[doc = include_str!("../../docs/runtime.md")]

@@ -3,6 +3,8 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+use aie_hal::Bytes;
+
 /// What a kernel does at each firing. Clones are cheap, and kernels may share one.
 #[derive(Clone)]
 pub struct Code(pub(super) Arc<Body>);
@@ -27,11 +29,11 @@ impl Code {
         Self(Arc::new(Body::Assembly(source.into())))
     }
 
-    /// A whole core program that another compiler will build, with `data_bytes` for its stack and
+    /// A whole core program that another compiler will build, with `memory` for its stack and
     /// variables. [`Layout`](super::Layout) writes its header and linker script, and takes its ELF.
     /// This is for AIE1 only.
-    pub fn external(data_bytes: u32) -> Self {
-        Self(Arc::new(Body::External(data_bytes)))
+    pub fn external(memory: Bytes) -> Self {
+        Self(Arc::new(Body::External(memory.0.try_into().unwrap_or(u32::MAX))))
     }
 
     /// A Rust function, called at each firing. Only a virtual board in this process can run it.

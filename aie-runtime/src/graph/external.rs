@@ -63,7 +63,7 @@ impl Layout {
     }
 
     /// A GNU-style linker script that puts those buffers at their addresses. The kernel's variables
-    /// come first in its own memory, and its stack has the rest of its `data_bytes`.
+    /// come first in its own memory, and its stack has the rest of what it asked for.
     pub fn linker_script(&self, kernel: &str) -> Result<String> {
         let (index, bytes) = self.external(kernel)?;
         let tile = self.tiles[index];

@@ -133,9 +133,15 @@ pub struct Fifo<T> {
 /// Values that the host can change between jobs, by name. See
 /// [`Design::global`](crate::Design::global).
 #[derive(Clone, Copy, Debug)]
-pub struct Parameter {
+pub struct Parameter<T> {
     graph: u64,
     index: usize,
+    element: PhantomData<T>,
+}
+
+/// A count of firings. One that saturates is far beyond the longest frame, and is refused as that.
+fn saturated(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
 }
 
 impl Default for Graph {
@@ -160,6 +166,7 @@ impl Graph {
     }
 
     /// A FIFO of objects of `len` elements, which must be whole 32-bit words.
+    #[must_use]
     pub fn fifo<T: Typed>(&mut self, name: &str, len: usize) -> Fifo<T> {
         let view = View { fifo: self.fifos.len(), start: 0, len };
         self.fifos.push(FifoSpec {
@@ -174,6 +181,7 @@ impl Graph {
     }
 
     /// A FIFO that the host writes, through the port called `name`.
+    #[must_use]
     pub fn input<T: Typed>(&mut self, name: &str, len: usize) -> Fifo<T> {
         let fifo = self.fifo(name, len);
         self.fifos[fifo.view.fifo].from_host = true;
@@ -193,9 +201,10 @@ impl Graph {
     /// Sets how many objects of `fifo` each reader's memory holds. Without this it is one more
     /// than that reader sees, so that the next object can arrive while it computes, or as many
     /// more as keep the graph from deadlock.
-    pub fn set_depth<T: Typed>(&mut self, fifo: Fifo<T>, depth: u8) {
+    pub fn set_depth<T: Typed>(&mut self, fifo: Fifo<T>, depth: usize) {
         if let Some(view) = self.own("set_depth", fifo) {
-            self.fifos[view.fifo].depth = Some(depth);
+            let name = self.fifos[view.fifo].name.clone();
+            self.fifos[view.fifo].depth = Some(self.small(&name, "depth", depth));
         }
     }
 
@@ -204,18 +213,19 @@ impl Graph {
     ///
     /// A round is one object of each FIFO. Where kernels [hold](Node::reads_held) or
     /// [accumulate](Node::accumulates) objects, it is the fewest after which none is half used.
-    pub fn set_frame(&mut self, rounds: u32) {
-        self.frame = Some(rounds);
+    pub fn set_frame(&mut self, rounds: usize) {
+        self.frame = Some(saturated(rounds));
     }
 
-    /// A parameter with its first values.
-    pub fn parameter<T: Typed>(&mut self, name: &str, values: &[T]) -> Parameter {
+    /// A parameter with its first values. Bare integers are `i32` unless `T` is named.
+    #[must_use]
+    pub fn parameter<T: Typed>(&mut self, name: &str, values: &[T]) -> Parameter<T> {
         self.parameters.push(ParameterSpec {
             name: name.into(),
             element: T::TYPE,
             bytes: values.as_bytes().to_vec(),
         });
-        Parameter { graph: self.id, index: self.parameters.len() - 1 }
+        Parameter { graph: self.id, index: self.parameters.len() - 1, element: PhantomData }
     }
 
     /// Adds a kernel, which gets a core to itself. Its arguments are what is then connected to it,
@@ -240,6 +250,7 @@ impl Graph {
 
     /// Cuts each object of `fifo` into `parts` of equal length. The whole object still travels to
     /// each reader's memory, unless a memory tile can do the cutting.
+    #[must_use]
     pub fn split<T: Typed>(&mut self, fifo: Fifo<T>, parts: usize) -> Vec<Fifo<T>> {
         let Some(whole) = self.own("split", fifo) else { return vec![fifo; parts] };
         let len = whole.len.checked_div(parts).unwrap_or(0);
@@ -264,6 +275,7 @@ impl Graph {
     /// A FIFO whose objects are one of each of `parts`, end to end. Every part has its own buffers
     /// and locks, so a fast writer cannot stand in for a slow one. A memory tile does it where
     /// there are any. Elsewhere it takes a core for each part after the first.
+    #[must_use]
     pub fn join<T: Typed>(&mut self, name: &str, parts: &[Fifo<T>]) -> Fifo<T> {
         let len = parts.iter().fold(0, |len, part| part.view.len.saturating_add(len));
         let joined = self.fifo(name, len);
@@ -292,6 +304,14 @@ impl Graph {
             self.refuse(user, "it was given a FIFO of another graph".into());
         }
         (fifo.graph == self.id).then_some(fifo.view)
+    }
+
+    /// A count of objects that one memory is to hold.
+    fn small(&mut self, name: &str, what: &str, count: usize) -> u8 {
+        u8::try_from(count).unwrap_or_else(|_| {
+            self.refuse(name, format!("its {what} is {count}, and the limit is {}", u8::MAX));
+            u8::MAX
+        })
     }
 
     fn refuse(&mut self, name: &str, cause: String) {

@@ -2,7 +2,7 @@
 
 use aie_hal::TileId;
 
-use super::{Code, Fifo, Graph, Parameter, View};
+use super::{Code, Fifo, Graph, Parameter, View, saturated};
 use crate::program::Typed;
 use crate::program::handover::Awaits;
 
@@ -117,18 +117,21 @@ impl<'g> Node<'g> {
 
     /// The next `objects` arguments are the latest that many objects of `fifo`, oldest first. The
     /// window slides by one at each firing. Objects from before the start are zeros.
-    pub fn reads_window<T: Typed>(self, fifo: Fifo<T>, objects: u8) -> Self {
-        self.read(fifo, |view| Argument::Read { view, window: objects, delay: 0, firings: 1 })
+    pub fn reads_window<T: Typed>(self, fifo: Fifo<T>, objects: usize) -> Self {
+        let window = self.graph.small(&self.name(), "window", objects);
+        self.read(fifo, |view| Argument::Read { view, window, delay: 0, firings: 1 })
     }
 
     /// The next argument is the object of `fifo` from `firings` ago, or zeros at the start. Every
     /// cycle needs such a delay.
-    pub fn reads_delayed<T: Typed>(self, fifo: Fifo<T>, firings: u8) -> Self {
-        self.read(fifo, |view| Argument::Read { view, window: 1, delay: firings, firings: 1 })
+    pub fn reads_delayed<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
+        let delay = self.graph.small(&self.name(), "delay", firings);
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay, firings: 1 })
     }
 
     /// The next argument is an object of `fifo`, and stays the same one for `firings` firings.
-    pub fn reads_held<T: Typed>(self, fifo: Fifo<T>, firings: u32) -> Self {
+    pub fn reads_held<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
+        let firings = saturated(firings);
         self.read(fifo, |view| Argument::Read { view, window: 1, delay: 0, firings })
     }
 
@@ -139,15 +142,15 @@ impl<'g> Node<'g> {
 
     /// The next argument is an object of `fifo` that starts as zeros. The kernel may read and write
     /// it for `firings` firings, and only then does it go to the readers.
-    pub fn accumulates<T: Typed>(self, fifo: Fifo<T>, firings: u32) -> Self {
-        self.write(fifo, Some(firings))
+    pub fn accumulates<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
+        self.write(fifo, Some(saturated(firings)))
     }
 
     /// The next argument is the values of `parameter`.
-    pub fn takes(self, parameter: Parameter) -> Self {
+    pub fn takes<T: Typed>(self, parameter: Parameter<T>) -> Self {
         let is_own = parameter.graph == self.graph.id;
         if !is_own {
-            let name = self.graph.kernels[self.index].name.clone();
+            let name = self.name();
             self.graph.refuse(&name, "it was given a parameter of another graph".into());
         }
         self.with(is_own.then_some(Argument::Parameter(parameter.index)))
@@ -168,13 +171,13 @@ impl<'g> Node<'g> {
     }
 
     fn read<T>(self, fifo: Fifo<T>, argument: impl FnOnce(View) -> Argument) -> Self {
-        let name = self.graph.kernels[self.index].name.clone();
+        let name = self.name();
         let view = self.graph.own(&name, fifo);
         self.with(view.map(argument))
     }
 
     fn write<T>(self, fifo: Fifo<T>, firings: Option<u32>) -> Self {
-        let name = self.graph.kernels[self.index].name.clone();
+        let name = self.name();
         let view = self.graph.own(&name, fifo);
         if view.is_some_and(|view| view.len != self.graph.fifos[view.fifo].len) {
             self.graph.refuse(
@@ -183,6 +186,10 @@ impl<'g> Node<'g> {
             );
         }
         self.with(view.map(|view| Argument::Write { fifo: view.fifo, firings }))
+    }
+
+    fn name(&self) -> String {
+        self.graph.kernels[self.index].name.clone()
     }
 
     fn with(self, argument: Option<Argument>) -> Self {

@@ -5,7 +5,7 @@ use std::process::Command;
 use aie_runtime::graph::{Code, Graph, GraphError};
 use aie_runtime::hal::tile::{Description, Generation};
 use aie_runtime::program::{Module, SymbolKind};
-use aie_runtime::{Device, Program};
+use aie_runtime::{Bytes, Device, Program};
 
 use crate::{LONG, assert_says, board, hang, run, scale, tile};
 
@@ -121,6 +121,7 @@ fn wrong_connections_are_refused_by_name() {
     says(&|graph| _ = graph.fifo::<i32>("x", 4), &["`x`: nothing writes it"]);
     says(&|graph| _ = graph.input::<u8>("x", 6), &["6 u8 is not"]);
     says(&|graph| _ = through(graph, 0), &["window of no objects"]);
+    says(&|graph| _ = through(graph, 256), &["`k`: its window is 256, and the limit is 255"]);
     says(&|graph| _ = through(graph, 8), &["`k`: it has 9 arguments"]);
     says(&|graph| _ = (through(graph, 1), through(graph, 1)), &["two kernels"]);
     says(
@@ -138,7 +139,7 @@ fn wrong_connections_are_refused_by_name() {
     says(
         &|graph| {
             let (x, _) = through(graph, 1);
-            graph.split(x, 3);
+            _ = graph.split(x, 3);
         },
         &["do not split into 3"],
     );
@@ -220,7 +221,7 @@ fn an_external_program_built_from_the_header_and_script_runs() {
     let mut graph = Graph::new();
     let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 1));
     [x, y].into_iter().for_each(|fifo| graph.set_depth(fifo, 1));
-    graph.kernel("negate", &Code::external(1024)).reads(x).writes(y).at(tile(7, 4));
+    graph.kernel("negate", &Code::external(Bytes(1060))).reads(x).writes(y).at(tile(7, 4));
     graph.output("y", y);
     assert_says(graph.build(CHIP).unwrap_err(), &["`negate`", "supply"]);
     let mut layout = graph.lay_out(CHIP).unwrap();
@@ -239,6 +240,8 @@ fn an_external_program_built_from_the_header_and_script_runs() {
         .lines()
         .filter(|line| line.starts_with("arg"))
         .filter_map(|line| line.strip_suffix(';')?.split_once(" = "));
+    // The odd size of the stack leaves the buffers after it aligned for vectors.
+    assert!(symbols.clone().all(|(_, at)| u32::from_str_radix(&at[2..], 16).unwrap() % 32 == 0));
     let equates: String =
         defines.chain(symbols).map(|(name, value)| format!(".equ {name}, {value}\n")).collect();
     let lock = |operation: &str, name: &str, value: &str| {
@@ -259,6 +262,19 @@ fn an_external_program_built_from_the_header_and_script_runs() {
         run(&board().load(&layout.build().unwrap()).unwrap(), &[4, -9, 0], 3).unwrap(),
         [-4, 9, 0]
     );
+}
+
+#[test]
+fn a_fast_writer_cannot_stand_in_for_a_slow_one_in_a_join() {
+    let mut graph = Graph::new();
+    let parts = ["x", "b", "c", "d"].map(|name| graph.input::<i32>(name, 1));
+    let y = graph.join("y", &parts);
+    graph.output("y", y);
+    for name in ["virtual:vck5000", "virtual:npu1"] {
+        let device = Device::open(name).unwrap();
+        let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
+        assert_says(hang(&design, &[1, 2, 3, 4], 4), &["`y`", "still owes", "cause: `b`"]);
+    }
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn what_an_npu_cannot_do_is_refused_by_name() {
         graph.output("y", y);
         graph.build(CHIP).unwrap_err()
     };
-    assert_says(single(&Code::external(1024), 1), &["`k`", "cannot be external"]);
+    assert_says(single(&Code::external(Bytes(1024)), 1), &["`k`", "cannot be external"]);
     assert_says(single(&Code::assembly("nop"), 0), &["`k`", "column 0", "no shim DMA"]);
     assert_says(single(&Code::assembly("mov.s12 r0, #1"), 1), &["mov.s12"]);
     assert_says(fan(17, 1).build(CHIP).unwrap_err(), &["out of cores"]);

@@ -23,7 +23,7 @@ fn recipe(for_npu: bool, rates: &'static [usize]) -> impl Strategy<Value = Recip
     let reading = prop_oneof![
         4 => index().prop_map(|fifo| Reading::Window(fifo, 1)),
         1 => index().prop_map(|fifo| Reading::Window(fifo, 2)),
-        1 => (index(), 1..3u8).prop_map(|(fifo, firings)| Reading::Delayed(fifo, firings)),
+        1 => (index(), 1..3usize).prop_map(|(fifo, firings)| Reading::Delayed(fifo, firings)),
         1 => (index(), index()).prop_map(|(fifo, part)| Reading::Part(fifo, part)),
     ];
     let pin = prop::option::weighted(0.1, (1..9u8).prop_map(|row| tile(0, row)));
@@ -33,7 +33,7 @@ fn recipe(for_npu: bool, rates: &'static [usize]) -> impl Strategy<Value = Recip
         1 => vec(index(), 1..5).prop_map(Stage::Join),
     ];
     let stages = vec(stage, if for_npu { 1..8 } else { 1..13 });
-    let depths = vec(prop::option::weighted(0.3, 0..2u8), 40);
+    let depths = vec(prop::option::weighted(0.3, 0..2usize), 40);
     let frame = prop::option::of(select(vec![1, 2, 3, 6]));
     (vec(1..12usize, 1..4), stages, depths, frame, any::<bool>()).prop_map(
         move |(inputs, mut stages, depths, frame, allows_rust)| {
@@ -59,7 +59,7 @@ fn shuffle(rates: &'static [usize]) -> impl Strategy<Value = Recipe> {
     let order = Just(Vec::from_iter(1..=2 * SIDE)).prop_shuffle();
     // Some western kernels also read an earlier one's FIFO, so bundles span stages.
     let extra = vec(prop::option::weighted(0.2, 0..1000usize), SIDE);
-    (order, vec(stream(rates), 2 * SIDE), extra, vec(1..3u8, 2 * SIDE)).prop_map(
+    (order, vec(stream(rates), 2 * SIDE), extra, vec(1..3usize, 2 * SIDE)).prop_map(
         |(order, streams, extra, windows)| {
             let at = |west: u8, step: u8, n: usize| {
                 Some(tile(west + step * (n as u8 / 8), 1 + n as u8 % 8))

@@ -14,7 +14,7 @@ fn sum(into: usize) -> Code {
 }
 
 /// Adds to each sample the total of its group of `group`, which is held for `held` samples.
-fn offset_by_total(group: u32, held: u32) -> (Graph, Fifo<i32>) {
+fn offset_by_total(group: usize, held: usize) -> (Graph, Fifo<i32>) {
     let mut graph = Graph::new();
     let (x, total, y) =
         (graph.input("x", 1), graph.fifo::<i32>("total", 1), graph.fifo::<i32>("y", 1));
@@ -47,7 +47,7 @@ fn rates_that_disagree_and_depths_that_fall_short_are_refused() {
     );
     assert_says(offset_by_total(4, 0).0.build(CHIP).unwrap_err(), &["`total` for no firings"]);
     assert_says(
-        offset_by_total(u32::MAX, 1).0.build(CHIP).unwrap_err(),
+        offset_by_total(usize::MAX, 1).0.build(CHIP).unwrap_err(),
         &["more than 1048575 firings"],
     );
     assert_says(offset_by_total(1000, 1000).0.build(CHIP).unwrap_err(), &["`offset` holds 255"]);

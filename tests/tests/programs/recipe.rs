@@ -11,9 +11,9 @@ pub(crate) const FULL_RATE: usize = 6;
 /// Numbers choose among the FIFOs written so far, modulo how many there are.
 #[derive(Clone, Debug)]
 pub(crate) enum Reading {
-    Window(usize, u8),
+    Window(usize, usize),
     /// Of any FIFO at all, which makes cycles.
-    Delayed(usize, u8),
+    Delayed(usize, usize),
     /// One of the parts of one element.
     Part(usize, usize),
 }
@@ -36,7 +36,7 @@ pub(crate) struct Recipe {
     pub(crate) inputs: Vec<usize>,
     pub(crate) stages: Vec<Stage>,
     /// For each FIFO, any depth to set, counted from the least that its readers need.
-    pub(crate) depths: Vec<Option<u8>>,
+    pub(crate) depths: Vec<Option<usize>>,
     pub(crate) frame: Option<usize>,
     pub(crate) allows_rust: bool,
     pub(crate) for_npu: bool,
@@ -151,21 +151,22 @@ impl Kitchen {
                 (self.pick(fifo), 1, 0, Some(part % self.streams[self.pick(fifo)].len))
             }
         };
-        let mut reads: Vec<(usize, u8, u8, Option<usize>)> = reads.iter().map(resolve).collect();
+        let mut reads: Vec<(usize, usize, usize, Option<usize>)> =
+            reads.iter().map(resolve).collect();
         let rates = || {
             reads.iter().map(|read| read.0).chain(writes.clone()).map(|it| self.streams[it].rate)
         };
         let rate = (1..=FULL_RATE).find(|rate| rates().all(|it| rate % it == 0)).unwrap();
-        let firings = |fifo: usize| (rate / self.streams[fifo].rate) as u32;
+        let firings = |fifo: usize| rate / self.streams[fifo].rate;
         for (_, window, delay, _) in reads.iter_mut().filter(|read| firings(read.0) > 1) {
             (*window, *delay) = (1, 0);
         }
 
-        let ages = |&(fifo, window, delay, part): &(usize, u8, u8, _)| {
-            (delay..delay + window).rev().map(move |age| (fifo, age.into(), part))
+        let ages = |&(fifo, window, delay, part): &(usize, usize, usize, _)| {
+            (delay..delay + window).rev().map(move |age| (fifo, age, part))
         };
         let taps: Vec<Tap> = reads.iter().flat_map(ages).collect();
-        let mut view = |&(fifo, .., part): &(usize, u8, u8, Option<usize>)| {
+        let mut view = |&(fifo, .., part): &(usize, usize, usize, Option<usize>)| {
             let whole = self.fifos[fifo];
             part.map_or(whole, |part| self.graph.split(whole, self.streams[fifo].len)[part])
         };
@@ -195,7 +196,7 @@ impl Kitchen {
 impl Recipe {
     pub(crate) fn cook(&self) -> Cooked {
         let mut graph = Graph::new();
-        self.frame.into_iter().for_each(|frame| graph.set_frame(frame as u32));
+        self.frame.into_iter().for_each(|frame| graph.set_frame(frame));
         let mut streams: Vec<Stream> =
             self.inputs.iter().map(|&len| Stream { len, rate: FULL_RATE }).collect();
         for stage in &self.stages {
@@ -229,7 +230,7 @@ impl Recipe {
         let (Kitchen { mut graph, fifos, streams, known, .. }, mut outputs) = (kitchen, Vec::new());
         for (n, &fifo) in fifos.iter().enumerate() {
             let taps = steps.iter().flat_map(|step| &step.taps);
-            let oldest = taps.filter(|tap| tap.0 == n).map(|tap| tap.1 as u8).max();
+            let oldest = taps.filter(|tap| tap.0 == n).map(|tap| tap.1).max();
             if let Some(&Some(spare)) = self.depths.get(n) {
                 graph.set_depth(fifo, oldest.unwrap_or(0) + 1 + spare);
             }
