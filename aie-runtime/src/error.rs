@@ -1,7 +1,7 @@
 //! What can go wrong on the host.
 
-use std::io;
 use std::time::Duration;
+use std::{fmt, io};
 
 use aie_hal::aql::{CallError, QueueError, Status};
 use aie_hal::mem::{AccessError, PoolError};
@@ -12,7 +12,10 @@ use crate::Diagnosis;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a runtime call failed.
-#[derive(Debug, thiserror::Error)]
+///
+/// `Debug` prints the same message as `Display`, since that is what `unwrap` shows, and `?` in
+/// `main` or in a test.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The text is not a device's name.
@@ -163,6 +166,20 @@ impl Error {
             Self::Timeout { diagnosis, .. } => Some(diagnosis),
             _ => None,
         }
+    }
+
+    /// The code that the operation completed with, if it [`Failed`](Self::Failed).
+    pub fn status(&self) -> Option<Status> {
+        match *self {
+            Self::Failed { status, .. } => Some(status),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -52,18 +52,19 @@ mod trace;
 mod transfer;
 
 pub use aie_hal as hal;
+pub use aie_hal::aql::Status;
 pub use aie_hal::pattern::Pattern;
-pub use aie_hal::{Bytes, Col, Row, TileId};
+pub use aie_hal::{Bytes, Col, DeviceAddr, HostAddr, Row, TileId};
 #[cfg(feature = "virtual")]
 pub use aie_virtual as virtual_board;
-pub use design::{Argument, Design, Global};
+pub use design::{Design, Global};
 #[doc(hidden)]
 pub use device::raw;
-pub use device::{Counts, Device, Firmware, Info, Recording, Registers};
+pub use device::{Counts, Device, Firmware, Info, Registers};
 pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
 pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
-pub use memory::{Buffer, Pool};
+pub use memory::{Argument, Buffer, Pool};
 pub use output::OutputFile;
 pub use program::Program;
 pub use queue::{Event, Queue, Trigger};

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use aie_hal::aql::command::Channel;
-use aie_hal::mem::Element;
 use aie_hal::tile::ChannelId;
 use aie_hal::txn::{Family, Op, Transaction};
 use aie_hal::{Col, Direction};
@@ -16,32 +15,7 @@ use crate::memory::Use;
 use crate::program::Instructions;
 use crate::program::routes::Switches;
 use crate::queue::{HostWork, Operation, Step, Work};
-use crate::{Buffer, Device, Error, Event, Job, Queue, Result};
-
-/// A buffer as an argument of [`Design::launch`].
-pub struct Argument {
-    memory: Use,
-    device: Device,
-}
-
-impl<T: Element> Buffer<T> {
-    /// The buffer as an argument that the job only reads.
-    pub fn as_input(&self) -> Argument {
-        Argument { memory: self.reading(), device: self.device().clone() }
-    }
-
-    /// The buffer as an argument that the job writes.
-    pub fn as_output(&self) -> Argument {
-        Argument { memory: self.writing(), device: self.device().clone() }
-    }
-}
-
-impl std::fmt::Debug for Argument {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let role = if self.memory.writes() { "output" } else { "input" };
-        write!(f, "{role} of {} bytes", self.memory.view().len())
-    }
-}
+use crate::{Argument, Error, Event, Job, Queue, Result};
 
 impl Design {
     /// Starts a job on an NPU with the instruction stream that the design was compiled with.
@@ -51,9 +25,8 @@ impl Design {
     /// order. On a real NPU a design can reach all of the process's memory, like native code: run
     /// only those that you trust.
     pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {
-        arguments.iter().try_for_each(|it| self.device().check_owns(&it.device, "buffer"))?;
+        let buffers = Argument::uses(arguments, self.device())?;
         self.check_stream(instructions)?;
-        let buffers = arguments.iter().map(|argument| argument.memory.clone()).collect();
         Ok(Job::new(self.start_stream(&self.queue, instructions, buffers)?, ()))
     }
 

@@ -14,7 +14,6 @@ use aie_hal::Col;
 use aie_hal::tile::ChannelId;
 
 pub use self::globals::Global;
-pub use self::launch::Argument;
 use crate::job::{Columns, Plan, column_bits};
 use crate::program::config::Config;
 use crate::program::routes::Switches;

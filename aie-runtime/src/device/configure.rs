@@ -11,13 +11,16 @@ use super::{Device, Pipeline, Shared};
 use crate::memory::Scratch;
 use crate::{Error, Result};
 
-/// The tile drivers over a bus that only takes notes. It cannot answer reads.
-pub type Recording = Array<&'static Description, Recorder<Vec<u8>>>;
-
 impl Device {
     /// Records the tile calls that `build` makes, and then carries them out: as one packet, or on
     /// the vendor's firmware as pipelined register packets. If `build` fails, nothing is written.
-    pub fn configure<T>(&self, build: impl FnOnce(&Recording) -> Result<T>) -> Result<T> {
+    ///
+    /// Nothing can be read meanwhile. A call that waits is recorded as a poll, so give it
+    /// [`NoWait`](aie_hal::wait::NoWait).
+    pub fn configure<T>(
+        &self,
+        build: impl FnOnce(&Array<&'static Description, Recorder<Vec<u8>>>) -> Result<T>,
+    ) -> Result<T> {
         let recorder = Recorder::new(Vec::new(), Version::Compact, whole_array(self.info().chip));
         let array = Array::new(self.info().chip, recorder);
         let built = build(&array)?;

@@ -37,21 +37,21 @@ impl Shared {
     }
 
     pub(crate) fn call(&self, command: &impl Command) -> Result<()> {
-        self.query_slot(command).map(drop)
+        self.ask(command.encode()).map(drop)
     }
 
     pub(crate) fn query<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
-        self.query_slot(query).map(|slot| Q::reply(&slot))
+        self.ask(query.encode()).map(|slot| Q::reply(&slot))
     }
 
-    fn query_slot<C: Command>(&self, command: &C) -> Result<AgentDispatch> {
-        self.check_function(C::FUNCTION)?;
-        if C::FUNCTION == NdMemcpy::FUNCTION {
+    pub(super) fn ask(&self, call: AgentDispatch) -> Result<AgentDispatch> {
+        self.check_function(call.function)?;
+        if call.function == NdMemcpy::FUNCTION {
             let reason = "a transfer that stuck here could not be cancelled: submit it to a queue";
             return Err(Error::Invalid(reason.into()));
         }
-        let operation = || format!("function {:#x}", C::FUNCTION);
-        let (slot, status) = self.exchange(command.encode(), operation)?;
+        let operation = || format!("function {:#x}", call.function);
+        let (slot, status) = self.exchange(call, operation)?;
         let failure = |status| Error::Failed { operation: operation(), status, detail: None };
         status.into_result().map(|()| slot).map_err(failure)
     }
@@ -179,6 +179,9 @@ impl Shared {
         doomed.sort_by_key(|&(lane, _)| Some(lane) == own);
         for (lane, last) in doomed {
             self.cancel_packets(&self.lanes[lane], last)?;
+        }
+        if operation.is_trigger {
+            operation.complete(Err(Status::CANCELLED.into()));
         }
         if own.is_some() {
             operation.settle_retired();

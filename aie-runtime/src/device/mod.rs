@@ -15,11 +15,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use aie_hal::aql::command::{Command, InitializeDevice, Query};
+use aie_hal::aql::AgentDispatch;
+use aie_hal::aql::command::{InitializeDevice, Query};
 use aie_hal::tile::{Array, Description};
 use aie_hal::wait::Wait;
 use aie_hal::{DeviceAddr, HostAddr};
-pub use configure::Recording;
 pub(crate) use configure::Staged;
 pub use info::{Counts, Firmware, Info};
 pub(crate) use registers::Pipeline;
@@ -175,13 +175,17 @@ impl Device {
         self.shared.translate(address)
     }
 
-    /// Sends one command ahead of all queued work, and waits for it. A transfer is refused, since
-    /// it may never end: that goes to a [`Queue`].
-    pub fn call(&self, command: &impl Command) -> Result<()> {
-        self.shared.call(command)
+    /// Sends a [`Command`](aie_hal::aql::command::Command), or a bare packet for a function of
+    /// your own firmware, ahead of all queued work. Gives the packet as the firmware left it, with
+    /// its reply.
+    ///
+    /// The queue that carries it also carries every cancel, so a transfer is refused. That, and
+    /// anything else that may never end or that names a buffer, is for [`Queue::dispatch`].
+    pub fn call(&self, call: impl Into<AgentDispatch>) -> Result<AgentDispatch> {
+        self.shared.ask(call.into())
     }
 
-    /// As [`call`](Self::call), with the command's answer.
+    /// As [`call`](Self::call), with the command's answer decoded.
     pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
         self.shared.query(query)
     }
@@ -214,6 +218,13 @@ impl Device {
             return Ok(());
         }
         Err(Error::Invalid(format!("the {what} belongs to another device")))
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.shared.courier.let_go_of(&self.shared);
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::device::{Motion, Shared};
 use crate::sync::lock;
-use crate::{Device, Error, Result};
+use crate::{Error, Result};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
@@ -42,18 +42,15 @@ impl Courier {
         }
         Ok(on_duty.get_or_insert_default().clone())
     }
-}
 
-/// The last handle must close the device itself, and not leave that to a turn in progress: the
-/// caller may go on to exit, or to open the board again.
-impl Drop for Device {
-    fn drop(&mut self) {
-        if Arc::strong_count(&self.shared) <= 2 {
-            let turns = &self.shared.courier.turns;
-            turns.wanted.fetch_add(1, Relaxed);
-            let _between_turns = lock(&turns.in_progress);
-            turns.wanted.fetch_sub(1, Relaxed);
-            turns.closing.fetch_or(Arc::strong_count(&self.shared) == 1, Relaxed);
+    /// Called as a handle on `device` is dropped. The last must close the device itself, and not
+    /// leave that to a turn in progress: the caller may go on to exit, or to open the board again.
+    pub(crate) fn let_go_of(&self, device: &Arc<Shared>) {
+        if Arc::strong_count(device) <= 2 {
+            self.turns.wanted.fetch_add(1, Relaxed);
+            let _between_turns = lock(&self.turns.in_progress);
+            self.turns.wanted.fetch_sub(1, Relaxed);
+            self.turns.closing.fetch_or(Arc::strong_count(device) == 1, Relaxed);
         }
     }
 }

@@ -40,7 +40,7 @@ pub enum ExternalError {
     /// A semaphore was not signalled in time.
     #[error("the semaphore {} after {waited:.1?}; its peer may have died", awaited(*timeline))]
     #[non_exhaustive]
-    TimedOut {
+    Timeout {
         /// How long the wait lasted.
         waited: Duration,
         /// For a timeline, the value that it had reached and the value waited for.
@@ -49,7 +49,7 @@ pub enum ExternalError {
     /// The operating system refused.
     #[error("cannot {action} the shared descriptor: {cause}")]
     #[non_exhaustive]
-    Os {
+    Io {
         /// What was tried.
         action: &'static str,
         /// The refusal.
@@ -65,14 +65,14 @@ fn awaited(timeline: Option<(u64, u64)>) -> String {
 }
 
 impl ExternalError {
-    pub(super) fn os<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
-        move |cause| Self::Os { action, cause: cause.into() }
+    pub(super) fn io<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Io { action, cause: cause.into() }
     }
 
     /// The error as the failure of a queued operation, whose name the queue supplies.
     pub(super) fn into_failure(self) -> crate::Error {
         let status = match self {
-            Self::TimedOut { .. } => Status::TIMEOUT,
+            Self::Timeout { .. } => Status::TIMEOUT,
             Self::TooShort { .. } => Status::BAD_LENGTH,
             _ => Status::DEVICE_FAULT,
         };

@@ -55,7 +55,7 @@ impl SharedFile {
         if kind != Kind::Plain {
             let len = usize::try_from(size.0).map_err(|_| ErrorKind::OutOfMemory.into());
             let mapping = len.and_then(|len| MmapOptions::new().len(len).map_raw(&shared.file));
-            shared.mapping = Some(mapping.map_err(ExternalError::os("map"))?);
+            shared.mapping = Some(mapping.map_err(ExternalError::io("map"))?);
         }
         Ok(shared)
     }
@@ -85,7 +85,7 @@ impl SharedFile {
             // Not by seeking: the position is shared with the descriptor's other holders.
             Kind::Sealed | Kind::Plain => self.file.metadata().map(|metadata| metadata.len()),
         };
-        match Bytes(size.map_err(ExternalError::os("measure"))?) {
+        match Bytes(size.map_err(ExternalError::io("measure"))?) {
             size if size < self.size => Err(ExternalError::TooShort { needed: self.size, size }),
             _ => Ok(()),
         }
@@ -131,7 +131,7 @@ impl SharedFile {
             (0..len).step_by(CHUNK).try_for_each(|at| copy(at, &mut chunk[..CHUNK.min(len - at)]));
         fence();
         self.tell_exporter(DMA_BUF_SYNC_READ_WRITE | DMA_BUF_SYNC_END)?;
-        copied.map_err(ExternalError::os("copy through"))
+        copied.map_err(ExternalError::io("copy through"))
     }
 
     fn tell_exporter(&self, flags: u64) -> Result<(), ExternalError> {
@@ -140,7 +140,7 @@ impl SharedFile {
         }
         // SAFETY: the file is a dma-buf, whose sync request reads one `u64` of flags.
         let sync = || unsafe { ioctl(&self.file, Setter::<DMA_BUF_IOCTL_SYNC, u64>::new(flags)) };
-        rustix::io::retry_on_intr(sync).map_err(ExternalError::os("synchronise"))
+        rustix::io::retry_on_intr(sync).map_err(ExternalError::io("synchronise"))
     }
 }
 
@@ -151,12 +151,12 @@ impl AsFd for SharedFile {
 }
 
 fn kind_of(file: &File) -> Result<Kind, ExternalError> {
-    let system = rustix::fs::fstatfs(file).map_err(ExternalError::os("examine"))?.f_type as u32;
+    let system = rustix::fs::fstatfs(file).map_err(ExternalError::io("examine"))?.f_type as u32;
     if system == DMA_BUF_MAGIC {
         return Ok(Kind::DmaBuf);
     }
-    let regular = file.metadata().map_err(ExternalError::os("examine"))?.is_file();
-    let flags = rustix::fs::fcntl_getfl(file).map_err(ExternalError::os("examine"))?;
+    let regular = file.metadata().map_err(ExternalError::io("examine"))?.is_file();
+    let flags = rustix::fs::fcntl_getfl(file).map_err(ExternalError::io("examine"))?;
     // In append mode, Linux ignores the offset of a positioned write.
     if !regular || flags.contains(OFlags::APPEND) {
         return Err(ExternalError::WrongKind {
@@ -182,5 +182,5 @@ pub(super) fn sealed_memfd(size: Bytes) -> Result<OwnedFd, ExternalError> {
         fcntl_add_seals(&memfd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         rustix::io::Result::Ok(memfd)
     };
-    create().map_err(ExternalError::os("create"))
+    create().map_err(ExternalError::io("create"))
 }

@@ -44,7 +44,7 @@ pub(super) type Place = Arc<()>;
 impl Semaphore {
     /// A new binary semaphore, not set. Pass it on through [`AsFd`].
     pub fn binary() -> Result<Self, ExternalError> {
-        let descriptor = eventfd(0, EventfdFlags::CLOEXEC).map_err(ExternalError::os("create"))?;
+        let descriptor = eventfd(0, EventfdFlags::CLOEXEC).map_err(ExternalError::io("create"))?;
         Ok(Self(Arc::new(Kind::Binary(descriptor, Line::default()))))
     }
 
@@ -56,7 +56,7 @@ impl Semaphore {
     /// Imports an eventfd.
     pub fn import_binary(descriptor: OwnedFd) -> Result<Self, ExternalError> {
         let link = std::fs::read_link(format!("/proc/self/fd/{}", descriptor.as_raw_fd()));
-        if link.map_err(ExternalError::os("examine"))?.as_os_str() != "anon_inode:[eventfd]" {
+        if link.map_err(ExternalError::io("examine"))?.as_os_str() != "anon_inode:[eventfd]" {
             return Err(ExternalError::WrongKind { expected: "an eventfd" });
         }
         Ok(Self(Arc::new(Kind::Binary(descriptor, Line::default()))))
@@ -81,13 +81,13 @@ impl Semaphore {
                 futex::wake(low_half(counter), futex::Flags::empty(), i32::MAX as u32).map(drop)
             }
         }
-        .map_err(ExternalError::os("signal"))
+        .map_err(ExternalError::io("signal"))
     }
 
     /// Waits on the calling thread.
     ///
     /// # Errors
-    /// [`ExternalError::TimedOut`], which is how a peer that has died shows.
+    /// [`ExternalError::Timeout`], which is how a peer that has died shows.
     pub fn wait(&self, value: u64, timeout: Duration) -> Result<(), ExternalError> {
         let (start, place) = (Instant::now(), self.join_line());
         loop {
@@ -131,7 +131,7 @@ impl Semaphore {
             Kind::Binary(..) => None,
             Kind::Timeline(file) => counter(file).ok().map(|at| at.load(Ordering::Acquire)),
         };
-        ExternalError::TimedOut { waited, timeline: reached.map(|reached| (reached, value)) }
+        ExternalError::Timeout { waited, timeline: reached.map(|reached| (reached, value)) }
     }
 }
 
@@ -157,7 +157,7 @@ fn timespec(nap: Duration) -> Timespec {
 fn ready(event: &OwnedFd, to: PollFlags, nap: Duration) -> Result<bool, ExternalError> {
     let mut watched = [PollFd::new(event, to)];
     rustix::io::retry_on_intr(|| poll(&mut watched, Some(&timespec(nap))))
-        .map_err(ExternalError::os("poll"))?;
+        .map_err(ExternalError::io("poll"))?;
     Ok(watched[0].revents().contains(to))
 }
 
@@ -171,7 +171,7 @@ fn take(event: &OwnedFd, nap: Duration) -> Result<bool, ExternalError> {
     match rustix::io::preadv2(event, &mut [IoSliceMut::new(count)], !0, ReadWriteFlags::NOWAIT) {
         Ok(_) => Ok(true),
         Err(Errno::AGAIN) => Ok(false),
-        Err(error) => Err(ExternalError::os("read")(error)),
+        Err(error) => Err(ExternalError::io("read")(error)),
     }
 }
 

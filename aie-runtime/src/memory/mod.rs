@@ -1,6 +1,7 @@
 //! Board memory: the pool, typed buffers, and the record of which operations use them.
 
 mod allocation;
+mod argument;
 mod buffer;
 #[cfg(all(target_os = "linux", feature = "virtual"))]
 mod exposed;
@@ -11,6 +12,7 @@ use std::fmt;
 use aie_hal::Bytes;
 use aie_hal::mem::{Block, PoolError, PoolStats, Translation, View};
 pub(crate) use allocation::{Allocation, Backing, Use};
+pub use argument::Argument;
 pub use buffer::Buffer;
 #[cfg(all(target_os = "linux", feature = "virtual"))]
 pub(crate) use exposed::Exposed;

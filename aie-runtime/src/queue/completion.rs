@@ -40,6 +40,8 @@ impl From<Error> for Failure {
 pub(crate) struct Completion {
     pub(crate) name: String,
     pub(crate) signal: PoolSignal<Arc<Heap>>,
+    /// Whether it has no work, and completes when the user says.
+    pub(crate) is_trigger: bool,
     /// The lane that carries its packets and the index of the last, once they are published.
     pub(crate) place: OnceLock<(usize, u64)>,
     /// What it keeps alive until it is over: its dependencies, for their signals, and the rest.
@@ -48,9 +50,13 @@ pub(crate) struct Completion {
 }
 
 impl Completion {
-    pub(super) fn new(name: String, signal: PoolSignal<Arc<Heap>>) -> Arc<Self> {
+    pub(super) fn new(name: String, signal: PoolSignal<Arc<Heap>>) -> Self {
         let (place, held, outcome) = Default::default();
-        Arc::new(Self { name, signal, place, held, outcome })
+        Self { name, signal, is_trigger: false, place, held, outcome }
+    }
+
+    pub(super) fn trigger(signal: PoolSignal<Arc<Heap>>) -> Self {
+        Self { is_trigger: true, ..Self::new("the trigger".into(), signal) }
     }
 
     /// The outcome if it is known already. The device is not asked.
@@ -96,11 +102,14 @@ impl Completion {
         })
     }
 
-    /// Completes an operation that the host carries out, as the firmware would.
+    /// Completes an operation that the host carries out, as the firmware would. The first outcome
+    /// stays.
     pub(crate) fn complete(&self, outcome: Result<(), Failure>) {
-        self.signal.set_status(outcome.as_ref().err().map_or(Status::OK, |failure| failure.status));
-        self.settle(outcome);
-        self.signal.store(0);
+        let status = outcome.as_ref().err().map_or(Status::OK, |failure| failure.status);
+        if self.settle(outcome) {
+            self.signal.set_status(status);
+            self.signal.store(0);
+        }
     }
 
     /// Settles an operation whose packets have all retired, even if its completion was lost.
@@ -121,10 +130,9 @@ impl Completion {
         self.poll().map(|outcome| outcome.clone().map_err(error))
     }
 
-    fn settle(&self, outcome: Result<(), Failure>) {
-        if self.outcome.set((outcome, Instant::now())).is_ok() {
-            self.release();
-        }
+    /// Says whether this was the first outcome.
+    fn settle(&self, outcome: Result<(), Failure>) -> bool {
+        self.outcome.set((outcome, Instant::now())).inspect(|()| self.release()).is_ok()
     }
 }
 

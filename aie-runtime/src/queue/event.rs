@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aie_hal::aql::{Signal, Status};
+use aie_hal::aql::{Signal, SignalHandle, Status};
 
 use super::Completion;
 use crate::{Device, Result};
@@ -43,7 +43,13 @@ impl Event {
         self.device.shared.cancel(&self.completion)
     }
 
-    /// The firmware's ticks at the operation's start and end, if it is over and was timed.
+    /// Its signal, for a barrier packet of your own. Keep the event until that has completed.
+    pub fn signal(&self) -> SignalHandle {
+        self.completion.signal.handle()
+    }
+
+    /// The firmware's ticks at the operation's start and end, if it is over and its queue was
+    /// given [`SetTiming`](aie_hal::aql::command::SetTiming) before it.
     pub fn ticks(&self) -> Option<Range<u64>> {
         self.completion.poll().and_then(|_| self.completion.signal.ticks())
     }
@@ -59,7 +65,9 @@ impl fmt::Debug for Event {
 }
 
 /// An [`Event`] that the host completes. If it is dropped unfired, the event fails as cancelled.
+/// Once the event has been [cancelled](Event::cancel), firing does nothing.
 #[derive(Debug)]
+#[must_use = "dropping a trigger fails its event"]
 pub struct Trigger {
     pub(super) event: Event,
 }

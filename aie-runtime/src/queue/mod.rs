@@ -20,7 +20,7 @@ pub(crate) use lane::Lane;
 pub(crate) use operation::{Operation, Work};
 pub(crate) use watcher::Watcher;
 
-use crate::{Device, Error, Result};
+use crate::{Argument, Device, Error, Result};
 
 /// Where operations are submitted. Each gives an [`Event`].
 ///
@@ -70,15 +70,19 @@ impl Queue {
 
     /// An event that the host itself completes, to hold operations back until then.
     pub fn trigger(&self) -> Result<Trigger> {
-        let completion = Completion::new("the trigger".into(), self.device.shared.signal()?);
+        let completion = Arc::new(Completion::trigger(self.device.shared.signal()?));
         Ok(Trigger { event: Event { completion, device: self.device.clone() } })
     }
 
     /// Submits packets of your own making under one doorbell, with a signal of the runtime's.
     ///
-    /// The runtime does not know what memory they name: keep that alive until the event completes.
-    /// Register packets take no signal, so they go through [`Device::registers`] instead.
-    pub fn dispatch(&self, packets: &[Packet]) -> Result<Event> {
+    /// `buffers` are those that the packets name, by [`host_address`](crate::Buffer::host_address).
+    /// The operation holds them and is ordered with others on them, like any of the runtime's own.
+    /// Memory that is left out may be freed and handed out again while the device still writes it.
+    ///
+    /// Register packets take no signal, so they go through [`Device::call`] instead.
+    pub fn dispatch(&self, packets: &[Packet], buffers: &[Argument]) -> Result<Event> {
+        let uses = Argument::uses(buffers, &self.device)?;
         // Checked here, since packets that wait for something may reach the ring only later.
         if let Some(slots) =
             self.device.shared.lanes.get(self.lane).map(|lane| lane.ring.capacity())
@@ -101,7 +105,8 @@ impl Queue {
                 _ => {}
             }
         }
-        self.enqueue(Operation::new("the dispatch", Work::Packets(packets.to_vec())))
+        let work = Work::Packets(packets.to_vec());
+        self.enqueue(Operation { uses, ..Operation::new("the dispatch", work) })
     }
 
     pub(crate) fn enqueue(&self, mut operation: Operation) -> Result<Event> {

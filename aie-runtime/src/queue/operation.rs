@@ -61,7 +61,7 @@ impl Shared {
         {
             self.lane(lane)?;
         }
-        let completion = Completion::new(operation.name.clone(), self.signal()?);
+        let completion = Arc::new(Completion::new(operation.name.clone(), self.signal()?));
         let mut waiter = self.waiter(self.timeout());
         loop {
             // Dependencies are found and recorded in the order that packets enter the rings.

@@ -9,9 +9,9 @@ use aie_hal::Bytes;
 use aie_hal::aql::Status;
 use aie_hal::aql::command::Features;
 
-use super::{Check, expect, expect_all, noise_bytes};
+use super::{Check, expect, expect_all, noise_bytes, status_of};
 use crate::external::{ExternalMemory, Semaphore};
-use crate::{Device, Error, Event, Result};
+use crate::{Device, Error, Result};
 
 pub(super) const CHECKS: &[Check] = &[
     Check::new("external.binary", |device| frames(device, Semaphore::binary)),
@@ -31,13 +31,6 @@ fn second_frame(file: &File) -> Result<Vec<u8>> {
     let mut frame = vec![0; FRAME];
     file.read_exact_at(&mut frame, FRAME as u64).map_err(Error::io("read shared memory"))?;
     Ok(frame)
-}
-
-fn status_of(event: &Event, device: &Device) -> Result<Status> {
-    match event.wait(device.timeout()) {
-        Err(Error::Failed { status, .. }) => Ok(status),
-        result => result.map(|()| Status::OK),
-    }
 }
 
 /// Everything is queued first. After that, this thread touches only the descriptors.

@@ -30,7 +30,7 @@ use std::time::Instant;
 
 pub use report::{Report, Verdict, to_json, to_junit};
 
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Event, Result, Status};
 
 /// One check.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +82,11 @@ impl Check {
 /// Skips the check on a device that takes no packets.
 fn needs_packets(device: &Device) -> Result<()> {
     device.shared.lane(0).map(drop)
+}
+
+/// Waits for `event`, which may fail.
+fn status_of(event: &Event, device: &Device) -> Result<Status> {
+    event.wait(device.timeout()).map(|()| Status::OK).or_else(|error| error.status().ok_or(error))
 }
 
 /// Fails the check unless `seen` is `expected`.

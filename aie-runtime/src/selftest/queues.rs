@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use aie_hal::aql::command::{Attribute, Command, Features, GetInfo};
-use aie_hal::aql::{AgentDispatch, Barrier, Packet, PoolSignal, Signal, SignalHandle, Status};
+use aie_hal::aql::{AgentDispatch, Barrier, Packet, SignalHandle, Status};
 
-use super::{Check, expect, needs_packets};
+use super::{Check, expect, needs_packets, status_of};
 use crate::{Device, Error, Event, Result};
 
 pub(super) const CHECKS: &[Check] = &[
@@ -21,13 +21,6 @@ const DATA_MEMORY: GetInfo = GetInfo { attribute: Attribute::DATA_MEMORY };
 
 fn harmless() -> Packet {
     DATA_MEMORY.packet()
-}
-
-fn status_of(event: &Event, device: &Device) -> Result<Status> {
-    match event.wait(device.timeout()) {
-        Err(Error::Failed { status, .. }) => Ok(status),
-        result => result.map(|()| Status::OK),
-    }
 }
 
 /// Fails if `event` completes while the firmware has time to.
@@ -56,7 +49,7 @@ fn signals(device: &Device) -> Result<String> {
     let mut events = Vec::new();
     for batch in [1, 64, 7, 33, 64] {
         for queue in &queues {
-            events.push(queue.dispatch(&vec![harmless(); batch])?);
+            events.push(queue.dispatch(&vec![harmless(); batch], &[])?);
         }
     }
     events.iter().try_for_each(|event| event.wait(device.timeout()))?;
@@ -76,9 +69,9 @@ fn barrier_and(device: &Device) -> Result<String> {
         // A barrier that has to wait would stop the only queue, so it gets signals that are done.
         let mut handles = [SignalHandle::NULL; 5];
         let events = [first.event().clone(), second.event().clone()];
-        (handles[0], handles[3]) = events.each_ref().map(|it| it.completion.signal.handle()).into();
+        (handles[0], handles[3]) = events.each_ref().map(Event::signal).into();
         [first, second].into_iter().for_each(|trigger| trigger.fire());
-        let joined = queue.dispatch(&[Barrier::all(handles).into()])?;
+        let joined = queue.dispatch(&[Barrier::all(handles).into()], &[])?;
         joined.wait(device.timeout())?;
         joined
     };
@@ -91,12 +84,13 @@ fn barrier_or(device: &Device) -> Result<String> {
     if !device.shared.can_cancel() {
         return Err(Error::Unsupported("it needs our firmware and a second queue".into()));
     }
-    let signals: [PoolSignal<_>; 2] = [device.shared.signal()?, device.shared.signal()?];
+    let [never, soon] = [device.queue().trigger()?, device.queue().trigger()?];
+    let events = [never.event().clone(), soon.event().clone()];
     let mut handles = [SignalHandle::NULL; 5];
-    (handles[1], handles[4]) = (signals[0].handle(), signals[1].handle());
-    let either = device.queue().dispatch(&[Barrier::any(handles).into()])?;
+    (handles[1], handles[4]) = events.each_ref().map(Event::signal).into();
+    let either = device.queue().dispatch(&[Barrier::any(handles).into()], &[])?;
     let held = expect_held(&either);
-    signals[1].store(0);
+    soon.fire();
     either.wait(device.timeout()).or_else(|error| either.cancel().and(Err(error)))?;
     held.map(|()| "it completes with one dependency, and ignores null handles".into())
 }
@@ -107,9 +101,9 @@ fn status(device: &Device) -> Result<String> {
         return Err(Error::Unsupported("the vendor's firmware has no status codes".into()));
     }
     let queue = device.queue();
-    let unknown = queue.dispatch(&[AgentDispatch::new(0x7FFF, [0; 4]).into()])?;
-    let dependent = queue.after([&unknown])?.dispatch(&[harmless()])?;
-    let independent = queue.dispatch(&[harmless()])?;
+    let unknown = queue.dispatch(&[AgentDispatch::new(0x7FFF, [0; 4]).into()], &[])?;
+    let dependent = queue.after([&unknown])?.dispatch(&[harmless()], &[])?;
+    let independent = queue.dispatch(&[harmless()], &[])?;
     expect("an unknown function's status", status_of(&unknown, device)?, Status::UNSUPPORTED)?;
     expect("its dependent's status", status_of(&dependent, device)?, Status::UNSUPPORTED)?;
     expect("the next packet's status", status_of(&independent, device)?, Status::OK)?;
@@ -120,7 +114,7 @@ fn latency(device: &Device) -> Result<String> {
     let mut times = Vec::new();
     for _ in 0..101 {
         let started = Instant::now();
-        device.queue().dispatch(&[harmless()])?.wait(device.timeout())?;
+        device.queue().dispatch(&[harmless()], &[])?.wait(device.timeout())?;
         times.push(started.elapsed());
     }
     times.sort();

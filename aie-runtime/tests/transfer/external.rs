@@ -148,7 +148,7 @@ fn a_timeline_only_rises_and_a_binary_semaphore_is_taken_once() {
     rustix::io::write(&binary, &(u64::MAX - 1).to_ne_bytes()).unwrap();
     binary.signal(0).unwrap();
     binary.wait(0, Duration::ZERO).unwrap();
-    assert!(matches!(binary.wait(0, Duration::ZERO), Err(ExternalError::TimedOut { .. })));
+    assert!(matches!(binary.wait(0, Duration::ZERO), Err(ExternalError::Timeout { .. })));
 }
 
 #[test]

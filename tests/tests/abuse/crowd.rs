@@ -114,14 +114,15 @@ impl Member<'_> {
             self.numbered += 1 + self.random.below(24) as u64;
             let call = |n| AgentDispatch::new(FIRST_USER_FUNCTION, [self.number as u64, n, 0, 0]);
             let packets: Vec<Packet> = (first..self.numbered).map(|n| call(n).into()).collect();
-            last = Some(self.queue().after(&last).unwrap().dispatch(&packets).unwrap());
+            last = Some(self.queue().after(&last).unwrap().dispatch(&packets, &[]).unwrap());
         }
         last.unwrap().wait(LONG).unwrap();
     }
 
     /// A failure must reach its dependent, and no other thread's operation.
     fn failure(&mut self) {
-        let failed = self.queue().dispatch(&[Translate { address: aie_hal::HostAddr(8) }.packet()]);
+        let failed =
+            self.queue().dispatch(&[Translate { address: aie_hal::HostAddr(8) }.packet()], &[]);
         let dependent = self.queue().join([&failed.unwrap()]).unwrap();
         let outcome = dependent.wait(LONG);
         assert!(matches!(outcome, Err(Error::Failed { status: Status::BAD_ADDRESS, .. })));

@@ -95,7 +95,7 @@ fn absurd_sizes_are_refused_cheaply_and_the_device_goes_on() {
         let packets = [Translate { address: buffer.host_address() }.packet(); 65];
         let gate = device.queue().trigger().unwrap();
         for queue in [device.queue(), device.queue().after([gate.event()]).unwrap()] {
-            is_refused_cheaply("64 slots", || queue.dispatch(&packets));
+            is_refused_cheaply("64 slots", || queue.dispatch(&packets, &[]));
         }
         #[cfg(unix)]
         is_refused_cheaply("1 GiB", || {

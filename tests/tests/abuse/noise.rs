@@ -51,7 +51,7 @@ impl Vandal<'_> {
 
     /// The runtime refuses some packets, and that is as good as the firmware's refusal.
     fn dispatch(&mut self, packet: Packet) {
-        match self.device.new_queue().dispatch(&[packet]) {
+        match self.device.new_queue().dispatch(&[packet], &[]) {
             Ok(event) => drop(event.poll()),
             Err(refusal) => assert!(matches!(refusal, Error::Invalid(_)), "{refusal}"),
         }

@@ -102,7 +102,7 @@ fn an_unknown_function_fails_and_the_queue_goes_on() {
     let device = Device::open("virtual:vck5000").unwrap();
     let tiles = Loop::new(&device, 2, 1);
     let unknown =
-        tiles.design.queue().dispatch(&[AgentDispatch::new(0x1234, [0; 4]).into()]).unwrap();
+        tiles.design.queue().dispatch(&[AgentDispatch::new(0x1234, [0; 4]).into()], &[]).unwrap();
     assert!(matches!(unknown.wait(LONG), Err(Error::Failed { status: Status::UNSUPPORTED, .. })));
     tiles.assert_works(8);
 }

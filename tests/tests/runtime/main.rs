@@ -3,6 +3,7 @@
 mod buffers;
 mod cli;
 mod diagnosis;
+mod dispatch;
 mod examples;
 mod faults;
 mod jobs;

@@ -70,7 +70,7 @@ fn what_the_vendors_firmware_would_pass_off_as_done_is_refused() {
     let fill =
         Fill { target: buffer.host_address(), len: Bytes(64), pattern: FillPattern::from(1u64) };
     assert!(matches!(device.call(&fill), Err(Error::Unsupported(_))));
-    assert!(matches!(device.queue().dispatch(&[fill.packet()]), Err(Error::Unsupported(_))));
+    assert!(matches!(device.queue().dispatch(&[fill.packet()], &[]), Err(Error::Unsupported(_))));
     for address in [0x40, buffer.host_address().0 + (8 << 30)] {
         let refusal = device.translate(HostAddr(address));
         assert!(matches!(refusal, Err(Error::Failed { status: Status::BAD_ADDRESS, .. })));
@@ -85,6 +85,6 @@ fn the_heap_cannot_be_moved_from_under_the_pool() {
     let base = device.pool().alloc::<u8>(64).unwrap().device_address().unwrap();
     let moved = SetHeap { base, size: Bytes(4096) };
     assert!(matches!(device.call(&moved), Err(Error::Invalid(_))));
-    assert!(matches!(device.queue().dispatch(&[moved.packet()]), Err(Error::Invalid(_))));
+    assert!(matches!(device.queue().dispatch(&[moved.packet()], &[]), Err(Error::Invalid(_))));
     Loop::new(&device, 2, 1).assert_works(4);
 }

@@ -58,6 +58,12 @@ pub trait Command: Sized {
     }
 }
 
+impl<C: Command> From<&C> for AgentDispatch {
+    fn from(command: &C) -> Self {
+        command.encode()
+    }
+}
+
 /// A [`Command`] that leaves an answer in its ring slot.
 pub trait Query: Command {
     /// The answer.

@@ -46,11 +46,11 @@ fn main() -> Result<()> {
         Job::Pl => pl(&Device::from_env()?),
         Job::Chatter { messages } => {
             let device = Device::from_env()?;
-            Ok((0..messages).try_for_each(|value| device.call(&Hello { value }))?)
+            Ok((0..messages).try_for_each(|value| device.call(&Hello { value }).map(drop))?)
         }
         Job::Call { operand } => {
             let call = AgentDispatch::new(FIRST_USER_FUNCTION, [operand, 0, 0, 0]);
-            Ok(Device::from_env()?.queue().dispatch(&[call.into()])?.wait(TIMEOUT)?)
+            Ok(Device::from_env()?.queue().dispatch(&[call.into()], &[])?.wait(TIMEOUT)?)
         }
     }
 }
@@ -108,7 +108,7 @@ fn pl(device: &Device) -> Result<()> {
     let receive = packet(Direction::S2mm, output.host_address());
 
     // With nothing sent, this one ends only by the engine's reset.
-    let starved = device.queue().dispatch(&[receive])?;
+    let starved = device.queue().dispatch(&[receive], &[])?;
     starved.cancel()?;
     let cancelled = starved.wait(TIMEOUT);
     ensure!(
@@ -116,7 +116,7 @@ fn pl(device: &Device) -> Result<()> {
         "a cancelled transfer gave {cancelled:?}"
     );
     let send = packet(Direction::Mm2s, input.host_address());
-    device.queue().dispatch(&[receive, send])?.wait(TIMEOUT)?;
+    device.queue().dispatch(&[receive, send], &[])?.wait(TIMEOUT)?;
     ensure!(output.to_vec()? == data, "the data came back changed");
     println!("{} bytes came back unchanged through the PL DMA", size_of_val(&data[..]));
     Ok(())
