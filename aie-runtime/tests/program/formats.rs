@@ -26,6 +26,7 @@ fn reworked(clean: &[u8], header: usize) -> Vec<Vec<u8>> {
     };
     let texts = [
         text.replace('\n', "\r\n"),
+        text.replace('\n', "\r"),
         text.to_uppercase(),
         prefixed("0x"),
         prefixed("  0X").replace('\n', " \r\n\r\n"),
@@ -41,6 +42,12 @@ fn reworked(clean: &[u8], header: usize) -> Vec<Vec<u8>> {
 fn a_program_can_cross_threads() {
     fn check<T: Clone + Send + Sync + 'static>() {}
     check::<Program>();
+    check::<(
+        aie_runtime::program::Module,
+        aie_runtime::program::Instructions,
+        aie_runtime::program::Image,
+    )>();
+    check::<(aie_runtime::Run, aie_runtime::Tensor, aie_runtime::Shape)>();
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub(super) fn unmarked(bytes: &[u8]) -> &[u8] {
 pub(super) fn lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     let text = unmarked(bytes);
     let mut next = (bytes.len() - text.len()) as u64;
-    text.split(|&byte| byte == b'\n').filter_map(move |line| {
+    text.split(|byte| b"\r\n".contains(byte)).filter_map(move |line| {
         let offset = next;
         next += line.len() as u64 + 1;
         let line = line.trim_ascii();

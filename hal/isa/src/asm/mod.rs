@@ -61,7 +61,8 @@ pub fn assemble(isa: Isa, source: &str) -> Result<Module> {
         constants: Constants::new(),
         symbols: Symbols::default(),
     };
-    for (index, line) in source.trim_start_matches('\u{feff}').lines().enumerate() {
+    let lines = source.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    for (index, line) in lines.enumerate() {
         assembler.line(Cursor::new(index + 1, line))?;
     }
     if let Some(open) = assembler.open_loop {

@@ -51,8 +51,7 @@ fn labels_and_return_addresses_are_aligned() {
 #[test]
 fn data_is_laid_out_as_written() {
     let source = "\u{feff}.equ N, 2\r\n.data 0x28000\r\na: .byte 1, -1\n.align 4\n.half 0x1234, N+1
-        b: .word a+N, -2 // a comment
-        .bss\nc: .zero N";
+        b: .word a+N, -2 // a comment\r.bss\nc: .zero N";
     let module = assemble(Isa::Aie1, source).unwrap();
     let first = [1, 255, 0, 0, 0x34, 0x12, 3, 0, 2, 0x80, 2, 0, 254, 255, 255, 255];
     assert_eq!(Vec::from_iter(module.data()), [(0x28000, &first[..]), (0x28010, &[0, 0][..])]);
