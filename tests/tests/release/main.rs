@@ -5,6 +5,7 @@ mod json;
 mod numpy;
 #[cfg(unix)]
 mod outputs;
+mod saved;
 
 use aie_runtime::graph::{Code, Graph};
 use aie_runtime::hal::tile::Description;
