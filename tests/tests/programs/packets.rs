@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aie_runtime::graph::{Code, Fifo, Graph};
 use aie_runtime::hal::tile::{Bundle, ChannelId, Description, PacketRule, Port, Side, Source};
-use aie_runtime::{Design, TileId};
+use aie_runtime::{Design, Device, TileId};
 
 use crate::{LONG, assert_says, board, tile};
 
@@ -112,4 +112,46 @@ fn fifos_that_can_share_no_sender_are_refused_with_the_congested_port() {
         graph.build(CHIP).unwrap_err(),
         &["out of stream ports at tile (", "4 to the east, wanted by `f"],
     );
+}
+
+#[test]
+fn twenty_fifos_come_down_an_npu_on_sixteen_wires() {
+    let tag = Code::assembly(
+        ".extern n\nlda r8, [p0, #0]\nmovxm r9, #n\nadd r8, r8, r9\nst r8, [p1, #0]\nadd r8, r8, #1\nst r8, [p2, #0]",
+    );
+    let mut graph = Graph::new();
+    let x = graph.input::<i32>("x", 1);
+    let fifos: Vec<Fifo<i32>> = (0..20).map(|n| graph.fifo(&format!("f{n}"), 1)).collect();
+    for (n, pair) in (0..).step_by(2).zip(fifos.chunks(2)) {
+        graph
+            .kernel(&format!("k{n}"), &tag)
+            .reads(x)
+            .writes(pair[0])
+            .writes(pair[1])
+            .constant("n", n);
+    }
+    let groups: Vec<&[Fifo<i32>]> = fifos[..16].chunks(4).chain(fifos[16..].chunks(1)).collect();
+    for (n, group) in groups.iter().enumerate() {
+        let whole = if let [one] = group { *one } else { graph.join(&format!("j{n}"), group) };
+        graph.output(&format!("y{n}"), whole);
+    }
+    let program = graph.build(Description::NPU1).unwrap();
+    assert_says(program.inspect(), &["packets [1]"]);
+
+    let design = Device::open("virtual:npu1").unwrap().load(&program).unwrap();
+    let (pool, x) = (design.device().pool(), [0, 100, 200, 300, 400]);
+    let receive = |(n, group): (usize, &&[Fifo<i32>])| {
+        pool.zeroed(x.len() * group.len()).unwrap().from(design.port(&format!("y{n}")).unwrap())
+    };
+    let send = pool.copy_from(&x).unwrap().to(design.port("x").unwrap());
+    let transfers: Vec<_> = groups.iter().enumerate().map(receive).chain([send]).collect();
+    let mut first = 0;
+    for (group, buffer) in groups.iter().zip(design.submit(transfers).unwrap().wait(LONG).unwrap())
+    {
+        let tags = first..first + group.len() as i32;
+        let expected: Vec<i32> =
+            x.iter().flat_map(|x| tags.clone().map(move |tag| x + tag)).collect();
+        assert_eq!(buffer.to_vec().unwrap(), expected);
+        first = tags.end;
+    }
 }
