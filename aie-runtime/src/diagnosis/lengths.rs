@@ -1,6 +1,6 @@
 //! Buffers that are left part full, and lengths that do not agree.
 
-use aie_hal::tile::Descriptor;
+use aie_hal::tile::{Descriptor, Side};
 use aie_hal::{Direction, TileId};
 
 use super::names::key;
@@ -19,7 +19,12 @@ impl Search<'_> {
     }
 
     /// How far a tile's channel is through its buffer, and the lock that depends on it.
-    pub(super) fn object(&mut self, party: Party, descriptor: &Descriptor) -> String {
+    pub(super) fn object(
+        &mut self,
+        party: Party,
+        descriptor: &Descriptor,
+        peers: &[Party],
+    ) -> String {
         let ((tile, resource), words) = (party.parts(), descriptor.length.0 / 4);
         let lap: u64 = self.chain(party).iter().map(|(_, link)| link.length.0 / 4).sum();
         let owed = self.snapshot.owed.get(&key(tile, resource));
@@ -33,7 +38,10 @@ impl Search<'_> {
             text +=
                 &format!(", and owes {}", self.snapshot.names.describe(home, Resource::Lock(lock)));
         }
-        if let Some(moved) = moved.filter(|&moved| moved > 0 && receives(party)) {
+        // A sender that is still sending is held up by something else, such as another receiver.
+        if let Some(moved) = moved.filter(|&moved| moved > 0 && receives(party))
+            && !peers.iter().any(|&peer| self.is_moving(peer, Side::Slave))
+        {
             let name = self.name(party);
             self.diagnosis.blame(
                 Some(tile),

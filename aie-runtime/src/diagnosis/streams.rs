@@ -21,6 +21,12 @@ impl Search<'_> {
             let blockers = self.blockers(&Flow { sender, source, id, walk });
             if !blockers.is_empty() {
                 others = blockers;
+            } else if !others.is_empty() {
+                let receivers: Vec<String> = others.iter().map(|&it| self.name(it)).collect();
+                let (sender, receivers) = (self.name(sender), receivers.join(" and "));
+                let text =
+                    format!("nothing moves from {sender} to {receivers}, though all are ready");
+                self.diagnosis.blame(Some(source.tile), text);
             }
         }
         let packet = id.map_or(String::new(), |id| format!(" for packet {id}"));

@@ -91,7 +91,7 @@ impl Search<'_> {
         match state {
             State::Waits(text, others) if !is_shim => {
                 self.compare_objects(party, &descriptor, &others);
-                State::Waits(text + &self.object(party, &descriptor), others)
+                State::Waits(text + &self.object(party, &descriptor, &others), others)
             }
             state => state,
         }

@@ -97,7 +97,8 @@ fn packets_of_different_senders_never_meet_at_an_arbiter() {
         design.submit(pool.zeroed::<i32>(12 * 64).unwrap().to(design.port("x0").unwrap())).unwrap();
     assert_eq!(sums(&design, 1, LONG).unwrap(), expected);
     let failure = stuck.wait(std::time::Duration::from_millis(200)).unwrap_err();
-    assert_says(failure, &["`x0`", "S2MM"]);
+    assert_says(&failure, &["cause: nothing moves from `a0.", "for packet "]);
+    assert!(!failure.to_string().contains("words into a buffer"), "{failure}");
 }
 
 #[test]
