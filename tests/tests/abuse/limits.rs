@@ -68,6 +68,23 @@ fn a_file_that_is_too_large_is_refused_unread() {
     is_refused_cheaply("larger than 8589934592 bytes", || Tensor::open(file(8 << 30)));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn under_a_memory_cap_the_command_fails_with_the_cause() {
+    for (line, cause) in [
+        ("inspect /dev/zero", "out of memory"),
+        ("status --from /dev/zero", "larger than 16777216 bytes"),
+        ("info", "8 GiB"),
+    ] {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!("ulimit -v 300000; exec \"$0\" {line}")]);
+        let ended =
+            shell.arg(aie_tests::aie().get_program()).env_remove("AIE_DEVICE").output().unwrap();
+        assert_eq!(ended.status.code(), Some(1), "{line}");
+        assert_mentions(String::from_utf8_lossy(&ended.stderr), &[cause]);
+    }
+}
+
 #[test]
 fn absurd_sizes_are_refused_cheaply_and_the_device_goes_on() {
     on_both_firmwares(|device| {
