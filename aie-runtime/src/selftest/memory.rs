@@ -41,6 +41,9 @@ fn dram_data(device: &Device) -> Result<String> {
 
 /// A broken address line makes two powers of two share a cell.
 fn dram_address(device: &Device) -> Result<String> {
+    if device.shared.is_npu() {
+        return Err(Error::Unsupported("an NPU's pool is the host's own memory".into()));
+    }
     // An HSA runtime does not tell how much of its pool it has used itself.
     let words = device.pool().stats().largest_free.0 as usize / 4;
     let allocate = |words| device.pool().alloc::<u32>(words);

@@ -28,9 +28,11 @@ mod transfers;
 use std::fmt::Debug;
 use std::time::Instant;
 
+use aie_hal::tile::Generation;
 pub use report::{Report, Verdict, to_json, to_junit};
 
-use crate::{Device, Error, Event, Result, Status};
+use crate::program::ProgramError;
+use crate::{Design, Device, Error, Event, Program, Result, Status};
 
 /// One check.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +84,14 @@ impl Check {
 /// Skips the check on a device that takes no packets.
 fn needs_packets(device: &Device) -> Result<()> {
     device.shared.lane(0).map(drop)
+}
+
+/// Loads the program that `build` makes. The checks' programs are not written for AIE2P.
+fn load(device: &Device, build: impl FnOnce() -> Result<Program, ProgramError>) -> Result<Design> {
+    match device.info().chip.generation() {
+        Generation::Aie1 | Generation::Aie2 => device.load(&build()?),
+        other => Err(Error::Unsupported(format!("it needs a design, and has none for {other}"))),
+    }
 }
 
 /// Waits for `event`, which may fail.

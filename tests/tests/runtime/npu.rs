@@ -194,7 +194,8 @@ fn the_self_test_passes_and_skips_only_what_an_npu_lacks() {
     for check in checks {
         let [name, status, detail] =
             ["name", "status", "detail"].map(|key| check[key].as_str().unwrap());
-        let lacking = ["memory.bram", "translate.", "queue.", "external.zero_copy"];
+        let lacking =
+            ["memory.dram.address", "memory.bram", "translate.", "queue.", "external.zero_copy"];
         if lacking.iter().any(|start| name.starts_with(start)) {
             assert!(status == "skip" && detail.contains("an NPU"), "{check}");
         } else {

@@ -108,10 +108,18 @@ fn compiled_designs_give_the_same_answer_through_the_driver() {
 #[test]
 fn the_self_test_moves_data_through_the_driver_and_leaves_the_registers_alone() {
     use crate::selftest::{Verdict, checks};
-    let device = open(&Arc::default()).unwrap();
-    for (name, verdict) in [("dma.tiles", Verdict::Pass), ("tile.locks", Verdict::Skip)] {
-        let report = checks().find(|check| check.name() == name).unwrap().run(&device);
-        assert_eq!(report.verdict, verdict, "{report:?}");
+    for (chip, with_design) in
+        [(Description::NPU1, Verdict::Pass), (Description::NPU2, Verdict::Skip)]
+    {
+        let connection = super::over(&Name::Xdna(0), Arc::new(StandIn::default()), chip).unwrap();
+        let device = Device::over(&Name::Xdna(0), connection, Role::Owner).unwrap();
+        for report in checks().map(|check| check.run(&device)) {
+            match report.name {
+                "dma.tiles" => assert_eq!(report.verdict, with_design, "{chip}: {report:?}"),
+                "tile.locks" => assert_eq!(report.verdict, Verdict::Skip, "{chip}: {report:?}"),
+                _ => assert_ne!(report.verdict, Verdict::Fail, "{chip}: {report:?}"),
+            }
+        }
     }
 }
 
