@@ -186,6 +186,24 @@ fn an_exact_batch_that_falls_short_stops_what_depends_on_it() {
 }
 
 #[test]
+fn scattered_reads_make_no_bytes_between_them_valid() {
+    everywhere(
+        || [holding(b"abcd")],
+        |device, storage, _| {
+            let short = storage.submit_exact(&device.queue(), &[Request::read(0, 0, 0, 400)]);
+            short.unwrap().wait(LONG).unwrap_err();
+            let requests: Vec<_> = (1..40).map(|n| Request::read(0, 0, 8 * n, 4)).collect();
+            storage.submit_exact(&device.queue(), &requests).unwrap().wait(LONG).unwrap();
+            for word in 0..100 {
+                let bytes = storage.payload().slice(4 * word..4 * word + 4).unwrap().to_vec();
+                let was_read = word % 2 == 0 && (2..80).contains(&word);
+                assert_eq!(bytes.ok(), was_read.then(|| b"abcd".to_vec()), "word {word}");
+            }
+        },
+    );
+}
+
+#[test]
 fn reads_transfers_and_writes_order_themselves_with_no_wait_between() {
     const BLOCK: usize = 4096;
     let data = noise(12 * BLOCK);

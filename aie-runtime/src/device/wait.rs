@@ -197,13 +197,13 @@ impl Shared {
     pub(crate) fn settle(&self, access: &Use) -> Result<()> {
         for operation in access.predecessors() {
             match self.wait_for(&operation, self.timeout()) {
-                Err(Error::Failed { .. }) if access.writes() => {}
-                Err(Error::Failed { operation, .. }) => {
-                    return Err(Error::Incomplete { operation });
-                }
+                Err(Error::Failed { .. }) => {}
                 result => result?,
             }
         }
-        Ok(())
+        match (!access.writes()).then(|| access.culprit()).flatten() {
+            Some(operation) => Err(Error::Incomplete { operation: operation.name.clone() }),
+            None => Ok(()),
+        }
     }
 }

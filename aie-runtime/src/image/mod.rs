@@ -17,6 +17,8 @@
 mod host;
 mod queue;
 
+use std::ops::Range;
+
 use aie_hal::Bytes;
 pub use aie_hal::image::{
     AddressMode, Axis, Channel, Filter, Format, ImageError, Layout, Order, ParseFormatError,
@@ -26,7 +28,7 @@ use aie_hal::image::{Piece, StridedCopy};
 use aie_hal::mem::{Element, Pool as _};
 
 use self::host::{HostBytes, zeroed};
-use crate::memory::Allocation;
+use crate::memory::{Allocation, Use};
 use crate::{Buffer, Device, Error, Pool, Result};
 
 /// Texels in a [`Layout`].
@@ -89,7 +91,7 @@ impl Image {
         let packed = self.packed(region)?;
         let copy = StridedCopy::between(&self.layout, region, &packed, [0; 3])?;
         let device = &self.memory.device().shared;
-        device.settle(&self.span(region, copy.source_size())?.reading())?;
+        device.settle(&self.region(region, Buffer::reading)?)?;
 
         let (memory, mut bytes) = (self.memory.view(), zeroed(packed.size())?);
         device.heap.sync_for_cpu(memory);
@@ -108,7 +110,7 @@ impl Image {
             return Err(Error::Invalid(format!("the region holds {size}, but {given} were given")));
         }
         let copy = StridedCopy::between(&packed, packed.region(), &self.layout, region.origin)?;
-        let access = self.span(region, copy.target_size())?.writing();
+        let access = self.region(region, Buffer::writing)?;
         self.memory.device().shared.settle(&access)?;
         access.supersede();
 
@@ -122,9 +124,10 @@ impl Image {
     /// Waits for the operations submitted so far, and gives a handle that reads, writes and
     /// samples single texels. The handle does not wait for later operations.
     pub fn texels(&self) -> Result<aie_hal::image::Image<'_>> {
-        let (all, device) = (self.all_levels()?, &self.memory.device().shared);
-        device.settle(&all.reading())?;
-        device.settle(&all.writing())?;
+        let (levels, device) = (0..self.layout.levels(), &self.memory.device().shared);
+        let all = self.levels(levels.clone(), Buffer::reading)?;
+        device.settle(&all)?;
+        device.settle(&self.levels(levels, Buffer::writing)?)?;
         device.heap.sync_for_cpu(all.view());
         Ok(aie_hal::image::Image::new(self.layout, self.memory.view())?)
     }
@@ -136,12 +139,31 @@ impl Image {
         Ok(Layout::packed(self.layout.format(), Shape::D3 { width, height, depth })?)
     }
 
-    /// The memory from the first texel of `region` up to `end`.
-    fn span(&self, region: Region, end: Bytes) -> Result<Buffer<u8>> {
-        self.memory.slice(self.layout.locate(region)?.offset.0 as usize..end.0 as usize)
+    /// A use of the texels of `region`, which leaves out what lies between its rows.
+    fn region(&self, region: Region, declare: fn(&Buffer<u8>) -> Use) -> Result<Use> {
+        self.rows(vec![(self.layout, region)], declare)
     }
 
-    fn all_levels(&self) -> Result<Buffer<u8>> {
-        self.span(self.layout.region(), self.layout.size())
+    /// As [`region`](Self::region), for all of some mip levels.
+    fn levels(&self, levels: Range<u32>, declare: fn(&Buffer<u8>) -> Use) -> Result<Use> {
+        let whole = |level| self.layout.level(level).map(|layout| (layout, layout.region()));
+        self.rows(levels.map(whole).collect::<Result<_, _>>()?, declare)
+    }
+
+    /// A use of `parts`, which lie one after another.
+    fn rows(&self, parts: Vec<(Layout, Region)>, declare: fn(&Buffer<u8>) -> Use) -> Result<Use> {
+        let (mut copies, mut span) = (Vec::new(), None::<Range<Bytes>>);
+        for (layout, region) in parts {
+            let copy = StridedCopy::between(&layout, region, &self.packed(region)?, [0; 3])?;
+            let start = span.map_or(layout.locate(region)?.offset, |span| span.start);
+            span = Some(start..copy.source_size());
+            copies.push(copy);
+        }
+        let Range { start, end } = span.unwrap_or_default();
+        let rows = move || {
+            let pieces = copies.iter().flat_map(|copy| copy.pieces());
+            pieces.filter_map(|piece| Some((piece.source?, piece.len))).collect()
+        };
+        Ok(declare(&self.memory.slice(start.0 as usize..end.0 as usize)?).only(start, rows))
     }
 }

@@ -71,10 +71,12 @@ impl Queue {
         if image.layout.levels() == 1 {
             return self.enqueue(Operation::new(name, Work::Packets(Vec::new())));
         }
-        let (all, layout) = (image.all_levels()?, image.layout);
+        let (layout, levels) = (image.layout, image.layout.levels());
         let split = (layout.level(0)?.size().0 - layout.offset().0) as usize;
-        let (first, rest) = (all.slice(..split)?.reading(), all.slice(split..)?.writing());
-        let (start, memory) = (layout.offset().0 as usize, all.writing());
+        let first = image.levels(0..1, Buffer::reading)?;
+        let rest = image.levels(1..levels, Buffer::writing)?;
+        let start = layout.offset().0 as usize;
+        let memory = image.memory.slice(start..layout.size().0 as usize)?.writing();
         // Later levels are aligned within the memory, so the copy keeps the image's place in a row.
         let skew = start % hal::Layout::ROW_ALIGNMENT.0 as usize;
         let local = layout.at(Bytes(skew as u64))?;

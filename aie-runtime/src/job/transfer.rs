@@ -123,10 +123,15 @@ pub struct Plan {
 impl Plan {
     /// What the transfer does to its buffer.
     pub(crate) fn access(&self) -> Use {
-        match self.channel.direction {
+        let span = match self.channel.direction {
             Direction::Mm2s => self.memory.reading(),
             Direction::S2mm => self.memory.writing(),
+        };
+        if self.pattern.runs().next() == Some((Bytes(0), self.pattern.extent())) {
+            return span;
         }
+        let pattern = self.pattern.clone();
+        span.only(Bytes(0), move || pattern.runs().collect())
     }
 }
 

@@ -1,11 +1,12 @@
 //! Which operations read or write which bytes, so that each waits for those before it.
 
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use aie_hal::Bytes;
 use aie_hal::mem::View;
 
 use super::Scratch;
+use super::damage::{Damage, Footprint, Gaps, Runs};
 use crate::queue::Completion;
 use crate::sync::lock;
 
@@ -46,20 +47,40 @@ impl<B: Backing> Backing for Arc<B> {
 /// Memory that a buffer, its sub-views and the operations on them share.
 pub(crate) struct Allocation {
     pub(super) backing: Box<dyn Backing>,
-    /// Operations that may still run, and failed ones that left bytes half written.
-    records: Mutex<Vec<Record>>,
+    history: Mutex<History>,
 }
 
-#[derive(Clone)]
+#[derive(Default)]
+struct History {
+    /// Operations that are not known to be over, oldest first.
+    records: Vec<Record>,
+    damage: Damage,
+}
+
 struct Record {
-    bytes: Range<usize>,
+    bytes: Footprint,
     writes: bool,
     operation: Arc<Completion>,
 }
 
 impl Allocation {
     pub(crate) fn new(backing: impl Backing + 'static) -> Arc<Self> {
-        Arc::new(Self { backing: Box::new(backing), records: Mutex::default() })
+        Arc::new(Self { backing: Box::new(backing), history: Mutex::default() })
+    }
+
+    /// The history, in which what is known to be over has left only its damage.
+    fn history(&self) -> MutexGuard<'_, History> {
+        let mut history = lock(&self.history);
+        let History { records, damage } = &mut *history;
+        let crowded = records.len() >= TIDY_AT;
+        records.retain(|Record { bytes, writes, operation }| {
+            let outcome = if crowded { operation.poll() } else { operation.outcome() };
+            if *writes && outcome.is_some_and(Result::is_err) {
+                damage.mark(bytes, operation);
+            }
+            outcome.is_none()
+        });
+        history
     }
 }
 
@@ -67,15 +88,25 @@ impl Allocation {
 #[derive(Clone)]
 pub(crate) struct Use {
     pub(super) allocation: Arc<Allocation>,
-    pub(super) bytes: Range<usize>,
+    pub(super) bytes: Footprint,
     pub(super) writes: bool,
 }
 
 impl Use {
-    /// The bytes.
+    /// Says that only `runs` are touched. Their offsets are such that this use starts at `origin`.
+    pub(crate) fn only(
+        mut self,
+        origin: Bytes,
+        runs: impl Fn() -> Runs + Send + Sync + 'static,
+    ) -> Self {
+        self.bytes.gaps = Some(Gaps { origin, runs: Arc::new(runs) });
+        self
+    }
+
+    /// The bytes, gaps included.
     pub(crate) fn view(&self) -> View<'_> {
         let whole = self.allocation.backing.view();
-        whole.slice(self.bytes.start, self.bytes.len()).unwrap_or(whole)
+        whole.slice(self.bytes.span.start, self.bytes.span.len()).unwrap_or(whole)
     }
 
     pub(crate) fn writes(&self) -> bool {
@@ -84,21 +115,21 @@ impl Use {
 
     /// What must come first: earlier writes of these bytes, and before a write, earlier reads too.
     ///
-    /// A read also gets the writes that failed, since their failure becomes its own.
+    /// A read also gets a write that failed, since that failure becomes its own.
     pub(crate) fn predecessors(&self) -> Vec<Arc<Completion>> {
-        let mut records = lock(&self.allocation.records);
-        let crowded = records.len() >= TIDY_AT;
-        records.retain(|record| {
-            let operation = &record.operation;
-            let known = if crowded { operation.poll() } else { operation.outcome() };
-            known.is_none_or(|outcome| outcome.is_err() && record.writes)
-        });
+        let history = self.allocation.history();
         let conflicts = |record: &&Record| {
-            let overlaps =
-                record.bytes.start < self.bytes.end && self.bytes.start < record.bytes.end;
-            overlaps && if self.writes { record.operation.poll().is_none() } else { record.writes }
+            record.bytes.overlaps(&self.bytes)
+                && if self.writes { record.operation.poll().is_none() } else { record.writes }
         };
-        records.iter().filter(conflicts).map(|record| record.operation.clone()).collect()
+        let unfinished = history.records.iter().filter(conflicts).map(|it| it.operation.clone());
+        let failed = if self.writes { None } else { history.damage.culprit(&self.bytes) };
+        unfinished.chain(failed).collect()
+    }
+
+    /// An operation that is known to have left some of these bytes half written.
+    pub(crate) fn culprit(&self) -> Option<Arc<Completion>> {
+        self.allocation.history().damage.culprit(&self.bytes)
     }
 
     /// Notes that `operation` makes this use, after its [`predecessors`](Self::predecessors).
@@ -107,19 +138,11 @@ impl Use {
             self.supersede();
         }
         let (bytes, writes, operation) = (self.bytes.clone(), self.writes, operation.clone());
-        lock(&self.allocation.records).push(Record { bytes, writes, operation });
+        lock(&self.allocation.history).records.push(Record { bytes, writes, operation });
     }
 
     /// Forgets the failures under these bytes, which are being written afresh.
     pub(crate) fn supersede(&self) {
-        let mut records = lock(&self.allocation.records);
-        let mut beyond = Vec::new();
-        for record in records.iter_mut().filter(|record| record.operation.outcome().is_some()) {
-            let Range { start, end } = record.bytes;
-            beyond.push(Record { bytes: start.max(self.bytes.end)..end, ..record.clone() });
-            record.bytes.end = end.min(self.bytes.start);
-        }
-        records.append(&mut beyond);
-        records.retain(|record| !record.bytes.is_empty());
+        self.allocation.history().damage.mend(&self.bytes);
     }
 }

@@ -9,6 +9,7 @@ use aie_hal::mem::{AccessError, Element, Pool as _, View};
 use aie_hal::{DeviceAddr, HostAddr};
 use zerocopy::IntoBytes;
 
+use super::damage::Footprint;
 use super::{Allocation, Use};
 use crate::{Device, Error, Result};
 
@@ -78,8 +79,7 @@ impl<T: Element> Buffer<T> {
     pub fn read(&self, offset: usize, target: &mut [T]) -> Result<()> {
         let access = self.access(self.span(offset, target.len())?, false);
         self.device.shared.settle(&access)?;
-        let memory =
-            self.allocation.backing.view().slice(access.bytes.start, access.bytes.len())?;
+        let memory = access.view();
         self.device.shared.heap.sync_for_cpu(memory);
         memory.read(0, target.as_mut_bytes())?;
         // A link that has dropped reads as all ones, which must not pass for data.
@@ -100,7 +100,7 @@ impl<T: Element> Buffer<T> {
         let access = self.access(self.span(offset, source.len())?, true);
         self.device.shared.settle(&access)?;
         access.supersede();
-        Ok(self.allocation.backing.view().write(access.bytes.start, source.as_bytes())?)
+        Ok(access.view().write(0, source.as_bytes())?)
     }
 
     /// The address of the first element as packets carry it.
@@ -135,8 +135,8 @@ impl<T: Element> Buffer<T> {
         self.access(self.bytes.clone(), true)
     }
 
-    fn access(&self, bytes: Range<usize>, writes: bool) -> Use {
-        Use { allocation: self.allocation.clone(), bytes, writes }
+    fn access(&self, span: Range<usize>, writes: bool) -> Use {
+        Use { allocation: self.allocation.clone(), bytes: Footprint { span, gaps: None }, writes }
     }
 
     fn share<U>(&self) -> Buffer<U> {

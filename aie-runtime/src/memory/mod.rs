@@ -3,6 +3,7 @@
 mod allocation;
 mod argument;
 mod buffer;
+mod damage;
 #[cfg(all(target_os = "linux", feature = "virtual"))]
 mod exposed;
 mod pool;

@@ -19,7 +19,7 @@ use crate::memory::{Scratch, Use};
 use crate::queue::{HostWork, Operation, Step, Work};
 use crate::{Buffer, Diagnosis, Error, Event, Queue, Result};
 
-/// A batch that touches more separate ranges of the payload counts as using all between them.
+/// A batch that touches more separate ranges of the payload is ordered as using all between them.
 const MOST_RANGES: usize = 16;
 
 /// A submitted batch of requests. Dropping it does not stop them.
@@ -196,8 +196,12 @@ fn uses(
         joins
     });
     if ranges.len() > MOST_RANGES {
-        ranges[0].end = ranges[ranges.len() - 1].end;
-        ranges.truncate(1);
+        let span = ranges[0].start..ranges[ranges.len() - 1].end;
+        let run = |range: &Range<usize>| (Bytes(range.start as u64), Bytes(range.len() as u64));
+        let runs = move || ranges.iter().map(run).collect();
+        return Ok(vec![
+            declare(&payload.slice(span.clone())?).only(Bytes(span.start as u64), runs),
+        ]);
     }
     ranges.into_iter().map(|range| Ok(declare(&payload.slice(range)?))).collect()
 }

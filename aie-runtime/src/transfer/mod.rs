@@ -2,6 +2,8 @@
 
 mod host;
 
+use std::ops::Range;
+
 use aie_hal::Bytes;
 use aie_hal::aql::command::{Command, CopyBytes, CopyPlanned, Features, Fill, FillPattern, Plan};
 use aie_hal::image::{StridedCopy, Strides};
@@ -80,9 +82,18 @@ impl Queue {
     ) -> Result<Event> {
         self.device.check_owns(source.device(), "source")?;
         self.device.check_owns(target.device(), "target")?;
-        let pieces = plan.pieces(source.host_address().0, target.host_address().0)?;
-        let [read, written] = plan.spans().map(|span| span.start.0 as usize..span.end.0 as usize);
-        let uses = vec![source.slice(read)?.reading(), target.slice(written)?.writing()];
+        let (from, to) = (source.host_address().0, target.host_address().0);
+        let (pieces, [read, written]) = (plan.pieces(from, to)?, plan.spans());
+        let part = |side: &Buffer<u8>, span: &Range<Bytes>| {
+            side.slice(span.start.0 as usize..span.end.0 as usize)
+        };
+        let again = move || plan.pieces(from, to).into_iter().flatten();
+        let sources = move || again().filter_map(|it| Some((it.source?, it.len))).collect();
+        let targets = move || again().map(|it| (it.target, it.len)).collect();
+        let uses = vec![
+            part(source, &read)?.reading().only(read.start, sources),
+            part(target, &written)?.writing().only(written.start, targets),
+        ];
         if on_host || !self.has_fill_and_copy() {
             let work = HostCopy::new(source.reading(), target.writing(), pieces);
             return self

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod cli;
+mod damage;
 mod diagnosis;
 mod dispatch;
 mod examples;
