@@ -10,7 +10,7 @@ use aie_hal::{Col, Direction};
 use super::{Design, columns};
 use crate::backend::npu::Npu;
 use crate::device::Shared;
-use crate::job::{Entry, Plan};
+use crate::job::{Admission, Plan};
 use crate::memory::Use;
 use crate::program::Instructions;
 use crate::program::routes::Switches;
@@ -85,21 +85,21 @@ impl Design {
         buffers: Vec<Use>,
     ) -> Result<Event> {
         let (device, own) = (&self.device().shared, columns(&self.config));
-        let job = self.npu()?.job(Col(self.config.columns.start), stream, buffers.clone())?;
-        self.recover()?;
-        let work = Box::new(Launch { job, columns: self.config.columns.clone(), begun: false });
-        // One channel stands for the design, whose jobs all take turns.
-        let stand_in = Channel::shim(Col(self.config.columns.start), Direction::S2mm, 0);
-        let _turn = device.jobs.take_turn([stand_in].into_iter());
-        let earlier = device.jobs.unfinished().into_iter().rfind(|entry| entry.columns & own != 0);
-        let after = earlier.map(|entry| entry.job).into_iter().collect();
-        let event = queue.enqueue(Operation {
-            uses: buffers,
-            after,
-            ..Operation::new("the job", Work::Host(work))
-        })?;
-        device.jobs.enter(Entry { job: event.completion.clone(), legs: Vec::new(), columns: own });
-        Ok(event)
+        let first = Col(self.config.columns.start);
+        self.when_loaded(|| {
+            let job = self.npu()?.job(first, stream, buffers.clone())?;
+            let work = Box::new(Launch { job, columns: self.config.columns.clone(), begun: false });
+            // One channel stands for the design, whose jobs all take turns.
+            let stand_in = Channel::shim(first, Direction::S2mm, 0);
+            let _turn = device.jobs.take_turn([stand_in].into_iter());
+            let earlier = device.jobs.unfinished().into_iter().rfind(|it| it.columns & own != 0);
+            queue.enqueue(Operation {
+                uses: buffers.clone(),
+                after: earlier.map(|entry| entry.job).into_iter().collect(),
+                job: Some(Admission { legs: Vec::new(), columns: own, design: own }),
+                ..Operation::new("the job", Work::Host(work))
+            })
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use std::any::TypeId;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use aie_hal::Col;
 use aie_hal::tile::ChannelId;
@@ -19,12 +20,13 @@ use crate::program::config::Config;
 use crate::program::routes::Switches;
 use crate::program::{Port, Program};
 use crate::sync::lock;
-use crate::{Device, Error, Job, JobError, Queue, Result, ShimPort, Transfers};
+use crate::{Device, Error, Event, Job, JobError, Queue, Result, ShimPort, Status, Transfers};
 
 /// A loaded program. It owns its columns; dropping it cancels its jobs and resets them.
 ///
 /// A failed job leaves data behind in the tiles, so the next one first loads the program again.
 /// That resets only these columns. Variables get their first values, or what the host last wrote.
+#[must_use = "dropping a design unloads it"]
 pub struct Design {
     pub(crate) queue: Queue,
     pub(crate) config: Arc<Config>,
@@ -121,7 +123,7 @@ impl Design {
             if self.device().shared.is_npu() {
                 return self.launch_transfers(queue, plans);
             }
-            self.recover().and_then(|()| queue.start(plans))
+            self.when_loaded(|| queue.start(plans, columns(&self.config)))
         })
     }
 
@@ -135,6 +137,20 @@ impl Design {
     /// As dropping it, but tells if the columns could not be reset.
     pub fn unload(self) -> Result<()> {
         self.release()
+    }
+
+    /// Has `start` submit a job once the design is fit for one. Another thread's cancel or reset
+    /// may get in between, and the job is then refused as cancelled.
+    fn when_loaded(&self, start: impl Fn() -> Result<Event>) -> Result<Event> {
+        let began = Instant::now();
+        loop {
+            self.recover()?;
+            match start() {
+                Err(Error::Failed { status: Status::CANCELLED, .. })
+                    if began.elapsed() < self.device().timeout() => {}
+                started => return started,
+            }
+        }
     }
 
     /// Loads the program again if a failure or a reset has touched its columns.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use aie_hal::aql::command::{
-    Cancel, Command, Features, NdMemcpy, Query, ReadRegister, SetHeap, WriteRegister,
+    Command, Features, NdMemcpy, Query, ReadRegister, SetHeap, WriteRegister,
 };
 use aie_hal::aql::{
     AgentDispatch, CallError, Caller, Packet, QueueError, Replies, Signal, Status, bram,
@@ -14,7 +14,6 @@ use aie_hal::{DeviceAddr, HostAddr};
 
 use super::Shared;
 use crate::backend::AnyQueue;
-use crate::queue::{Completion, Lane};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -162,60 +161,5 @@ impl Shared {
             }
             error => self.check_health().err().unwrap_or(error.into()),
         })
-    }
-
-    /// Ends `operation`, and proves that it has ended.
-    pub(crate) fn cancel(&self, operation: &Completion) -> Result<()> {
-        self.cleaning_up(|| self.end(operation))
-    }
-
-    fn end(&self, operation: &Completion) -> Result<()> {
-        if operation.poll().is_some() {
-            return Ok(());
-        }
-        let own = operation.place.get().map(|&(lane, _)| lane);
-        // Its own lane comes last, since its end would set the others going.
-        let mut doomed: Vec<_> = self.jobs.doomed_with(operation).into_iter().collect();
-        doomed.sort_by_key(|&(lane, _)| Some(lane) == own);
-        for (lane, last) in doomed {
-            self.cancel_packets(&self.lanes[lane], last)?;
-        }
-        if operation.is_trigger {
-            operation.complete(Err(Status::CANCELLED.into()));
-        }
-        if own.is_some() {
-            operation.settle_retired();
-            return Ok(());
-        }
-        self.cancel_host_work(|candidate| std::ptr::eq(candidate, operation))?;
-        // The host may have handed it to the firmware meanwhile.
-        operation.place.get().map_or(Ok(()), |_| self.end(operation))
-    }
-
-    /// Ends all operations, this process's or an earlier one's.
-    pub(crate) fn cancel_everything(&self) -> Result<()> {
-        self.cancel_host_work(|_| true)?;
-        for lane in &self.lanes[self.default_lane()..] {
-            match lane.ring.in_flight()? {
-                none if none.is_empty() => lane.settle_retired(none.end),
-                packets => self.cancel_packets(lane, packets.end - 1)?,
-            }
-            lane.release_completed();
-        }
-        Ok(())
-    }
-
-    /// Returns once `lane` has retired its packets up to `last`, and their failures are known.
-    fn cancel_packets(&self, lane: &Lane, last: u64) -> Result<()> {
-        if self.can_cancel() {
-            self.call(&Cancel { queue: lane.number, first: 0, last })?;
-        }
-        // Otherwise only packets that end by themselves were sent.
-        let mut waiter = self.control_waiter();
-        while lane.ring.in_flight()?.start <= last {
-            waiter.pause().map_err(|_| waiter.unanswered("the cancel".into()))?;
-        }
-        lane.settle_retired(last + 1);
-        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! An open device.
 
+mod cancel;
 mod configure;
 mod control;
 mod info;
@@ -17,9 +18,10 @@ use std::time::{Duration, Instant};
 
 use aie_hal::aql::AgentDispatch;
 use aie_hal::aql::command::{InitializeDevice, Query};
+use aie_hal::bus::Bus;
 use aie_hal::tile::{Array, Description};
 use aie_hal::wait::Wait;
-use aie_hal::{DeviceAddr, HostAddr};
+use aie_hal::{DeviceAddr, HostAddr, TileId};
 pub(crate) use configure::Staged;
 pub use info::{Counts, Firmware, Info};
 pub(crate) use registers::Pipeline;
@@ -29,6 +31,7 @@ pub(crate) use shared::Shared;
 pub(crate) use wait::Motion;
 
 use crate::backend::{Connection, Name, Role};
+use crate::job::Columns;
 use crate::{Error, Pool, Queue, Result};
 
 /// A board, real or virtual. Clones share it, and any thread may use it.
@@ -57,7 +60,7 @@ impl Device {
     /// | `pci:DIR`, or a PCI address | a PCI function's sysfs folder, or that of `aie serve` |
     /// | `vfio:ADDRESS` | a function bound to `vfio-pci` |
     /// | `amdair` | the vendor's kernel driver |
-    /// | `hsa[:LIBRARY]` | an HSA runtime library |
+    /// | `hsa[:LIBRARY]` | an HSA runtime library, which is loaded and run: name only one that you trust |
     /// | `virtual:npu1` | a new virtual Ryzen AI NPU in this process |
     /// | `xdna[:N]` | a Ryzen AI NPU through Linux's `amdxdna` driver |
     ///
@@ -108,7 +111,12 @@ impl Device {
     }
 
     pub(crate) fn over(name: &Name, connection: Connection, role: Role) -> Result<Self> {
-        Ok(Self { shared: Arc::new(Shared::open(name, connection, role)?) })
+        let mut shared = Shared::open(name, connection, role)?;
+        let shared = Arc::new_cyclic(|itself| {
+            shared.array = Array::new(shared.info.chip, Registers(itself.clone()));
+            shared
+        });
+        Ok(Self { shared })
     }
 
     /// The board, if it is a virtual one in this process: for its incidents, and to inject faults.
@@ -146,10 +154,14 @@ impl Device {
 
     /// The default queue.
     pub fn queue(&self) -> Queue {
-        Queue::on(self, self.shared.default_lane())
+        Queue::default_of(self)
     }
 
-    /// A queue that other queues do not hold up. Once the board has no more, they are shared.
+    /// A queue that other queues do not hold up.
+    ///
+    /// A VCK5000 has four for this and for designs. Beyond that they share, and the host takes over
+    /// the waiting, and any job that finds the ring full. That is slower, and advances only while a
+    /// thread waits on the device. Other operations than jobs still wait for room in the ring.
     pub fn new_queue(&self) -> Queue {
         Queue::least_used(self)
     }
@@ -191,25 +203,38 @@ impl Device {
     }
 
     /// The array's registers. Each access is a round trip; a block is pipelined.
-    pub fn registers(&self) -> Registers<'_> {
-        Registers::new(&self.shared)
+    pub fn registers(&self) -> &Registers {
+        self.array().bus()
     }
 
     /// The tile drivers over [`registers`](Self::registers): each call takes effect before it
     /// returns. For many writes, [`configure`](Self::configure) is far faster.
-    pub fn array(&self) -> Array<&'static Description, Registers<'_>> {
+    pub fn array(&self) -> &Array<&'static Description, Registers> {
         self.shared.array()
+    }
+
+    /// Reads the word at `offset` in `tile`, unless reading it has an effect, as a lock request has.
+    pub fn peek(&self, tile: TileId, offset: u32) -> Result<u32> {
+        Ok(self.array().tile(tile)?.read_register(offset)?)
+    }
+
+    /// Writes the word at `offset` in `tile`, whatever it means. A shim's descriptors can aim its
+    /// DMA at any buffer of the device, and the runtime will not know.
+    pub fn poke(&self, tile: TileId, offset: u32, value: u32) -> Result<()> {
+        let nowhere = || Error::Invalid(format!("there is no offset {offset:#x} in tile {tile}"));
+        let address = self.info().chip.address(self.array().tile(tile)?.id(), offset);
+        Ok(self.registers().write(address.ok_or_else(nowhere)?, value)?)
     }
 
     /// Cancels every operation and resets the whole array. Buffers stay. Loaded designs load
     /// themselves again with their next job.
     pub fn reset(&self) -> Result<()> {
+        self.shared.spoil(Columns::MAX);
         self.shared.cancel_everything()?;
         if self.shared.is_npu() {
             return self.shared.reset_columns(aie_hal::Col(0), self.info().chip.columns());
         }
-        self.shared.jobs.note_reset(u64::MAX);
-        self.shared.call(&InitializeDevice)
+        self.shared.jobs.resetting(Columns::MAX, || self.shared.call(&InitializeDevice))
     }
 
     /// Refuses something that belongs to the `other` device, whose addresses mean nothing here.

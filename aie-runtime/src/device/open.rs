@@ -1,14 +1,14 @@
 //! Taking a board over, and leaving it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use aie_hal::aql::command::{Attribute, BuildId, Features, GetInfo, InitializeDevice};
 use aie_hal::aql::{Signal, bram};
-use aie_hal::tile::Description;
+use aie_hal::tile::{Array, Description};
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
-use super::{Firmware, Info, Shared};
+use super::{Firmware, Info, Registers, Shared};
 use crate::backend::{Connection, Name, Role};
 use crate::memory::{Heap, Scratch};
 use crate::queue::Lane;
@@ -57,6 +57,7 @@ impl Shared {
                 queues: lanes.len(),
                 serial,
             },
+            array: Array::new(Description::XCVC1902, Registers(Weak::new())),
             lanes,
             submission: Default::default(),
             host_work: Default::default(),

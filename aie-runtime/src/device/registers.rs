@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::sync::Weak;
 
 use aie_hal::RegAddr;
 use aie_hal::aql::Packet;
@@ -17,14 +18,62 @@ const STATUS_WORD: usize = 1;
 const VALUE_WORD: usize = 4;
 
 /// The registers of a device's array. Every access has taken effect when it returns.
-#[derive(Clone, Copy)]
-pub struct Registers<'d> {
-    device: &'d Shared,
+pub struct Registers(pub(super) Weak<Shared>);
+
+impl Registers {
+    fn with<T>(
+        &self,
+        access: impl FnOnce(&Pipeline<'_>) -> Result<T, BusError>,
+    ) -> Result<T, BusError> {
+        let device = self.0.upgrade().ok_or(BusError::NoAccess)?;
+        let pipeline = Pipeline::new(&device);
+        access(&pipeline).and_then(|answer| pipeline.flush().map(|()| answer))
+    }
 }
 
-impl<'d> Registers<'d> {
-    pub(super) fn new(device: &'d Shared) -> Self {
-        Self { device }
+impl Bus for Registers {
+    fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
+        self.write_block(address, &[value])
+    }
+
+    fn write_block(&self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
+        self.with(|pipeline| pipeline.write_block(address, values))
+    }
+
+    fn reader(&self) -> Option<&dyn ReadBus> {
+        Some(self)
+    }
+}
+
+impl ReadBus for Registers {
+    fn read(&self, address: RegAddr) -> Result<u32, BusError> {
+        self.with(|pipeline| pipeline.read(address))
+    }
+
+    fn read_block(&self, address: RegAddr, values: &mut [u32]) -> Result<(), BusError> {
+        self.with(|pipeline| pipeline.read_block(address, values))
+    }
+}
+
+impl fmt::Debug for Registers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registers").finish_non_exhaustive()
+    }
+}
+
+/// A bus whose writes wait for a full batch, a read or a [`flush`](Self::flush).
+pub(crate) struct Pipeline<'d> {
+    device: &'d Shared,
+    writes: RefCell<Vec<Packet>>,
+}
+
+impl<'d> Pipeline<'d> {
+    pub(crate) fn new(device: &'d Shared) -> Self {
+        Self { device, writes: RefCell::default() }
+    }
+
+    pub(crate) fn flush(&self) -> Result<(), BusError> {
+        self.send(self.writes.borrow_mut().drain(..), None)
     }
 
     /// The addresses of a block. The vendor's firmware would access any address at all.
@@ -61,7 +110,7 @@ impl<'d> Registers<'d> {
         packets: impl Iterator<Item = Packet>,
         mut answer: Option<&mut dyn FnMut(u32)>,
     ) -> Result<(), BusError> {
-        let (mut packets, mut batch) = (packets.peekable(), Vec::with_capacity(BATCH));
+        let (mut packets, mut batch) = (packets.peekable(), Vec::new());
         while packets.peek().is_some() {
             batch.clear();
             batch.extend(packets.by_ref().take(BATCH.min(self.device.lanes[0].ring.capacity())));
@@ -82,71 +131,16 @@ impl<'d> Registers<'d> {
     }
 }
 
-impl Bus for Registers<'_> {
-    fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
-        self.write_block(address, &[value])
-    }
-
-    fn write_block(&self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
-        let pipeline = Pipeline::new(self.device);
-        pipeline.write_block(address, values)?;
-        pipeline.flush()
-    }
-
-    fn reader(&self) -> Option<&dyn ReadBus> {
-        Some(self)
-    }
-}
-
-impl ReadBus for Registers<'_> {
-    fn read(&self, address: RegAddr) -> Result<u32, BusError> {
-        let mut value = [0];
-        self.read_block(address, &mut value).map(|()| value[0])
-    }
-
-    fn read_block(&self, address: RegAddr, values: &mut [u32]) -> Result<(), BusError> {
-        if self.device.is_npu() {
-            return self.on_npu(|model| model.read_block(address, values));
-        }
-        let packets =
-            self.block(address, values.len())?.map(|address| ReadRegister { address }.packet());
-        let mut values = values.iter_mut();
-        self.send(packets, Some(&mut |value| values.next().into_iter().for_each(|it| *it = value)))
-    }
-}
-
-impl fmt::Debug for Registers<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "registers of {}", self.device.info.name)
-    }
-}
-
-/// [`Registers`] whose writes wait for a full batch, a read or a [`flush`](Self::flush).
-pub(crate) struct Pipeline<'d> {
-    registers: Registers<'d>,
-    writes: RefCell<Vec<Packet>>,
-}
-
-impl<'d> Pipeline<'d> {
-    pub(crate) fn new(device: &'d Shared) -> Self {
-        Self { registers: Registers::new(device), writes: RefCell::default() }
-    }
-
-    pub(crate) fn flush(&self) -> Result<(), BusError> {
-        self.registers.send(self.writes.borrow_mut().drain(..), None)
-    }
-}
-
 impl Bus for Pipeline<'_> {
     fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
         self.write_block(address, &[value])
     }
 
     fn write_block(&self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
-        if self.registers.device.is_npu() {
-            return self.registers.on_npu(|model| model.write_block(address, values));
+        if self.device.is_npu() {
+            return self.on_npu(|model| model.write_block(address, values));
         }
-        for (address, &value) in self.registers.block(address, values.len())?.zip(values) {
+        for (address, &value) in self.block(address, values.len())?.zip(values) {
             self.writes.borrow_mut().push(WriteRegister { address, value }.packet());
             if self.writes.borrow().len() == BATCH {
                 self.flush()?;
@@ -162,6 +156,18 @@ impl Bus for Pipeline<'_> {
 
 impl ReadBus for Pipeline<'_> {
     fn read(&self, address: RegAddr) -> Result<u32, BusError> {
-        self.flush().and_then(|()| self.registers.read(address))
+        let mut value = [0];
+        self.read_block(address, &mut value).map(|()| value[0])
+    }
+
+    fn read_block(&self, address: RegAddr, values: &mut [u32]) -> Result<(), BusError> {
+        if self.device.is_npu() {
+            return self.on_npu(|model| model.read_block(address, values));
+        }
+        self.flush()?;
+        let packets =
+            self.block(address, values.len())?.map(|address| ReadRegister { address }.packet());
+        let mut values = values.iter_mut();
+        self.send(packets, Some(&mut |value| values.next().into_iter().for_each(|it| *it = value)))
     }
 }

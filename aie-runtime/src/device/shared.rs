@@ -23,9 +23,12 @@ use crate::{Error, Result};
 /// Fields drop in order, and `heap`, which keeps the board mapped, must be the last.
 pub(crate) struct Shared {
     pub(crate) info: Info,
+    /// It reaches nothing until a [`Device`](super::Device) has been made of this.
+    pub(super) array: Array<&'static Description, Registers>,
     /// The first carries control calls. On a board that gives us one queue, it carries everything.
     pub(crate) lanes: Vec<Lane>,
-    /// Held while an operation takes its place in the order of submission.
+    /// Held while an operation takes its place in the order of submission, and while a cancel
+    /// chooses its victims. Nobody waits for anything meanwhile.
     pub(crate) submission: Mutex<()>,
     pub(crate) host_work: Mutex<Vec<HostOperation>>,
     pub(crate) jobs: Jobs,
@@ -99,8 +102,8 @@ impl Shared {
         usize::from(self.lanes.len() > 1)
     }
 
-    pub(crate) fn array(&self) -> Array<&'static Description, Registers<'_>> {
-        Array::new(self.info.chip, Registers::new(self))
+    pub(crate) fn array(&self) -> &Array<&'static Description, Registers> {
+        &self.array
     }
 
     /// Pool memory for the runtime's own use.

@@ -31,8 +31,8 @@ impl Shared {
         if status != Status::OK {
             diagnosis.blame(None, format!("one of its packets failed: {status}"));
         }
-        if let Some(&(lane, last)) = operation.place.get()
-            && self.lanes[lane].ring.in_flight().is_ok_and(|packets| packets.start > last)
+        if let Some(place) = operation.place.get()
+            && self.lanes[place.lane].ring.in_flight().is_ok_and(|it| it.start >= place.packets.end)
         {
             diagnosis.blame(None, "its packets have retired, but their completion was lost".into());
             return diagnosis;

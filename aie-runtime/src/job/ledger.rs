@@ -1,6 +1,5 @@
 //! Which jobs use which shim channels, and which columns failures have left in an unknown state.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,10 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use aie_hal::aql::command::{Channel, InitializeSegment, TileRange};
 use aie_hal::{Col, Row, TileId};
 
-use crate::Result;
 use crate::device::Shared;
 use crate::queue::Completion;
 use crate::sync::lock;
+use crate::{Error, Result, Status};
 
 /// Beyond this many entries, finding out which have completed is worth a read of the device.
 const TIDY_AT: usize = 128;
@@ -33,6 +32,14 @@ pub(crate) struct Entry {
     /// None for an instruction stream.
     pub(crate) legs: Vec<Leg>,
     pub(crate) columns: Columns,
+}
+
+/// A job that is about to be submitted.
+pub(crate) struct Admission {
+    pub(crate) legs: Vec<Leg>,
+    pub(crate) columns: Columns,
+    /// The columns of its design, if it has one. They must be as loading left them.
+    pub(crate) design: Columns,
 }
 
 /// One bit per column.
@@ -74,8 +81,18 @@ impl Jobs {
         numbers.into_iter().map(|number| lock(&self.turns[number])).collect()
     }
 
-    pub(crate) fn enter(&self, entry: Entry) {
-        lock(&self.entries).push(entry);
+    /// Refuses `job` as cancelled if its design has to be loaded again first. The submission lock
+    /// is held from here until [`enter`](Self::enter), so a cancel either comes first or finds it.
+    pub(crate) fn check(&self, job: &Admission) -> Result<()> {
+        if job.design == 0 || !self.is_spoiled(job.design) {
+            return Ok(());
+        }
+        let detail = Some("its design was reset while it was being submitted".into());
+        Err(Error::Failed { operation: "the job".into(), status: Status::CANCELLED, detail })
+    }
+
+    pub(crate) fn enter(&self, Admission { legs, columns, .. }: Admission, job: Arc<Completion>) {
+        lock(&self.entries).push(Entry { job, legs, columns });
     }
 
     /// Forgets the jobs that are known to be over, noting the columns of those that failed.
@@ -105,34 +122,24 @@ impl Jobs {
         })
     }
 
-    /// The last packet of each lane that must be cancelled along with `operation`.
-    ///
-    /// A cancel takes a lane's earlier packets with it, and a job behind a cancelled one on the
-    /// same channel would take that one's data for its own.
-    pub(crate) fn doomed_with(&self, operation: &Completion) -> BTreeMap<usize, u64> {
-        let mut jobs = self.unfinished();
-        jobs.retain(|entry| entry.job.poll().is_none());
-        let mut limits: BTreeMap<_, _> = operation.place.get().copied().into_iter().collect();
-        loop {
-            let (before, mut broken) = (limits.clone(), Vec::new());
-            for Entry { job, legs, .. } in &jobs {
-                let place = job.place.get();
-                if std::ptr::eq(&**job, operation)
-                    || place.is_some_and(|(lane, last)| Some(last) <= limits.get(lane))
-                    || legs.iter().any(|leg| broken.contains(&leg.channel))
-                {
-                    broken.retain(|&channel| legs.iter().all(|leg| leg.channel != channel));
-                    broken.extend(legs.iter().map(|leg| leg.channel));
-                    if let Some(&(lane, last)) = place {
-                        let limit = limits.entry(lane).or_insert(last);
-                        *limit = last.max(*limit);
-                    }
-                }
-            }
-            if limits == before {
-                return limits;
+    /// Condemns the jobs behind `operation` on its channels, which would take its data for their
+    /// own, and those behind them. Returns them, oldest first. Call it under the submission lock.
+    pub(crate) fn condemn_behind(&self, operation: &Completion) -> Vec<Arc<Completion>> {
+        let entries = lock(&self.entries);
+        let is_own = |entry: &Entry| std::ptr::eq(&*entry.job, operation);
+        let (mut broken, mut followers) = (Vec::new(), Vec::new());
+        for entry in &entries[entries.iter().rposition(is_own).unwrap_or(entries.len())..] {
+            let is_hit =
+                is_own(entry) || entry.legs.iter().any(|leg| broken.contains(&leg.channel));
+            if is_hit && entry.job.poll().is_none_or(Result::is_err) {
+                self.spoiled.fetch_or(entry.columns, Relaxed);
+                broken.retain(|&channel| entry.legs.iter().all(|leg| leg.channel != channel));
+                broken.extend(entry.legs.iter().map(|leg| leg.channel));
+                entry.job.condemn();
+                followers.extend((!is_own(entry)).then(|| entry.job.clone()));
             }
         }
+        followers
     }
 
     /// Whether a failed job or a reset has touched `columns` since they were last loaded.
@@ -146,7 +153,19 @@ impl Jobs {
         self.spoiled.fetch_and(!columns, Relaxed);
     }
 
-    pub(crate) fn note_reset(&self, columns: Columns) {
+    /// Runs `reset`. What another thread loads or starts in `columns` meanwhile does not count.
+    pub(crate) fn resetting(
+        &self,
+        columns: Columns,
+        reset: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.note_reset(columns);
+        let result = reset();
+        self.note_reset(columns);
+        result
+    }
+
+    fn note_reset(&self, columns: Columns) {
         self.spoiled.fetch_or(columns, Relaxed);
         for (_, count) in self.resets.iter().enumerate().filter(|(col, _)| columns >> col & 1 != 0)
         {
@@ -165,8 +184,15 @@ pub(crate) fn column_bits(first: Col, count: u8) -> Columns {
 }
 
 impl Shared {
+    /// Lets no more jobs into the designs in `columns` until those are loaded again.
+    pub(crate) fn spoil(&self, columns: Columns) {
+        let _order = lock(&self.submission);
+        self.jobs.spoiled.fetch_or(columns, Relaxed);
+    }
+
     /// Cancels the jobs that use `columns`.
     pub(crate) fn cancel_jobs(&self, columns: Columns) -> Result<()> {
+        self.spoil(columns);
         let mut entries = self.jobs.unfinished().into_iter().rev();
         entries.try_for_each(|entry| match entry.columns & columns {
             0 => Ok(()),
@@ -180,17 +206,17 @@ impl Shared {
     /// jobs there are cancelled first, and the host's find the count of resets changed.
     pub(crate) fn reset_columns(&self, first: Col, count: u8) -> Result<()> {
         let columns = column_bits(first, count);
+        self.spoil(columns);
         for entry in self.jobs.unfinished().iter().rev() {
             if entry.columns & columns != 0 && entry.job.place.get().is_some() {
                 self.cancel(&entry.job)?;
             }
         }
-        self.jobs.note_reset(columns);
-        if let Some(npu) = self.heap.link.npu() {
-            return npu.unload(first.0..first.0 + count);
-        }
         let rows = self.info.chip.rows() - 1;
         let tiles = TileRange { first: TileId::new(first, Row(1)), cols: count, rows };
-        self.call(&InitializeSegment { tiles })
+        self.jobs.resetting(columns, || match self.heap.link.npu() {
+            Some(npu) => npu.unload(first.0..first.0 + count),
+            None => self.call(&InitializeSegment { tiles }),
+        })
     }
 }

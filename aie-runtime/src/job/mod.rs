@@ -12,7 +12,7 @@ use std::time::Duration;
 use aie_hal::HostAddr;
 use aie_hal::aql::command::{Command, NdMemcpy};
 use aie_hal::pattern::Packets;
-pub(crate) use ledger::{Columns, Entry, Jobs, Leg, column_bits};
+pub(crate) use ledger::{Admission, Columns, Entry, Jobs, Leg, column_bits};
 use shim::{Stream, Streams};
 pub(crate) use transfer::Plan;
 pub use transfer::{ShimPort, Transfer, Transfers};
@@ -44,9 +44,9 @@ impl<B> Job<B> {
 
     /// Waits for every transfer, and gives the buffers back.
     ///
-    /// A job that is not over by the deadline is diagnosed and then cancelled, so that its ports
-    /// are free for the next. Jobs that were already behind it on those ports fail with it. On the
-    /// vendor's firmware cancelling resets the ports' columns.
+    /// A job that is not over by the deadline is diagnosed and then [cancelled](Event::cancel).
+    /// Jobs that were already behind it on its ports fail with it. Where the host drives the
+    /// transfers, as on the vendor's firmware, cancelling resets the ports' columns.
     pub fn wait(self, timeout: Duration) -> Result<B, JobError<B>> {
         let result = self.event.wait(timeout);
         self.finish(result)
@@ -139,7 +139,7 @@ impl Queue {
         &self,
         transfers: X,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        self.submit_with(transfers, |plans| self.start(plans))
+        self.submit_with(transfers, |plans| self.start(plans, 0))
     }
 
     /// Checks `transfers`, and has `start` set them going.
@@ -162,7 +162,27 @@ impl Queue {
         }
     }
 
-    pub(crate) fn start(&self, plans: &[Plan]) -> Result<Event> {
+    /// Whether, on a lane that others use too, a job would have to wait in the ring or for room in
+    /// it. Either would tie it to their progress.
+    fn would_crowd(&self, plans: &[Plan], packets: u64) -> Result<bool> {
+        let (device, lane) = (&self.device.shared, self.device.shared.lane(self.lane)?);
+        let waits = |plan: &Plan| {
+            !plan.access().predecessors().is_empty()
+                || device.jobs.latest_on(plan.channel).is_some_and(|(job, _)| !self.carries(&job))
+        };
+        let is_full = || {
+            let taken = lane.ring.in_flight()?;
+            Result::<_>::Ok(taken.end - taken.start + packets > lane.ring.capacity() as u64)
+        };
+        Ok(lane.is_shared() && (self.is_held() || plans.iter().any(waits) || is_full()?))
+    }
+
+    fn carries(&self, job: &Completion) -> bool {
+        job.place.get().is_some_and(|place| place.lane == self.lane)
+    }
+
+    /// Starts a job, for the design in the columns `design` if there are any.
+    pub(crate) fn start(&self, plans: &[Plan], design: Columns) -> Result<Event> {
         let device = &self.device.shared;
         if device.is_npu() {
             return Err(Error::Unsupported("an NPU runs transfers only through a design".into()));
@@ -170,11 +190,12 @@ impl Queue {
         let shapes =
             plans.iter().map(|plan| plan.pattern.packets()).collect::<Result<Vec<_>, _>>()?;
         let packets = shapes.iter().map(Packets::remaining).fold(0, u64::saturating_add);
-        let by_host = !device.can_cancel() || packets > MOST_PACKETS;
         let (mut legs, mut streams, mut after) = (Vec::<Leg>::new(), Vec::new(), Vec::new());
 
         let _turn = device.jobs.take_turn(plans.iter().map(|plan| plan.channel));
         device.jobs.tidy();
+        let by_host =
+            !device.can_cancel() || packets > MOST_PACKETS || self.would_crowd(plans, packets)?;
         for plan in plans {
             let earlier = device.jobs.latest_on(plan.channel);
             let mut leg = Leg {
@@ -193,7 +214,7 @@ impl Queue {
             // The host keeps its own transfers in order, and so does each of the firmware's queues.
             let is_in_line = |(job, leg): &(Arc<Completion>, Leg)| match by_host {
                 true => leg.owed.is_some(),
-                false => job.place.get().is_some_and(|&(lane, _)| lane == self.lane),
+                false => self.carries(job),
             };
             after.extend(earlier.filter(|earlier| !is_in_line(earlier)).map(|(job, _)| job));
             legs.push(leg);
@@ -204,15 +225,13 @@ impl Queue {
                 Work::Overlapped(plans.iter().zip(shapes).flat_map(nd_memcpy_packets).collect())
             }
         };
-        let uses = plans.iter().map(Plan::access);
-        let event = self.enqueue(Operation {
-            uses: uses.collect(),
-            after,
-            ..Operation::new("the job", work)
-        })?;
         let columns = legs.iter().fold(0, |columns, leg| columns | column_bits(leg.channel.col, 1));
-        device.jobs.enter(Entry { job: event.completion.clone(), legs, columns });
-        Ok(event)
+        self.enqueue(Operation {
+            uses: plans.iter().map(Plan::access).collect(),
+            after,
+            job: Some(Admission { legs, columns, design }),
+            ..Operation::new("the job", work)
+        })
     }
 }
 

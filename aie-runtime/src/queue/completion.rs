@@ -1,5 +1,8 @@
 //! The state of one submitted operation.
 
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -36,14 +39,22 @@ impl From<Error> for Failure {
     }
 }
 
+/// Where an operation's packets lie.
+pub(crate) struct Place {
+    pub(crate) lane: usize,
+    /// Their indices. There is at least one.
+    pub(crate) packets: Range<u64>,
+}
+
 /// A signal, what its operation holds, and the outcome once somebody has seen it.
 pub(crate) struct Completion {
     pub(crate) name: String,
     pub(crate) signal: PoolSignal<Arc<Heap>>,
     /// Whether it has no work, and completes when the user says.
     pub(crate) is_trigger: bool,
-    /// The lane that carries its packets and the index of the last, once they are published.
-    pub(crate) place: OnceLock<(usize, u64)>,
+    /// Set once it has packets in a ring.
+    pub(crate) place: OnceLock<Place>,
+    is_condemned: AtomicBool,
     /// What it keeps alive until it is over: its dependencies, for their signals, and the rest.
     held: Mutex<(Vec<Arc<Completion>>, Vec<Held>)>,
     outcome: OnceLock<(Result<(), Failure>, Instant)>,
@@ -51,8 +62,8 @@ pub(crate) struct Completion {
 
 impl Completion {
     pub(super) fn new(name: String, signal: PoolSignal<Arc<Heap>>) -> Self {
-        let (place, held, outcome) = Default::default();
-        Self { name, signal, is_trigger: false, place, held, outcome }
+        let (place, is_condemned, held, outcome) = Default::default();
+        Self { name, signal, is_trigger: false, place, is_condemned, held, outcome }
     }
 
     pub(super) fn trigger(signal: PoolSignal<Arc<Heap>>) -> Self {
@@ -62,6 +73,15 @@ impl Completion {
     /// The outcome if it is known already. The device is not asked.
     pub(crate) fn outcome(&self) -> Option<&Result<(), Failure>> {
         self.outcome.get().map(|(outcome, _)| outcome)
+    }
+
+    /// Keeps the host from going on with it or publishing it. Call it under the submission lock.
+    pub(crate) fn condemn(&self) {
+        self.is_condemned.store(true, Relaxed);
+    }
+
+    pub(super) fn is_condemned(&self) -> bool {
+        self.is_condemned.load(Relaxed)
     }
 
     /// When the outcome became known.
@@ -112,10 +132,10 @@ impl Completion {
         }
     }
 
-    /// Settles an operation whose packets have all retired, even if its completion was lost.
-    pub(crate) fn settle_retired(&self) {
+    /// Settles an operation whose packets have all ended, even if its completion was lost.
+    pub(crate) fn settle_ended(&self) {
         if self.poll().is_none() {
-            let detail = Some("its packets have retired, but its signal was not completed".into());
+            let detail = Some("its packets have ended, but its signal was not completed".into());
             self.complete(Err(Failure { status: Status::DEVICE_FAULT, detail }));
         }
     }

@@ -34,8 +34,10 @@ impl Event {
         })
     }
 
-    /// Stops the operation, and with it all that its queue holds from before it and the jobs
-    /// behind those on their ports. They fail as [`Status::CANCELLED`] unless they were over already.
+    /// Stops the operation, which fails as [`Status::CANCELLED`] unless it was over already.
+    ///
+    /// What depends on it fails too, and so do the jobs behind a job on its ports, which would take
+    /// its data for their own. Nothing else is touched.
     ///
     /// # Errors
     /// If the device did not confirm it. The operation's memory then stays allocated.

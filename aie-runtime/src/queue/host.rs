@@ -56,6 +56,9 @@ impl HostOperation {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
+        if self.completion.is_condemned() {
+            return Err(Status::CANCELLED.into());
+        }
         self.after.retain(|dependency| dependency.poll().is_none_or(Result::is_err));
         match self.after.iter().find_map(|dependency| dependency.outcome()) {
             Some(failed) => failed.clone().map(|()| Step::Stalled),

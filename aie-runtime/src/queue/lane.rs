@@ -1,7 +1,6 @@
 //! One of the board's queues, with the operations that it carries.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use aie_hal::aql::Ring;
@@ -15,15 +14,25 @@ pub(crate) struct Lane {
     /// The queue's number on the board.
     pub(crate) number: u8,
     pub(crate) ring: Ring<AnyQueue>,
-    /// How many [`Queue`](super::Queue)s submit here.
-    pub(super) users: AtomicUsize,
+    /// Each queue from [`Device::new_queue`](crate::Device::new_queue) that submits here has a clone.
+    pub(super) seat: Arc<()>,
     /// Keeps signals and buffers alive, whatever the user does with the events.
     in_flight: Mutex<VecDeque<Arc<Completion>>>,
 }
 
 impl Lane {
     pub(crate) fn new((number, queue): (u8, AnyQueue)) -> Result<Self> {
-        Ok(Self { number, ring: Ring::new(queue)?, users: 0.into(), in_flight: Mutex::default() })
+        let (seat, in_flight) = Default::default();
+        Ok(Self { number, ring: Ring::new(queue)?, seat, in_flight })
+    }
+
+    pub(super) fn users(&self) -> usize {
+        Arc::strong_count(&self.seat) - 1
+    }
+
+    /// Whether it carries queues that must not hold each other up.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.users() > 1
     }
 
     pub(super) fn track(&self, operation: Arc<Completion>) {
@@ -46,8 +55,8 @@ impl Lane {
     /// Settles the operations whose packets lie below `end`, all of which have retired.
     pub(crate) fn settle_retired(&self, end: u64) {
         for operation in &*lock(&self.in_flight) {
-            if operation.place.get().is_some_and(|&(_, last)| last < end) {
-                operation.settle_retired();
+            if operation.place.get().is_some_and(|place| place.packets.end <= end) {
+                operation.settle_ended();
             }
         }
     }

@@ -9,11 +9,10 @@ mod watcher;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use aie_hal::aql::command::{Command, ReadRegister, WriteRegister};
 use aie_hal::aql::{Decoded, Packet, QueueError};
-pub(crate) use completion::{Completion, Failure, Held};
+pub(crate) use completion::{Completion, Failure, Held, Place};
 pub use event::{Event, Trigger};
 pub(crate) use host::{HostOperation, HostWork, Step};
 pub(crate) use lane::Lane;
@@ -24,26 +23,39 @@ use crate::{Argument, Device, Error, Result};
 
 /// Where operations are submitted. Each gives an [`Event`].
 ///
-/// Operations start in order and may overlap. Two that touch the same bytes of a buffer run one
-/// after the other, on whichever queues; [`after`](Self::after) orders any others. An operation
-/// that has to wait holds up those behind it on its queue, and no other queue.
+/// Operations may overlap. Two that touch the same bytes of a buffer run in the order of their
+/// submission, on whichever queues; [`after`](Self::after) orders any others. An operation that has
+/// to wait may hold up those behind it on its queue. Clones are the same queue.
+#[derive(Clone)]
 pub struct Queue {
     pub(crate) device: Device,
     pub(crate) lane: usize,
     after: Vec<Arc<Completion>>,
+    /// Counts the queue and its clones as one user of the lane.
+    _seat: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Queue {
-    pub(crate) fn on(device: &Device, lane: usize) -> Self {
-        device.shared.lanes.get(lane).map(|lane| lane.users.fetch_add(1, Relaxed));
-        Self { device: device.clone(), lane, after: Vec::new() }
+    pub(crate) fn default_of(device: &Device) -> Self {
+        let lane = device.shared.default_lane();
+        Self { device: device.clone(), lane, after: Vec::new(), _seat: None }
     }
 
-    /// A queue on the lane with the fewest users, sparing the default one while it can.
+    /// A queue on the lane with the fewest users, or the default one if there is no other.
     pub(crate) fn least_used(device: &Device) -> Self {
-        let (lanes, default) = (&device.shared.lanes, device.shared.default_lane());
-        let lane = (default + 1..lanes.len()).min_by_key(|&lane| lanes[lane].users.load(Relaxed));
-        Self::on(device, lane.unwrap_or(default))
+        let default = Self::default_of(device);
+        let spare = device.shared.lanes.iter().enumerate().skip(default.lane + 1);
+        match spare.min_by_key(|(_, lane)| lane.users()) {
+            Some((lane, Lane { seat, .. })) => {
+                Self { lane, _seat: Some(Arc::new(seat.clone())), ..default }
+            }
+            None => default,
+        }
+    }
+
+    /// Whether what is submitted now has to wait for one of the events from [`after`](Self::after).
+    pub(crate) fn is_held(&self) -> bool {
+        self.after.iter().any(|event| event.poll().is_none_or(Result::is_err))
     }
 
     /// The device that it feeds.
@@ -113,20 +125,6 @@ impl Queue {
         operation.after.extend_from_slice(&self.after);
         let completion = self.device.shared.enqueue(self.lane, operation)?;
         Ok(Event { completion, device: self.device.clone() })
-    }
-}
-
-impl Clone for Queue {
-    fn clone(&self) -> Self {
-        let mut queue = Self::on(&self.device, self.lane);
-        queue.after.clone_from(&self.after);
-        queue
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        self.device.shared.lanes.get(self.lane).map(|lane| lane.users.fetch_sub(1, Relaxed));
     }
 }
 

@@ -6,9 +6,10 @@ use aie_hal::aql::{Barrier, Packet, QueueError, Signal, SignalHandle};
 use aie_hal::wait::{NoWait, Wait};
 
 use super::host::{HostWork, Step};
-use super::{Completion, Held};
+use super::{Completion, Held, Place};
 use crate::Result;
 use crate::device::Shared;
+use crate::job::Admission;
 use crate::memory::Use;
 use crate::sync::lock;
 
@@ -34,11 +35,14 @@ pub(crate) struct Operation {
     pub(crate) after: Vec<Arc<Completion>>,
     /// What else must live until it is over. None of it may hold a `Device`.
     pub(crate) held: Vec<Held>,
+    /// What the ledger is to know of it, if it is a job.
+    pub(crate) job: Option<Admission>,
 }
 
 impl Operation {
     pub(crate) fn new(name: impl Into<String>, work: Work) -> Self {
-        Self { name: name.into(), work, uses: Vec::new(), after: Vec::new(), held: Vec::new() }
+        let (uses, after, held, job) = Default::default();
+        Self { name: name.into(), work, uses, after, held, job }
     }
 
     /// What it has to wait for, or to fail with.
@@ -67,6 +71,7 @@ impl Shared {
             // Dependencies are found and recorded in the order that packets enter the rings.
             // Otherwise a barrier could get ahead of what it waits for.
             let order = lock(&self.submission);
+            operation.job.iter().try_for_each(|job| self.jobs.check(job))?;
             let after = operation.dependencies();
             let packets = self.packets_for(lane, &operation.work, &after);
             let published = match &packets {
@@ -80,7 +85,8 @@ impl Shared {
             }
             published.map_err(|error| self.check_health().err().unwrap_or(error.into()))?;
 
-            let Operation { work, uses, mut held, .. } = operation;
+            let Operation { work, uses, mut held, job, .. } = operation;
+            job.into_iter().for_each(|job| self.jobs.enter(job, completion.clone()));
             uses.iter().for_each(|access| access.record(&completion));
             held.push(Box::new(uses));
             completion.hold(after.clone(), held);
@@ -109,10 +115,11 @@ impl Shared {
         after: &[Arc<Completion>],
     ) -> Option<Vec<Packet>> {
         let (Work::Packets(own) | Work::Overlapped(own)) = work else { return None };
-        let ring = &self.lanes.get(lane)?.ring;
+        let lane = self.lanes.get(lane)?;
         let total = after.len().div_ceil(PER_BARRIER) + own.len();
-        // A waiting barrier would block the only way to cancel it.
-        if !after.is_empty() && (!self.can_cancel() || total > ring.capacity()) {
+        // A waiting barrier would block the only way to cancel it, or somebody else's queue.
+        let may_wait = self.can_cancel() && !lane.is_shared() && total <= lane.ring.capacity();
+        if !after.is_empty() && !may_wait {
             return None;
         }
         let mut packets: Vec<Packet> = Vec::with_capacity(total);
@@ -145,7 +152,7 @@ impl Shared {
         for packet in packets {
             slots.push(packet.with_completion(completion.signal.handle()))?;
         }
-        let _ = completion.place.set((lane, slots.publish().end - 1));
+        let _ = completion.place.set(Place { lane, packets: slots.publish() });
         Ok(())
     }
 }
@@ -161,6 +168,10 @@ impl HostWork for Deferred {
     fn step(&mut self, device: &Shared) -> Result<Step> {
         if self.packets.is_empty() {
             return Ok(Step::Done);
+        }
+        let _order = lock(&device.submission);
+        if self.completion.is_condemned() {
+            return Ok(Step::Stalled);
         }
         match device.publish(self.lane, &self.packets, &self.completion) {
             Err(QueueError::Full { .. }) => return Ok(Step::Stalled),

@@ -2,7 +2,7 @@
 
 use aie_runtime::hal::aql::command::{Command, CopyBytes, Fill, Translate};
 use aie_runtime::hal::aql::{AgentDispatch, Barrier, SignalHandle};
-use aie_runtime::{Bytes, Device, Error, Status};
+use aie_runtime::{Bytes, Col, Device, Error, Row, Status, TileId};
 
 use crate::{LONG, Loop, OBJECT, SHORT, assert_mentions, on_both_firmwares};
 
@@ -71,4 +71,24 @@ fn an_error_that_is_unwrapped_shows_its_diagnosis_line_by_line() {
     let tiles = Loop::new(&device, 2, 1);
     let error = Error::from(tiles.start(&[0; OBJECT], 2 * OBJECT).wait(SHORT).unwrap_err());
     assert_mentions(format!("{error:?}"), &["the job ", "\n  cause: `in`"]);
+}
+
+#[test]
+fn a_register_is_reached_by_tile_and_offset() {
+    on_both_firmwares(|device| {
+        let id = TileId::new(Col(7), Row(2));
+        device.poke(id, 0x100, 0xFEED).unwrap();
+        let memory = device.array().tile(id).unwrap().data_memory().unwrap();
+        assert_eq!(
+            (device.peek(id, 0x100).unwrap(), memory.read_word(Bytes(0x100))),
+            (0xFEED, Ok(0xFEED))
+        );
+        assert_mentions(device.poke(id, 1 << 18, 0).unwrap_err(), &["0x40000", "(7, 2)"]);
+        assert!(
+            device.poke(id, 2, 0).is_err() && device.poke(TileId::shim(Col(50)), 0, 0).is_err()
+        );
+        // This would acquire lock 0.
+        device.peek(id, 0x1_E060).unwrap_err();
+        assert!(!device.array().tile(id).unwrap().lock(0).unwrap().state().unwrap().held);
+    });
 }

@@ -61,18 +61,90 @@ fn cancelling_a_job_in_the_middle_does_not_let_the_last_overtake_the_first() {
 }
 
 #[test]
-fn a_design_whose_job_was_cancelled_along_with_another_is_loaded_again() {
+fn a_cancel_spares_the_rest_of_its_queue() {
+    on_both_firmwares(|device| {
+        let (tiles, queue, data) = (Loop::new(device, 2, 2), device.queue(), words(6, OBJECT));
+        stall_output(device, 2, true);
+        let [input, output] = [device.pool().copy_from(&data), device.pool().zeroed(OBJECT)];
+        let transfers = [input.unwrap().to(tiles.into), output.unwrap().from(tiles.out_of)];
+        let earlier = tiles.design.submit_on(&queue, transfers).unwrap();
+        let gate = queue.trigger().unwrap();
+        let [before, middle, behind] = [(); 3].map(|()| queue.join([gate.event()]).unwrap());
+        middle.wait(SHORT).unwrap_err();
+        middle.cancel().unwrap();
+        assert_eq!(middle.poll().unwrap().unwrap_err().status(), Some(Status::CANCELLED));
+        stall_output(device, 2, false);
+        gate.fire();
+        [before, behind].iter().for_each(|spared| spared.wait(LONG).unwrap());
+        assert!(earlier.wait(LONG).unwrap()[1].to_vec().unwrap() == data);
+    });
+}
+
+/// More designs than the board has queues.
+fn crowd(device: &Device) -> [Loop; 9] {
+    [2, 3, 6, 7, 10, 11, 18, 19, 26].map(|col| Loop::new(device, col, 2))
+}
+
+#[test]
+fn a_failure_costs_no_other_design_a_job_though_they_share_a_queue() {
+    on_both_firmwares(|device| {
+        let (designs, data) = (crowd(device), words(7, OBJECT));
+        let (broken, neighbours) = designs.split_first().unwrap();
+        let receive = |tiles: &Loop| {
+            tiles.design.submit(device.pool().zeroed::<u32>(OBJECT).unwrap().from(tiles.out_of))
+        };
+        let earlier: Vec<_> = neighbours.iter().map(receive).collect();
+        let starved = broken.start(&data, 2 * OBJECT);
+        let later: Vec<_> = neighbours.iter().map(receive).collect();
+        assert!(matches!(starved.wait(SHORT).unwrap_err().error(), Error::Timeout { .. }));
+        broken.assert_works(8);
+        for jobs in [earlier, later] {
+            for (tiles, job) in neighbours.iter().zip(jobs) {
+                let input = device.pool().copy_from(&data).unwrap().to(tiles.into);
+                tiles.design.submit(input).unwrap().wait(LONG).unwrap();
+                assert!(job.unwrap().wait(LONG).unwrap().to_vec().unwrap() == data);
+            }
+        }
+    });
+}
+
+/// Its packets keep their slots, and a job that waits for it would be a barrier in the ring.
+#[test]
+fn a_stuck_design_holds_up_no_other_though_they_share_a_queue() {
     let device = Device::open("virtual:vck5000").unwrap();
-    let (tiles, queue) = (Loop::new(&device, 2, 2), device.queue());
+    let [stuck, _a, _b, _c, neighbour, ..] = &crowd(&device);
+    assert_eq!(format!("{:?}", stuck.design.queue()), format!("{:?}", neighbour.design.queue()));
+    let output = device.pool().zeroed::<u32>(OBJECT).unwrap();
+    let starved = stuck.design.submit(output.slice(..).unwrap().from(stuck.out_of)).unwrap();
+    let fill = stuck.design.queue().fill(&output, 1).unwrap();
+    let dependent = stuck.design.submit(output.to(stuck.into)).unwrap();
+    (0..40).for_each(|seed| neighbour.assert_works(seed));
+    assert!([starved.event(), &fill, dependent.event()].iter().all(|it| it.poll().is_none()));
+    starved.cancel().unwrap();
+    stuck.assert_works(40);
+}
+
+/// The submitter has found the design sound, and waits for room, when the cancel comes.
+#[test]
+fn a_job_that_is_submitted_during_a_cancel_gets_a_fresh_design() {
+    let device = Device::open("virtual:vck5000").unwrap();
+    device.set_timeout(LONG);
+    let tiles = Loop::new(&device, 2, 2);
     stall_output(&device, 2, true);
-    let [input, output] = [6, 7].map(|seed| device.pool().copy_from(&words(seed, OBJECT)).unwrap());
-    drop(tiles.design.submit_on(&queue, [input.to(tiles.into), output.from(tiles.out_of)]));
-    let gate = queue.trigger().unwrap();
-    let unrelated = queue.join([gate.event()]).unwrap();
-    unrelated.wait(SHORT).unwrap_err();
-    unrelated.cancel().unwrap();
-    stall_output(&device, 2, false);
-    tiles.assert_works(8);
+    let mut stuck: Vec<_> = (0..32).map(|seed| tiles.start(&words(seed, OBJECT), OBJECT)).collect();
+    stuck[0].event().wait(SHORT).unwrap_err();
+    let (data, buffers) = (words(32, OBJECT), device.pool().stats().allocations);
+    std::thread::scope(|scope| {
+        let submitter = scope.spawn(|| tiles.start(&data, OBJECT));
+        // Its two buffers, and then its signal.
+        while device.pool().stats().allocations < buffers + 3 {
+            std::thread::yield_now();
+        }
+        stuck.swap_remove(0).cancel().unwrap();
+        let job = submitter.join().unwrap();
+        stall_output(&device, 2, false);
+        assert!(job.wait(LONG).unwrap()[1].to_vec().unwrap() == data);
+    });
 }
 
 #[test]
