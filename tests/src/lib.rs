@@ -61,4 +61,12 @@ mod manual {
     struct Runtime;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/from-mlir-aie.md")]
+    struct FromMlirAie;
+    #[doc = include_str!("../../docs/from-xrt.md")]
+    struct FromXrt;
+    #[doc = include_str!("../../docs/images.md")]
+    struct Images;
+    #[doc = include_str!("../../docs/sharing.md")]
+    struct Sharing;
 }
