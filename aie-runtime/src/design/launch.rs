@@ -96,7 +96,12 @@ impl Design {
             queue.enqueue(Operation {
                 uses: buffers.clone(),
                 after: earlier.map(|entry| entry.job).into_iter().collect(),
-                job: Some(Admission { legs: Vec::new(), columns: own, design: own }),
+                job: Some(Admission {
+                    legs: Vec::new(),
+                    columns: own,
+                    ahead: Vec::new(),
+                    design: own,
+                }),
                 ..Operation::new("the job", Work::Host(work))
             })
         })

@@ -38,6 +38,8 @@ pub(crate) struct Entry {
 pub(crate) struct Admission {
     pub(crate) legs: Vec<Leg>,
     pub(crate) columns: Columns,
+    /// The jobs that it follows on its channels without waiting for them.
+    pub(crate) ahead: Vec<Arc<Completion>>,
     /// The columns of its design, if it has one. They must be as loading left them.
     pub(crate) design: Columns,
 }

@@ -190,7 +190,8 @@ impl Queue {
         let shapes =
             plans.iter().map(|plan| plan.pattern.packets()).collect::<Result<Vec<_>, _>>()?;
         let packets = shapes.iter().map(Packets::remaining).fold(0, u64::saturating_add);
-        let (mut legs, mut streams, mut after) = (Vec::<Leg>::new(), Vec::new(), Vec::new());
+        let (mut legs, mut streams) = (Vec::<Leg>::new(), Vec::new());
+        let (mut after, mut ahead) = (Vec::new(), Vec::new());
 
         let _turn = device.jobs.take_turn(plans.iter().map(|plan| plan.channel));
         device.jobs.tidy();
@@ -216,7 +217,9 @@ impl Queue {
                 true => leg.owed.is_some(),
                 false => self.carries(job),
             };
-            after.extend(earlier.filter(|earlier| !is_in_line(earlier)).map(|(job, _)| job));
+            let list =
+                if earlier.as_ref().is_some_and(is_in_line) { &mut ahead } else { &mut after };
+            list.extend(earlier.map(|(job, _)| job));
             legs.push(leg);
         }
         let work = match by_host {
@@ -229,7 +232,7 @@ impl Queue {
         self.enqueue(Operation {
             uses: plans.iter().map(Plan::access).collect(),
             after,
-            job: Some(Admission { legs, columns, design }),
+            job: Some(Admission { legs, columns, ahead, design }),
             ..Operation::new("the job", work)
         })
     }

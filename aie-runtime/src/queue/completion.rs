@@ -46,6 +46,15 @@ pub(crate) struct Place {
     pub(crate) packets: Range<u64>,
 }
 
+/// What an operation keeps alive until it is over.
+#[derive(Default)]
+pub(super) struct Holding {
+    pub(super) dependencies: Vec<Arc<Completion>>,
+    /// The jobs just ahead of it on its ports, which it does not wait for.
+    pub(super) ahead: Vec<Arc<Completion>>,
+    pub(super) _rest: Vec<Held>,
+}
+
 /// A signal, what its operation holds, and the outcome once somebody has seen it.
 pub(crate) struct Completion {
     pub(crate) name: String,
@@ -55,15 +64,14 @@ pub(crate) struct Completion {
     /// Set once it has packets in a ring.
     pub(crate) place: OnceLock<Place>,
     is_condemned: AtomicBool,
-    /// What it keeps alive until it is over: its dependencies, for their signals, and the rest.
-    held: Mutex<(Vec<Arc<Completion>>, Vec<Held>)>,
+    holding: Mutex<Holding>,
     outcome: OnceLock<(Result<(), Failure>, Instant)>,
 }
 
 impl Completion {
     pub(super) fn new(name: String, signal: PoolSignal<Arc<Heap>>) -> Self {
-        let (place, is_condemned, held, outcome) = Default::default();
-        Self { name, signal, is_trigger: false, place, is_condemned, held, outcome }
+        let (place, is_condemned, holding, outcome) = Default::default();
+        Self { name, signal, is_trigger: false, place, is_condemned, holding, outcome }
     }
 
     pub(super) fn trigger(signal: PoolSignal<Arc<Heap>>) -> Self {
@@ -89,29 +97,27 @@ impl Completion {
         self.outcome.get().map(|&(_, moment)| moment)
     }
 
-    pub(super) fn hold(&self, dependencies: Vec<Arc<Self>>, rest: Vec<Held>) {
-        *lock(&self.held) = (dependencies, rest);
-        // Another thread may have seen it end already, and a buffer that it held would hold it.
-        if self.outcome().is_some() {
-            self.release();
-        }
+    /// Call it before any other thread can find the operation.
+    pub(super) fn hold(&self, holding: Holding) {
+        *lock(&self.holding) = holding;
     }
 
     /// Lets go of what it holds, or waits for the thread that is doing so.
     pub(super) fn release(&self) {
-        *lock(&self.held) = Default::default();
+        *lock(&self.holding) = Holding::default();
     }
 
     /// One of its dependencies that is not over.
     pub(crate) fn pending_dependency(&self) -> Option<Arc<Self>> {
-        let dependencies = lock(&self.held).0.clone();
+        let dependencies = lock(&self.holding).dependencies.clone();
         dependencies.into_iter().find(|dependency| dependency.poll().is_none())
     }
 
     /// The outcome, if the operation is over.
     pub(crate) fn poll(&self) -> Option<&Result<(), Failure>> {
         if self.outcome().is_none() && self.signal.load() == 0 {
-            self.settle(self.signal.status().into_result().map_err(Failure::from));
+            let own = self.signal.status().into_result().map_err(Failure::from);
+            self.settle(own.and_then(|()| self.inheritance()));
         }
         // After a failure, letting go of a lease is what stops the kernel from writing. No thread
         // may take the memory for its own before that, whichever saw the failure first.
@@ -120,6 +126,23 @@ impl Completion {
                 self.release();
             }
         })
+    }
+
+    /// The firmware lets a job run behind one that has failed, in tiles that this has left in an
+    /// unknown state. Only the host can say that its result, and all made from that, is worthless.
+    fn inheritance(&self) -> Result<(), Failure> {
+        let earlier: Vec<_> = {
+            let Holding { dependencies, ahead, .. } = &*lock(&self.holding);
+            dependencies.iter().chain(ahead).cloned().collect()
+        };
+        let has_failed = |earlier: &&Arc<Self>| match earlier.poll() {
+            Some(outcome) => outcome.is_err(),
+            None => earlier.signal.status() != Status::OK,
+        };
+        let Some(failed) = earlier.iter().find(has_failed) else { return Ok(()) };
+        let detail = Some(format!("{} before it failed", failed.name));
+        self.signal.set_status(Status::ABORTED);
+        Err(Failure { status: Status::ABORTED, detail })
     }
 
     /// Completes an operation that the host carries out, as the firmware would. The first outcome
@@ -153,21 +176,5 @@ impl Completion {
     /// Says whether this was the first outcome.
     fn settle(&self, outcome: Result<(), Failure>) -> bool {
         self.outcome.set((outcome, Instant::now())).inspect(|()| self.release()).is_ok()
-    }
-}
-
-#[cfg(all(test, feature = "virtual"))]
-mod tests {
-    use super::*;
-    use crate::Device;
-
-    #[test]
-    fn an_operation_that_ends_before_its_submission_returns_keeps_nothing() {
-        let device = Device::open("virtual:vck5000").unwrap();
-        let (quick, kept) =
-            (Completion::new(String::new(), device.shared.signal().unwrap()), Arc::new(()));
-        quick.complete(Ok(()));
-        quick.hold(Vec::new(), vec![Box::new(kept.clone())]);
-        assert_eq!(Arc::strong_count(&kept), 1);
     }
 }

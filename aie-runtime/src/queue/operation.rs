@@ -5,6 +5,7 @@ use std::sync::Arc;
 use aie_hal::aql::{Barrier, Packet, QueueError, Signal, SignalHandle};
 use aie_hal::wait::{NoWait, Wait};
 
+use super::completion::Holding;
 use super::host::{HostWork, Step};
 use super::{Completion, Held, Place};
 use crate::Result;
@@ -85,11 +86,12 @@ impl Shared {
             }
             published.map_err(|error| self.check_health().err().unwrap_or(error.into()))?;
 
-            let Operation { work, uses, mut held, job, .. } = operation;
-            job.into_iter().for_each(|job| self.jobs.enter(job, completion.clone()));
+            let Operation { work, uses, mut held, mut job, .. } = operation;
+            let ahead = job.as_mut().map(|job| std::mem::take(&mut job.ahead)).unwrap_or_default();
+            held.push(Box::new(uses.clone()));
+            completion.hold(Holding { dependencies: after.clone(), ahead, _rest: held });
             uses.iter().for_each(|access| access.record(&completion));
-            held.push(Box::new(uses));
-            completion.hold(after.clone(), held);
+            job.into_iter().for_each(|job| self.jobs.enter(job, completion.clone()));
             self.trace_submission(&completion, lane, packets.as_ref().map_or(0, Vec::len));
             if packets.is_some() {
                 self.lanes[lane].track(completion.clone());

@@ -45,6 +45,29 @@ fn a_job_behind_a_cancelled_one_fails_and_does_not_take_its_data() {
     });
 }
 
+/// Nobody cancels the first job, and the firmware runs it on whatever its input holds.
+#[test]
+fn a_job_behind_one_that_fails_by_itself_fails_too_and_so_does_what_reads_its_result() {
+    on_both_firmwares(|device| {
+        let (tiles, pool, gate) =
+            (Loop::new(device, 2, 2), device.pool(), device.queue().trigger());
+        let (gate, [input, output, copy]) =
+            (gate.unwrap(), [(); 3].map(|()| pool.zeroed::<u32>(OBJECT).unwrap()));
+        device.queue().after([gate.event()]).unwrap().fill(&input, 1).unwrap();
+        drop(tiles.design.submit([input.to(tiles.into), output.from(tiles.out_of)]).unwrap());
+        let (second, result) =
+            (tiles.start(&words(2, OBJECT), OBJECT), pool.zeroed(OBJECT).unwrap());
+        let input = pool.zeroed(OBJECT).unwrap().to(tiles.into);
+        drop(tiles.design.submit([input, result.slice(..).unwrap().from(tiles.out_of)]).unwrap());
+        device.new_queue().copy(&result, &copy).unwrap();
+
+        gate.fail(Status::TIMEOUT);
+        assert!(matches!(copy.to_vec(), Err(Error::Incomplete { .. })));
+        assert!(matches!(second.wait(LONG).unwrap_err().error(), Error::Failed { .. }));
+        tiles.assert_works(3);
+    });
+}
+
 #[test]
 fn cancelling_a_job_in_the_middle_does_not_let_the_last_overtake_the_first() {
     on_both_firmwares(|device| {
