@@ -25,15 +25,24 @@ pub(crate) fn check(is_debug: bool) -> Result<()> {
     let check = Check { scratch: tempfile::tempdir()?, target_dir, is_debug };
     let (url, commit) = (format!("file://{}", root().display()), git(&["rev-parse", "HEAD"])?);
 
+    // Cargo would take what it built from an earlier commit of the same URL for this one.
+    let mut clean = check.cargo(root(), "clean --quiet");
+    run(clean.args(selection(&packages)).args((!is_debug).then_some("--release")))?;
+
     check.install("git", &["--git", &url, "--rev", &commit, "aie-cli"])?;
     check.depend_on_git(&url, &commit)?;
     let archives = check.unpack_archives(&packages)?;
     let command = archives.join("aie-cli").display().to_string();
     check.install("archives", &["--path", &command])?;
     // No test or example may include a file that its archive lacks.
-    run(check.cargo(&archives, "check --workspace --all-targets").env_remove("CI"))?;
+    let mut compile = check.cargo(&archives, "check --workspace --all-targets");
+    run(compile.args((!is_debug).then_some("--release")))?;
     println!("`aie` installs from Git and from the archives, and the README's program runs.");
     Ok(())
+}
+
+fn selection(packages: &[Package]) -> impl Iterator<Item = &str> {
+    packages.iter().flat_map(|package| ["--package", &package.name])
 }
 
 impl Check {
@@ -78,16 +87,14 @@ impl Check {
 
     /// Makes a workspace of the unpacked archives, in which they stand in for the registry's.
     fn unpack_archives(&self, packages: &[Package]) -> Result<PathBuf> {
-        let names = packages.iter().flat_map(|package| ["--package", &package.name]);
-        run(self.cargo(root(), "package --no-verify").args(names))?;
+        run(self.cargo(root(), "package --no-verify").args(selection(packages)))?;
 
         let (folder, mut patches) = (self.folder("archives")?, String::new());
         for Package { name, version, .. } in packages {
             let archive = self.target_dir.join(format!("package/{name}-{version}.crate"));
             let unpacked = self.folder(&format!("archives/{name}"))?;
-            // With today's date on every file, so that no earlier run's build looks fresh.
             let mut tar = Command::new("tar");
-            run(tar.arg("-xmzf").arg(archive).arg("--strip-components=1").current_dir(&unpacked))?;
+            run(tar.arg("-xzf").arg(archive).arg("--strip-components=1").current_dir(&unpacked))?;
             for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
                 let is_whole =
                     fs::read(unpacked.join(file)).ok() == Some(fs::read(root().join(file))?);
