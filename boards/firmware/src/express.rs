@@ -5,7 +5,7 @@
 //! leaves where it is, for the general path, which alone reports errors.
 
 use aie_hal::aql::command::{Command, NdMemcpy, Translate};
-use aie_hal::aql::{AgentDispatch, PacketType, SignalHandle, bram};
+use aie_hal::aql::{AgentDispatch, PacketType, SignalHandle};
 use aie_hal::mem::{View, fence};
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
@@ -29,7 +29,6 @@ struct Plain<'a> {
     id: QueueId,
     head: Head,
     heap: Heap,
-    memory: View<'a>,
     signal: Option<(DeviceAddr, View<'a>)>,
 }
 
@@ -40,21 +39,12 @@ impl<'a> Plain<'a> {
             return None;
         }
         let heap = state.heap(board, id);
-        let memory = board.memory(heap.base, heap.size)?;
-        let mut plain = Self { id, head, heap, memory, signal: None };
         let completion = head.slot.load(board, slot::COMPLETION);
-        plain.signal = plain.find(HostAddr(completion), bram::signal::SIZE);
-        match plain.signal {
-            Some((_, signal)) => Signal::is_aligned(signal).then_some(plain),
-            None => (completion == SignalHandle::NULL.0).then_some(plain),
+        if completion == SignalHandle::NULL.0 {
+            return Some(Self { id, head, heap, signal: None });
         }
-    }
-
-    #[inline(always)]
-    fn find(&self, address: HostAddr, len: usize) -> Option<(DeviceAddr, View<'a>)> {
-        let Bytes(offset) = address.offset_from(self.heap.host)?;
-        let view = self.memory.slice(usize::try_from(offset).ok()?, len).ok()?;
-        Some((DeviceAddr(self.heap.base.0 + offset), view))
+        let signal = heap.find_inside(board, HostAddr(completion), Signal::SIZE)?;
+        Signal::is_aligned(signal.1).then_some(Self { id, head, heap, signal: Some(signal) })
     }
 
     /// Counts the packet as started, and as completed too if it is `finished`.
@@ -92,7 +82,7 @@ pub(crate) fn translate(
 ) -> Option<()> {
     let Translate { address } = operands(board, head, 1)?;
     let plain = Plain::take(state, board, id, head)?;
-    head.slot.store(board, slot::RETURN, plain.find(address, 1)?.0.0);
+    head.slot.store(board, slot::RETURN, plain.heap.translate(address, Bytes(1))?.0);
     plain.commit(state, board, true);
     Some(())
 }
@@ -105,7 +95,7 @@ pub(crate) fn single_row(state: &mut State, board: &impl Board, head: Head) -> O
         return None;
     }
     let plain = Plain::take(state, board, head.queue(), head)?;
-    let (row, _) = plain.find(buffer, usize::try_from(shape.row_bytes).ok()?)?;
+    let (row, _) = plain.heap.find_inside(board, buffer, Bytes(shape.row_bytes.into()))?;
     let running = state.transfers.start_row(board, channel, row, shape.row_bytes)?;
 
     let signal = plain.signal.map(|(address, _)| Completion::Signal(Signal(address)));

@@ -58,6 +58,26 @@ impl Heap {
         if self.host.0 == 0 { Status::NO_HEAP } else { status }
     }
 
+    /// The device address of `len` bytes that lie in the heap itself.
+    #[inline(always)]
+    pub(crate) fn translate(&self, address: HostAddr, len: Bytes) -> Option<DeviceAddr> {
+        let offset = self.holds(address.offset_from(self.host), len)?;
+        Some(DeviceAddr(self.base.0 + offset))
+    }
+
+    /// That address, and the bytes.
+    #[inline(always)]
+    pub(crate) fn find_inside<'b>(
+        &self,
+        board: &'b impl Board,
+        address: HostAddr,
+        len: Bytes,
+    ) -> Option<(DeviceAddr, View<'b>)> {
+        let address = self.translate(address, len)?;
+        Some((address, board.memory(address, len)?))
+    }
+
+    /// As [`find_inside`](Self::find_inside), or else in the host's own memory.
     #[inline(always)]
     fn find<'b>(
         &self,
@@ -65,10 +85,7 @@ impl Heap {
         address: HostAddr,
         len: Bytes,
     ) -> Option<(DeviceAddr, View<'b>)> {
-        let address = match self.holds(address.offset_from(self.host), len) {
-            Some(offset) => DeviceAddr(self.base.0 + offset),
-            None => board.host_memory(address, len)?,
-        };
+        let address = self.translate(address, len).or_else(|| board.host_memory(address, len))?;
         Some((address, board.memory(address, len)?))
     }
 
@@ -117,12 +134,13 @@ impl Heap {
 pub(crate) struct Signal(pub(crate) DeviceAddr);
 
 impl Signal {
-    const SIZE: Bytes = Bytes(bram::signal::SIZE as u64);
+    pub(crate) const SIZE: Bytes = Bytes(bram::signal::SIZE as u64);
 
     /// Whether each field of a signal can be reached with a single access.
     #[inline(always)]
     pub(crate) fn is_aligned(signal: View<'_>) -> bool {
-        signal.address().0.is_multiple_of(8)
+        // The same check as that of the decrement, which the optimiser then drops.
+        signal.slice(bram::signal::VALUE, 8).is_ok_and(|value| value.address().0.is_multiple_of(8))
     }
 
     /// Its bytes, unless they were host memory that has since been unmapped.

@@ -1,5 +1,6 @@
 //! One ring: which packets have started, which have ended, and how the host is told.
 
+use core::num::NonZeroU64;
 use core::ops::Range;
 
 use aie_hal::aql::bram::{self, descriptor, signal};
@@ -184,7 +185,7 @@ pub(crate) struct Queue {
     next: u64,
     /// Bit `n` is set once packet `read + n` has completed.
     done: u64,
-    size: u64,
+    size: NonZeroU64,
     /// The ring's first slot.
     ring: Slot,
     /// The last packet that started without the barrier bit.
@@ -199,11 +200,12 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    const FULL_SIZE: NonZeroU64 = NonZeroU64::new(bram::SLOTS as u64).unwrap();
     const EMPTY: Self = Self {
         read: 0,
         next: 0,
         done: 0,
-        size: 0,
+        size: Self::FULL_SIZE,
         ring: Slot(0),
         chain_start: 0,
         failed_end: 0,
@@ -232,13 +234,14 @@ impl Queue {
             *self = Self { read, next: read, chain_start: read, ring, timing, ..Self::EMPTY };
         }
         let size: u32 = board.bram().get(bram::descriptor(id.index()) + descriptor::SIZE);
-        self.size = u64::from(if (1..=bram::SLOTS).contains(&size) { size } else { bram::SLOTS });
+        let size = NonZeroU64::new(size.into()).filter(|&size| size <= Self::FULL_SIZE);
+        self.size = size.unwrap_or(Self::FULL_SIZE);
     }
 
     /// Whether another packet is among the `published`, in a slot of its own.
     #[inline(always)]
     pub(crate) fn has_next(&self, published: u64) -> bool {
-        self.next < published && self.next - self.read < self.size
+        self.next < published && self.next - self.read < self.size.get()
     }
 
     /// The next packet, which there must be.
@@ -250,7 +253,7 @@ impl Queue {
     /// A published packet that has not started.
     #[inline(always)]
     pub(crate) fn peek(&self, board: &impl Board, index: u64) -> Head {
-        let place = index.checked_rem(self.size).unwrap_or(index) as u32;
+        let place = (index % self.size) as u32;
         let slot = Slot(self.ring.0.wrapping_add(place.wrapping_mul(Packet::BYTES as u32)));
         Head { slot, first_word: slot.load(board, 0) }
     }
@@ -288,7 +291,7 @@ impl Queue {
 
     /// Cancels those of `packets` that the ring holds, and returns them.
     pub(crate) fn cancel(&mut self, packets: Range<u64>) -> Range<u64> {
-        let end = packets.end.min(self.read.saturating_add(self.size));
+        let end = packets.end.min(self.read.saturating_add(self.size.get()));
         let held = packets.start.max(self.read).min(end)..end;
         for index in held.clone() {
             while self.cancel_end <= index {

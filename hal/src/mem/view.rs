@@ -53,9 +53,17 @@ impl Scalar for i64 {}
 pub struct View<'a> {
     start: NonNull<u8>,
     len: usize,
-    /// Ordinary RAM, where `memcpy` may pick its own access widths.
-    cached: bool,
+    kind: Kind,
     memory: PhantomData<&'a ()>,
+}
+
+/// A whole word, since targets with strict alignment would copy a view's padding byte by byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
+enum Kind {
+    Device,
+    /// Here `memcpy` may pick its own access widths.
+    Ram,
 }
 
 // SAFETY: no access is a data race. Those to device memory are volatile, and outside every Rust
@@ -79,7 +87,7 @@ impl<'a> View<'a> {
     /// thread at a time may access them.
     #[inline]
     pub const unsafe fn device(start: NonNull<u8>, len: usize) -> Self {
-        Self { start, len, cached: false, memory: PhantomData }
+        Self { start, len, kind: Kind::Device, memory: PhantomData }
     }
 
     /// A view of ordinary RAM, which bulk copies reach at `memcpy` speed.
@@ -92,7 +100,7 @@ impl<'a> View<'a> {
     /// may point into them in that time.
     #[inline]
     pub const unsafe fn ram(start: NonNull<u8>, len: usize) -> Self {
-        Self { start, len, cached: true, memory: PhantomData }
+        Self { start, len, kind: Kind::Ram, memory: PhantomData }
     }
 
     /// A view of memory that the caller owns, for tests and for devices on the same bus.
@@ -138,6 +146,11 @@ impl<'a> View<'a> {
     }
 
     #[inline]
+    fn is_ram(&self) -> bool {
+        self.kind == Kind::Ram
+    }
+
+    #[inline]
     fn place<T: Scalar>(&self, offset: usize) -> Result<NonNull<T>, AccessError> {
         let width = size_of::<T>();
         let place = self.slice(offset, width)?.start;
@@ -152,7 +165,7 @@ impl<'a> View<'a> {
     pub fn load<T: Scalar>(&self, offset: usize) -> Result<T, AccessError> {
         let place = self.place::<T>(offset)?;
         // SAFETY: `place` checked bounds and alignment, and every bit pattern is a `Scalar`.
-        Ok(unsafe { if self.cached { T::load(place) } else { place.read_volatile() } })
+        Ok(unsafe { if self.is_ram() { T::load(place) } else { place.read_volatile() } })
     }
 
     /// One store, in the processor's byte order.
@@ -160,7 +173,7 @@ impl<'a> View<'a> {
     pub fn store<T: Scalar>(&self, offset: usize, value: T) -> Result<(), AccessError> {
         let place = self.place::<T>(offset)?;
         // SAFETY: `place` checked bounds and alignment.
-        unsafe { if self.cached { T::store(place, value) } else { place.write_volatile(value) } };
+        unsafe { if self.is_ram() { T::store(place, value) } else { place.write_volatile(value) } };
         Ok(())
     }
 
@@ -170,7 +183,7 @@ impl<'a> View<'a> {
         let (source, target) = (self.slice(offset, target.len())?, target.as_mut_ptr());
         // SAFETY: both sides hold `source.len` bytes, and a reference cannot overlap a view.
         unsafe {
-            if self.cached {
+            if self.is_ram() {
                 ram::copy(target, source.start.as_ptr(), source.len);
             } else {
                 source.in_aligned_pieces(Load(target));
@@ -185,7 +198,7 @@ impl<'a> View<'a> {
         let target = self.slice(offset, source.len())?;
         // SAFETY: both sides hold `target.len` bytes, and a reference cannot overlap a view.
         unsafe {
-            if self.cached {
+            if self.is_ram() {
                 ram::copy(target.start.as_ptr(), source.as_ptr(), target.len);
             } else {
                 target.in_aligned_pieces(Store(source.as_ptr()));
@@ -197,7 +210,7 @@ impl<'a> View<'a> {
     /// Copies all of `source` to the start of the view. They may overlap, as for `memmove`.
     pub fn copy_from(&self, source: View<'_>) -> Result<(), AccessError> {
         let target = self.slice(0, source.len)?;
-        if target.cached && source.cached {
+        if target.is_ram() && source.is_ram() {
             // SAFETY: both sides hold `source.len` bytes.
             unsafe { ram::copy(target.start.as_ptr(), source.start.as_ptr(), source.len) };
             return Ok(());
@@ -215,7 +228,7 @@ impl<'a> View<'a> {
     pub fn fill(&self, byte: u8) {
         // SAFETY: only the view's own bytes are written.
         unsafe {
-            if self.cached {
+            if self.is_ram() {
                 ram::fill(self.start.as_ptr(), byte, self.len);
             } else {
                 self.in_aligned_pieces(Fill([byte; size_of::<Wide>()]));
@@ -309,6 +322,7 @@ pub fn fence() {
 
 #[cfg(test)]
 mod tests {
+    use super::Kind::{Device, Ram};
     use super::*;
 
     #[repr(align(64))]
@@ -317,11 +331,11 @@ mod tests {
     #[test]
     fn bulk_access_touches_exactly_its_range_at_every_alignment() {
         let data: [u8; 96] = core::array::from_fn(|n| n as u8 + 1);
-        for (offset, len, cached) in
-            (0..33).flat_map(|o| (0..60).flat_map(move |l| [(o, l, false), (o, l, true)]))
+        for (offset, len, kind) in
+            (0..33).flat_map(|o| (0..60).flat_map(move |l| [(o, l, Device), (o, l, Ram)]))
         {
             let mut memory = Aligned([0; 96]);
-            let view = View { cached, ..View::from_mut(&mut memory.0) };
+            let view = View { kind, ..View::from_mut(&mut memory.0) };
             let mut expected = [0; 96];
             let mut seen = [0; 96];
 
@@ -340,10 +354,10 @@ mod tests {
 
     #[test]
     fn a_copy_between_views_is_a_memmove() {
-        for (from, to, cached) in [(0, 3, false), (3, 0, false), (0, 300, true), (300, 1, true)] {
+        for (from, to, kind) in [(0, 3, Device), (3, 0, Device), (0, 300, Ram), (300, 1, Ram)] {
             let mut memory: [u8; 1000] = core::array::from_fn(|n| (n % 251) as u8);
             let mut expected = memory;
-            let view = View { cached, ..View::from_mut(&mut memory) };
+            let view = View { kind, ..View::from_mut(&mut memory) };
             view.slice(to, 650).unwrap().copy_from(view.slice(from, 600).unwrap()).unwrap();
             assert!(view.slice(0, 599).unwrap().copy_from(view.slice(1, 600).unwrap()).is_err());
             expected.copy_within(from..from + 600, to);
