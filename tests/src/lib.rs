@@ -55,6 +55,16 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/graphs.md")]
     struct Graphs;
+    #[doc = include_str!("../../docs/access-patterns.md")]
+    struct AccessPatterns;
+    #[doc = include_str!("../../docs/firmware.md")]
+    struct Firmware;
+    #[doc = include_str!("../../docs/from-libxaie.md")]
+    struct FromLibxaie;
+    #[doc = include_str!("../../docs/tile-hal.md")]
+    struct TileHal;
+    #[doc = include_str!("../../docs/transactions.md")]
+    struct Transactions;
     #[doc = include_str!("../../docs/programs.md")]
     struct Programs;
     #[doc = include_str!("../../docs/runtime.md")]

@@ -2,7 +2,8 @@
 
 use core::time::Duration;
 
-use aie_hal::aql::Status;
+use aie_hal::aql::command::Command;
+use aie_hal::aql::{AgentDispatch, Status};
 use aie_hal::bus::ReadBus;
 use aie_hal::mem::View;
 use aie_hal::tile::{Array, Xcvc1902};
@@ -29,6 +30,19 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    /// The packet as a `C`.
+    ///
+    /// # Errors
+    /// [`Status::UNSUPPORTED`] if it calls another function, or what [`Command::decode`] says.
+    pub fn decode<C: Command>(&self) -> Result<C, Status> {
+        if self.function != C::FUNCTION {
+            return Err(Status::UNSUPPORTED);
+        }
+        let mut call = AgentDispatch::new(self.function, self.args);
+        call.return_value = self.reply;
+        C::decode(&call)
+    }
+
     /// The `len` bytes at `address` in the queue's heap.
     ///
     /// # Errors

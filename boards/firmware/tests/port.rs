@@ -261,3 +261,11 @@ fn a_function_can_keep_a_deadline() {
         assert_eq!(host.call_user([0; 4]), Ok(1250));
     });
 }
+
+#[test]
+fn a_call_decodes_only_as_its_own_function() {
+    Host::with(|host| {
+        host.board.function = |call| call.decode::<Translate>().map(|_| Turn::Done);
+        assert_eq!(host.call_user([0; 4]), Err(Status::UNSUPPORTED));
+    });
+}

@@ -1,9 +1,24 @@
 //! The VCK5000's Cortex-A72 as a home for the command processor: start-up, MMU, log and drivers.
 //!
-//! This crate's binary is the standard image. To add packet functions of your own, make a binary
-//! for `aarch64-unknown-none-softfloat`, link it with `-Tvck5000.x --build-id=fast`, name its main
-//! function with `entry!` and call `Vck5000::serve_with` there. On other targets the crate is
-//! empty.
+//! This crate's binary is the standard image. One with packet functions of your own is a binary
+//! for `aarch64-unknown-none-softfloat`, linked with `-Tvck5000.x --build-id=fast`:
+//!
+//! ```text
+//! #![no_std]
+//! #![no_main]
+//!
+//! use aie_firmware::{Call, Status, Turn};
+//!
+//! aie_vck5000::entry!(|board| board.serve_with(add));
+//!
+//! fn add(call: &mut Call<'_>) -> Result<Turn, Status> {
+//!     call.reply = call.args[0].checked_add(call.args[1]).ok_or(Status::BAD_ARGUMENT)?;
+//!     Ok(Turn::Done)
+//! }
+//! ```
+//!
+//! `examples/checksum.rs` is such an image, with a test on the virtual board, and the manual's
+//! `firmware.md` is the guide. On other targets the crate is empty.
 
 #![no_std]
 #![cfg(target_os = "none")]
