@@ -186,10 +186,11 @@ impl Config {
             );
             flat.steps[stays_first..].rotate_right(idle.len());
         }
-        // Stock firmware copies nothing of a table with one entry.
-        if let [only] = &flat.steps[..] {
+        // Stock firmware copies nothing of a table with one entry, and one with none is no AIRBIN.
+        while flat.steps.len() < 2 {
             let spare = self.chip.layout().shim_pl.switch.rule(0, 0);
-            let shim = TileId::shim(only.tile.col);
+            let shim =
+                TileId::shim(flat.steps.first().map_or(Col(self.columns.start), |it| it.tile.col));
             let value = super::registers::Registers::of(&flat).bus().word(shim, spare);
             flat.append(shim, spare, &value.to_le_bytes())?;
         }

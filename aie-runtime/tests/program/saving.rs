@@ -169,3 +169,11 @@ fn a_failed_save_leaves_the_old_file_and_nothing_else() {
     assert_eq!(std::fs::read(&path).unwrap(), program.to_airbin().unwrap());
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_program_that_writes_nothing_is_saved_as_a_file_that_opens() {
+    let mut builder = Program::builder(Description::XCVC1902);
+    builder.name("idle", tile(4, 0), Resource::Tile).unwrap();
+    let saved = Program::from_bytes(builder.build().unwrap().to_airbin().unwrap()).unwrap();
+    assert_says(saved.inspect(), &["2 sections to load", "columns: 4 to 4"]);
+}
