@@ -1,13 +1,13 @@
 //! What can be wrong with a program.
 
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use aie_hal::elf::Space;
 use aie_hal::{Col, TileId};
 
 /// Why a program could not be read, built, placed or saved. No device has been touched.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum ProgramError {
     /// A file could not be read or written.
@@ -54,7 +54,7 @@ pub enum ProgramError {
     Assembly {
         /// The module.
         module: String,
-        /// The line, the column and the mistake.
+        /// The line, the column and the mistake, and then the text of that line.
         cause: String,
     },
     /// An import that nothing defines.
@@ -143,4 +143,11 @@ pub enum ProgramError {
     /// A tile driver refused a value.
     #[error(transparent)]
     Tile(#[from] aie_hal::tile::Error),
+}
+
+/// The message, since this is what `unwrap` and a `main` that fails print.
+impl fmt::Debug for ProgramError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }

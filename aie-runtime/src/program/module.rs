@@ -96,7 +96,13 @@ impl Module {
         let fault = |cause| ProgramError::Assembly { module: printable(name.as_bytes()), cause };
         let isa = isa_of(generation)
             .ok_or_else(|| fault(format!("there is no assembler for {generation}")))?;
-        let assembled = aie_isa::assemble(isa, source).map_err(|error| fault(error.to_string()))?;
+        let assembled = aie_isa::assemble(isa, source).map_err(|error| {
+            // The source is often a string within a Rust file, whose lines are hard to count.
+            let mut lines = source.lines().flat_map(|line| line.split('\r'));
+            let line = lines.nth(error.line.saturating_sub(1)).unwrap_or_default();
+            let line = printable(line.trim().replace('\t', " ").as_bytes());
+            fault(format!("{error}, in this {generation} code:\n  {line}"))
+        })?;
         Self::from_elf(name, assembled.to_elf())
     }
 

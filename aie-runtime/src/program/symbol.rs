@@ -1,5 +1,6 @@
 //! The names that a program gives to code, data and hardware.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use aie_hal::tile::ChannelId;
@@ -123,9 +124,11 @@ impl Config {
                 return Ok(found);
             }
             [] => {
-                let variables =
-                    self.symbols.iter().filter(|symbol| symbol.kind != SymbolKind::Kernel);
-                format!("does not exist; {}", choices(variables.map(|symbol| symbol.name.clone())))
+                // A graph's parameters come before its many buffers, and each only once.
+                let variables = self.symbols.iter().filter(|it| it.kind != SymbolKind::Kernel);
+                let names: BTreeSet<(bool, &String)> =
+                    variables.map(|it| (it.kind != SymbolKind::Parameter, &it.name)).collect();
+                format!("does not exist; {}", choices(names.into_iter().map(|it| it.1.clone())))
             }
             _ => format!(
                 "is in several tiles; {}",

@@ -203,3 +203,10 @@ fn the_tail_of_a_segment_is_zeros_not_the_bytes_that_follow_it_in_the_file() {
     let stored: Vec<u32> = (0..16).map(|word| memory[&(tile(2, 1), 0x10 + 4 * word)]).collect();
     assert_eq!((stored[0], &stored[1..]), (0x0403_0201, &[0; 15][..]));
 }
+
+#[test]
+fn a_mistake_in_assembly_shows_its_line_and_generation() {
+    let source = "nop\r\n\tmov.s12\tr0, #1\ndone";
+    let error = Module::assemble("fir", Description::NPU1.generation(), source).unwrap_err();
+    assert_says(format!("{error:?}"), &["`fir`: line 2", "AIE2 code:\n  mov.s12 r0, #1"]);
+}
