@@ -11,6 +11,7 @@ use super::columns;
 use crate::device::{Shared, Staged};
 use crate::memory::Scratch;
 use crate::program::config::{Action, Config, Step};
+use crate::sync::lock;
 use crate::{Error, Result};
 
 /// The most entries that the vendor's firmware has CDMA descriptors for.
@@ -53,6 +54,7 @@ impl<'a> Loader<'a> {
 
     pub(super) fn run(self) -> Result<()> {
         let Self { device, config, route } = self;
+        let _alone = lock(&device.loading);
         clear(device, config)?;
         #[cfg(feature = "virtual")]
         set_kernels(device, config, true)?;

@@ -32,6 +32,7 @@ pub(crate) use wait::Motion;
 
 use crate::backend::{Connection, Name, Role};
 use crate::job::Columns;
+use crate::sync::lock;
 use crate::{Error, Pool, Queue, Result};
 
 /// A board, real or virtual. Clones share it, and any thread may use it.
@@ -229,6 +230,7 @@ impl Device {
     /// Cancels every operation and resets the whole array. Buffers stay. Loaded designs load
     /// themselves again with their next job.
     pub fn reset(&self) -> Result<()> {
+        let _alone = lock(&self.shared.loading);
         self.shared.spoil(Columns::MAX);
         self.shared.cancel_everything()?;
         if self.shared.is_npu() {

@@ -65,6 +65,7 @@ impl Shared {
             #[cfg(target_os = "linux")]
             courier: Default::default(),
             designs: Default::default(),
+            loading: Default::default(),
             watcher: Default::default(),
             trace: Default::default(),
             outsiders: Default::default(),

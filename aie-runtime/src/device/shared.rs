@@ -38,6 +38,9 @@ pub(crate) struct Shared {
     pub(crate) courier: crate::external::Courier,
     /// The designs that are loaded. They have no column in common.
     pub(crate) designs: Mutex<Vec<Arc<Config>>>,
+    /// Held while a design is loaded or the array is reset: a load that a reset had wiped would
+    /// pass as whole.
+    pub(crate) loading: Mutex<()>,
     /// How many parties outside this process's threads may yet make something move.
     pub(crate) outsiders: Arc<AtomicUsize>,
     pub(super) timeout_ns: AtomicU64,

@@ -155,7 +155,7 @@ impl Jobs {
         self.spoiled.fetch_and(!columns, Relaxed);
     }
 
-    /// Runs `reset`. What another thread loads or starts in `columns` meanwhile does not count.
+    /// Runs `reset`. A transfer that another thread starts in `columns` meanwhile is reset too.
     pub(crate) fn resetting(
         &self,
         columns: Columns,
