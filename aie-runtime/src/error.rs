@@ -118,6 +118,17 @@ pub enum Error {
         /// The first of them that is taken.
         taken: aie_hal::Col,
     },
+    /// The guard word at the end of a core's stack has changed, so what lies beyond may have too.
+    #[error("`{stack}` of tile {tile} has outgrown its {size}: its guard word is gone")]
+    #[non_exhaustive]
+    StackOverflow {
+        /// The stack's name.
+        stack: String,
+        /// Where it is.
+        tile: aie_hal::TileId,
+        /// What the program reserves for it.
+        size: aie_hal::Bytes,
+    },
     /// The pool gave no memory.
     #[error(transparent)]
     Pool(#[from] PoolError),

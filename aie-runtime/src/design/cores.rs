@@ -50,10 +50,10 @@ impl Design {
             self.config.steps.iter().filter(|step| !self.config.sets_data(step)).cloned().collect();
         let config = Config { steps, ..Config::clone(&self.config) };
         let _loading = lock(&self.loaded);
-        load::Loader::prepare(&self.device().shared, &config)?.run()
+        load::Loader::prepare(&self.device().shared, &config)?.rerun()
     }
 
-    /// Waits until every core's program has ended.
+    /// Waits until every core's program has ended, and [checks their stacks](Self::check_stacks).
     pub fn wait_until_done(&self, timeout: Duration) -> Result<()> {
         let mut waiter = self.device().shared.waiter(timeout);
         while let Some((tile, status)) = self.cores()?.into_iter().find(|(_, status)| !status.done)
@@ -61,9 +61,10 @@ impl Design {
             if waiter.pause().is_err() {
                 let diagnose =
                     || Diagnosis::stating(&format!("the core of tile {tile} is {status}"));
+                self.check_stacks()?;
                 return Err(waiter.expired("the program".into(), diagnose));
             }
         }
-        Ok(())
+        self.check_stacks()
     }
 }

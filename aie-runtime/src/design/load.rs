@@ -53,9 +53,28 @@ impl<'a> Loader<'a> {
     }
 
     pub(super) fn run(self) -> Result<()> {
+        let _alone = lock(&self.device.loading);
+        clear(self.device, self.config)?;
+        #[cfg(feature = "virtual")]
+        self.device.with_model(|model| {
+            self.config.columns.clone().for_each(|col| model.forget_design(Col(col)));
+            for stack in self.config.guarded_stacks() {
+                let room = stack.offset.0 as u32..(stack.offset.0 + stack.size.0) as u32;
+                model.watch_stack(stack.tile, &stack.name, room);
+            }
+        });
+        self.write()
+    }
+
+    /// As [`run`](Self::run), for a design that is there already and keeps its data.
+    pub(super) fn rerun(self) -> Result<()> {
+        let _alone = lock(&self.device.loading);
+        clear(self.device, self.config)?;
+        self.write()
+    }
+
+    fn write(self) -> Result<()> {
         let Self { device, config, route } = self;
-        let _alone = lock(&device.loading);
-        clear(device, config)?;
         #[cfg(feature = "virtual")]
         set_kernels(device, config, true)?;
         match route {

@@ -134,9 +134,14 @@ impl Design {
         load::Loader::prepare(&self.device().shared, &self.config)?.run()
     }
 
-    /// As dropping it, but tells if the columns could not be reset.
+    /// As dropping it, but tells if the columns could not be reset, or a
+    /// [stack has overflowed](Self::check_stacks).
     pub fn unload(self) -> Result<()> {
-        self.release()
+        let stacks = self.check_stacks();
+        self.release()?;
+        stacks.or_else(
+            |error| if matches!(error, Error::Unsupported(_)) { Ok(()) } else { Err(error) },
+        )
     }
 
     /// Has `start` submit a job once the design is fit for one. Another thread's cancel or reset

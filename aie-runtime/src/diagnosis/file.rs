@@ -24,10 +24,7 @@ impl Snapshot {
         let place = |tile: TileId| json!([tile.col.0, tile.row.0]);
         let tiles =
             self.tiles.values().map(|it| json!({"tile": place(it.tile()), "words": it.words()}));
-        let incidents = self
-            .incidents
-            .iter()
-            .map(|(tile, text)| json!({"tile": tile.map(place), "text": text}));
+        let remark = |(tile, text): &(Option<_>, _)| json!({"tile": tile.map(place), "text": text});
         let file = json!({
             "format": FORMAT,
             "version": VERSION,
@@ -35,7 +32,8 @@ impl Snapshot {
             "moving": self.moving,
             "names": self.names.0,
             "owed": self.owed,
-            "incidents": incidents.collect::<Vec<_>>(),
+            "incidents": self.incidents.iter().map(remark).collect::<Vec<_>>(),
+            "overflows": self.overflows.iter().map(remark).collect::<Vec<_>>(),
             "tiles": tiles.collect::<Vec<_>>(),
         });
         OutputFile::replace(path.as_ref(), format!("{file}\n").as_bytes())
@@ -79,8 +77,9 @@ fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
         return Err(format!("tile {missing} is missing"));
     }
     let members = |name: &str| file[name].as_object().into_iter().flatten();
-    let incident =
+    let remark =
         |it: &Value| Some((place(&it["tile"]), printable(it["text"].as_str()?.as_bytes())));
+    let remarks = |name: &str| file[name].as_array().into_iter().flatten().filter_map(remark);
     Ok(Snapshot {
         chip,
         tiles,
@@ -91,12 +90,8 @@ fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
             .filter_map(|(key, words)| Some((key.clone(), words.as_u64()?)))
             .collect(),
         moving: file["moving"] == true,
-        incidents: file["incidents"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(incident)
-            .collect(),
+        incidents: remarks("incidents").collect(),
+        overflows: remarks("overflows").collect(),
     })
 }
 

@@ -5,17 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use aie_hal::TileId;
 use aie_hal::aql::{Signal, Status};
-use aie_hal::bus::BusError;
 use aie_hal::tile::{self, ChannelId};
 
 use super::Diagnosis;
 use super::names::key;
 use super::search::{Party, Search};
+use crate::Result;
 use crate::device::Shared;
 use crate::job::{Entry, Leg};
 use crate::program::Resource;
 use crate::queue::Completion;
-use crate::{Error, Result};
 
 impl Shared {
     pub(crate) fn diagnose(&self, late: &Completion) -> Diagnosis {
@@ -44,7 +43,7 @@ impl Shared {
                     diagnosis.progressing = found.progressing;
                     diagnosis.findings.extend(found.findings);
                 }
-                Err(Error::Tile(tile::Error::Bus { cause: BusError::NoAccess, .. })) => {
+                Err(error) if super::is_out_of_sight(&error) => {
                     let advice = "run the job on virtual:npu1 to see who waits for whom";
                     diagnosis.note(None, format!("the driver does not show the array; {advice}"));
                 }

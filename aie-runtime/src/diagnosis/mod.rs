@@ -11,13 +11,17 @@ mod names;
 mod packets;
 mod search;
 mod snapshot;
+pub(crate) mod stacks;
 mod streams;
 mod waits;
 
 use std::fmt;
 
 use aie_hal::TileId;
+use aie_hal::bus::BusError;
 pub use snapshot::Snapshot;
+
+use crate::Error;
 
 /// A long chain of waits is cut to this many lines in print.
 const SHOWN: usize = 24;
@@ -83,6 +87,11 @@ impl Diagnosis {
             self.findings.push(Finding { tile, text, is_cause: true });
         }
     }
+}
+
+/// Whether `error` says that the device keeps its registers from the host.
+fn is_out_of_sight(error: &Error) -> bool {
+    matches!(error, Error::Tile(aie_hal::tile::Error::Bus { cause: BusError::NoAccess, .. }))
 }
 
 impl fmt::Display for Diagnosis {

@@ -119,10 +119,14 @@ impl<'s> Search<'s> {
             self.diagnosis.findings.retain(|finding| !finding.is_cause);
             self.diagnosis.progressing = true;
         }
-        for (tile, text) in &self.snapshot.incidents {
-            if tile.is_none_or(|tile| self.consulted.contains(&tile)) {
-                self.diagnosis.note(*tile, format!("the virtual board recorded: {text}"));
-            }
+        let matters = |(tile, _): &&(Option<TileId>, String)| {
+            tile.is_none_or(|tile| self.consulted.contains(&tile))
+        };
+        for (tile, text) in self.snapshot.overflows.iter().filter(matters) {
+            self.diagnosis.blame(*tile, text.clone());
+        }
+        for (tile, text) in self.snapshot.incidents.iter().filter(matters) {
+            self.diagnosis.note(*tile, format!("the virtual board recorded: {text}"));
         }
         self.diagnosis
     }

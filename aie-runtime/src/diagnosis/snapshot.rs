@@ -1,6 +1,6 @@
 //! The state of an array at one moment.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,8 @@ use super::names::{Names, key};
 use super::search::{Party, Search};
 use crate::device::Shared;
 use crate::program::Resource;
-use crate::{Device, Result};
+use crate::sync::lock;
+use crate::{Device, Error, Result};
 
 /// How long the array is watched for signs of life.
 const WATCH: Duration = Duration::from_millis(2);
@@ -34,6 +35,8 @@ pub struct Snapshot {
     pub(super) moving: bool,
     /// What a virtual board has recorded, with the tile that each is about.
     pub(super) incidents: Vec<(Option<TileId>, String)>,
+    /// What was found of each stack that has lost its guard.
+    pub(super) overflows: BTreeSet<(Option<TileId>, String)>,
 }
 
 impl Device {
@@ -74,7 +77,7 @@ impl Snapshot {
         let incidents = incidents.map(|incident| (incident.tile, incident.to_string())).collect();
         #[cfg(not(feature = "virtual"))]
         let incidents = Vec::new();
-        let (tiles, owed) = Default::default();
+        let (tiles, owed, overflows) = Default::default();
         Self {
             chip: device.info.chip,
             tiles,
@@ -82,6 +85,7 @@ impl Snapshot {
             owed,
             moving: false,
             incidents,
+            overflows,
         }
     }
 
@@ -92,6 +96,16 @@ impl Snapshot {
             self.owed.extend(owed.map(|words| (key(tile, Resource::Channel(channel.id)), words)));
         }
         self.tiles.insert(tile, state.into());
+        let design =
+            lock(&device.designs).iter().find(|it| it.columns.contains(&tile.col.0)).cloned();
+        for stack in design.iter().flat_map(|it| it.guarded_stacks()).filter(|it| it.tile == tile) {
+            match device.check_guard(stack) {
+                Err(lost @ Error::StackOverflow { .. }) => {
+                    self.overflows.insert((Some(tile), lost.to_string()));
+                }
+                outcome => outcome?,
+            }
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use aie_isa::Relocation;
 use super::module::{Chunk, Definition, Reference, Stack, isa_of};
 use super::recording::RecordingArray;
 use super::{Label, Module, ProgramError, Resource, Result, Symbol, SymbolKind};
+use crate::diagnosis::stacks::{GUARD_SUFFIX, GUARD_WORD};
 
 /// A module on a tile.
 #[derive(Clone, Debug)]
@@ -86,6 +87,8 @@ struct Linker<'a> {
     exports: HashMap<&'a str, Vec<Export>>,
     claims: Vec<Claim<'a>>,
     symbols: Vec<Symbol>,
+    /// Where the stacks' guard words go.
+    guards: Vec<(TileId, Bytes)>,
 }
 
 /// Checks everything, writes the modules to `array`, and returns all symbols. The modules can
@@ -101,6 +104,7 @@ pub(super) fn link(
         exports: HashMap::new(),
         claims: Vec::new(),
         symbols: Vec::new(),
+        guards: Vec::new(),
     };
     for buffer in buffers.iter().filter(|symbol| symbol.kind != SymbolKind::Kernel) {
         let (tile, start, name) = (buffer.tile, buffer.offset.0 as u32, buffer.name.as_str());
@@ -153,6 +157,9 @@ pub(super) fn link(
                 }
             }
         }
+    }
+    for &(tile, offset) in &linker.guards {
+        array.tile(tile)?.data_memory()?.write(offset, &GUARD_WORD)?;
     }
     for (tile, program) in programs {
         array.tile(tile)?.program_memory()?.write(Bytes(0), &program)?;
@@ -265,7 +272,17 @@ impl<'a> Linker<'a> {
             Segment { space: Space::Data, address, bytes: &[], size },
         )?;
         if let Some((tile, offset)) = self.chip.core_address(placement.tile, address) {
-            self.list(format!("{}stack", placement.prefix), SymbolKind::Stack, tile, offset, size);
+            let name = format!("{}stack", placement.prefix);
+            // A stack with no recorded end is given just its largest frame, and so has no room.
+            let frame = stack.frame.as_ref().map_or(0, |(frame, _)| *frame);
+            let guard = (offset + size).wrapping_sub(4);
+            let memory = self.chip.data_memory(TileKind::Core).0;
+            if tile == placement.tile && frame + 4 <= size.into() && u64::from(guard) + 4 <= memory
+            {
+                self.list(format!("{name}{GUARD_SUFFIX}"), SymbolKind::Stack, tile, guard, 4);
+                self.guards.push((tile, Bytes(guard.into())));
+            }
+            self.list(name, SymbolKind::Stack, tile, offset, size);
         }
         Ok(())
     }

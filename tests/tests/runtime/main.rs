@@ -7,6 +7,7 @@ mod diagnosis;
 mod dispatch;
 mod examples;
 mod faults;
+mod hazards;
 mod jobs;
 mod npu;
 mod ordering;

@@ -26,12 +26,13 @@ pub(crate) fn compare<T: PartialEq + Debug>(
     bail!("{count} of {len} elements are wrong; element {at} is {value:?}, not {expected:?}")
 }
 
-/// Adds to `detail` the guesses that the run relied on. A fault fails it.
+/// Adds to `detail` the guesses that the run relied on. A fault or a false alarm fails it.
 pub(super) fn noted(detail: String, incidents: &[Incident]) -> Result<String> {
     let mut guesses = BTreeSet::new();
     for incident in incidents {
         match &incident.cause {
             cause if cause.is_fault() => bail!("{incident}"),
+            Cause::UnwrittenRead { .. } => bail!("a false alarm: {incident}"),
             Cause::Guess(guess) => guesses.extend(guess.split(" (").next()),
             _ => {}
         }

@@ -96,6 +96,11 @@ impl State {
         self.objects.len() + self.contexts.len() + self.syncobjs.len()
     }
 
+    /// The NPU's copy of an object.
+    pub(super) fn on_device(&mut self, handle: u32) -> &mut [u8] {
+        &mut self.objects.get_mut(&handle).unwrap().device
+    }
+
     fn heap(&self) -> Option<&Object> {
         self.objects.values().find(|object| object.kind == 2 && object.host.is_some())
     }

@@ -195,3 +195,15 @@ fn interrupted_calls_are_repeated_and_refused_ones_named() {
     drop((design, device));
     assert_eq!(driver.0.lock().unwrap().open_handles(), 0);
 }
+
+#[test]
+fn what_the_npu_wrote_reaches_the_host_only_after_a_flush_and_its_fence() {
+    let driver = Arc::new(StandIn::default());
+    let kernel: Arc<dyn Kernel> = driver.clone();
+    let object = Object::mapped(&kernel, uapi::SHARED, 4096, 0).unwrap();
+    driver.0.lock().unwrap().on_device(object.handle()).fill(7);
+    kernel.flush_line(object.view());
+    assert_eq!(object.view().load::<u8>(0), Ok(0), "stale until the fence");
+    kernel.flush(object.view().slice(64, 1).unwrap());
+    assert_eq!([64, 128].map(|at| object.view().load::<u8>(at)), [Ok(7), Ok(0)]);
+}

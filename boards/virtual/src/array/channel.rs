@@ -79,8 +79,24 @@ pub(crate) struct ChannelState {
     pub(crate) base: u64,
     pub(crate) header: Option<u32>,
     pub(crate) moved: u32,
+    /// Bit n: descriptor n has been reported for reading unwritten memory.
+    pub(crate) read_unwritten: u64,
     /// Task-complete tokens that nobody has taken yet.
     pub(crate) tokens: u32,
+}
+
+impl ChannelState {
+    /// The bytes of the arena that hold the next `words` of a tile's transfer. For a pattern that
+    /// is all that it spans.
+    #[inline(always)]
+    pub(crate) fn extent(&self, words: u32) -> std::ops::Range<usize> {
+        let (first, len) = match self.transfer.pattern {
+            None => (self.moved as usize, words as usize),
+            Some(_) => (0, self.transfer.span as usize),
+        };
+        let start = self.base as usize + 4 * first;
+        start..start + 4 * len
+    }
 }
 
 impl Channel {

@@ -3,18 +3,18 @@
 use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, Direction};
 
-use super::channel::{Halt, Phase};
+use super::channel::{Channel, Halt, Phase};
 use super::descriptor::LockUse;
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::{DmaLayout, Generation, Role};
 use super::lock::LockOp;
 use super::memory::SystemMemory;
-use super::packet;
 use super::pattern::Pattern;
 use super::route::Origin;
 use super::stream::{Payload, copy};
 use super::trace::EventKind;
+use super::{packet, written};
 
 /// The most words in one burst, which keeps staged data in the host's first-level cache.
 const BURST: u32 = 4096;
@@ -278,7 +278,10 @@ impl Fabric {
                 Some(view) => Payload::System(view, 0),
                 None => return false,
             },
-            _ => Payload::Arena(self.channels[index].state.base as usize),
+            _ => {
+                self.check_written(index, words);
+                Payload::Arena(self.channels[index].state.base as usize)
+            }
         };
         let state = &self.channels[index].state;
         let ends = state.moved + words == state.transfer.words;
@@ -293,6 +296,35 @@ impl Fabric {
             self.finish(index);
         }
         true
+    }
+
+    /// Reports it if the next `words` that a tile's channel sends were never written.
+    #[inline(always)]
+    fn check_written(&mut self, index: usize, words: u32) {
+        let state = &self.channels[index].state;
+        if written::first_gap(&self.memory, state.extent(words)).is_some() {
+            self.find_unwritten(index, words);
+        }
+    }
+
+    #[cold]
+    fn find_unwritten(&mut self, index: usize, words: u32) {
+        let Channel { tile, id, state, .. } = &mut self.channels[index];
+        let (base, bit, mut gap) = (state.base as usize, 1 << state.number, None);
+        if state.read_unwritten & bit != 0 {
+            return;
+        }
+        let pattern = state.transfer.pattern.as_deref().unwrap_or(&Pattern::Linear);
+        pattern.runs(state.moved, words, |offset, len| {
+            if let (None, Some(start)) = (gap, offset.map(|offset| base + 4 * offset as usize)) {
+                gap = written::first_gap(&self.memory, start..start + 4 * len);
+            }
+        });
+        if let Some(at) = gap {
+            state.read_unwritten |= bit;
+            let (tile, reader) = (*tile, format!("descriptor {} of {id}", state.number));
+            self.report_unwritten(tile, reader, at);
+        }
     }
 
     /// Gathers the next words of a channel's pattern in one place, and delivers them from there.
@@ -409,6 +441,9 @@ impl Fabric {
                     }
                 }
             }
+        }
+        if target.is_none() {
+            written::mark(memory, state.extent(words));
         }
         state.moved += words;
         if channel.remaining() == 0 || last && channel.finishes_on_last() {

@@ -16,6 +16,7 @@ use super::memory::Arena;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
 use super::trace::{EventKind, Tracer};
+use super::written::FLAG_BYTES;
 
 /// Something that can make progress, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,16 @@ pub(crate) struct Tile {
     pub(crate) core_queued: bool,
     /// Its column's clock is off.
     pub(crate) gated: bool,
+    /// Its core's stack, if a loader has told of it. Like the program, it outlasts resets.
+    pub(crate) stack: Option<Stack>,
     pub(crate) state: TileState,
+}
+
+#[derive(Clone)]
+pub(crate) struct Stack {
+    pub(crate) name: String,
+    /// Offsets in the tile's own memory.
+    pub(crate) room: Range<u32>,
 }
 
 /// What a reset clears.
@@ -125,7 +135,7 @@ impl Fabric {
         let count = usize::from(device.columns) * (device.rows.len() + 1);
         fabric.tiles.reserve(count);
         fabric.channels.reserve(4 * count);
-        let mut size = 0;
+        let mut size = FLAG_BYTES;
         for row in 0..=device.rows.len() {
             for col in 0..device.columns {
                 let layout = match row {
@@ -148,6 +158,7 @@ impl Fabric {
             let channels = [Direction::S2mm, Direction::Mm2s].map(|d| Channel::pl(col.into(), d));
             fabric.channels.extend(channels);
         }
+        debug_assert!(size <= 32 * FLAG_BYTES);
         fabric.memory = Arena::new(size);
         fabric
     }
@@ -171,6 +182,7 @@ impl Fabric {
             core_routes: [None; 2],
             core_queued: false,
             gated: false,
+            stack: None,
             state: TileState::default(),
         });
     }

@@ -128,6 +128,30 @@ pub enum Cause {
         /// The data address.
         address: u32,
     },
+    /// A channel or a core read tile memory that nothing has written since the design was loaded.
+    #[error("{reader} read offset {offset:#x} of tile {memory}, which nothing has written")]
+    UnwrittenRead {
+        /// The channel and its descriptor, or the instruction.
+        reader: String,
+        /// The tile whose memory it is.
+        memory: TileId,
+        /// The first such byte.
+        offset: u32,
+    },
+    /// A core moved its stack pointer past the end of its stack, and went on.
+    #[error(
+        "`{stack}` overflowed: the instruction at {pc:#x} made it {needed} bytes, and it has {size}"
+    )]
+    StackOverflow {
+        /// The stack's name.
+        stack: String,
+        /// The program address of the instruction.
+        pc: u32,
+        /// The bytes in use.
+        needed: u32,
+        /// The bytes reserved.
+        size: u32,
+    },
     /// A result rests on behaviour that no source documents.
     #[error("the model relied on a guess: {0}")]
     Guess(String),
@@ -141,6 +165,7 @@ impl Cause {
             Self::LiveDescriptorRewritten { .. }
                 | Self::ClockOff
                 | Self::StrayAccess { .. }
+                | Self::UnwrittenRead { .. }
                 | Self::Guess(_)
         )
     }

@@ -23,6 +23,7 @@ mod registers;
 mod route;
 mod stream;
 mod trace;
+pub(crate) mod written;
 
 use std::collections::HashMap;
 
@@ -31,8 +32,8 @@ use aie_hal::{Col, TileId};
 use self::control::Handler;
 use self::core::CoreUnit;
 pub(crate) use self::descriptor::DescriptorTable;
-pub(crate) use self::fabric::Fabric;
 use self::fabric::Unit;
+pub(crate) use self::fabric::{Fabric, Stack};
 pub(crate) use self::incident::Incidents;
 pub use self::incident::{Cause, Incident};
 use self::layout::{Device, PROGRAM_SIZE, Role, SHIM_RESET_ENABLE};
@@ -134,6 +135,8 @@ impl Array {
             self.reset_tile(index);
             self.set_kernel(index, None);
             self.zero_data(index);
+            self.fabric.forget_writes(index);
+            self.fabric.tiles[index].stack = None;
             self.zero_program(index);
         }
         self.follow_column_clock(shim);

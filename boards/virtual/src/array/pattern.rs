@@ -88,7 +88,7 @@ impl Pattern {
     /// Calls `visit(offset, len)` for the contiguous runs that make up words `from..from + count`
     /// of the transfer. A run of padding has no offset.
     #[inline]
-    fn runs(&self, from: u32, count: u32, mut visit: impl FnMut(Option<u64>, usize)) {
+    pub(crate) fn runs(&self, from: u32, count: u32, mut visit: impl FnMut(Option<u64>, usize)) {
         match self {
             Self::Linear => visit(Some(from.into()), count as usize),
             Self::Xy([x, y]) => {

@@ -12,7 +12,7 @@ use super::layout::{
 use super::lock::{LockOp, MAX_COUNT};
 use super::memory::{load_words, store_words};
 use super::route::Switch;
-use super::{Array, core};
+use super::{Array, core, written};
 
 /// What lies at an offset. Channels are indices into the fabric's list.
 enum Register {
@@ -214,9 +214,11 @@ impl Array {
         is_program: bool,
         values: &[u32],
     ) {
-        store_words(&mut self.fabric.memory[place], values);
-        if is_program {
-            self.program_changed(tile);
+        let end = place.end.min(place.start + 4 * values.len());
+        store_words(&mut self.fabric.memory[place.start..end], values);
+        match is_program {
+            true => self.program_changed(tile),
+            false => written::mark(&mut self.fabric.memory, place.start..end),
         }
     }
 
@@ -287,6 +289,8 @@ impl Array {
         let layout = self.fabric.tiles[index].layout;
         if value & 1 != 0 && Some(offset) == layout.zero_data {
             self.zero_data(index);
+            let start = self.fabric.tiles[index].memory;
+            written::mark(&mut self.fabric.memory, start..start + layout.memory);
             value &= !1;
         } else if value & 1 != 0 && Some(offset) == layout.zero_program {
             self.zero_program(index);

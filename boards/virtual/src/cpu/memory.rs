@@ -5,7 +5,8 @@ use aie_isa::Isa;
 use super::file::File;
 use super::guess::Guess;
 use super::step::{MemoryAccess, Step};
-use crate::array::Cause;
+use crate::array::engine::Ports;
+use crate::array::{Cause, Stack, written};
 
 /// Addresses have 20 bits.
 pub(super) const ADDRESS_MASK: u32 = 0xF_FFFF;
@@ -19,61 +20,92 @@ pub(super) struct DataMemory {
     pages_per_window: usize,
     /// Where each page of the address space lies in the array's memory.
     pages: [usize; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
-    /// The bundles that have made a stray access.
-    strayed: Vec<u16>,
+    /// The stack's name and addresses, until it has been reported to overflow.
+    stack: Option<Stack>,
+    /// The bundles that have been reported.
+    reported: Vec<u16>,
     unreported: Vec<Cause>,
+    /// Each with the bundle, and the place in the array's memory.
+    unwritten: Vec<(u16, usize)>,
 }
 
 impl DataMemory {
     pub(super) fn new(isa: Isa) -> Self {
         let pages_per_window = if isa == Isa::Aie1 { 1 } else { 2 };
-        Self { pages_per_window, pages: [UNMAPPED; _], strayed: Vec::new(), unreported: Vec::new() }
+        let (stack, reported, unreported, unwritten) = Default::default();
+        Self { pages_per_window, pages: [UNMAPPED; _], stack, reported, unreported, unwritten }
     }
 
-    pub(super) fn attach(&mut self, windows: [Option<usize>; 4]) {
+    pub(super) fn attach(&mut self, ports: &Ports<'_>) {
+        let windows = ports.windows();
         for (pages, start) in self.pages.chunks_mut(self.pages_per_window).skip(4).zip(windows) {
             for (index, page) in pages.iter_mut().enumerate() {
                 *page = start.map_or(UNMAPPED, |start| start + index * PAGE_BYTES);
             }
         }
+        let tile = &ports.fabric.tiles[ports.tile];
+        let own = self.pages.iter().position(|&page| page == tile.memory).unwrap_or(0) * PAGE_BYTES;
+        self.stack = tile.stack.clone().map(|Stack { name, room }| Stack {
+            name,
+            room: room.start + own as u32..room.end + own as u32,
+        });
     }
 
-    pub(super) fn take_strays(&mut self) -> Vec<Cause> {
-        std::mem::take(&mut self.unreported)
+    /// Hands over what it has noticed.
+    #[inline]
+    pub(super) fn report(&mut self, ports: &mut Ports<'_>) {
+        if self.unreported.len() + self.unwritten.len() == 0 {
+            return;
+        }
+        self.unreported.drain(..).for_each(|cause| ports.report(cause));
+        for (pc, at) in self.unwritten.drain(..) {
+            ports.fabric.report_unwritten(ports.tile, format!("the instruction at {pc:#x}"), at);
+        }
     }
 
-    /// The `N` bytes at `address`, if it is aligned and mapped.
+    /// Where `address` lies in the array's memory, or a place far beyond its end.
+    #[inline(always)]
+    fn place(&self, address: u32) -> usize {
+        let address = (address & ADDRESS_MASK) as usize;
+        self.pages[address / PAGE_BYTES] + address % PAGE_BYTES
+    }
+
+    /// The `N` bytes at `address`, if it is aligned and mapped, and written already.
     #[inline(always)]
     fn find<'a, const N: usize>(
         &self,
         array: &'a mut [u8],
         address: u32,
     ) -> Option<&'a mut [u8; N]> {
-        let address = (address & ADDRESS_MASK) as usize;
-        let start = self.pages[address / PAGE_BYTES] + address % PAGE_BYTES;
-        array.get_mut(start..start + N)?.first_chunk_mut().filter(|_| address.is_multiple_of(N))
+        let start = self.place(address);
+        if *written::flag(array, start)? == 0 || !address.is_multiple_of(N as u32) {
+            return None;
+        }
+        array.get_mut(start..start + N)?.first_chunk_mut()
     }
 
-    /// Deals with an address that [`find`](Self::find) refused.
+    /// Deals with an address that [`find`](Self::find) refused, and gives its place if it has one.
     #[cold]
-    fn find_awkward<'a, const N: usize>(
-        &mut self,
-        array: &'a mut [u8],
-        file: &mut File,
-        step: &Step,
-        address: u32,
-    ) -> Option<&'a mut [u8; N]> {
-        let aligned = address - address % N as u32;
-        if self.find::<N>(array, aligned).is_some() {
+    fn place_awkward(&mut self, file: &mut File, step: &Step, len: usize) -> Option<usize> {
+        let address = address(file, step);
+        let start = self.place(address - address % len as u32);
+        if start >= UNMAPPED {
+            if self.is_news(step) {
+                let (pc, address) = (step.pc.into(), address & ADDRESS_MASK);
+                self.unreported.push(Cause::StrayAccess { pc, address });
+            }
+            return None;
+        }
+        if !address.is_multiple_of(len as u32) {
             file.guess(Guess::Unaligned, step.pc);
-            return self.find(array, aligned);
         }
-        if let Err(position) = self.strayed.binary_search(&step.pc) {
-            self.strayed.insert(position, step.pc);
-            self.unreported
-                .push(Cause::StrayAccess { pc: step.pc.into(), address: address & ADDRESS_MASK });
-        }
-        None
+        Some(start)
+    }
+
+    /// Whether nothing has been reported about this bundle yet.
+    fn is_news(&mut self, step: &Step) -> bool {
+        let position = self.reported.binary_search(&step.pc).err();
+        position.inspect(|&position| self.reported.insert(position, step.pc)).is_some()
     }
 }
 
@@ -85,8 +117,7 @@ fn address(file: &File, step: &Step) -> u32 {
 }
 
 fn load<const N: usize>(memory: &mut DataMemory, array: &mut [u8], file: &mut File, step: &Step) {
-    let address = address(file, step);
-    match memory.find::<N>(array, address) {
+    match memory.find::<N>(array, address(file, step)) {
         Some(bytes) => file.output(step, 0, *bytes),
         None => load_awkward::<N>(memory, array, file, step),
     }
@@ -100,8 +131,14 @@ fn load_awkward<const N: usize>(
     file: &mut File,
     step: &Step,
 ) {
-    let found = memory.find_awkward::<N>(array, file, step, address(file, step));
-    file.output(step, 0, found.map_or([0; N], |bytes| *bytes));
+    let mut bytes = [0; N];
+    if let Some(start) = memory.place_awkward(file, step, N) {
+        bytes.copy_from_slice(&array[start..start + N]);
+        if written::first_gap(array, start..start + N).is_some() && memory.is_news(step) {
+            memory.unwritten.push((step.pc, start));
+        }
+    }
+    file.output(step, 0, bytes);
 }
 
 fn store<const N: usize>(memory: &mut DataMemory, array: &mut [u8], file: &mut File, step: &Step) {
@@ -119,8 +156,18 @@ fn store_awkward<const N: usize>(
     file: &mut File,
     step: &Step,
 ) {
-    if let Some(bytes) = memory.find_awkward::<N>(array, file, step, address(file, step)) {
-        *bytes = file.input(step, 2);
+    if let Some(start) = memory.place_awkward(file, step, N) {
+        array[start..start + N].copy_from_slice(&file.input::<[u8; N]>(step, 2));
+        written::mark(array, start..start + N);
+    }
+}
+
+/// Checks a new value of the stack pointer. Stacks grow upward.
+pub(super) fn check_stack(memory: &mut DataMemory, _: &mut [u8], file: &mut File, step: &Step) {
+    let pointer = file.input::<u32>(step, 0) & ADDRESS_MASK;
+    if let Some(Stack { name, room }) = memory.stack.take_if(|stack| pointer > stack.room.end) {
+        let (pc, needed, size) = (step.pc.into(), pointer - room.start, room.end - room.start);
+        memory.unreported.push(Cause::StackOverflow { stack: name, pc, needed, size });
     }
 }
 

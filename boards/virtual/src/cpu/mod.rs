@@ -111,11 +111,11 @@ impl Interpreter {
 impl Engine for Interpreter {
     fn run(&mut self, ports: &mut Ports<'_>, budget: &mut u32) -> Stop {
         if let Position::Start(_) = self.position {
-            self.machine.memory.attach(ports.windows());
+            self.machine.memory.attach(ports);
             self.register_map.identify(&mut self.machine.file, ports.tile());
         }
         let stop = self.execute(ports, budget);
-        self.machine.memory.take_strays().into_iter().for_each(|stray| ports.report(stray));
+        self.machine.memory.report(ports);
         for (guess, pc) in self.machine.file.take_guesses() {
             ports.report(Cause::Guess(format!("{guess} (first at {pc:#x})")));
         }

@@ -11,7 +11,7 @@ use aie_hal::TileId;
 use super::Desk;
 use crate::array::engine::{Ports, Stall};
 use crate::array::layout::Generation;
-use crate::array::{Beat, load_words, store_words};
+use crate::array::{Beat, load_words, store_words, written};
 
 /// What an operation takes from the core's turn, counted in bundles.
 const OPERATION_COST: u32 = 8;
@@ -150,8 +150,8 @@ impl Core {
     fn with_memory(
         &self,
         tile: TileId,
-        offset: usize,
-        len: usize,
+        (offset, len): (usize, usize),
+        writes: bool,
         act: impl FnOnce(&mut [u8]),
     ) -> Result<(), CoreError> {
         self.with_ports(|ports| {
@@ -161,19 +161,25 @@ impl Core {
                 return Err(CoreError::OutOfBounds { tile, offset, len, size });
             }
             ports.fabric.now += len as u64 / 4;
-            act(&mut ports.memory()[window + offset..][..len]);
+            let bytes = window + offset..window + offset + len;
+            if writes {
+                written::mark(ports.memory(), bytes.clone());
+            } else if let Some(at) = written::first_gap(ports.memory(), bytes.clone()) {
+                ports.fabric.report_unwritten(ports.tile, "the kernel".into(), at);
+            }
+            act(&mut ports.memory()[bytes]);
             Ok(())
         })
     }
 
     /// Fills `bytes` from memory.
     pub fn read(&self, tile: TileId, offset: usize, bytes: &mut [u8]) -> Result<(), CoreError> {
-        self.with_memory(tile, offset, bytes.len(), |memory| bytes.copy_from_slice(memory))
+        self.with_memory(tile, (offset, bytes.len()), false, |memory| bytes.copy_from_slice(memory))
     }
 
     /// Copies `bytes` to memory.
     pub fn write(&self, tile: TileId, offset: usize, bytes: &[u8]) -> Result<(), CoreError> {
-        self.with_memory(tile, offset, bytes.len(), |memory| memory.copy_from_slice(bytes))
+        self.with_memory(tile, (offset, bytes.len()), true, |memory| memory.copy_from_slice(bytes))
     }
 
     /// Fills `words` from memory.
@@ -183,12 +189,16 @@ impl Core {
         offset: usize,
         words: &mut [u32],
     ) -> Result<(), CoreError> {
-        self.with_memory(tile, offset, size_of_val(words), |memory| load_words(memory, words))
+        self.with_memory(tile, (offset, size_of_val(words)), false, |memory| {
+            load_words(memory, words)
+        })
     }
 
     /// Copies `words` to memory.
     pub fn write_words(&self, tile: TileId, offset: usize, words: &[u32]) -> Result<(), CoreError> {
-        self.with_memory(tile, offset, size_of_val(words), |memory| store_words(memory, words))
+        self.with_memory(tile, (offset, size_of_val(words)), true, |memory| {
+            store_words(memory, words)
+        })
     }
 
     /// Waits for a word on an input stream. The flag says whether it ends a packet.

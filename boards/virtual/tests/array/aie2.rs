@@ -191,3 +191,83 @@ fn control_packets_write_and_read_a_tile_and_bad_ones_are_dropped() {
     let dropped = ["a header has even parity", "it ends early"];
     assert_eq!(rig.causes(), dropped.map(|why| (Some(tile), Cause::BadControlPacket(why))));
 }
+
+#[test]
+fn a_burst_of_pushes_at_a_slow_consumer_loses_all_but_five() {
+    let (rig, shim) = (Rig::npu1(), at(1, 0));
+    rig.route_up(at(1, 1), Port::dma(0));
+    for slot in 0..14 {
+        rig.start(shim, MM2S, slot, external(0, 1000));
+        rig.settle();
+    }
+    let lost = (5..14).map(|descriptor| Cause::QueueOverflow { channel: MM2S, descriptor });
+    assert_eq!(rig.causes(), lost.map(|cause| (Some(shim), cause)).collect::<Vec<_>>());
+    assert!(rig.status(shim, MM2S).overflowed);
+}
+
+#[test]
+fn an_odd_channel_of_a_memory_tile_runs_descriptor_24_and_not_8() {
+    let (rig, tile, words) = (Rig::npu1(), at(1, 1), data(1, 8));
+    rig.route_up(tile, Port::dma(1));
+    rig.describe(tile, 8, local(OWN, 8));
+    rig.start(tile, ChannelId::s2mm(1), 24, local(OWN + 32, 8));
+    rig.send(1, &words);
+    rig.settle();
+    assert_eq!(rig.read_memory(tile, 0, 16), [vec![0; 8], words].concat());
+}
+
+/// Four writers share one lock of four credits, and the reader waits for four arrivals.
+#[test]
+fn a_join_whose_first_writer_takes_every_credit_reads_unwritten_slices() {
+    for writers in [4, 1] {
+        let (rig, tile) = (Rig::npu1(), at(1, 1));
+        let [credits, arrivals] = [0, 1].map(|lock| rig.tile(tile).lock(lock).unwrap());
+        credits.set_value(4).unwrap();
+        let (credits, arrivals) = (credits.dma_id(), arrivals.dma_id());
+        rig.write_memory(tile, 0x1000, &data(1, 64));
+        for writer in 0..writers {
+            let (index, slot) = (writer + 1, 24 * ((writer + 1) % 2) + 2 * writer + 1);
+            let mut slice = local(OWN + 64 * u64::from(writer), 16);
+            slice.next = (writers == 1).then_some(slot);
+            rig.connect(tile, Port::dma(index), Port::dma(index));
+            rig.start(
+                tile,
+                ChannelId::s2mm(index),
+                slot,
+                slice.acquiring(credits, -1).releasing(arrivals, 1),
+            );
+            let source = local(OWN + 0x1000, 64 / usize::from(writers));
+            rig.start(tile, ChannelId::mm2s(index), slot + 1, source);
+        }
+        rig.route_down(tile, Port::dma(0));
+        rig.start(tile, MM2S, 0, local(OWN, 64).acquiring(arrivals, -4));
+        rig.expect(1, 64);
+        rig.settle();
+        assert_eq!(rig.owed(at(1, 0), S2MM), 0);
+        let reader = "descriptor 0 of MM2S 0".into();
+        let stale = (Some(tile), Cause::UnwrittenRead { reader, memory: tile, offset: 64 });
+        assert_eq!(rig.causes(), Vec::from_iter((writers == 1).then_some(stale)));
+    }
+}
+
+#[test]
+fn a_pattern_may_step_over_unwritten_memory_but_not_onto_it() {
+    for (stride, offset) in [(32, None), (16, Some(64))] {
+        let (rig, tile) = (Rig::npu1(), at(1, 2));
+        [0, 128].into_iter().for_each(|offset| rig.write_memory(tile, offset, &data(1, 8)));
+        rig.route_down(tile, Port::dma(0));
+        rig.start(
+            tile,
+            MM2S,
+            0,
+            local(0, 16).with_dimensions([dimension(1, 8), dimension(stride, 0)]),
+        );
+        rig.expect(1, 16);
+        rig.settle();
+        let found = rig.causes().into_iter().map(|(_, cause)| match cause {
+            Cause::UnwrittenRead { offset, .. } => offset,
+            other => panic!("{other}"),
+        });
+        assert_eq!(found.collect::<Vec<_>>(), Vec::from_iter(offset));
+    }
+}

@@ -142,6 +142,7 @@ fn a_finished_kernel_runs_again_only_after_a_reset() {
     let (rig, tile) = (Rig::vck5000(), at(7, 7));
     let core = rig.tile(tile).core().unwrap();
     let starts = || (status(&rig, tile), rig.read_memory(tile, 0, 1)[0]).1;
+    rig.write_memory(tile, 0, &[0]);
     core.set_debug_halt(true).unwrap();
     launch(&rig, tile, count_starts);
     assert!(status(&rig, tile).debug_halted && starts() == 0);
@@ -166,6 +167,7 @@ fn a_kernel_that_fails_halts_its_core_alone() {
     launch(&rig, at(0, 1), |core| async move { Ok(core.write(core.tile(), 0x7FFF, &[1, 2])?) });
     launch(&rig, at(1, 1), |core| async move { Ok(core.release(core.tile(), 0, 2)?) });
     launch(&rig, at(2, 1), |core| async move { panic!("at {}", core.tile()) });
+    rig.write_memory(at(3, 1), 0, &[0]);
     launch(&rig, at(3, 1), count_starts);
     assert!((0..3).all(|col| status(&rig, at(col, 1)).error_halted) && status(&rig, at(3, 1)).done);
     let messages: Vec<_> =

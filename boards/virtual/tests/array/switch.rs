@@ -221,3 +221,22 @@ fn a_column_reset_clears_its_tiles_but_not_their_memory_or_the_neighbours() {
     rig.settle();
     assert_eq!(rig.read_memory(at(2, 2), 0, 4), [1, 2, 3, 4]);
 }
+
+#[test]
+fn five_senders_of_one_id_merge_into_one_channel_of_a_memory_tile() {
+    let (rig, sink) = (Rig::npu1(), at(1, 1));
+    let rule = [PacketRule::exact(9, 0, 0)];
+    for (row, channel) in [(2, 0), (2, 1), (3, 0), (4, 0), (5, 0)] {
+        rules(&rig, at(1, row), Port::dma(channel), &rule);
+        rules(&rig, at(1, row), Port::north(0), &rule);
+        output(&rig, at(1, row), Port::south(0), 0, 1, false);
+        post(&rig, at(1, row), channel, channel, 9, &[u32::from(10 * row + channel); 50]);
+    }
+    rules(&rig, sink, Port::north(0), &rule);
+    output(&rig, sink, Port::dma(0), 0, 1, true);
+    rig.start(sink, S2MM, 0, local(aie_hal::tile::Address::MEMORY_TILE_OWN.0, 250));
+    rig.settle();
+    let mut packets: Vec<_> = rig.read_memory(sink, 0, 250).chunks(50).map(Vec::from).collect();
+    packets.sort();
+    assert_eq!(packets, [20, 21, 30, 40, 50].map(|word| vec![word; 50]));
+}

@@ -349,10 +349,11 @@ impl Lowering<'_> {
     /// Makes `from` the value of `to` at its stage.
     fn commit(&mut self, from: Place, to: Operand) {
         let Some(stage) = to.stage else { return };
+        let named = |name| Table::of(self.isa).register(name).map(|found| found.spans[0]);
+        let span = to.place.span;
+        let is_stack_pointer = named("sp") == Some(span);
         // Only AIE1 reads at stage 0, and never the registers that steer the program.
         let steers = || {
-            let named = |name| Table::of(self.isa).register(name).map(|found| found.spans[0]);
-            let span = to.place.span;
             span.start == BRANCH || ["ls", "le", "lc"].into_iter().any(|n| named(n) == Some(span))
         };
         let due = if self.isa == Isa::Aie1 && to.len() == 4 && !steers() {
@@ -363,6 +364,12 @@ impl Lowering<'_> {
         debug_assert!(from.as_temporary().is_none_or(|id| self.out.temporaries[id].written < due));
         let bypass = to.bypass.map_or(Bypass::None, |network| Bypass::Offers(network, stage));
         self.push(due, Task::copy(from, to.place, self.pc), bypass);
+        if is_stack_pointer {
+            let (action, inputs) = (Action::Memory(memory::check_stack), [from].into());
+            let (parameter, outputs) = Default::default();
+            let check = Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc };
+            self.push(due, check, Bypass::None);
+        }
     }
 
     fn schedule(
