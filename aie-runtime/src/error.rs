@@ -86,7 +86,7 @@ pub enum Error {
         detail: Option<String>,
     },
     /// An operation had not completed by its deadline, or never can.
-    #[error("{operation} {}{diagnosis}", overdue(*waited, diagnosis))]
+    #[error("{operation} {}{}", overdue(*waited, diagnosis), diagnosis.indented())]
     #[non_exhaustive]
     Timeout {
         /// What it was.

@@ -53,6 +53,12 @@ pub fn words(seed: u64, len: usize) -> Vec<u32> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/virtual-board.md")]
+    struct VirtualBoard;
+    #[doc = include_str!("../../docs/storage.md")]
+    struct Storage;
+    #[doc = include_str!("../../docs/npu.md")]
+    struct Npu;
     #[doc = include_str!("../../docs/graphs.md")]
     struct Graphs;
     #[doc = include_str!("../../docs/access-patterns.md")]

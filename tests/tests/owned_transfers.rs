@@ -8,7 +8,7 @@ use aie_hal::mem::{Buffer, FixedTable, MappedPool, Pool, View};
 use aie_hal::tile::{Array, ChannelId, Description, DmaBuffer, Error, Npi, Resources, Transfers};
 use aie_hal::wait::{Expired, Wait};
 use aie_hal::{Col, DeviceAddr, RegAddr, TileId};
-use aie_virtual::Platform;
+use aie_virtual::internal::Platform;
 
 type Memory = &'static MappedPool<'static, FixedTable<32>>;
 

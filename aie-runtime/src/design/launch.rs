@@ -20,8 +20,8 @@ use crate::{Argument, Error, Event, Job, Queue, Result};
 impl Design {
     /// Starts a job on an NPU with the instruction stream that the design was compiled with.
     ///
-    /// A stream that reaches past the end of a buffer, or outside the design's columns, is refused.
-    /// The job holds its buffers, and reading an output waits for it. Jobs of one design run in
+    /// A stream that reaches past the end of a buffer or outside the design's columns, or that
+    /// writes an input, is refused. The job holds its buffers, and reading an output waits for it. Jobs of one design run in
     /// order. On a real NPU a design can reach all of the process's memory, like native code: run
     /// only those that you trust.
     pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {

@@ -93,7 +93,7 @@ impl Shared {
     #[cfg(feature = "virtual")]
     pub(crate) fn with_model<T>(
         &self,
-        visit: impl FnOnce(&mut aie_virtual::Platform) -> T,
+        visit: impl FnOnce(&mut aie_virtual::internal::Platform) -> T,
     ) -> Option<T> {
         match self.heap.link.npu() {
             Some(npu) => Some(visit(lock(npu.model()?).platform())),

@@ -26,7 +26,7 @@ use crate::Error;
 /// A long chain of waits is cut to this many lines in print.
 const SHOWN: usize = 24;
 
-/// Who waits for whom. It prints as one indented line per [`Finding`], and then the causes.
+/// Who waits for whom. It prints as one line per [`Finding`], and then the causes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diagnosis {
     findings: Vec<Finding>,
@@ -68,6 +68,27 @@ impl Diagnosis {
         self.deadlock
     }
 
+    /// Its lines, to follow a sentence of which they are the details.
+    pub(crate) fn indented(&self) -> String {
+        self.lines().iter().map(|line| format!("\n  {line}")).collect()
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (is_cause, prefix) in [(false, ""), (true, "cause: ")] {
+            let mut found = self.findings.iter().filter(|finding| finding.is_cause == is_cause);
+            lines.extend(found.by_ref().take(SHOWN).map(|it| format!("{prefix}{}", it.text)));
+            match found.count() {
+                0 => {}
+                rest => lines.push(format!("and {rest} more")),
+            }
+        }
+        if self.progressing {
+            lines.push("it is still making progress, so more time may be all that it needs".into());
+        }
+        lines
+    }
+
     pub(crate) fn stating(cause: &str) -> Self {
         let mut diagnosis = Self::default();
         diagnosis.blame(None, cause.into());
@@ -96,19 +117,6 @@ fn is_out_of_sight(error: &Error) -> bool {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (is_cause, prefix) in [(false, ""), (true, "cause: ")] {
-            let mut lines = self.findings.iter().filter(|finding| finding.is_cause == is_cause);
-            for finding in lines.by_ref().take(SHOWN) {
-                write!(f, "\n  {prefix}{}", finding.text)?;
-            }
-            match lines.count() {
-                0 => {}
-                rest => write!(f, "\n  and {rest} more")?,
-            }
-        }
-        if self.progressing {
-            f.write_str("\n  it is still making progress, so more time may be all that it needs")?;
-        }
-        Ok(())
+        f.write_str(&self.lines().join("\n"))
     }
 }

@@ -24,7 +24,7 @@ const WATCH: Duration = Duration::from_millis(2);
 /// The registers of an array's tiles, read without disturbing them.
 ///
 /// It prints the state of every tile that is in use.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Snapshot {
     pub(super) chip: &'static Description,
     pub(super) tiles: BTreeMap<TileId, Arc<tile::Snapshot>>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use aie_hal::mem::View;
-use aie_virtual::HostMemory;
+use aie_virtual::internal::HostMemory;
 
 use super::file::SharedFile;
 use crate::memory::{Allocation, Exposed};

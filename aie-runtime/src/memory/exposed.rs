@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use aie_hal::mem::View;
-use aie_virtual::{Board, BoardError, HostMemory};
+use aie_virtual::internal::HostMemory;
+use aie_virtual::{Board, BoardError};
 
 use super::Backing;
 

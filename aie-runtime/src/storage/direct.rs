@@ -8,7 +8,7 @@ use aie_hal::aql::command::Features;
 use aie_hal::mem::View;
 use aie_hal::storage::RingLayout;
 use aie_hal::{Bytes, HostAddr};
-use aie_virtual::HostMemory;
+use aie_virtual::internal::HostMemory;
 use zerocopy::IntoBytes;
 
 use super::attendant::Pace;

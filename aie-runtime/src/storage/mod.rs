@@ -56,7 +56,7 @@ const LARGEST_PAYLOAD: usize = 1 << 30;
 const LARGEST_RING: u32 = 1 << 15;
 
 /// Who is at the other end of the ring that the device writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
     /// The kernel, which polls it. No request costs a system call. The payload is host memory.
@@ -75,7 +75,7 @@ impl fmt::Display for Mode {
 }
 
 /// Settings for [`Storage::open_with`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StorageOptions {
     /// The mode to insist on. By default it is direct where that is possible, and relay elsewhere.

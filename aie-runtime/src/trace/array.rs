@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aie_hal::TileId;
-use aie_virtual::{Event, EventKind};
+use aie_virtual::internal::{Event, EventKind};
 use serde_json::{Value, json};
 
 use super::{Trace, name};
@@ -27,7 +27,7 @@ impl Track {
 }
 
 impl Trace {
-    pub(super) fn add_array(&mut self, recorded: &aie_virtual::Trace) {
+    pub(super) fn add_array(&mut self, recorded: &aie_virtual::internal::Trace) {
         self.overrun += recorded.overrun;
         self.events.push(name(
             "process_name",

@@ -28,7 +28,7 @@ pub(crate) struct Recorder {
 }
 
 /// A finished recording. See [`Device::start_trace`].
-#[derive(Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Trace {
     events: Vec<Value>,
     overrun: u64,
@@ -75,7 +75,8 @@ impl Device {
             }
         }
         #[cfg(feature = "virtual")]
-        if let Some(recorded) = self.shared.with_model(aie_virtual::Platform::stop_trace) {
+        if let Some(recorded) = self.shared.with_model(aie_virtual::internal::Platform::stop_trace)
+        {
             trace.add_array(&recorded);
         }
         trace
@@ -101,6 +102,17 @@ impl Shared {
 
 fn name(what: &str, process: u32, track: usize, name: &str) -> Value {
     json!({"name": what, "ph": "M", "pid": process, "tid": track, "args": {"name": name}})
+}
+
+impl std::fmt::Debug for Trace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "trace of {} events, and {} more that did not fit",
+            self.events.len(),
+            self.overrun
+        )
+    }
 }
 
 impl Trace {

@@ -1,4 +1,18 @@
-//! A virtual AI Engine board.
+//! A virtual AI Engine board: the real command-processor firmware on a register-level model of the
+//! array, whose cores run machine code.
+//!
+//! `aie-runtime` opens one as `virtual:vck5000`, and re-exports this crate as `virtual_board`.
+//!
+//! | To | Use |
+//! |---|---|
+//! | be a host yourself, or serve other processes | [`Board`], [`XaieSocket`] |
+//! | inject faults | [`Board::stall`], [`Board::drop_completions`], [`Board::kill_link`] |
+//! | see misuse that silicon would swallow | [`Board::incidents`], [`Cause`] |
+//! | prototype a core's program in Rust | [`Kernel`], [`Core`] |
+//! | run packet functions of your own | [`Board::set_user_function`] |
+//!
+//! None of it was compared with a board, and it predicts no timing. `docs/virtual-board.md` says
+//! what each behaviour rests on.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -10,8 +24,16 @@ mod npu;
 mod platform;
 
 pub use aie_firmware::{Activity, Call, Turn};
-pub use array::{Cause, Event, EventKind, Incident, SystemMemory, Trace};
-pub use board::{Board, BoardError, BoardOptions, HostMemory, XaieSocket};
+pub use array::{Cause, Incident};
+pub use board::{Board, BoardError, BoardOptions, XaieSocket};
+use internal::{Platform, SystemMemory};
 pub use kernel::{Core, CoreError, Kernel, KernelError};
-pub use npu::{Awaited, Npu, NpuError, NpuJob, NpuTurn};
-pub use platform::{Platform, PlatformError};
+
+/// The model itself, for the other crates of this project. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::array::{Event, EventKind, SystemMemory, Trace};
+    pub use crate::board::HostMemory;
+    pub use crate::npu::{Access, Awaited, Npu, NpuError, NpuJob, NpuTurn};
+    pub use crate::platform::{Platform, PlatformError};
+}

@@ -28,10 +28,10 @@ fn a_starved_transfer_names_its_channel_its_debt_and_the_chain_to_the_cause() {
         let failure = tiles.start(&words(1, OBJECT), 3 * OBJECT).wait(5 * SHORT).unwrap_err();
         assert_eq!(
             failure.error().diagnosis().unwrap().to_string(),
-            "\n  `out` [S2MM 0 of shim (2, 0)] still owes 512 words and waits for data from stream port south 2\
-             \n  MM2S 0 of tile (2, 1) waits at descriptor 3 for lock 1 of tile (2, 1) to hold 1; it holds 0, held\
-             \n  S2MM 0 of tile (2, 1) waits for data from stream port dma 0, at 0 of 256 words, and owes lock 1 of tile (2, 1)\
-             \n  cause: `in` [MM2S 0 of shim (2, 0)] has sent all that the host gave it"
+            "`out` [S2MM 0 of shim (2, 0)] still owes 512 words and waits for data from stream port south 2\
+             \nMM2S 0 of tile (2, 1) waits at descriptor 3 for lock 1 of tile (2, 1) to hold 1; it holds 0, held\
+             \nS2MM 0 of tile (2, 1) waits for data from stream port dma 0, at 0 of 256 words, and owes lock 1 of tile (2, 1)\
+             \ncause: `in` [MM2S 0 of shim (2, 0)] has sent all that the host gave it"
         );
         tiles.assert_works(2);
     });

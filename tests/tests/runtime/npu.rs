@@ -8,6 +8,10 @@ use crate::{LONG, SHORT, assert_mentions};
 
 /// Turns both channels of a shim round in its switch.
 fn mirror(col: u8) -> Program {
+    mirror_builder(col).build().unwrap()
+}
+
+fn mirror_builder(col: u8) -> aie_runtime::program::Builder {
     let mut builder = Program::builder(Description::NPU1);
     let configured = builder.configure(|array| {
         let (shim, switch) = (array.shim(Col(col))?, array.tile(TileId::shim(Col(col)))?.switch());
@@ -16,7 +20,7 @@ fn mirror(col: u8) -> Program {
         })
     });
     configured.unwrap();
-    builder.build().unwrap()
+    builder
 }
 
 fn echo(
@@ -221,4 +225,41 @@ fn the_doctor_knows_npus() {
 fn the_quickstart_runs_on_it() {
     let output = succeed(example("quickstart").env("AIE_DEVICE", "virtual:npu1"));
     assert_mentions(output, &["virtual:npu1", "(2, 2)", "came back inverted"]);
+}
+
+/// A core that never gives up keeps its own job "moving" for as long as anybody waits.
+#[test]
+fn a_job_that_is_only_slow_does_not_hold_up_a_neighbours() {
+    let device = Device::open("virtual:npu1").unwrap();
+    let (mut slow, tile) = (mirror_builder(1), TileId::new(Col(1), aie_runtime::Row(2)));
+    let spin = aie_runtime::virtual_board::Kernel::new(async |core| {
+        loop {
+            core.pause().await?;
+        }
+    });
+    slow.kernel("spin", tile, spin).unwrap();
+    let [slow, quick] = [slow.build().unwrap(), mirror(2)].map(|it| device.load(&it).unwrap());
+    let (waiting, data) = (echo(&slow, &[1; 10], 16), words(3, 500_000));
+    let [_, output] = echo(&quick, &data, data.len()).wait(LONG).unwrap();
+    assert!(output.to_vec().unwrap() == data);
+    assert!(waiting.wait(SHORT).is_err());
+}
+
+#[test]
+fn buffers_in_the_wrong_order_or_too_many_are_refused() {
+    let (device, program) = (Device::open("virtual:npu1").unwrap(), mirror(1));
+    let all = Pattern::contiguous(Bytes(64)).unwrap();
+    let ports = [("in0", all.clone()), ("out0", all)];
+    let stream = program.instructions(Description::NPU1, &ports).unwrap();
+    let design = device.load(&program).unwrap();
+    let [x, y] = [7, 0].map(|word| device.pool().copy_from(&[word; 16]).unwrap());
+    let refusal = design.launch(&stream, &[y.as_output(), x.as_input()]).unwrap_err();
+    assert_mentions(refusal, &["writes buffer 1", "given as an input"]);
+    let crowd: Vec<_> = (0..1100).map(|_| y.as_output()).collect();
+    assert_mentions(
+        design.launch(&stream, &crowd).unwrap_err(),
+        &["at most 255 buffers, not 1100"],
+    );
+    design.launch(&stream, &[x.as_input(), y.as_output()]).unwrap().wait(LONG).unwrap();
+    assert_eq!(y.to_vec().unwrap(), [7u32; 16]);
 }

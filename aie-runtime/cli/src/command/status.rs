@@ -58,6 +58,7 @@ impl Status {
         if self.tiles {
             write!(out, "{snapshot}")?;
         }
-        Ok(writeln!(out, "{state}: {summary}{diagnosis}")?)
+        writeln!(out, "{state}: {summary}")?;
+        Ok(diagnosis.to_string().lines().try_for_each(|line| writeln!(out, "  {line}"))?)
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
@@ -11,7 +12,7 @@ use aie_hal::Col;
 use aie_hal::mem::{GrowingTable, MappedPool, View};
 use aie_hal::tile::Description;
 use aie_hal::wait::{Expired, Wait};
-use aie_virtual::{NpuError, NpuJob, NpuTurn};
+use aie_virtual::internal::{NpuError, NpuJob, NpuTurn};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Npu;
@@ -34,9 +35,9 @@ struct Emulated {
 
 #[derive(Default)]
 struct State {
-    model: Mutex<aie_virtual::Npu>,
-    /// The design whose job is moving data. The array sees one job's buffers at a time.
-    mover: Mutex<Option<Col>>,
+    model: Mutex<aie_virtual::internal::Npu>,
+    /// The buffers of each design's job in progress. Any job's turn moves the data of all.
+    lent: Mutex<BTreeMap<Col, Vec<Use>>>,
 }
 
 pub(crate) fn connect(name: &Name) -> Result<Connection> {
@@ -78,7 +79,7 @@ impl Npu for Emulated {
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
-        lock(&self.state.mover).take_if(|mover| columns.contains(&mover.0));
+        lock(&self.state.lent).retain(|first, _| !columns.contains(&first.0));
         lock(&self.state.model).reset(columns);
         Ok(())
     }
@@ -89,17 +90,30 @@ impl Npu for Emulated {
         stream: &Instructions,
         buffers: Vec<Use>,
     ) -> Result<Box<dyn HostWork>> {
-        let job = lock(&self.state.model).start(stream.shared(), first, &views(&buffers))?;
+        check_buffers(stream, &buffers)?;
+        let job = lock(&self.state.model).start(stream.shared(), first)?;
         Ok(Box::new(Job { state: self.state.clone(), first, job, buffers }))
     }
 
-    fn model(&self) -> Option<&Mutex<aie_virtual::Npu>> {
+    fn model(&self) -> Option<&Mutex<aie_virtual::internal::Npu>> {
         Some(&self.state.model)
     }
 }
 
-pub(crate) fn views(buffers: &[Use]) -> Vec<View<'_>> {
+fn views(buffers: &[Use]) -> Vec<View<'_>> {
     buffers.iter().map(Use::view).collect()
+}
+
+/// Refuses buffers that are too few or too short for `stream`, and inputs that it writes.
+pub(crate) fn check_buffers(stream: &Instructions, buffers: &[Use]) -> Result<()> {
+    let accesses = aie_virtual::internal::Npu::check_buffers(stream.as_bytes(), &views(buffers))?;
+    match accesses.iter().zip(buffers).position(|(access, given)| access.writes && !given.writes())
+    {
+        Some(argument) => Err(Error::Invalid(format!(
+            "the stream writes buffer {argument}, counted from 0, which was given as an input"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// A deadline with no pauses, since the model runs between polls.
@@ -120,12 +134,14 @@ struct Job {
 
 impl HostWork for Job {
     fn step(&mut self, _: &Shared) -> Result<Step> {
-        let mut mover = lock(&self.state.mover);
-        if mover.is_some_and(|mover| mover != self.first) {
-            return Ok(Step::Stalled);
+        let mut lent = lock(&self.state.lent);
+        lent.entry(self.first).or_insert_with(|| self.buffers.clone());
+        let all: Vec<_> = lent.iter().map(|(&first, buffers)| (first, views(buffers))).collect();
+        let all: Vec<_> = all.iter().map(|(first, views)| (*first, &views[..])).collect();
+        let turn = lock(&self.state.model).resume(&mut self.job, &all);
+        if !matches!(turn, Ok(NpuTurn::Moved(_) | NpuTurn::Stuck(_))) {
+            lent.remove(&self.first);
         }
-        let turn = lock(&self.state.model).resume(&mut self.job, &views(&self.buffers));
-        *mover = matches!(turn, Ok(NpuTurn::Moved(_))).then_some(self.first);
         Ok(match turn? {
             NpuTurn::Moved(_) => Step::Advanced,
             NpuTurn::Stuck(_) => Step::Stalled,

@@ -37,7 +37,7 @@ pub(crate) trait Npu: Send + Sync {
 
     /// The model, which unlike a real NPU lets the host at its registers.
     #[cfg(feature = "virtual")]
-    fn model(&self) -> Option<&std::sync::Mutex<aie_virtual::Npu>> {
+    fn model(&self) -> Option<&std::sync::Mutex<aie_virtual::internal::Npu>> {
         None
     }
 }

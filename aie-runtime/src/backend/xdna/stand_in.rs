@@ -34,7 +34,7 @@ struct Object {
 }
 
 struct Context {
-    npu: aie_virtual::Npu,
+    npu: aie_virtual::internal::Npu,
     columns: u64,
     is_configured: bool,
     /// Each command's handle, its buffers' handles, and how often it has been polled.

@@ -123,10 +123,15 @@ impl Array {
     }
 
     pub(super) fn program_changed(&mut self, tile: usize) {
-        let core = &mut self.cores[tile];
-        if let Some(engine) = &mut core.engine {
+        if let Some(engine) = &mut self.cores[tile].engine {
             engine.program_changed();
         }
+        self.rouse(tile);
+    }
+
+    /// Has a core that was going nowhere look again, now that its code or registers have changed.
+    fn rouse(&mut self, tile: usize) {
+        let core = &mut self.cores[tile];
         if matches!(core.state, State::Blank | State::Idle) {
             core.state = State::Ready;
             self.wake_core(tile);
@@ -161,7 +166,7 @@ impl Array {
             }
             DEBUG_CONTROL => core.debug_halt = value & 1 != 0,
             ..CONTROL if core.engine.as_mut().is_some_and(|e| e.write_register(offset, value)) => {
-                return;
+                return self.rouse(index);
             }
             _ => {}
         }

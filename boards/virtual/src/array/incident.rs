@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aie_hal::tile::ChannelId;
+use aie_hal::tile::{ChannelId, Port};
 use aie_hal::{Col, DeviceAddr, TileId};
 
 /// A misuse of the hardware, or a use of something that is not modelled.
@@ -87,8 +87,8 @@ pub enum Cause {
     /// A packet waits at a switch port that has no rule, or no output, for it.
     #[error("packet {id} has no route from switch input {port}")]
     UnroutedPacket {
-        /// The input, such as `south 3`.
-        port: String,
+        /// The input.
+        port: Port,
         /// The packet's id.
         id: u8,
     },
@@ -100,6 +100,7 @@ pub enum Cause {
     ClockOff,
     /// The CDMA or the PL DMA refused a transfer.
     #[error("the {engine} refused address {address}: {why}")]
+    #[non_exhaustive]
     TransferRefused {
         /// `CDMA` or `PL DMA`.
         engine: &'static str,
@@ -122,6 +123,7 @@ pub enum Cause {
     CoreFault(String),
     /// A core accessed a data address outside its map, and went on.
     #[error("the instruction at {pc:#x} accessed {address:#x}, outside the core's memories")]
+    #[non_exhaustive]
     StrayAccess {
         /// The program address of the instruction.
         pc: u32,
@@ -142,6 +144,7 @@ pub enum Cause {
     #[error(
         "`{stack}` overflowed: the instruction at {pc:#x} made it {needed} bytes, and it has {size}"
     )]
+    #[non_exhaustive]
     StackOverflow {
         /// The stack's name.
         stack: String,

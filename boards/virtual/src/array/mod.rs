@@ -156,8 +156,10 @@ impl Array {
         }
     }
 
-    pub(crate) fn shims_are_busy(&self) -> bool {
-        self.fabric.channels.iter().any(|channel| channel.role == Role::Shim && channel.has_work())
+    pub(crate) fn shims_are_busy(&self, columns: std::ops::Range<u8>) -> bool {
+        let shims = columns.filter_map(|col| self.fabric.index(TileId::shim(Col(col))));
+        let mut channels = shims.flat_map(|shim| self.fabric.tiles[shim].channels.clone());
+        channels.any(|channel| self.fabric.channels[channel].has_work())
     }
 
     /// Resets the shims that have their reset enabled. They keep the registers that control

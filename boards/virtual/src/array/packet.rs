@@ -103,7 +103,7 @@ impl Fabric {
         let grant =
             rule.map(|rule| Grant { rule, outputs: self.outputs(tile, rule), header_sent: false });
         let Some(grant) = grant.filter(|grant| grant.outputs.count > 0) else {
-            let port = self.tiles[tile].layout.switch.slaves.iter().nth(slave)?.to_string();
+            let port = self.tiles[tile].layout.switch.slaves.iter().nth(slave)?.into();
             self.report(tile, Cause::UnroutedPacket { port, id: packet as u8 });
             return None;
         };

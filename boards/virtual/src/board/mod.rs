@@ -25,7 +25,7 @@ use self::hardware::{Clock, Devices, Hardware, Memory};
 pub use self::window::HostMemory;
 use self::window::Window;
 pub use self::xaie::XaieSocket;
-use crate::{Incident, Kernel, Platform, PlatformError};
+use crate::{Incident, Kernel, Platform};
 
 /// How a [`Board`] differs from a VCK5000 that runs our firmware. By default it does not.
 ///
@@ -36,7 +36,7 @@ pub struct BoardOptions {
     /// Offer only what the vendor's firmware does, and record as an [`Incident`] whatever a host
     /// does that would go wrong there.
     pub stock: bool,
-    /// Reach host memory, once [`Board::map_host`] has mapped it.
+    /// Reach host memory that the runtime lends it, as a real VCK5000 cannot.
     pub host_window: bool,
 }
 
@@ -68,6 +68,7 @@ pub enum BoardError {
     Map(io::Error),
     /// A file of a served board could not be made.
     #[error("cannot create {}: {cause}", path.display())]
+    #[non_exhaustive]
     Create {
         /// The file or its directory.
         path: PathBuf,
@@ -82,10 +83,18 @@ pub enum BoardError {
     AlreadyServed(PathBuf),
     /// The board does not reach host memory.
     #[error("the board reaches host memory only with the option `host-window`, and not `stock`")]
+    #[doc(hidden)]
     NoHostWindow,
     /// The range is empty, overlaps one that is mapped, or exceeds the window.
     #[error("cannot map host memory at {0}: it is empty, already mapped or too large")]
+    #[doc(hidden)]
     BadHostRange(HostAddr),
+    /// The tile does not exist or has no core.
+    #[error("there is no core at {0}")]
+    NoCore(TileId),
+    /// The tile does not exist or lacks this channel.
+    #[error("there is no channel {1} at {0}")]
+    NoChannel(TileId, ChannelId),
 }
 
 /// A virtual VCK5000: the real command processor on a model of the array.
@@ -193,7 +202,8 @@ impl Board {
     }
 
     /// What silicon would have swallowed, what the model cannot do, and with `stock` what would
-    /// have gone wrong on the vendor's firmware.
+    /// have gone wrong on the vendor's firmware. Repeats are counted, and only the first 128
+    /// distinct faults and as many notes are kept.
     pub fn incidents(&self) -> Vec<Incident> {
         let devices = &mut self.lock().devices;
         let mut incidents = devices.platform.get_mut().incidents().to_vec();
@@ -214,25 +224,27 @@ impl Board {
     }
 
     /// Lends the model to `visit` while the board stands still. `visit` must not call the board.
+    #[doc(hidden)]
     pub fn with_platform<T>(&self, visit: impl FnOnce(&mut Platform) -> T) -> T {
         visit(self.lock().devices.platform.get_mut())
     }
 
-    /// Makes the core at `tile` run `kernel` in place of its program memory; see
-    /// [`Platform::attach`].
+    /// Makes the core at `tile` run `kernel` in place of its program memory, from the start,
+    /// whenever it is enabled. Like a program, it stays through resets.
     ///
     /// # Errors
-    /// [`PlatformError::NoCore`].
-    pub fn attach(&self, tile: TileId, kernel: Kernel) -> Result<(), PlatformError> {
+    /// [`BoardError::NoCore`].
+    pub fn attach(&self, tile: TileId, kernel: Kernel) -> Result<(), BoardError> {
         self.with_platform(|platform| platform.attach(tile, kernel))
+            .or(Err(BoardError::NoCore(tile)))
     }
 
     /// Returns the core at `tile` to its program memory.
     ///
     /// # Errors
-    /// [`PlatformError::NoCore`].
-    pub fn detach(&self, tile: TileId) -> Result<(), PlatformError> {
-        self.with_platform(|platform| platform.detach(tile))
+    /// [`BoardError::NoCore`].
+    pub fn detach(&self, tile: TileId) -> Result<(), BoardError> {
+        self.with_platform(|platform| platform.detach(tile)).or(Err(BoardError::NoCore(tile)))
     }
 
     /// Gives the firmware its functions from 0x8000 up; see
@@ -249,28 +261,27 @@ impl Board {
     ///
     /// # Errors
     /// [`BoardError::NoHostWindow`] or [`BoardError::BadHostRange`].
+    #[doc(hidden)]
     pub fn map_host(&self, memory: Arc<dyn HostMemory>) -> Result<HostAddr, BoardError> {
         self.lock().devices.window.as_mut().ok_or(BoardError::NoHostWindow)?.map(memory)
     }
 
     /// Forgets the host memory that starts at `address`, and says whether there was any. The board
     /// never touches it again: a transfer that still needs it stops with an incident.
+    #[doc(hidden)]
     pub fn unmap_host(&self, address: HostAddr) -> bool {
         let memory = self.lock().devices.window.as_mut().and_then(|window| window.unmap(address));
         memory.is_some()
     }
 
-    /// Injects a fault: while `stalled`, the channel takes tasks but moves no data.
+    /// Injects a fault: while `stalled`, the channel takes tasks but moves no data. Resets do not
+    /// end it.
     ///
     /// # Errors
-    /// [`PlatformError::NoChannel`].
-    pub fn stall(
-        &self,
-        tile: TileId,
-        channel: ChannelId,
-        stalled: bool,
-    ) -> Result<(), PlatformError> {
+    /// [`BoardError::NoChannel`].
+    pub fn stall(&self, tile: TileId, channel: ChannelId, stalled: bool) -> Result<(), BoardError> {
         self.with_platform(|platform| platform.stall(tile, channel, stalled))
+            .or(Err(BoardError::NoChannel(tile, channel)))
     }
 
     /// Injects a fault: the next `count` completions are lost. Their packets run and retire, but

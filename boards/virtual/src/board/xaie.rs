@@ -29,6 +29,7 @@ const SETTLING: usize = 256;
 /// Any local user can connect to it, and then reaches the array and, through its DMAs, the board's
 /// memory.
 #[derive(Debug)]
+#[must_use]
 pub struct XaieSocket {
     listener: TcpListener,
     port: u16,

@@ -217,10 +217,10 @@ impl Core {
     }
 
     /// Starts a packet on an output stream.
-    pub async fn put_header(&self, stream: u8, id: u8, packet_type: u8) -> Result<(), CoreError> {
+    pub async fn put_header(&self, stream: u8, id: u8, kind: u8) -> Result<(), CoreError> {
         check("packet id", id, 0..=31)?;
-        check("packet type", packet_type, 0..=7)?;
-        let header = self.with_ports(|ports| Ok(ports.packet_header(id, packet_type)))?;
+        check("packet type", kind, 0..=7)?;
+        let header = self.with_ports(|ports| Ok(ports.packet_header(id, kind)))?;
         self.put(stream, header, false).await
     }
 

@@ -43,6 +43,7 @@ type Running = Pin<Box<dyn Future<Output = Result<(), KernelError>> + Send>>;
 /// });
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Kernel(Arc<dyn Fn(Core) -> Running + Send + Sync>);
 
 impl Kernel {

@@ -16,23 +16,32 @@ use crate::array::layout::{DmaLayout, NPU1};
 /// left over from a job in other columns.
 const COLUMN_SHIFT: u32 = 45;
 const SHIFT: u32 = 37;
-const MAX_BUFFERS: u32 = 255;
+pub(super) const MAX_BUFFERS: u32 = 255;
 /// Notes the time, which changes nothing that a job can see.
 const RECORD_TIMER: u8 = 131;
 /// Of a shim descriptor's words, the one with the low bits of the address.
 const ADDRESS_WORD: usize = 1;
 
+/// The buffers of every job in progress, each with its first column.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Buffers<'a> {
-    pub(super) first: Col,
-    pub(super) views: &'a [View<'a>],
-}
+pub(super) struct Buffers<'a>(pub(super) &'a [(Col, &'a [View<'a>])]);
 
 impl SystemMemory for Buffers<'_> {
     fn view(&self, address: DeviceAddr, len: usize) -> Option<View<'_>> {
-        let (argument, offset) = split(address.0 ^ u64::from(self.first.0) << COLUMN_SHIFT)?;
-        self.views.get(argument)?.slice(offset.try_into().ok()?, len).ok()
+        let (first, rest) = (address.0 >> COLUMN_SHIFT, address.0 & ((1 << COLUMN_SHIFT) - 1));
+        let (_, views) = self.0.iter().find(|(col, _)| u64::from(col.0) == first)?;
+        let (argument, offset) = split(rest)?;
+        views.get(argument)?.slice(offset.try_into().ok()?, len).ok()
     }
+}
+
+/// What a stream does with one of its buffers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    /// How far it reaches.
+    pub reach: Bytes,
+    /// Whether it writes.
+    pub writes: bool,
 }
 
 fn split(address: u64) -> Option<(usize, u64)> {
@@ -52,25 +61,31 @@ struct Rehearsal<'a> {
     stream: &'a Transaction<&'a [u8]>,
     dma: &'static DmaLayout,
     shims: HashMap<Col, DescriptorTable>,
-    sizes: Vec<Bytes>,
+    accesses: Vec<Access>,
 }
 
-pub(super) fn check(stream: &Transaction<&[u8]>, buffers: &[View<'_>]) -> Result<(), NpuError> {
-    let sizes = sizes(stream)?;
-    if sizes.len() > buffers.len() {
-        return Err(NpuError::TooFewBuffers { needed: sizes.len(), given: buffers.len() });
+pub(super) fn check(
+    stream: &Transaction<&[u8]>,
+    buffers: &[View<'_>],
+) -> Result<Vec<Access>, NpuError> {
+    let accesses = accesses(stream)?;
+    if accesses.len() > buffers.len() {
+        return Err(NpuError::TooFewBuffers { needed: accesses.len(), given: buffers.len() });
     }
-    for (argument, (needed, buffer)) in sizes.into_iter().zip(buffers).enumerate() {
-        let given = Bytes(buffer.len() as u64);
+    if buffers.len() > MAX_BUFFERS as usize {
+        return Err(NpuError::TooManyBuffers(buffers.len()));
+    }
+    for (argument, (access, buffer)) in accesses.iter().zip(buffers).enumerate() {
+        let (needed, given) = (access.reach, Bytes(buffer.len() as u64));
         if needed > given {
             return Err(NpuError::BufferTooShort { argument, needed, given });
         }
     }
-    Ok(())
+    Ok(accesses)
 }
 
 /// Checks every operation of a stream, and finds how far its transfers reach into each buffer.
-pub(super) fn sizes(stream: &Transaction<&[u8]>) -> Result<Vec<Bytes>, NpuError> {
+fn accesses(stream: &Transaction<&[u8]>) -> Result<Vec<Access>, NpuError> {
     // The second NPU's shims have the same descriptors and queues.
     let family = stream.header().target.family;
     let Some(dma) =
@@ -78,7 +93,7 @@ pub(super) fn sizes(stream: &Transaction<&[u8]>) -> Result<Vec<Bytes>, NpuError>
     else {
         return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
     };
-    let mut rehearsal = Rehearsal { stream, dma, shims: HashMap::new(), sizes: Vec::new() };
+    let mut rehearsal = Rehearsal { stream, dma, shims: HashMap::new(), accesses: Vec::new() };
     for op in stream.ops() {
         match op? {
             Op::Write { address, value } => rehearsal.write(address, u32::MAX, value),
@@ -99,7 +114,7 @@ pub(super) fn sizes(stream: &Transaction<&[u8]>) -> Result<Vec<Bytes>, NpuError>
             }
         }
     }
-    Ok(rehearsal.sizes)
+    Ok(rehearsal.accesses)
 }
 
 impl Rehearsal<'_> {
@@ -114,21 +129,25 @@ impl Rehearsal<'_> {
         let table = self.shims.entry(col).or_default();
         if let Some(word) = self.dma.descriptor_word(offset) {
             table.write(self.dma, word, table.read(word) & !mask | value);
-        } else if let Some((_, true)) = self.dma.channel_register(offset) {
-            (0..=(value >> 16) as u8).for_each(|_| self.follow_chain(col, value as u8 % 16));
+        } else if let Some((channel, true)) = self.dma.channel_register(offset) {
+            let writes = channel < usize::from(self.dma.channels);
+            (0..=(value >> 16) as u8)
+                .for_each(|_| self.follow_chain(col, value as u8 % 16, writes));
         }
     }
 
-    fn follow_chain(&mut self, col: Col, first: u8) {
+    fn follow_chain(&mut self, col: Col, first: u8, writes: bool) {
         let table = self.shims.entry(col).or_default();
         let (mut next, mut seen) = (Some(first), 0u32);
         while let Some(number) = next.filter(|number| seen >> number & 1 == 0) {
             let Some(descriptor) = table.get(self.dma, number).cloned() else { return };
             let address = descriptor.address + table.iterate(self.dma, number);
             if let Some((argument, offset)) = split(address)
-                && let Some(size) = self.sizes.get_mut(argument).filter(|_| descriptor.span > 0)
+                && let Some(access) =
+                    self.accesses.get_mut(argument).filter(|_| descriptor.span > 0)
             {
-                *size = Bytes(offset + 4 * descriptor.span).max(*size);
+                access.reach = Bytes(offset + 4 * descriptor.span).max(access.reach);
+                access.writes |= writes;
             }
             (next, seen) = (descriptor.next, seen | 1 << number);
         }
@@ -146,7 +165,7 @@ impl Rehearsal<'_> {
                 "an offset of {offset} into buffer {argument}"
             )));
         }
-        self.sizes.resize(self.sizes.len().max(argument as usize + 1), Bytes(0));
+        self.accesses.resize(self.accesses.len().max(argument as usize + 1), Access::default());
         let table = self.shims.entry(col).or_default();
         for (word, value) in (word..).zip(patched(Col(0), argument, offset, table.read(word + 1))) {
             table.write(self.dma, word, value);

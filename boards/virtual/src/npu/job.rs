@@ -9,7 +9,7 @@ use aie_hal::txn::{Cursor, Family, Op, Step, TokenSync, Transaction};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
 
-use super::arguments::{self, Buffers, patched};
+use super::arguments::{Buffers, patched};
 use super::{Awaited, Npu, NpuError};
 
 /// An instruction stream that has been checked, and how far it has run.
@@ -17,6 +17,8 @@ use super::{Awaited, Npu, NpuError};
 pub struct NpuJob {
     stream: Arc<[u8]>,
     first: Col,
+    /// One more than the highest of its own columns that it names.
+    columns: u8,
     cursor: Cursor,
     /// The tokens that the latest wait has yet to take, the next one last.
     tokens: Vec<(TileId, ChannelId)>,
@@ -34,30 +36,28 @@ pub enum NpuTurn {
 }
 
 impl Npu {
-    /// Checks a stream whose column 0 is `first` against the array and `buffers`. It touches nothing.
-    pub fn start(
-        &self,
-        stream: Arc<[u8]>,
-        first: Col,
-        buffers: &[View<'_>],
-    ) -> Result<NpuJob, NpuError> {
+    /// Checks a stream whose column 0 is `first` against the array. It touches nothing.
+    pub fn start(&self, stream: Arc<[u8]>, first: Col) -> Result<NpuJob, NpuError> {
         let parsed = Transaction::parse(&*stream)?;
         let family = parsed.header().target.family;
         if family != Family::Npu1 {
             return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
         }
-        arguments::check(&parsed, buffers)?;
-        self.check_places(&parsed, first)?;
+        let columns = self.check_places(&parsed, first)?;
         let cursor = parsed.start();
-        Ok(NpuJob { stream, first, cursor, tokens: Vec::new() })
+        Ok(NpuJob { stream, first, columns, cursor, tokens: Vec::new() })
     }
 
     /// Runs `job` until it has to wait, and then gives the array one bounded turn.
     ///
-    /// The array sees only these `buffers`, so no other job may be in the middle of moving data.
-    pub fn resume(&mut self, job: &mut NpuJob, buffers: &[View<'_>]) -> Result<NpuTurn, NpuError> {
+    /// `buffers` are those of every job in progress, by its first column: all of them move.
+    pub fn resume(
+        &mut self,
+        job: &mut NpuJob,
+        buffers: &[(Col, &[View<'_>])],
+    ) -> Result<NpuTurn, NpuError> {
         let (stream, first) = (Transaction::open(&*job.stream)?, job.first);
-        let run = || self.platform.borrow_mut().run(&Buffers { first, views: buffers });
+        let run = || self.platform.borrow_mut().run(&Buffers(buffers));
         let wait_for =
             |awaited| if run() { NpuTurn::Moved(Some(awaited)) } else { NpuTurn::Stuck(awaited) };
         loop {
@@ -87,7 +87,8 @@ impl Npu {
                 Step::Finished => {
                     // The buffers go back to the caller, so transfers that nobody waited for get
                     // their chance now.
-                    let busy = self.platform.borrow().array.shims_are_busy();
+                    let end = first.0.saturating_add(job.columns);
+                    let busy = self.platform.borrow().array.shims_are_busy(first.0..end);
                     return Ok(if busy && run() {
                         NpuTurn::Moved(None)
                     } else {
@@ -116,13 +117,14 @@ impl Npu {
         }))
     }
 
-    /// Checks that all that the stream names exists, once it is moved to its columns.
-    fn check_places(&self, stream: &Transaction<&[u8]>, first: Col) -> Result<(), NpuError> {
+    /// Checks that all that the stream names exists, once it is moved to its columns. Returns how
+    /// many of them it uses.
+    fn check_places(&self, stream: &Transaction<&[u8]>, first: Col) -> Result<u8, NpuError> {
         let (platform, target) = (self.platform.borrow(), stream.header().target);
-        let mut cursor = stream.start();
+        let (mut cursor, mut columns) = (stream.start(), 0);
         loop {
             let offset = cursor.offset();
-            let Some(op) = stream.next_op(&mut cursor)? else { return Ok(()) };
+            let Some(op) = stream.next_op(&mut cursor)? else { return Ok(columns) };
             let is_missing =
                 |&(tile, id): &_| platform.array.fabric.channel_index(tile, id).is_none();
             if let Op::Sync(sync) = op
@@ -137,6 +139,9 @@ impl Npu {
                     .is_none()
             {
                 return Err(NpuError::OutsideArray { offset, address, first });
+            }
+            if let Some((address, _)) = registers(&op) {
+                columns = columns.max(target.locate(address).0.col.0.saturating_add(1));
             }
         }
     }

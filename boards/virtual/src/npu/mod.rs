@@ -15,6 +15,7 @@ use aie_hal::txn::{self, Transaction};
 use aie_hal::wait::Wait;
 use aie_hal::{Bytes, Col, RegAddr, TileId};
 
+pub use self::arguments::Access;
 use self::arguments::Buffers;
 pub use self::job::{NpuJob, NpuTurn};
 use crate::{Incident, Platform};
@@ -55,6 +56,9 @@ pub enum NpuError {
         /// How many there are.
         given: usize,
     },
+    /// A command has no room for so many buffers.
+    #[error("a job has at most {most} buffers, not {0}", most = arguments::MAX_BUFFERS)]
+    TooManyBuffers(usize),
     /// The stream's transfers pass the end of a buffer.
     #[error("the stream reaches {needed} into buffer {argument}, which has {given}")]
     BufferTooShort {
@@ -118,7 +122,7 @@ impl fmt::Display for Awaited {
 /// ```
 /// use aie_hal::tile::{Array, Npu1};
 /// use aie_hal::{Col, Row, TileId};
-/// use aie_virtual::Npu;
+/// use aie_virtual::internal::Npu;
 ///
 /// let mut npu = Npu::new();
 /// npu.reset(1..2);
@@ -156,13 +160,9 @@ impl Npu {
         columns.for_each(|col| self.platform().array.clear_column(Col(col)));
     }
 
-    /// How far `stream` reaches into each of its buffers, in argument order.
-    pub fn buffer_sizes(stream: &[u8]) -> Result<Vec<Bytes>, NpuError> {
-        arguments::sizes(&Transaction::parse(stream)?)
-    }
-
-    /// Refuses `buffers` if they are too few or too short for `stream`, which may be for either NPU.
-    pub fn check_buffers(stream: &[u8], buffers: &[View<'_>]) -> Result<(), NpuError> {
+    /// What `stream`, which may be for either NPU, does with each buffer. It refuses `buffers` if
+    /// they are too few or too short.
+    pub fn check_buffers(stream: &[u8], buffers: &[View<'_>]) -> Result<Vec<Access>, NpuError> {
         arguments::check(&Transaction::parse(stream)?, buffers)
     }
 
@@ -178,9 +178,10 @@ impl Npu {
         buffers: &[View<'_>],
         deadline: Instant,
     ) -> Result<(), NpuError> {
-        let mut job = self.start(stream.into(), first, buffers)?;
+        Self::check_buffers(stream, buffers)?;
+        let mut job = self.start(stream.into(), first)?;
         loop {
-            let (awaited, is_stuck) = match self.resume(&mut job, buffers)? {
+            let (awaited, is_stuck) = match self.resume(&mut job, &[(first, buffers)])? {
                 NpuTurn::Finished => return Ok(()),
                 NpuTurn::Stuck(awaited) => (Some(awaited), true),
                 NpuTurn::Moved(awaited) if Instant::now() >= deadline => (awaited, false),

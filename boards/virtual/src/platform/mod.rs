@@ -48,7 +48,7 @@ pub enum PlatformError {
 ///
 /// ```
 /// use aie_hal::RegAddr;
-/// use aie_virtual::Platform;
+/// use aie_virtual::internal::Platform;
 ///
 /// let mut platform = Platform::vck5000();
 /// let acquire_lock_0 = RegAddr(7 << 23 | 2 << 18 | 0x1E060);

@@ -4,7 +4,8 @@ use aie_hal::bus::BusError;
 use aie_hal::tile::{InitOptions, Npi, Port};
 use aie_hal::wait::NoWait;
 use aie_hal::{Col, DeviceAddr, RegAddr};
-use aie_virtual::{Cause, Platform, PlatformError};
+use aie_virtual::Cause;
+use aie_virtual::internal::{Platform, PlatformError};
 
 use crate::rig::{DRAM, MM2S, OUTPUT, Rig, at, data};
 

@@ -3,7 +3,8 @@
 use aie_hal::TileId;
 use aie_hal::tile::{Compass, CoreStall, CoreStatus, Port};
 use aie_hal::wait::NoWait;
-use aie_virtual::{Cause, Core, CoreError, Kernel, KernelError, Platform, PlatformError};
+use aie_virtual::internal::{Platform, PlatformError};
+use aie_virtual::{Cause, Core, CoreError, Kernel, KernelError};
 
 use crate::rig::{MM2S, Rig, S2MM, at, data, local};
 

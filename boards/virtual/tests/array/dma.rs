@@ -3,7 +3,8 @@
 use aie_hal::tile::{Axis, ChannelFault, ChannelId, ChannelStall, Descriptor, LockState, Port};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, DeviceAddr};
-use aie_virtual::{Cause, EventKind, PlatformError};
+use aie_virtual::Cause;
+use aie_virtual::internal::{EventKind, PlatformError};
 use proptest::prelude::*;
 
 use crate::rig::{DRAM, DRAM_SIZE, MM2S, OUTPUT, Rig, S2MM, at, data, external, local};

@@ -6,7 +6,8 @@ use aie_hal::mem::View;
 use aie_hal::tile::{Array, ChannelId, Descriptor, Iteration, Npu1, Port, Task};
 use aie_hal::txn::{Op, Recorder, Target, TokenSync, Version};
 use aie_hal::{Bytes, Col, DeviceAddr, RegAddr};
-use aie_virtual::{Awaited, Cause, Kernel, Npu, NpuError};
+use aie_virtual::internal::{Awaited, Npu, NpuError};
+use aie_virtual::{Cause, Kernel};
 
 use crate::rig::{MM2S, S2MM, at, data, describe, to_bytes};
 
@@ -126,9 +127,9 @@ fn a_stream_that_cannot_run_is_refused_before_it_starts() {
     assert_eq!(npu.platform().words_owed(at(2, 0), MM2S).unwrap().0, 0);
 
     let aie2p = Recorder::new(Vec::new(), Version::Compact, Target::NPU2).finish().unwrap();
-    let refusal = Npu::new().start(aie2p[..].into(), Col(1), &[]);
+    let refusal = Npu::new().start(aie2p[..].into(), Col(1));
     assert!(matches!(refusal, Err(NpuError::NotModelled(_))));
-    assert!(matches!(Npu::buffer_sizes(&aie2p[..9]), Err(NpuError::BadStream(_))));
+    assert!(matches!(Npu::check_buffers(&aie2p[..9], &[]), Err(NpuError::BadStream(_))));
 }
 
 #[test]
@@ -191,9 +192,12 @@ fn a_transfer_left_by_a_failed_job_cannot_reach_the_buffers_of_a_neighbours_job(
     assert!(stream.run(&mut npu, [&mut [1; 8], &mut [0; 8]]).is_err());
     npu.platform().stall(at(2, 0), MM2S, false).unwrap();
 
-    let (mut input, mut output, stream) = ([2; 8], [0; 8], Stream::new().0.finish().unwrap());
+    let keeps_the_array_running =
+        Op::Poll { address: RegAddr(2 << 20), mask: 1, value: 1, busy: false };
+    let stream = Stream::new().op(keeps_the_array_running).0.finish().unwrap();
+    let (mut input, mut output) = ([2; 8], [0; 8]);
     let buffers = [&mut input[..], &mut output].map(View::from_mut);
-    npu.run(&stream, Col(3), &buffers, Instant::now() + Duration::from_secs(60)).unwrap();
+    npu.run(&stream, Col(3), &buffers, Instant::now() + Duration::from_secs(60)).unwrap_err();
     assert_eq!((output, npu.platform().incidents().len()), ([0; 8], 1));
     npu.reset(2..3);
     assert_eq!(npu.platform().incidents(), []);

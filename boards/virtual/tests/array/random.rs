@@ -1,7 +1,8 @@
 //! No register access may panic or hang the model.
 
 use aie_hal::{DeviceAddr, TileId};
-use aie_virtual::{EventKind, Kernel};
+use aie_virtual::Kernel;
+use aie_virtual::internal::EventKind;
 
 use crate::rig::{DRAM, MM2S, Rig, S2MM, at};
 

@@ -8,7 +8,8 @@ use aie_hal::tile::{
     Array, ChannelId, ChannelStatus, Chip, Description, Descriptor, Generation, Port, Tile,
 };
 use aie_hal::{Bytes, Col, DeviceAddr, RegAddr, Row, TileId};
-use aie_virtual::{Cause, Platform};
+use aie_virtual::Cause;
+use aie_virtual::internal::Platform;
 
 pub(crate) const DRAM: u64 = 0x8_0000_0000;
 pub(crate) const DRAM_SIZE: usize = 1 << 20;

@@ -115,7 +115,7 @@ fn a_rule_with_a_value_bit_outside_its_mask_never_matches() {
     output(&rig, tile, Port::dma(0), 0, 1, true);
     post(&rig, tile, 0, 0, 1, &[7]);
     rig.settle();
-    assert_eq!(rig.causes(), [(Some(tile), Cause::UnroutedPacket { port: "dma 0".into(), id: 1 })]);
+    assert_eq!(rig.causes(), [(Some(tile), Cause::UnroutedPacket { port: Port::dma(0), id: 1 })]);
 }
 
 #[test]

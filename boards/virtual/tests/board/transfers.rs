@@ -7,7 +7,8 @@ use aie_hal::aql::command::{Channel, Command, NdMemcpy, Owed, Progress};
 use aie_hal::aql::{Dimension, NdShape, SignalHandle, Status};
 use aie_hal::mem::View;
 use aie_hal::{Col, Direction, HostAddr, Words};
-use aie_virtual::{Activity, BoardError, HostMemory};
+use aie_virtual::internal::HostMemory;
+use aie_virtual::{Activity, BoardError};
 use proptest::prelude::*;
 
 use crate::host::{Host, OK, PENDING, pattern, register, row};

@@ -8,6 +8,8 @@ mod aie2;
 
 use std::fmt;
 
+use aie_hal::tile;
+
 pub(crate) use aie1::XCVC1902;
 pub(crate) use aie2::NPU1;
 
@@ -203,9 +205,26 @@ pub(crate) enum Bundle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Port(pub(crate) Bundle, pub(crate) u8);
 
+impl From<Port> for tile::Port {
+    fn from(Port(bundle, index): Port) -> Self {
+        let bundle = match bundle {
+            Bundle::Core => tile::Bundle::Core,
+            Bundle::Dma => tile::Bundle::Dma,
+            Bundle::Control => tile::Bundle::Control,
+            Bundle::Fifo => tile::Bundle::Fifo,
+            Bundle::South => tile::Bundle::South,
+            Bundle::West => tile::Bundle::West,
+            Bundle::North => tile::Bundle::North,
+            Bundle::East => tile::Bundle::East,
+            Bundle::Trace => tile::Bundle::Trace,
+        };
+        Self { bundle, index }
+    }
+}
+
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", format!("{:?}", self.0).to_lowercase(), self.1)
+        tile::Port::from(*self).fmt(f)
     }
 }
 

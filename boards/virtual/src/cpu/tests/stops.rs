@@ -141,3 +141,11 @@ fn a_stack_pointer_that_passes_the_end_is_reported_even_if_it_comes_back() {
         }
     }
 }
+
+#[test]
+fn the_host_can_take_a_core_out_of_a_loop_that_costs_nothing() {
+    let mut rig = Rig::new(Aie1, "spin: j #spin\nout: add r1, r1, #2");
+    let out = rig.run().label("out");
+    assert_eq!(rig.set("pc", out).finish().get::<u32>("r1"), 2);
+    rig.prepare("wait: beqz r2, #wait").run().set("r2", 1).finish();
+}

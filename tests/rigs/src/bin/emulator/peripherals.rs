@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use aie_hal::DeviceAddr;
-use aie_virtual::Platform;
+use aie_virtual::internal::Platform;
 use anyhow::{Result, bail};
 
 pub(crate) const ARRAY: u64 = 0x200_0000_0000;

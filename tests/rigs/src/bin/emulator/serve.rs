@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use aie_virtual::Platform;
+use aie_virtual::internal::Platform;
 use anyhow::Result;
 
 use crate::image::Image;
