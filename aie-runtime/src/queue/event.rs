@@ -51,7 +51,8 @@ impl Event {
     }
 
     /// The firmware's ticks at the operation's start and end, if it is over and its queue was
-    /// given [`SetTiming`](aie_hal::aql::command::SetTiming) before it.
+    /// given [`SetTiming`](aie_hal::aql::command::SetTiming) before it. Of several packets, the
+    /// last to start gives the start.
     pub fn ticks(&self) -> Option<Range<u64>> {
         self.completion.poll().and_then(|_| self.completion.signal.ticks())
     }

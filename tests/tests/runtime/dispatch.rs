@@ -1,6 +1,6 @@
 //! Packets and signals of the user's own making.
 
-use aie_runtime::hal::aql::command::{Command, CopyBytes, Fill, Translate};
+use aie_runtime::hal::aql::command::{Command, CopyBytes, Fill, SetTiming, Translate};
 use aie_runtime::hal::aql::{AgentDispatch, Barrier, SignalHandle};
 use aie_runtime::{Bytes, Col, Device, Error, Row, Status, TileId};
 
@@ -91,4 +91,18 @@ fn a_register_is_reached_by_tile_and_offset() {
         device.peek(id, 0x1_E060).unwrap_err();
         assert!(!device.array().tile(id).unwrap().lock(0).unwrap().state().unwrap().held);
     });
+}
+
+#[test]
+fn events_have_ticks_once_their_queue_is_timed() {
+    let device = Device::open("virtual:vck5000").unwrap();
+    let (queue, buffer) = (device.queue(), device.pool().alloc::<u8>(1 << 16).unwrap());
+    let ticks = || {
+        let fill = queue.fill(&buffer, 1).unwrap();
+        fill.wait(LONG).map(|()| fill.ticks()).unwrap()
+    };
+    assert_eq!(ticks(), None);
+    queue.dispatch(&[SetTiming { on: true }.packet()], &[]).unwrap();
+    let (first, second) = (ticks().unwrap(), ticks().unwrap());
+    assert!(first.start <= first.end && first.end <= second.start && first.start < second.end);
 }

@@ -61,7 +61,11 @@ fn no_job_that_races_a_recovery_succeeds_with_anothers_data() {
                 match round % 8 {
                     3 => tiles.design.reload().unwrap(),
                     7 => device.reset().unwrap(),
-                    _ => drop(tiles.start(&words(0, 9 * OBJECT), 9 * OBJECT).cancel().unwrap()),
+                    _ => {
+                        let job = tiles.start(&[0; 256 * OBJECT], 256 * OBJECT);
+                        job.event().poll();
+                        job.cancel().unwrap();
+                    }
                 }
             }
         });
