@@ -1,7 +1,7 @@
 //! The image on QEMU's Versal machine.
 //!
 //! That machine has the board's processor, low DDR and UART, but none of the programmable logic.
-//! So the image must start, and then report its first access to the CDMA as a fault.
+//! So the image must start, and then report its first access to the BRAM as a fault.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -32,7 +32,7 @@ pub(super) fn run(image: &Path) -> Result<()> {
         log += line;
         line.contains("firmware stopped").then_some(())
     })?;
-    for expected in ["at EL3, MMU on", "no answer from 0xa4000000"] {
+    for expected in ["at EL3, MMU on", "no answer from 0x20100000000"] {
         ensure!(log.contains(expected), "the log lacks `{expected}`");
     }
     ensure!(!log.contains("build 0000000000000000"), "the image has no build id");
