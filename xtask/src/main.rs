@@ -77,6 +77,9 @@ enum Task {
     Semver {
         /// Compare with this Git revision instead.
         revision: Option<String>,
+        /// Check only this library.
+        #[arg(long, short)]
+        package: Option<String>,
     },
     /// Run the abuse tests at full size: a million packets, noise, and outages.
     Soak {
@@ -107,7 +110,7 @@ fn main() -> ExitCode {
         Task::NoStd => no_std::run(),
         Task::ReleaseCheck { debug } => release::install::check(debug),
         Task::Rig(rig) => rig::run(rig),
-        Task::Semver { revision } => release::semver::check(revision),
+        Task::Semver { revision, package } => release::semver::check(revision, package),
         Task::Soak { seed } => soak::run(seed),
         Task::Vectors { dir } => vectors::run(&dir),
     };

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Package, Workspace, git};
+use super::{Package, Workspace, git, selection};
 use crate::cargo::{cargo, root, run};
 
 struct Check {
@@ -39,10 +39,6 @@ pub(crate) fn check(is_debug: bool) -> Result<()> {
     run(compile.args((!is_debug).then_some("--release")))?;
     println!("`aie` installs from Git and from the archives, and the README's program runs.");
     Ok(())
-}
-
-fn selection(packages: &[Package]) -> impl Iterator<Item = &str> {
-    packages.iter().flat_map(|package| ["--package", &package.name])
 }
 
 impl Check {

@@ -43,6 +43,11 @@ impl Workspace {
     }
 }
 
+/// The arguments that make Cargo work on `packages`.
+fn selection(packages: &[Package]) -> impl Iterator<Item = &str> {
+    packages.iter().flat_map(|package| ["--package", &package.name])
+}
+
 /// What Git prints, without the last line feed.
 fn git(arguments: &[&str]) -> Result<String> {
     Ok(output(Command::new("git").current_dir(root()).args(arguments))?.trim_end().into())

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Workspace, git};
+use super::{Package, Workspace, git, selection};
 use crate::cargo::{cargo, output, run};
 
 /// The line of `Cargo.toml` that a release changes. Unlike a tag or a commit's name, it outlives
@@ -11,7 +11,7 @@ const RELEASED: &str = r#"^released = "[0-9]"#;
 /// It is empty unless it is built for the board.
 const BARE_METAL: &str = "aie-vck5000";
 
-pub(crate) fn check(revision: Option<String>) -> Result<()> {
+pub(crate) fn check(revision: Option<String>, only: Option<String>) -> Result<()> {
     let Some(baseline) = revision.map_or_else(last_release, |revision| Ok(Some(revision)))? else {
         println!(
             "Nothing was compared: no commit has set `released` in Cargo.toml, so there is no \
@@ -20,21 +20,24 @@ pub(crate) fn check(revision: Option<String>) -> Result<()> {
         return Ok(());
     };
     let commit = git(&["rev-parse", "--verify", "--quiet", &format!("{baseline}^{{commit}}")])
+        .ok()
         .with_context(|| format!("`{baseline}` is not a commit"))?;
     output(&mut cargo("semver-checks --version"))
         .context("this needs `cargo install --locked cargo-semver-checks`")?;
     println!("Comparing with {}", git(&["log", "-1", "--format=%h, \"%s\"", &commit])?);
 
+    let is_compared = |package: &Package| {
+        let pattern = format!("^name = \"{}\"$", package.name);
+        let is_old = git(&["grep", "--quiet", &pattern, &commit, "--", "*Cargo.toml"]).is_ok();
+        let is_chosen = only.as_ref().is_none_or(|name| *name == package.name);
+        package.has_library && package.name != BARE_METAL && is_old && is_chosen
+    };
+    let libraries: Vec<Package> =
+        Workspace::read()?.packages.into_iter().filter(is_compared).collect();
+    ensure!(!libraries.is_empty(), "that commit has no such published library");
     // Whatever the version says, a release may only add.
     let mut check = cargo(&format!("semver-checks --release-type minor --baseline-rev {commit}"));
-    for package in Workspace::read()?.packages {
-        let pattern = format!("^name = \"{}\"$", package.name);
-        let is_new = git(&["grep", "--quiet", &pattern, &commit, "--", "*Cargo.toml"]).is_err();
-        if package.has_library && package.name != BARE_METAL && !is_new {
-            check.args(["--package", &package.name]);
-        }
-    }
-    run(&mut check)
+    run(check.args(selection(&libraries)))
 }
 
 fn last_release() -> Result<Option<String>> {
