@@ -2,6 +2,7 @@
 
 mod help;
 mod json;
+mod manual;
 mod numpy;
 #[cfg(unix)]
 mod outputs;
