@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,11 +27,18 @@ const FIRST_TICKET: u32 = u32::MAX - 20;
 const TICKETS: usize = 128;
 const SUBMISSIONS: usize = 192;
 
-/// System calls cannot be aimed at a BAR, so data passes through host memory in pieces this large.
+/// Data moves in pieces this large. System calls cannot be aimed at a BAR, so it may have to pass
+/// through host memory.
 const BOUNCE: usize = 1 << 20;
 
 /// A file opened with `O_DIRECT` takes only aligned memory, which the payload is in direct mode.
 const PAGE: usize = 4096;
+
+/// Completions are published this many at a time, since each publication waits for all stores.
+const GROUP: usize = 32;
+
+/// The low bits of a sort key, which hold the entry's place in the ring.
+const ORDER_BITS: u32 = super::LARGEST_RING.ilog2();
 
 struct Relay {
     /// The layout and the ring.
@@ -101,19 +109,27 @@ impl Server for Relay {
         }
         let (skew, len) = (bounce.as_ptr().addr().wrapping_neg() % PAGE, bounce.len() - PAGE);
         let bounce = &mut bounce[skew..][..len];
-        let mut entries: Vec<_> =
+        let entries: Vec<_> =
             (0..waiting).map(|n| ring.submission(ticket.wrapping_add(n))).collect();
-        // One call at a time gets no help from the disk's scheduler, so go in file order.
-        entries.sort_by_key(|entry| (entry.file, entry.offset));
-        for entry in entries {
-            let outcome = match self.carry_out(&entry, bounce) {
-                Ok(bytes) => Outcome(bytes as i32),
-                Err(error) => {
-                    Outcome::error(error.raw_os_error().unwrap_or(Errno::IO.raw_os_error()))
-                }
-            };
-            ring.complete(*ticket, entry.user_data, outcome);
-            *ticket = ticket.wrapping_add(1);
+        // One call at a time gets no help from the disk's scheduler, so go in file order. That
+        // holds within each file, and sorting plain numbers costs least.
+        let key = |(n, entry): (usize, &Submission)| {
+            (entry.offset / PAGE as u64) << ORDER_BITS | n as u64
+        };
+        let mut order: Vec<u64> = entries.iter().enumerate().map(key).collect();
+        order.sort_unstable();
+        for group in order.chunks(GROUP) {
+            let ends = group.iter().map(|key| {
+                let entry = &entries[*key as usize % (1 << ORDER_BITS)];
+                let outcome = match self.carry_out(entry, bounce) {
+                    Ok(bytes) => Outcome(bytes as i32),
+                    Err(error) => {
+                        Outcome::error(error.raw_os_error().unwrap_or(Errno::IO.raw_os_error()))
+                    }
+                };
+                (entry.user_data, outcome)
+            });
+            *ticket = ring.complete_all(*ticket, ends);
         }
         true
     }
@@ -141,12 +157,11 @@ impl Relay {
         loop {
             let len = bounce.len().min(memory.len() - done);
             let (piece, offset) = (&mut bounce[..len], entry.offset.saturating_add(done as u64));
+            let place = memory.slice(done, len).map_err(io::Error::other)?;
             let moved = if operation == Request::READ {
-                file.read_at(piece, offset).and_then(|moved| {
-                    memory.write(done, &piece[..moved]).map(|()| moved).map_err(io::Error::other)
-                })
+                read(file, offset, place, piece)
             } else {
-                memory.read(done, piece).map_err(io::Error::other)?;
+                place.read(0, piece).map_err(io::Error::other)?;
                 file_limit::write_at(file, piece, offset)
             };
             match moved {
@@ -157,6 +172,43 @@ impl Relay {
                 Err(_) if done > 0 => return Ok(done),
                 Err(error) => return Err(error),
             }
+        }
+    }
+}
+
+/// Reads into `target`: straight if that is ordinary memory, and else through `bounce`.
+fn read(file: &File, offset: u64, target: View<'_>, bounce: &mut [u8]) -> io::Result<usize> {
+    if let Some(offset) = libc::off_t::try_from(offset).ok().filter(|_| target.is_ram()) {
+        let start = std::ptr::with_exposed_provenance_mut(target.address().0 as usize);
+        #[expect(unsafe_code)]
+        // SAFETY: the kernel writes at most the view's bytes, which are writable. No reference
+        // covers them, and a view expects other parties to change them.
+        let moved = unsafe { libc::pread(file.as_raw_fd(), start, target.len(), offset) };
+        return usize::try_from(moved).map_err(|_| io::Error::last_os_error());
+    }
+    let moved = file.read_at(bounce, offset)?;
+    target.write(0, &bounce[..moved]).map(|()| moved).map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_read_leaves_the_rest_alone_in_either_kind_of_memory() {
+        let file = tempfile::tempfile().unwrap();
+        file.write_all_at(b"abcde", 0).unwrap();
+        for is_ram in [true, false] {
+            let mut memory = [b'-'; 8];
+            #[expect(unsafe_code)]
+            let target = match is_ram {
+                true => View::from_mut(&mut memory),
+                // SAFETY: only this thread uses the bytes, and only through the view while it lives.
+                false => unsafe { View::device(std::ptr::NonNull::from(&mut memory).cast(), 8) },
+            };
+            let mut bounce = [0; 6];
+            assert_eq!(read(&file, 2, target.slice(1, 6).unwrap(), &mut bounce).unwrap(), 3);
+            assert_eq!((&memory, bounce == [0; 6]), (b"-cde----", is_ram));
         }
     }
 }

@@ -145,8 +145,9 @@ impl<'a> View<'a> {
         Ok(Self { start: unsafe { self.start.add(offset) }, len, ..*self })
     }
 
+    /// Whether it is ordinary RAM, which a system call may be aimed at.
     #[inline]
-    fn is_ram(&self) -> bool {
+    pub fn is_ram(&self) -> bool {
         self.kind == Kind::Ram
     }
 

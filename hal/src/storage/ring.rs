@@ -146,9 +146,19 @@ impl<'m> Ring<'m> {
 
     /// For whoever serves the ring: stores the completion with `ticket`, and publishes it.
     pub fn complete(&self, ticket: u32, user_data: u64, outcome: Outcome) {
-        let index = ticket & (self.layout.completion_entries - 1);
-        store_entry(self.completions, index, [user_data, (outcome.0 as u32).into()]);
-        release(self.completion_tail, ticket.wrapping_add(1));
+        self.complete_all(ticket, [(user_data, outcome)]);
+    }
+
+    /// As [`complete`](Self::complete) for consecutive tickets from `first` on, with one fence for
+    /// them all. Returns the next ticket.
+    pub fn complete_all(&self, first: u32, ends: impl IntoIterator<Item = (u64, Outcome)>) -> u32 {
+        let next = ends.into_iter().fold(first, |ticket, (user_data, outcome)| {
+            let index = ticket & (self.layout.completion_entries - 1);
+            store_entry(self.completions, index, [user_data, (outcome.0 as u32).into()]);
+            ticket.wrapping_add(1)
+        });
+        release(self.completion_tail, next);
+        next
     }
 
     /// Frees the ring of a batch that ended early, discarding its completions. Returns `false`,
