@@ -263,3 +263,28 @@ fn buffers_in_the_wrong_order_or_too_many_are_refused() {
     design.launch(&stream, &[x.as_input(), y.as_output()]).unwrap().wait(LONG).unwrap();
     assert_eq!(y.to_vec().unwrap(), [7u32; 16]);
 }
+
+/// Unloading clears the columns before `aie run` looks.
+#[test]
+fn a_run_warns_of_what_its_design_read_unwritten() {
+    use aie_runtime::hal::tile::{Address, Descriptor, Port};
+    let (mut builder, channel) = (Program::builder(Description::NPU1), ChannelId::mm2s(0));
+    let configured = builder.configure(|array| {
+        let [shim, tile] = [0, 1].map(|row| array.tile(TileId::new(Col(1), aie_runtime::Row(row))));
+        let (to_host, tile) = (array.shim(Col(1))?.link_dma(ChannelId::s2mm(0))?, tile?);
+        shim?.switch().connect(Port::north(0), to_host)?;
+        tile.switch().connect(Port::dma(0), Port::south(0))?;
+        tile.slot(0)?.write(&Descriptor::local(Address::MEMORY_TILE_OWN, Bytes(64)))?;
+        tile.channel(channel)?.push_unchecked(0)
+    });
+    configured.unwrap();
+    let (pdi, folder) =
+        (builder.build().unwrap().to_pdi(Description::NPU1), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("design.pdi"), pdi.unwrap()).unwrap();
+    let run =
+        aie().args(["run", "design.pdi", "--out", "y.bin:u32[16]"]).current_dir(&folder).output();
+    assert_mentions(
+        String::from_utf8_lossy(&run.unwrap().stderr),
+        &["warning: tile (1, 1): descriptor 0 of MM2S 0 read offset 0x0"],
+    );
+}

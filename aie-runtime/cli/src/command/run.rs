@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use aie_runtime::program::Instructions;
 use aie_runtime::{Col, Error, Program};
+use aie_virtual::Cause;
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, ValueHint};
 
@@ -108,14 +109,19 @@ fn warn_of_numpy_header(path: &Path) {
     }
 }
 
-/// Names each guess once, with the first tile that relied on it.
-fn note_guesses(device: &aie_runtime::Device) {
+/// Tells what puts the results in doubt: faults, reads of unwritten memory, and each guess once,
+/// with the first tile that relied on it.
+fn note_doubts(device: &aie_runtime::Device) {
     let mut named = std::collections::HashSet::new();
     for incident in device.incidents() {
-        if let aie_virtual::Cause::Guess(guess) = &incident.cause
-            && named.insert(guess.split(" (").next().map(String::from))
-        {
-            eprintln!("note: {incident}");
+        match &incident.cause {
+            Cause::Guess(guess) if named.insert(guess.split(" (").next().map(String::from)) => {
+                eprintln!("note: {incident}")
+            }
+            cause if cause.is_fault() || matches!(cause, Cause::UnwrittenRead { .. }) => {
+                eprintln!("warning: {incident}")
+            }
+            _ => {}
         }
     }
 }
@@ -150,7 +156,7 @@ impl Run {
             device.start_trace(TRACE_EVENTS);
         }
         let outcome = run.execute(&device, self.timeout);
-        note_guesses(&device);
+        note_doubts(&device);
         // A request that was refused has no timeline, and must not replace an old one.
         let is_refused =
             matches!(outcome, Err(Error::Invalid(_) | Error::Program(_) | Error::Io { .. }));

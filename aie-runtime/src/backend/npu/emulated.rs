@@ -71,6 +71,7 @@ impl Npu for Emulated {
 
     fn load(&self, config: &Config, timeout: Duration) -> Result<()> {
         let mut model = lock(&self.state.model);
+        model.forget_incidents(config.columns.clone());
         for (tile, kernel) in &config.kernels {
             let attached = model.platform().attach(*tile, kernel.clone());
             attached.map_err(|error| Error::Invalid(error.to_string()))?;

@@ -128,7 +128,7 @@ impl Array {
         (0..self.fabric.device.columns.into()).for_each(|shim| self.follow_column_clock(shim));
     }
 
-    /// Resets every tile of a column, and leaves nothing of its memories, kernels or incidents.
+    /// Resets every tile of a column, and leaves nothing of its memories or kernels.
     pub(crate) fn clear_column(&mut self, col: Col) {
         let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };
         for index in std::iter::once(shim).chain(self.fabric.column(shim)) {
@@ -140,7 +140,6 @@ impl Array {
             self.zero_program(index);
         }
         self.follow_column_clock(shim);
-        self.fabric.incidents.forget(col);
     }
 
     fn zero_data(&mut self, tile: usize) {

@@ -155,9 +155,14 @@ impl Npu {
     }
 
     /// Makes `columns` as they are when a driver hands them out: every tile reset, its memories
-    /// zero, no kernel attached and no incident on record. Columns that do not exist are passed over.
+    /// zero and no kernel attached. Columns that do not exist are passed over.
     pub fn reset(&mut self, columns: Range<u8>) {
         columns.for_each(|col| self.platform().array.clear_column(Col(col)));
+    }
+
+    /// Drops what is on record for `columns`, so that the next design is not blamed for it.
+    pub fn forget_incidents(&mut self, columns: Range<u8>) {
+        columns.for_each(|col| self.platform().array.fabric.incidents.forget(Col(col)));
     }
 
     /// What `stream`, which may be for either NPU, does with each buffer. It refuses `buffers` if

@@ -199,6 +199,6 @@ fn a_transfer_left_by_a_failed_job_cannot_reach_the_buffers_of_a_neighbours_job(
     let buffers = [&mut input[..], &mut output].map(View::from_mut);
     npu.run(&stream, Col(3), &buffers, Instant::now() + Duration::from_secs(60)).unwrap_err();
     assert_eq!((output, npu.platform().incidents().len()), ([0; 8], 1));
-    npu.reset(2..3);
+    npu.forget_incidents(2..3);
     assert_eq!(npu.platform().incidents(), []);
 }
