@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use aie_hal::aql::command::{Channel, InitializeSegment, TileRange};
-use aie_hal::{Col, Row, TileId};
+use aie_hal::{Col, Direction, Row, TileId};
 
 use crate::device::Shared;
 use crate::queue::Completion;
@@ -42,6 +42,13 @@ pub(crate) struct Admission {
     pub(crate) ahead: Vec<Arc<Completion>>,
     /// The columns of its design, if it has one. They must be as loading left them.
     pub(crate) design: Columns,
+}
+
+impl Admission {
+    /// Whether what it sends into a design comes out in other jobs, which cannot tell if it failed.
+    pub(crate) fn feeds_others(&self) -> bool {
+        self.design != 0 && self.legs.iter().all(|leg| leg.channel.direction == Direction::Mm2s)
+    }
 }
 
 /// One bit per column.

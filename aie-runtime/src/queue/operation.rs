@@ -74,7 +74,7 @@ impl Shared {
             let order = lock(&self.submission);
             operation.job.iter().try_for_each(|job| self.jobs.check(job))?;
             let after = operation.dependencies();
-            let packets = self.packets_for(lane, &operation.work, &after);
+            let packets = self.packets_for(lane, &operation, &after);
             let published = match &packets {
                 Some(packets) => self.publish(lane, packets, &completion),
                 None => Ok(()),
@@ -109,11 +109,11 @@ impl Shared {
         }
     }
 
-    /// The packets that do `work` after `after`, unless the host has to do the waiting.
+    /// The packets that do `operation` after `after`, unless the host has to do the waiting.
     fn packets_for(
         &self,
         lane: usize,
-        work: &Work,
+        Operation { work, job, .. }: &Operation,
         after: &[Arc<Completion>],
     ) -> Option<Vec<Packet>> {
         let (Work::Packets(own) | Work::Overlapped(own)) = work else { return None };
@@ -121,7 +121,9 @@ impl Shared {
         let total = after.len().div_ceil(PER_BARRIER) + own.len();
         // A waiting barrier would block the only way to cancel it, or somebody else's queue.
         let may_wait = self.can_cancel() && !lane.is_shared() && total <= lane.ring.capacity();
-        if !after.is_empty() && !may_wait {
+        // Behind a barrier that fails, a job's packets would run all the same.
+        let must_not_run = job.as_ref().is_some_and(Admission::feeds_others);
+        if !after.is_empty() && (!may_wait || must_not_run) {
             return None;
         }
         let mut packets: Vec<Packet> = Vec::with_capacity(total);
