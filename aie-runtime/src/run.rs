@@ -254,7 +254,7 @@ impl File {
             }
             (_, Some(object)) if !(shape.bytes() as u64).is_multiple_of(object.0) => Err(self
                 .invalid(&format!(
-                    "its {} bytes end within an object; port {port} carries objects of {object}",
+                    "it has {} bytes, and port {port} takes multiples of {object} (an object, or a graph's round or frame)",
                     shape.bytes()
                 ))),
             _ => Ok(()),

@@ -184,7 +184,7 @@ impl Design {
                 format!("it carries {wanted}, not {name}")
             }
             (_, Some(object)) if !plan.pattern.size().0.is_multiple_of(object.0) => format!(
-                "{} end {} bytes into an object of {object}, which would wait for the rest for ever",
+                "it takes multiples of {object} (an object, or a graph's round or frame), and {} leave {} over",
                 plan.pattern.size(),
                 plan.pattern.size().0 % object.0
             ),

@@ -60,7 +60,37 @@ impl Graph {
         self.balance(&mut ends)?;
         self.fifos.iter().zip(&ends).try_for_each(|(fifo, ends)| self.check_fifo(fifo, ends))?;
         self.rehearse(&mut ends, &[])?;
+        if self.frame.is_some() {
+            self.check_pacing(&ends)?;
+        }
         Ok(ends)
+    }
+
+    /// Refuses a kernel that could begin a frame with its parameters as they were a job earlier.
+    fn check_pacing(&self, ends: &[Ends]) -> Result<()> {
+        let mut is_paced = vec![false; self.kernels.len()];
+        let mut open = Vec::from_iter((0..ends.len()).filter(|&fifo| self.fifos[fifo].from_host));
+        while let Some(fifo) = open.pop() {
+            for &reader in &ends[fifo].readers {
+                if matches!(self.argument(reader), Argument::Read { delay: 0, .. })
+                    && !std::mem::replace(&mut is_paced[reader.kernel], true)
+                {
+                    let arguments = self.kernels[reader.kernel].arguments.iter();
+                    let writes = arguments.filter(|it| matches!(it, Argument::Write { .. }));
+                    open.extend(writes.filter_map(|argument| argument.fifo()));
+                }
+            }
+        }
+        for (kernel, _) in self.kernels.iter().zip(is_paced).filter(|&(_, is_paced)| !is_paced) {
+            if let Some(parameter) = kernel.arguments.iter().find(|it| it.fifo().is_none()) {
+                let cause = format!(
+                    "it would begin a frame before `{}` is set for it; have it read, with no delay, something that comes from an input",
+                    self.describe(parameter).0
+                );
+                return Err(GraphError::invalid(&kernel.name, cause));
+            }
+        }
+        Ok(())
     }
 
     fn check_names(&self) -> Result<()> {

@@ -24,7 +24,8 @@ impl Code {
     /// the generation of the chip that the graph is built for.
     ///
     /// Argument `n`, of at most eight, has its address in `pn` and its number of elements in `rn`.
-    /// Objects start at multiples of 32 bytes. Every register may be changed, and there is no stack.
+    /// Objects start at multiples of 32 bytes; a part of a split lies at its offset in one. Every
+    /// register but `lr` may be changed, and there is no stack. What it reads, it must not write.
     pub fn assembly(source: &str) -> Self {
         Self(Arc::new(Body::Assembly(source.into())))
     }

@@ -19,6 +19,11 @@ impl Layout {
             "#pragma once".into(),
             "#include <stdint.h>".into(),
         ];
+        if let Some(rounds) = self.graph.frame {
+            let firings = rounds * self.graph.kernels[index].rate(&self.ends);
+            lines.push("\n/* Where a window or delay reaches back before its frame, take zeros for the data. */".into());
+            lines.push(format!("#define FRAME_FIRINGS {firings}"));
+        }
         for (name, connected) in self.named(index) {
             let Connected { argument, len, buffers } = connected;
             let (upper, element) = (name.to_uppercase(), c_type(self.graph.describe(&argument).1));

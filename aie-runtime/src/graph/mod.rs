@@ -139,6 +139,9 @@ pub struct Parameter<T> {
     element: PhantomData<T>,
 }
 
+/// The most parts of a split, and kernels of a grid. No array has a use for so many.
+const MOST_COPIES: usize = 1 << 16;
+
 /// A count of firings. One that saturates is far beyond the longest frame, and is refused as that.
 fn saturated(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
@@ -210,6 +213,7 @@ impl Graph {
 
     /// Divides every stream into frames of `rounds`. Windows and delays start each frame from
     /// zeros, and a transfer must be whole frames, so no job sees anything of the one before.
+    /// For the same reason, a kernel that [takes](Node::takes) a parameter must wait for an input.
     ///
     /// A round is one object of each FIFO. Where kernels [hold](Node::reads_held) or
     /// [accumulate](Node::accumulates) objects, it is the fewest after which none is half used.
@@ -242,8 +246,11 @@ impl Graph {
         code: &Code,
         mut connect: impl FnMut(Node<'_>, usize, usize),
     ) {
-        for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column)))
-        {
+        let count = rows.saturating_mul(columns);
+        if count > MOST_COPIES {
+            return self.refuse(name, format!("no array has {rows} x {columns} cores"));
+        }
+        for (row, column) in (0..count).map(|n| (n / columns, n % columns)) {
             connect(self.kernel(&format!("{name}[{row},{column}]"), code), row, column);
         }
     }
@@ -252,17 +259,22 @@ impl Graph {
     /// each reader's memory, unless a memory tile can do the cutting.
     #[must_use]
     pub fn split<T: Typed>(&mut self, fifo: Fifo<T>, parts: usize) -> Vec<Fifo<T>> {
-        let Some(whole) = self.own("split", fifo) else { return vec![fifo; parts] };
+        let stand_ins = || vec![fifo; parts.min(MOST_COPIES)];
+        let Some(whole) = self.own("split", fifo) else { return stand_ins() };
         let len = whole.len.checked_div(parts).unwrap_or(0);
-        if len * parts != whole.len || !len.saturating_mul(T::TYPE.size()).is_multiple_of(4) {
-            let name = self.fifos[whole.fifo].name.clone();
-            self.refuse(
-                &name,
-                format!(
+        let is_even =
+            len * parts == whole.len && len.saturating_mul(T::TYPE.size()).is_multiple_of(4);
+        if !is_even || parts > MOST_COPIES {
+            let cause = match is_even {
+                true => format!("it is split into {parts} parts, and the limit is {MOST_COPIES}"),
+                false => format!(
                     "{} elements do not split into {parts} equal parts of whole words",
                     whole.len
                 ),
-            );
+            };
+            let name = self.fifos[whole.fifo].name.clone();
+            self.refuse(&name, cause);
+            return stand_ins();
         }
         (0..parts)
             .map(|part| Fifo {

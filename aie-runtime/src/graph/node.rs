@@ -147,6 +147,9 @@ impl<'g> Node<'g> {
     }
 
     /// The next argument is the values of `parameter`.
+    ///
+    /// A kernel that waits for no input, directly or through others, fires ahead of the jobs. Objects
+    /// that it made before a change of the values are still delivered after it.
     pub fn takes<T: Typed>(self, parameter: Parameter<T>) -> Self {
         let is_own = parameter.graph == self.graph.id;
         if !is_own {

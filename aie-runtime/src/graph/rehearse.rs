@@ -93,8 +93,9 @@ impl Rehearsal<'_> {
     }
 
     fn wake_for(&mut self, party: Party) {
-        let sleepers = std::mem::take(self.sleepers(party));
-        self.woken.extend(sleepers);
+        let mut sleepers = std::mem::take(self.sleepers(party));
+        self.woken.append(&mut sleepers);
+        *self.sleepers(party) = sleepers;
     }
 
     fn is_done(&self, party: Party) -> bool {
@@ -202,11 +203,16 @@ impl Rehearsal<'_> {
             return Err(GraphError::Cycle { path: path.map(|it| self.name(it).into()).collect() });
         };
 
-        let kernel = Party::Kernel(self.ends[fifo].readers[reader].kernel);
+        let holder = self.ends[fifo].readers[reader].kernel;
+        let kernel = Party::Kernel(holder);
         if self.is_fixed(fifo, reader) {
             let awaited = self.wait(kernel).map_or(kernel, |wait| wait.on);
+            let remedy = match self.graph.kernels[holder].code.is_relay() {
+                true => "; a join in a memory tile has no other depth, so put a kernel before it",
+                false => "",
+            };
             let cause = format!(
-                "`{}` holds {} of its objects, and more pile up while it waits for `{}`",
+                "`{}` holds {} of its objects, and more pile up while it waits for `{}`{remedy}",
                 self.name(kernel),
                 self.ends[fifo].depths[reader],
                 self.name(awaited),

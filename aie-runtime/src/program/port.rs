@@ -72,7 +72,8 @@ impl Port {
         self.element
     }
 
-    /// The size of the objects that it carries, if the design says.
+    /// What each transfer must be a multiple of, if the design says: one object, or the port's share
+    /// of a graph's round or [frame](crate::graph::Graph::set_frame).
     pub fn object_size(&self) -> Option<Bytes> {
         self.object
     }

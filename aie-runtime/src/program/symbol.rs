@@ -112,7 +112,11 @@ impl Config {
             name.strip_prefix(&symbol.name)
                 .is_some_and(|rest| rest.is_empty() || symbol.full_name() == name)
         };
-        let found: Vec<&Symbol> = self.symbols.iter().filter(matches).collect();
+        let mut found: Vec<&Symbol> = self.symbols.iter().filter(matches).collect();
+        // A parameter may share its tile and its name with the kernel that takes it.
+        if found.iter().any(|symbol| symbol.kind == SymbolKind::Parameter) {
+            found.retain(|symbol| symbol.kind == SymbolKind::Parameter);
+        }
         let cause = match found[..] {
             [_] => return Ok(found),
             [first, ..]

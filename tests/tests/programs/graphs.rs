@@ -1,6 +1,7 @@
 //! What graphs promise, and what they refuse.
 
 use std::process::Command;
+use std::time::Duration;
 
 use aie_runtime::graph::{Code, Graph, GraphError};
 use aie_runtime::hal::tile::{Description, Generation};
@@ -49,7 +50,10 @@ fn a_resident_graph_takes_jobs_side_by_side_and_keeps_its_parameters_through_a_f
             assert_eq!(job.wait(LONG).unwrap()[1].to_vec().unwrap(), [8 * value; 24]);
         }
         design.global("gain").unwrap().set(-3).unwrap();
-        assert_says(run(&design, &[1; 12], 8).unwrap_err(), &["into an object"]);
+        assert_says(
+            run(&design, &[1; 12], 8).unwrap_err(),
+            &["multiples of 32 bytes", "leave 16 over"],
+        );
         assert_eq!(device.virtual_board().unwrap().incidents(), []);
         assert_says(hang(&design, &[1; 8], 16), &["scale0", "x"]);
         assert_eq!(run(&design, &[1; 8], 8).unwrap(), [-27; 8]);
@@ -128,6 +132,17 @@ fn wrong_connections_are_refused_by_name() {
         &|graph| _ = (through(graph, 1), graph.parameter("p", &[1])),
         &["`p`: no kernel takes it"],
     );
+    says(&|graph| graph.grid("g", [usize::MAX, 0], &code, |_, _, _| ()), &["no FIFO"]);
+    says(&|graph| graph.grid("g", [usize::MAX, 2], &code, |_, _, _| ()), &["`g`: no array has"]);
+    for (len, parts, cause) in
+        [(4, 0, "into 0 equal"), (4, usize::MAX, "do not split"), (1 << 30, 1 << 30, "the limit")]
+    {
+        let split = |graph: &mut Graph| {
+            let x = graph.input::<i32>("x", len);
+            _ = graph.split(x, parts);
+        };
+        says(&split, &["`x`", cause]);
+    }
     says(&|graph| graph.output("y", Graph::new().input::<i32>("x", 4)), &["another graph"]);
     says(
         &|graph| {
@@ -223,10 +238,12 @@ fn an_external_program_built_from_the_header_and_script_runs() {
     [x, y].into_iter().for_each(|fifo| graph.set_depth(fifo, 1));
     graph.kernel("negate", &Code::external(Bytes(1060))).reads(x).writes(y).at(tile(7, 4));
     graph.output("y", y);
+    graph.set_frame(3);
     assert_says(graph.build(CHIP).unwrap_err(), &["`negate`", "supply"]);
     let mut layout = graph.lay_out(CHIP).unwrap();
     let (header, script) =
         (layout.header("negate").unwrap(), layout.linker_script("negate").unwrap());
+    assert_says(&header, &["#define FRAME_FIRINGS 3\n"]);
 
     // No AIE1 compiler is public, so the host's checks the header and our assembler stands in.
     let folder = tempfile::tempdir().unwrap();
@@ -285,4 +302,80 @@ fn every_core_of_the_array_can_be_one_pipeline() {
         run(&design, &[1, 2], 2).unwrap(),
         [1, 2].map(|x| 3i32.wrapping_pow(400).wrapping_mul(x))
     );
+}
+
+#[test]
+fn a_parameter_may_be_named_like_its_kernel_or_a_buffer() {
+    let code = Code::rust(|firing| {
+        let gain = firing.read::<i32>(2)?;
+        firing.write(1, &gain)
+    });
+    for name in ["gain", "y[0]"] {
+        let mut graph = Graph::new();
+        let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 1));
+        let gain = graph.parameter(name, &[2]);
+        graph.kernel("gain", &code).reads(x).writes(y).takes(gain);
+        graph.output("y", y);
+        let design = board().load(&graph.build(CHIP).unwrap()).unwrap();
+        design.global(name).unwrap().set(5).unwrap();
+        assert_eq!(run(&design, &[0], 1).unwrap(), [5]);
+    }
+}
+
+#[test]
+fn no_frame_begins_with_the_parameters_of_the_job_before() {
+    let delayed_by = |delay| {
+        let mut graph = Graph::new();
+        let [between, y] = ["between", "y"].map(|name| graph.fifo::<i32>(name, 1));
+        let (x, gain) = (graph.input::<i32>("x", 1), graph.parameter("gain", &[2]));
+        let (copy, show) = ("lda r8, [p0]\nst r8, [p1]", "lda r8, [p2]\nst r8, [p1]");
+        graph.kernel("copy", &Code::assembly(copy)).reads_delayed(x, delay).writes(between);
+        graph.kernel("show", &Code::assembly(show)).reads(between).writes(y).takes(gain);
+        graph.output("y", y);
+        graph.set_frame(2);
+        graph.build(CHIP)
+    };
+    assert_says(delayed_by(1).unwrap_err(), &["`show`: it would begin a frame before `gain`"]);
+    let design = board().load(&delayed_by(0).unwrap()).unwrap();
+    for gain in [5, 6] {
+        design.global("gain").unwrap().set(gain).unwrap();
+        assert_eq!(run(&design, &[0; 2], 2).unwrap(), [gain; 2]);
+    }
+}
+
+#[test]
+fn rearming_discards_what_a_source_made_ahead() {
+    let mut graph = Graph::new();
+    let (y, level) = (graph.fifo::<i32>("y", 1), graph.parameter("level", &[2]));
+    graph.kernel("source", &Code::assembly("lda r8, [p0]\nst r8, [p1]")).takes(level).writes(y);
+    graph.output("y", y);
+    let design = board().load(&graph.build(CHIP).unwrap()).unwrap();
+    for level in [5, 6] {
+        design.global("level").unwrap().set(level).unwrap();
+        design.rearm().unwrap();
+        let y = design.device().pool().zeroed::<i32>(4).unwrap().from(design.port("y").unwrap());
+        assert_eq!(design.submit(y).unwrap().wait(LONG).unwrap().to_vec().unwrap(), [level; 4]);
+    }
+}
+
+#[test]
+fn a_job_that_only_sends_feeds_no_other_once_its_dependency_has_failed() {
+    let device = board();
+    let (design, pool) =
+        (device.load(&pipeline(1, 4).build(CHIP).unwrap()).unwrap(), device.pool());
+    let send = |value: i32| pool.copy_from(&[value; 4]).unwrap().to(design.port("x").unwrap());
+    for is_fired in [false, true] {
+        let trigger = design.queue().trigger().unwrap();
+        let held = design.queue().after([trigger.event()]).unwrap();
+        let output = pool.zeroed::<i32>(4).unwrap().from(design.port("y").unwrap());
+        let output = design.submit(output).unwrap();
+        let _inputs = [design.submit_on(&held, send(1)).unwrap(), design.submit(send(2)).unwrap()];
+        if is_fired {
+            trigger.fire();
+            assert_eq!(output.wait(LONG).unwrap().to_vec().unwrap(), [2; 4]);
+        } else {
+            drop(trigger);
+            assert_says(output.wait(Duration::from_secs(1)).unwrap_err(), &["`y`", "still owes"]);
+        }
+    }
 }

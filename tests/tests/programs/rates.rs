@@ -31,7 +31,7 @@ fn a_reader_gets_the_depth_to_wait_for_a_total() {
     let x = [1, 2, 3, 4, 5, 0, 0, 0, 0, -1];
     let y = [16, 17, 18, 19, 20, -1, -1, -1, -1, -2];
     assert_eq!(run(&design, &x, 10).unwrap(), y);
-    assert_says(run(&design, &x[..7], 10).unwrap_err(), &["`x`", "into an object"]);
+    assert_says(run(&design, &x[..7], 10).unwrap_err(), &["`x`", "multiples of 20 bytes"]);
     assert_says(hang(&design, &x[..5], 10), &["cause: `x`"]);
     design.rearm().unwrap();
     assert_eq!(run(&design, &x, 10).unwrap(), y);
@@ -79,6 +79,26 @@ fn a_frame_is_counted_in_rounds() {
         graph.set_frame(2);
         let design = board().load(&graph.build(CHIP).unwrap()).unwrap();
         assert_eq!(run(&design, &[1; 12], 4).unwrap(), [5, 6, 5, 6]);
-        assert_says(run(&design, &[1; 3], 2).unwrap_err(), &["into an object"]);
+        assert_says(run(&design, &[1; 3], 2).unwrap_err(), &["multiples of 24 bytes", "frame"]);
     }
+}
+
+#[test]
+fn a_join_in_a_memory_tile_says_how_to_wait_for_a_slow_part() {
+    let build = |is_buffered: bool| {
+        let (mut graph, code) = (Graph::new(), Code::assembly(""));
+        let mut x = graph.input::<i32>("x", 1);
+        let [total, slow] = ["total", "slow"].map(|name| graph.fifo::<i32>(name, 1));
+        graph.kernel("adder", &code).reads(x).accumulates(total, 4);
+        graph.kernel("repeater", &code).reads_held(total, 4).writes(slow);
+        if is_buffered {
+            let copy = graph.fifo("copy", 1);
+            graph.kernel("buffer", &code).reads(std::mem::replace(&mut x, copy)).writes(copy);
+        }
+        let y = graph.join("y", &[x, slow]);
+        graph.output("y", y);
+        graph.build(Description::NPU1)
+    };
+    assert_says(build(false).unwrap_err(), &["`join y` holds 2", "put a kernel before it"]);
+    build(true).unwrap();
 }

@@ -52,7 +52,7 @@ fn a_transfer_forced_to_end_inside_an_object_shows_how_far_it_got() {
     };
     assert_mentions(
         design.submit(transfers()).unwrap_err(),
-        &["496 bytes into an object of 1200 bytes"],
+        &["multiples of 1200 bytes", "leave 496 over"],
     );
     let forced = device.queue().submit(transfers()).unwrap().wait(5 * SHORT).unwrap_err();
     assert_mentions(

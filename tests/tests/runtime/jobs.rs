@@ -80,7 +80,7 @@ fn bad_transfers_are_refused_with_their_buffers_before_any_packet() {
             (bytes().slice(..1023).unwrap().to(tiles.into), "word"),
             (
                 bytes().slice(..1200).unwrap().to(tiles.into),
-                "176 bytes into an object of 1024 bytes",
+                "multiples of 1024 bytes (an object, or a graph's round or frame), and 1200 bytes leave 176",
             ),
             (
                 bytes().to(tiles.into).with_pattern(wide),
