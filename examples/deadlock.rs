@@ -1,6 +1,6 @@
 //! Two ways to get a graph wrong, and the report that each gets.
 //!
-//! `cargo run --release --example deadlock [PICTURE.svg]`. `AIE_DEVICE` chooses the board.
+//! `cargo run --release --example deadlock [PICTURE.svg]`. `AIE_DEVICE` chooses the board or NPU.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ const OBJECT: usize = 64;
 const ADD: &str = "
     mov lc, r0
     .loop
-    lda r4, [p0], #4; ldb r5, [p1], #4
+    lda r4, [p0], #4
+    lda r5, [p1], #4
     add r4, r4, r5
     st r4, [p2], #4
     .endloop

@@ -2,7 +2,8 @@
 //! row by row: a Laplacian, a limited flux in each direction, and the update.
 //!
 //! `cargo run --release --example stencil [GRID.npy [RESULT.npy]]`, with an `i32` grid of up to 768
-//! columns. The result lacks a border of two. `AIE_DEVICE` chooses the board.
+//! columns. The result lacks a border of two. `AIE_DEVICE` chooses the board. The kernels are AIE1
+//! assembly, so it does not run on an NPU.
 
 use std::num::Wrapping;
 use std::path::PathBuf;

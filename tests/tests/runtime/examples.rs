@@ -15,3 +15,9 @@ fn the_readme_shows_what_the_deadlock_example_prints_and_draws() {
     }
     assert_eq!(std::fs::read_to_string(picture).unwrap(), include_str!("../../../docs/mixer.svg"));
 }
+
+#[test]
+fn the_readmes_graph_is_diagnosed_on_an_npu_too() {
+    let printed = succeed(example("deadlock").env("AIE_DEVICE", "virtual:npu1"));
+    assert!(printed.contains("cause: `right`") && printed.contains("ok  "), "{printed}");
+}
