@@ -47,7 +47,7 @@ fn main() -> Result<()> {
     let samples: Vec<i32> = aie_examples::random_bytes(16).into_iter().map(i32::from).collect();
 
     let device = Device::from_env()?;
-    let chip = device.info().chip;
+    let chip = aie_examples::aie1_chip(&device)?;
     let mut builder = Program::builder(chip);
     builder.module(
         TileId::new(Col(6), Row(1)),

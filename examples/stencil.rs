@@ -2,8 +2,8 @@
 //! row by row: a Laplacian, a limited flux in each direction, and the update.
 //!
 //! `cargo run --release --example stencil [GRID.npy [RESULT.npy]]`, with an `i32` grid of up to 768
-//! columns. The result lacks a border of two. `AIE_DEVICE` chooses the board. The kernels are AIE1
-//! assembly, so it does not run on an NPU.
+//! columns. The result lacks a border of two. `AIE_DEVICE` chooses the board. The kernels keep to
+//! what AIE1 and AIE2 spell alike, so they also run on an NPU.
 
 use std::num::Wrapping;
 use std::path::PathBuf;
@@ -27,7 +27,8 @@ const LAPLACIAN: &str = "
     mov lc, r0
     .loop
     lda r10, [p1], #4       // east
-    lda r4, [p0], #4; ldb r5, [p2], #4
+    lda r4, [p0], #4
+    lda r5, [p2], #4
     add r6, r9, r9
     add r6, r6, r6
     sub r6, r6, r8
@@ -45,15 +46,18 @@ const LAPLACIAN: &str = "
 const FLUX: &str = "
     add r0, r0, #-1
     mov lc, r0
-    mov.s12 r8, #0
+    sub r8, r0, r0
     .loop
-    lda r4, [p0], #4; ldb r5, [p1], #4
-    lda r6, [p2], #4; ldb r7, [p3], #4
+    lda r4, [p0], #4
+    lda r5, [p1], #4
+    lda r6, [p2], #4
+    lda r7, [p3], #4
     sub r4, r5, r4
     sub r6, r7, r6
     mul r6, r4, r6
-    lt r0, r8, r6
-    ite_nez r4, r8, r4, r0
+    lt r6, r8, r6
+    add r6, r6, #-1         // all ones, unless the product is positive
+    and r4, r4, r6
     st r4, [p5], #4
     .endloop
 ";
@@ -71,7 +75,7 @@ const EASTWARD: &str = "
 /// From a row (p0), its eastward flux (p1), the fluxes above and below it (p2, p3) and the
 /// coefficient (p4), for all but the first column.
 const UPDATE: &str = "
-    lda r9, [p4]
+    lda r9, [p4], #4
     lda r8, [p1], #4        // the flux from the west
     padda [p0], #4
     padda [p2], #4
@@ -80,8 +84,10 @@ const UPDATE: &str = "
     add r0, r0, #-1
     mov lc, r0
     .loop
-    lda r4, [p0], #4; ldb r5, [p1], #4
-    lda r6, [p2], #4; ldb r7, [p3], #4
+    lda r4, [p0], #4
+    lda r5, [p1], #4
+    lda r6, [p2], #4
+    lda r7, [p3], #4
     sub r10, r5, r8
     add r10, r10, r7
     sub r10, r10, r6

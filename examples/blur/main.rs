@@ -1,7 +1,7 @@
 //! Blurs a PNG file on an AI Engine core.
 //!
 //! `cargo run --release --example blur [IN.png OUT.png [edge|border|repeat|mirror]]`.
-//! `AIE_DEVICE` chooses the board.
+//! `AIE_DEVICE` chooses the board, which must have AIE1 cores.
 //!
 //! The command processor cuts the image into tiles with a halo of one texel, and a sampler's
 //! address mode supplies what lies beyond the edges. So the kernel has no special case at all.
@@ -94,7 +94,7 @@ fn program(device: &Device, format: Format, [input, output]: [Tiling; 2]) -> Res
         ("ROUND", round),
     ];
     let constants = constants.map(|(name, value)| format!(".equ {name}, {value}\n")).concat();
-    let chip = device.info().chip;
+    let chip = aie_examples::aie1_chip(device)?;
     let kernel =
         Module::assemble("blur", chip.generation(), &(constants + include_str!("kernel.s")))?;
 

@@ -5,14 +5,25 @@ mod matrix;
 use std::hash::{BuildHasher, RandomState};
 
 pub use self::matrix::Matrix;
-use aie_hal::tile::{self, Array, ChannelId, Description, Port};
+use aie_hal::tile::{self, Array, ChannelId, Description, Generation, Port};
 use aie_hal::{Col, Row, TileId};
+use aie_runtime::Device;
 use aie_runtime::program::Recording;
 
 /// `len` bytes that differ on every run, so that no result can pass by being left over.
 pub fn random_bytes(len: usize) -> Vec<u8> {
     let keys = RandomState::new();
     (0u64..).flat_map(|n| keys.hash_one(n).to_le_bytes()).take(len).collect()
+}
+
+/// The device's chip, for an example whose kernel is AIE1 assembly.
+pub fn aie1_chip(device: &Device) -> anyhow::Result<&'static Description> {
+    let chip = device.info().chip;
+    anyhow::ensure!(
+        chip.generation() == Generation::Aie1,
+        "this example's kernel is AIE1 assembly, which {chip} cannot run; use a VCK5000"
+    );
+    Ok(chip)
 }
 
 /// Joins DMA channel 0 of the shim in `col` with that of the tile above it, in both directions.

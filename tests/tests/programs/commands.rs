@@ -163,6 +163,12 @@ fn the_examples_check_their_own_results() {
     for name in ["globals", "matmul", "stencil", "deadlock"] {
         assert_says(succeed(&mut example(name)), &["ok  "]);
     }
+    assert_says(succeed(example("stencil").env("AIE_DEVICE", "virtual:npu1")), &["ok  "]);
+    let refusal = example("globals").env("AIE_DEVICE", "virtual:npu1").output().unwrap();
+    assert_says(
+        String::from_utf8_lossy(&refusal.stderr),
+        &["AIE1 assembly, which npu1 cannot run"],
+    );
 }
 
 #[test]
