@@ -13,6 +13,9 @@ pub struct Expired;
 /// What happens between two polls, and when polling ends.
 ///
 /// [`Deadline`] serves firmware. A host with a clock and a scheduler can implement its own.
+///
+/// Functions take one by value; lend it with `&mut` to share a budget. Trait methods take
+/// `&mut dyn Wait`, so that their traits can be objects.
 pub trait Wait {
     /// Lets time pass after a poll that failed.
     ///

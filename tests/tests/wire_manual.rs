@@ -41,7 +41,7 @@ fn the_page_has_each_function_that_the_firmware_knows_once() {
     let failure = bram::descriptor(1) + descriptor::FAILURE;
     let is_known = |&function: &u16| {
         board.bram().store(failure, 0u32).unwrap();
-        ring.submit(&[AgentDispatch::new(function, [0; 4]).into()], &mut NoWait).unwrap();
+        ring.submit(&[AgentDispatch::new(function, [0; 4]).into()], NoWait).unwrap();
         while board.run() == Activity::Progress {}
         board.bram().load(failure) != Ok(Status::UNSUPPORTED.0)
     };

@@ -151,7 +151,7 @@ impl Shared {
         packets: &[Packet],
         completion: &Completion,
     ) -> Result<(), QueueError> {
-        let mut slots = self.lanes[lane].ring.reserve(packets.len(), &mut NoWait)?;
+        let mut slots = self.lanes[lane].ring.reserve(packets.len(), NoWait)?;
         completion.signal.arm(packets.len() as u32);
         for packet in packets {
             slots.push(packet.with_completion(completion.signal.handle()))?;

@@ -164,7 +164,7 @@ impl<'a> Host<'a> {
 
     fn submit(&self, ring: usize, packets: &[Packet]) -> PoolSignal<&Pool<'a>> {
         let signal = PoolSignal::new(&self.signals, packets.len() as i64).unwrap();
-        let mut slots = self.rings[ring].reserve(packets.len(), &mut NoWait).unwrap();
+        let mut slots = self.rings[ring].reserve(packets.len(), NoWait).unwrap();
         for packet in packets {
             slots.push(packet.with_completion(signal.handle())).unwrap();
         }

@@ -104,7 +104,7 @@ impl Host<'_> {
 
     fn publish(&self, packet: Packet) {
         let ring = Ring::new(MappedQueue::open(self.board.bram, self.board.dram, 1).unwrap());
-        ring.unwrap().submit(&[packet], &mut NoWait).unwrap();
+        ring.unwrap().submit(&[packet], NoWait).unwrap();
     }
 
     /// Each step of the firmware takes one tick.

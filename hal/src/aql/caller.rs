@@ -51,16 +51,12 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
     ///
     /// Register packets complete in their slot instead: send those through
     /// [`Reservation::publish_for_replies`](super::Reservation::publish_for_replies).
-    pub fn call(&mut self, packet: Packet, wait: &mut dyn Wait) -> Result<u64, CallError> {
+    pub fn call(&mut self, packet: Packet, wait: impl Wait) -> Result<u64, CallError> {
         Ok(self.complete(packet, wait)?.word(0, 1).unwrap_or_default())
     }
 
     /// As [`call`](Self::call), with the typed answer.
-    pub fn query<C: Query>(
-        &mut self,
-        query: &C,
-        wait: &mut dyn Wait,
-    ) -> Result<C::Reply, CallError> {
+    pub fn query<C: Query>(&mut self, query: &C, wait: impl Wait) -> Result<C::Reply, CallError> {
         let slot = self.complete(query.packet(), wait)?.slot(0);
         Ok(C::reply(&slot.ok_or(CallError::Timeout)?))
     }
@@ -68,20 +64,20 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
     fn complete(
         &mut self,
         packet: Packet,
-        wait: &mut dyn Wait,
+        mut wait: impl Wait,
     ) -> Result<Replies<'r, Q>, CallError> {
         let signal = self.signal.as_ref().ok_or(CallError::Timeout)?;
         let done = Condition::Equal(0);
         if self.outstanding {
-            signal.wait(done, wait).map_err(|_| CallError::Timeout)?;
+            signal.wait(done, &mut wait).map_err(|_| CallError::Timeout)?;
             self.outstanding = false;
         }
-        let mut slot = self.ring.reserve(1, wait)?;
+        let mut slot = self.ring.reserve(1, &mut wait)?;
         signal.arm(1);
         slot.push(packet.with_completion(signal.handle()))?;
         self.outstanding = true;
         let reply = slot.publish_for_replies();
-        signal.wait(done, wait).map_err(|_| CallError::Timeout)?;
+        signal.wait(done, &mut wait).map_err(|_| CallError::Timeout)?;
         self.outstanding = false;
         signal.status().into_result().map_err(CallError::Failed)?;
         Ok(reply)
@@ -91,7 +87,7 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
     pub fn translate(
         &mut self,
         address: HostAddr,
-        wait: &mut dyn Wait,
+        wait: impl Wait,
     ) -> Result<DeviceAddr, CallError> {
         let reply = self.call(Translate { address }.packet(), wait)?;
         // Zero is a slot that nobody answered. A shim descriptor holds 48 bits, and a mapping
@@ -158,7 +154,7 @@ mod tests {
 
         let mut caller = Caller::new(&ring, PoolSignal::new(&pool, 0).unwrap());
         for _ in 0..2 {
-            assert_eq!(caller.translate(address, &mut NoWait), Err(CallError::Timeout));
+            assert_eq!(caller.translate(address, NoWait), Err(CallError::Timeout));
             assert_eq!(ring.counts().packets, 7);
         }
         drop(caller);

@@ -92,7 +92,7 @@ impl<Q: RawQueue> Ring<Q> {
     pub fn reserve(
         &self,
         packets: usize,
-        wait: &mut dyn Wait,
+        mut wait: impl Wait,
     ) -> Result<Reservation<'_, Q>, QueueError> {
         if packets == 0 || packets > self.capacity() {
             return Err(QueueError::BatchSize { packets, slots: self.capacity });
@@ -117,11 +117,7 @@ impl<Q: RawQueue> Ring<Q> {
     }
 
     /// Publishes `packets` under one doorbell, and returns their indices.
-    pub fn submit(
-        &self,
-        packets: &[Packet],
-        wait: &mut dyn Wait,
-    ) -> Result<Range<u64>, QueueError> {
+    pub fn submit(&self, packets: &[Packet], wait: impl Wait) -> Result<Range<u64>, QueueError> {
         let mut reservation = self.reserve(packets.len(), wait)?;
         packets.iter().try_for_each(|&packet| reservation.push(packet))?;
         Ok(reservation.publish())

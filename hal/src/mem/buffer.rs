@@ -132,7 +132,7 @@ impl<T: Element, P: PoolRef> Buffer<T, P> {
     pub fn device_address<Q: RawQueue, S: Signal>(
         &self,
         caller: &mut Caller<'_, Q, S>,
-        wait: &mut dyn Wait,
+        wait: impl Wait,
     ) -> Result<DeviceAddr, CallError> {
         self.as_slice().device_address(caller, wait)
     }
@@ -223,9 +223,9 @@ impl<'a, T: Element, P: Pool + ?Sized> Slice<'a, T, P> {
     pub fn device_address<Q: RawQueue, S: Signal>(
         &self,
         caller: &mut Caller<'_, Q, S>,
-        wait: &mut dyn Wait,
+        wait: impl Wait,
     ) -> Result<DeviceAddr, CallError> {
-        let mut ask = |address| caller.translate(address, wait);
+        let ask = |address| caller.translate(address, wait);
         match self.pool.translation() {
             Some(known) => known.resolve(self.host_address(), ask),
             None => ask(self.host_address()),

@@ -18,7 +18,7 @@
 //! // Replay it two columns further east, here onto a second recorder.
 //! let mut second = [0; 64];
 //! let recorder = Recorder::new(&mut second[..], Version::Original, Target::NPU1);
-//! recorded.replay(&recorder, Col(2), &mut NoWait)?;
+//! recorded.replay(&recorder, Col(2), NoWait)?;
 //! let moved = Transaction::parse(&*recorder.finish()?)?;
 //! assert_eq!(moved.ops().next(), Some(Ok(Op::Write { address: RegAddr(0x0423_2000), value: 1 })));
 //! # Ok::<(), Box<dyn std::error::Error>>(())

@@ -30,13 +30,13 @@ impl<S: Source> Transaction<S> {
         &self,
         bus: &(impl Bus + ?Sized),
         first: Col,
-        wait: &mut dyn Wait,
+        mut wait: impl Wait,
     ) -> Result<(), Error> {
         self.check(first)?;
         let mut cursor = self.start();
         loop {
             let offset = cursor.offset();
-            let failure = match self.step(&mut cursor, bus, first, wait)? {
+            let failure = match self.step(&mut cursor, bus, first, &mut wait)? {
                 Step::Ran => continue,
                 Step::Finished => return Ok(()),
                 Step::Blocked(address) => ErrorKind::Bus(BusError::Timeout(address)),
@@ -81,7 +81,7 @@ impl<S: Source> Transaction<S> {
         cursor: &mut Cursor,
         bus: &(impl Bus + ?Sized),
         first: Col,
-        wait: &mut dyn Wait,
+        mut wait: impl Wait,
     ) -> Result<Step<S>, Error> {
         let (offset, mut next) = (cursor.offset(), *cursor);
         let Some(op) = self.next_op(&mut next)? else { return Ok(Step::Finished) };
@@ -95,7 +95,7 @@ impl<S: Source> Transaction<S> {
                 bus.write_masked(place(address, 1)?, mask, value)
             }
             Op::Poll { address, mask, value, .. } => {
-                match bus.poll(place(address, 1)?, mask, value, wait) {
+                match bus.poll(place(address, 1)?, mask, value, &mut wait) {
                     Err(BusError::Timeout(address)) => return Ok(Step::Blocked(address)),
                     outcome => outcome,
                 }

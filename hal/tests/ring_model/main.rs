@@ -62,7 +62,7 @@ fn a_concurrent_device_sees_whole_batches_once_and_in_order() {
         let ring = Arc::new(Ring::new(device.clone()).unwrap());
         let producers = [[1, 2], [3, 4]].map(|tags| {
             let ring = ring.clone();
-            thread::spawn(move || ring.submit(&tags.map(call), &mut NoWait).unwrap())
+            thread::spawn(move || ring.submit(&tags.map(call), NoWait).unwrap())
         });
         device.serve();
         let starts = producers.map(|producer| producer.join().unwrap().start);
@@ -79,7 +79,7 @@ fn a_reply_is_never_overwritten_before_its_owner_has_read_it() {
     model(3, || {
         let device = Device::new(2, 0);
         let ring = Arc::new(Ring::new(device.clone()).unwrap());
-        let mut slot = ring.reserve(1, &mut NoWait).unwrap();
+        let mut slot = ring.reserve(1, NoWait).unwrap();
         slot.push(call(7)).unwrap();
         let reply = slot.publish_for_replies();
         let lapper = {
@@ -106,9 +106,9 @@ fn a_dropped_reservation_neither_runs_nor_holds_up_the_queue() {
         let ring = Arc::new(Ring::new(device.clone()).unwrap());
         let quitter = {
             let ring = ring.clone();
-            thread::spawn(move || ring.reserve(2, &mut NoWait).unwrap().push(call(1)).unwrap())
+            thread::spawn(move || ring.reserve(2, NoWait).unwrap().push(call(1)).unwrap())
         };
-        ring.submit(&[call(2)], &mut NoWait).unwrap();
+        ring.submit(&[call(2)], NoWait).unwrap();
         quitter.join().unwrap();
         device.serve();
         assert_eq!(device.served(), [2]);
@@ -122,11 +122,11 @@ fn a_full_ring_waits_and_bad_batches_are_refused() {
         let device = Device::new(2, 0);
         let ring = Ring::new(device.clone()).unwrap();
         for packets in [0, 3] {
-            let refusal = ring.reserve(packets, &mut NoWait).err();
+            let refusal = ring.reserve(packets, NoWait).err();
             assert_eq!(refusal, Some(QueueError::BatchSize { packets, slots: 2 }));
         }
-        ring.submit(&[call(1), call(2)], &mut NoWait).unwrap();
-        assert_eq!(ring.submit(&[call(3)], &mut NoWait), Err(QueueError::Full { oldest: 0 }));
+        ring.submit(&[call(1), call(2)], NoWait).unwrap();
+        assert_eq!(ring.submit(&[call(3)], NoWait), Err(QueueError::Full { oldest: 0 }));
 
         let mut slot = ring.reserve(1, &mut Serve(&device, 1)).unwrap();
         slot.push(call(3)).unwrap();

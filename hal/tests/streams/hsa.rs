@@ -27,8 +27,8 @@ fn translation_works_around_the_ring_and_everything_is_given_back() {
         for n in 0..200 {
             let byte = buffer.slice(n..).unwrap();
             let expected = Ok(DeviceAddr((8 << 32) + n as u64));
-            assert_eq!(caller.translate(byte.host_address(), &mut NoWait), expected);
-            assert_eq!(byte.device_address(&mut caller, &mut NoWait), expected);
+            assert_eq!(caller.translate(byte.host_address(), NoWait), expected);
+            assert_eq!(byte.device_address(&mut caller, NoWait), expected);
         }
         assert_eq!(ring.counts().packets, 201);
         assert_eq!(agent.queue().unwrap().write_index(), 201);

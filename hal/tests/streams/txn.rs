@@ -107,7 +107,7 @@ proptest! {
             view.store(at.index(view.len()), byte).unwrap();
         }
         let (bus, mut cursor) = (Log::default(), transaction.start());
-        while let Ok(Step::Ran) = transaction.step(&mut cursor, &bus, Col(6), &mut NoWait) {}
+        while let Ok(Step::Ran) = transaction.step(&mut cursor, &bus, Col(6), NoWait) {}
         for &(address, _) in bus.writes.borrow().iter() {
             prop_assert!((6..8).contains(&(address >> 23)) && address % 4 == 0);
         }
@@ -130,7 +130,7 @@ fn replay_repeats_recorded_calls_in_another_column() {
         let recorder = Recorder::new(&mut room[..], version, Target::XCVC1902.with_columns(2));
         calls(&recorder, 0);
         let stream = Transaction::parse(&*recorder.finish().unwrap()).unwrap();
-        stream.replay(&replayed, Col(10), &mut NoWait).unwrap();
+        stream.replay(&replayed, Col(10), NoWait).unwrap();
         assert_eq!((replayed.writes, replayed.reads), (direct.writes, direct.reads));
     }
 }
@@ -141,10 +141,10 @@ fn a_blocked_poll_reads_once_per_step_and_resumes() {
     let bytes = encode(Version::Compact, Target::NPU1, &[poll, write(4, 9)]);
     let (stream, bus) = (Transaction::parse(&bytes[..]).unwrap(), Log::default());
     let mut cursor = stream.start();
-    let mut step = || stream.step(&mut cursor, &bus, Col(0), &mut NoWait).unwrap();
+    let mut step = || stream.step(&mut cursor, &bus, Col(0), NoWait).unwrap();
 
     assert_eq!([step(), step()], [Step::Blocked(RegAddr(8)); 2]);
-    let timeout = stream.replay(&Log::default(), Col(0), &mut NoWait).unwrap_err();
+    let timeout = stream.replay(&Log::default(), Col(0), NoWait).unwrap_err();
     assert_eq!((timeout.offset, timeout.kind), (16, ErrorKind::Bus(BusError::Timeout(RegAddr(8)))));
     bus.level.set(1);
     assert_eq!([step(), step(), step()], [Step::Ran, Step::Ran, Step::Finished]);
@@ -166,7 +166,7 @@ fn a_stream_that_cannot_run_writes_nothing() {
         let (bytes, bus) =
             (encode(Version::Compact, Target::NPU1, &[write(0, 1), op]), Log::default());
         let stream = Transaction::parse(&bytes[..]).unwrap();
-        let error = stream.replay(&bus, Col(0), &mut NoWait).unwrap_err();
+        let error = stream.replay(&bus, Col(0), NoWait).unwrap_err();
         assert_eq!((error.offset, error.kind), (28, kind));
         assert_eq!(bus.writes.take(), []);
     }

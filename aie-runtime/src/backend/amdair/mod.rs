@@ -15,7 +15,7 @@ use aie_hal::HostAddr;
 use aie_hal::aql::command::{Command, Translate};
 use aie_hal::aql::{MappedQueue, Ring, SignalHandle, bram};
 use aie_hal::mem::{GrowingTable, MappedPool, View};
-use aie_hal::wait::{Expired, Wait};
+use aie_hal::wait::{Wait, While};
 use memmap2::MmapRaw;
 
 use self::driver::{CHUNK_BYTES, Driver};
@@ -137,7 +137,12 @@ fn place_heap(
     for below in (0..bram::DRAM_SIZE.0.min(start)).step_by(CHUNK_BYTES) {
         driver.set_heap(start - below).map_err(failure(name, "making a queue"))?;
         check_queue(name, driver)?;
-        let mut deadline = Until(Instant::now() + PROBE_TIMEOUT);
+        let asked = Instant::now();
+        let mut deadline = While(|| {
+            let in_time = asked.elapsed() <= PROBE_TIMEOUT;
+            std::thread::sleep(Duration::from_micros(50));
+            in_time
+        });
         let mut slot = ring.reserve(1, &mut deadline).map_err(|_| silent())?;
         slot.push(probe)?;
         let reply = slot.publish_for_replies();
@@ -149,16 +154,4 @@ fn place_heap(
         }
     }
     Err(name.refusal("its firmware does not reach the memory that the driver gave us"))
-}
-
-struct Until(Instant);
-
-impl Wait for Until {
-    fn pause(&mut self) -> Result<(), Expired> {
-        if Instant::now() > self.0 {
-            return Err(Expired);
-        }
-        std::thread::sleep(Duration::from_micros(50));
-        Ok(())
-    }
 }

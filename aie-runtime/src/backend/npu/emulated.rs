@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use aie_hal::Col;
 use aie_hal::mem::{GrowingTable, MappedPool, View};
 use aie_hal::tile::Description;
-use aie_hal::wait::{Expired, Wait};
+use aie_hal::wait::While;
 use aie_virtual::internal::{NpuError, NpuJob, NpuTurn};
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -76,7 +76,9 @@ impl Npu for Emulated {
             let attached = model.platform().attach(*tile, kernel.clone());
             attached.map_err(|error| Error::Invalid(error.to_string()))?;
         }
-        config.write_to(&*model, &mut Until(std::time::Instant::now(), timeout))
+        // No pauses, since the model runs between polls.
+        let start = Instant::now();
+        config.write_to(&*model, &mut While(|| start.elapsed() < timeout))
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
@@ -114,15 +116,6 @@ pub(crate) fn check_buffers(stream: &Instructions, buffers: &[Use]) -> Result<()
             "the stream writes buffer {argument}, counted from 0, which was given as an input"
         ))),
         None => Ok(()),
-    }
-}
-
-/// A deadline with no pauses, since the model runs between polls.
-struct Until(std::time::Instant, Duration);
-
-impl Wait for Until {
-    fn pause(&mut self) -> Result<(), Expired> {
-        if self.0.elapsed() < self.1 { Ok(()) } else { Err(Expired) }
     }
 }
 

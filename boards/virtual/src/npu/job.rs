@@ -71,7 +71,7 @@ impl Npu {
             if self.is_too_early(&stream, job.cursor, first)? && run() {
                 return Ok(NpuTurn::Moved(None));
             }
-            match stream.step(&mut job.cursor, &Writes(self), first, &mut NoWait)? {
+            match stream.step(&mut job.cursor, &Writes(self), first, NoWait)? {
                 Step::Blocked(address) => return Ok(wait_for(Awaited::Register(address))),
                 Step::Deferred(Op::Sync(sync)) => {
                     job.tokens.extend(senders(sync, first));

@@ -47,16 +47,14 @@ impl ReadBus for Partition {
 
 fn replay(stream: &Transaction<&[u8]>) {
     let bus = Partition { target: stream.header().target, last: Cell::new(None) };
-    match (stream.check(FIRST), stream.replay(&bus, FIRST, &mut NoWait)) {
+    match (stream.check(FIRST), stream.replay(&bus, FIRST, NoWait)) {
         (Ok(()), Ok(())) => {}
         (Ok(()), Err(error)) => assert!(matches!(error.kind, ErrorKind::Bus(_)), "{error}"),
         (refused, replayed) => assert_eq!((refused, bus.last.get()), (replayed, None)),
     }
     // Unchecked, as if the stream had changed after its check.
     let mut cursor = stream.start();
-    while let Ok(Step::Ran | Step::Deferred(_)) = stream.step(&mut cursor, &bus, FIRST, &mut NoWait)
-    {
-    }
+    while let Ok(Step::Ran | Step::Deferred(_)) = stream.step(&mut cursor, &bus, FIRST, NoWait) {}
 }
 
 fn record(ops: &[Op<&[u8]>], version: Version, target: Target) {
