@@ -105,7 +105,7 @@ pub enum Error {
     },
     /// A program cannot be read, or does not fit the device.
     #[error(transparent)]
-    Program(#[from] crate::program::ProgramError),
+    Program(#[from] aie_program::ProgramError),
     /// A graph is wrong, or does not fit the device.
     #[error(transparent)]
     Graph(#[from] crate::graph::GraphError),

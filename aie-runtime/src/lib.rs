@@ -34,13 +34,9 @@ pub mod external;
 mod file_limit;
 #[doc(hidden)]
 pub mod fuzzing;
-pub mod graph;
 pub mod image;
-mod input;
 mod job;
 mod memory;
-mod output;
-pub mod program;
 mod queue;
 mod run;
 pub mod selftest;
@@ -55,6 +51,8 @@ pub use aie_hal as hal;
 pub use aie_hal::aql::Status;
 pub use aie_hal::pattern::Pattern;
 pub use aie_hal::{Bytes, Col, DeviceAddr, HostAddr, Row, TileId};
+pub use aie_program as program;
+pub use aie_program::{OutputFile, Program, graph};
 #[cfg(feature = "virtual")]
 pub use aie_virtual as virtual_board;
 pub use design::{Design, Global};
@@ -65,9 +63,12 @@ pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
 pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
 pub use memory::{Argument, Buffer, Pool};
-pub use output::OutputFile;
-pub use program::Program;
 pub use queue::{Event, Queue, Trigger};
 pub use run::Run;
 pub use tensor::{Shape, Tensor};
 pub use trace::Trace;
+
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(Device, Design, Run, Tensor, Shape)>();
+};

@@ -7,11 +7,11 @@ use aie_hal::Direction;
 use aie_hal::tile::Description;
 use aie_hal::txn::Family;
 
-use crate::output::OutputFile;
-use crate::program::config::Config;
-use crate::program::{Instructions, Port};
 use crate::tensor::Encoding;
 use crate::{Device, Error, Program, Result, Shape, Tensor};
+use aie_program::OutputFile;
+use aie_program::internal::Config;
+use aie_program::{Instructions, Port};
 
 /// One job whose buffers are files. See [`Tensor::open`] for their formats.
 ///
@@ -71,7 +71,7 @@ impl Run {
     /// # Errors
     /// [`Error::Unsupported`] for a second-generation NPU's stream.
     pub fn virtual_device(&self) -> Result<&'static str> {
-        if self.instructions.as_ref().is_some_and(|it| it.header.target.family == Family::Npu2) {
+        if self.instructions.as_ref().is_some_and(|it| it.header().target.family == Family::Npu2) {
             let reason = "this design is for an AIE2P NPU, which is not modelled; it can be inspected, or run on `xdna`";
             return Err(Error::Unsupported(reason.into()));
         }
@@ -146,7 +146,8 @@ impl Run {
             config.ports.iter().filter(|port| !chosen.contains(&Some(port))).collect();
         let choose = |(file, port): (&File, &Option<&'c Port>)| match port {
             Some(port) => Ok(*port),
-            None => match free.iter().position(|port| port.channel.direction == file.direction()) {
+            None => match free.iter().position(|port| port.channel().direction == file.direction())
+            {
                 Some(first) => Ok(free.remove(first)),
                 None => Err(file.invalid(&format!(
                     "the design has no {} port left for it",
@@ -248,7 +249,7 @@ impl File {
     /// Compares the file with what the design says of `port`. A raw input has no type.
     fn check(&self, shape: &Shape, port: &Port) -> Result<()> {
         let is_typed = self.shape.is_some() || Encoding::of(&self.path)? == Encoding::Npy;
-        match (port.element, port.object) {
+        match (port.element(), port.object_size()) {
             (Some(element), _) if is_typed && element != shape.element() => {
                 Err(self.invalid(&format!("it is {shape}, and port {port} carries {element}")))
             }

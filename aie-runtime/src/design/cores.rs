@@ -7,9 +7,9 @@ use aie_hal::tile::CoreStatus;
 use aie_hal::wait::Wait;
 
 use super::{Design, load};
-use crate::program::config::Config;
 use crate::sync::lock;
 use crate::{Diagnosis, Result};
+use aie_program::internal::Config;
 
 impl Design {
     /// The tiles whose cores have code or a Rust kernel, and what each is doing.

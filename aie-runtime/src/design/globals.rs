@@ -8,9 +8,9 @@ use zerocopy::IntoBytes;
 
 use super::Design;
 use crate::Result;
-use crate::program::config::Config;
-use crate::program::{Symbol, Typed};
 use crate::sync::lock;
+use aie_program::internal::Config;
+use aie_program::{Symbol, Typed};
 
 /// Every byte that the host has written by name, by tile and offset.
 #[derive(Default)]

@@ -12,10 +12,10 @@ use crate::backend::npu::Npu;
 use crate::device::Shared;
 use crate::job::{Admission, Plan};
 use crate::memory::Use;
-use crate::program::Instructions;
-use crate::program::routes::Switches;
 use crate::queue::{HostWork, Operation, Step, Work};
 use crate::{Argument, Error, Event, Job, Queue, Result};
+use aie_program::Instructions;
+use aie_program::internal::Switches;
 
 impl Design {
     /// Starts a job on an NPU with the instruction stream that the design was compiled with.

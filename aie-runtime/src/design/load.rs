@@ -1,18 +1,16 @@
 //! Writing a program into its columns.
 
 use aie_hal::aql::command::{Airbin, AirbinEntry};
-use aie_hal::bus::{Bus, BusError, Request};
-use aie_hal::tile::Array;
 use aie_hal::txn::{Recorder, Target, Version};
-use aie_hal::wait::{NoWait, Wait};
-use aie_hal::{Bytes, Col, RegAddr};
+use aie_hal::wait::NoWait;
+use aie_hal::{Bytes, Col};
 
 use super::columns;
 use crate::device::{Shared, Staged};
 use crate::memory::Scratch;
-use crate::program::config::{Action, Config, Step};
 use crate::sync::lock;
 use crate::{Error, Result};
+use aie_program::internal::{Action, Config};
 
 /// The most entries that the vendor's firmware has CDMA descriptors for.
 const MOST_ENTRIES: usize = 512;
@@ -116,10 +114,6 @@ fn set_kernels(device: &Shared, config: &Config, attached: bool) -> Result<()> {
     config.kernels.iter().try_for_each(set).map_err(|error| Error::Invalid(error.to_string()))
 }
 
-fn address(config: &Config, step: &Step) -> Result<RegAddr, BusError> {
-    config.chip.address(step.tile, step.offset).ok_or(BusError::BadAddress(RegAddr(step.offset)))
-}
-
 /// The addresses in the table are final, so the firmware moves it by no columns: the vendor's
 /// gets a move by an odd number wrong.
 fn airbin(device: &Shared, config: &Config) -> Result<Route<'static>> {
@@ -137,7 +131,7 @@ fn airbin(device: &Shared, config: &Config) -> Result<Route<'static>> {
         table.write(offset, data)?;
         // At most 512 sections, each within a tile, so both fit.
         let (start, size) = (offset as u32, data.len() as u32);
-        let address = address(config, step)?.0.into();
+        let address = config.address(step)?.0.into();
         entries.extend(AirbinEntry { offset: start, size, address }.to_bytes());
         offset += data.len();
     }
@@ -151,28 +145,4 @@ fn record(config: &Config) -> Result<Vec<u8>> {
     let recorder = Recorder::new(Vec::new(), Version::Compact, Target::XCVC1902);
     config.write_to(&recorder, &mut NoWait)?;
     Ok(recorder.finish()?)
-}
-
-impl Config {
-    /// Carries out the steps over `bus`, and starts the cores.
-    pub(crate) fn write_to(&self, bus: impl Bus, wait: &mut dyn Wait) -> Result<()> {
-        let mut words = Vec::new();
-        for step in &self.steps {
-            let address = address(self, step)?;
-            match &step.action {
-                Action::Write(range) => {
-                    words.clear();
-                    words.extend(
-                        self.data(range).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)),
-                    );
-                    bus.write_block(address, &words)
-                }
-                &Action::Modify { mask, value } => bus.write_masked(address, mask, value),
-                &Action::Poll { mask, value } => bus.poll(address, mask, value, wait),
-                Action::Request => bus.request(Request::at(address), wait),
-            }?;
-        }
-        let array = Array::new(self.chip, bus);
-        self.cores.iter().try_for_each(|&tile| Ok(array.tile(tile)?.core()?.start()?))
-    }
 }

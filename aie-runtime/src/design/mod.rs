@@ -16,11 +16,11 @@ use aie_hal::tile::ChannelId;
 
 pub use self::globals::Global;
 use crate::job::{Columns, Plan, column_bits};
-use crate::program::config::Config;
-use crate::program::routes::Switches;
-use crate::program::{Port, Program};
 use crate::sync::lock;
 use crate::{Device, Error, Event, Job, JobError, Queue, Result, ShimPort, Status, Transfers};
+use aie_program::internal::Config;
+use aie_program::internal::Switches;
+use aie_program::{Port, Program};
 
 /// A loaded program. It owns its columns; dropping it cancels its jobs and resets them.
 ///
@@ -169,7 +169,8 @@ impl Design {
 
     fn check(&self, plan: &Plan) -> Result<()> {
         let place = (plan.channel.col, ChannelId::new(plan.channel.direction, plan.channel.index));
-        let Some(port) = self.ports().iter().find(|port| (port.col, port.channel) == place) else {
+        let Some(port) = self.ports().iter().find(|port| (port.col(), port.channel()) == place)
+        else {
             let ports: Vec<_> = self.ports().iter().map(Port::to_string).collect();
             let (col, channel) = place;
             return Err(Error::Invalid(format!(
@@ -178,7 +179,7 @@ impl Design {
             )));
         };
         let (element, name) = plan.element;
-        let fault = match (port.element, port.object) {
+        let fault = match (port.element(), port.object_size()) {
             // Bytes stand for any type.
             (Some(wanted), _) if ![wanted.type_id(), TypeId::of::<u8>()].contains(&element) => {
                 format!("it carries {wanted}, not {name}")
@@ -222,6 +223,6 @@ impl fmt::Debug for Design {
 
 impl From<&Port> for ShimPort {
     fn from(port: &Port) -> Self {
-        Self::new(port.col, port.channel.index)
+        Self::new(port.col(), port.channel().index)
     }
 }

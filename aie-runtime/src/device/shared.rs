@@ -15,10 +15,10 @@ use super::open::Claim;
 use super::{Info, Registers};
 use crate::job::Jobs;
 use crate::memory::{Heap, Scratch};
-use crate::program::config::Config;
 use crate::queue::{HostOperation, Lane, Watcher};
 use crate::sync::lock;
 use crate::{Error, Result};
+use aie_program::internal::Config;
 
 /// Fields drop in order, and `heap`, which keeps the board mapped, must be the last.
 pub(crate) struct Shared {

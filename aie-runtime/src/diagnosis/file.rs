@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::Snapshot;
 use super::names::Names;
-use crate::output::OutputFile;
-use crate::program::printable;
 use crate::{Error, Result};
+use aie_program::OutputFile;
+use aie_program::internal::printable;
 
 const FORMAT: &str = "aie-snapshot";
 const VERSION: u64 = 1;
@@ -43,7 +43,7 @@ impl Snapshot {
     /// Reads a snapshot that [`save`](Self::save) wrote.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = crate::input::read_at_most(path, LARGEST_FILE)
+        let bytes = aie_program::internal::read_at_most(path, LARGEST_FILE)
             .map_err(Error::io(format!("read {path:?}")))?;
         parse(&bytes)
             .map_err(|cause| Error::Invalid(format!("{path:?} is not a snapshot: {cause}")))

@@ -13,8 +13,8 @@ use super::search::{Party, Search};
 use crate::Result;
 use crate::device::Shared;
 use crate::job::{Entry, Leg};
-use crate::program::Resource;
 use crate::queue::Completion;
+use aie_program::Resource;
 
 impl Shared {
     pub(crate) fn diagnose(&self, late: &Completion) -> Diagnosis {

@@ -5,7 +5,7 @@ use aie_hal::{Direction, TileId};
 
 use super::names::key;
 use super::search::{Party, Search};
-use crate::program::Resource;
+use aie_program::Resource;
 
 fn receives(party: Party) -> bool {
     matches!(party, Party::Channel(_, id) if id.direction == Direction::S2mm)

@@ -7,7 +7,7 @@ use aie_hal::tile::{ChannelStall, Compass, Descriptor, Generation, LockUse};
 
 use super::names::key;
 use super::search::{Party, Search, State};
-use crate::program::Resource;
+use aie_program::Resource;
 
 impl Search<'_> {
     /// A channel's wait for a lock.

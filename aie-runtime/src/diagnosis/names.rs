@@ -10,9 +10,10 @@ use aie_hal::tile::ChannelId;
 use aie_hal::{Direction, TileId};
 
 use crate::device::Shared;
-use crate::program::config::Config;
-use crate::program::{Resource, printable};
 use crate::sync::lock;
+use aie_program::Resource;
+use aie_program::internal::Config;
+use aie_program::internal::printable;
 
 /// Names by keys such as `6.1`, `6.1.lock3` and `6.0.mm2s1`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,7 +38,7 @@ fn entries(designs: &[Arc<Config>]) -> impl Iterator<Item = (String, &str)> {
     let ports = designs.iter().flat_map(|design| &design.ports);
     let labels = designs.iter().flat_map(|design| &design.labels);
     ports
-        .map(|port| (key(TileId::shim(port.col), Resource::Channel(port.channel)), port.name()))
+        .map(|port| (key(TileId::shim(port.col()), Resource::Channel(port.channel())), port.name()))
         .chain(labels.map(|label| (key(label.tile, label.resource), label.name.as_str())))
 }
 

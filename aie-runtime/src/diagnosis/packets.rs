@@ -10,7 +10,7 @@ use aie_hal::TileId;
 use aie_hal::tile::Side;
 
 use super::search::{Party, Search};
-use crate::program::routes::{End, Walk};
+use aie_program::internal::{End, Walk};
 
 /// The packets of one id from one sender.
 pub(super) struct Flow {

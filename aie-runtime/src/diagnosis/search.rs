@@ -12,8 +12,8 @@ use super::names::key;
 use super::{Diagnosis, Snapshot};
 use crate::Result;
 use crate::device::Shared;
-use crate::program::Resource;
-use crate::program::routes::Switch;
+use aie_program::Resource;
+use aie_program::internal::Switch;
 
 /// Something that can wait, and be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -14,9 +14,9 @@ use super::Diagnosis;
 use super::names::{Names, key};
 use super::search::{Party, Search};
 use crate::device::Shared;
-use crate::program::Resource;
 use crate::sync::lock;
 use crate::{Device, Error, Result};
+use aie_program::Resource;
 
 /// How long the array is watched for signs of life.
 const WATCH: Duration = Duration::from_millis(2);

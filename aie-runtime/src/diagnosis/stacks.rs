@@ -1,25 +1,9 @@
 //! The guard word at the end of a core's stack. The linker sets it wherever it knows that end.
 
 use crate::device::Shared;
-use crate::program::config::Config;
-use crate::program::{Symbol, SymbolKind};
 use crate::{Design, Error, Result};
-
-/// A NaN as a float, and far outside any address space.
-pub(crate) const GUARD_WORD: [u8; 4] = 0xFFC5_AC4Bu32.to_le_bytes();
-/// What follows a stack's name in the name of its guard.
-pub(crate) const GUARD_SUFFIX: &str = ".guard";
-
-impl Config {
-    /// The stacks whose last word is a guard.
-    pub(crate) fn guarded_stacks(&self) -> impl Iterator<Item = &Symbol> {
-        let stacks = || self.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Stack);
-        stacks().filter_map(move |guard| {
-            let name = guard.name.strip_suffix(GUARD_SUFFIX)?;
-            stacks().find(|it| (it.tile, &*it.name) == (guard.tile, name) && it.size.0 >= 4)
-        })
-    }
-}
+use aie_program::Symbol;
+use aie_program::internal::GUARD_WORD;
 
 impl Shared {
     /// Fails if the guard of `stack` is gone.

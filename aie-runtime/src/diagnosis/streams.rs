@@ -5,7 +5,7 @@ use aie_hal::tile::{Bundle, ChannelStall, CoreStall, ShimLink, Side};
 
 use super::packets::Flow;
 use super::search::{Party, Search, State};
-use crate::program::routes::{End, Walk};
+use aie_program::internal::{End, Walk};
 
 impl Search<'_> {
     /// A wait for room in the slave port `source`.

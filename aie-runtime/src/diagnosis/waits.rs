@@ -4,7 +4,7 @@ use aie_hal::Direction;
 use aie_hal::tile::{self, ChannelSnapshot, ChannelStall, Compass, CoreStall, Port};
 
 use super::search::{Party, Search, State};
-use crate::program::routes::End;
+use aie_program::internal::End;
 
 impl Search<'_> {
     pub(super) fn core(&mut self, state: &tile::Snapshot) -> Option<State> {

@@ -31,8 +31,8 @@ use std::time::Instant;
 use aie_hal::tile::Generation;
 pub use report::{Report, Verdict, to_json, to_junit};
 
-use crate::program::ProgramError;
 use crate::{Design, Device, Error, Event, Program, Result, Status};
+use aie_program::ProgramError;
 
 /// One check.
 #[derive(Clone, Copy, Debug)]

@@ -10,9 +10,9 @@ use std::path::Path;
 use zerocopy::IntoBytes;
 
 pub use self::shape::Shape;
-use crate::output::OutputFile;
-use crate::program::{ElementType, Typed};
 use crate::{Error, Result};
+use aie_program::OutputFile;
+use aie_program::{ElementType, Typed};
 
 /// No device has a larger pool.
 const LARGEST_FILE: u64 = 8 << 30;
@@ -62,7 +62,7 @@ impl Tensor {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let encoding = Encoding::of(path)?;
-        let bytes = crate::input::read_at_most(path, LARGEST_FILE)
+        let bytes = aie_program::internal::read_at_most(path, LARGEST_FILE)
             .map_err(Error::io(format!("read {}", path.display())))?;
         match encoding {
             Encoding::Raw => {

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
 
 use super::{Shape, Tensor};
-use crate::program::{ElementType, printable};
+use aie_program::ElementType;
+use aie_program::internal::printable;
 
 pub(super) const ARCHIVE: &str = "an .npz archive is not supported; keep each array in an .npy file of its own, as `numpy.save` does";
 const FIELDS: &str = "its elements are structures; save each field as an array of its own";

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::program::ElementType;
 use crate::{Error, Result};
+use aie_program::ElementType;
 
 /// NumPy's own limit.
 const MOST_DIMENSIONS: usize = 64;

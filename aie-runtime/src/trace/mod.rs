@@ -10,10 +10,10 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::device::Shared;
-use crate::output::OutputFile;
 use crate::queue::Completion;
 use crate::sync::lock;
 use crate::{Device, Error, Result};
+use aie_program::OutputFile;
 
 /// The process id under which a viewer groups the queues.
 const HOST: u32 = 1;

@@ -19,11 +19,11 @@ use super::Npu;
 use crate::backend::{Connection, Link, Name};
 use crate::device::Shared;
 use crate::memory::Use;
-use crate::program::Instructions;
-use crate::program::config::Config;
 use crate::queue::{HostWork, Step};
 use crate::sync::lock;
 use crate::{Error, Firmware, Result};
+use aie_program::Instructions;
+use aie_program::internal::Config;
 
 /// Address space only: pages count once they are touched.
 const POOL_BYTES: u64 = 8 << 30;
@@ -78,7 +78,7 @@ impl Npu for Emulated {
         }
         // No pauses, since the model runs between polls.
         let start = Instant::now();
-        config.write_to(&*model, &mut While(|| start.elapsed() < timeout))
+        Ok(config.write_to(&*model, &mut While(|| start.elapsed() < timeout))?)
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {

@@ -10,10 +10,10 @@ use aie_hal::Col;
 use aie_hal::tile::Description;
 
 use crate::memory::Use;
-use crate::program::Instructions;
-use crate::program::config::Config;
 use crate::queue::HostWork;
 use crate::{Firmware, Result};
+use aie_program::Instructions;
+use aie_program::internal::Config;
 
 pub(crate) trait Npu: Send + Sync {
     fn chip(&self) -> &'static Description;

@@ -32,11 +32,11 @@ use super::npu::emulated::check_buffers;
 use super::{Connection, Link, Name, pci};
 use crate::device::Shared;
 use crate::memory::Use;
-use crate::program::Instructions;
-use crate::program::config::Config;
 use crate::queue::{HostWork, Step};
 use crate::sync::lock;
 use crate::{Error, Firmware, Result};
+use aie_program::Instructions;
+use aie_program::internal::Config;
 
 /// The PCI ids of the NPUs whose commands go through the kernel, and their arrays.
 const CHIPS: [([u16; 2], &Description); 2] =

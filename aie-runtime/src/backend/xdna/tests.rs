@@ -14,8 +14,8 @@ use super::uapi::{
     TimelineWait,
 };
 use crate::backend::{Name, Role};
-use crate::program::Instructions;
 use crate::{Design, Device, Error, Pattern, Program, Result};
+use aie_program::Instructions;
 
 const LONG: Duration = Duration::from_secs(600);
 

@@ -1,0 +1,70 @@
+//! Words written as hexadecimal text, one to a line.
+
+use super::region::{Region, printable};
+use crate::Result;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// `bytes` without a leading byte-order mark.
+pub(super) fn unmarked(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
+}
+
+/// The lines that are not blank, trimmed, each with its offset in `bytes`.
+pub(super) fn lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    let text = unmarked(bytes);
+    let mut next = (bytes.len() - text.len()) as u64;
+    text.split(|byte| b"\r\n".contains(byte)).filter_map(move |line| {
+        let offset = next;
+        next += line.len() as u64 + 1;
+        let line = line.trim_ascii();
+        (!line.is_empty()).then_some((offset, line))
+    })
+}
+
+/// As [`lines`], without comments, which start with `#`.
+fn word_lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    lines(bytes).filter_map(|(offset, line)| {
+        let code = line.split(|&byte| byte == b'#').next()?.trim_ascii_end();
+        (!code.is_empty()).then_some((offset, code))
+    })
+}
+
+/// The value of a line of eight digits. Fewer are taken only after `0x`, since a bare short line
+/// is what a file cut short ends with.
+pub(super) fn word(line: &[u8]) -> Option<u32> {
+    let digits = match line {
+        [b'0', b'x' | b'X', digits @ ..] if (1..=8).contains(&digits.len()) => digits,
+        _ if line.len() == 8 => line,
+        _ => return None,
+    };
+    digits.iter().try_fold(0, |value, &digit| Some(value << 4 | char::from(digit).to_digit(16)?))
+}
+
+/// As [`word`], with an error that quotes the line, which lies at `offset` in `text`.
+pub(super) fn expect_word(text: Region<'_>, offset: u64, line: &[u8]) -> Result<u32> {
+    word(line).ok_or_else(|| {
+        let before = text.bytes().iter().take(offset as usize);
+        let number = before.filter(|&&byte| byte == b'\n').count() + 1;
+        let quoted = printable(&line[..line.len().min(24)]);
+        text.invalid(
+            offset,
+            format_args!("line {number}, `{quoted}`, is not a word of eight hexadecimal digits"),
+        )
+    })
+}
+
+/// Whether the first line is a word.
+pub(super) fn recognise(bytes: &[u8]) -> bool {
+    word_lines(bytes).next().is_some_and(|(_, line)| word(line).is_some())
+}
+
+/// The words as little-endian bytes.
+pub(super) fn decode(text: Region<'_>) -> Result<Vec<u8>> {
+    let text = text.named("hexadecimal text");
+    let mut bytes = Vec::new();
+    for (offset, line) in word_lines(text.bytes()) {
+        bytes.extend(expect_word(text, offset, line)?.to_le_bytes());
+    }
+    Ok(bytes)
+}

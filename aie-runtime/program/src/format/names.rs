@@ -1,0 +1,164 @@
+//! Our own AIRBIN section: symbols, ports, labels and the cores to start.
+//!
+//! It is a version word and then records. Each record is four bytes (kind, column, row, detail),
+//! three words (two operands and the name's length) and the name, padded to a whole word.
+
+use aie_hal::tile::{ChannelId, TileKind};
+use aie_hal::{Bytes, Col, Direction, Row, TileId};
+
+use super::region::Region;
+use crate::config::Config;
+use crate::{ElementType, Label, Port, Resource, Result, Symbol, SymbolKind};
+
+pub(super) const SECTION: &str = ".aie.names";
+/// In the range kept for applications, so that no other loader takes it for data.
+pub(super) const SECTION_TYPE: u32 = 0x8041_4945;
+const VERSION: u32 = 1;
+const RECORD_BYTES: u64 = 16;
+
+// Kinds 1 to 5 are those of `SymbolKind`.
+const SYMBOL_KINDS: [SymbolKind; 5] = [
+    SymbolKind::Kernel,
+    SymbolKind::Global,
+    SymbolKind::Buffer,
+    SymbolKind::Stack,
+    SymbolKind::Parameter,
+];
+const PORT: u8 = 16;
+const TILE_NAME: u8 = 17;
+const LOCK_NAME: u8 = 18;
+const CHANNEL_NAME: u8 = 19;
+const STARTED_CORE: u8 = 20;
+
+fn channel_code(channel: ChannelId) -> u32 {
+    (channel.direction as u32) << 8 | u32::from(channel.index)
+}
+
+pub(super) fn write(config: &Config) -> Vec<u8> {
+    let mut bytes = VERSION.to_le_bytes().to_vec();
+    let mut record = |kind: u8,
+                      tile: TileId,
+                      element: Option<ElementType>,
+                      [a, b]: [u32; 2],
+                      name: &str| {
+        bytes.extend([kind, tile.col.0, tile.row.0, element.map_or(0, |element| element as u8)]);
+        bytes.extend([a, b, name.len() as u32].into_iter().flat_map(u32::to_le_bytes));
+        bytes.extend(name.bytes());
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+    };
+    for &tile in &config.cores {
+        record(STARTED_CORE, tile, None, [0, 0], "");
+    }
+    for symbol in &config.symbols {
+        record(
+            symbol.kind as u8,
+            symbol.tile,
+            symbol.element,
+            [symbol.offset.0 as u32, symbol.size.0 as u32],
+            &symbol.name,
+        );
+    }
+    for port in &config.ports {
+        let size = port.element.map_or(1, ElementType::size) as u64;
+        let elements = port.object.map_or(0, |object| object.0 / size) as u32;
+        record(
+            PORT,
+            TileId::shim(port.col),
+            port.element,
+            [channel_code(port.channel), elements],
+            &port.name,
+        );
+    }
+    for label in &config.labels {
+        let (kind, operand) = match label.resource {
+            Resource::Tile => (TILE_NAME, 0),
+            Resource::Lock(lock) => (LOCK_NAME, lock.into()),
+            Resource::Channel(channel) => (CHANNEL_NAME, channel_code(channel)),
+        };
+        record(kind, label.tile, None, [operand, 0], &label.name);
+    }
+    bytes
+}
+
+/// Adds the section's names to `config`. A version from the future gives a warning instead.
+pub(super) fn read(section: Region<'_>, config: &mut Config) -> Result<Option<String>> {
+    let section = section.named("names section");
+    let version = section.u32(0)?;
+    if version != VERSION {
+        return Ok(Some(format!(
+            "passed over the names, whose version is {version}, not {VERSION}"
+        )));
+    }
+    config.cores.clear();
+    let mut at = 4;
+    while at < section.len() {
+        let record = section.part("name record", at, RECORD_BYTES)?;
+        let name = section.part("name", at + RECORD_BYTES, record.word(3)?)?;
+        read_record(record, name.text(0)?, config)?;
+        at = (at + RECORD_BYTES + name.len()).next_multiple_of(4);
+    }
+    Ok(None)
+}
+
+fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<()> {
+    let chip = config.chip;
+    let [kind, col, row, element] = record.u32(0)?.to_le_bytes();
+    let (tile, first, second) = (TileId::new(Col(col), Row(row)), record.word(1)?, record.word(2)?);
+    let tile_kind = chip
+        .kind(tile)
+        .ok_or_else(|| record.invalid(1, format_args!("there is no tile {tile}")))?;
+    let element = ElementType::ALL.iter().copied().find(|&known| known as u8 == element);
+    let missing = |what| {
+        record.invalid(0, format_args!("`{name}` names {what} that tile {tile} does not have"))
+    };
+    let channel = || {
+        let direction = if first >> 8 == 0 { Direction::S2mm } else { Direction::Mm2s };
+        let exists = first >> 9 == 0 && (first as u8) < chip.channels(tile_kind);
+        exists.then_some(ChannelId::new(direction, first as u8)).ok_or_else(|| missing("a channel"))
+    };
+    match (kind, SYMBOL_KINDS.into_iter().find(|&symbol| symbol as u8 == kind)) {
+        (_, Some(kind)) => {
+            let memory = if kind == SymbolKind::Kernel {
+                chip.program_memory()
+            } else {
+                chip.data_memory(tile_kind)
+            };
+            if tile_kind != TileKind::Core || first + second > memory.0 {
+                return Err(missing("memory"));
+            }
+            config.symbols.push(Symbol {
+                name,
+                kind,
+                tile,
+                offset: Bytes(first),
+                size: Bytes(second),
+                element,
+            });
+        }
+        (PORT, _) => {
+            let channel = channel()?;
+            if !tile_kind.is_shim()
+                || config.ports.iter().any(|port| (port.col, port.channel) == (tile.col, channel))
+            {
+                return Err(missing("a free shim channel"));
+            }
+            let object =
+                (second != 0).then(|| Bytes(second * element.map_or(1, ElementType::size) as u64));
+            config.ports.push(Port { name, col: tile.col, channel, element, object });
+        }
+        (TILE_NAME, _) => config.labels.push(Label { tile, resource: Resource::Tile, name }),
+        (LOCK_NAME, _) if first >= chip.locks(tile_kind).into() => return Err(missing("a lock")),
+        (LOCK_NAME, _) => {
+            config.labels.push(Label { tile, resource: Resource::Lock(first as u8), name })
+        }
+        (CHANNEL_NAME, _) => {
+            config.labels.push(Label { tile, resource: Resource::Channel(channel()?), name })
+        }
+        (STARTED_CORE, _) if tile_kind != TileKind::Core => return Err(missing("a core")),
+        (STARTED_CORE, _) => config.cores.push(tile),
+        // Later writers may add kinds without a new version.
+        _ => return Ok(()),
+    }
+    config.occupy(tile);
+    Ok(())
+}

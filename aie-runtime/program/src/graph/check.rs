@@ -1,0 +1,215 @@
+//! The checks that need no chip.
+
+use std::collections::HashSet;
+
+use super::node::Argument;
+use super::{FifoSpec, Graph, GraphError, Result, relay};
+use crate::printable;
+
+/// One argument of one kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Terminal {
+    pub(super) kernel: usize,
+    pub(super) argument: usize,
+}
+
+/// The kernels at the ends of one FIFO, and what follows from them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Ends {
+    /// `None` for the host.
+    pub(super) writer: Option<Terminal>,
+    pub(super) readers: Vec<Terminal>,
+    /// How many objects each reader's memory holds.
+    pub(super) depths: Vec<usize>,
+    /// Its objects in a round.
+    pub(super) rate: u32,
+    /// The same for all FIFOs that kernels link, however indirectly.
+    pub(super) island: usize,
+    /// The most kernels that fire one after another before it has its first object.
+    pub(super) stage: u32,
+}
+
+impl Ends {
+    /// How many objects the memory of `terminal` may hold. A writer may share any reader's.
+    pub(super) fn depth(&self, terminal: Terminal) -> usize {
+        match self.readers.iter().position(|&reader| reader == terminal) {
+            Some(reader) => self.depths[reader],
+            None => self.depths.iter().copied().max().unwrap_or(0),
+        }
+    }
+}
+
+impl Graph {
+    pub(super) fn argument(&self, terminal: Terminal) -> Argument {
+        self.kernels[terminal.kernel].arguments[terminal.argument]
+    }
+
+    /// The ends of each FIFO, if the graph is sound.
+    pub(super) fn check(&self) -> Result<Vec<Ends>> {
+        if let Some((name, cause)) = &self.mistake {
+            return Err(GraphError::invalid(name, cause));
+        }
+        self.check_names()?;
+        if self.fifos.is_empty() {
+            return Err(GraphError::invalid("graph", "it has no FIFO"));
+        }
+        if self.frame == Some(0) {
+            return Err(GraphError::invalid("frame", "it must have at least one round"));
+        }
+        let mut ends = self.ends()?;
+        self.balance(&mut ends)?;
+        self.fifos.iter().zip(&ends).try_for_each(|(fifo, ends)| self.check_fifo(fifo, ends))?;
+        self.rehearse(&mut ends, &[])?;
+        if self.frame.is_some() {
+            self.check_pacing(&ends)?;
+        }
+        Ok(ends)
+    }
+
+    /// Refuses a kernel that could begin a frame with its parameters as they were a job earlier.
+    fn check_pacing(&self, ends: &[Ends]) -> Result<()> {
+        let mut is_paced = vec![false; self.kernels.len()];
+        let mut open = Vec::from_iter((0..ends.len()).filter(|&fifo| self.fifos[fifo].from_host));
+        while let Some(fifo) = open.pop() {
+            for &reader in &ends[fifo].readers {
+                if matches!(self.argument(reader), Argument::Read { delay: 0, .. })
+                    && !std::mem::replace(&mut is_paced[reader.kernel], true)
+                {
+                    let arguments = self.kernels[reader.kernel].arguments.iter();
+                    let writes = arguments.filter(|it| matches!(it, Argument::Write { .. }));
+                    open.extend(writes.filter_map(|argument| argument.fifo()));
+                }
+            }
+        }
+        for (kernel, _) in self.kernels.iter().zip(is_paced).filter(|&(_, is_paced)| !is_paced) {
+            if let Some(parameter) = kernel.arguments.iter().find(|it| it.fifo().is_none()) {
+                let cause = format!(
+                    "it would begin a frame before `{}` is set for it; have it read, with no delay, something that comes from an input",
+                    self.describe(parameter).0
+                );
+                return Err(GraphError::invalid(&kernel.name, cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let inputs = self.fifos.iter().filter(|fifo| fifo.from_host).map(|fifo| &fifo.name);
+        let ports = inputs
+            .chain(self.fifos.iter().flat_map(|fifo| &fifo.to_host))
+            .map(|name| ("ports", name));
+        let names = (self.kernels.iter().map(|kernel| ("kernels", &kernel.name)))
+            .chain(self.fifos.iter().map(|fifo| ("FIFOs", &fifo.name)))
+            .chain(self.parameters.iter().map(|parameter| ("parameters", &parameter.name)))
+            .chain(ports);
+        let mut seen = HashSet::with_capacity(self.kernels.len() + self.fifos.len());
+        for (kind, name) in names {
+            if name.is_empty()
+                || name.contains(|letter: char| letter.is_control() || "@=".contains(letter))
+            {
+                return Err(GraphError::invalid(
+                    &printable(name.as_bytes()),
+                    "a name cannot be empty, or hold `@`, `=` or a control character",
+                ));
+            }
+            if !seen.insert((kind, name)) {
+                return Err(GraphError::invalid(name, format_args!("two {kind} have this name")));
+            }
+        }
+        Ok(())
+    }
+
+    fn ends(&self) -> Result<Vec<Ends>> {
+        let mut ends = vec![Ends::default(); self.fifos.len()];
+        let mut is_taken = vec![false; self.parameters.len()];
+        for (kernel, spec) in self.kernels.iter().enumerate() {
+            if spec.arguments.iter().all(|argument| argument.awaits().is_none()) {
+                return Err(GraphError::invalid(&spec.name, "it is connected to no FIFO"));
+            }
+            for (argument, &kind) in spec.arguments.iter().enumerate() {
+                let terminal = Terminal { kernel, argument };
+                if kind.firings() == 0 {
+                    let cause = format!("it keeps `{}` for no firings", self.describe(&kind).0);
+                    return Err(GraphError::invalid(&spec.name, cause));
+                }
+                match kind {
+                    Argument::Read { view, .. } => {
+                        let depth = match self.fifos[view.fifo].depth {
+                            _ if spec.code.is_relay() => relay::DEPTH.into(),
+                            Some(depth) => depth.into(),
+                            None => kind.history() + 2,
+                        };
+                        ends[view.fifo].readers.push(terminal);
+                        ends[view.fifo].depths.push(depth);
+                    }
+                    Argument::Parameter(index) => is_taken[index] = true,
+                    Argument::Write { fifo, .. } => {
+                        let other = ends[fifo]
+                            .writer
+                            .replace(terminal)
+                            .map(|other| format!("`{}`", self.kernels[other.kernel].name));
+                        if let Some(other) =
+                            other.or(self.fifos[fifo].from_host.then(|| "the host".into()))
+                        {
+                            let cause = format!(
+                                "both {other} and `{}` write it; give each a FIFO and join them",
+                                spec.name
+                            );
+                            return Err(GraphError::invalid(&self.fifos[fifo].name, cause));
+                        }
+                    }
+                }
+            }
+        }
+        for (parameter, is_taken) in self.parameters.iter().zip(is_taken) {
+            match (parameter.bytes.is_empty(), is_taken) {
+                (true, _) => return Err(GraphError::invalid(&parameter.name, "it has no values")),
+                (_, false) => {
+                    return Err(GraphError::invalid(&parameter.name, "no kernel takes it"));
+                }
+                _ => {}
+            }
+        }
+        Ok(ends)
+    }
+
+    fn check_fifo(&self, fifo: &FifoSpec, ends: &Ends) -> Result<()> {
+        let refuse = |cause: &str| Err(GraphError::invalid(&fifo.name, cause));
+        if fifo.len == 0 || !fifo.bytes().is_multiple_of(4) {
+            return refuse(&format!(
+                "an object of {} {} is not one or more whole 32-bit words",
+                fifo.len, fifo.element
+            ));
+        }
+        if fifo
+            .len
+            .checked_mul(self.frame.unwrap_or(1) as usize)
+            .and_then(|len| len.checked_mul(ends.rate as usize))
+            .is_none_or(|len| u32::try_from(len).is_err())
+        {
+            return refuse("its objects or frames have more elements than 32 bits can count");
+        }
+        if ends.writer.is_none() && !fifo.from_host {
+            return refuse("nothing writes it");
+        }
+        if ends.readers.is_empty() && fifo.to_host.is_empty() {
+            return refuse("nothing reads it, so its writer would stop once it was full");
+        }
+        if fifo.depth == Some(0) {
+            return refuse("its depth is 0");
+        }
+        for &reader in &ends.readers {
+            let (argument, name) = (self.argument(reader), &self.kernels[reader.kernel].name);
+            let needed = argument.history() + 1;
+            if argument.window() == 0 {
+                return refuse(&format!("`{name}` reads it through a window of no objects"));
+            }
+            if let Some(depth) = fifo.depth.filter(|&depth| usize::from(depth) < needed) {
+                return refuse(&format!(
+                    "its depth is {depth}, and the window or delay of `{name}` needs {needed}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}

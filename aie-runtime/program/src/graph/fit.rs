@@ -1,0 +1,161 @@
+//! Placing, allocating and routing, again and again until the graph fits.
+
+use std::ops::RangeInclusive;
+
+use aie_hal::TileId;
+use aie_hal::elf::Space;
+use aie_hal::tile::Description;
+
+use super::allocate::{Allocation, Overhead, SENDING_DEPTH, allocate};
+use super::bundle::{Bundle, Crowd};
+use super::check::{Ends, Terminal};
+use super::code::Body;
+use super::place::{Spacing, usable_columns};
+use super::route::{Congestion, route};
+use super::switching::{Junction, assign_arbiters};
+use super::{Graph, GraphError, Result, wrapper};
+use crate::Module;
+
+#[derive(Clone, Copy)]
+pub(super) struct Fitter<'a> {
+    pub(super) graph: &'a Graph,
+    pub(super) chip: &'static Description,
+    pub(super) ends: &'a [Ends],
+    pub(super) modules: &'a [Option<Module>],
+}
+
+/// A placement, and how far it has come.
+struct Attempt {
+    tiles: Vec<TileId>,
+    allocation: Allocation,
+    routes: Result<Vec<Junction>, Congestion>,
+}
+
+impl Fitter<'_> {
+    /// Tries circuits alone at every spacing, before packets at any.
+    pub(super) fn fit(&self) -> Result<(Vec<TileId>, Allocation, Vec<Junction>)> {
+        let (mut crowded, mut failure) = (Vec::new(), None);
+        for spacing in Spacing::ALL {
+            let suits = |kernel, tile| self.variables(kernel, tile).is_some();
+            let tiles = match self.graph.place(self.chip, self.ends, spacing, suits) {
+                Ok(tiles) => tiles,
+                // Too few cores at this spacing is not why a denser one failed.
+                Err(error) => {
+                    failure.get_or_insert(error);
+                    break;
+                }
+            };
+            // If all kernels are pinned, the spacing changes nothing.
+            if crowded.last().is_some_and(|last: &Attempt| last.tiles == tiles) {
+                continue;
+            }
+            match self.attempt(tiles, &[]) {
+                Ok(Attempt { tiles, allocation, routes: Ok(junctions) }) => {
+                    return Ok((tiles, allocation, junctions));
+                }
+                Ok(attempt) => crowded.push(attempt),
+                Err(error) => failure = Some(error),
+            }
+        }
+        for attempt in crowded {
+            match self.share_wires(attempt) {
+                Ok(fitted) => return Ok(fitted),
+                Err(error) => failure = Some(error),
+            }
+        }
+        Err(failure.unwrap_or_else(|| GraphError::invalid("graph", "it cannot be placed")))
+    }
+
+    /// Bundles more and more FIFOs, until they have routes or none is left to bundle.
+    fn share_wires(
+        &self,
+        mut attempt: Attempt,
+    ) -> Result<(Vec<TileId>, Allocation, Vec<Junction>)> {
+        let (Self { graph, chip, ends, .. }, mut bundles, mut pairs) = (*self, Vec::new(), 2);
+        loop {
+            let Attempt { tiles, allocation, routes } = attempt;
+            let congestion = match routes {
+                Ok(mut junctions) => {
+                    assign_arbiters(&mut junctions)?;
+                    return Ok((tiles, allocation, junctions));
+                }
+                Err(congestion) => congestion,
+            };
+            let crowd = Crowd { graph, chip, ends, tiles: &tiles, nets: &allocation.nets };
+            let refusal = || congestion.explain(&allocation.nets, |fifo| &graph.fifos[fifo].name);
+            if !crowd.merge(&congestion.crowded, pairs, &mut bundles) {
+                return Err(refusal());
+            }
+            // If the bundles find no memory, it is still wires that the graph lacks.
+            attempt = self.attempt(tiles, &bundles).map_err(|_| refusal())?;
+            pairs = pairs.saturating_mul(2).min(ends.len());
+        }
+    }
+
+    fn attempt(&self, tiles: Vec<TileId>, bundles: &[Bundle]) -> Result<Attempt> {
+        let overheads: Vec<Overhead> =
+            tiles.iter().enumerate().map(|(kernel, &tile)| self.overhead(kernel, tile)).collect();
+        let allocation = allocate(self.graph, self.chip, self.ends, &tiles, &overheads, bundles)?;
+
+        // A design owns every column that it touches, so routes stay within them if they can.
+        let (first, last) = columns(&tiles, &allocation).into_inner();
+        let (west, east) = usable_columns(self.chip).into_inner();
+        let wider = first.saturating_sub(2).max(west)..=(last + 2).min(east);
+        let routes = route(self.chip, &allocation.nets, first..=last).or_else(|congestion| {
+            if wider == (first..=last) {
+                Err(congestion)
+            } else {
+                route(self.chip, &allocation.nets, wider)
+            }
+        });
+        Ok(Attempt { tiles, allocation, routes })
+    }
+
+    fn variables(&self, kernel: usize, tile: TileId) -> Option<usize> {
+        self.modules[kernel]
+            .as_ref()
+            .map_or(Some(0), |module| variable_bytes(self.chip, module, tile))
+    }
+
+    fn overhead(&self, kernel: usize, tile: TileId) -> Overhead {
+        let spec = &self.graph.kernels[kernel];
+        match *spec.code.0 {
+            Body::Assembly(_) => {}
+            Body::External(bytes) => {
+                return Overhead { variables: bytes as usize, ..Overhead::default() };
+            }
+            _ => return Overhead::default(),
+        }
+        let depth = |argument: usize| {
+            let depth = |fifo: usize| self.ends[fifo].depth(Terminal { kernel, argument });
+            spec.arguments[argument].fifo().map_or(1, |fifo| depth(fifo).max(SENDING_DEPTH))
+        };
+        let reaching_back = spec.arguments.iter().filter(|argument| argument.history() != 0);
+        let zeros = reaching_back.map(|argument| self.graph.bytes(argument)).max().unwrap_or(0);
+        Overhead {
+            variables: self.variables(kernel, tile).unwrap_or(0),
+            table: wrapper::table_bytes(&spec.arguments, depth),
+            zeros,
+        }
+    }
+}
+
+fn columns(tiles: &[TileId], allocation: &Allocation) -> RangeInclusive<u8> {
+    let used =
+        tiles.iter().chain(allocation.rings.iter().map(|ring| &ring.tile)).map(|tile| tile.col.0);
+    let used = used.chain(allocation.ports.iter().map(|port| port.col.0));
+    let used = used.chain(allocation.relays.iter().map(|relay| relay.tile.col.0));
+    used.clone().min().unwrap_or(0)..=used.max().unwrap_or(0)
+}
+
+/// How far the module's variables reach into the memory of `tile`, if they all lie there.
+fn variable_bytes(chip: &'static Description, module: &Module, tile: TileId) -> Option<usize> {
+    let data = module.0.chunks.iter().filter(|chunk| chunk.space == Space::Data);
+    let mut pieces = data.flat_map(|chunk| chunk.segment().pieces(chip, tile));
+    pieces.try_fold(0, |end, piece| {
+        piece
+            .ok()
+            .filter(|piece| piece.tile == tile)
+            .map(|piece| end.max((piece.offset + piece.size) as usize))
+    })
+}

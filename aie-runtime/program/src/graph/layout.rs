@@ -1,0 +1,107 @@
+//! A graph that has been placed and routed.
+
+use std::sync::Arc;
+
+use aie_hal::TileId;
+use aie_hal::tile::{Description, Generation};
+
+use super::allocate::Allocation;
+use super::check::Ends;
+use super::code::{Body, Code};
+use super::expand::has_memory_tiles;
+use super::fit::Fitter;
+use super::node::KernelSpec;
+use super::switching::Junction;
+use super::wrapper::{self, Shape};
+use super::{Graph, GraphError, Result};
+use crate::Module;
+
+/// Where each kernel and buffer of a graph lies. The same graph always gets the same layout.
+#[derive(Debug)]
+pub struct Layout {
+    /// As expanded for the chip.
+    pub(super) graph: Graph,
+    pub(super) chip: &'static Description,
+    pub(super) ends: Vec<Ends>,
+    /// The tile of each kernel that runs on a core.
+    pub(super) tiles: Vec<TileId>,
+    /// Each kernel's machine code, where it has any yet.
+    pub(super) modules: Vec<Option<Module>>,
+    pub(super) allocation: Allocation,
+    pub(super) junctions: Vec<Junction>,
+}
+
+impl Layout {
+    pub(super) fn of(graph: &Graph, chip: &'static Description) -> Result<Self> {
+        if chip.generation() != Generation::Aie1 {
+            if chip != Description::NPU1 {
+                let cause = "graphs are built only for AIE1 arrays and npu1";
+                return Err(GraphError::invalid(chip.name(), cause));
+            }
+            let is_external = |kernel: &&KernelSpec| matches!(*kernel.code.0, Body::External(_));
+            if let Some(kernel) = graph.kernels.iter().find(is_external) {
+                let cause =
+                    format!("on {chip} a kernel is assembly or Rust; it cannot be external");
+                return Err(GraphError::invalid(&kernel.name, cause));
+            }
+        }
+        let plain = graph.expanded(chip);
+        let ends = plain.check()?;
+        // The graph works without staging too, and may then fit where it does not with it.
+        if has_memory_tiles(chip)
+            && let mut staged = graph.expanded(chip)
+            && staged.stage(chip)
+            && let Ok(layout) = staged.check().and_then(|ends| Self::fit(staged, ends, chip))
+        {
+            return Ok(layout);
+        }
+        Self::fit(plain, ends, chip)
+    }
+
+    fn fit(graph: Graph, ends: Vec<Ends>, chip: &'static Description) -> Result<Self> {
+        let modules = assemble(&graph, &ends, chip)?;
+        let (tiles, allocation, junctions) =
+            Fitter { graph: &graph, chip, ends: &ends, modules: &modules }.fit()?;
+        Ok(Self { graph, chip, ends, tiles, modules, allocation, junctions })
+    }
+
+    /// The tile of the kernel called `kernel`.
+    pub fn tile(&self, kernel: &str) -> Result<TileId> {
+        let index = self.find(kernel)?;
+        Ok(match index.checked_sub(self.tiles.len()) {
+            Some(relay) => self.allocation.relays[relay].tile,
+            None => self.tiles[index],
+        })
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<usize> {
+        let index = self.graph.kernels.iter().position(|kernel| kernel.name == name);
+        index.ok_or_else(|| GraphError::invalid(name, "the graph has no such kernel"))
+    }
+}
+
+/// Assembles each body once for each shape of arguments that it is given.
+fn assemble(graph: &Graph, ends: &[Ends], chip: &Description) -> Result<Vec<Option<Module>>> {
+    let mut made: Vec<(&Code, Shape, Module)> = Vec::new();
+    let mut modules = Vec::new();
+    for kernel in &graph.kernels {
+        let Body::Assembly(body) = &*kernel.code.0 else {
+            modules.push(None);
+            continue;
+        };
+        let shape = Shape::of(graph, ends, kernel);
+        let like = made
+            .iter()
+            .find(|(code, other, _)| Arc::ptr_eq(&code.0, &kernel.code.0) && *other == shape);
+        let module = match like {
+            Some((.., module)) => module.clone(),
+            None => {
+                let module = wrapper::assemble(chip, &kernel.name, body, &shape)?;
+                made.push((&kernel.code, shape, module.clone()));
+                module
+            }
+        };
+        modules.push(Some(module));
+    }
+    Ok(modules)
+}

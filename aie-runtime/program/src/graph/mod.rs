@@ -1,0 +1,354 @@
+//! Dataflow graphs: kernels and the FIFOs between them, with no descriptor in sight.
+//!
+//! A kernel *fires* when each FIFO that it reads has an object and each that it writes has room
+//! for one. [`Graph::build`] places the kernels, routes the FIFOs and gives an ordinary
+//! [`Program`]. `docs/graphs.md` is the guide.
+//!
+//! ```
+//! use std::time::Duration;
+//! use aie_runtime::Device;
+//! use aie_program::graph::{Code, Graph};
+//!
+//! // Argument n has its address in `pn` and its length in `rn`.
+//! let scale = Code::assembly("
+//!     lda r8, [p2]
+//!     mov lc, r0
+//!     .loop
+//!     lda r9, [p0], #4
+//!     mul r9, r9, r8
+//!     st r9, [p1], #4
+//!     .endloop
+//! ");
+//! let mut graph = Graph::new();
+//! let (x, y) = (graph.input::<i32>("x", 4), graph.fifo::<i32>("y", 4));
+//! let gain = graph.parameter("gain", &[3]);
+//! graph.kernel("scale", &scale).reads(x).writes(y).takes(gain);
+//! graph.output("y", y);
+//!
+//! # #[cfg(feature = "virtual")] {
+//! let device = Device::open("virtual:vck5000")?;
+//! let design = device.load(&graph.build(device.info().chip)?)?;
+//! let (x, y) = (device.pool().copy_from(&[1, 2, 3, 4])?, device.pool().zeroed::<i32>(4)?);
+//! let job = design.submit([x.to(design.port("x")?), y.from(design.port("y")?)])?;
+//! let [_, y] = job.wait(Duration::from_secs(5))?;
+//! assert_eq!(y.to_vec()?, [3, 6, 9, 12]);
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod allocate;
+mod bundle;
+mod check;
+mod code;
+mod error;
+mod expand;
+mod external;
+#[cfg(feature = "virtual")]
+mod firing;
+mod fit;
+mod layout;
+mod lower;
+mod node;
+mod place;
+mod rates;
+mod rehearse;
+mod relay;
+mod route;
+mod switching;
+mod wrapper;
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use aie_hal::tile::Description;
+use zerocopy::IntoBytes;
+
+pub use self::code::Code;
+pub use self::error::GraphError;
+#[cfg(feature = "virtual")]
+pub use self::firing::Firing;
+pub use self::layout::Layout;
+pub use self::node::Node;
+use self::node::{Argument, KernelSpec};
+use crate::{ElementType, Program, Typed};
+
+type Result<T, E = GraphError> = std::result::Result<T, E>;
+
+/// Kernels, FIFOs and parameters. Mistakes are reported when it is built.
+#[derive(Debug)]
+pub struct Graph {
+    /// Tells its handles from those of another graph.
+    id: u64,
+    fifos: Vec<FifoSpec>,
+    kernels: Vec<KernelSpec>,
+    parameters: Vec<ParameterSpec>,
+    frame: Option<u32>,
+    /// The first mistake that a call has seen: a name and a cause.
+    mistake: Option<(String, String)>,
+    /// Each joined FIFO and its parts. What moves the data depends on the chip.
+    joins: Vec<(usize, Vec<View>)>,
+}
+
+#[derive(Clone, Debug)]
+struct FifoSpec {
+    name: String,
+    element: ElementType,
+    len: usize,
+    depth: Option<u8>,
+    from_host: bool,
+    /// The names of the host's output ports.
+    to_host: Vec<String>,
+}
+
+impl FifoSpec {
+    fn bytes(&self) -> usize {
+        self.len.saturating_mul(self.element.size())
+    }
+}
+
+#[derive(Clone, Debug)]
+struct ParameterSpec {
+    name: String,
+    element: ElementType,
+    bytes: Vec<u8>,
+}
+
+/// A run of elements in each object of a FIFO.
+#[derive(Clone, Copy, Debug)]
+struct View {
+    fifo: usize,
+    start: usize,
+    len: usize,
+}
+
+/// A stream of objects, each a fixed number of `T`. It has one writer, and every reader gets every
+/// object.
+#[derive(Clone, Copy, Debug)]
+pub struct Fifo<T> {
+    graph: u64,
+    view: View,
+    element: PhantomData<T>,
+}
+
+/// Values that the host can change between jobs, by name. See
+/// `Design::global`.
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter<T> {
+    graph: u64,
+    index: usize,
+    element: PhantomData<T>,
+}
+
+/// The most parts of a split, and kernels of a grid. No array has a use for so many.
+const MOST_COPIES: usize = 1 << 16;
+
+/// A count of firings. One that saturates is far beyond the longest frame, and is refused as that.
+fn saturated(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Graph {
+    /// A graph with nothing in it.
+    pub fn new() -> Self {
+        static GRAPHS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: GRAPHS.fetch_add(1, Ordering::Relaxed),
+            fifos: Vec::new(),
+            kernels: Vec::new(),
+            parameters: Vec::new(),
+            frame: None,
+            mistake: None,
+            joins: Vec::new(),
+        }
+    }
+
+    /// A FIFO of objects of `len` elements, which must be whole 32-bit words.
+    #[must_use]
+    pub fn fifo<T: Typed>(&mut self, name: &str, len: usize) -> Fifo<T> {
+        let view = View { fifo: self.fifos.len(), start: 0, len };
+        self.fifos.push(FifoSpec {
+            name: name.into(),
+            element: T::TYPE,
+            len,
+            depth: None,
+            from_host: false,
+            to_host: Vec::new(),
+        });
+        Fifo { graph: self.id, view, element: PhantomData }
+    }
+
+    /// A FIFO that the host writes, through the port called `name`.
+    #[must_use]
+    pub fn input<T: Typed>(&mut self, name: &str, len: usize) -> Fifo<T> {
+        let fifo = self.fifo(name, len);
+        self.fifos[fifo.view.fifo].from_host = true;
+        fifo
+    }
+
+    /// Sends `fifo` to the host, through the port called `name`.
+    pub fn output<T: Typed>(&mut self, name: &str, fifo: Fifo<T>) {
+        let Some(view) = self.own(name, fifo) else { return };
+        let whole = match view.len == self.fifos[view.fifo].len {
+            true => fifo,
+            false => self.join(&format!("{name}.copy"), &[fifo]),
+        };
+        self.fifos[whole.view.fifo].to_host.push(name.into());
+    }
+
+    /// Sets how many objects of `fifo` each reader's memory holds. Without this it is one more
+    /// than that reader sees, so that the next object can arrive while it computes, or as many
+    /// more as keep the graph from deadlock.
+    pub fn set_depth<T: Typed>(&mut self, fifo: Fifo<T>, depth: usize) {
+        if let Some(view) = self.own("set_depth", fifo) {
+            let name = self.fifos[view.fifo].name.clone();
+            self.fifos[view.fifo].depth = Some(self.small(&name, "depth", depth));
+        }
+    }
+
+    /// Divides every stream into frames of `rounds`. Windows and delays start each frame from
+    /// zeros, and a transfer must be whole frames, so no job sees anything of the one before.
+    /// For the same reason, a kernel that [takes](Node::takes) a parameter must wait for an input.
+    ///
+    /// A round is one object of each FIFO. Where kernels [hold](Node::reads_held) or
+    /// [accumulate](Node::accumulates) objects, it is the fewest after which none is half used.
+    pub fn set_frame(&mut self, rounds: usize) {
+        self.frame = Some(saturated(rounds));
+    }
+
+    /// A parameter with its first values. Bare integers are `i32` unless `T` is named.
+    #[must_use]
+    pub fn parameter<T: Typed>(&mut self, name: &str, values: &[T]) -> Parameter<T> {
+        self.parameters.push(ParameterSpec {
+            name: name.into(),
+            element: T::TYPE,
+            bytes: values.as_bytes().to_vec(),
+        });
+        Parameter { graph: self.id, index: self.parameters.len() - 1, element: PhantomData }
+    }
+
+    /// Adds a kernel, which gets a core to itself. Its arguments are what is then connected to it,
+    /// in that order.
+    pub fn kernel(&mut self, name: &str, code: &Code) -> Node<'_> {
+        Node::new(self, name, code)
+    }
+
+    /// Adds `rows` by `columns` kernels called `name[row,column]`, and lets `connect` set each up.
+    pub fn grid(
+        &mut self,
+        name: &str,
+        [rows, columns]: [usize; 2],
+        code: &Code,
+        mut connect: impl FnMut(Node<'_>, usize, usize),
+    ) {
+        let count = rows.saturating_mul(columns);
+        if count > MOST_COPIES {
+            return self.refuse(name, format!("no array has {rows} x {columns} cores"));
+        }
+        for (row, column) in (0..count).map(|n| (n / columns, n % columns)) {
+            connect(self.kernel(&format!("{name}[{row},{column}]"), code), row, column);
+        }
+    }
+
+    /// Cuts each object of `fifo` into `parts` of equal length. The whole object still travels to
+    /// each reader's memory, unless a memory tile can do the cutting.
+    #[must_use]
+    pub fn split<T: Typed>(&mut self, fifo: Fifo<T>, parts: usize) -> Vec<Fifo<T>> {
+        let stand_ins = || vec![fifo; parts.min(MOST_COPIES)];
+        let Some(whole) = self.own("split", fifo) else { return stand_ins() };
+        let len = whole.len.checked_div(parts).unwrap_or(0);
+        let is_even =
+            len * parts == whole.len && len.saturating_mul(T::TYPE.size()).is_multiple_of(4);
+        if !is_even || parts > MOST_COPIES {
+            let cause = match is_even {
+                true => format!("it is split into {parts} parts, and the limit is {MOST_COPIES}"),
+                false => format!(
+                    "{} elements do not split into {parts} equal parts of whole words",
+                    whole.len
+                ),
+            };
+            let name = self.fifos[whole.fifo].name.clone();
+            self.refuse(&name, cause);
+            return stand_ins();
+        }
+        (0..parts)
+            .map(|part| Fifo {
+                view: View { start: whole.start + part * len, len, ..whole },
+                ..fifo
+            })
+            .collect()
+    }
+
+    /// A FIFO whose objects are one of each of `parts`, end to end. Every part has its own buffers
+    /// and locks, so a fast writer cannot stand in for a slow one. A memory tile does it where
+    /// there are any. Elsewhere it takes a core for each part after the first.
+    #[must_use]
+    pub fn join<T: Typed>(&mut self, name: &str, parts: &[Fifo<T>]) -> Fifo<T> {
+        let len = parts.iter().fold(0, |len, part| part.view.len.saturating_add(len));
+        let joined = self.fifo(name, len);
+        let views: Vec<View> = parts.iter().filter_map(|&part| self.own(name, part)).collect();
+        match views.is_empty() {
+            true => self.refuse(name, "there is nothing to join".into()),
+            false => self.joins.push((joined.view.fifo, views)),
+        }
+        joined
+    }
+
+    /// Places and routes the graph, and links it.
+    pub fn build(&self, chip: &'static Description) -> Result<Program> {
+        self.lay_out(chip)?.build()
+    }
+
+    /// Places and routes the graph, which is as far as it can go while kernels that are
+    /// [`Code::external`] have yet to be compiled.
+    pub fn lay_out(&self, chip: &'static Description) -> Result<Layout> {
+        Layout::of(self, chip)
+    }
+
+    /// What `fifo` stands for, if it is this graph's.
+    fn own<T>(&mut self, user: &str, fifo: Fifo<T>) -> Option<View> {
+        if fifo.graph != self.id {
+            self.refuse(user, "it was given a FIFO of another graph".into());
+        }
+        (fifo.graph == self.id).then_some(fifo.view)
+    }
+
+    /// A count of objects that one memory is to hold.
+    fn small(&mut self, name: &str, what: &str, count: usize) -> u8 {
+        u8::try_from(count).unwrap_or_else(|_| {
+            self.refuse(name, format!("its {what} is {count}, and the limit is {}", u8::MAX));
+            u8::MAX
+        })
+    }
+
+    fn refuse(&mut self, name: &str, cause: String) {
+        self.mistake.get_or_insert((name.into(), cause));
+    }
+
+    /// The size of what `argument` gives its kernel.
+    fn bytes(&self, argument: &Argument) -> usize {
+        let (_, element, len) = self.describe(argument);
+        len.saturating_mul(element.size())
+    }
+
+    /// The name, element type and length of what `argument` gives its kernel.
+    fn describe(&self, argument: &Argument) -> (&str, ElementType, usize) {
+        match *argument {
+            Argument::Read { view, .. } => {
+                (&self.fifos[view.fifo].name, self.fifos[view.fifo].element, view.len)
+            }
+            Argument::Write { fifo, .. } => {
+                (&self.fifos[fifo].name, self.fifos[fifo].element, self.fifos[fifo].len)
+            }
+            Argument::Parameter(index) => {
+                let ParameterSpec { name, element, bytes } = &self.parameters[index];
+                (name, *element, bytes.len() / element.size())
+            }
+        }
+    }
+}

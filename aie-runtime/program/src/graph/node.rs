@@ -1,0 +1,202 @@
+//! A kernel in a graph, and what is connected to it.
+
+use aie_hal::TileId;
+
+use super::{Code, Fifo, Graph, Parameter, View, saturated};
+use crate::Typed;
+use crate::handover::Awaits;
+
+#[derive(Clone, Debug)]
+pub(super) struct KernelSpec {
+    pub(super) name: String,
+    pub(super) code: Code,
+    pub(super) arguments: Vec<Argument>,
+    pub(super) constants: Vec<(String, i64)>,
+    pub(super) pin: Option<TileId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Argument {
+    /// Firing `k` sees objects `k - delay - window + 1` to `k - delay`. One that holds an object for
+    /// several `firings` has no window or delay.
+    Read {
+        view: View,
+        window: u8,
+        delay: u8,
+        firings: u32,
+    },
+    Write {
+        fifo: usize,
+        /// If it accumulates, for how many firings.
+        firings: Option<u32>,
+    },
+    Parameter(usize),
+}
+
+impl Argument {
+    pub(super) fn read(view: View) -> Self {
+        Self::Read { view, window: 1, delay: 0, firings: 1 }
+    }
+
+    pub(super) fn write(fifo: usize) -> Self {
+        Self::Write { fifo, firings: None }
+    }
+
+    pub(super) fn fifo(self) -> Option<usize> {
+        match self {
+            Self::Read { view: View { fifo, .. }, .. } | Self::Write { fifo, .. } => Some(fifo),
+            Self::Parameter(_) => None,
+        }
+    }
+
+    /// For how many firings the kernel keeps each object.
+    pub(super) fn firings(self) -> u32 {
+        match self {
+            Self::Read { firings, .. } | Self::Write { firings: Some(firings), .. } => firings,
+            _ => 1,
+        }
+    }
+
+    /// Whether each object is zeroed before the kernel gets it.
+    pub(super) fn accumulates(self) -> bool {
+        matches!(self, Self::Write { firings: Some(_), .. })
+    }
+
+    /// How many objects the kernel sees at once.
+    pub(super) fn window(self) -> usize {
+        match self {
+            Self::Read { window, .. } => window.into(),
+            _ => 1,
+        }
+    }
+
+    /// How many firings ago the oldest of them was the newest.
+    pub(super) fn history(self) -> usize {
+        match self {
+            Self::Read { window, delay, .. } => {
+                (usize::from(window) + usize::from(delay)).saturating_sub(1)
+            }
+            _ => 0,
+        }
+    }
+
+    /// What an object must be before the kernel can have it.
+    pub(super) fn awaits(self) -> Option<Awaits> {
+        match self {
+            Self::Read { .. } => Some(Awaits::Full),
+            Self::Write { .. } => Some(Awaits::Empty),
+            Self::Parameter(_) => None,
+        }
+    }
+}
+
+/// A kernel that has just been added to a [`Graph`], to be connected.
+#[derive(Debug)]
+pub struct Node<'g> {
+    graph: &'g mut Graph,
+    index: usize,
+}
+
+impl<'g> Node<'g> {
+    pub(super) fn new(graph: &'g mut Graph, name: &str, code: &Code) -> Self {
+        let (arguments, constants) = (Vec::new(), Vec::new());
+        graph.kernels.push(KernelSpec {
+            name: name.into(),
+            code: code.clone(),
+            arguments,
+            constants,
+            pin: None,
+        });
+        Self { index: graph.kernels.len() - 1, graph }
+    }
+
+    /// The next argument is the next object of `fifo`.
+    pub fn reads<T: Typed>(self, fifo: Fifo<T>) -> Self {
+        self.read(fifo, Argument::read)
+    }
+
+    /// The next `objects` arguments are the latest that many objects of `fifo`, oldest first. The
+    /// window slides by one at each firing. Objects from before the start are zeros.
+    pub fn reads_window<T: Typed>(self, fifo: Fifo<T>, objects: usize) -> Self {
+        let window = self.graph.small(&self.name(), "window", objects);
+        self.read(fifo, |view| Argument::Read { view, window, delay: 0, firings: 1 })
+    }
+
+    /// The next argument is the object of `fifo` from `firings` ago, or zeros at the start. Every
+    /// cycle needs such a delay.
+    pub fn reads_delayed<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
+        let delay = self.graph.small(&self.name(), "delay", firings);
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay, firings: 1 })
+    }
+
+    /// The next argument is an object of `fifo`, and stays the same one for `firings` firings.
+    pub fn reads_held<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
+        let firings = saturated(firings);
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay: 0, firings })
+    }
+
+    /// The next argument is an object of `fifo`, which the kernel must fill.
+    pub fn writes<T: Typed>(self, fifo: Fifo<T>) -> Self {
+        self.write(fifo, None)
+    }
+
+    /// The next argument is an object of `fifo` that starts as zeros. The kernel may read and write
+    /// it for `firings` firings, and only then does it go to the readers.
+    pub fn accumulates<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
+        self.write(fifo, Some(saturated(firings)))
+    }
+
+    /// The next argument is the values of `parameter`.
+    ///
+    /// A kernel that waits for no input, directly or through others, fires ahead of the jobs. Objects
+    /// that it made before a change of the values are still delivered after it.
+    pub fn takes<T: Typed>(self, parameter: Parameter<T>) -> Self {
+        let is_own = parameter.graph == self.graph.id;
+        if !is_own {
+            let name = self.name();
+            self.graph.refuse(&name, "it was given a parameter of another graph".into());
+        }
+        self.with(is_own.then_some(Argument::Parameter(parameter.index)))
+    }
+
+    /// Gives a value to a symbol that the kernel's assembly declares with `.extern`.
+    pub fn constant(self, name: &str, value: i32) -> Self {
+        let constants = &mut self.graph.kernels[self.index].constants;
+        constants.retain(|(other, _)| other != name);
+        constants.push((name.into(), value.into()));
+        self
+    }
+
+    /// Puts the kernel on `tile`, rather than where placement would.
+    pub fn at(self, tile: TileId) -> Self {
+        self.graph.kernels[self.index].pin = Some(tile);
+        self
+    }
+
+    fn read<T>(self, fifo: Fifo<T>, argument: impl FnOnce(View) -> Argument) -> Self {
+        let name = self.name();
+        let view = self.graph.own(&name, fifo);
+        self.with(view.map(argument))
+    }
+
+    fn write<T>(self, fifo: Fifo<T>, firings: Option<u32>) -> Self {
+        let name = self.name();
+        let view = self.graph.own(&name, fifo);
+        if view.is_some_and(|view| view.len != self.graph.fifos[view.fifo].len) {
+            self.graph.refuse(
+                &name,
+                "a part of a split cannot be written; join separate FIFOs instead".into(),
+            );
+        }
+        self.with(view.map(|view| Argument::Write { fifo: view.fifo, firings }))
+    }
+
+    fn name(&self) -> String {
+        self.graph.kernels[self.index].name.clone()
+    }
+
+    fn with(self, argument: Option<Argument>) -> Self {
+        self.graph.kernels[self.index].arguments.extend(argument);
+        self
+    }
+}

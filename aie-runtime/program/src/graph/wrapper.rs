@@ -1,0 +1,332 @@
+//! The loop around an assembly kernel: acquire, call, release.
+//!
+//! The loop depends only on the shape of the arguments, so like kernels share their machine code.
+//! Addresses and locks come from a table in each one's tile:
+//!
+//! | Words | Content |
+//! |---|---|
+//! | 2 | the position in the frame; the address of the zeros |
+//! | 1 for each connection | the address of the entry of its oldest object |
+//! | 2 for each argument | its length; its address in this firing |
+//! | 1 for each connection | the address of its first entry, to which a re-armed core returns |
+//! | 1 for each held object | how many firings have had it |
+//! | 3 for each entry | an object's address; the lock to acquire plus one, or 0; the next entry's address |
+//!
+//! A connection's entries form a ring. A run of entries for the zeros leads into it, one for each
+//! object that its window and delay reach back before the start.
+
+use aie_hal::tile::{Description, Generation};
+
+use super::check::Ends;
+use super::node::{Argument, KernelSpec};
+use super::{Graph, GraphError, Result};
+use crate::Module;
+use crate::handover::{Awaits, Locking};
+
+/// The symbol by which the loop finds its table.
+pub(super) const TABLE: &str = "__table";
+const POINTER_REGISTERS: usize = 8;
+const HEADER_WORDS: usize = 2;
+const ENTRY_WORDS: usize = 3;
+
+/// How one generation spells what the loop needs.
+struct Dialect {
+    /// Loads a constant of 20 bits, and a small signed one.
+    wide: &'static str,
+    narrow: &'static str,
+    call: &'static str,
+    branch_if_zero: &'static str,
+    branch_unless_zero: &'static str,
+    /// Chooses its first source if `condition` is not zero, and else its second.
+    select: &'static str,
+    condition: &'static str,
+    /// What follows a pointer that is used as it is.
+    in_place: &'static str,
+    /// The operands of a lock request for lock `r2` with the value `r6`.
+    request: &'static str,
+}
+
+const AIE1: Dialect = Dialect {
+    wide: "mov.u20",
+    narrow: "mov.s12",
+    call: "jal",
+    branch_if_zero: "beqz",
+    branch_unless_zero: "bnez",
+    select: "ite_nez",
+    condition: "r0",
+    in_place: "",
+    request: "r2, #1, r6",
+};
+
+const AIE2: Dialect = Dialect {
+    wide: "movxm",
+    narrow: "movx",
+    call: "jl",
+    branch_if_zero: "jz",
+    branch_unless_zero: "jnz",
+    select: "sel.nez",
+    condition: "r27",
+    in_place: ", #0",
+    request: "r2, r6",
+};
+
+/// All that the loop depends on.
+#[derive(PartialEq, Eq)]
+pub(super) struct Shape {
+    connections: Vec<Connection>,
+    /// Firings in a frame.
+    frame: Option<u32>,
+    pointers: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Connection {
+    window: usize,
+    history: usize,
+    awaits: Option<Awaits>,
+    /// If it holds objects: for how many firings, and where in the table it counts them.
+    hold: Option<(u32, usize)>,
+    /// The words to zero in each new object.
+    cleared: usize,
+}
+
+impl Shape {
+    pub(super) fn of(graph: &Graph, ends: &[Ends], kernel: &KernelSpec) -> Self {
+        let arguments = &kernel.arguments;
+        let mut counters = (starts_offset(arguments.len(), pointers(arguments))
+            + 4 * arguments.len()..)
+            .step_by(4);
+        let connections = arguments.iter().map(|argument| Connection {
+            window: argument.window(),
+            history: argument.history(),
+            awaits: argument.awaits(),
+            hold: Some(argument.firings())
+                .filter(|&firings| firings > 1)
+                .and_then(|firings| Some((firings, counters.next()?))),
+            // What is too large for an instruction is too large for a tile, and is refused as that.
+            cleared: if argument.accumulates() {
+                (graph.bytes(argument) / 4).min(u16::MAX.into())
+            } else {
+                0
+            },
+        });
+        let frame = graph.frame.map(|rounds| rounds * kernel.rate(ends));
+        Self { connections: connections.collect(), frame, pointers: pointers(arguments) }
+    }
+}
+
+fn pointers(arguments: &[Argument]) -> usize {
+    arguments.iter().map(|argument| argument.window()).sum()
+}
+
+/// The size of the table, if `depth` gives the most buffers that each connection can have.
+pub(super) fn table_bytes(arguments: &[Argument], depth: impl Fn(usize) -> usize) -> usize {
+    let words = |(index, argument): (usize, &Argument)| {
+        1 + usize::from(argument.firings() > 1) + ENTRY_WORDS * (argument.history() + depth(index))
+    };
+    starts_offset(arguments.len(), pointers(arguments))
+        + 4 * arguments.iter().enumerate().map(words).sum::<usize>()
+}
+
+/// Where the table keeps the address of each connection's first entry.
+fn starts_offset(connections: usize, pointers: usize) -> usize {
+    4 * (HEADER_WORDS + connections + 2 * pointers)
+}
+
+/// One connection as its core sees it.
+pub(super) struct Connected {
+    pub(super) argument: Argument,
+    pub(super) len: u32,
+    /// Each buffer's address and lock.
+    pub(super) buffers: Vec<(u32, Option<u8>)>,
+}
+
+/// The table for a core that sees it at `address`.
+pub(super) fn table(address: u32, zeros: u32, connections: &[Connected]) -> Vec<u32> {
+    let mut words = vec![0, zeros];
+    words.resize(HEADER_WORDS + connections.len(), 0);
+    for connection in connections {
+        (0..connection.argument.window()).for_each(|_| words.extend([connection.len, 0]));
+    }
+    let starts = words.len();
+    let held = connections.iter().filter(|connection| connection.argument.firings() > 1).count();
+    words.resize(starts + connections.len() + held, 0);
+    for (index, connection) in connections.iter().enumerate() {
+        let first = address + 4 * words.len() as u32;
+        let entry = |n: usize| first + (4 * ENTRY_WORDS * n) as u32;
+        let history = connection.argument.history();
+        let count = history + connection.buffers.len();
+        words[starts + index] = first;
+        for (n, (buffer, lock)) in std::iter::repeat_n((zeros, None), history)
+            .chain(connection.buffers.iter().copied())
+            .enumerate()
+        {
+            words.extend([
+                buffer,
+                lock.map_or(0, |lock| u32::from(lock) + 1),
+                entry(if n + 1 == count { history } else { n + 1 }),
+            ]);
+        }
+    }
+    words
+}
+
+/// The kernel's assembly inside its loop.
+pub(super) fn assemble(
+    chip: &Description,
+    name: &str,
+    body: &str,
+    shape: &Shape,
+) -> Result<Module> {
+    if shape.pointers > POINTER_REGISTERS {
+        let cause = format!(
+            "it has {} arguments, and assembly can take {POINTER_REGISTERS}",
+            shape.pointers
+        );
+        return Err(GraphError::invalid(name, cause));
+    }
+    let dialect = if chip.generation() == Generation::Aie1 { &AIE1 } else { &AIE2 };
+    let mut source =
+        Source { text: String::new(), labels: 0, shape, dialect, locking: Locking::of(chip) };
+    source.lines(&format!(".extern {TABLE}\n.global __start\n__start:"));
+    source.rewind();
+    source.lines("__fire:");
+    source.acquire();
+    source.call();
+    source.release();
+    source.lines(&format!(
+        "j #__fire\n__kernel:\n{}\n.text\nret lr",
+        body.trim_start_matches('\u{feff}')
+    ));
+
+    let assemble = |text| Module::assemble(name, chip.generation(), text);
+    // By itself the body gives errors with the line numbers that its author sees.
+    Ok(assemble(&source.text).or_else(|error| assemble(body).and(Err(error)))?)
+}
+
+struct Source<'a> {
+    text: String,
+    labels: usize,
+    shape: &'a Shape,
+    dialect: &'static Dialect,
+    locking: Locking,
+}
+
+impl Source<'_> {
+    fn lines(&mut self, lines: &str) {
+        self.text.push_str(lines);
+        self.text.push('\n');
+    }
+
+    fn label(&mut self) -> String {
+        self.labels += 1;
+        format!("__skip{}", self.labels)
+    }
+
+    /// Makes a request to the lock `further` after the one whose entry word is in `r2`.
+    fn lock(&mut self, operation: &str, further: i8, value: i8, may_be_zeros: bool) {
+        let Dialect { narrow, branch_if_zero, request, .. } = self.dialect;
+        let request =
+            format!("add r2, r2, #{}\n{narrow} r6, #{value}\n{operation} {request}", further - 1);
+        let skip = self.label();
+        match may_be_zeros {
+            true => self.lines(&format!("{branch_if_zero} r2, #{skip}\n{request}\n{skip}:")),
+            false => self.lines(&request),
+        }
+    }
+
+    /// Starts at the first buffers, as the locks and channels do, whatever an earlier run left.
+    fn rewind(&mut self) {
+        let (Dialect { wide, narrow, .. }, shape) = (self.dialect, self.shape);
+        let starts = starts_offset(shape.connections.len(), shape.pointers);
+        self.lines(&format!("{wide} p0, #{TABLE}\n{wide} p1, #{TABLE} + {starts}"));
+        self.lines(&format!("{narrow} r2, #0\nst r2, [p0], #8"));
+        shape.connections.iter().for_each(|_| self.lines("lda r1, [p1], #4\nst r1, [p0], #4"));
+        let held = shape.connections.iter().filter(|connection| connection.hold.is_some());
+        held.for_each(|_| self.lines("st r2, [p1], #4"));
+    }
+
+    /// Notes each argument's address, and waits for the newest object of each connection.
+    fn acquire(&mut self) {
+        let Dialect { wide, select, condition, in_place, branch_unless_zero, .. } = self.dialect;
+        let first_address = 4 * (HEADER_WORDS + self.shape.connections.len() + 1);
+        self.lines(&format!("{wide} p0, #{TABLE}\n{wide} p1, #{TABLE} + {first_address}"));
+        self.lines("lda r4, [p0], #4\nlda r5, [p0], #4");
+        for &Connection { window, history, awaits, hold, cleared } in &self.shape.connections {
+            self.lines("lda r3, [p0], #4");
+            for age in (history + 1 - window..=history).rev() {
+                self.lines("mov p2, r3\nlda r1, [p2], #4\nlda r2, [p2], #4");
+                self.lines(&format!("lda r3, [p2{in_place}]"));
+                if self.shape.frame.is_some() && age != 0 {
+                    self.lines(&format!("{wide} r6, #{age}\nltu {condition}, r4, r6"));
+                    self.lines(&format!("{select} r1, r5, r1, {condition}"));
+                }
+                self.lines("st r1, [p1], #8");
+            }
+            let Some(awaits) = awaits else { continue };
+            let has_it = hold.map(|(_, counter)| (counter, self.label()));
+            if let Some((counter, has_it)) = &has_it {
+                self.lines(&format!("{wide} p3, #{TABLE} + {counter}\nlda r7, [p3{in_place}]"));
+                self.lines(&format!("{branch_unless_zero} r7, #{has_it}"));
+            }
+            self.lock("acq", 0, self.locking.acquire(0, awaits).1, history >= window);
+            if cleared != 0 {
+                self.lines(&format!(
+                    "mov p3, r1\n{wide} r7, #{cleared}\nmov lc, r7\n{wide} r7, #0"
+                ));
+                self.lines(".loop\nst r7, [p3], #4\n.endloop");
+            }
+            has_it.into_iter().for_each(|(_, has_it)| self.lines(&format!("{has_it}:")));
+        }
+    }
+
+    fn call(&mut self) {
+        let (Dialect { wide, call, in_place, .. }, shape) = (self.dialect, self.shape);
+        self.lines(&format!(
+            "{wide} p7, #{TABLE} + {}",
+            4 * (HEADER_WORDS + shape.connections.len())
+        ));
+        for n in 0..shape.pointers {
+            self.lines(&format!("lda r{n}, [p7], #4"));
+            match n + 1 == POINTER_REGISTERS {
+                true => self.lines(&format!("lda p{n}, [p7{in_place}]")),
+                false => self.lines(&format!("lda p{n}, [p7], #4")),
+            }
+        }
+        self.lines(&format!("{call} #__kernel"));
+    }
+
+    /// Adds one to the table's word at `offset`, modulo `period`, and leaves the result in `r4`.
+    fn count(&mut self, offset: usize, period: u32) {
+        let Dialect { wide, select, condition, in_place, .. } = self.dialect;
+        self.lines(&format!(
+            "{wide} p3, #{TABLE} + {offset}\nlda r4, [p3{in_place}]\nadd r4, r4, #1"
+        ));
+        self.lines(&format!("{wide} r6, #{period}\nne {condition}, r4, r6"));
+        self.lines(&format!("{select} r4, r4, {condition}, {condition}\nst r4, [p3{in_place}]"));
+    }
+
+    /// Gives up the oldest object of each connection that is done with it, and moves on by one.
+    fn release(&mut self) {
+        let Dialect { wide, in_place, branch_unless_zero, .. } = self.dialect;
+        self.shape.frame.into_iter().for_each(|frame| self.count(0, frame));
+        for (index, &Connection { history, awaits, hold, .. }) in
+            self.shape.connections.iter().enumerate()
+        {
+            let Some(awaits) = awaits else { continue };
+            let keeps_it = hold.map(|(firings, counter)| {
+                let keeps_it = self.label();
+                self.count(counter, firings);
+                self.lines(&format!("{branch_unless_zero} r4, #{keeps_it}"));
+                keeps_it
+            });
+            self.lines(&format!("{wide} p0, #{TABLE} + {}", 4 * (HEADER_WORDS + index)));
+            self.lines(&format!("lda p2, [p0{in_place}]\npadda [p2], #4\nlda r2, [p2], #4"));
+            self.lines(&format!("lda r3, [p2{in_place}]\nst r3, [p0{in_place}]"));
+            let (acquired, _) = self.locking.acquire(0, awaits);
+            let (released, value) = self.locking.release(0, awaits);
+            self.lock("rel", released as i8 - acquired as i8, value, history != 0);
+            keeps_it.into_iter().for_each(|keeps_it| self.lines(&format!("{keeps_it}:")));
+        }
+    }
+}

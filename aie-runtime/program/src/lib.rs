@@ -1,0 +1,211 @@
+//! The toolchain for AMD AI Engine arrays: designs read from files, built from tile driver calls and
+//! modules, or compiled from a [`graph`]. It has no device code; `aie-runtime` loads what it makes.
+//!
+//! [`Program::open`] tells a file's format by its content. `docs/programs.md` is the guide, and
+//! `docs/file-formats.md` lists what is read.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod builder;
+#[expect(missing_docs, reason = "internal")]
+mod config;
+#[expect(missing_docs, reason = "internal")]
+mod dataflow;
+mod disassemble;
+mod element;
+mod error;
+mod flatten;
+mod format;
+pub mod graph;
+mod handover;
+mod image;
+mod input;
+mod inspect;
+mod instructions;
+mod link;
+mod module;
+mod output;
+mod pass_through;
+mod place;
+mod port;
+mod recording;
+mod registers;
+#[expect(missing_docs, reason = "internal")]
+mod routes;
+mod stacks;
+mod stream;
+mod symbol;
+mod values;
+mod write;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use aie_hal::Col;
+use aie_hal::tile::Description;
+pub use half::{bf16, f16};
+
+pub use self::builder::Builder;
+use self::config::Config;
+pub use self::element::{ElementType, Typed};
+pub use self::error::ProgramError;
+use self::format::Found;
+pub(crate) use self::format::region::printable;
+pub use self::image::Image;
+pub use self::inspect::Inspection;
+pub use self::instructions::Instructions;
+pub use self::module::Module;
+pub use self::output::OutputFile;
+pub use self::port::Port;
+pub use self::recording::Recording;
+pub(crate) use self::symbol::Label;
+pub use self::symbol::{Resource, Symbol, SymbolKind};
+
+/// What `aie-runtime` loads and runs a program with. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::config::{Action, Config, Step};
+    pub use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
+    pub use crate::format::region::printable;
+    pub use crate::input::read_at_most;
+    pub use crate::routes::{End, Switch, Switches, Walk};
+    pub use crate::stacks::GUARD_WORD;
+    pub use crate::symbol::Label;
+}
+
+type Result<T, E = ProgramError> = std::result::Result<T, E>;
+
+/// No design comes near this, and it ends the reading of a device or pipe that has no end.
+const LARGEST_FILE: u64 = 1 << 30;
+
+/// A design that a device can load. Clones are cheap and share the file's bytes.
+#[derive(Clone)]
+pub struct Program {
+    found: Arc<Found>,
+    first_column: Option<Col>,
+}
+
+impl Program {
+    /// Reads a design file of any format that `docs/file-formats.md` lists.
+    ///
+    /// # Errors
+    /// [`ProgramError::InvalidBinary`] gives the place and cause of any damage.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_bytes(read_file(path.as_ref())?)
+    }
+
+    /// As [`open`](Self::open), from a file's bytes. A `Vec` is not copied.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        Ok(Self { found: Arc::new(format::read(bytes.into())?), first_column: None })
+    }
+
+    /// Starts a program for `chip`.
+    pub fn builder(chip: &'static Description) -> Builder {
+        Builder::new(chip)
+    }
+
+    pub(crate) fn of_config(config: Config) -> Self {
+        Self { found: Arc::new(Found::built(Image::of(config))), first_column: None }
+    }
+
+    /// Everything that the file offers, in its own order.
+    pub fn images(&self) -> &[Image] {
+        &self.found.images
+    }
+
+    /// What was passed over in reading the file.
+    pub fn warnings(&self) -> &[String] {
+        &self.found.warnings
+    }
+
+    /// The image that a device with `chip` would load: the first that fits.
+    ///
+    /// # Errors
+    /// [`ProgramError::NoImageFits`] lists each image and why it does not.
+    pub fn image_for(&self, chip: &'static Description) -> Result<&Image> {
+        self.choose(chip).map(|(image, _)| image)
+    }
+
+    /// The same program, to be loaded with its westmost column at `first`.
+    ///
+    /// Without this a program goes to the columns that it was built for, or where that is not
+    /// possible to the lowest that have shim DMA in the right places.
+    #[must_use]
+    pub fn at_column(&self, first: Col) -> Self {
+        Self { first_column: Some(first), ..self.clone() }
+    }
+
+    /// The program as an AIRBIN for the VCK5000, with its symbols and port names in a section that
+    /// other loaders skip.
+    ///
+    /// # Errors
+    /// [`ProgramError::NotAnAirbin`] if loading takes more than copying sections and starting cores.
+    pub fn to_airbin(&self) -> Result<Vec<u8>> {
+        format::airbin::write(&self.place(Description::XCVC1902)?.flattened()?)
+    }
+
+    /// The program as a PDI for an NPU of `chip`. A job also needs
+    /// [`instructions`](Self::instructions). A PDI holds no names.
+    pub fn to_pdi(&self, chip: &'static Description) -> Result<Vec<u8>> {
+        Ok(self.place(chip)?.to_pdi()?.into())
+    }
+
+    /// Writes [`to_airbin`](Self::to_airbin) to `path`. A failure leaves any old file as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, bytes) = (path.as_ref(), self.to_airbin()?);
+        crate::output::OutputFile::replace(path, &bytes).map_err(|cause| ProgramError::Io {
+            action: "write",
+            path: path.into(),
+            cause,
+        })
+    }
+
+    /// What to do to an array of `chip` to load the program, with every check made and every
+    /// column the real one. The data stays where it is, in the file's bytes.
+    #[doc(hidden)]
+    pub fn place(&self, chip: &'static Description) -> Result<Config> {
+        self.choose(chip)?.1.placed(chip, self.first_column)
+    }
+
+    fn choose(&self, chip: &'static Description) -> Result<(&Image, &Config)> {
+        let mut reasons = Vec::new();
+        for (index, image) in self.images().iter().enumerate() {
+            match image.fit(chip) {
+                Ok(config) => return Ok((image, config)),
+                Err(why) if image.name.is_empty() => reasons.push(format!("image {index}: {why}")),
+                Err(why) => reasons.push(format!("image {index} ({}): {why}", image.name)),
+            }
+        }
+        reasons.extend_from_slice(self.warnings());
+        Err(ProgramError::NoImageFits { chip: chip.name(), reasons })
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Program").field("format", &self.found.part.kind))
+            .field("images", &self.images().len())
+            .field("first_column", &self.first_column)
+            .finish()
+    }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    crate::input::read_at_most(path, LARGEST_FILE).map_err(|cause| ProgramError::Io {
+        action: "read",
+        path: path.into(),
+        cause,
+    })
+}
+
+/// The end of a message that offers alternatives.
+fn choices(names: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 16;
+    let names: Vec<String> = names.take(SHOWN + 1).collect();
+    match names.len() {
+        0 => "there are none".into(),
+        1..=SHOWN => format!("choose from {}", names.join(", ")),
+        _ => format!("choose from {} and more", names[..SHOWN].join(", ")),
+    }
+}
