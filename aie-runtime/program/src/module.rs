@@ -33,6 +33,7 @@ pub(crate) struct Contents {
     pub(crate) definitions: Vec<Definition>,
     pub(crate) references: Vec<Reference>,
     pub(crate) stack: Option<Stack>,
+    has_variables: bool,
 }
 
 /// A segment that owns its bytes.
@@ -124,6 +125,11 @@ impl Module {
         names.into_iter().collect()
     }
 
+    /// Whether it has data that its code may change: any but `.rodata`.
+    pub fn has_variables(&self) -> bool {
+        self.0.has_variables
+    }
+
     pub(super) fn recognise(bytes: &[u8]) -> bool {
         CoreElf::recognise(bytes)
     }
@@ -148,6 +154,10 @@ impl Module {
             generation: core.generation(),
             references: references(&elf, &symbols, &chunks)?,
             stack: stack(&elf, &symbols, &definitions)?,
+            has_variables: elf.sections.iter().any(|section| {
+                section.header.sh_flags & u64::from(::elf::abi::SHF_WRITE) != 0
+                    && section.header.sh_size != 0
+            }),
             chunks,
             definitions,
         })))

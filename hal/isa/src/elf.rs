@@ -16,6 +16,8 @@ const SHT_SYMTAB: u32 = 2;
 const SHT_STRTAB: u32 = 3;
 const SHT_RELA: u32 = 4;
 const SHT_NOBITS: u32 = 8;
+const SHF_ALLOC: u32 = 2;
+const PF_READ: u32 = 4;
 const SHF_ALLOC_WRITE: u32 = 3;
 const SHF_ALLOC_EXECUTE: u32 = 6;
 const STT_OBJECT: u32 = 1;
@@ -50,6 +52,7 @@ fn section_name(kind: SectionKind) -> &'static str {
     match kind {
         SectionKind::Text => ".text",
         SectionKind::Data => ".data",
+        SectionKind::ReadOnly => ".rodata",
         SectionKind::Bss => ".bss",
     }
 }
@@ -94,6 +97,7 @@ impl Writer {
                 (SHT_PROGBITS, SHF_ALLOC_EXECUTE, PF_READ_EXECUTE, &*section.bytes)
             }
             SectionKind::Data => (SHT_PROGBITS, SHF_ALLOC_WRITE, PF_READ_WRITE, &*section.bytes),
+            SectionKind::ReadOnly => (SHT_PROGBITS, SHF_ALLOC, PF_READ, &*section.bytes),
             SectionKind::Bss => (SHT_NOBITS, SHF_ALLOC_WRITE, PF_READ_WRITE, &[][..]),
         };
         let (name, offset) = (self.string(section_name(section.kind)), self.append(stored));

@@ -16,6 +16,7 @@ pub struct Module {
 pub(crate) enum SectionKind {
     Text,
     Data,
+    ReadOnly,
     Bss,
 }
 

@@ -19,6 +19,7 @@ impl<'a> Assembler<'a> {
         match cursor.take_while(|c| !c.is_whitespace()) {
             ".text" => self.current = 0,
             ".data" => self.start_section(SectionKind::Data, at, cursor)?,
+            ".rodata" => self.start_section(SectionKind::ReadOnly, at, cursor)?,
             ".bss" => self.start_section(SectionKind::Bss, at, cursor)?,
             ".word" => self.list(cursor, Self::word)?,
             ".half" => self.list(cursor, |this, cursor| this.integer(2, cursor))?,
@@ -83,7 +84,7 @@ impl<'a> Assembler<'a> {
         let start = self.address();
         let end = start + bytes.len() as u32;
         let problem = match self.sections[self.current].kind {
-            SectionKind::Text => "data must follow `.data` or `.bss`",
+            SectionKind::Text => "data must follow `.data`, `.rodata` or `.bss`",
             SectionKind::Bss if bytes.iter().any(|&byte| byte != 0) => "`.bss` holds only zeros",
             _ if end > data_space(self.isa).0.end => "this runs past the end of data memory",
             _ if self.sections[1..].iter().any(|s| s.address.max(start) < s.end().min(end)) => {

@@ -43,6 +43,7 @@ type Result<T, E = AssembleError> = std::result::Result<T, E>;
 /// |---|---|
 /// | `.text` | goes on with the code, which starts at address 0 |
 /// | `.data [ADDRESS]`, `.bss [ADDRESS]` | starts data, or zeros that take no room in the file |
+/// | `.rodata [ADDRESS]` | starts constants, which the code must not change |
 /// | `.word`, `.half`, `.byte`, `.zero COUNT` | lays down data |
 /// | `.align BYTES` | pads with zeros or no-ops |
 /// | `.equ NAME, VALUE` | names a number |
