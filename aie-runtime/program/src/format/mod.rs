@@ -11,6 +11,7 @@ pub(super) mod region;
 mod stream;
 mod text_airbin;
 mod xclbin;
+mod xclbin_writer;
 
 use std::ops::Range;
 

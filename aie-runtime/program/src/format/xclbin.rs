@@ -7,8 +7,8 @@ use super::{Found, IMAGE_COST, Part, cdo};
 use crate::config::{Argument, Entry};
 use crate::{Image, ProgramError, Result};
 
-const METADATA: u32 = 2;
-const AIE_PARTITION: u32 = 32;
+pub(super) const METADATA: u32 = 2;
+pub(super) const AIE_PARTITION: u32 = 32;
 
 pub(super) fn recognise(bytes: &[u8]) -> bool {
     bytes.starts_with(b"xclbin2\0")

@@ -177,3 +177,23 @@ fn a_program_that_writes_nothing_is_saved_as_a_file_that_opens() {
     let saved = Program::from_bytes(builder.build().unwrap().to_airbin().unwrap()).unwrap();
     assert_says(saved.inspect(), &["2 sections to load", "columns: 4 to 4"]);
 }
+
+#[test]
+fn an_exported_xclbin_reads_back_with_its_pdi_and_kernel() {
+    let chip = Description::NPU1;
+    let through = |tiles| Program::pass_through(Col(2), tiles, Bytes(64)).unwrap();
+    let file = through(2).to_xclbin(chip, 7).unwrap();
+    let read = Program::from_bytes(file.clone()).unwrap();
+    assert_eq!(read.to_pdi(chip).unwrap(), through(2).to_pdi(chip).unwrap());
+
+    let entry = read.place(chip).unwrap().entry.unwrap();
+    let places: Vec<_> = entry.arguments.iter().map(|it| (it.offset, it.is_buffer)).collect();
+    assert_eq!((&*entry.name, places.len()), ("MLIR_AIE", 10));
+    assert_eq!(places[..5], [(0, false), (8, true), (0x10, false), (0x14, true), (0x1C, true)]);
+
+    assert_eq!(file, through(2).to_xclbin(chip, 7).unwrap());
+    let uuid = 0x1A0..0x1B0;
+    assert_ne!(file[uuid.clone()], through(3).to_xclbin(chip, 7).unwrap()[uuid]);
+    assert!(through(2).to_xclbin(chip, 256).unwrap_err().to_string().contains("at most 255"));
+    assert!(through(2).to_xclbin(Description::XCVC1902, 2).is_err());
+}
