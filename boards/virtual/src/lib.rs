@@ -20,8 +20,10 @@ mod array;
 mod board;
 mod cpu;
 mod kernel;
+mod monitor;
 mod npu;
 mod platform;
+mod remote;
 
 pub use aie_firmware::{Activity, Call, Turn};
 pub use array::{Cause, Incident};
@@ -33,7 +35,8 @@ pub use kernel::{Core, CoreError, Kernel, KernelError};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::array::{Event, EventKind, SystemMemory, Trace};
-    pub use crate::board::HostMemory;
+    pub use crate::board::{HostMemory, ServedMonitor};
+    pub use crate::monitor::{Monitor, Watch, WatchedKernel, WatchedRegion, WatchedStack};
     pub use crate::npu::{Access, Awaited, Npu, NpuError, NpuJob, NpuTurn};
     pub use crate::platform::{Platform, PlatformError};
 }

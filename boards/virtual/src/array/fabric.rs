@@ -17,6 +17,7 @@ use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
 use super::trace::{EventKind, Tracer};
 use super::written::FLAG_BYTES;
+use crate::monitor::{WatchedKernel, WatchedStack};
 
 /// Something that can make progress, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,16 +44,10 @@ pub(crate) struct Tile {
     pub(crate) core_queued: bool,
     /// Its column's clock is off.
     pub(crate) gated: bool,
-    /// Its core's stack, if a loader has told of it. Like the program, it outlasts resets.
-    pub(crate) stack: Option<Stack>,
+    /// Its core's stack and kernel, if a loader has told of them. They outlast resets.
+    pub(crate) stack: Option<WatchedStack>,
+    pub(crate) kernel: Option<WatchedKernel>,
     pub(crate) state: TileState,
-}
-
-#[derive(Clone)]
-pub(crate) struct Stack {
-    pub(crate) name: String,
-    /// Offsets in the tile's own memory.
-    pub(crate) room: Range<u32>,
 }
 
 /// What a reset clears.
@@ -183,6 +178,7 @@ impl Fabric {
             core_queued: false,
             gated: false,
             stack: None,
+            kernel: None,
             state: TileState::default(),
         });
     }

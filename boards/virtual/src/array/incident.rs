@@ -1,20 +1,31 @@
 //! What silicon would swallow, or the model cannot do, kept for the diagnosis.
 
 use std::fmt;
+use std::ops::Range;
 
 use aie_hal::tile::{ChannelId, Port};
-use aie_hal::{Col, DeviceAddr, TileId};
+use aie_hal::{DeviceAddr, TileId};
+use serde::{Deserialize, Serialize};
+
+use crate::remote::{self, Phrase};
 
 /// A misuse of the hardware, or a use of something that is not modelled.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Incident {
     /// Where it happened; `None` for the blocks outside the array.
+    #[serde(with = "remote::optional_tile")]
     pub tile: Option<TileId>,
     /// What happened.
     pub cause: Cause,
     /// How often it happened.
     pub count: u32,
+}
+
+impl Incident {
+    fn is_in(&self, columns: &Range<u8>) -> bool {
+        self.tile.is_some_and(|tile| columns.contains(&tile.col.0))
+    }
 }
 
 impl fmt::Display for Incident {
@@ -33,13 +44,14 @@ impl fmt::Display for Incident {
 impl std::error::Error for Incident {}
 
 /// What an [`Incident`] is about.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Cause {
     /// A task was pushed onto a full queue, and dropped.
     #[error("{channel} dropped descriptor {descriptor}: its queue already held four tasks")]
     QueueOverflow {
         /// The channel that owns the queue.
+        #[serde(with = "remote::DmaChannel")]
         channel: ChannelId,
         /// The first descriptor of the lost task.
         descriptor: u8,
@@ -48,6 +60,7 @@ pub enum Cause {
     #[error("{channel} stopped at descriptor {descriptor}, which is not valid for it")]
     InvalidDescriptor {
         /// The channel.
+        #[serde(with = "remote::DmaChannel")]
         channel: ChannelId,
         /// The descriptor.
         descriptor: u8,
@@ -56,6 +69,7 @@ pub enum Cause {
     #[error("descriptor {descriptor} was rewritten while {channel} was using it")]
     LiveDescriptorRewritten {
         /// The channel.
+        #[serde(with = "remote::DmaChannel")]
         channel: ChannelId,
         /// The descriptor.
         descriptor: u8,
@@ -64,6 +78,7 @@ pub enum Cause {
     #[error("{channel} stopped at address {address:#x}, where it finds no memory")]
     DmaOutOfRange {
         /// The channel.
+        #[serde(with = "remote::DmaChannel")]
         channel: ChannelId,
         /// In bytes: a device address on a shim, else as the descriptor counts it.
         address: u64,
@@ -72,6 +87,7 @@ pub enum Cause {
     #[error("{channel} stopped at lock {lock}, which it cannot reach")]
     LockOutOfRange {
         /// The channel.
+        #[serde(with = "remote::DmaChannel")]
         channel: ChannelId,
         /// The lock, as the descriptor numbers it.
         lock: u8,
@@ -88,13 +104,14 @@ pub enum Cause {
     #[error("packet {id} has no route from switch input {port}")]
     UnroutedPacket {
         /// The input.
+        #[serde(with = "remote::switch_port")]
         port: Port,
         /// The packet's id.
         id: u8,
     },
     /// A control packet was dropped.
     #[error("a control packet was dropped: {0}")]
-    BadControlPacket(&'static str),
+    BadControlPacket(#[serde(deserialize_with = "remote::phrase")] Phrase),
     /// A register was accessed while the column's clock was off.
     #[error("accessed while its column's clock was off")]
     ClockOff,
@@ -103,11 +120,14 @@ pub enum Cause {
     #[non_exhaustive]
     TransferRefused {
         /// `CDMA` or `PL DMA`.
-        engine: &'static str,
+        #[serde(deserialize_with = "remote::phrase")]
+        engine: Phrase,
         /// The address at fault.
+        #[serde(with = "remote::Address")]
         address: DeviceAddr,
         /// What is wrong with it.
-        why: &'static str,
+        #[serde(deserialize_with = "remote::phrase")]
+        why: Phrase,
     },
     /// Data or code needs a feature that the model lacks. The unit that met it has stopped.
     #[error("{0} is not modelled")]
@@ -136,6 +156,7 @@ pub enum Cause {
         /// The channel and its descriptor, or the instruction.
         reader: String,
         /// The tile whose memory it is.
+        #[serde(with = "remote::Tile")]
         memory: TileId,
         /// The first such byte.
         offset: u32,
@@ -174,34 +195,79 @@ impl Cause {
     }
 }
 
+/// A bit for each column that has a fault, and the top bit if there is any incident at all.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Summary(pub(crate) u64);
+
+impl Summary {
+    const ANY: u8 = 63;
+
+    fn with(self, incident: &Incident) -> Self {
+        let col = incident.tile.filter(|_| incident.cause.is_fault()).map(|tile| tile.col.0);
+        Self(self.0 | 1 << Self::ANY | col.map_or(0, |col| 1 << col))
+    }
+
+    #[inline]
+    pub(crate) fn has_faults(self, columns: Range<u8>) -> bool {
+        let below = |col: u8| (1u64 << col.min(Self::ANY)) - 1;
+        self.0 & below(columns.end) & !below(columns.start) != 0
+    }
+}
+
 /// The first distinct incidents. Faults and the rest have a limit each, so that harmless ones
-/// cannot crowd out the one that matters.
+/// cannot crowd out the one that matters. A column's first fault is always kept.
 #[derive(Default)]
-pub(crate) struct Incidents(Vec<Incident>);
+pub(crate) struct Incidents {
+    list: Vec<Incident>,
+    summary: Summary,
+    /// Is told of a new summary at once, and so before whatever the incident goes on to affect.
+    pub(crate) publish: Option<Box<dyn Fn(Summary) + Send>>,
+}
 
 impl Incidents {
     const LIMIT: usize = 128;
 
     #[cold]
     pub(crate) fn record(&mut self, tile: Option<TileId>, cause: Cause) {
-        if let Some(known) = self.0.iter_mut().find(|i| i.tile == tile && i.cause == cause) {
+        if let Some(known) = self.list.iter_mut().find(|i| i.tile == tile && i.cause == cause) {
             known.count = known.count.saturating_add(1);
-        } else if self.0.iter().filter(|i| i.cause.is_fault() == cause.is_fault()).count()
-            < Self::LIMIT
-        {
-            self.0.push(Incident { tile, cause, count: 1 });
+            return;
+        }
+        let alike = self.list.iter().filter(|i| i.cause.is_fault() == cause.is_fault()).count();
+        let incident = Incident { tile, cause, count: 1 };
+        if alike < Self::LIMIT || self.summary.with(&incident).0 != self.summary.0 {
+            self.list.push(incident);
+            self.summarise();
         }
     }
 
-    pub(crate) fn forget(&mut self, col: Col) {
-        self.0.retain(|incident| incident.tile.is_none_or(|tile| tile.col != col));
+    fn summarise(&mut self) {
+        self.summary = self.list.iter().fold(Summary::default(), Summary::with);
+        if let Some(publish) = &self.publish {
+            publish(self.summary);
+        }
+    }
+
+    pub(crate) fn faults(&self, columns: Range<u8>) -> Vec<Incident> {
+        if !self.summary.has_faults(columns.clone()) {
+            return Vec::new();
+        }
+        let faults = self.list.iter().filter(|i| i.cause.is_fault() && i.is_in(&columns));
+        faults.cloned().collect()
+    }
+
+    pub(crate) fn forget(&mut self, columns: Range<u8>) {
+        self.list.retain(|incident| !incident.is_in(&columns));
+        self.summarise();
     }
 
     pub(crate) fn as_slice(&self) -> &[Incident] {
-        &self.0
+        &self.list
     }
 
     pub(crate) fn take(&mut self) -> Vec<Incident> {
-        std::mem::take(&mut self.0)
+        let list = std::mem::take(&mut self.list);
+        self.summarise();
+        list
     }
 }

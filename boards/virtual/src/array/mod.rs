@@ -23,6 +23,7 @@ mod registers;
 mod route;
 mod stream;
 mod trace;
+mod watch;
 pub(crate) mod written;
 
 use std::collections::HashMap;
@@ -32,10 +33,10 @@ use aie_hal::{Col, TileId};
 use self::control::Handler;
 use self::core::CoreUnit;
 pub(crate) use self::descriptor::DescriptorTable;
+pub(crate) use self::fabric::Fabric;
 use self::fabric::Unit;
-pub(crate) use self::fabric::{Fabric, Stack};
-pub(crate) use self::incident::Incidents;
 pub use self::incident::{Cause, Incident};
+pub(crate) use self::incident::{Incidents, Summary};
 use self::layout::{Device, PROGRAM_SIZE, Role, SHIM_RESET_ENABLE};
 pub use self::memory::SystemMemory;
 pub(crate) use self::memory::{load_words, store_words};
@@ -136,7 +137,7 @@ impl Array {
             self.set_kernel(index, None);
             self.zero_data(index);
             self.fabric.forget_writes(index);
-            self.fabric.tiles[index].stack = None;
+            (self.fabric.tiles[index].stack, self.fabric.tiles[index].kernel) = (None, None);
             self.zero_program(index);
         }
         self.follow_column_clock(shim);

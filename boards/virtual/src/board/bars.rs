@@ -13,6 +13,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use super::BoardError;
 
+pub(super) const LOCK_FILE: &str = "server.lock";
 const BAR2_SIZE: u64 = 1 << 20;
 
 pub(super) struct Bars {
@@ -22,7 +23,7 @@ pub(super) struct Bars {
     claim: Option<File>,
 }
 
-fn view(map: &MmapRaw) -> View<'_> {
+pub(super) fn view(map: &MmapRaw) -> View<'_> {
     let (start, len) = match NonNull::new(map.as_mut_ptr()) {
         Some(start) => (start, map.len()),
         None => (NonNull::dangling(), 0),
@@ -38,21 +39,22 @@ fn map_options(len: u64) -> Result<MmapOptions, BoardError> {
     Ok(options)
 }
 
-fn creating(path: &Path) -> impl FnOnce(io::Error) -> BoardError {
+pub(super) fn creating(path: &Path) -> impl FnOnce(io::Error) -> BoardError {
     move |cause| BoardError::Create { path: path.into(), cause }
+}
+
+/// Replaces the file at `path` with an empty one.
+pub(super) fn new_file(path: &Path) -> io::Result<File> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => File::create_new(path),
+    }
 }
 
 /// Replaces the file at `path` with a sparse one, and maps its first `mapped` bytes.
 fn map_new_file(path: &Path, size: u64, mapped: u64) -> Result<MmapRaw, BoardError> {
-    let create = || {
-        match fs::remove_file(path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
-        let file = File::create_new(path)?;
-        file.set_len(size).map(|()| file)
-    };
-    map_options(mapped)?.map_raw(&create().map_err(creating(path))?).map_err(BoardError::Map)
+    let file = new_file(path).and_then(|file| file.set_len(size).map(|()| file));
+    map_options(mapped)?.map_raw(&file.map_err(creating(path))?).map_err(BoardError::Map)
 }
 
 impl Bars {
@@ -63,7 +65,7 @@ impl Bars {
 
     pub(super) fn shared(dir: &Path) -> Result<Self, BoardError> {
         fs::create_dir_all(dir).map_err(creating(dir))?;
-        let path = dir.join("server.lock");
+        let path = dir.join(LOCK_FILE);
         let claim = File::options().create(true).append(true).open(&path);
         let claim = claim.map_err(creating(&path))?;
         claim.try_lock().map_err(|error| match error {

@@ -3,6 +3,7 @@
 mod audit;
 mod bars;
 mod hardware;
+mod mailbox;
 mod serve;
 mod window;
 mod xaie;
@@ -22,6 +23,8 @@ use aie_hal::{HostAddr, TileId};
 use self::audit::Auditor;
 use self::bars::Bars;
 use self::hardware::{Clock, Devices, Hardware, Memory};
+pub use self::mailbox::ServedMonitor;
+use self::mailbox::{Mailbox, Word};
 pub use self::window::HostMemory;
 use self::window::Window;
 pub use self::xaie::XaieSocket;
@@ -114,6 +117,7 @@ pub enum BoardError {
 pub struct Board {
     options: BoardOptions,
     bars: Bars,
+    mailbox: Arc<Mailbox>,
     inner: Mutex<Box<Inner>>,
 }
 
@@ -123,13 +127,27 @@ struct Inner {
     link_is_dead: bool,
 }
 
+impl Inner {
+    fn platform(&mut self) -> &mut Platform {
+        self.devices.platform.get_mut()
+    }
+
+    fn incidents(&mut self) -> Vec<Incident> {
+        let mut incidents = self.platform().incidents().to_vec();
+        if let Some(auditor) = &mut self.devices.auditor {
+            incidents.extend_from_slice(auditor.get_mut().incidents.as_slice());
+        }
+        incidents
+    }
+}
+
 impl Board {
     /// A booted board in this process's own memory, of which it uses only what is touched.
     ///
     /// # Errors
     /// [`BoardError::Map`].
     pub fn new(options: BoardOptions) -> Result<Self, BoardError> {
-        Ok(Self::boot(Bars::private()?, options))
+        Ok(Self::boot(Bars::private()?, Mailbox::private().map_err(BoardError::Map)?, options))
     }
 
     /// A booted board that other processes can map: `resource0` and `resource2` in `dir`, as in a
@@ -139,15 +157,21 @@ impl Board {
     /// # Errors
     /// [`BoardError::AlreadyServed`], [`BoardError::Create`] or [`BoardError::Map`].
     pub fn create_in(dir: impl AsRef<Path>, options: BoardOptions) -> Result<Self, BoardError> {
-        Ok(Self::boot(Bars::shared(dir.as_ref())?, options))
+        let (bars, path) = (Bars::shared(dir.as_ref())?, dir.as_ref().join(mailbox::FILE));
+        let mailbox = bars::new_file(&path).and_then(Mailbox::create);
+        Ok(Self::boot(bars, mailbox.map_err(bars::creating(&path))?, options))
     }
 
-    fn boot(bars: Bars, options: BoardOptions) -> Self {
+    fn boot(bars: Bars, mailbox: Mailbox, options: BoardOptions) -> Self {
+        let (mailbox, mut platform) = (Arc::new(mailbox), Platform::vck5000());
+        platform.array.fabric.incidents.publish = Some(mailbox.publisher(Word::Incidents));
+        let mut auditor = Auditor::default();
+        auditor.incidents.publish = Some(mailbox.publisher(Word::HostRules));
         let devices = Devices {
-            platform: RefCell::new(Platform::vck5000()),
+            platform: RefCell::new(platform),
             clock: Clock::start(),
             window: (options.host_window && !options.stock).then(Window::default),
-            auditor: options.stock.then(|| RefCell::new(Auditor::default())),
+            auditor: options.stock.then(|| RefCell::new(auditor)),
             user_function: None,
             completions_to_drop: Cell::new(0),
         };
@@ -159,7 +183,7 @@ impl Board {
             // The vendor's firmware leaves this word alone.
             let _ = bars.bram().store(aie_hal::aql::bram::csr::BOOT_ID, 0u64);
         }
-        Self { options, bars, inner: Mutex::new(inner) }
+        Self { options, bars, mailbox, inner: Mutex::new(inner) }
     }
 
     /// A panic in a user's function leaves the board as a firmware bug would: go on.
@@ -188,6 +212,7 @@ impl Board {
     /// After [`Activity::Waiting`] time may change that.
     pub fn run(&self) -> Activity {
         let mut inner = self.lock();
+        let answered = self.mailbox.answer(&mut inner);
         let Inner { processor, devices, link_is_dead } = &mut **inner;
         if *link_is_dead {
             self.bram().fill(0xFF);
@@ -198,19 +223,18 @@ impl Board {
             auditor.get_mut().check_doorbells(self.bram());
         }
         let memory = Memory { dram: self.dram(), window: devices.window.as_ref() };
-        if devices.platform.get_mut().run(&memory) { Activity::Progress } else { activity }
+        if devices.platform.get_mut().run(&memory) || answered {
+            Activity::Progress
+        } else {
+            activity
+        }
     }
 
     /// What silicon would have swallowed, what the model cannot do, and with `stock` what would
     /// have gone wrong on the vendor's firmware. Repeats are counted, and only the first 128
     /// distinct faults and as many notes are kept.
     pub fn incidents(&self) -> Vec<Incident> {
-        let devices = &mut self.lock().devices;
-        let mut incidents = devices.platform.get_mut().incidents().to_vec();
-        if let Some(auditor) = &mut devices.auditor {
-            incidents.extend_from_slice(auditor.get_mut().incidents.as_slice());
-        }
-        incidents
+        self.lock().incidents()
     }
 
     /// Hands over the [`incidents`](Self::incidents), and forgets them.
@@ -226,7 +250,7 @@ impl Board {
     /// Lends the model to `visit` while the board stands still. `visit` must not call the board.
     #[doc(hidden)]
     pub fn with_platform<T>(&self, visit: impl FnOnce(&mut Platform) -> T) -> T {
-        visit(self.lock().devices.platform.get_mut())
+        visit(self.lock().platform())
     }
 
     /// Makes the core at `tile` run `kernel` in place of its program memory, from the start,

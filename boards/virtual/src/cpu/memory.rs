@@ -6,7 +6,8 @@ use super::file::File;
 use super::guess::Guess;
 use super::step::{MemoryAccess, Step};
 use crate::array::engine::Ports;
-use crate::array::{Cause, Stack, written};
+use crate::array::{Cause, written};
+use crate::monitor::WatchedStack;
 
 /// Addresses have 20 bits.
 pub(super) const ADDRESS_MASK: u32 = 0xF_FFFF;
@@ -21,7 +22,7 @@ pub(super) struct DataMemory {
     /// Where each page of the address space lies in the array's memory.
     pages: [usize; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
     /// The stack's name and addresses, until it has been reported to overflow.
-    stack: Option<Stack>,
+    stack: Option<WatchedStack>,
     /// The bundles that have been reported.
     reported: Vec<u16>,
     unreported: Vec<Cause>,
@@ -45,9 +46,9 @@ impl DataMemory {
         }
         let tile = &ports.fabric.tiles[ports.tile];
         let own = self.pages.iter().position(|&page| page == tile.memory).unwrap_or(0) * PAGE_BYTES;
-        self.stack = tile.stack.clone().map(|Stack { name, room }| Stack {
-            name,
-            room: room.start + own as u32..room.end + own as u32,
+        self.stack = tile.stack.clone().map(|stack| WatchedStack {
+            bytes: stack.bytes.start + own as u32..stack.bytes.end + own as u32,
+            ..stack
         });
     }
 
@@ -165,7 +166,9 @@ fn store_awkward<const N: usize>(
 /// Checks a new value of the stack pointer. Stacks grow upward.
 pub(super) fn check_stack(memory: &mut DataMemory, _: &mut [u8], file: &mut File, step: &Step) {
     let pointer = file.input::<u32>(step, 0) & ADDRESS_MASK;
-    if let Some(Stack { name, room }) = memory.stack.take_if(|stack| pointer > stack.room.end) {
+    if let Some(WatchedStack { name, bytes: room, .. }) =
+        memory.stack.take_if(|stack| pointer > stack.bytes.end)
+    {
         let (pc, needed, size) = (step.pc.into(), pointer - room.start, room.end - room.start);
         memory.unreported.push(Cause::StackOverflow { stack: name, pc, needed, size });
     }

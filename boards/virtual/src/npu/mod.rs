@@ -162,7 +162,7 @@ impl Npu {
 
     /// Drops what is on record for `columns`, so that the next design is not blamed for it.
     pub fn forget_incidents(&mut self, columns: Range<u8>) {
-        columns.for_each(|col| self.platform().array.fabric.incidents.forget(Col(col)));
+        self.platform().array.fabric.incidents.forget(columns);
     }
 
     /// What `stream`, which may be for either NPU, does with each buffer. It refuses `buffers` if

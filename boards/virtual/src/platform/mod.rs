@@ -16,8 +16,9 @@ use self::cdma::Cdma;
 use self::npi::Npi;
 use self::pl_dma::PlDma;
 use crate::array::layout::{NPU1, XCVC1902};
-use crate::array::{Array, Incident, Stack, SystemMemory, Trace, Tracer};
+use crate::array::{Array, Incident, SystemMemory, Trace, Tracer};
 use crate::kernel::Kernel;
+use crate::monitor::{Watch, WatchedStack};
 
 const CDMA: Range<u64> = 0xA400_0000..0xA401_0000;
 const DNA: Range<u64> = 0xF125_0020..0xF125_0030;
@@ -199,6 +200,16 @@ impl Platform {
         Ok(())
     }
 
+    /// See [`Monitor::watch`](crate::internal::Monitor::watch).
+    pub fn watch(&mut self, columns: Range<u8>, watch: &Watch) {
+        self.array.watch(columns, watch);
+    }
+
+    /// See [`Monitor::faults`](crate::internal::Monitor::faults).
+    pub fn faults(&self, columns: Range<u8>) -> Vec<Incident> {
+        self.array.fabric.incidents.faults(columns)
+    }
+
     /// Tells the model that a new design is about to take `col`: what its memories hold counts as
     /// unwritten. A reset does not, since a design may keep data across one.
     pub fn forget_design(&mut self, col: Col) {
@@ -214,7 +225,8 @@ impl Platform {
     /// holds offsets in its own memory.
     pub fn watch_stack(&mut self, tile: TileId, name: &str, room: Range<u32>) {
         if let Some(index) = self.array.core_index(tile) {
-            self.array.fabric.tiles[index].stack = Some(Stack { name: name.into(), room });
+            self.array.fabric.tiles[index].stack =
+                Some(WatchedStack { tile, name: name.into(), bytes: room });
         }
     }
 

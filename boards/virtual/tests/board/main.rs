@@ -5,6 +5,7 @@ mod cancel;
 mod designs;
 mod faults;
 mod host;
+mod monitor;
 mod queues;
 mod random;
 mod stock;
