@@ -80,13 +80,18 @@ struct Plan {
 
 impl Plan {
     fn new(generation: Generation, inner: usize) -> Self {
-        if generation != Generation::Aie1 {
-            let inner = inner.next_multiple_of(4);
-            return Self { kernel: AIE2_KERNEL, block: 4, inner, runs: [4, 1] };
+        match generation {
+            Generation::Aie1 => {
+                // The largest block whose double buffers leave a core some memory.
+                let block =
+                    [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
+                Self { kernel: AIE1_KERNEL, block, inner, runs: [inner; 2] }
+            }
+            Generation::Aie2 | Generation::Aie2p => {
+                let inner = inner.next_multiple_of(4);
+                Self { kernel: AIE2_KERNEL, block: 4, inner, runs: [4, 1] }
+            }
         }
-        // The largest block whose double buffers leave a core some memory.
-        let block = [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
-        Self { kernel: AIE1_KERNEL, block, inner, runs: [inner; 2] }
     }
 
     /// `count` objects, whose elements `element` gives by object, line and place in the line.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use aie_hal::Direction;
 use aie_hal::tile::Description;
-use aie_hal::txn::Family;
 
 use crate::tensor::Encoding;
 use crate::{Device, Error, Program, Result, Shape, Tensor};
@@ -71,7 +70,11 @@ impl Run {
     /// # Errors
     /// [`Error::Unsupported`] for a second-generation NPU's stream.
     pub fn virtual_device(&self) -> Result<&'static str> {
-        if self.instructions.as_ref().is_some_and(|it| it.header().target.family == Family::Npu2) {
+        if self
+            .instructions
+            .as_ref()
+            .is_some_and(|it| it.header().target.family.is_for(Description::NPU2))
+        {
             let reason = "this design is for an AIE2P NPU, which is not modelled; it can be inspected, or run on `xdna`";
             return Err(Error::Unsupported(reason.into()));
         }

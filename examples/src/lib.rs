@@ -20,7 +20,7 @@ pub fn random_bytes(len: usize) -> Vec<u8> {
 pub fn aie1_chip(device: &Device) -> anyhow::Result<&'static Description> {
     let chip = device.info().chip;
     anyhow::ensure!(
-        chip.generation() == Generation::Aie1,
+        chip.generation().runs(Generation::Aie1),
         "this example's kernel is AIE1 assembly, which {chip} cannot run; use a VCK5000"
     );
     Ok(chip)

@@ -275,7 +275,7 @@ pub(super) fn link_for_one_core(modules: &[Module]) -> Result<Config> {
     let chip = match generation {
         Generation::Aie1 => Description::XCVC1902,
         Generation::Aie2 => Description::NPU1,
-        _ => Description::NPU2,
+        Generation::Aie2p => Description::NPU2,
     };
     // On AIE1 the row decides which window is the core's own memory, where its stack or data lies.
     let own_address = modules.iter().find_map(|module| {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use aie_hal::TileId;
 use aie_hal::elf::Space;
-use aie_isa::{Isa, Listing};
+use aie_isa::{Generation, Listing};
 
 use super::config::Config;
 use super::image::Content;
@@ -32,7 +32,7 @@ impl Program {
             for Unit { owners, code, labels } in units(image) {
                 let isa = match image.generation() {
                     Some(generation) => isa_of(generation),
-                    None => reads_as_aie2(&code).then_some(Isa::Aie2),
+                    None => reads_as_aie2(&code).then_some(Generation::Aie2),
                 };
                 let Some(isa) = isa else {
                     cause =
@@ -58,7 +58,7 @@ impl Program {
 
 /// Start-up code for AIE2P stops making sense as AIE2 within a few bundles.
 fn reads_as_aie2(code: &[u8]) -> bool {
-    let next = |&at: &usize| Some(at + aie_isa::decode(Isa::Aie2, &code[at..]).ok()?.size());
+    let next = |&at: &usize| Some(at + aie_isa::decode(Generation::Aie2, &code[at..]).ok()?.size());
     let starts: Vec<usize> = std::iter::successors(Some(0), next).take(7).collect();
     starts.len() == 7 || starts.last().is_some_and(|&end| code[end..].iter().all(|&byte| byte == 0))
 }
@@ -120,7 +120,7 @@ mod tests {
 
     use super::*;
 
-    fn listing(isa: Isa, source: &str) -> String {
+    fn listing(isa: Generation, source: &str) -> String {
         let elf = aie_isa::assemble(isa, source).unwrap().to_elf();
         Program::from_bytes(elf).unwrap().disassemble().unwrap()
     }
@@ -129,12 +129,13 @@ mod tests {
     fn code_and_data_are_named_whether_or_not_they_link() {
         let source = ".global main, total\nmain: mov.u20 p0, #total\nj #main\n.bss\ntotal: .word 0";
         for source in [source, &format!("{source}\n.extern far\n.text\nmov.u20 p1, #far")] {
-            let text = listing(Isa::Aie1, source);
+            let text = listing(Generation::Aie1, source);
             for line in ["\nmain:\n", "mov.u20 p0, #229376  // total\n", "j #0  // main\n"] {
                 assert!(text.contains(line), "{text}");
             }
         }
-        let text = listing(Isa::Aie2, "movxm p0, #far\n.bss 0x78004\nfar: .word 0\n.global far");
+        let text =
+            listing(Generation::Aie2, "movxm p0, #far\n.bss 0x78004\nfar: .word 0\n.global far");
         assert!(text.contains("AIE2") && text.contains("movxm p0, #491524  // far\n"), "{text}");
     }
 

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use aie_hal::tile::layout::{CoreLayout, DmaLayout, ShimLayout, SwitchLayout, TileLayout};
 use aie_hal::tile::{ChannelId, Generation, LockAction, TileKind};
 use aie_hal::{Col, Row, TileId};
-use aie_isa::Isa;
 
 use super::config::{Action, Config, Step};
 use super::{ProgramError, Result};
@@ -157,7 +156,7 @@ fn queue_full(dma: &DmaLayout, channel: ChannelId) -> (u32, u32) {
 impl Config {
     /// The same image with nothing but writes, fit for the vendor firmware's AIRBIN packet.
     pub fn flattened(&self) -> Result<Self> {
-        if self.generation != Some(Generation::Aie1) {
+        if !self.generation.is_some_and(|built_for| Generation::Aie1.runs(built_for)) {
             return Err(ProgramError::NotAnAirbin(format!(
                 "AIRBIN is for AIE1, not {}",
                 self.target()
@@ -174,7 +173,7 @@ impl Config {
             .flat_map(|col| (1..self.rows).map(move |row| TileId::new(Col(col), Row(row))));
         let idle: Vec<TileId> = tiles.filter(|tile| !programmed.contains(tile)).collect();
         if !idle.is_empty() {
-            let module = aie_isa::assemble(Isa::Aie1, IDLE_PROGRAM)
+            let module = aie_isa::assemble(Generation::Aie1, IDLE_PROGRAM)
                 .map_err(|error| ProgramError::NotAnAirbin(error.to_string()))?;
             let mut code = module.code().to_vec();
             code.resize(code.len().next_multiple_of(16), 0);

@@ -1,7 +1,7 @@
 //! How the writer and the reader of a ring of buffers take turns, in each generation.
 
 use aie_hal::tile::{
-    self, Address, ChannelId, Description, Descriptor, Generation, PacketHeader, TileKind,
+    self, Address, ChannelId, Description, Descriptor, LockKind, PacketHeader, TileKind,
 };
 use aie_hal::{Bytes, Direction, TileId};
 
@@ -29,7 +29,10 @@ impl Locking {
     const LARGEST_COUNT: usize = 63;
 
     pub(crate) fn of(chip: &Description) -> Self {
-        if chip.generation() == Generation::Aie1 { Self::Binary } else { Self::Counting }
+        match chip.generation().lock_kind() {
+            LockKind::Binary => Self::Binary,
+            LockKind::Counting => Self::Counting,
+        }
     }
 
     /// How many locks a ring of `depth` buffers takes, if locks can keep track of so many.
@@ -111,7 +114,7 @@ pub(crate) fn start_chain(
         tile.slot(first_slot + n)?.write(&descriptor)?;
     }
     let channel = tile.channel(channel)?;
-    if array.description().generation() == Generation::Aie1 {
+    if array.description().generation().channels_need_enable() {
         channel.set_control(true)?;
     }
     channel.push_unchecked(first_slot)

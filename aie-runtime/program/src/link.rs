@@ -240,7 +240,7 @@ impl<'a> Linker<'a> {
 
     fn declare(&mut self, placement: &'a Placement) -> Result<()> {
         let module = &*placement.module.0;
-        if module.generation != self.chip.generation() {
+        if !self.chip.generation().runs(module.generation) {
             return Err(placement.fault(format_args!(
                 "the code is for {}, not {}",
                 module.generation,

@@ -11,7 +11,6 @@ use ::elf::abi::{
 };
 use aie_hal::elf::{self, CoreElf, Segment, Space};
 use aie_hal::tile::Generation;
-use aie_isa::Isa;
 
 use super::format::elf::Elf;
 use super::format::region::{Region, Source, printable};
@@ -172,11 +171,10 @@ impl fmt::Debug for Module {
     }
 }
 
-pub(crate) fn isa_of(generation: Generation) -> Option<Isa> {
+pub(crate) fn isa_of(generation: Generation) -> Option<Generation> {
     match generation {
-        Generation::Aie1 => Some(Isa::Aie1),
-        Generation::Aie2 => Some(Isa::Aie2),
-        _ => None,
+        Generation::Aie1 | Generation::Aie2 => Some(generation),
+        Generation::Aie2p => None,
     }
 }
 

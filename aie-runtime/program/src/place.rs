@@ -22,7 +22,7 @@ impl Config {
         let generation = self.generation.unwrap_or(self.chip.generation());
         let either_npu =
             self.generation.is_none() && chip.first_core_row() == self.chip.first_core_row();
-        if generation != chip.generation() && !either_npu {
+        if !chip.generation().runs(generation) && !either_npu {
             Some(format!("built for {}, not {}", self.target(), chip.generation()))
         } else if chip.first_core_row() != self.chip.first_core_row() || self.rows > chip.rows() {
             Some(format!("built for the rows of {}", self.chip))

@@ -69,12 +69,9 @@ impl Config {
         switches: &Switches,
         transfers: Vec<(Col, ChannelId, Pattern)>,
     ) -> Result<Instructions> {
-        let target = [(Description::NPU1, Target::NPU1), (Description::NPU2, Target::NPU2)]
-            .into_iter()
-            .find_map(|(chip, target)| (chip == self.chip).then_some(target))
-            .ok_or_else(|| {
-                ProgramError::Unsupported(format!("{} runs no instruction streams", self.chip))
-            })?;
+        let target = self.chip.is_npu().then(|| Target::of(self.chip)).ok_or_else(|| {
+            ProgramError::Unsupported(format!("{} runs no instruction streams", self.chip))
+        })?;
         let recorder = Recorder::new(
             Vec::new(),
             Version::Original,

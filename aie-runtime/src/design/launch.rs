@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use aie_hal::aql::command::Channel;
 use aie_hal::tile::ChannelId;
-use aie_hal::txn::{Family, Op, Transaction};
+use aie_hal::txn::{Op, Transaction};
 use aie_hal::{Col, Direction};
 
 use super::{Design, columns};
@@ -52,7 +52,7 @@ impl Design {
     fn check_stream(&self, instructions: &Instructions) -> Result<()> {
         let (chip, stream) = (self.npu()?.chip(), Transaction::parse(instructions.as_bytes())?);
         let target = stream.header().target;
-        if (target.family == Family::Npu2) != (chip == aie_hal::tile::Description::NPU2) {
+        if !chip.generation().runs(target.family.generation()) {
             let family = target.family;
             return Err(Error::Unsupported(format!(
                 "a stream for {family:?} is not modelled by {chip}, and does not run on it"

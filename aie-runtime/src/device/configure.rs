@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use aie_hal::aql::command::{self, Command, Features};
-use aie_hal::tile::{Array, Description, Generation};
+use aie_hal::tile::{Array, Description};
 use aie_hal::txn::{Recorder, Target, Transaction, Version};
 use aie_hal::{Bytes, Col};
 
@@ -36,12 +36,7 @@ impl Device {
 }
 
 fn whole_array(chip: &Description) -> Target {
-    let target = match chip.generation() {
-        Generation::Aie1 => Target::XCVC1902,
-        Generation::Aie2 => Target::NPU1,
-        _ => Target::NPU2,
-    };
-    target.with_columns(chip.columns())
+    Target::of(chip).with_columns(chip.columns())
 }
 
 /// A checked stream, in device memory already if the firmware is to run it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use aie_hal::TileId;
-use aie_hal::tile::{ChannelStall, Compass, Descriptor, Generation, LockUse};
+use aie_hal::tile::{ChannelStall, Compass, Descriptor, LockKind, LockUse};
 
 use super::names::key;
 use super::search::{Party, Search, State};
@@ -22,7 +22,7 @@ impl Search<'_> {
             None => String::new(),
         };
         // A release sets a binary lock, and adds to a counting one.
-        let counts = self.snapshot.chip.generation() != Generation::Aie1;
+        let counts = self.snapshot.chip.generation().lock_kind() == LockKind::Counting;
         let helps = |release: LockUse| match (wanted.value, release.value) {
             (Some(..0), Some(added)) => added > 0,
             (Some(_), Some(added)) if counts => added != 0,

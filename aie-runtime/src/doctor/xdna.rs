@@ -21,7 +21,7 @@ pub(super) fn check(report: &mut Report, number: u32) {
     let fix = format!("join the group that owns {node}, which is usually `render`");
     system::check_access(report, &[node.into()], &fix);
     check_heap(report, getrlimit(Resource::Memlock).current);
-    if chip != Description::NPU1 {
+    if !Description::NPU1.generation().runs(chip.generation()) {
         report.warning(
             "array",
             format!("graphs and the self-test's designs are not built for {chip}"),

@@ -90,7 +90,9 @@ fn needs_packets(device: &Device) -> Result<()> {
 fn load(device: &Device, build: impl FnOnce() -> Result<Program, ProgramError>) -> Result<Design> {
     match device.info().chip.generation() {
         Generation::Aie1 | Generation::Aie2 => device.load(&build()?),
-        other => Err(Error::Unsupported(format!("it needs a design, and has none for {other}"))),
+        other @ Generation::Aie2p => {
+            Err(Error::Unsupported(format!("it needs a design, and has none for {other}")))
+        }
     }
 }
 

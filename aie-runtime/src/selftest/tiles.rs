@@ -1,7 +1,7 @@
 //! Checks of the tiles' memories and locks.
 
 use aie_hal::bus::{BusError, ReadBus};
-use aie_hal::tile::{self, Generation, TileKind};
+use aie_hal::tile::{self, LockKind, TileKind};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, TileId};
 
@@ -84,7 +84,7 @@ fn locks(device: &Device) -> Result<String> {
         };
         let what =
             |when: &str| format!("whether lock {} of tile {id} is granted {when}", lock.index());
-        if chip.generation() != Generation::Aie1 {
+        if chip.generation().lock_kind() == LockKind::Counting {
             lock.release(3, NoWait)?;
             expect(what("for more than it counts"), granted(-4)?, false)?;
             expect(what("for part of its count"), granted(-2)?, true)?;

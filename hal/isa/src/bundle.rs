@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Isa;
+use crate::Generation;
 use crate::table::{Format, Operation, Table};
 
 /// The operations that a core issues in one cycle. It prints as assembly text.
@@ -38,7 +38,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// Decodes the bundle at the start of `code`.
-pub fn decode(isa: Isa, code: &[u8]) -> Result<Bundle, DecodeError> {
+pub fn decode(isa: Generation, code: &[u8]) -> Result<Bundle, DecodeError> {
     let table = Table::of(isa);
     let needed = code.first().map_or(2, |first| table.lengths[usize::from(first & 15)].into());
     let bytes =

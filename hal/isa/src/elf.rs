@@ -1,6 +1,5 @@
 //! Writes a module as a 32-bit little-endian core ELF.
 
-use crate::Isa;
 use crate::module::{Module, Section, SectionKind};
 
 const EM_AIE: u16 = 264;
@@ -161,10 +160,7 @@ impl Writer {
             [s.name, s.kind, s.flags, s.address, s.offset, s.size, s.link, s.info, 0, s.entry_bytes]
         }));
         let headers_offset = self.append(&headers);
-        let generation = match module.isa {
-            Isa::Aie1 => 1,
-            Isa::Aie2 => 2,
-        };
+        let generation = module.isa.elf_flags();
         let (loaded, sections) = (module.sections.len() as u16, self.sections.len() as u16);
         let sizes = [HEADER_BYTES, SEGMENT_HEADER_BYTES, loaded, SECTION_HEADER_BYTES, sections];
         let mut start = b"\x7fELF\x01\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::bundle::hex;
 use crate::table::{DELAY_SLOTS, Value};
-use crate::{Bundle, Isa, decode};
+use crate::{Bundle, Generation, decode};
 
 /// Functions start on multiples of this, and linkers pad the gap.
 const FUNCTION_ALIGNMENT: usize = 16;
@@ -15,14 +15,14 @@ const FUNCTION_ALIGNMENT: usize = 16;
 /// Padding is left out, and bytes that do not decode are shown as such.
 #[derive(Clone, Debug)]
 pub struct Listing<'a> {
-    isa: Isa,
+    isa: Generation,
     code: &'a [u8],
     labels: BTreeMap<i64, Vec<String>>,
 }
 
 impl<'a> Listing<'a> {
     /// The listing of `code`, which starts at address 0.
-    pub fn new(isa: Isa, code: &'a [u8]) -> Self {
+    pub fn new(isa: Generation, code: &'a [u8]) -> Self {
         Self { isa, code, labels: BTreeMap::new() }
     }
 

@@ -1,11 +1,11 @@
 //! What the assembler makes.
 
-use crate::{Isa, Relocation};
+use crate::{Generation, Relocation};
 
 /// An assembled program for one core: code, data and symbols.
 #[derive(Clone, Debug)]
 pub struct Module {
-    pub(crate) isa: Isa,
+    pub(crate) isa: Generation,
     /// The code, then each run of data.
     pub(crate) sections: Vec<Section>,
     pub(crate) symbols: Vec<Symbol>,

@@ -1,6 +1,6 @@
 //! Putting a symbol's value into code or data.
 
-use crate::{DecodeError, Isa, decode};
+use crate::{DecodeError, Generation, decode};
 
 // Clear of the types that llvm-aie uses, so that neither is taken for the other.
 const WORD_TYPE: u32 = 0xC0;
@@ -57,7 +57,7 @@ impl Relocation {
     }
 
     /// Writes `value` into the bundle or word at the start of `place`.
-    pub fn apply(self, isa: Isa, place: &mut [u8], value: i64) -> Result<(), RelocateError> {
+    pub fn apply(self, isa: Generation, place: &mut [u8], value: i64) -> Result<(), RelocateError> {
         let out_of_range = |min, max, step| RelocateError::OutOfRange { value, min, max, step };
         let Some(position) = self.0.checked_sub(FIRST_OPERAND_TYPE) else {
             let (min, max) = (i32::MIN.into(), u32::MAX.into());

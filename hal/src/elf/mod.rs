@@ -109,12 +109,8 @@ impl<'a> CoreElf<'a> {
         if elf.ehdr.e_entry != 0 {
             return Err(malformed(ENTRY_AT, "the entry point is not 0, where every core starts"));
         }
-        let generation = match elf.ehdr.e_flags {
-            1 => Generation::Aie1,
-            2 => Generation::Aie2,
-            3 => Generation::Aie2p,
-            _ => return Err(malformed(FLAGS_AT, "the flags name no generation that we know")),
-        };
+        let generation = Generation::from_elf_flags(elf.ehdr.e_flags)
+            .ok_or_else(|| malformed(FLAGS_AT, "the flags name no generation that we know"))?;
         let this = Self { file, elf, generation };
         this.loads().try_for_each(|header| this.segment(&header).map(drop))?;
         Ok(this)
@@ -144,7 +140,7 @@ impl<'a> CoreElf<'a> {
     pub fn load<C: Chip, B: Bus>(&self, array: &Array<C, B>, tile: TileId) -> Result<(), Error> {
         let chip = array.description();
         let core = array.tile(tile)?.core()?;
-        if chip.generation() != self.generation {
+        if !chip.generation().runs(self.generation) {
             return Err(Error::Generation { file: self.generation, array: chip.generation() });
         }
         let mut sections = self.elf.section_headers().into_iter().flatten();

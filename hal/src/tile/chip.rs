@@ -3,23 +3,8 @@
 use core::fmt;
 
 use super::layout::{self, Architecture, DmaLayout, TileLayout};
-use super::{Bundle, Error, Field, Side};
+use super::{Bundle, Error, Field, Generation, Side};
 use crate::{Bytes, Col, RegAddr, Row, TileId};
-
-/// A generation of the AI Engine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Generation {
-    /// The first: binary locks and no memory tiles.
-    Aie1,
-    /// AIE-ML: counting locks, memory tiles and multi-dimensional DMA.
-    Aie2,
-    /// The revision of AIE2 in newer Ryzen AI processors.
-    Aie2p,
-}
-
-display_as!(Generation { Aie1 => "AIE1", Aie2 => "AIE2", Aie2p => "AIE2P" });
 
 /// What a tile is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -117,6 +102,7 @@ chips! {
         rows: 9,
         memory_rows: 0,
         dma_columns: column_set(&[2, 3, 6, 7, 10, 11, 18, 19, 26, 27, 34, 35, 42, 43, 46, 47]),
+        is_npu: false,
     };
     /// The Versal chip of the VEK280: AIE2, 304 cores.
     Xcve2802, XCVE2802 = Description {
@@ -126,6 +112,7 @@ chips! {
         rows: 11,
         memory_rows: 2,
         dma_columns: column_set(&[2, 3, 6, 7, 14, 15, 22, 23, 30, 31, 34, 35]),
+        is_npu: false,
     };
     /// The first Ryzen AI NPU, with all five physical columns: AIE2, 20 cores.
     Npu1, NPU1 = Description {
@@ -135,6 +122,7 @@ chips! {
         rows: 6,
         memory_rows: 1,
         dma_columns: column_set(&[1, 2, 3, 4]),
+        is_npu: true,
     };
     /// The second Ryzen AI NPU: AIE2P, 32 cores.
     Npu2, NPU2 = Description {
@@ -144,6 +132,7 @@ chips! {
         rows: 6,
         memory_rows: 1,
         dma_columns: column_set(&[0, 1, 2, 3, 4, 5, 6, 7]),
+        is_npu: true,
     };
 }
 
@@ -162,6 +151,7 @@ pub struct Description {
     rows: u8,
     memory_rows: u8,
     dma_columns: u64,
+    is_npu: bool,
 }
 
 impl Description {
@@ -180,6 +170,18 @@ impl Description {
     #[inline]
     pub const fn generation(&self) -> Generation {
         self.architecture.generation
+    }
+
+    /// Whether it is a Ryzen AI NPU, whose firmware runs instruction streams on host buffers.
+    #[inline]
+    pub const fn is_npu(&self) -> bool {
+        self.is_npu
+    }
+
+    /// The first column that a design may use. An NPU lends only columns that have shim DMA.
+    #[inline]
+    pub const fn first_usable_column(&self) -> Col {
+        Col(if self.is_npu { self.dma_columns.trailing_zeros() as u8 } else { 0 })
     }
 
     /// The number of columns.
@@ -336,7 +338,7 @@ impl Description {
     /// One side is the tile's own: the east, except in the even rows of AIE1, where it is the west.
     #[inline]
     pub fn core_window(&self, tile: TileId, side: Compass) -> Option<TileId> {
-        let mirrored = self.generation() == Generation::Aie1 && tile.row.0.is_multiple_of(2);
+        let mirrored = self.architecture.mirrors_even_rows && tile.row.0.is_multiple_of(2);
         let own = if mirrored { Compass::West } else { Compass::East };
         let seen = if side == own { tile } else { self.neighbour(tile, side)? };
         [tile, seen].iter().all(|&tile| self.kind(tile) == Some(TileKind::Core)).then_some(seen)

@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::error::Check;
 use super::layout::LockLayout;
-use super::{Chip, Error, Field, Generation, Tile};
+use super::{Chip, Error, Field, LockKind, Tile};
 use crate::bus::{Bus, ReadBus};
 use crate::wait::Wait;
 
@@ -111,7 +111,7 @@ impl<C: Chip, B: Bus> Lock<'_, C, B> {
 
     #[inline]
     fn is_binary(self) -> bool {
-        self.tile.description().generation() == Generation::Aie1
+        self.tile.description().layout().lock_kind == LockKind::Binary
     }
 
     #[inline]

@@ -33,6 +33,7 @@ mod chip;
 mod dma;
 mod error;
 mod events;
+mod generation;
 #[doc(hidden)]
 pub mod layout;
 mod lock;
@@ -47,7 +48,7 @@ mod snapshot;
 mod switch;
 
 pub use array::{Array, Tile};
-pub use chip::{Chip, Compass, Description, Generation, Npu1, Npu2, TileKind, Xcvc1902, Xcve2802};
+pub use chip::{Chip, Compass, Description, Npu1, Npu2, TileKind, Xcvc1902, Xcve2802};
 pub use dma::{
     Address, Axi, Axis, BufferB, Channel, ChannelConfig, ChannelFault, ChannelId, ChannelStall,
     ChannelStatus, Descriptor, Dimension, FinishOnTlast, Interleave, Iteration, LockUse,
@@ -57,6 +58,7 @@ pub use error::{Awaited, Error, Field, Resource};
 pub use events::{
     BroadcastSwitch, Combo, ComboLogic, Counter, Event, Module, ModuleKind, TraceMode,
 };
+pub use generation::{Generation, LockKind};
 pub use lock::{Lock, LockAction, LockState};
 pub use memory::Memory;
 pub use npi::Npi;

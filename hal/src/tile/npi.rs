@@ -1,6 +1,6 @@
 //! The NPI block, which resets the array and guards its protected registers from outside.
 
-use super::{Description, Generation};
+use super::Description;
 
 const MASK: u32 = 0x0;
 const CONTROL: u32 = 0x4;
@@ -63,11 +63,9 @@ fn pulse(npi: &(impl Npi + ?Sized), bit: u32) {
 
 /// Runs `work` with the array's protected registers open, and closes them whatever it returns.
 pub(super) fn unprotected<T>(npi: &impl Npi, chip: &Description, work: impl FnOnce() -> T) -> T {
-    // From AIE2 on the register also holds a range of columns, which here starts at 0.
-    let last_column = match chip.generation() {
-        Generation::Aie1 => 0,
-        _ => u32::from(chip.columns() - 1) << 8,
-    };
+    // The range of columns starts at 0.
+    let last_column =
+        if chip.layout().protects_by_column { u32::from(chip.columns() - 1) << 8 } else { 0 };
     let set_open = |open: bool| {
         let protection = last_column | u32::from(open);
         for (offset, value) in [(LOCK, UNLOCK_KEY), (PROTECTION, protection), (LOCK, 0)] {

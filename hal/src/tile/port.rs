@@ -132,7 +132,7 @@ impl Description {
 #[inline]
 pub(super) fn wired(generation: Generation, kind: TileKind, slave: Port, master: Port) -> bool {
     use Bundle::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
-    if generation == Generation::Aie1 {
+    if generation.has_full_crossbar() {
         return true;
     }
     let straight = slave.index == master.index;

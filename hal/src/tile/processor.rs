@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::layout::{Bits, CoreLayout as Reg};
-use super::{Awaited, Chip, Compass, Error, Field, Generation, Tile, TileKind};
+use super::{Awaited, Chip, Compass, Error, Field, Tile, TileKind};
 use crate::bus::{Bus, ReadBus};
 use crate::wait::Wait;
 
@@ -93,7 +93,7 @@ impl<C: Chip, B: Bus> Core<'_, C, B> {
 
     #[inline]
     fn ends_by_event(self) -> bool {
-        self.tile.description().generation() == Generation::Aie1
+        self.tile.description().layout().ends_by_event
     }
 }
 

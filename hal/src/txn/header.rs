@@ -1,6 +1,7 @@
 //! The 16 bytes that open a stream.
 
 use super::{Error, ErrorKind, Source};
+use crate::tile::{Description, Generation};
 use crate::{Col, RegAddr, Row, TileId};
 
 /// The layout of a stream's operations.
@@ -47,12 +48,34 @@ impl Family {
     const ALL: [Self; 6] =
         [Self::Aie1, Self::Aie2, Self::Npu1, Self::Npu2, Self::Npu2A, Self::Npu2B];
 
-    /// Where the column and the row sit in an address.
-    const fn shifts(self) -> (u32, u32) {
+    /// The chip that the code stands for.
+    #[inline]
+    pub const fn chip(self) -> &'static Description {
         match self {
-            Self::Aie1 => (23, 18),
-            _ => (25, 20),
+            Self::Aie1 => Description::XCVC1902,
+            Self::Aie2 => Description::XCVE2802,
+            Self::Npu1 => Description::NPU1,
+            Self::Npu2 | Self::Npu2A | Self::Npu2B => Description::NPU2,
         }
+    }
+
+    /// The generation of that chip.
+    #[inline]
+    pub const fn generation(self) -> Generation {
+        self.chip().generation()
+    }
+
+    /// Whether a stream that has this code is meant for `chip`.
+    #[inline]
+    pub const fn is_for(self, chip: &Description) -> bool {
+        chip.generation().runs(self.generation()) && chip.is_npu() == self.chip().is_npu()
+    }
+
+    /// Where the column and the row sit in an address.
+    #[inline]
+    const fn shifts(self) -> (u32, u32) {
+        let layout = self.chip().layout();
+        (layout.col_shift as u32, layout.row_shift as u32)
     }
 }
 
@@ -72,14 +95,25 @@ pub struct Target {
 
 impl Target {
     /// The whole array of a VCK5000.
-    pub const XCVC1902: Self = Self { family: Family::Aie1, rows: 9, columns: 50, memtile_rows: 0 };
+    pub const XCVC1902: Self = Self::of(Description::XCVC1902);
     /// The whole array of an XCVE2802.
-    pub const XCVE2802: Self =
-        Self { family: Family::Aie2, rows: 11, columns: 38, memtile_rows: 2 };
+    pub const XCVE2802: Self = Self::of(Description::XCVE2802);
     /// The four columns of a first Ryzen AI NPU that have a shim DMA.
-    pub const NPU1: Self = Self { family: Family::Npu1, rows: 6, columns: 4, memtile_rows: 1 };
+    pub const NPU1: Self = Self::of(Description::NPU1);
     /// The whole array of a second Ryzen AI NPU.
-    pub const NPU2: Self = Self { family: Family::Npu2, rows: 6, columns: 8, memtile_rows: 1 };
+    pub const NPU2: Self = Self::of(Description::NPU2);
+
+    /// All the columns of `chip` that a design may use.
+    pub const fn of(chip: &Description) -> Self {
+        let family = match chip.generation() {
+            Generation::Aie1 => Family::Aie1,
+            Generation::Aie2 if chip.is_npu() => Family::Npu1,
+            Generation::Aie2 => Family::Aie2,
+            Generation::Aie2p => Family::Npu2,
+        };
+        let columns = chip.columns() - chip.first_usable_column().0;
+        Self { family, rows: chip.rows(), columns, memtile_rows: chip.first_core_row().0 - 1 }
+    }
 
     /// A partition of the same device that is `columns` wide.
     #[must_use]

@@ -9,7 +9,7 @@ use aie_hal::bus::Bus;
 use aie_hal::tile::Description;
 use aie_hal::txn::{Recorder, Target, Version};
 use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
-use aie_isa::Isa;
+use aie_isa::Generation;
 use aie_runtime::{Buffer, Device, Error};
 use aie_tests::Loop;
 
@@ -126,7 +126,8 @@ impl Vandal<'_> {
             let mut code = Vec::new();
             while code.len() < 256 {
                 let bytes = self.random.bytes(16);
-                let len = aie_isa::decode(Isa::Aie1, &bytes).map_or(0, |bundle| bundle.size());
+                let len =
+                    aie_isa::decode(Generation::Aie1, &bytes).map_or(0, |bundle| bundle.size());
                 code.extend(&bytes[..len]);
             }
             code.extend(self.random.bytes(64));

@@ -7,6 +7,7 @@ mod numpy;
 #[cfg(unix)]
 mod outputs;
 mod saved;
+mod targets;
 
 use aie_runtime::graph::{Code, Graph};
 use aie_runtime::hal::tile::Description;

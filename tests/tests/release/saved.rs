@@ -9,7 +9,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use aie_hal::txn::{Recorder, Transaction, Version};
-use aie_isa::Isa;
+use aie_isa::Generation;
 use aie_runtime::graph::{Code, Graph};
 use aie_runtime::hal::tile::Description;
 use aie_runtime::program::{ElementType, Instructions, Module, SymbolKind};
@@ -65,7 +65,7 @@ fn save_all(folder: &Path) {
 
     let source = ".extern target\n.global answer\nmov.u20 p0, #answer\nlda r1, [p0]\n\
         mov.u20 p1, #target\nst r1, [p1]\ndone\n.data\nanswer: .word 42, target";
-    save("module.elf", &aie_isa::assemble(Isa::Aie1, source).unwrap().to_elf());
+    save("module.elf", &aie_isa::assemble(Generation::Aie1, source).unwrap().to_elf());
 
     for board in BOARDS {
         let device = Device::open(&format!("virtual:{board}")).unwrap();

@@ -68,7 +68,7 @@ fn check_design(program: &Program) -> Result<String> {
     let Some((chip, image)) = fitting.next() else {
         bail!("it fits no chip: {}", describe(program)?["images"][0]["reason"]);
     };
-    if chip == Description::XCVC1902 {
+    if chip.generation().runs(Description::XCVC1902.generation()) {
         let saved = program.to_airbin()?;
         let reopened = Program::from_bytes(&saved[..])?;
         ensure!(reopened.to_airbin()? == saved, "saving it a second time gives another file");

@@ -27,7 +27,7 @@ impl Config {
             return Ok(self.data(range).into());
         }
         let refuse = |cause: String| ProgramError::Mismatch { name: "PDI".into(), cause };
-        if self.chip.first_core_row() != aie_hal::tile::Description::NPU1.first_core_row() {
+        if !self.chip.is_npu() {
             return Err(refuse(format!("it is for NPUs, not for {}", self.chip)));
         }
         if let Some(tile) = self.rust_cores().first() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use aie_hal::tile::{ChannelId, Description, Generation, TileKind};
+use aie_hal::tile::{ChannelId, Description, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
 use super::bundle::Bundle;
@@ -254,7 +254,7 @@ impl Allocator<'_> {
     /// A free channel for `needs`. After AIE1, a FIFO's two ends in one tile need the same number.
     fn channel(&self, taken: &Taken, needs: &[Need]) -> Option<ChannelId> {
         let (direction, is_fussy) =
-            (needs[0].direction?, self.chip.generation() != Generation::Aie1);
+            (needs[0].direction?, !self.chip.generation().has_full_crossbar());
         let rings = taken.rings.iter().map(|&ring| &self.done.rings[ring]);
         let other_ends = rings
             .filter(|ring| is_fussy && needs.iter().any(|need| need.name == ring.name))

@@ -33,8 +33,13 @@ pub struct Layout {
 
 impl Layout {
     pub(super) fn of(graph: &Graph, chip: &'static Description) -> Result<Self> {
-        if chip.generation() != Generation::Aie1 {
-            if chip != Description::NPU1 {
+        let (is_supported, takes_external) = match chip.generation() {
+            Generation::Aie1 => (true, true),
+            Generation::Aie2 => (chip.is_npu(), false),
+            Generation::Aie2p => (false, false),
+        };
+        if !takes_external {
+            if !is_supported {
                 let cause = "graphs are built only for AIE1 arrays and npu1";
                 return Err(GraphError::invalid(chip.name(), cause));
             }

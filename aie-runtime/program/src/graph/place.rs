@@ -55,8 +55,7 @@ impl Spacing {
 
 /// The columns that a graph may use. On an NPU every column of a design needs shim DMA.
 pub(super) fn usable_columns(chip: &Description) -> RangeInclusive<u8> {
-    let first = chip.shim_dma_columns().next().filter(|_| chip == Description::NPU1);
-    first.map_or(0, |col| col.0)..=chip.columns() - 1
+    chip.first_usable_column().0..=chip.columns() - 1
 }
 
 /// The tiles whose memory the core of `tile` reaches, its own first.

@@ -185,7 +185,10 @@ pub(super) fn assemble(
         );
         return Err(GraphError::invalid(name, cause));
     }
-    let dialect = if chip.generation() == Generation::Aie1 { &AIE1 } else { &AIE2 };
+    let dialect = match chip.generation() {
+        Generation::Aie1 => &AIE1,
+        Generation::Aie2 | Generation::Aie2p => &AIE2,
+    };
     let mut source =
         Source { text: String::new(), labels: 0, shape, dialect, locking: Locking::of(chip) };
     source.lines(&format!(".extern {TABLE}\n.global __start\n__start:"));

@@ -8,7 +8,6 @@ use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::elf::{CoreElf, Error, Space};
 use aie_hal::tile::{Array, Generation, Xcvc1902};
 use aie_hal::wait::Wait;
-use aie_isa::Isa;
 
 use crate::samples::{self, Section, section};
 use crate::tile;
@@ -70,14 +69,15 @@ fn a_segment_spans_neighbours_is_zero_filled_and_spares_the_bytes_beside_it() {
 
 #[test]
 fn nothing_is_written_when_any_check_fails() {
-    let importer = aie_isa::assemble(Isa::Aie1, ".extern x\nmov.u20 p0, #x").unwrap().to_elf();
+    let importer =
+        aie_isa::assemble(Generation::Aie1, ".extern x\nmov.u20 p0, #x").unwrap().to_elf();
     let cases = [
         (
             samples::elf(0, 264, 1, &[samples::code(), data(0x3FFFC, &[], 8)]),
             Error::DoesNotFit { tile: tile(7, 3), space: Space::Data, address: 0x3FFFC, size: 8 },
         ),
         (
-            samples::core_elf(Isa::Aie2),
+            samples::core_elf(Generation::Aie2),
             Error::Generation { file: Generation::Aie2, array: Generation::Aie1 },
         ),
         (importer, Error::Unlinked),
@@ -89,7 +89,7 @@ fn nothing_is_written_when_any_check_fails() {
 
 #[test]
 fn symbols_are_found_by_name() {
-    let file = samples::core_elf(Isa::Aie1);
+    let file = samples::core_elf(Generation::Aie1);
     let elf = CoreElf::parse(&file).unwrap();
     assert_eq!((elf.symbol("gain"), elf.symbol("loss")), (Some((0x38000, 4)), None));
 }

@@ -2,7 +2,6 @@
 
 use aie_hal::Col;
 use aie_hal::tile::{Description, Generation};
-use aie_isa::Isa;
 use aie_program::{Instructions, Program, ProgramError, SymbolKind};
 use serde_json::json;
 
@@ -105,7 +104,7 @@ fn a_design_moves_only_to_columns_with_shim_dma() {
 
 #[test]
 fn a_core_elf_has_its_generation_and_symbols() {
-    let program = open(samples::core_elf(Isa::Aie2));
+    let program = open(samples::core_elf(Generation::Aie2));
     let image = program.image_for(Description::NPU1).unwrap();
     assert_eq!(image.generation(), Some(Generation::Aie2));
     let symbols: Vec<_> =

@@ -2,7 +2,7 @@
 
 use aie_hal::tile::Description;
 use aie_hal::{Bytes, TileId};
-use aie_isa::Isa;
+use aie_isa::Generation;
 use aie_program::{Builder, Module, Program, ProgramError, Resource};
 
 use crate::samples::{self, Section, module, section, words};
@@ -27,7 +27,7 @@ fn with_buffer(name: &str, home: TileId, offset: u64) -> Builder {
 }
 
 fn first_bundle(program: &Program) -> String {
-    aie_isa::decode(Isa::Aie1, &program.images()[0].code()[0].1).unwrap().to_string()
+    aie_isa::decode(Generation::Aie1, &program.images()[0].code()[0].1).unwrap().to_string()
 }
 
 fn importer() -> Module {
@@ -136,7 +136,7 @@ fn what_does_not_fit_is_refused() {
     assert_says(fault(elf(data(0x38000, u32::MAX))), &["no data memory"]);
     // Row 1 has no memory to its south.
     assert_says(fault(elf(data(0x20000, 4))), &["no data memory"]);
-    assert_says(fault(samples::core_elf(Isa::Aie2)), &["for AIE2, not AIE1"]);
+    assert_says(fault(samples::core_elf(Generation::Aie2)), &["for AIE2, not AIE1"]);
     assert_says(
         builder().buffer::<u64>("b", tile(2, 1), Bytes(0x7FF8), 2).unwrap_err(),
         &["16 bytes at offset 0x7ff8"],

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use aie_hal::tile::Description;
-use aie_isa::Isa;
+use aie_isa::Generation;
 use aie_program::{Program, ProgramError};
 
 use crate::samples::{self, core_elf, noted, offload, section, spirv};
@@ -37,13 +37,13 @@ fn the_right_image_is_taken_from_a_bundle_that_llvm_made() {
         ("gpu.spv", spirv(), "triple=spirv64-intel,arch=pvc"),
         ("odd.bc", b"BC\xc0\xde1".to_vec(), "triple=amdgcn-amd-amdhsa,arch=gfx90a"),
         ("strix.o", samples::pdi(), "triple=aie2p-none-unknown-elf,arch=npu2"),
-        ("phoenix.o", core_elf(Isa::Aie2), "triple=aie2-none-unknown-elf,arch=npu1"),
+        ("phoenix.o", core_elf(Generation::Aie2), "triple=aie2-none-unknown-elf,arch=npu1"),
         (
             "first.o",
             samples::airbin(),
             "triple=aie-none-unknown-elf,arch=xcvc1902,version=2.5,compile-opts=-O2,link-opts=-s",
         ),
-        ("second.o", core_elf(Isa::Aie1), "triple=aie-none-unknown-elf,arch=later"),
+        ("second.o", core_elf(Generation::Aie1), "triple=aie-none-unknown-elf,arch=later"),
     ]);
     let nested = pack(&[("inner.o", bundle.clone(), "triple=x86_64-unknown-linux")]);
     let host = samples::elf(0, 62, 0, &[section(".llvm.offloading", 0x6FFF_4C0B, bundle.clone())]);
@@ -70,7 +70,7 @@ fn when_no_image_fits_each_has_its_reason() {
     let bundle = [
         offload(2, 6, &[("arch", "pvc")], &spirv()),
         vec![0; 8],
-        offload(1, 1, &[], &core_elf(Isa::Aie2)),
+        offload(1, 1, &[], &core_elf(Generation::Aie2)),
     ]
     .concat();
     match Program::from_bytes(bundle).unwrap().image_for(Description::XCVC1902) {
@@ -87,7 +87,7 @@ fn when_no_image_fits_each_has_its_reason() {
 
 #[test]
 fn images_for_other_machines_are_named_and_spoil_no_bundle() {
-    let mut object = core_elf(Isa::Aie2);
+    let mut object = core_elf(Generation::Aie2);
     object[16] = 1;
     let mut big_endian = samples::elf(0, 21, 0, &[]);
     big_endian[5] = 2;
@@ -115,7 +115,8 @@ fn bad_notes_are_passed_over_with_a_warning() {
         (3, "3\x000\0again\0"),
         (3, "4\x000\0\0"),
     ];
-    let images = ["0", "1", "2_0", "2_1", "3", "4"].map(|suffix| (suffix, core_elf(Isa::Aie1)));
+    let images =
+        ["0", "1", "2_0", "2_1", "3", "4"].map(|suffix| (suffix, core_elf(Generation::Aie1)));
     let program = Program::from_bytes(noted(&notes, &images)).unwrap();
     let [image] = program.images() else { panic!("{:?}", program.images()) };
     assert_eq!(
@@ -140,7 +141,7 @@ fn bad_notes_are_passed_over_with_a_warning() {
 
 #[test]
 fn the_parts_of_a_split_image_are_linked() {
-    let part = |source| aie_isa::assemble(Isa::Aie1, source).unwrap().to_elf();
+    let part = |source| aie_isa::assemble(Generation::Aie1, source).unwrap().to_elf();
     let (user, table) = (
         part(".extern table\nmov.u20 p0, #table"),
         part(".global table\n.data 0x38040\ntable: .word 1"),
@@ -150,7 +151,7 @@ fn the_parts_of_a_split_image_are_linked() {
         Program::from_bytes(noted(&notes, &[("0_0", user.clone()), ("0_1", table)])).unwrap();
     let code = program.image_for(Description::XCVC1902).unwrap().code();
     assert_eq!(
-        aie_isa::decode(Isa::Aie1, &code[0].1).unwrap().to_string(),
+        aie_isa::decode(Generation::Aie1, &code[0].1).unwrap().to_string(),
         format!("mov.u20 p0, #{}", 0x38040)
     );
 

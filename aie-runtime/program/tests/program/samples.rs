@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use aie_hal::tile::Generation;
-use aie_isa::Isa;
 use aie_program::Module;
 
 pub(crate) fn words(values: &[u32]) -> Vec<u8> {
@@ -122,7 +121,7 @@ pub(crate) fn module(name: &str, source: &str) -> Module {
     Module::assemble(name, Generation::Aie1, source).unwrap()
 }
 
-pub(crate) fn core_elf(isa: Isa) -> Vec<u8> {
+pub(crate) fn core_elf(isa: Generation) -> Vec<u8> {
     aie_isa::assemble(isa, ".global main, gain\nmain: done\n.data\ngain: .word 7").unwrap().to_elf()
 }
 
@@ -364,10 +363,11 @@ pub(crate) fn all() -> Vec<(&'static str, Vec<u8>)> {
             .concat();
     let notes = [(1, "1.0"), (2, "2"), (3, "0\x001\0-O2\0"), (3, "1\x000\0\0-g")];
     let saved = crate::saving::pipeline().build().unwrap().to_airbin().unwrap();
-    let importer =
-        aie_isa::assemble(Isa::Aie1, ".extern gain\nmov.u20 p0, #gain\ndone").unwrap().to_elf();
+    let importer = aie_isa::assemble(Generation::Aie1, ".extern gain\nmov.u20 p0, #gain\ndone")
+        .unwrap()
+        .to_elf();
     vec![
-        ("core_elf", core_elf(Isa::Aie1)),
+        ("core_elf", core_elf(Generation::Aie1)),
         ("core_elf", importer),
         ("core_elf", crate::linking::with_stack(Some(0x38400), 200)),
         ("airbin", airbin()),
@@ -382,7 +382,7 @@ pub(crate) fn all() -> Vec<(&'static str, Vec<u8>)> {
         ("hex_text", hex_text(&TRANSACTION).into()),
         ("control_elf", control_elf()),
         ("offload_elf", elf(0, 62, 0, &[section(".llvm.offloading", 0x6FFF_4C0B, bundle.clone())])),
-        ("offload_elf", noted(&notes, &[("0", spirv()), ("1", core_elf(Isa::Aie1))])),
+        ("offload_elf", noted(&notes, &[("0", spirv()), ("1", core_elf(Generation::Aie1))])),
         ("offload_binary", bundle),
     ]
 }

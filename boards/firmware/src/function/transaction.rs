@@ -4,7 +4,7 @@ use aie_hal::RegAddr;
 use aie_hal::aql::{Status, command};
 use aie_hal::bus::{Bus, ReadBus};
 use aie_hal::mem::View;
-use aie_hal::txn::{Cursor, Family, Header, Op, Transaction};
+use aie_hal::txn::{Cursor, Header, Op, Transaction};
 
 use crate::task::Context;
 use crate::timer::Timer;
@@ -43,7 +43,7 @@ impl Replay {
     ) -> Result<Self, Status> {
         let stream = open(cx, packet)?;
         let (header, cursor) = (stream.header(), stream.start());
-        if header.target.family != Family::Aie1 {
+        if !header.target.family.is_for(aie_hal::tile::Description::XCVC1902) {
             return Err(Status::BAD_ARGUMENT);
         }
         Ok(Self { packet, header, cursor, checked: false, timer: Timer::STOPPED })

@@ -15,7 +15,7 @@ impl Fabric {
                 let east = if self.tiles[tile].id.row.0 % 2 == 1 { 1 } else { -1 };
                 self.neighbour(tile, east, 0).or_else(|| self.neighbour(tile, 0, 1))
             }
-            Generation::Aie2 => {
+            Generation::Aie2 | Generation::Aie2p => {
                 let eastward = self.tiles[tile].register(CASCADE_CONTROL) & 2 != 0;
                 let (east, north) = if eastward { (1, 0) } else { (0, -1) };
                 self.neighbour(tile, east, north).filter(|&target| {

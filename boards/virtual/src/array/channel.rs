@@ -274,7 +274,7 @@ impl Fabric {
                 }
                 Task { first, repeats: 0, wants_token: false }
             }
-            Generation::Aie2 => {
+            Generation::Aie2 | Generation::Aie2p => {
                 Task { first, repeats: (value >> 16) as u8, wants_token: value >> 31 != 0 }
             }
         };

@@ -1,7 +1,5 @@
 //! A core's control and status registers, and the turns of its engine.
 
-use aie_isa::Isa;
-
 use super::Array;
 use super::engine::{Engine, Ports, Stall, Stop};
 use super::fabric::{Fabric, Unit};
@@ -87,17 +85,14 @@ impl CoreUnit {
 
 /// The engine that executes a generation's machine code.
 fn interpreter(generation: Generation) -> Box<dyn Engine> {
-    Box::new(Interpreter::new(match generation {
-        Generation::Aie1 => Isa::Aie1,
-        Generation::Aie2 => Isa::Aie2,
-    }))
+    Box::new(Interpreter::new(generation))
 }
 
 impl Fabric {
     pub(crate) fn is_disable_event(&self, tile: usize, number: u8) -> bool {
         let events: &[u32] = match self.device.generation {
             Generation::Aie1 => &[33, 34, 68, 69],
-            Generation::Aie2 => &[33, 34],
+            Generation::Aie2 | Generation::Aie2p => &[33, 34],
         };
         events.get(usize::from(number))
             == Some(&(self.tiles[tile].register(ENABLE_EVENTS) >> 8 & 0x7F))

@@ -7,7 +7,7 @@ use super::channel::{Channel, Halt, Phase};
 use super::descriptor::LockUse;
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
-use super::layout::{DmaLayout, Generation, Role};
+use super::layout::{DmaLayout, Role};
 use super::lock::LockOp;
 use super::memory::SystemMemory;
 use super::pattern::Pattern;
@@ -138,10 +138,7 @@ impl Fabric {
         let base = self.locate(index, system).ok_or(Halt::NoMemory)?;
         let channel = &mut self.channels[index];
         (channel.state.base, channel.state.phase) = (base, Phase::Acquire);
-        if channel.role == Role::Shim
-            && self.device.generation == Generation::Aie1
-            && base % 16 != 0
-        {
+        if channel.role == Role::Shim && self.device.wants_aligned_shim_buffers && base % 16 != 0 {
             let (tile, guess) = (channel.tile, "a shim buffer need not be aligned to 16 bytes");
             self.report(tile, Cause::Guess(guess.into()));
         }

@@ -4,7 +4,7 @@ use aie_hal::TileId;
 
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
-use super::layout::Generation;
+use super::layout::Device;
 use super::lock::LockOp;
 use super::stream::Beat;
 
@@ -86,8 +86,8 @@ impl Ports<'_> {
         self.fabric.tiles[self.tile].id
     }
 
-    pub(crate) fn generation(&self) -> Generation {
-        self.fabric.device.generation
+    pub(crate) fn device(&self) -> &Device {
+        self.fabric.device
     }
 
     /// The core's 16 KiB of program memory.

@@ -10,7 +10,7 @@ use super::channel::Channel;
 use super::descriptor::DescriptorTable;
 use super::engine::CascadeWord;
 use super::incident::{Cause, Incidents};
-use super::layout::{Device, Generation, PROGRAM_SIZE, Role, TileLayout};
+use super::layout::{Device, PROGRAM_SIZE, Role, TileLayout};
 use super::lock::Locks;
 use super::memory::Arena;
 use super::route::{Origin, Route, Switch};
@@ -185,8 +185,7 @@ impl Fabric {
 
     fn core_sides(&self, tile: usize) -> [Option<usize>; 4] {
         // AIE1 memories lie east of the core in odd rows, and west of it in even ones.
-        let mirrored = self.device.generation == Generation::Aie1
-            && self.tiles[tile].id.row.0.is_multiple_of(2);
+        let mirrored = self.device.mirrors_even_rows && self.tiles[tile].id.row.0.is_multiple_of(2);
         let west = if mirrored { 0 } else { -1 };
         [(0, -1), (west, 0), (0, 1), (west + 1, 0)].map(|(east, north)| {
             self.neighbour(tile, east, north).filter(|&n| self.tiles[n].layout.role == Role::Core)

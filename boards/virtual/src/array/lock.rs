@@ -1,8 +1,9 @@
 //! Locks: a held flag and a bit on AIE1, a counter on AIE2.
 
+use aie_hal::tile::LockKind;
+
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
-use super::layout::Generation;
 use super::trace::EventKind;
 
 /// The highest value of a counting lock.
@@ -44,29 +45,29 @@ impl Fabric {
     /// Makes one request, and returns whether it was granted.
     #[inline(always)]
     pub(crate) fn request_lock(&mut self, tile: usize, lock: u8, op: LockOp) -> bool {
-        let generation = self.device.generation;
+        let kind = self.device.generation.lock_kind();
         let state = self.lock(tile, lock);
         let moved = |value: u8, by: Option<i8>| i16::from(value) + i16::from(by.unwrap_or(0));
-        match (generation, op) {
-            (Generation::Aie1, LockOp::Acquire(wanted)) => {
+        match (kind, op) {
+            (LockKind::Binary, LockOp::Acquire(wanted)) => {
                 if state.held || wanted.is_some_and(|wanted| wanted as u8 & 1 != state.value) {
                     return false;
                 }
                 state.held = true;
             }
-            (Generation::Aie1, LockOp::Release(value)) => {
+            (LockKind::Binary, LockOp::Release(value)) => {
                 *state = Lock { value: value.map_or(state.value, |v| v as u8 & 1), held: false };
             }
-            (Generation::Aie2, LockOp::Acquire(Some(wanted @ 0..))) => {
+            (LockKind::Counting, LockOp::Acquire(Some(wanted @ 0..))) => {
                 if state.value != wanted as u8 {
                     return false;
                 }
             }
-            (Generation::Aie2, LockOp::Acquire(by)) => match moved(state.value, by) {
+            (LockKind::Counting, LockOp::Acquire(by)) => match moved(state.value, by) {
                 ..0 => return false,
                 value => state.value = value as u8,
             },
-            (Generation::Aie2, LockOp::Release(by)) => {
+            (LockKind::Counting, LockOp::Release(by)) => {
                 let value = moved(state.value, by);
                 if !(0..=MAX_COUNT.into()).contains(&value) {
                     self.report(tile, Cause::LockOverflow { lock, value });

@@ -56,7 +56,9 @@ fn decode_dma(
     for (base, first) in dma.status.into_iter().zip([first, first + channels]) {
         match (generation, item(offset, base, channels, 4)) {
             (Generation::Aie1, Some((0, _))) => return Some(Register::PairStatus(first)),
-            (Generation::Aie2, Some((n, _))) => return Some(Register::ChannelStatus(first + n)),
+            (Generation::Aie2 | Generation::Aie2p, Some((n, _))) => {
+                return Some(Register::ChannelStatus(first + n));
+            }
             _ => {}
         }
     }
@@ -74,7 +76,7 @@ fn decode_lock(locks: &LockLayout, generation: Generation, offset: u32) -> Optio
         Generation::Aie1 => item(offset, locks.requests, count, 0x80).map(|(lock, bits)| {
             request(lock, bits & 0x40 != 0, (bits & 0x20 != 0).then_some((bits >> 4 & 1) as i8))
         }),
-        Generation::Aie2 => match item(offset, locks.values, count, 0x10) {
+        Generation::Aie2 | Generation::Aie2p => match item(offset, locks.values, count, 0x10) {
             Some((lock, 0)) => Some(Register::LockValue(lock as u8)),
             _ => item(offset, locks.requests, count, 0x400).map(|(lock, bits)| {
                 request(lock, bits & 0x200 != 0, Some(signed7(bits as u32 >> 2)))

@@ -1,10 +1,9 @@
 //! The scalar operations, branches and addressing that both generations share.
 
-use aie_isa::Isa;
-
 use super::file::{File, NOT_TAKEN};
 use super::guess::Guess;
 use super::memory::ADDRESS_MASK;
+use super::model::CoreModel;
 use super::step::{Compute, Port, Step, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
@@ -88,7 +87,7 @@ fn add<const SUBTRACT: bool, const CARRY_IN: bool>(file: &mut File, step: &Step)
 }
 
 fn with_carry(op: &mut Lowering, compute: Compute) {
-    let flags = if op.isa == Isa::Aie1 { "mc0" } else { "srcarry" };
+    let flags = CoreModel::of(op.isa).carry;
     let inputs = [op.input("a"), op.input("b"), op.input(flags)];
     op.compute(compute, &inputs, &[op.output("d"), op.output(flags).fitting()]);
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use aie_hal::TileId;
-use aie_isa::Isa;
+use aie_isa::Generation;
 use aie_isa::table::{Register, Table};
 
 use super::file::File;
@@ -80,15 +80,24 @@ pub(super) struct RegisterMap {
 }
 
 impl RegisterMap {
-    pub(super) fn of(isa: Isa) -> &'static Self {
+    pub(super) fn of(isa: Generation) -> &'static Self {
         static AIE1: LazyLock<RegisterMap> =
-            LazyLock::new(|| RegisterMap::new(Isa::Aie1, 0x3_0280, &AIE1_RUNS, &[]));
-        static AIE2: LazyLock<RegisterMap> =
-            LazyLock::new(|| RegisterMap::new(Isa::Aie2, 0x3_1100, &AIE2_RUNS, &AIE2_FIELDS));
-        if isa == Isa::Aie1 { &AIE1 } else { &AIE2 }
+            LazyLock::new(|| RegisterMap::new(Generation::Aie1, 0x3_0280, &AIE1_RUNS, &[]));
+        static AIE2: LazyLock<RegisterMap> = LazyLock::new(|| {
+            RegisterMap::new(Generation::Aie2, 0x3_1100, &AIE2_RUNS, &AIE2_FIELDS)
+        });
+        match isa {
+            Generation::Aie1 => &AIE1,
+            Generation::Aie2 | Generation::Aie2p => &AIE2,
+        }
     }
 
-    fn new(isa: Isa, pc: u32, runs: &[(u32, &str)], packed: &[(u32, &[(&str, u32)])]) -> Self {
+    fn new(
+        isa: Generation,
+        pc: u32,
+        runs: &[(u32, &str)],
+        packed: &[(u32, &[(&str, u32)])],
+    ) -> Self {
         let mut map = Self { table: Table::of(isa), pc, fields: Vec::new() };
         for &(mut offset, names) in runs {
             for name in names.split_whitespace().flat_map(expand) {
@@ -108,7 +117,7 @@ impl RegisterMap {
     }
 
     /// Gives how much of the map the register takes.
-    fn add(&mut self, isa: Isa, register: &Register, offset: u32, shift: u32) -> u32 {
+    fn add(&mut self, isa: Generation, register: &Register, offset: u32, shift: u32) -> u32 {
         let (span, width) = (register.spans[0], Width::of(isa, register));
         // AIE1's 64-bit registers show as two scalars.
         let stride = if span.len <= 8 { SCALAR_STRIDE } else { 4 };

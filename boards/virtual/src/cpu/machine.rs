@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use aie_isa::Isa;
+use aie_isa::Generation;
 
 use super::file::{BRANCH, File, NOT_TAKEN};
 use super::guess::Guess;
@@ -14,7 +14,7 @@ use crate::array::engine::{Ports, Stop};
 
 /// What steps act on.
 pub(super) struct Machine {
-    pub(super) isa: Isa,
+    pub(super) isa: Generation,
     pub(super) file: File,
     pub(super) memory: DataMemory,
     /// The answer to the register access that the core waits in.
@@ -26,7 +26,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn new(isa: Isa) -> Self {
+    pub(super) fn new(isa: Generation) -> Self {
         Self {
             isa,
             file: File::new(),

@@ -1,6 +1,6 @@
 //! Loads and stores, through the core's four windows.
 
-use aie_isa::Isa;
+use aie_isa::Generation;
 
 use super::file::File;
 use super::guess::Guess;
@@ -31,8 +31,11 @@ pub(super) struct DataMemory {
 }
 
 impl DataMemory {
-    pub(super) fn new(isa: Isa) -> Self {
-        let pages_per_window = if isa == Isa::Aie1 { 1 } else { 2 };
+    pub(super) fn new(isa: Generation) -> Self {
+        let pages_per_window = match isa {
+            Generation::Aie1 => 1,
+            Generation::Aie2 | Generation::Aie2p => 2,
+        };
         let (stack, reported, unreported, unwritten) = Default::default();
         Self { pages_per_window, pages: [UNMAPPED; _], stack, reported, unreported, unwritten }
     }

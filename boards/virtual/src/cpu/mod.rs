@@ -12,6 +12,7 @@ mod file;
 mod guess;
 mod machine;
 mod memory;
+mod model;
 mod ports;
 mod rounding;
 mod step;
@@ -19,7 +20,7 @@ mod step;
 mod tests;
 mod translate;
 
-use aie_isa::Isa;
+use aie_isa::Generation;
 
 use self::debug::RegisterMap;
 use self::file::{BRANCH, NOT_TAKEN};
@@ -47,7 +48,7 @@ enum Position {
 
 impl Interpreter {
     /// A core fresh out of reset.
-    pub(crate) fn new(isa: Isa) -> Self {
+    pub(crate) fn new(isa: Generation) -> Self {
         let register_map = RegisterMap::of(isa);
         let mut machine = Machine::new(isa);
         register_map.reset(&mut machine.file);

@@ -1,6 +1,6 @@
 //! The steps that reach locks, streams, the cascade and events.
 
-use aie_isa::Isa;
+use aie_hal::tile::LockKind;
 
 use super::machine::Machine;
 use super::step::{Port, Step, Unknown};
@@ -28,7 +28,7 @@ pub(super) fn perform(
         Port::Release { with_value } => {
             ports.release(lock, with_value.then_some(value));
             // Designs let several cores feed one counting lock, and rely on their keeping in step.
-            if machine.isa == Isa::Aie2 {
+            if machine.isa.lock_kind() == LockKind::Counting {
                 return Err(Stop::Yielded);
             }
         }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use aie_hal::TileId;
+use aie_hal::tile::LockKind;
 
 use super::Desk;
 use crate::array::engine::{Ports, Stall};
-use crate::array::layout::Generation;
 use crate::array::{Beat, load_words, store_words, written};
 
 /// What an operation takes from the core's turn, counted in bundles.
@@ -72,13 +72,16 @@ fn lock_id(ports: &Ports<'_>, tile: TileId, lock: u8, value: i8) -> Result<u8, C
     check(
         "lock value",
         value,
-        if ports.generation() == Generation::Aie1 { 0..=1 } else { -64..=63 },
+        match ports.device().generation.lock_kind() {
+            LockKind::Binary => 0..=1,
+            LockKind::Counting => -64..=63,
+        },
     )?;
     Ok(16 * side(ports, tile)? as u8 + lock)
 }
 
 fn check_stream(ports: &Ports<'_>, stream: u8) -> Result<(), CoreError> {
-    check("stream", stream, 0..=(ports.generation() == Generation::Aie1).into())
+    check("stream", stream, 0..=(ports.device().core_streams - 1).into())
 }
 
 /// A [`Kernel`](super::Kernel)'s hold on its core.
@@ -232,9 +235,7 @@ impl Core {
     /// Waits for room in the cascade and sends `word`. AIE1 carries only its first 48 bytes.
     pub async fn put_cascade(&self, mut word: [u8; 64]) -> Result<(), CoreError> {
         self.wait(|ports| {
-            if ports.generation() == Generation::Aie1 {
-                word[48..].fill(0);
-            }
+            word[ports.device().cascade_bytes..].fill(0);
             Ok(ports.put_cascade(&word))
         })
         .await

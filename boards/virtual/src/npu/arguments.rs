@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use aie_hal::mem::View;
-use aie_hal::txn::{Family, Op, Transaction};
+use aie_hal::txn::{Op, Transaction};
 use aie_hal::{Bytes, Col, DeviceAddr, RegAddr};
 
 use super::NpuError;
@@ -88,9 +88,7 @@ pub(super) fn check(
 fn accesses(stream: &Transaction<&[u8]>) -> Result<Vec<Access>, NpuError> {
     // The second NPU's shims have the same descriptors and queues.
     let family = stream.header().target.family;
-    let Some(dma) =
-        NPU1.dma_shim.dma.as_ref().filter(|_| matches!(family, Family::Npu1 | Family::Npu2))
-    else {
+    let Some(dma) = NPU1.dma_shim.dma.as_ref().filter(|_| family.chip().is_npu()) else {
         return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
     };
     let mut rehearsal = Rehearsal { stream, dma, shims: HashMap::new(), accesses: Vec::new() };

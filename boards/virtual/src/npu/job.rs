@@ -5,7 +5,7 @@ use std::sync::Arc;
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
-use aie_hal::txn::{Cursor, Family, Op, Step, TokenSync, Transaction};
+use aie_hal::txn::{Cursor, Op, Step, TokenSync, Transaction};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
 
@@ -40,7 +40,7 @@ impl Npu {
     pub fn start(&self, stream: Arc<[u8]>, first: Col) -> Result<NpuJob, NpuError> {
         let parsed = Transaction::parse(&*stream)?;
         let family = parsed.header().target.family;
-        if family != Family::Npu1 {
+        if !family.is_for(aie_hal::tile::Description::NPU1) {
             return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
         }
         let columns = self.check_places(&parsed, first)?;

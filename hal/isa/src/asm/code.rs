@@ -2,7 +2,7 @@
 
 use super::hazards::Hazards;
 use crate::table::{DELAY_SLOTS, Table};
-use crate::{Bundle, Isa};
+use crate::{Bundle, Generation};
 
 /// Compiled code aligns every jump target, return address and loop end to this.
 pub(super) const TARGET_ALIGNMENT: usize = 16;
@@ -15,7 +15,7 @@ pub(super) struct Code {
 }
 
 impl Code {
-    pub(super) fn new(isa: Isa) -> Self {
+    pub(super) fn new(isa: Generation) -> Self {
         let mut nops: Vec<_> = (2..=TARGET_ALIGNMENT)
             .step_by(2)
             .filter_map(|bytes| Some(Bundle::pack(Table::of(isa), &[], bytes)?.0))

@@ -4,8 +4,9 @@ use super::code::TARGET_ALIGNMENT;
 use super::cursor::Cursor;
 use super::symbols::Fixup;
 use super::{Assembler, OpenLoop, PROGRAM_BYTES, Result, data_space};
+use crate::Relocation;
 use crate::module::{Section, SectionKind};
-use crate::{Isa, Relocation};
+use crate::set::InstructionSet;
 
 /// Compiled code sets the loop registers at least this many bundles before the loop's last.
 const LOOP_SET_UP_CYCLES: i64 = 7;
@@ -149,10 +150,7 @@ impl<'a> Assembler<'a> {
 
     /// Appends a move of an address that is not known yet, and gives the bundle's address.
     fn move_address(&mut self, register: &str, at: Cursor<'a>) -> Result<usize> {
-        let text = match self.isa {
-            Isa::Aie1 => format!("mov.u20 {register}, #0"),
-            Isa::Aie2 => format!("movxm {register}, #0"),
-        };
+        let text = format!("{} {register}, #0", InstructionSet::of(self.isa).move_address);
         let (bundle, _) = self.parse_bundle(&mut Cursor::new(0, &text))?;
         self.code.schedule(&bundle).map_err(|message| at.error(message))
     }

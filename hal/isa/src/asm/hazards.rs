@@ -1,7 +1,8 @@
 //! When a bundle may issue, so that it acts as if all earlier ones had finished.
 
+use crate::set::InstructionSet;
 use crate::table::{Span, Stages, Value};
-use crate::{Bundle, Isa};
+use crate::{Bundle, Generation};
 
 /// Stands for all of data memory, since addresses are not known here.
 const MEMORY: Span = Span { start: 0xFF00, len: 1 };
@@ -66,11 +67,8 @@ pub(super) struct Hazards {
 }
 
 impl Hazards {
-    pub(super) fn new(isa: Isa) -> Self {
-        let (lock_distance, first_read_stage) = match isa {
-            Isa::Aie1 => (5, 0),
-            Isa::Aie2 => (8, 1),
-        };
+    pub(super) fn new(isa: Generation) -> Self {
+        let InstructionSet { lock_distance, first_read_stage, .. } = *InstructionSet::of(isa);
         let long_ago = -LONGEST_LATENCY;
         let (last_lock, last_memory) = (long_ago, long_ago);
         Self { now: 0, in_flight: vec![], last_lock, last_memory, lock_distance, first_read_stage }

@@ -14,7 +14,7 @@ use self::cursor::{Constants, Cursor, Expression};
 use self::symbols::{Fixup, Symbols};
 use crate::module::{Section, SectionKind};
 use crate::table::{Table, Value};
-use crate::{Bundle, Isa, Module, Relocation};
+use crate::{Bundle, Generation, Module, Relocation};
 
 const PROGRAM_BYTES: usize = 16 * 1024;
 
@@ -50,7 +50,7 @@ type Result<T, E = AssembleError> = std::result::Result<T, E>;
 /// | `.global NAME`, `.extern NAME` | exports a label; imports a symbol that the linker resolves |
 /// | `.loop` to `.endloop` | a hardware loop, whose body runs `lc` times |
 /// | `.raw` to `.endraw` | keeps the bundles exactly as written |
-pub fn assemble(isa: Isa, source: &str) -> Result<Module> {
+pub fn assemble(isa: Generation, source: &str) -> Result<Module> {
     let mut assembler = Assembler {
         isa,
         table: Table::of(isa),
@@ -74,11 +74,10 @@ pub fn assemble(isa: Isa, source: &str) -> Result<Module> {
 }
 
 /// The addresses at which a core sees data memory, and where data goes unless the source says.
-fn data_space(isa: Isa) -> (Range<u32>, u32) {
-    match isa {
-        Isa::Aie1 => (0x2_0000..0x4_0000, 0x3_8000),
-        Isa::Aie2 => (0x4_0000..0x8_0000, 0x7_0000),
-    }
+fn data_space(isa: Generation) -> (Range<u32>, u32) {
+    let space = isa.data_space();
+    let east_window = space.end - (space.end - space.start) / 4;
+    (space, east_window)
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +89,7 @@ struct OpenLoop<'a> {
 }
 
 struct Assembler<'a> {
-    isa: Isa,
+    isa: Generation,
     table: &'static Table,
     code: Code,
     /// The first stands for `code`.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Result;
 use super::cursor::{Cursor, Expression};
 use crate::module::{ImportReference, Section, SectionKind, Symbol};
-use crate::{Isa, Module, Relocation};
+use crate::{Generation, Module, Relocation};
 
 /// A place that waits for the value of an expression with a symbol in it.
 pub(super) struct Fixup<'a> {
@@ -79,7 +79,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// Fills in every use of a label, and records every use of an import.
-    pub(super) fn link(mut self, isa: Isa, mut sections: Vec<Section>) -> Result<Module> {
+    pub(super) fn link(mut self, isa: Generation, mut sections: Vec<Section>) -> Result<Module> {
         for &(name, at) in &self.exports {
             let Some(&Meaning::Label(index)) = self.meanings.get(name) else {
                 return Err(at.error(format!("`{name}` is exported, but is not a label")));
@@ -93,7 +93,7 @@ impl<'a> Symbols<'a> {
         Ok(Module { isa, sections, symbols: self.labels, imports: self.imports })
     }
 
-    fn resolve(&self, isa: Isa, fixup: &Fixup<'a>, section: &mut Section) -> Result<()> {
+    fn resolve(&self, isa: Generation, fixup: &Fixup<'a>, section: &mut Section) -> Result<()> {
         let &Fixup { address, relocation, expression: Expression { symbol, number, at }, .. } =
             fixup;
         let name = symbol.unwrap_or_default();

@@ -5,7 +5,7 @@ mod parse;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::Isa;
+use crate::Generation;
 
 /// How many bundles follow a branch before it takes effect.
 pub const DELAY_SLOTS: u32 = 5;
@@ -31,13 +31,16 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn of(isa: Isa) -> &'static Self {
+    pub fn of(isa: Generation) -> &'static Self {
         // A test below proves that both parse.
         static FIRST: LazyLock<Table> = LazyLock::new(|| parse::table(AIE1).unwrap_or_default());
         static SECOND: LazyLock<Table> = LazyLock::new(|| parse::table(AIE2).unwrap_or_default());
+        static NONE: LazyLock<Table> =
+            LazyLock::new(|| Table { lengths: [2; 16], ..Table::default() });
         match isa {
-            Isa::Aie1 => &FIRST,
-            Isa::Aie2 => &SECOND,
+            Generation::Aie1 => &FIRST,
+            Generation::Aie2 => &SECOND,
+            Generation::Aie2p => &NONE,
         }
     }
 

@@ -1,10 +1,10 @@
 //! Scheduling, directives and errors. The virtual board's tests run what the assembler makes.
 
-use aie_isa::{Isa, Listing, assemble, decode};
+use aie_isa::{Generation, Listing, assemble, decode};
 use proptest::prelude::*;
 
 /// The text of each bundle, with `-` for one that holds only no-ops.
-fn bundles(isa: Isa, source: &str) -> String {
+fn bundles(isa: Generation, source: &str) -> String {
     let module = assemble(isa, source).unwrap();
     let (mut code, mut texts) = (module.code(), Vec::new());
     while let Ok(bundle) = decode(isa, code) {
@@ -19,17 +19,25 @@ fn bundles(isa: Isa, source: &str) -> String {
 #[test]
 fn no_ops_cover_exactly_each_latency() {
     for (isa, source, expected) in [
-        (Isa::Aie1, "lda r1, [p0]\nadd r2, r1, #1", "lda - - - - - - - add"),
-        (Isa::Aie1, "lda r1, [p0]\nadd r2, r3, #1", "lda add"),
-        (Isa::Aie1, "mul r1, r2, r3\nmov.s12 r1, #1", "mul - - mov.s12"),
-        (Isa::Aie1, "lda r1, [p0], #4\nlda r2, [p0], #4\nmov r3, p0", "lda lda - mov"),
-        (Isa::Aie1, "mov.s12 cs0, #4\nlda r1, [p0, cs0]", "mov.s12 - lda"),
-        (Isa::Aie1, "st r1, [p0]\nrel #0, #1, r0", "st - - - - rel"),
-        (Isa::Aie2, "lda r1, [p0, #0]\nadd r2, r1, #1", "lda - - - - - - add"),
-        (Isa::Aie2, "vunpack.s16.s8 x0, wl1\nvbcst.8 x1, r0", "vunpack.s16.s8 - - - - vbcst.8"),
-        (Isa::Aie2, "vbcst.8 x1, r0\nvadd.8 x2, x1, x1\nvst wl2, [p0, #0]", "vbcst.8 vadd.8 - vst"),
-        (Isa::Aie2, "j #0\ndone", "j - - - - - done"),
-        (Isa::Aie2, ".raw\nlda r1, [p0, #0]\nadd r2, r1, #1\nj #0\ndone", "lda add j done"),
+        (Generation::Aie1, "lda r1, [p0]\nadd r2, r1, #1", "lda - - - - - - - add"),
+        (Generation::Aie1, "lda r1, [p0]\nadd r2, r3, #1", "lda add"),
+        (Generation::Aie1, "mul r1, r2, r3\nmov.s12 r1, #1", "mul - - mov.s12"),
+        (Generation::Aie1, "lda r1, [p0], #4\nlda r2, [p0], #4\nmov r3, p0", "lda lda - mov"),
+        (Generation::Aie1, "mov.s12 cs0, #4\nlda r1, [p0, cs0]", "mov.s12 - lda"),
+        (Generation::Aie1, "st r1, [p0]\nrel #0, #1, r0", "st - - - - rel"),
+        (Generation::Aie2, "lda r1, [p0, #0]\nadd r2, r1, #1", "lda - - - - - - add"),
+        (
+            Generation::Aie2,
+            "vunpack.s16.s8 x0, wl1\nvbcst.8 x1, r0",
+            "vunpack.s16.s8 - - - - vbcst.8",
+        ),
+        (
+            Generation::Aie2,
+            "vbcst.8 x1, r0\nvadd.8 x2, x1, x1\nvst wl2, [p0, #0]",
+            "vbcst.8 vadd.8 - vst",
+        ),
+        (Generation::Aie2, "j #0\ndone", "j - - - - - done"),
+        (Generation::Aie2, ".raw\nlda r1, [p0, #0]\nadd r2, r1, #1\nj #0\ndone", "lda add j done"),
     ] {
         assert_eq!(bundles(isa, source), expected, "{source}");
     }
@@ -37,7 +45,7 @@ fn no_ops_cover_exactly_each_latency() {
 
 #[test]
 fn labels_and_return_addresses_are_aligned() {
-    for (isa, call) in [(Isa::Aie1, "jal"), (Isa::Aie2, "jl")] {
+    for (isa, call) in [(Generation::Aie1, "jal"), (Generation::Aie2, "jl")] {
         for before in 0..8 {
             let source =
                 format!("{}{call} #f\n.raw\nback:\n.endraw\nnop\nf:", "nop\n".repeat(before));
@@ -52,7 +60,7 @@ fn labels_and_return_addresses_are_aligned() {
 fn data_is_laid_out_as_written() {
     let source = "\u{feff}.equ N, 2\r\n.data 0x28000\r\na: .byte 1, -1\n.align 4\n.half 0x1234, N+1
         b: .word a+N, -2 // a comment\r.bss\nc: .zero N";
-    let module = assemble(Isa::Aie1, source).unwrap();
+    let module = assemble(Generation::Aie1, source).unwrap();
     let first = [1, 255, 0, 0, 0x34, 0x12, 3, 0, 2, 0x80, 2, 0, 254, 255, 255, 255];
     assert_eq!(Vec::from_iter(module.data()), [(0x28000, &first[..]), (0x28010, &[0, 0][..])]);
     assert_eq!(module.address_of("b"), Some(0x28008));
@@ -89,19 +97,19 @@ fn errors_give_the_place_and_the_cause() {
         ("nop\n.align 16384\nnop", "line 3, column 1: the code outgrows"),
         (".frob", "unknown directive `.frob`"),
     ] {
-        let error = assemble(Isa::Aie1, source).unwrap_err().to_string();
+        let error = assemble(Generation::Aie1, source).unwrap_err().to_string();
         assert!(error.contains(expected), "{source:?} gave {error:?}");
     }
 }
 
 #[test]
 fn a_listing_names_labels_and_skips_padding() {
-    let mut code = assemble(Isa::Aie1, "j #32").unwrap().code().to_vec();
+    let mut code = assemble(Generation::Aie1, "j #32").unwrap().code().to_vec();
     // Stray bytes that happen to decode, as one linker leaves.
     code.push(0x03);
     code.resize(32, 0);
-    code.extend(assemble(Isa::Aie1, "done").unwrap().code());
-    let listing = Listing::new(Isa::Aie1, &code).label(32, "end\x1b").to_string();
+    code.extend(assemble(Generation::Aie1, "done").unwrap().code());
+    let listing = Listing::new(Generation::Aie1, &code).label(32, "end\x1b").to_string();
     let lines: Vec<_> = listing.lines().collect();
     assert_eq!(lines.len(), 8, "{listing}");
     assert!(lines[0].ends_with("j #32  // end\\u{1b}"), "{listing}");
@@ -115,7 +123,7 @@ proptest! {
         source in "((lda|vlda\\.|mov|j|add|\\.(word|data|equ|loop|endloop|raw|align|zero)|x:) \
                    (r1|p0|x|é|-|0x|[0-9]{1,20}|[\\[\\]#,;+ ]){0,8}\n){0,4}"
     ) {
-        for isa in [Isa::Aie1, Isa::Aie2] {
+        for isa in [Generation::Aie1, Generation::Aie2] {
             if let Err(error) = assemble(isa, &source) {
                 let line = source.lines().nth(error.line - 1).unwrap();
                 prop_assert!(error.column <= line.chars().count() + 1);

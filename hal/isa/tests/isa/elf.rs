@@ -1,6 +1,6 @@
 //! The ELF writer, read back by the `elf` crate, and relocations.
 
-use aie_isa::{Isa, RelocateError, Relocation, assemble, decode};
+use aie_isa::{Generation, RelocateError, Relocation, assemble, decode};
 use elf::ElfBytes;
 use elf::abi::{SHT_RELA, STB_GLOBAL, STB_LOCAL};
 use elf::endian::LittleEndian;
@@ -19,7 +19,7 @@ const SOURCE: &str = "
 
 #[test]
 fn the_file_has_segments_and_symbols() {
-    let module = assemble(Isa::Aie1, SOURCE).unwrap();
+    let module = assemble(Generation::Aie1, SOURCE).unwrap();
     let bytes = module.to_elf();
     let file = ElfBytes::<LittleEndian>::minimal_parse(&bytes).unwrap();
     assert_eq!((file.ehdr.e_machine, file.ehdr.e_flags), (264, 1));
@@ -45,7 +45,7 @@ fn the_file_has_segments_and_symbols() {
 
 #[test]
 fn relocations_put_imports_in_place() {
-    let bytes = assemble(Isa::Aie1, SOURCE).unwrap().to_elf();
+    let bytes = assemble(Generation::Aie1, SOURCE).unwrap().to_elf();
     let file = ElfBytes::<LittleEndian>::minimal_parse(&bytes).unwrap();
     let headers = file.section_headers().unwrap();
     let mut patched = Vec::new();
@@ -57,14 +57,14 @@ fn relocations_put_imports_in_place() {
             let relocation = Relocation::from_elf_type(entry.r_type).unwrap();
             let place = &mut contents[(entry.r_offset - target.sh_addr) as usize..];
             let before = place.to_vec();
-            let error = relocation.apply(Isa::Aie1, place, 1 << 32).unwrap_err();
+            let error = relocation.apply(Generation::Aie1, place, 1 << 32).unwrap_err();
             assert!(matches!(error, RelocateError::OutOfRange { .. }) && place == before);
-            assert!(relocation.apply(Isa::Aie1, &mut place[..2], 0).is_err());
-            relocation.apply(Isa::Aie1, place, 0x30000 + entry.r_addend).unwrap();
+            assert!(relocation.apply(Generation::Aie1, &mut place[..2], 0).is_err());
+            relocation.apply(Generation::Aie1, place, 0x30000 + entry.r_addend).unwrap();
         }
         patched.push(contents);
     }
-    let text = decode(Isa::Aie1, &patched[0]).unwrap().to_string();
+    let text = decode(Generation::Aie1, &patched[0]).unwrap().to_string();
     assert_eq!(text, format!("add r1, r1, #1; mov.u20 p0, #{}", 0x30008));
     assert_eq!(patched[1], 0x2FFFC_u32.to_le_bytes());
     assert_eq!(Relocation::from_elf_type(5), None);

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use aie_isa::{DecodeError, Isa, Listing, assemble, decode};
+use aie_isa::{DecodeError, Generation, Listing, assemble, decode};
 use proptest::prelude::*;
 
-fn check(isa: Isa, vectors: &str) -> usize {
+fn check(isa: Generation, vectors: &str) -> usize {
     let rows = vectors.lines().filter(|line| !line.starts_with('#')).skip(1);
     rows.map(|line| {
         let (hex, text) = line.split_once('\t').unwrap();
@@ -18,7 +18,7 @@ fn check(isa: Isa, vectors: &str) -> usize {
         let module = module.unwrap_or_else(|error| panic!("{line}: {error}"));
         assert_eq!(decode(isa, module.code()).unwrap().to_string(), text);
         // Only AIE1 has several encodings for one text.
-        if isa == Isa::Aie2 {
+        if isa == Generation::Aie2 {
             assert_eq!(module.code(), bytes, "{text}");
         }
     })
@@ -27,14 +27,14 @@ fn check(isa: Isa, vectors: &str) -> usize {
 
 #[test]
 fn the_samples_match_both_ways() {
-    assert_eq!(check(Isa::Aie1, include_str!("data/aie1-decode-vectors.tsv")), 209);
-    assert_eq!(check(Isa::Aie2, include_str!("data/aie2-decode-vectors.tsv")), 369);
+    assert_eq!(check(Generation::Aie1, include_str!("data/aie1-decode-vectors.tsv")), 209);
+    assert_eq!(check(Generation::Aie2, include_str!("data/aie2-decode-vectors.tsv")), 369);
 }
 
 #[test]
 fn the_full_sets_match_both_ways() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference/isa");
-    for (isa, name, rows) in [(Isa::Aie1, "aie1", 418), (Isa::Aie2, "aie2", 1477)] {
+    for (isa, name, rows) in [(Generation::Aie1, "aie1", 418), (Generation::Aie2, "aie2", 1477)] {
         let path = folder.join(format!("{name}-decode-vectors.tsv"));
         match std::fs::read_to_string(&path) {
             Ok(vectors) => assert_eq!(check(isa, &vectors), rows),
@@ -46,16 +46,16 @@ fn the_full_sets_match_both_ways() {
 
 #[test]
 fn bad_bytes_say_why() {
-    let error = decode(Isa::Aie1, &[0x07, 0, 0]).unwrap_err();
+    let error = decode(Generation::Aie1, &[0x07, 0, 0]).unwrap_err();
     assert_eq!(error, DecodeError::Truncated { needed: 8, available: 3 });
-    let error = decode(Isa::Aie2, &[0x11, 0]).unwrap_err();
+    let error = decode(Generation::Aie2, &[0x11, 0]).unwrap_err();
     assert_eq!(error.to_string(), "unknown instruction 1100");
 }
 
 proptest! {
     #[test]
     fn whatever_decodes_assembles_to_the_same_text(bytes: [u8; 16]) {
-        for isa in [Isa::Aie1, Isa::Aie2] {
+        for isa in [Generation::Aie1, Generation::Aie2] {
             let Ok(bundle) = decode(isa, &bytes) else { continue };
             let module = assemble(isa, &format!(".raw\n{bundle}")).unwrap();
             prop_assert_eq!(decode(isa, module.code()).unwrap().to_string(), bundle.to_string());
@@ -64,7 +64,7 @@ proptest! {
 
     #[test]
     fn any_bytes_can_be_listed(bytes: Vec<u8>) {
-        for isa in [Isa::Aie1, Isa::Aie2] {
+        for isa in [Generation::Aie1, Generation::Aie2] {
             let listing = Listing::new(isa, &bytes).to_string();
             prop_assert_eq!(listing.is_empty(), bytes.iter().all(|&byte| byte == 0));
         }

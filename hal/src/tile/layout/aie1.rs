@@ -4,6 +4,13 @@ use super::*;
 
 pub const AIE1: Architecture = Architecture {
     generation: Generation::Aie1,
+    elf_flags: 1,
+    lock_kind: LockKind::Binary,
+    full_crossbar: true,
+    channels_need_enable: true,
+    mirrors_even_rows: true,
+    ends_by_event: true,
+    protects_by_column: false,
     col_shift: 23,
     row_shift: 18,
     core_tile: &TileLayout {

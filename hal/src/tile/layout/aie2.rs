@@ -4,6 +4,13 @@ use super::*;
 
 pub const AIE2: Architecture = Architecture {
     generation: Generation::Aie2,
+    elf_flags: 2,
+    lock_kind: LockKind::Counting,
+    full_crossbar: false,
+    channels_need_enable: false,
+    mirrors_even_rows: false,
+    ends_by_event: false,
+    protects_by_column: true,
     col_shift: 25,
     row_shift: 20,
     core_tile: &CORE_TILE,
@@ -29,6 +36,7 @@ pub const AIE2: Architecture = Architecture {
 
 pub const AIE2P: Architecture = Architecture {
     generation: Generation::Aie2p,
+    elf_flags: 3,
     core_tile: &TileLayout { isolation: 0x6_0020, ..CORE_TILE },
     memory_tile: Some(&TileLayout {
         dma: Some(&DmaLayout { pad_value: Some(0xa_06e0), ..MEMORY_DMA }),

@@ -17,7 +17,7 @@ pub use dma::{
 };
 pub use module::ModuleLayout;
 
-use super::{Bundle, Generation, LockAction, Port, Side, TileKind};
+use super::{Bundle, Generation, LockAction, LockKind, Port, Side, TileKind};
 
 /// A field of a register, or of a group of registers. Width 0 means that the hardware lacks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,16 @@ impl Bits {
 #[derive(Clone, Copy, Debug)]
 pub struct Architecture {
     pub generation: Generation,
+    pub elf_flags: u32,
+    pub lock_kind: LockKind,
+    pub full_crossbar: bool,
+    pub channels_need_enable: bool,
+    /// Whether the memory of a core in an even row lies to its west, and not to its east.
+    pub mirrors_even_rows: bool,
+    /// Whether a core reports its end with an event, and not with a status bit.
+    pub ends_by_event: bool,
+    /// Whether the register that opens the protected registers also takes a range of columns.
+    pub protects_by_column: bool,
     pub col_shift: u8,
     pub row_shift: u8,
     pub core_tile: &'static TileLayout,
@@ -235,12 +245,12 @@ impl LockLayout {
         action: LockAction,
         value: Option<i8>,
     ) -> u32 {
-        let operand = match (generation, value) {
+        let operand = match (generation.lock_kind(), value) {
             (_, None) => 0,
-            (Generation::Aie1, Some(value)) => 0x20 + 0x10 * value as u32,
-            (_, Some(value)) => (value as u32 & 0x7f) << 2,
+            (LockKind::Binary, Some(value)) => 0x20 + 0x10 * value as u32,
+            (LockKind::Counting, Some(value)) => (value as u32 & 0x7f) << 2,
         };
-        let half = if matches!(generation, Generation::Aie1) { 0x40 } else { 0x200 };
+        let half = self.stride / 2;
         let acquire = if matches!(action, LockAction::Acquire) { half } else { 0 };
         self.requests + lock as u32 * 2 * half + acquire + operand
     }
@@ -262,12 +272,12 @@ impl LockLayout {
         }
         let (offset, half) = (offset - self.requests, self.stride / 2);
         let action = if offset & half == 0 { LockAction::Release } else { LockAction::Acquire };
-        let value = match (generation, offset % half) {
-            (Generation::Aie1, 0) => None,
-            (Generation::Aie1, 0x20) => Some(0),
-            (Generation::Aie1, 0x30) => Some(1),
-            (Generation::Aie1, _) => return None,
-            (_, operand) => Some(signed7(operand >> 2)),
+        let value = match (generation.lock_kind(), offset % half) {
+            (LockKind::Binary, 0) => None,
+            (LockKind::Binary, 0x20) => Some(0),
+            (LockKind::Binary, 0x30) => Some(1),
+            (LockKind::Binary, _) => return None,
+            (LockKind::Counting, operand) => Some(signed7(operand >> 2)),
         };
         Some(((offset / self.stride) as u8, action, value))
     }

@@ -4,7 +4,7 @@ use super::Snapshot;
 use crate::RegAddr;
 use crate::bus::{Bus, BusError, ReadBus};
 use crate::tile::layout::{CoreLayout, LockLayout, ShimLayout, SwitchLayout, TileLayout};
-use crate::tile::{Description, Generation, TileKind};
+use crate::tile::{Description, Generation, LockKind, TileKind};
 
 /// Blocks of registers at even distances. None of them has a side effect on being read.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub(super) fn runs(
     kind: TileKind,
     tile: &TileLayout,
 ) -> impl Iterator<Item = Run> + use<> {
-    let aie1 = chip.generation() == Generation::Aie1;
+    let generation = chip.generation();
     let core = (kind == TileKind::Core).then_some(&chip.layout().core);
     let (dma, switch) = (tile.dma, tile.switch);
     let channels = dma.map_or(0, |dma| u32::from(dma.channels));
@@ -63,13 +63,18 @@ pub(super) fn runs(
     [
         core.map(|_| Run::block(CoreLayout::STATUS, 2)),
         core.map(|core| Run::block(core.program_counter, 1)),
-        tile.locks.map(|locks| match aie1 {
-            true => Run::block(locks.state, 1),
-            false => Run::spaced(locks.state, 1, locks.count.into(), LockLayout::VALUE_STRIDE),
+        tile.locks.map(|locks| match generation.lock_kind() {
+            LockKind::Binary => Run::block(locks.state, 1),
+            LockKind::Counting => {
+                Run::spaced(locks.state, 1, locks.count.into(), LockLayout::VALUE_STRIDE)
+            }
         }),
         dma.map(|dma| {
             // AIE1 loaders copy the gaps between descriptors too, so those are safe to touch.
-            let words = if aie1 { dma.descriptor_stride / 4 } else { dma.descriptor.words.into() };
+            let words = match generation {
+                Generation::Aie1 => dma.descriptor_stride / 4,
+                Generation::Aie2 | Generation::Aie2p => dma.descriptor.words.into(),
+            };
             Run::spaced(dma.descriptor_base, words, dma.descriptors.into(), dma.descriptor_stride)
         }),
         dma.map(|dma| Run::block(dma.channel_base, 4 * channels)),

@@ -1,13 +1,13 @@
 #![no_main]
 
 use aie_hal::tile::Generation;
-use aie_isa::{Isa, Listing};
+use aie_isa::{Generation, Listing};
 use aie_runtime::Program;
 use aie_runtime::program::Module;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let source = String::from_utf8_lossy(input);
-    for (isa, generation) in [(Isa::Aie1, Generation::Aie1), (Isa::Aie2, Generation::Aie2)] {
+    for (isa, generation) in [(Generation::Aie1, Generation::Aie1), (Generation::Aie2, Generation::Aie2)] {
         // The same bytes as machine code, for the decoder.
         let _ = Listing::new(isa, &input[..input.len().min(64)]).to_string();
         match aie_isa::assemble(isa, &source) {

@@ -9,6 +9,10 @@ use super::{
 /// The chip of the VCK5000.
 pub(crate) static XCVC1902: Device = Device {
     generation: Generation::Aie1,
+    mirrors_even_rows: true,
+    wants_aligned_shim_buffers: true,
+    core_streams: 2,
+    cascade_bytes: 48,
     columns: 50,
     col_shift: 23,
     row_shift: 18,

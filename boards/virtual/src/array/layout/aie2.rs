@@ -9,6 +9,10 @@ use super::{
 /// The first Ryzen AI NPU, with its five physical columns.
 pub(crate) static NPU1: Device = Device {
     generation: Generation::Aie2,
+    mirrors_even_rows: false,
+    wants_aligned_shim_buffers: false,
+    core_streams: 1,
+    cascade_bytes: 64,
     columns: 5,
     col_shift: 25,
     row_shift: 20,

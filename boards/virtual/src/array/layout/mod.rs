@@ -10,18 +10,21 @@ use std::fmt;
 
 use aie_hal::tile;
 
+pub(crate) use aie_hal::tile::Generation;
 pub(crate) use aie1::XCVC1902;
 pub(crate) use aie2::NPU1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Generation {
-    Aie1,
-    Aie2,
-}
 
 /// The shape of one array.
 pub(crate) struct Device {
     pub(crate) generation: Generation,
+    /// Whether the memory of a core in an even row lies to its west, and not to its east.
+    pub(crate) mirrors_even_rows: bool,
+    /// Whether a source asks for shim buffers on 16 bytes, without saying what happens otherwise.
+    pub(crate) wants_aligned_shim_buffers: bool,
+    /// The streams of a core in each direction.
+    pub(crate) core_streams: u8,
+    /// The size of a word on the cascade.
+    pub(crate) cascade_bytes: usize,
     pub(crate) columns: u8,
     pub(crate) col_shift: u32,
     pub(crate) row_shift: u32,

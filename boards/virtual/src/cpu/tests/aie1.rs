@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use aie_isa::Isa::Aie1;
+use aie_isa::Generation::Aie1;
 
 use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use aie_isa::Isa::Aie2;
+use aie_isa::Generation::Aie2;
 
 use super::aie2_vector::lanes;
 use super::*;

@@ -1,6 +1,6 @@
 //! AIE2's scalar unit, addressing, locks, streams and cascade.
 
-use aie_isa::Isa::Aie2;
+use aie_isa::Generation::Aie2;
 
 use super::*;
 

@@ -10,7 +10,7 @@ mod stops;
 
 use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, RegAddr};
-use aie_isa::{Isa, Module, assemble};
+use aie_isa::{Generation, Module, assemble};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Platform, SystemMemory};
@@ -33,7 +33,7 @@ impl SystemMemory for NoMemory {
 
 /// An array, and the tile that is being looked at.
 struct Rig {
-    isa: Isa,
+    isa: Generation,
     platform: Platform,
     tile: (u32, u32),
     module: Option<Module>,
@@ -41,13 +41,13 @@ struct Rig {
 
 impl Rig {
     /// At a tile whose own memory is where the assembler puts data.
-    fn empty(isa: Isa) -> Self {
-        let platform = if isa == Isa::Aie1 { Platform::vck5000() } else { Platform::npu1() };
+    fn empty(isa: Generation) -> Self {
+        let platform = if isa == Generation::Aie1 { Platform::vck5000() } else { Platform::npu1() };
         Self { isa, platform, tile: (2, 3), module: None }
     }
 
     /// A core that has started, and is held just before `source` so that registers can be set.
-    fn new(isa: Isa, source: &str) -> Self {
+    fn new(isa: Generation, source: &str) -> Self {
         let mut rig = Self::empty(isa);
         rig.prepare(source);
         rig
@@ -64,7 +64,7 @@ impl Rig {
     }
 
     fn address(&self, offset: u32) -> RegAddr {
-        let row_shift = if self.isa == Isa::Aie1 { 18 } else { 20 };
+        let row_shift = if self.isa == Generation::Aie1 { 18 } else { 20 };
         RegAddr(self.tile.0 << (row_shift + 5) | self.tile.1 << row_shift | offset)
     }
 
@@ -130,22 +130,22 @@ impl Rig {
     fn offset(&self, name: &str) -> u32 {
         let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let (first, stride) = match (self.isa, prefix) {
-            (Isa::Aie1, "r") => (0x0, 16),
-            (Isa::Aie1, "p") => (0x100, 16),
-            (Isa::Aie1, "cl") => (0x180, 32),
-            (Isa::Aie1, "ch") => (0x190, 32),
-            (Isa::Aie1, "pc") => (0x280, 0),
-            (Isa::Aie1, "sp") => (0x2A0, 0),
-            (Isa::Aie1, "m") => (0x2C0, 16),
-            (Isa::Aie1, "cs") => (0x3C0, 16),
-            (Isa::Aie1, "md") => (0x440, 16),
-            (Isa::Aie1, "mc") => (0x460, 16),
-            (Isa::Aie1, "s") => (0x480, 16),
-            (Isa::Aie1, "lc") => (0x520, 0),
-            (Isa::Aie1, "wr") => (0x530, 32),
-            (Isa::Aie1, "wc") => (0x5B0, 32),
-            (Isa::Aie1, "wd") => (0x5F0, 32),
-            (Isa::Aie1, "bm") => (0x630, 96),
+            (Generation::Aie1, "r") => (0x0, 16),
+            (Generation::Aie1, "p") => (0x100, 16),
+            (Generation::Aie1, "cl") => (0x180, 32),
+            (Generation::Aie1, "ch") => (0x190, 32),
+            (Generation::Aie1, "pc") => (0x280, 0),
+            (Generation::Aie1, "sp") => (0x2A0, 0),
+            (Generation::Aie1, "m") => (0x2C0, 16),
+            (Generation::Aie1, "cs") => (0x3C0, 16),
+            (Generation::Aie1, "md") => (0x440, 16),
+            (Generation::Aie1, "mc") => (0x460, 16),
+            (Generation::Aie1, "s") => (0x480, 16),
+            (Generation::Aie1, "lc") => (0x520, 0),
+            (Generation::Aie1, "wr") => (0x530, 32),
+            (Generation::Aie1, "wc") => (0x5B0, 32),
+            (Generation::Aie1, "wd") => (0x5F0, 32),
+            (Generation::Aie1, "bm") => (0x630, 96),
             (_, "cm") => (0x0, 128),
             (_, "x") => (0x800, 64),
             (_, "r") => (0xC00, 16),
@@ -186,7 +186,7 @@ impl Rig {
 }
 
 /// Checks rows of a program, r1 and r2 before it, and r3 after it.
-fn check_scalars(isa: Isa, cases: &[(&str, i32, i32, i32)]) {
+fn check_scalars(isa: Generation, cases: &[(&str, i32, i32, i32)]) {
     let mut rig = Rig::empty(isa);
     for &(source, r1, r2, r3) in cases {
         rig.prepare(source).set("r1", r1).set("r2", r2).finish();

@@ -1,15 +1,20 @@
 //! The rules of the exposed pipeline, in programs that keep their own bundles.
 
-use aie_isa::Isa::{Aie1, Aie2};
+use aie_isa::Generation::{Aie1, Aie2};
 
 use super::*;
 
-fn raw(isa: Isa, lines: &[&str]) -> Rig {
+fn raw(isa: Generation, lines: &[&str]) -> Rig {
     Rig::new(isa, &format!(".raw\n{}\n.endraw\n.data\nvalue: .word 7\n.zero 60", lines.join("\n")))
 }
 
 /// After how many bundles `observer` first sees what `producer` does.
-fn latency(isa: Isa, producer: &str, observer: &str, sees: impl Fn(&mut Rig) -> bool) -> usize {
+fn latency(
+    isa: Generation,
+    producer: &str,
+    observer: &str,
+    sees: impl Fn(&mut Rig) -> bool,
+) -> usize {
     let arrived = |gap: usize| {
         let mut rig = raw(isa, &[producer, &"nop\n".repeat(gap - 1), observer]);
         let (value, vector) = (rig.label("value"), if isa == Aie1 { "wr0" } else { "x0" });

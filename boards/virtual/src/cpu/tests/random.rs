@@ -27,7 +27,7 @@ fn vocabulary(rig: &mut Rig, noise: &mut Noise) -> Vec<String> {
                     && ["le", "crsat", "crrnd"].contains(&&*register.name)
             });
             let seen = families.entry(operation.row.family).or_default();
-            if !steers && !upsets && *seen < if rig.isa == Isa::Aie1 { 12 } else { 2 } {
+            if !steers && !upsets && *seen < if rig.isa == Generation::Aie1 { 12 } else { 2 } {
                 *seen += 1;
                 texts
                     .extend(outcome(rig, &operation.to_string(), 0).map(|_| operation.to_string()));
@@ -41,7 +41,7 @@ fn vocabulary(rig: &mut Rig, noise: &mut Noise) -> Vec<String> {
 fn outcome(rig: &mut Rig, source: &str, seed: u64) -> Option<Vec<u32>> {
     let mut noise = Noise(seed);
     let (scalars, vectors, memory) = match rig.isa {
-        Isa::Aie1 => (16, 0x3_0530..0x3_07B0, 0x3_8000),
+        Generation::Aie1 => (16, 0x3_0530..0x3_07B0, 0x3_8000),
         _ => (32, 0x3_0000..0x3_0B00, 0x7_0000),
     };
     rig.prepare(source);
@@ -53,7 +53,8 @@ fn outcome(rig: &mut Rig, source: &str, seed: u64) -> Option<Vec<u32>> {
         rig.set(&format!("p{}", index % 8), memory + 0x400).set("sp", memory + 0x500);
     }
     let finished = rig.run().read(STATUS) & DONE != 0;
-    let (pc, end) = (rig.offset("pc"), if rig.isa == Isa::Aie1 { 0x3_07B0 } else { 0x3_1240 });
+    let (pc, end) =
+        (rig.offset("pc"), if rig.isa == Generation::Aie1 { 0x3_07B0 } else { 0x3_1240 });
     let offsets = (0x3_0000..end).chain(0x300..0x500).step_by(4).filter(|&offset| offset != pc);
     let state = offsets.map(|offset| rig.read(offset)).collect();
     rig.write_bytes(0, &[0; 0x1000]);
@@ -62,7 +63,7 @@ fn outcome(rig: &mut Rig, source: &str, seed: u64) -> Option<Vec<u32>> {
 
 /// Runs random programs as each of two `spellings` writes them.
 fn compare(spellings: impl Fn(&[&str], u32) -> [String; 2]) {
-    for isa in [Isa::Aie1, Isa::Aie2] {
+    for isa in [Generation::Aie1, Generation::Aie2] {
         let mut noise = Noise(1);
         let vocabulary = vocabulary(&mut Rig::empty(isa), &mut noise);
         let mut rigs = [Rig::empty(isa), Rig::empty(isa)];
@@ -96,7 +97,7 @@ fn where_a_block_ends_changes_nothing() {
 #[test]
 fn random_bytes_never_panic() {
     let mut noise = Noise(2);
-    for isa in [Isa::Aie1, Isa::Aie2] {
+    for isa in [Generation::Aie1, Generation::Aie2] {
         let mut rig = Rig::empty(isa);
         for _ in 0..1500 {
             let code = std::iter::repeat_with(|| noise.value::<[u8; 16]>())

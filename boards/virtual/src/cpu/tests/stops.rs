@@ -1,6 +1,6 @@
 //! How a core stops, and how it does not.
 
-use aie_isa::Isa::{Aie1, Aie2};
+use aie_isa::Generation::{Aie1, Aie2};
 
 use super::*;
 

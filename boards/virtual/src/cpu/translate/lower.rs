@@ -1,20 +1,21 @@
 //! The means by which each operation says what it reads, does and writes.
 
 use aie_isa::table::{self, DELAY_SLOTS, Operation, Register, Span, Table, Value};
-use aie_isa::{DecodeError, Isa, decode};
+use aie_isa::{DecodeError, Generation, decode};
 
 use super::task::{Bypass, Lowered, Moment, Phase, Place, Scheduled, Storage, Task, Temporary};
 use crate::array::Cause;
 use crate::cpu::file::{BRANCH, DISCARD, File, LONGEST_VALUE, ZEROS};
 use crate::cpu::guess::Guess;
+use crate::cpu::memory;
+use crate::cpu::model::CoreModel;
 use crate::cpu::step::{Action, Compute, Port, Step};
-use crate::cpu::{aie1, aie2, memory};
 
 /// No source describes the operation.
 pub(in crate::cpu) struct NotModelled;
 
 /// Decodes the bundle at `pc` and splits it into tasks.
-pub(super) fn bundle(isa: Isa, program: &[u8], pc: u32) -> Result<Lowered, Cause> {
+pub(super) fn bundle(isa: Generation, program: &[u8], pc: u32) -> Result<Lowered, Cause> {
     let code = program.get(pc as usize..).filter(|_| pc.is_multiple_of(2)).unwrap_or_default();
     let bundle = decode(isa, code).map_err(|error| {
         Cause::CoreFault(match error {
@@ -26,8 +27,7 @@ pub(super) fn bundle(isa: Isa, program: &[u8], pc: u32) -> Result<Lowered, Cause
     for operation in bundle.operations().iter().filter(|operation| !operation.row.is_nop()) {
         lowered.is_busy = true;
         let mut lowering = Lowering { isa, operation, program, pc: pc as u16, out: &mut lowered };
-        let known =
-            if isa == Isa::Aie1 { aie1::lower(&mut lowering) } else { aie2::lower(&mut lowering) };
+        let known = (CoreModel::of(isa).lower)(&mut lowering);
         known.map_err(|NotModelled| {
             let bytes: String = code[..bundle.size()].iter().map(|b| format!("{b:02x}")).collect();
             Cause::NotModelled(format!("`{operation}`, in the bundle {bytes} at {pc:#x},"))
@@ -47,9 +47,11 @@ pub(in crate::cpu) struct Width {
 impl Width {
     const FULL: Self = Self { spare_bits: 0, signed: false };
 
-    pub(in crate::cpu) fn of(isa: Isa, register: &Register) -> Self {
+    pub(in crate::cpu) fn of(isa: Generation, register: &Register) -> Self {
         let spare_bits = 32 - register.bits.unwrap_or(32);
-        let signed = isa == Isa::Aie1 && spare_bits > 0 && register.name.starts_with('m');
+        let signed = CoreModel::of(isa).has_signed_modifiers
+            && spare_bits > 0
+            && register.name.starts_with('m');
         Self { spare_bits, signed }
     }
 
@@ -120,7 +122,7 @@ impl Operand {
 
 /// One operation, on its way to becoming tasks.
 pub(in crate::cpu) struct Lowering<'a> {
-    pub(in crate::cpu) isa: Isa,
+    pub(in crate::cpu) isa: Generation,
     operation: &'a Operation,
     program: &'a [u8],
     pc: u16,
@@ -356,7 +358,7 @@ impl Lowering<'_> {
         let steers = || {
             span.start == BRANCH || ["ls", "le", "lc"].into_iter().any(|n| named(n) == Some(span))
         };
-        let due = if self.isa == Isa::Aie1 && to.len() == 4 && !steers() {
+        let due = if CoreModel::of(self.isa).reads_at_issue && to.len() == 4 && !steers() {
             Moment { cycle: stage, phase: Phase::LateCommit }
         } else {
             Moment { cycle: stage - 1, phase: Phase::Commit }

@@ -12,7 +12,7 @@ mod task;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use aie_isa::Isa;
+use aie_isa::Generation;
 use aie_isa::table::Table;
 
 pub(super) use self::lower::{Lowering, NotModelled, Operand, Width};
@@ -36,7 +36,7 @@ pub(super) struct LoopRegisters {
 }
 
 impl LoopRegisters {
-    pub(super) fn of(isa: Isa) -> Self {
+    pub(super) fn of(isa: Generation) -> Self {
         let at = |name| Table::of(isa).register(name).map_or(0, |found| found.spans[0].start);
         Self { start: at("ls"), end: at("le"), count: at("lc") }
     }
@@ -95,7 +95,7 @@ impl Block {
 
 /// The bundles of one program, each decoded when it is first reached.
 struct Bundles {
-    isa: Isa,
+    isa: Generation,
     by_address: HashMap<u32, Arc<Lowered>>,
 }
 
@@ -135,7 +135,7 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    pub(super) fn new(isa: Isa) -> Self {
+    pub(super) fn new(isa: Generation) -> Self {
         Self {
             blocks: Vec::new(),
             by_entry: HashMap::new(),
