@@ -15,9 +15,7 @@ pub(crate) struct File {
 }
 
 pub(crate) fn number(text: &str) -> Result<u32> {
-    let text = text.replace('_', "").to_ascii_lowercase();
-    let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |digits| (digits, 16));
-    u32::from_str_radix(digits, radix).context("expected 32 bits, in decimal or after 0x")
+    aie_isa::parse_integer(text).context("expected 32 bits, in decimal or after 0x")
 }
 
 pub(crate) fn setting(text: &str) -> Result<(String, String)> {

@@ -279,8 +279,12 @@ pub(super) fn link_for_one_core(modules: &[Module]) -> Result<Config> {
     };
     // On AIE1 the row decides which window is the core's own memory, where its stack or data lies.
     let own_address = modules.iter().find_map(|module| {
-        let data = module.0.chunks.iter().find(|chunk| chunk.space == Space::Data);
-        data.map(|chunk| chunk.address).or(module.0.stack.as_ref().map(|stack| stack.room.start))
+        let data = module.0.segments().find(|segment| segment.space == Space::Data);
+        data.map(|segment| segment.address).or(module
+            .0
+            .stack
+            .as_ref()
+            .map(|stack| stack.room.start))
     });
     let [odd, even] = [3, 4].map(|row| TileId::new(Col(2), Row(row)));
     let is_home = |tile| {

@@ -102,11 +102,11 @@ fn labels(config: &Config, core: TileId) -> Vec<(u32, String)> {
 fn unlinked(Module(module): &Module) -> Option<Unit> {
     let mut code = Vec::new();
     let fits = |address: u32, len: usize| address as usize + len <= WINDOW_PIECE as usize;
-    for chunk in &module.chunks {
-        if chunk.space == Space::Program && fits(chunk.address, chunk.bytes.len()) {
-            let start = chunk.address as usize;
-            code.resize(code.len().max(start + chunk.bytes.len()), 0);
-            code[start..][..chunk.bytes.len()].copy_from_slice(&chunk.bytes);
+    for segment in module.segments() {
+        if segment.space == Space::Program && fits(segment.address, segment.bytes.len()) {
+            let start = segment.address as usize;
+            code.resize(code.len().max(start + segment.bytes.len()), 0);
+            code[start..][..segment.bytes.len()].copy_from_slice(segment.bytes);
         }
     }
     let labels = module.definitions.iter().map(|one| (one.address, one.name.clone())).collect();

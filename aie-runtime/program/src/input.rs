@@ -14,3 +14,8 @@ pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let read = file.take(limit + 1).read_to_end(&mut bytes)?;
     if read as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
+
+/// A text file's characters: UTF-8, or what its byte-order mark says.
+pub fn decode_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}

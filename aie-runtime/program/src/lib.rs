@@ -68,7 +68,7 @@ pub mod internal {
     pub use crate::config::{Action, Config, Step};
     pub use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
     pub use crate::format::region::printable;
-    pub use crate::input::read_at_most;
+    pub use crate::input::{decode_text, read_at_most};
     pub use crate::routes::{End, Switch, Switches, Walk};
     pub use crate::stacks::GUARD_WORD;
     pub use crate::symbol::Label;

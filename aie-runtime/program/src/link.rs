@@ -7,9 +7,9 @@ use std::sync::Arc;
 use aie_hal::elf::{Piece, Segment, Space};
 use aie_hal::tile::{Compass, Description, TileKind};
 use aie_hal::{Bytes, TileId};
-use aie_isa::Relocation;
+use aie_isa::object::Section;
 
-use super::module::{Chunk, Definition, Reference, Stack, isa_of};
+use super::module::{Definition, Stack, segment};
 use super::recording::RecordingArray;
 use super::{Label, Module, ProgramError, Resource, Result, Symbol, SymbolKind};
 use crate::stacks::{GUARD_SUFFIX, GUARD_WORD};
@@ -142,15 +142,15 @@ pub(super) fn link(
     let mut relocated = HashMap::new();
     for placement in placements {
         let values = linker.imports(placement)?;
-        let chunks = match relocated.entry((Arc::as_ptr(&placement.module.0), values)) {
+        let sections = match relocated.entry((Arc::as_ptr(&placement.module.0), values)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let chunks = relocate(placement, &new.key().1)?;
-                new.insert(chunks)
+                let sections = relocate(placement, &new.key().1)?;
+                new.insert(sections)
             }
         };
-        for chunk in chunks {
-            for piece in linker.pieces(placement, chunk.segment()) {
+        for section in sections.iter().filter(|section| section.size > 0) {
+            for piece in linker.pieces(placement, segment(section)) {
                 match piece? {
                     piece if piece.space == Space::Data => piece.write(array)?,
                     piece => add_code(programs.entry(piece.tile).or_default(), piece),
@@ -167,21 +167,20 @@ pub(super) fn link(
     Ok(linker.finish(buffers))
 }
 
-/// The module's segments, with one of `values` at each of its references.
-fn relocate(placement: &Placement, values: &[i64]) -> Result<Vec<Chunk>> {
+/// The module's sections, with the `values` of its imports in place.
+fn relocate(placement: &Placement, values: &[i64]) -> Result<Vec<Section>> {
     let module = &*placement.module.0;
-    let mut chunks = module.chunks.clone();
-    for (&Reference { ref symbol, elf_type, chunk, offset, .. }, &value) in
-        module.references.iter().zip(values)
-    {
-        let known = Relocation::from_elf_type(elf_type).zip(isa_of(module.generation));
-        let (relocation, isa) = known.ok_or_else(|| {
-            placement.fault(format!("relocation type {elf_type} for `{symbol}` is not supported"))
-        })?;
-        let applied = relocation.apply(isa, &mut chunks[chunk].bytes[offset..], value);
-        applied.map_err(|error| placement.fault(format!("`{symbol}`: {error}")))?;
+    let mut sections = module.object.sections().to_vec();
+    let mut imports = module.imports.iter().zip(values);
+    for Section { bytes, relocations, .. } in &mut sections {
+        for (relocation, (symbol, value)) in relocations.iter().zip(&mut imports) {
+            let value = value.saturating_add(relocation.addend.into());
+            let place = &mut bytes[relocation.offset as usize..];
+            let applied = relocation.kind.apply(module.generation, place, value);
+            applied.map_err(|error| placement.fault(format!("`{symbol}`: {error}")))?;
+        }
     }
-    Ok(chunks)
+    Ok(sections)
 }
 
 /// Program memory is written once, in whole 128-bit lines, with no stale code in the gaps.
@@ -247,9 +246,9 @@ impl<'a> Linker<'a> {
                 self.chip.generation()
             )));
         }
-        for chunk in &module.chunks {
-            let what = if chunk.space == Space::Program { "the code of" } else { "the data of" };
-            self.claim(placement, what, chunk.segment())?;
+        for segment in module.segments() {
+            let what = if segment.space == Space::Program { "the code of" } else { "the data of" };
+            self.claim(placement, what, segment)?;
         }
         if let Some(stack) = &module.stack {
             self.declare_stack(placement, stack)?;
@@ -333,12 +332,9 @@ impl<'a> Linker<'a> {
         }
     }
 
-    /// The value for each of the module's references.
+    /// The value of each relocation's symbol.
     fn imports(&self, placement: &Placement) -> Result<Vec<i64>> {
-        let value = |reference: &Reference| {
-            Ok(self.resolve(placement, &reference.symbol)?.saturating_add(reference.addend))
-        };
-        placement.module.0.references.iter().map(value).collect()
+        placement.module.0.imports.iter().map(|symbol| self.resolve(placement, symbol)).collect()
     }
 
     /// The value of an import: what the same core exports, or else the one that it can reach.

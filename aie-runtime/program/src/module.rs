@@ -6,13 +6,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use ::elf::abi::{
-    SHF_ALLOC, SHF_EXECINSTR, SHT_REL, SHT_SYMTAB, STB_LOCAL, STT_FUNC, STT_NOTYPE, STT_OBJECT,
-};
-use aie_hal::elf::{self, CoreElf, Segment, Space};
+use aie_hal::elf::{Segment, Space};
 use aie_hal::tile::Generation;
+use aie_isa::Object;
+use aie_isa::object::{Binding, Origin, Section, SectionKind, Symbol, SymbolKind};
 
-use super::format::elf::Elf;
 use super::format::region::{Region, Source, printable};
 use super::{ProgramError, Result, read_file};
 
@@ -20,34 +18,35 @@ use super::{ProgramError, Result, read_file};
 const STACK_START: &str = "_sp_start_value_DM_stack";
 const STACK_END: &str = "_sp_end_value_DM_stack";
 
+/// Where an ELF file gives its type.
+const ELF_TYPE_AT: u64 = 16;
+
 /// Code and data for one core, with the symbols that it exports and imports. Clones are cheap.
 #[derive(Clone)]
 pub struct Module(pub(crate) Arc<Contents>);
 
+/// A placed object, and what the linker makes of its symbols.
 #[derive(Debug)]
 pub(crate) struct Contents {
     pub(crate) name: String,
     pub(crate) generation: Generation,
-    pub(crate) chunks: Vec<Chunk>,
+    pub(crate) object: Object,
     pub(crate) definitions: Vec<Definition>,
-    pub(crate) references: Vec<Reference>,
+    /// The name of each relocation's symbol, in the order of the sections.
+    pub(crate) imports: Vec<String>,
     pub(crate) stack: Option<Stack>,
-    has_variables: bool,
 }
 
-/// A segment that owns its bytes.
-#[derive(Clone, Debug)]
-pub(crate) struct Chunk {
-    pub(crate) space: Space,
-    pub(crate) address: u32,
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) size: u32,
-}
-
-impl Chunk {
-    pub(crate) fn segment(&self) -> Segment<'_> {
-        Segment { space: self.space, address: self.address, bytes: &self.bytes, size: self.size }
+impl Contents {
+    /// What is loaded. Fields that wait for an import hold zeros.
+    pub(crate) fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
+        self.object.sections().iter().filter(|section| section.size > 0).map(segment)
     }
+}
+
+pub(crate) fn segment(section: &Section) -> Segment<'_> {
+    let space = if section.kind == SectionKind::Code { Space::Program } else { Space::Data };
+    Segment { space, address: section.address, bytes: &section.bytes, size: section.size }
 }
 
 /// A symbol that the module defines, at an address as its core sees it.
@@ -59,16 +58,6 @@ pub(crate) struct Definition {
     /// Zero if the file does not say.
     pub(crate) size: u32,
     pub(crate) is_exported: bool,
-}
-
-/// A place that waits for an import's value.
-#[derive(Debug)]
-pub(crate) struct Reference {
-    pub(crate) symbol: String,
-    pub(crate) addend: i64,
-    pub(crate) elf_type: u32,
-    pub(crate) chunk: usize,
-    pub(crate) offset: usize,
 }
 
 #[derive(Debug)]
@@ -103,7 +92,7 @@ impl Module {
             let line = printable(line.trim().replace('\t', " ").as_bytes());
             fault(format!("{error}, in this {generation} code:\n  {line}"))
         })?;
-        Self::from_elf(name, assembled.to_elf())
+        Ok(Self::new(name, generation, assembled))
     }
 
     /// Its name.
@@ -119,48 +108,56 @@ impl Module {
 
     /// The names that it needs from other modules or from the design, in alphabetical order.
     pub fn imports(&self) -> Vec<&str> {
-        let names: BTreeSet<&str> =
-            self.0.references.iter().map(|reference| reference.symbol.as_str()).collect();
+        let names: BTreeSet<&str> = self.0.imports.iter().map(String::as_str).collect();
         names.into_iter().collect()
     }
 
     /// Whether it has data that its code may change: any but `.rodata`.
     pub fn has_variables(&self) -> bool {
-        self.0.has_variables
-    }
-
-    pub(super) fn recognise(bytes: &[u8]) -> bool {
-        CoreElf::recognise(bytes)
+        self.0
+            .object
+            .sections()
+            .iter()
+            .any(|section| section.kind.is_writable() && section.size > 0)
     }
 
     pub(super) fn read(name: &str, file: Region<'_>) -> Result<Self> {
-        let file = file.named("core ELF");
-        let core = CoreElf::parse(file.bytes()).map_err(|error| match error {
-            elf::Error::Malformed { offset, cause } => file.invalid(offset, cause),
-            error => file.invalid(0, error),
-        })?;
-        let mut chunks = Vec::new();
-        for Segment { space, address, bytes, size } in core.segments() {
-            // A size beyond all four neighbouring memories is for the linker to refuse by name.
-            file.spend(u64::from(size.min(1 << 18)).max(bytes.len() as u64))?;
-            chunks.push(Chunk { space, address, bytes: bytes.to_vec(), size });
-        }
-        let elf = Elf::read(file)?;
-        let symbols = elf.symbols(SHT_SYMTAB)?;
-        let definitions = definitions(&elf, &symbols);
-        Ok(Self(Arc::new(Contents {
-            name: printable(name.as_bytes()),
-            generation: core.generation(),
-            references: references(&elf, &symbols, &chunks)?,
-            stack: stack(&elf, &symbols, &definitions)?,
-            has_variables: elf.sections.iter().any(|section| {
-                section.header.sh_flags & u64::from(::elf::abi::SHF_WRITE) != 0
-                    && section.header.sh_size != 0
-            }),
-            chunks,
-            definitions,
-        })))
+        Self::of_object(name, read_object(file)?, file)
     }
+
+    /// The module for an `object` that was read from `file`.
+    pub(super) fn of_object(name: &str, object: Object, file: Region<'_>) -> Result<Self> {
+        let Some(generation) = object.generation().filter(|_| object.is_placed()) else {
+            let cause = "not an executable; link an object file with its compiler first";
+            return Err(file.named("core ELF").invalid(ELF_TYPE_AT, cause));
+        };
+        Ok(Self::new(name, generation, object))
+    }
+
+    fn new(name: &str, generation: Generation, object: Object) -> Self {
+        let symbols = object.symbols();
+        let definitions: Vec<_> =
+            symbols.iter().filter_map(|symbol| define(&object, symbol)).collect();
+        let relocations = object.sections().iter().flat_map(|section| &section.relocations);
+        let imports = relocations.map(|it| printable(symbols[it.symbol].name.as_bytes())).collect();
+        let (name, stack) = (printable(name.as_bytes()), stack(&object, &definitions));
+        Self(Arc::new(Contents { name, generation, object, definitions, imports, stack }))
+    }
+}
+
+/// Reads a core's ELF file, and pays from the file's budget for what it holds.
+pub(crate) fn read_object(file: Region<'_>) -> Result<Object> {
+    let file = file.named("core ELF");
+    let object =
+        Object::from_elf(file.bytes()).map_err(|error| file.invalid(error.offset, error.cause))?;
+    let name = |symbol: &Symbol| symbol.name.len() as u64;
+    file.spend(object.symbols().iter().map(name).sum())?;
+    for section in object.sections() {
+        // A size beyond all four neighbouring memories is for the linker to refuse by name.
+        file.spend(u64::from(section.size.min(1 << 18)).max(section.bytes.len() as u64))?;
+        file.spend(section.relocations.iter().map(|it| name(&object.symbols()[it.symbol])).sum())?;
+    }
+    Ok(object)
 }
 
 impl fmt::Debug for Module {
@@ -178,81 +175,31 @@ pub(crate) fn isa_of(generation: Generation) -> Option<Generation> {
     }
 }
 
-type ElfSymbol = (String, ::elf::symbol::Symbol);
-
-/// Functions and variables, without the labels and markers that compilers leave.
-fn definitions(elf: &Elf<'_>, symbols: &[ElfSymbol]) -> Vec<Definition> {
-    let define = |(name, symbol): &ElfSymbol| {
-        let is_exported = symbol.st_bind() != STB_LOCAL;
-        let section = elf.sections.get(usize::from(symbol.st_shndx));
-        let in_code =
-            section.is_some_and(|section| section.header.sh_flags & u64::from(SHF_EXECINSTR) != 0);
-        // Linker scripts declare buffers with no type or size, in whatever section came last.
-        let is_data_address = symbol.st_value >= 0x2_0000;
-        let space = match symbol.st_symtype() {
-            _ if symbol.is_undefined() || name.is_empty() || name.starts_with("_sp_") => {
-                return None;
-            }
-            STT_FUNC if in_code => Space::Program,
-            STT_OBJECT if is_data_address => Space::Data,
-            STT_NOTYPE if is_data_address && is_exported => Space::Data,
-            _ => return None,
-        };
-        let (address, size) = (symbol.st_value as u32, symbol.st_size as u32);
-        Some(Definition { name: name.clone(), space, address, size, is_exported })
-    };
-    symbols.iter().filter_map(define).collect()
-}
-
-fn references(elf: &Elf<'_>, symbols: &[ElfSymbol], chunks: &[Chunk]) -> Result<Vec<Reference>> {
-    if let Some(table) = elf.sections.iter().find(|section| section.header.sh_type == SHT_REL) {
-        return Err(table
-            .data
-            .invalid(0, "relocations without addends (SHT_REL) are not supported"));
-    }
-    let mut references = Vec::new();
-    for (table, relocation) in elf.relocations() {
-        let invalid = |cause| table.data.named("relocation table").invalid(0, cause);
-        let (name, symbol) = symbols
-            .get(relocation.r_sym as usize)
-            .ok_or_else(|| invalid("a symbol does not exist"))?;
-        let target = elf
-            .sections
-            .get(table.header.sh_info as usize)
-            .ok_or_else(|| invalid("its section does not exist"))?;
-        // An executable's uses of its own symbols are already filled in.
-        let flag = |flag: u32| target.header.sh_flags & u64::from(flag) != 0;
-        if !symbol.is_undefined() || name.is_empty() || !flag(SHF_ALLOC) {
-            continue;
+/// A function or a variable, and none of the labels and markers that compilers leave.
+fn define(object: &Object, symbol: &Symbol) -> Option<Definition> {
+    let &Symbol { ref name, address, size, .. } = symbol;
+    let is_exported = symbol.binding != Binding::Local;
+    // Linker scripts declare buffers with no type or size, in whatever section came last.
+    let is_data_address = address >= 0x2_0000;
+    let space = match (symbol.kind, symbol.origin) {
+        (_, Origin::Import) => return None,
+        _ if name.is_empty() || name.starts_with("_sp_") => return None,
+        (SymbolKind::Function, Origin::Section(index))
+            if object.sections()[index].kind == SectionKind::Code =>
+        {
+            Space::Program
         }
-        table.data.spend((name.len() + chunks.len()) as u64)?;
-        let space = if flag(SHF_EXECINSTR) { Space::Program } else { Space::Data };
-        let place = chunks.iter().enumerate().find_map(|(index, chunk)| {
-            let offset = relocation.r_offset.checked_sub(chunk.address.into())? as usize;
-            (chunk.space == space && offset < chunk.bytes.len()).then_some((index, offset))
-        });
-        let (chunk, offset) = place.ok_or_else(|| invalid("a place lies in no segment"))?;
-        references.push(Reference {
-            symbol: name.clone(),
-            addend: relocation.r_addend,
-            elf_type: relocation.r_type,
-            chunk,
-            offset,
-        });
-    }
-    Ok(references)
+        (SymbolKind::Variable, _) if is_data_address => Space::Data,
+        (SymbolKind::Label, _) if is_data_address && is_exported => Space::Data,
+        _ => return None,
+    };
+    Some(Definition { name: printable(name.as_bytes()), space, address, size, is_exported })
 }
 
-fn stack(
-    elf: &Elf<'_>,
-    symbols: &[ElfSymbol],
-    definitions: &[Definition],
-) -> Result<Option<Stack>> {
-    let marker = |wanted| {
-        symbols.iter().find(|(name, _)| name == wanted).map(|(_, symbol)| symbol.st_value as u32)
-    };
-    let Some(start) = marker(STACK_START) else { return Ok(None) };
-    let frame = largest_frame(elf)?.map(|(size, address)| {
+fn stack(object: &Object, definitions: &[Definition]) -> Option<Stack> {
+    let start = object.address_of(STACK_START)?;
+    let largest = object.frames().iter().map(|frame| (frame.size, frame.function)).max();
+    let frame = largest.map(|(size, address)| {
         let function =
             definitions.iter().find(|one| (one.space, one.address) == (Space::Program, address));
         (size, function.map_or_else(|| format!("{address:#x}"), |function| function.name.clone()))
@@ -262,28 +209,6 @@ fn stack(
     let frame_end = start.saturating_add(
         frame.as_ref().map_or(0, |(size, _)| u32::try_from(*size).unwrap_or(u32::MAX)),
     );
-    let end = marker(STACK_END).or(next_symbol).unwrap_or(frame_end);
-    Ok(Some(Stack { room: start..end.max(start), frame }))
-}
-
-/// The size and function of the largest frame in LLVM's `.stack_sizes`: an address, then a LEB128.
-fn largest_frame(elf: &Elf<'_>) -> Result<Option<(u64, u32)>> {
-    let mut largest = None;
-    for section in elf.sections.iter().filter(|section| section.name == ".stack_sizes") {
-        let (table, mut at) = (section.data.named("stack sizes"), 0);
-        while at < table.len() {
-            let (function, mut size) = (table.u32(at)?, 0);
-            at += 4;
-            for shift in (0..u64::BITS).step_by(7) {
-                let byte = table.u8(at)?;
-                at += 1;
-                size |= u64::from(byte & 0x7F) << shift;
-                if byte < 0x80 {
-                    break;
-                }
-            }
-            largest = largest.max(Some((size, function)));
-        }
-    }
-    Ok(largest)
+    let end = object.address_of(STACK_END).or(next_symbol).unwrap_or(frame_end);
+    Some(Stack { room: start..end.max(start), frame })
 }

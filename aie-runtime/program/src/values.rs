@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use aie_hal::elf::Space;
 use aie_hal::{Bytes, TileId};
+use aie_isa::parse_integer;
 use zerocopy::IntoBytes;
 
 use super::config::{Action, Config, Step};
@@ -55,21 +56,17 @@ impl Program {
     }
 }
 
-/// `number`, with a hexadecimal one written out in decimal.
-fn in_decimal(number: &str) -> String {
-    let (sign, digits) = number.split_at(usize::from(number.starts_with(['-', '+'])));
-    let hex = digits.strip_prefix("0x").or(digits.strip_prefix("0X"));
-    let value = hex.and_then(|digits| u128::from_str_radix(digits, 16).ok());
-    value.map_or_else(|| number.to_owned(), |value| format!("{sign}{value}"))
-}
-
 fn is_integer(number: &str) -> bool {
-    in_decimal(number).trim_start_matches(['-', '+']).bytes().all(|byte| byte.is_ascii_digit())
+    // Too many digits for any type are still no float.
+    parse_integer::<i128>(number).is_some() || !number.contains(['.', 'e', 'E', 'n', 'N'])
 }
 
 /// `number` as `element`, or without one as a 32-bit integer of either sign.
 fn encode(symbol: &Symbol, element: Option<ElementType>, number: &str) -> Result<Vec<u8>> {
-    let decimal = in_decimal(number);
+    // A float keeps the sign of `-0`.
+    let value =
+        parse_integer::<i128>(number).filter(|&value| value != 0 || !number.starts_with('-'));
+    let decimal = value.map_or_else(|| number.to_owned(), |value| value.to_string());
     let integer = if decimal.starts_with('-') { ElementType::I32 } else { ElementType::U32 };
     let element = element.unwrap_or(integer);
     // Parsing a float that is too large gives infinity, which nobody asked for by digits.

@@ -51,8 +51,8 @@ impl Snapshot {
 }
 
 fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
-    let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
-    let file: Value = serde_json::from_slice(text).map_err(|cause| cause.to_string())?;
+    let text = aie_program::internal::decode_text(bytes);
+    let file: Value = serde_json::from_str(&text).map_err(|cause| cause.to_string())?;
     if file["format"] != FORMAT {
         return Err(format!("its `format` is not \"{FORMAT}\""));
     }

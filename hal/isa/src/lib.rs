@@ -6,7 +6,7 @@
 //! ```
 //! use aie_isa::{Generation, assemble, decode};
 //!
-//! let module = assemble(Generation::Aie1, "
+//! let object = assemble(Generation::Aie1, "
 //!     mov.u20 p0, #counter
 //!     lda r1, [p0]
 //!     add r1, r1, #1
@@ -15,8 +15,8 @@
 //! .data
 //! counter: .word 41
 //! ")?;
-//! assert_eq!(decode(Generation::Aie1, module.code())?.to_string(), "mov.u20 p0, #229376");
-//! assert_eq!(&module.to_elf()[..4], b"\x7fELF");
+//! assert_eq!(decode(Generation::Aie1, object.code())?.to_string(), "mov.u20 p0, #229376");
+//! assert_eq!(&object.to_elf()[..4], b"\x7fELF");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -25,9 +25,9 @@
 
 mod asm;
 mod bundle;
-mod elf;
+mod integer;
 mod listing;
-mod module;
+pub mod object;
 mod relocation;
 mod set;
 // Shared with the virtual board's interpreters, and free to change in any release.
@@ -38,8 +38,8 @@ pub mod table;
 pub use aie_hal::tile::Generation;
 pub use asm::{AssembleError, assemble};
 pub use bundle::{Bundle, DecodeError, decode};
+pub use integer::parse_integer;
 pub use listing::Listing;
-pub use module::Module;
-// For the runtime's linker, and as free to change as the tables.
-#[doc(hidden)]
-pub use relocation::{RelocateError, Relocation};
+pub use relocation::{RelocateError, RelocationKind};
+
+pub use self::object::Object;

@@ -18,18 +18,24 @@ pub struct Listing<'a> {
     isa: Generation,
     code: &'a [u8],
     labels: BTreeMap<i64, Vec<String>>,
+    /// For each bundle that waits for the linker, the symbols that it waits for.
+    awaited: BTreeMap<usize, Vec<String>>,
 }
 
 impl<'a> Listing<'a> {
     /// The listing of `code`, which starts at address 0.
     pub fn new(isa: Generation, code: &'a [u8]) -> Self {
-        Self { isa, code, labels: BTreeMap::new() }
+        Self { isa, code, labels: BTreeMap::new(), awaited: BTreeMap::new() }
     }
 
     /// Names an address in code or data. Jumps to it and constants equal to it are annotated.
     pub fn label(&mut self, address: u32, name: &str) -> &mut Self {
         self.labels.entry(address.into()).or_default().push(name.escape_debug().to_string());
         self
+    }
+
+    pub(crate) fn waits_for(&mut self, address: u32, symbol: &str) {
+        self.awaited.entry(address as usize).or_default().push(symbol.escape_debug().to_string());
     }
 
     /// How many bytes at `address` are padding, given that no bundle falls through to them.
@@ -89,7 +95,10 @@ impl fmt::Display for Listing<'_> {
             match bundle {
                 Ok(bundle) => {
                     write!(f, "{bundle}")?;
-                    self.annotate(f, &bundle)?;
+                    match self.awaited.get(&address) {
+                        Some(symbols) => write!(f, "  // {}", symbols.join(", "))?,
+                        None => self.annotate(f, &bundle)?,
+                    }
                     if bundle.operations().iter().any(|one| one.row.never_falls_through()) {
                         flow_ends_in = Some(DELAY_SLOTS);
                     }

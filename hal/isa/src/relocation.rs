@@ -7,12 +7,9 @@ const WORD_TYPE: u32 = 0xC0;
 const FIRST_OPERAND_TYPE: u32 = 0xC8;
 const LAST_OPERAND_TYPE: u32 = 0xCF;
 
-/// A kind of place that waits for a symbol's value.
-///
-/// In the ELF files of [`Module::to_elf`](crate::Module::to_elf), a relocation's offset is the
-/// address of the place, and the value is the symbol's address plus the addend.
+/// Which field of a bundle or word takes a symbol's value. It is an ELF relocation type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Relocation(u32);
+pub struct RelocationKind(pub(crate) u32);
 
 /// Why a relocation could not be applied. The bytes are then unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,9 +33,12 @@ pub enum RelocateError {
     /// The place has no such field.
     #[error("the relocation names a field that is not there")]
     NoField,
+    /// The relocation's ELF type is not one that we know.
+    #[error("relocation type {0} is not supported")]
+    Unsupported(u32),
 }
 
-impl Relocation {
+impl RelocationKind {
     /// A 32-bit data word.
     pub(crate) const WORD: Self = Self(WORD_TYPE);
 
@@ -47,17 +47,11 @@ impl Relocation {
         Self(FIRST_OPERAND_TYPE + position as u32)
     }
 
-    /// The relocation with this ELF type, or `None` if our assembler does not write that type.
-    pub fn from_elf_type(r_type: u32) -> Option<Self> {
-        matches!(r_type, WORD_TYPE | FIRST_OPERAND_TYPE..=LAST_OPERAND_TYPE).then_some(Self(r_type))
-    }
-
-    pub(crate) fn elf_type(self) -> u32 {
-        self.0
-    }
-
     /// Writes `value` into the bundle or word at the start of `place`.
     pub fn apply(self, isa: Generation, place: &mut [u8], value: i64) -> Result<(), RelocateError> {
+        if !matches!(self.0, WORD_TYPE | FIRST_OPERAND_TYPE..=LAST_OPERAND_TYPE) {
+            return Err(RelocateError::Unsupported(self.0));
+        }
         let out_of_range = |min, max, step| RelocateError::OutOfRange { value, min, max, step };
         let Some(position) = self.0.checked_sub(FIRST_OPERAND_TYPE) else {
             let (min, max) = (i32::MIN.into(), u32::MAX.into());

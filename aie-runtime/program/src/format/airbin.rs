@@ -1,18 +1,18 @@
 //! AIRBIN: an ELF whose sections are copied to array addresses.
 
-use ::elf::abi::{SHF_ALLOC, SHT_PROGBITS, SHT_STRTAB};
+use ::elf::abi::{SHF_ALLOC, SHT_PROGBITS};
 use aie_hal::tile::Description;
+use object::write::elf::{FileHeader, SectionHeader, Writer};
+use object::{Endianness, elf};
 
 use super::elf::Elf;
 use super::{Found, Part, names};
 use crate::config::{Action, Config, Step};
-use crate::{Image, Result};
+use crate::{Image, ProgramError, Result};
 
 pub(super) const MACHINE: u16 = 225;
 /// How many sections the vendor's firmware takes in one packet.
 const STOCK_SECTIONS: usize = 512;
-const HEADER_BYTES: u16 = 64;
-const SECTION_HEADER_BYTES: u16 = 64;
 
 pub(super) fn read(elf: &Elf<'_>) -> Result<Found> {
     let mut config = Config::new(Description::XCVC1902, elf.region.file());
@@ -67,70 +67,66 @@ fn section_name(step: &Step) -> &'static str {
     }
 }
 
-struct Writer {
-    file: Vec<u8>,
-    headers: Vec<u8>,
-    names: Vec<u8>,
-}
-
-impl Writer {
-    fn name(&mut self, name: &str) -> u32 {
-        let entry = [name.as_bytes(), &[0]].concat();
-        let known = self.names.windows(entry.len()).position(|window| window == entry);
-        known.unwrap_or_else(|| {
-            self.names.extend(&entry);
-            self.names.len() - entry.len()
-        }) as u32
-    }
-
-    fn section(&mut self, name: &str, kind: u32, address: Option<u64>, data: &[u8]) {
-        let name = self.name(name);
-        let flags = address.map_or(0, |_| SHF_ALLOC.into());
-        self.headers.extend([name, kind].into_iter().flat_map(u32::to_le_bytes));
-        let fields =
-            [flags, address.unwrap_or(0), self.file.len() as u64, data.len() as u64, 0, 1, 0];
-        self.headers.extend(fields.into_iter().flat_map(u64::to_le_bytes));
-        self.file.extend(data);
-    }
-}
-
 /// The file for an image that [`Config::flattened`] returned.
 pub(crate) fn write(config: &Config) -> Result<Vec<u8>> {
-    let sections = u16::try_from(config.steps.len() + 3)
-        .ok()
-        .filter(|&count| count < ::elf::abi::SHN_LORESERVE);
-    let sections = sections.ok_or_else(|| {
-        crate::ProgramError::NotAnAirbin("it has more sections than ELF can count".into())
-    })?;
-    let mut writer = Writer {
-        file: vec![0; HEADER_BYTES.into()],
-        headers: vec![0; SECTION_HEADER_BYTES.into()],
-        names: vec![0],
-    };
+    let names = names::write(config);
+    let mut sections = Vec::new();
     for step in &config.steps {
         if let (Action::Write(range), Some(address)) =
             (&step.action, config.chip.address(step.tile, step.offset))
         {
-            writer.section(
-                section_name(step),
-                SHT_PROGBITS,
-                Some(address.0.into()),
-                config.data(range),
-            );
+            let header = SectionHeader {
+                sh_type: elf::SHT_PROGBITS,
+                sh_flags: elf::SHF_ALLOC,
+                sh_addr: address.0.into(),
+                ..SectionHeader::default()
+            };
+            sections.push((section_name(step), header, config.data(range)));
         }
     }
-    writer.section(names::SECTION, names::SECTION_TYPE, None, &names::write(config));
-    writer.name(".shstrtab");
-    writer.section(".shstrtab", SHT_STRTAB, None, &writer.names.clone());
-
-    let Writer { mut file, headers, .. } = writer;
-    file.resize(file.len().next_multiple_of(8), 0);
-    let mut header = b"\x7fELF\x02\x01\x01\x03\0\0\0\0\0\0\0\0".to_vec();
-    header.extend([::elf::abi::ET_NONE, MACHINE, 1, 0].into_iter().flat_map(u16::to_le_bytes));
-    header.extend([0, 0, file.len() as u64].into_iter().flat_map(u64::to_le_bytes));
-    let sizes = [0, 0, HEADER_BYTES, 0, 0, SECTION_HEADER_BYTES, sections, sections - 1];
-    header.extend(sizes.into_iter().flat_map(u16::to_le_bytes));
-    file[..header.len()].copy_from_slice(&header);
-    file.extend(headers);
+    let sh_type = elf::SectionType(names::SECTION_TYPE);
+    sections.push((names::SECTION, SectionHeader { sh_type, ..SectionHeader::default() }, &names));
+    // With the null section and the names of the sections. Loaders may not know the extended count.
+    if sections.len() + 2 >= elf::SHN_LORESERVE.into() {
+        return Err(ProgramError::NotAnAirbin("it has more sections than ELF can count".into()));
+    }
+    let mut file = Vec::new();
+    write_sections(&sections, &mut file)
+        .map_err(|error| ProgramError::NotAnAirbin(error.to_string()))?;
     Ok(file)
+}
+
+fn write_sections(
+    sections: &[(&str, SectionHeader, &[u8])],
+    file: &mut Vec<u8>,
+) -> object::write::Result<()> {
+    let mut writer = Writer::new(Endianness::Little, true, file);
+    writer.reserve_file_header();
+    let mut places = Vec::new();
+    for (name, _, data) in sections {
+        writer.reserve_section_index();
+        places
+            .push((writer.add_section_name(name.as_bytes()), writer.reserve(data.len() as u64, 1)));
+    }
+    writer.reserve_shstrtab_section_index();
+    writer.reserve_shstrtab()?;
+    writer.reserve_section_headers();
+
+    let (os_abi, e_machine) = (elf::ELFOSABI_GNU, elf::Machine(MACHINE));
+    writer.write_file_header(&FileHeader { os_abi, e_machine, ..FileHeader::default() })?;
+    sections.iter().for_each(|(.., data)| writer.write(data));
+    writer.write_shstrtab();
+    writer.write_null_section_header();
+    for ((_, header, data), (name, sh_offset)) in sections.iter().zip(places) {
+        let (sh_name, sh_size) = (writer.section_name_offset(Some(name)), data.len() as u64);
+        writer.write_section_header(&SectionHeader {
+            sh_name,
+            sh_offset,
+            sh_size,
+            sh_addralign: 1,
+            ..*header
+        });
+    }
+    writer.write_shstrtab_section_header();
+    Ok(())
 }

@@ -3,18 +3,10 @@
 use super::region::{Region, printable};
 use crate::Result;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-
-/// `bytes` without a leading byte-order mark.
-pub(super) fn unmarked(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
-}
-
 /// The lines that are not blank, trimmed, each with its offset in `bytes`.
 pub(super) fn lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
-    let text = unmarked(bytes);
-    let mut next = (bytes.len() - text.len()) as u64;
-    text.split(|byte| b"\r\n".contains(byte)).filter_map(move |line| {
+    let mut next = 0;
+    bytes.split(|byte| b"\r\n".contains(byte)).filter_map(move |line| {
         let offset = next;
         next += line.len() as u64 + 1;
         let line = line.trim_ascii();

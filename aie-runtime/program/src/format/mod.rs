@@ -13,19 +13,24 @@ mod text_airbin;
 mod xclbin;
 mod xclbin_writer;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use ::elf::abi::{ELFDATA2MSB, EM_AARCH64, EM_AMDGPU, EM_CUDA, EM_X86_64, ET_REL};
+use ::elf::abi::{ELFDATA2MSB, EM_AARCH64, EM_AMDGPU, EM_CUDA, EM_X86_64};
+use aie_isa::Object;
 
 use self::elf::Elf;
 use self::region::{Region, Source};
+use super::input::decode_text;
+use super::module::read_object;
 use super::{Image, Module, Result};
 
 /// How many containers may lie within one another.
 const DEEPEST_NESTING: u8 = 8;
 /// What an image costs of a file's budget however small it is, since each spans a whole array.
 const IMAGE_COST: u64 = 16 << 10;
-const ELF_TYPE_AT: u64 = 16;
+/// How much of a file is read to see whether it is one of the text formats.
+const TEXT_SAMPLE: usize = 1 << 20;
 
 /// A node of a file's container tree.
 #[derive(Clone, Debug)]
@@ -102,36 +107,45 @@ fn read_nested(image: Region<'_>, depth: u8) -> Result<Found> {
 fn read_any(region: Region<'_>, depth: u8) -> Result<Option<Found>> {
     let found = match region.bytes() {
         bytes if bytes.starts_with(elf::MAGIC) => read_elf(region, depth)?,
-        bytes if text_airbin::recognise(bytes) => text_airbin::read(region)?,
         bytes if xclbin::recognise(bytes) => xclbin::read(region)?,
         bytes if cdo::is_pdi(bytes) => cdo::read_pdi(region)?,
         bytes if cdo::is_cdo(bytes) => cdo::read_cdo(region)?,
         bytes if offload::recognise(bytes) => offload::read_binaries(region, depth)?,
         [0x03, 0x02, 0x23, 0x07, ..] => Found::foreign(region, offload::SPIRV),
         bytes if stream::recognise(bytes) => stream::read(region)?,
-        bytes if hex::recognise(bytes) => stream::read_text(region)?,
-        _ => return Ok(None),
+        _ => return read_text(region),
     };
     Ok(Some(found))
 }
 
+fn sample(bytes: &[u8]) -> Cow<'_, str> {
+    decode_text(&bytes[..bytes.len().min(TEXT_SAMPLE)])
+}
+
+fn read_text(file: Region<'_>) -> Result<Option<Found>> {
+    let read = match sample(file.bytes()).as_bytes() {
+        text if text_airbin::recognise(text) => text_airbin::read,
+        text if hex::recognise(text) => stream::read_text,
+        _ => return Ok(None),
+    };
+    let mut found = read(file.decoded(&decode_text(file.bytes())))?;
+    found.part.span = file.span();
+    Ok(Some(found))
+}
+
 fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
-    let is_core = Module::recognise(region.bytes());
-    match region.bytes() {
-        [_, _, _, _, _, ELFDATA2MSB, ..] => {
-            return Ok(Found::foreign(region, "an ELF file for a big-endian machine"));
-        }
-        _ if is_core && region.u16(ELF_TYPE_AT)? == ET_REL => {
-            Elf::read(region)?;
+    if let [_, _, _, _, _, ELFDATA2MSB, ..] = region.bytes() {
+        return Ok(Found::foreign(region, "an ELF file for a big-endian machine"));
+    }
+    if Object::recognise(region.bytes()) {
+        let object = read_object(region)?;
+        if !object.is_placed() {
             return Ok(Found::foreign(
                 region,
                 "an object file, which its compiler has yet to link",
             ));
         }
-        _ => {}
-    }
-    if is_core {
-        let module = Module::read("core", region)?;
+        let module = Module::of_object("core", object, region)?;
         return Ok(Found::one(Part::new("core ELF", region), Image::of_modules(vec![module])));
     }
     let elf = Elf::read(region)?;
@@ -171,19 +185,19 @@ fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
 }
 
 fn why_unknown(bytes: &[u8]) -> &'static str {
-    match hex::unmarked(bytes) {
-        [] => "the file is empty",
-        text if text.starts_with(b"version https://git-lfs") => {
+    let text = sample(bytes);
+    match bytes {
+        _ if text.is_empty() => "the file is empty",
+        _ if text.starts_with("version https://git-lfs") => {
             "this is a Git LFS pointer, not the file itself; `git lfs pull` fetches that"
         }
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "this is UTF-16 text; save it as ASCII or UTF-8",
         [0xDD, 0, 0, 0, _, ..] if bytes.len() >= 24 => {
             "this is a boot image for a whole Versal device, not a design"
         }
         [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] => {
             "this is a compressed file or an archive; unpack it first"
         }
-        text if text.starts_with(b"Xilinx ASCII") => {
+        _ if text.starts_with("Xilinx ASCII") => {
             "this is a boot-time CDO in text form, not a design"
         }
         _ => "not a core ELF, AIRBIN, xclbin, PDI, CDO, instruction stream or offload bundle",

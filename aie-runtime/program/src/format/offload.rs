@@ -228,7 +228,7 @@ fn read_split<'a>(
     let mut part = Part::new("split image", file);
     let mut modules = Vec::new();
     for (name, bytes) in sections {
-        if !Module::recognise(bytes.bytes()) {
+        if !aie_isa::Object::recognise(bytes.bytes()) {
             return Ok(Found::foreign(bytes, "modules that are not AI Engine code"));
         }
         part.children.push(Part::new("core ELF", bytes).with_detail(name.to_owned()));

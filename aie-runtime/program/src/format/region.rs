@@ -58,6 +58,11 @@ impl<'a> Region<'a> {
         Self { what, ..self }
     }
 
+    /// The region with its `text` in place of its bytes. Offsets then count bytes of UTF-8.
+    pub(crate) fn decoded(self, text: &'a str) -> Self {
+        Self { bytes: text.as_bytes(), ..self }
+    }
+
     /// The error for a fault at `offset`.
     pub(crate) fn invalid(self, offset: u64, cause: impl Display) -> ProgramError {
         let offset = (self.start as u64).saturating_add(offset);

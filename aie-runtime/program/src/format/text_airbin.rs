@@ -26,11 +26,11 @@ const LINE_BYTES: u64 = 9;
 const LARGEST_SECTION: u32 = 0x8000;
 
 pub(super) fn recognise(bytes: &[u8]) -> bool {
-    hex::unmarked(bytes).trim_ascii_start().starts_with(MAGIC)
+    bytes.trim_ascii_start().starts_with(MAGIC)
 }
 
 pub(super) fn read(file: Region<'_>) -> Result<Found> {
-    let mark = file.len() - hex::unmarked(file.bytes()).trim_ascii_start().len() as u64;
+    let mark = file.len() - file.bytes().trim_ascii_start().len() as u64;
     let header = file.part("AIRBIN header", mark, HEADER_BYTES)?;
     let field = |offset, digits| {
         let text = header.part("AIRBIN header", offset, digits)?.text(0)?;

@@ -150,8 +150,8 @@ fn columns(tiles: &[TileId], allocation: &Allocation) -> RangeInclusive<u8> {
 
 /// How far the module's variables reach into the memory of `tile`, if they all lie there.
 fn variable_bytes(chip: &'static Description, module: &Module, tile: TileId) -> Option<usize> {
-    let data = module.0.chunks.iter().filter(|chunk| chunk.space == Space::Data);
-    let mut pieces = data.flat_map(|chunk| chunk.segment().pieces(chip, tile));
+    let data = module.0.segments().filter(|segment| segment.space == Space::Data);
+    let mut pieces = data.flat_map(|segment| segment.pieces(chip, tile));
     pieces.try_fold(0, |end, piece| {
         piece
             .ok()

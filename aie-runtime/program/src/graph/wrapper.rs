@@ -197,10 +197,7 @@ pub(super) fn assemble(
     source.acquire();
     source.call();
     source.release();
-    source.lines(&format!(
-        "j #__fire\n__kernel:\n{}\n.text\nret lr",
-        body.trim_start_matches('\u{feff}')
-    ));
+    source.lines(&format!("j #__fire\n__kernel:\n{body}\n.text\nret lr"));
 
     let assemble = |text| Module::assemble(name, chip.generation(), text);
     // By itself the body gives errors with the line numbers that its author sees.

@@ -34,7 +34,9 @@ fn reworked(clean: &[u8], header: usize) -> Vec<Vec<u8>> {
     ];
     let files = texts.into_iter().map(|text| [head, text.as_bytes()].concat());
     let files = files.chain([[b"\r\n", clean].concat()]);
-    files.flat_map(|file| [[b"\xef\xbb\xbf", &file[..]].concat(), file]).collect()
+    let utf16 =
+        |file: &[u8]| [0xFF, 0xFE].into_iter().chain(file.iter().flat_map(|&b| [b, 0])).collect();
+    files.flat_map(|file| [[b"\xef\xbb\xbf", &file[..]].concat(), utf16(&file), file]).collect()
 }
 
 #[test]
@@ -157,7 +159,6 @@ fn files_that_are_not_designs_say_what_they_are() {
         refusal("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"),
         &["Git LFS"],
     );
-    assert_says(refusal(*b"\xff\xfe0\x000\0"), &["UTF-16"]);
     assert_says(refusal(*b"\x1f\x8b\x08\0"), &["unpack it"]);
     assert_says(refusal("<!DOCTYPE html>"), &["not a core ELF"]);
     assert_says(Program::open("no/such/file").unwrap_err(), &["cannot read no/such/file"]);

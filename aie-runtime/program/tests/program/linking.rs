@@ -155,7 +155,7 @@ fn a_relocation_that_we_cannot_test_is_refused_by_number_and_symbol() {
     .unwrap();
     assert_says(
         link(&[(tile(2, 1), &module)], with_buffer("shared", tile(2, 1), 0)).unwrap_err(),
-        &["relocation type 17 for `shared`"],
+        &["`shared`: relocation type 17"],
     );
 }
 

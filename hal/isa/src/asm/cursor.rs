@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::AssembleError;
+use crate::parse_integer;
 
 /// Names that `.equ` has given to numbers.
 pub(super) type Constants<'a> = HashMap<&'a str, i64>;
@@ -26,6 +27,9 @@ pub(super) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+/// What an editor may put at the start of a file. It takes no room.
+const ZERO_WIDTH_SPACE: char = '\u{feff}';
+
 impl<'a> Cursor<'a> {
     pub(super) fn new(line_number: usize, line: &'a str) -> Self {
         Self { line_number, line: line.split("//").next().unwrap_or(line), offset: 0 }
@@ -36,7 +40,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn error(&self, message: impl Into<String>) -> AssembleError {
-        let column = self.line[..self.offset].chars().count() + 1;
+        let column =
+            self.line[..self.offset].chars().filter(|&c| c != ZERO_WIDTH_SPACE).count() + 1;
         AssembleError { line: self.line_number, column, message: message.into() }
     }
 
@@ -53,7 +58,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn skip_blanks(&mut self) -> Self {
-        self.take_while(char::is_whitespace);
+        self.take_while(|c| c.is_whitespace() || c == ZERO_WIDTH_SPACE);
         *self
     }
 
@@ -88,7 +93,8 @@ impl<'a> Cursor<'a> {
             let value = if term.is_empty() {
                 return Err(at.error("expected a number or a name"));
             } else if term.starts_with(|c: char| c.is_ascii_digit()) {
-                number(term).ok_or_else(|| at.error(format!("`{term}` is not a valid number")))?
+                parse_integer(term)
+                    .ok_or_else(|| at.error(format!("`{term}` is not a valid number")))?
             } else if let Some(&value) = constants.get(term) {
                 value
             } else if negative || sum.symbol.replace(term).is_some() {
@@ -125,14 +131,5 @@ impl<'a> Cursor<'a> {
                 Err(at.error(format!("{number} is outside {min} to {max}")))
             }
         }
-    }
-}
-
-fn number(text: &str) -> Option<i64> {
-    let text = text.replace('_', "");
-    match text.split_at_checked(2) {
-        Some(("0x", digits)) => i64::from_str_radix(digits, 16).ok(),
-        Some(("0b", digits)) => i64::from_str_radix(digits, 2).ok(),
-        _ => text.parse().ok(),
     }
 }

@@ -4,8 +4,8 @@ use super::code::TARGET_ALIGNMENT;
 use super::cursor::Cursor;
 use super::symbols::Fixup;
 use super::{Assembler, OpenLoop, PROGRAM_BYTES, Result, data_space};
-use crate::Relocation;
-use crate::module::{Section, SectionKind};
+use crate::RelocationKind;
+use crate::object::{Section, SectionKind};
 use crate::set::InstructionSet;
 
 /// Compiled code sets the loop registers at least this many bundles before the loop's last.
@@ -21,7 +21,7 @@ impl<'a> Assembler<'a> {
             ".text" => self.current = 0,
             ".data" => self.start_section(SectionKind::Data, at, cursor)?,
             ".rodata" => self.start_section(SectionKind::ReadOnly, at, cursor)?,
-            ".bss" => self.start_section(SectionKind::Bss, at, cursor)?,
+            ".bss" => self.start_section(SectionKind::Zeros, at, cursor)?,
             ".word" => self.list(cursor, Self::word)?,
             ".half" => self.list(cursor, |this, cursor| this.integer(2, cursor))?,
             ".byte" => self.list(cursor, |this, cursor| this.integer(1, cursor))?,
@@ -85,14 +85,18 @@ impl<'a> Assembler<'a> {
         let start = self.address();
         let end = start + bytes.len() as u32;
         let problem = match self.sections[self.current].kind {
-            SectionKind::Text => "data must follow `.data`, `.rodata` or `.bss`",
-            SectionKind::Bss if bytes.iter().any(|&byte| byte != 0) => "`.bss` holds only zeros",
+            SectionKind::Code => "data must follow `.data`, `.rodata` or `.bss`",
+            SectionKind::Zeros if bytes.iter().any(|&byte| byte != 0) => "`.bss` holds only zeros",
             _ if end > data_space(self.isa).0.end => "this runs past the end of data memory",
             _ if self.sections[1..].iter().any(|s| s.address.max(start) < s.end().min(end)) => {
                 "this overlaps earlier data"
             }
             _ => {
-                self.sections[self.current].bytes.extend(bytes);
+                let section = &mut self.sections[self.current];
+                section.size += bytes.len() as u32;
+                if section.kind != SectionKind::Zeros {
+                    section.bytes.extend(bytes);
+                }
                 return Ok(());
             }
         };
@@ -111,12 +115,17 @@ impl<'a> Assembler<'a> {
         if expression.symbol.is_none() {
             return self.integer(4, cursor);
         }
-        if self.sections[self.current].kind == SectionKind::Bss {
+        if self.sections[self.current].kind == SectionKind::Zeros {
             return Err(expression.at.error("`.bss` holds only zeros"));
         }
         *cursor = after;
         let (section, address) = (self.current, self.address());
-        self.symbols.refer(Fixup { section, address, relocation: Relocation::WORD, expression });
+        self.symbols.refer(Fixup {
+            section,
+            address,
+            relocation: RelocationKind::WORD,
+            expression,
+        });
         self.data(&[0; 4], expression.at)
     }
 
@@ -158,7 +167,8 @@ impl<'a> Assembler<'a> {
     /// Makes the move at `bundle` load the next address.
     fn point_here(&mut self, bundle: usize, at: Cursor<'a>) -> Result<()> {
         let here = self.code.bytes.len() as i64;
-        let moved = Relocation::operand(0).apply(self.isa, &mut self.code.bytes[bundle..], here);
+        let moved =
+            RelocationKind::operand(0).apply(self.isa, &mut self.code.bytes[bundle..], here);
         moved.map_err(|error| at.error(error.to_string()))
     }
 

@@ -12,9 +12,9 @@ use std::ops::Range;
 use self::code::Code;
 use self::cursor::{Constants, Cursor, Expression};
 use self::symbols::{Fixup, Symbols};
-use crate::module::{Section, SectionKind};
+use crate::object::{Section, SectionKind};
 use crate::table::{Table, Value};
-use crate::{Bundle, Generation, Module, Relocation};
+use crate::{Bundle, Generation, Object, RelocationKind};
 
 const PROGRAM_BYTES: usize = 16 * 1024;
 
@@ -50,25 +50,26 @@ type Result<T, E = AssembleError> = std::result::Result<T, E>;
 /// | `.global NAME`, `.extern NAME` | exports a label; imports a symbol that the linker resolves |
 /// | `.loop` to `.endloop` | a hardware loop, whose body runs `lc` times |
 /// | `.raw` to `.endraw` | keeps the bundles exactly as written |
-pub fn assemble(isa: Generation, source: &str) -> Result<Module> {
+pub fn assemble(isa: Generation, source: &str) -> Result<Object> {
     let mut assembler = Assembler {
         isa,
         table: Table::of(isa),
         code: Code::new(isa),
-        sections: vec![Section::new(SectionKind::Text, 0)],
+        sections: vec![Section::new(SectionKind::Code, 0)],
         current: 0,
         raw: false,
         open_loop: None,
         constants: Constants::new(),
         symbols: Symbols::default(),
     };
-    let lines = source.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    let lines = source.lines().flat_map(|line| line.split('\r'));
     for (index, line) in lines.enumerate() {
         assembler.line(Cursor::new(index + 1, line))?;
     }
     if let Some(open) = assembler.open_loop {
         return Err(open.at.error("this `.loop` has no `.endloop`"));
     }
+    assembler.sections[0].size = assembler.code.bytes.len() as u32;
     assembler.sections[0].bytes = assembler.code.bytes;
     assembler.symbols.link(isa, assembler.sections)
 }
@@ -153,7 +154,7 @@ impl<'a> Assembler<'a> {
     fn parse_bundle<'s>(
         &self,
         cursor: &mut Cursor<'s>,
-    ) -> Result<(Bundle, Vec<(Relocation, Expression<'s>)>)> {
+    ) -> Result<(Bundle, Vec<(RelocationKind, Expression<'s>)>)> {
         let start = *cursor;
         let mut parsed = vec![operation::parse(self.table, cursor, &self.constants)?];
         while cursor.eat(';') && parsed.len() < self.table.slots.len() {
@@ -163,7 +164,7 @@ impl<'a> Assembler<'a> {
         let (bundle, positions) = Bundle::pack(self.table, &choices, 0)
             .ok_or_else(|| start.error("no bundle format has a slot for each of these"))?;
         let waiting = parsed.iter().zip(positions).filter_map(|(one, position)| {
-            one.symbolic.map(|expression| (Relocation::operand(position), expression))
+            one.symbolic.map(|expression| (RelocationKind::operand(position), expression))
         });
         Ok((bundle, waiting.collect()))
     }

@@ -4,28 +4,21 @@ use std::collections::HashMap;
 
 use super::Result;
 use super::cursor::{Cursor, Expression};
-use crate::module::{ImportReference, Section, SectionKind, Symbol};
-use crate::{Generation, Module, Relocation};
+use crate::object::{Binding, Origin, Relocation, Section, Symbol, SymbolKind};
+use crate::{Generation, Object, RelocationKind};
 
 /// A place that waits for the value of an expression with a symbol in it.
 pub(super) struct Fixup<'a> {
     pub(super) section: usize,
     pub(super) address: u32,
-    pub(super) relocation: Relocation,
+    pub(super) relocation: RelocationKind,
     pub(super) expression: Expression<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum Meaning {
-    Label(usize),
-    Import(usize),
 }
 
 #[derive(Default)]
 pub(super) struct Symbols<'a> {
-    meanings: HashMap<&'a str, Meaning>,
-    labels: Vec<Symbol>,
-    imports: Vec<String>,
+    indices: HashMap<&'a str, usize>,
+    symbols: Vec<Symbol>,
     exports: Vec<(&'a str, Cursor<'a>)>,
     /// Sections and addresses at which padding starts.
     object_ends: Vec<(usize, u32)>,
@@ -34,14 +27,26 @@ pub(super) struct Symbols<'a> {
 
 impl<'a> Symbols<'a> {
     pub(super) fn knows(&self, name: &str) -> bool {
-        self.meanings.contains_key(name)
+        self.indices.contains_key(name)
     }
 
-    fn declare(&mut self, name: &'a str, meaning: Meaning, at: Cursor<'a>) -> Result<()> {
-        match self.meanings.insert(name, meaning) {
-            None => Ok(()),
-            Some(_) => Err(at.error(format!("`{name}` is already defined"))),
+    fn declare(
+        &mut self,
+        name: &'a str,
+        origin: Origin,
+        address: u32,
+        at: Cursor<'a>,
+    ) -> Result<()> {
+        if self.indices.insert(name, self.symbols.len()).is_some() {
+            return Err(at.error(format!("`{name}` is already defined")));
         }
+        let (kind, binding) = match origin {
+            Origin::Section(0) | Origin::Absolute => (SymbolKind::Label, Binding::Local),
+            Origin::Section(_) => (SymbolKind::Variable, Binding::Local),
+            Origin::Import => (SymbolKind::Label, Binding::Global),
+        };
+        self.symbols.push(Symbol { name: name.into(), kind, binding, origin, address, size: 0 });
+        Ok(())
     }
 
     pub(super) fn define(
@@ -51,16 +56,12 @@ impl<'a> Symbols<'a> {
         address: u32,
         at: Cursor<'a>,
     ) -> Result<()> {
-        self.declare(name, Meaning::Label(self.labels.len()), at)?;
-        self.labels.push(Symbol { name: name.into(), section, address, size: 0, exported: false });
-        Ok(())
+        self.declare(name, Origin::Section(section), address, at)
     }
 
     pub(super) fn import(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
         let (at, name) = (cursor.skip_blanks(), cursor.name()?);
-        self.declare(name, Meaning::Import(self.imports.len()), at)?;
-        self.imports.push(name.into());
-        Ok(())
+        self.declare(name, Origin::Import, 0, at)
     }
 
     pub(super) fn export(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
@@ -79,54 +80,59 @@ impl<'a> Symbols<'a> {
     }
 
     /// Fills in every use of a label, and records every use of an import.
-    pub(super) fn link(mut self, isa: Generation, mut sections: Vec<Section>) -> Result<Module> {
+    pub(super) fn link(mut self, isa: Generation, mut sections: Vec<Section>) -> Result<Object> {
         for &(name, at) in &self.exports {
-            let Some(&Meaning::Label(index)) = self.meanings.get(name) else {
+            let symbol = self.indices.get(name).map(|&index| &mut self.symbols[index]);
+            let Some(symbol) = symbol.filter(|symbol| symbol.origin != Origin::Import) else {
                 return Err(at.error(format!("`{name}` is exported, but is not a label")));
             };
-            self.labels[index].exported = true;
+            symbol.binding = Binding::Global;
+            if symbol.kind == SymbolKind::Label {
+                symbol.kind = SymbolKind::Function;
+            }
         }
         for fixup in &self.fixups {
             self.resolve(isa, fixup, &mut sections[fixup.section])?;
         }
         self.measure(&sections);
-        Ok(Module { isa, sections, symbols: self.labels, imports: self.imports })
+        let (symbols, frames) = (self.symbols, Vec::new());
+        Ok(Object { generation: Some(isa), is_placed: true, sections, symbols, frames })
     }
 
     fn resolve(&self, isa: Generation, fixup: &Fixup<'a>, section: &mut Section) -> Result<()> {
-        let &Fixup { address, relocation, expression: Expression { symbol, number, at }, .. } =
-            fixup;
-        let name = symbol.unwrap_or_default();
+        let Expression { symbol: name, number, at } = fixup.expression;
+        let (name, kind) = (name.unwrap_or_default(), fixup.relocation);
         let addend = i32::try_from(number).map_err(|_| at.error("the offset is too large"))?;
-        match self.meanings.get(name) {
-            Some(&Meaning::Label(index)) => {
-                let place = &mut section.bytes[(address - section.address) as usize..];
-                relocation
-                    .apply(isa, place, i64::from(self.labels[index].address) + number)
-                    .map_err(|error| at.error(format!("`{name}`: {error}")))
-            }
-            Some(&Meaning::Import(import)) => {
-                section.references.push(ImportReference { address, relocation, import, addend });
-                Ok(())
-            }
-            None => Err(at.error(format!(
-                "`{name}` is not a label, an `.extern` symbol or an earlier `.equ`"
-            ))),
+        let &symbol = self.indices.get(name).ok_or_else(|| {
+            at.error(format!("`{name}` is not a label, an `.extern` symbol or an earlier `.equ`"))
+        })?;
+        let offset = fixup.address - section.address;
+        if self.symbols[symbol].origin == Origin::Import {
+            section.relocations.push(Relocation { offset, kind, symbol, addend });
+            return Ok(());
         }
+        let value = i64::from(self.symbols[symbol].address) + number;
+        kind.apply(isa, &mut section.bytes[offset as usize..], value)
+            .map_err(|error| at.error(format!("`{name}`: {error}")))
     }
 
     /// A variable reaches to the next label, and a function to the next exported one.
     fn measure(&mut self, sections: &[Section]) {
-        let is_object =
-            |label: &Symbol| label.exported || sections[label.section].kind != SectionKind::Text;
+        let start = |symbol: &Symbol| match symbol.origin {
+            Origin::Section(section) if symbol.kind != SymbolKind::Label => {
+                Some((section, symbol.address))
+            }
+            _ => None,
+        };
         let mut ends = std::mem::take(&mut self.object_ends);
-        ends.extend(self.labels.iter().filter(|l| is_object(l)).map(|l| (l.section, l.address)));
+        ends.extend(self.symbols.iter().filter_map(start));
         ends.extend(sections.iter().map(Section::end).enumerate());
         ends.sort_unstable();
-        for label in self.labels.iter_mut().filter(|label| is_object(label)) {
-            let next = ends.partition_point(|&end| end <= (label.section, label.address));
-            let end = ends.get(next).filter(|(section, _)| *section == label.section);
-            label.size = end.map_or(0, |(_, end)| end - label.address);
+        for symbol in &mut self.symbols {
+            let Some(start) = start(symbol) else { continue };
+            let next = ends.get(ends.partition_point(|&end| end <= start));
+            let end = next.filter(|(section, _)| *section == start.0);
+            symbol.size = end.map_or(0, |(_, end)| end - symbol.address);
         }
     }
 }

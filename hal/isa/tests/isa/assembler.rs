@@ -62,7 +62,8 @@ fn data_is_laid_out_as_written() {
         b: .word a+N, -2 // a comment\r.bss\nc: .zero N";
     let module = assemble(Generation::Aie1, source).unwrap();
     let first = [1, 255, 0, 0, 0x34, 0x12, 3, 0, 2, 0x80, 2, 0, 254, 255, 255, 255];
-    assert_eq!(Vec::from_iter(module.data()), [(0x28000, &first[..]), (0x28010, &[0, 0][..])]);
+    let data = module.sections()[1..].iter().map(|it| (it.address, it.size, &it.bytes[..]));
+    assert_eq!(Vec::from_iter(data), [(0x28000, 16, &first[..]), (0x28010, 2, &[][..])]);
     assert_eq!(module.address_of("b"), Some(0x28008));
 }
 

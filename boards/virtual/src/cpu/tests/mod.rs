@@ -10,7 +10,7 @@ mod stops;
 
 use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, RegAddr};
-use aie_isa::{Generation, Module, assemble};
+use aie_isa::{Generation, Object, assemble};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Platform, SystemMemory};
@@ -36,7 +36,7 @@ struct Rig {
     isa: Generation,
     platform: Platform,
     tile: (u32, u32),
-    module: Option<Module>,
+    module: Option<Object>,
 }
 
 impl Rig {
@@ -94,8 +94,10 @@ impl Rig {
     fn load(&mut self, source: &str) -> &mut Self {
         let module = assemble(self.isa, source).unwrap_or_else(|error| panic!("{error}\n{source}"));
         self.write(CONTROL, 2).write_bytes(PROGRAM, module.code());
-        for (address, bytes) in module.data() {
-            self.write_bytes(address & 0x7FFF, bytes);
+        for section in &module.sections()[1..] {
+            let mut bytes = section.bytes.clone();
+            bytes.resize(section.size as usize, 0);
+            self.write_bytes(section.address & 0x7FFF, &bytes);
         }
         self.module = Some(module);
         self
