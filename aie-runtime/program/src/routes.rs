@@ -6,7 +6,7 @@ use std::ops::Deref;
 
 use aie_hal::tile::layout::SwitchLayout;
 use aie_hal::tile::{
-    self, Bundle, ChannelId, Description, PacketRule, Port, Side, SlaveMode, Source,
+    self, ChannelId, Description, PacketRule, Port, Side, SlaveMode, Source, WireBundle,
 };
 use aie_hal::{Direction, TileId};
 
@@ -26,8 +26,8 @@ impl End {
     /// The DMA channel at this port, if it is one that moves data in `direction`.
     pub fn channel(self, direction: Direction) -> Option<ChannelId> {
         match self.port.bundle {
-            Bundle::Dma => Some(ChannelId::new(direction, self.port.index)),
-            Bundle::South if self.tile.row.0 == 0 => {
+            WireBundle::Dma => Some(ChannelId::new(direction, self.port.index)),
+            WireBundle::South if self.tile.row.0 == 0 => {
                 let mut channels = (0..2).map(|index| ChannelId::new(direction, index));
                 channels.find(|channel| channel.shim_port() == Some(self.port))
             }
@@ -37,7 +37,7 @@ impl End {
 
     /// The port at the other end of its wire, if that leads to a switch.
     pub fn across(self, chip: &Description) -> Option<Self> {
-        if self.port.bundle == Bundle::Fifo {
+        if self.port.bundle == WireBundle::Fifo {
             return Some(self);
         }
         let (side, port) = self.port.across()?;

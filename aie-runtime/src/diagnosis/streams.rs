@@ -1,7 +1,7 @@
 //! Who is at the other end of the stream that a core or a channel waits for.
 
 use aie_hal::Direction;
-use aie_hal::tile::{Bundle, ChannelStall, CoreStall, ShimLink, Side};
+use aie_hal::tile::{ChannelStall, CoreStall, ShimLink, Side, WireBundle};
 
 use super::packets::Flow;
 use super::search::{Party, Search, State};
@@ -78,11 +78,11 @@ impl Search<'_> {
 
     /// The core or channel that writes to a slave port, or reads from a master port.
     pub(super) fn party_at(&mut self, side: Side, end: End) -> Option<Party> {
-        if end.port.bundle == Bundle::Core {
+        if end.port.bundle == WireBundle::Core {
             return Some(Party::Core(end.tile));
         }
         let channel = end.channel(direction(side))?;
-        let is_linked = end.port.bundle == Bundle::Dma
+        let is_linked = end.port.bundle == WireBundle::Dma
             || self.tile(end.tile)?.link(side, end.port.index) == Some(ShimLink::Dma);
         is_linked.then_some(Party::Channel(end.tile, channel))
     }

@@ -44,8 +44,8 @@ pub(crate) struct DmaChannel {
 }
 
 pub(crate) mod switch_port {
-    use aie_hal::tile::Bundle::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
     use aie_hal::tile::Port;
+    use aie_hal::tile::WireBundle::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
 
     use super::{Deserialize, Deserializer, Error, Serialize, Serializer};
 

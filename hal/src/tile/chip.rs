@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::layout::{self, Architecture, DmaLayout, TileLayout};
-use super::{Bundle, Error, Field, Generation, Side};
+use super::{Error, Field, Generation, Side, WireBundle};
 use crate::{Bytes, Col, RegAddr, Row, TileId};
 
 /// What a tile is.
@@ -272,7 +272,7 @@ impl Description {
 
     /// The number of ports of `bundle` on one side of the switch in a tile of `kind`.
     #[inline]
-    pub fn ports(&self, kind: TileKind, side: Side, bundle: Bundle) -> u8 {
+    pub fn ports(&self, kind: TileKind, side: Side, bundle: WireBundle) -> u8 {
         self.architecture.tile(kind).map_or(0, |tile| tile.switch.ports(side).count(bundle))
     }
 

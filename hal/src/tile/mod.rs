@@ -64,7 +64,7 @@ pub use memory::Memory;
 pub use npi::Npi;
 pub use owned::{DmaBuffer, Holders, Owned, Partition, Refused, Resources, TilePool, Transfers};
 pub use partition::InitOptions;
-pub use port::{Bundle, Port, Side};
+pub use port::{Port, Side, WireBundle};
 pub use processor::{Core, CoreStall, CoreStatus};
 pub use shim::{Shim, ShimLink, ShimRoutes};
 pub use snapshot::{ChannelSnapshot, CoreSnapshot, Snapshot};

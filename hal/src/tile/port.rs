@@ -8,7 +8,7 @@ use super::{Compass, Description, Generation, TileKind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub enum Bundle {
+pub enum WireBundle {
     /// The tile's processor.
     Core,
     /// The tile's DMA channels. A shim's are on south ports instead.
@@ -29,12 +29,12 @@ pub enum Bundle {
     Trace,
 }
 
-display_as!(Bundle {
+display_as!(WireBundle {
     Core => "core", Dma => "dma", Control => "ctrl", Fifo => "fifo",
     South => "south", West => "west", North => "north", East => "east", Trace => "trace",
 });
 
-impl Bundle {
+impl WireBundle {
     /// Every bundle, in the order that a switch numbers its ports.
     pub const ALL: [Self; 9] = [
         Self::Core,
@@ -49,7 +49,7 @@ impl Bundle {
     ];
 }
 
-impl From<Compass> for Bundle {
+impl From<Compass> for WireBundle {
     #[inline]
     fn from(side: Compass) -> Self {
         match side {
@@ -78,17 +78,17 @@ display_as!(Side { Slave => "slave", Master => "master" });
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Port {
     /// What it leads to.
-    pub bundle: Bundle,
+    pub bundle: WireBundle,
     /// Its number in that bundle.
     pub index: u8,
 }
 
 macro_rules! constructors {
     ($($name:ident: $bundle:ident),*) => {$(
-        #[doc = concat!("Port `index` of [`Bundle::", stringify!($bundle), "`].")]
+        #[doc = concat!("Port `index` of [`WireBundle::", stringify!($bundle), "`].")]
         #[inline]
         pub const fn $name(index: u8) -> Self {
-            Self { bundle: Bundle::$bundle, index }
+            Self { bundle: WireBundle::$bundle, index }
         }
     )*};
 }
@@ -103,10 +103,10 @@ impl Port {
     #[inline]
     pub const fn across(self) -> Option<(Compass, Self)> {
         match self.bundle {
-            Bundle::South => Some((Compass::South, Self::north(self.index))),
-            Bundle::West => Some((Compass::West, Self::east(self.index))),
-            Bundle::North => Some((Compass::North, Self::south(self.index))),
-            Bundle::East => Some((Compass::East, Self::west(self.index))),
+            WireBundle::South => Some((Compass::South, Self::north(self.index))),
+            WireBundle::West => Some((Compass::West, Self::east(self.index))),
+            WireBundle::North => Some((Compass::North, Self::south(self.index))),
+            WireBundle::East => Some((Compass::East, Self::west(self.index))),
             _ => None,
         }
     }
@@ -131,7 +131,7 @@ impl Description {
 /// Whether two existing ports have a wire between them. Only AIE1 has a full crossbar.
 #[inline]
 pub(super) fn wired(generation: Generation, kind: TileKind, slave: Port, master: Port) -> bool {
-    use Bundle::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
+    use WireBundle::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
     if generation.has_full_crossbar() {
         return true;
     }

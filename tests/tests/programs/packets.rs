@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use aie_runtime::graph::{Code, Fifo, Graph};
-use aie_runtime::hal::tile::{Bundle, ChannelId, Description, PacketRule, Port, Side, Source};
+use aie_runtime::hal::tile::{ChannelId, Description, PacketRule, Port, Side, Source, WireBundle};
 use aie_runtime::{Design, Device, TileId};
 
 use crate::{LONG, assert_says, board, tile};
@@ -67,7 +67,7 @@ fn packets_of_different_senders_never_meet_at_an_arbiter() {
             let bundle = move |bundle| {
                 (0..CHIP.ports(kind, side, bundle)).map(move |index| Port { bundle, index })
             };
-            Bundle::ALL.into_iter().flat_map(bundle)
+            WireBundle::ALL.into_iter().flat_map(bundle)
         };
         let is_packets = |master| matches!(switch.source(master), Ok(Some(Source::Packets(_))));
         if !ports(Side::Master).any(is_packets) {

@@ -1,6 +1,6 @@
 //! Typed access to a row's arguments.
 
-use aie_hal::tile::{self, Bundle, ChannelId, Event, PacketHeader, Port};
+use aie_hal::tile::{self, ChannelId, Event, PacketHeader, Port, WireBundle};
 use aie_hal::{Bytes, Col, Direction, Row, TileId};
 use anyhow::anyhow;
 use serde_json::Value;
@@ -92,7 +92,8 @@ impl<'a> Args<'a> {
 
     pub(super) fn port(self, key: &str) -> Outcome<Port> {
         let port = Args(&self.0[key]);
-        let bundle = Bundle::ALL.into_iter().find(|bundle| port.0["bundle"] == bundle.to_string());
+        let bundle =
+            WireBundle::ALL.into_iter().find(|bundle| port.0["bundle"] == bundle.to_string());
         Ok(Port {
             bundle: bundle.ok_or_else(|| self.malformed(key))?,
             index: port.number("index")?,

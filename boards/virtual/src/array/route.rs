@@ -3,7 +3,7 @@
 use aie_hal::Direction;
 
 use super::fabric::{Fabric, Unit};
-use super::layout::{Bundle, Port, Role, SHIM_DEMUX, SHIM_MUX};
+use super::layout::{Port, PortGroup, Role, SHIM_DEMUX, SHIM_MUX};
 use super::stream::{Fifo, Reader};
 
 const ENABLE: u32 = 1 << 31;
@@ -166,7 +166,7 @@ impl Fabric {
                 }
                 Hop::Slave(tile, port) => {
                     let depth =
-                        depth + if port.0 == Bundle::Fifo { FIFO_DEPTH } else { SWITCH_DEPTH };
+                        depth + if port.0 == PortGroup::Fifo { FIFO_DEPTH } else { SWITCH_DEPTH };
                     open.extend(self.cross(tile, port)?.into_iter().map(|hop| (hop, depth)));
                 }
             }
@@ -177,20 +177,20 @@ impl Fabric {
     fn first_hop(&self, origin: Origin) -> Result<Hop, End> {
         match origin {
             Origin::Master { tile, port } => self.leave(tile, port),
-            Origin::Core { tile, stream } => Ok(Hop::Slave(tile, Port(Bundle::Core, stream))),
-            Origin::Control { tile } => Ok(Hop::Slave(tile, Port(Bundle::Control, 0))),
+            Origin::Core { tile, stream } => Ok(Hop::Slave(tile, Port(PortGroup::Core, stream))),
+            Origin::Control { tile } => Ok(Hop::Slave(tile, Port(PortGroup::Control, 0))),
             Origin::Channel(index) => {
                 let channel = &self.channels[index];
                 let port = match (channel.layout, channel.role) {
-                    (None, _) => Port(Bundle::South, 0),
+                    (None, _) => Port(PortGroup::South, 0),
                     (_, Role::Shim) => {
                         let (south, field) = if channel.id.index == 0 { (3, 10) } else { (7, 14) };
                         if self.tiles[channel.tile].register(SHIM_MUX) >> field & 3 != TO_DMA {
                             return Err(End::Open);
                         }
-                        Port(Bundle::South, south)
+                        Port(PortGroup::South, south)
                     }
-                    _ => Port(Bundle::Dma, channel.id.index),
+                    _ => Port(PortGroup::Dma, channel.id.index),
                 };
                 Ok(Hop::Slave(channel.tile, port))
             }
@@ -223,18 +223,18 @@ impl Fabric {
             Ok(Hop::Slave(self.neighbour(tile, east, north).ok_or(End::Open)?, Port(facing, n)))
         };
         match bundle {
-            Bundle::Core => Ok(Hop::Reader(tile, Reader::Core { tile, stream: n })),
-            Bundle::Dma => Ok(self.to_channel(tile, n)),
-            Bundle::Control => Ok(Hop::Reader(tile, Reader::Control { tile })),
-            Bundle::Fifo => Ok(Hop::Slave(tile, Port(Bundle::Fifo, n))),
-            Bundle::South if self.tiles[tile].layout.role == Role::Shim => {
+            PortGroup::Core => Ok(Hop::Reader(tile, Reader::Core { tile, stream: n })),
+            PortGroup::Dma => Ok(self.to_channel(tile, n)),
+            PortGroup::Control => Ok(Hop::Reader(tile, Reader::Control { tile })),
+            PortGroup::Fifo => Ok(Hop::Slave(tile, Port(PortGroup::Fifo, n))),
+            PortGroup::South if self.tiles[tile].layout.role == Role::Shim => {
                 self.leave_array(tile, n)
             }
-            Bundle::South => beside(0, -1, Bundle::North),
-            Bundle::West => beside(-1, 0, Bundle::East),
-            Bundle::North => beside(0, 1, Bundle::South),
-            Bundle::East => beside(1, 0, Bundle::West),
-            Bundle::Trace => Err(End::Open),
+            PortGroup::South => beside(0, -1, PortGroup::North),
+            PortGroup::West => beside(-1, 0, PortGroup::East),
+            PortGroup::North => beside(0, 1, PortGroup::South),
+            PortGroup::East => beside(1, 0, PortGroup::West),
+            PortGroup::Trace => Err(End::Open),
         }
     }
 

@@ -17,7 +17,7 @@ pub use dma::{
 };
 pub use module::ModuleLayout;
 
-use super::{Bundle, Generation, LockAction, LockKind, Port, Side, TileKind};
+use super::{Generation, LockAction, LockKind, Port, Side, TileKind, WireBundle};
 
 /// A field of a register, or of a group of registers. Width 0 means that the hardware lacks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -297,7 +297,7 @@ pub struct Ports {
 }
 
 impl Ports {
-    /// `counts` is in the order of [`Bundle`].
+    /// `counts` is in the order of [`WireBundle`].
     const fn new(counts: [u8; 9]) -> Self {
         let mut first = [0; 10];
         let mut bundle = 0;
@@ -314,7 +314,7 @@ impl Ports {
     }
 
     #[inline]
-    pub const fn count(&self, bundle: Bundle) -> u8 {
+    pub const fn count(&self, bundle: WireBundle) -> u8 {
         self.first[bundle as usize + 1] - self.first[bundle as usize]
     }
 
@@ -328,7 +328,7 @@ impl Ports {
     }
 
     pub fn port(&self, number: u8) -> Option<Port> {
-        let bundle = Bundle::ALL.into_iter().find(|&b| number < self.first[b as usize + 1])?;
+        let bundle = WireBundle::ALL.into_iter().find(|&b| number < self.first[b as usize + 1])?;
         Some(Port { bundle, index: number - self.first[bundle as usize] })
     }
 

@@ -1,6 +1,6 @@
 //! The first generation.
 
-use super::Bundle::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
+use super::PortGroup::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
 use super::{
     Addressing, ControlBits, Device, DmaLayout, Field, Format, Generation, IterationFields,
     LockFields, LockLayout, PortList, Role, SHIM_RESET_ENABLE, SwitchLayout, TileLayout,

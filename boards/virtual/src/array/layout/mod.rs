@@ -192,7 +192,7 @@ pub(crate) struct IterationFields {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Bundle {
+pub(crate) enum PortGroup {
     Core,
     Dma,
     Control,
@@ -206,20 +206,20 @@ pub(crate) enum Bundle {
 
 /// A port of a stream switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Port(pub(crate) Bundle, pub(crate) u8);
+pub(crate) struct Port(pub(crate) PortGroup, pub(crate) u8);
 
 impl From<Port> for tile::Port {
     fn from(Port(bundle, index): Port) -> Self {
         let bundle = match bundle {
-            Bundle::Core => tile::Bundle::Core,
-            Bundle::Dma => tile::Bundle::Dma,
-            Bundle::Control => tile::Bundle::Control,
-            Bundle::Fifo => tile::Bundle::Fifo,
-            Bundle::South => tile::Bundle::South,
-            Bundle::West => tile::Bundle::West,
-            Bundle::North => tile::Bundle::North,
-            Bundle::East => tile::Bundle::East,
-            Bundle::Trace => tile::Bundle::Trace,
+            PortGroup::Core => tile::WireBundle::Core,
+            PortGroup::Dma => tile::WireBundle::Dma,
+            PortGroup::Control => tile::WireBundle::Control,
+            PortGroup::Fifo => tile::WireBundle::Fifo,
+            PortGroup::South => tile::WireBundle::South,
+            PortGroup::West => tile::WireBundle::West,
+            PortGroup::North => tile::WireBundle::North,
+            PortGroup::East => tile::WireBundle::East,
+            PortGroup::Trace => tile::WireBundle::Trace,
         };
         Self { bundle, index }
     }
@@ -232,7 +232,7 @@ impl fmt::Display for Port {
 }
 
 /// The ports on one side of a switch in register order, as bundles and their sizes.
-pub(crate) struct PortList(&'static [(Bundle, u8)]);
+pub(crate) struct PortList(&'static [(PortGroup, u8)]);
 
 impl PortList {
     pub(crate) fn iter(&self) -> impl Iterator<Item = Port> {
