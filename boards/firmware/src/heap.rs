@@ -60,24 +60,12 @@ impl Heap {
 
     /// The device address of `len` bytes that lie in the heap itself.
     #[inline(always)]
-    pub(crate) fn translate(&self, address: HostAddr, len: Bytes) -> Option<DeviceAddr> {
+    fn translate(&self, address: HostAddr, len: Bytes) -> Option<DeviceAddr> {
         let offset = self.holds(address.offset_from(self.host), len)?;
         Some(DeviceAddr(self.base.0 + offset))
     }
 
-    /// That address, and the bytes.
-    #[inline(always)]
-    pub(crate) fn find_inside<'b>(
-        &self,
-        board: &'b impl Board,
-        address: HostAddr,
-        len: Bytes,
-    ) -> Option<(DeviceAddr, View<'b>)> {
-        let address = self.translate(address, len)?;
-        Some((address, board.memory(address, len)?))
-    }
-
-    /// As [`find_inside`](Self::find_inside), or else in the host's own memory.
+    /// The device address and the bytes, in the heap or else in the host's own memory.
     #[inline(always)]
     fn find<'b>(
         &self,
@@ -138,7 +126,7 @@ impl Signal {
 
     /// Whether each field of a signal can be reached with a single access.
     #[inline(always)]
-    pub(crate) fn is_aligned(signal: View<'_>) -> bool {
+    fn is_aligned(signal: View<'_>) -> bool {
         // The same check as that of the decrement, which the optimiser then drops.
         signal.slice(bram::signal::VALUE, 8).is_ok_and(|value| value.address().0.is_multiple_of(8))
     }

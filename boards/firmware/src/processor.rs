@@ -6,13 +6,14 @@ use aie_hal::aql::command::{Command, ReadRegister, SetHeap, TileRange, WriteRegi
 use aie_hal::aql::{Decoded, Status};
 
 use crate::copier::Copier;
-use crate::function::{self, Started};
+use crate::function::{self, Started, cancel, observer};
+use crate::guards::Checks;
 use crate::heap::Heap;
-use crate::queue::{Completion, Head, QueueId, Queues, Ticket};
+use crate::queue::{Completion, QueueId, Queues, Ticket};
 use crate::shared::Fields;
 use crate::task::{Context, Running};
 use crate::transfer::Transfers;
-use crate::{Board, BootError, boot, express};
+use crate::{Board, BootError, boot};
 
 /// How many packets one queue may start before the next has its turn.
 const BURST: usize = 16;
@@ -39,9 +40,10 @@ pub(crate) struct State {
     pub(crate) segment: TileRange,
     pub(crate) copier: Copier,
     pub(crate) transfers: Transfers,
+    pub(crate) checks: Checks,
 }
 
-/// The command processor. It holds some 40 KiB of tables, so a small stack may want it in a static.
+/// The command processor. It holds some 64 KiB of tables, so a small stack may want it in a static.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Processor {
@@ -69,6 +71,7 @@ impl Processor {
                 segment: TileRange { first: nowhere, cols: 0, rows: 0 },
                 copier: Copier::IDLE,
                 transfers: Transfers::IDLE,
+                checks: Checks::NONE,
             },
             running: [const { None }; QueueId::TABLE],
             held: 0,
@@ -94,12 +97,7 @@ impl Processor {
         for id in QueueId::all() {
             let (published, read) = (id.published(board), id.retired(board));
             if published > read && (!board.is_stock() || self.stock_serves(id)) {
-                let started = self.start_next(board, id, published, read);
-                activity =
-                    activity.max(if started { Activity::Progress } else { Activity::Blocked });
-                if started {
-                    self.start_more(board, id, published);
-                }
+                activity = activity.max(self.serve(board, id, published, read));
             }
         }
         if self.held != 0 {
@@ -109,6 +107,9 @@ impl Processor {
         }
         if self.state.transfers.is_busy() {
             activity = activity.max(self.state.transfers.poll(board, &mut self.state.queues));
+        }
+        if !self.state.checks.is_empty() {
+            activity = activity.max(self.state.checks.poll(board, &mut self.state.queues));
         }
         activity
     }
@@ -130,50 +131,35 @@ impl Processor {
         })
     }
 
-    /// Starts the next packet of a queue that has not retired all it has `published`, if that
-    /// packet may start.
+    /// Gives its turn to a queue that has not retired all that it has `published`.
     #[inline(never)]
-    fn start_next(&mut self, board: &impl Board, id: QueueId, published: u64, read: u64) -> bool {
+    fn serve(&mut self, board: &impl Board, id: QueueId, published: u64, read: u64) -> Activity {
+        if self.state.queues[id].is_drained() {
+            self.state.queues[id].resume(board, id, read);
+        }
+        let mut started = 0;
+        while started < BURST && self.start_next(board, id, published) {
+            started += 1;
+        }
+        let may_cancel = !board.is_stock() && id != QueueId::OBSERVER;
+        if started > 0 || may_cancel && cancel::look_ahead(board, &mut self.state, id, published) {
+            Activity::Progress
+        } else {
+            Activity::Blocked
+        }
+    }
+
+    /// Returns `false` if there is no next packet, or it has to stay in its slot for now.
+    #[inline(always)]
+    fn start_next(&mut self, board: &impl Board, id: QueueId, published: u64) -> bool {
         let queue = &mut self.state.queues[id];
-        if queue.is_drained() {
-            queue.resume(board, id, read);
-        } else if self.held & 1 << id.index() != 0 || !queue.has_next(published) {
+        if self.held & 1 << id.index() != 0 || !queue.has_next(published) {
             return false;
         }
         let head = queue.head(board);
-        match head.first_word & express::KIND {
-            express::TRANSLATE
-                if express::translate(&mut self.state, board, id, head).is_some() =>
-            {
-                true
-            }
-            express::ND_MEMCPY => self.start_transfer(board, head),
-            _ => self.start(board, head),
-        }
-    }
-
-    /// The rest of a queue's turn.
-    #[inline(never)]
-    fn start_more(&mut self, board: &impl Board, id: QueueId, published: u64) {
-        for _ in 1..BURST {
-            let queue = &self.state.queues[id];
-            if !queue.has_next(published)
-                || !self.start_next(board, id, published, queue.read_index())
-            {
-                break;
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn start_transfer(&mut self, board: &impl Board, head: Head) -> bool {
-        express::single_row(&mut self.state, board, head).is_some() || self.start(board, head)
-    }
-
-    /// The general path. Returns `false` if the packet has to stay in its slot for now.
-    #[inline(never)]
-    fn start(&mut self, board: &impl Board, head: Head) -> bool {
-        let (queue, chained) = (&mut self.state.queues[head.queue()], head.is_chained(board));
+        let packet = head.packet(board);
+        // A cancel of its own queue must not be aborted by the failures that it causes.
+        let chained = head.is_chained(board) && cancel::of_own_queue(id, packet.decode()).is_none();
         let mut verdict = queue.verdict(chained);
         let must_wait = match head.is_invalid() {
             true => verdict != Err(Status::CANCELLED),
@@ -183,16 +169,18 @@ impl Processor {
             return false;
         }
         let index = queue.count_started(chained);
-        let ticket = Ticket { timed: queue.timing, ..head.ticket(index, Completion::Silent) };
+        let ticket = head.ticket(index, queue.timing);
         if head.is_invalid() {
             // The rest of the slot is left from an earlier packet, its signal too.
             self.state.queues.complete(board, ticket, verdict);
             return true;
         }
-        let packet = head.packet(board);
         board.log(head.event(index));
+        if id == QueueId::OBSERVER {
+            verdict = verdict.and_then(|()| observer::permit(packet.decode()));
+        }
 
-        let heap = self.state.heap(board, head.queue());
+        let heap = self.state.heap(board, id);
         let mut cx = Context { board, ticket, heap, state: &mut self.state };
         if let Decoded::AgentDispatch(call) = packet.decode() {
             match call.function {
@@ -213,11 +201,11 @@ impl Processor {
         {
             Ok(Started::Task(task)) => {
                 let running = Running { task, ticket: cx.ticket, heap: cx.heap };
-                self.running[head.queue().index()] = Some(running);
-                self.held |= 1 << head.queue().index();
-                self.advance(board, head.queue());
+                self.running[id.index()] = Some(running);
+                self.held |= 1 << id.index();
+                self.advance(board, id);
             }
-            Ok(Started::Transfer) => {}
+            Ok(Started::Pending) => {}
             end => cx.state.queues.complete(board, cx.ticket, end.map(drop)),
         }
         true

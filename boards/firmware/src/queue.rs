@@ -20,6 +20,7 @@ impl QueueId {
     pub(crate) const TABLE: usize = bram::QUEUES.next_power_of_two();
     pub(crate) const ADMIN: Self = Self(0);
     pub(crate) const FIRST_USER: Self = Self(1);
+    pub(crate) const OBSERVER: Self = Self(bram::OBSERVER_QUEUE as u8);
 
     #[inline(always)]
     pub(crate) fn new(number: u8) -> Option<Self> {
@@ -139,8 +140,14 @@ impl Head {
     }
 
     #[inline(always)]
-    pub(crate) fn ticket(self, index: u64, completion: Completion) -> Ticket {
-        Ticket { queue: self.queue(), slot: self.slot, timed: false, index, completion }
+    pub(crate) fn ticket(self, index: u64, timed: bool) -> Ticket {
+        Ticket {
+            queue: self.queue(),
+            slot: self.slot,
+            timed,
+            index,
+            completion: Completion::Silent,
+        }
     }
 }
 
@@ -196,6 +203,8 @@ pub(crate) struct Queue {
     cancel_end: u64,
     /// Bit `n` is set if packet `cancel_end - 1 - n` was cancelled.
     cancelled: u64,
+    /// Packets below this index have been searched for cancels.
+    seen: u64,
     pub(crate) timing: bool,
 }
 
@@ -211,6 +220,7 @@ impl Queue {
         failed_end: 0,
         cancel_end: 0,
         cancelled: 0,
+        seen: 0,
         timing: false,
     };
 
@@ -233,6 +243,7 @@ impl Queue {
             let Self { ring, timing, .. } = *self;
             *self = Self { read, next: read, chain_start: read, ring, timing, ..Self::EMPTY };
         }
+        self.seen = read;
         let size: u32 = board.bram().get(bram::descriptor(id.index()) + descriptor::SIZE);
         let size = NonZeroU64::new(size.into()).filter(|&size| size <= Self::FULL_SIZE);
         self.size = size.unwrap_or(Self::FULL_SIZE);
@@ -268,14 +279,6 @@ impl Queue {
         } else {
             Ok(())
         }
-    }
-
-    /// Whether the next packet may run now, and needs no ticks.
-    #[inline(always)]
-    pub(crate) fn is_clear(&self, chained: bool) -> bool {
-        !self.timing
-            && self.next >= self.cancel_end
-            && (!chained || self.failed_end <= self.chain_start && self.is_drained())
     }
 
     /// Counts the next packet as started, and returns its index.
@@ -320,6 +323,13 @@ impl Queue {
         packets.start.max(self.next)..packets.end
     }
 
+    /// The waiting packets among the `published` that no earlier call returned.
+    pub(crate) fn take_unseen(&mut self, published: u64) -> Range<u64> {
+        let end = published.min(self.read.saturating_add(self.size.get()));
+        let seen = core::mem::replace(&mut self.seen, end);
+        self.unstarted(seen..end)
+    }
+
     /// Whether any of `packets` has started and not completed.
     pub(crate) fn runs_any(&self, packets: Range<u64>) -> bool {
         let is_done = |index| self.done >> ((index - self.read) % u64::from(u64::BITS)) & 1 != 0;
@@ -328,7 +338,7 @@ impl Queue {
 
     /// Marks a packet as completed, and retires all that are so in a row.
     #[inline(always)]
-    pub(crate) fn retire(&mut self, board: &impl Board, id: QueueId, index: u64) {
+    fn retire(&mut self, board: &impl Board, id: QueueId, index: u64) {
         self.done |= 1 << ((index - self.read) % u64::from(u64::BITS));
         let finished = self.done.trailing_ones();
         if finished > 0 {

@@ -6,6 +6,8 @@
 pub const SIZE: usize = 0x2_0000;
 /// How many queues there are.
 pub const QUEUES: usize = 7;
+/// The queue that is kept for an observer. Our firmware lets it change nothing.
+pub const OBSERVER_QUEUE: usize = QUEUES - 1;
 /// How many packets a ring holds at most.
 pub const SLOTS: u32 = 64;
 /// The size of a queue's descriptor, ring and doorbell page.

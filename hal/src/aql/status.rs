@@ -52,6 +52,8 @@ codes! {
     DEVICE_FAULT = 13, "a DMA engine or the array reported an error";
     BUSY = 14, "a resource that the function needs is in use";
     IO_FAILED = 15, "a storage request failed or moved fewer bytes than it asked for";
+    STACK_OVERFLOW = 16, "a core overwrote the guard word at the end of its stack";
+    READ_ONLY = 17, "the observer's queue changes nothing";
 }
 
 impl Status {

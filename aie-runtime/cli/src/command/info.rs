@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::device::Selection;
 
-const FEATURES: [(Features, &str); 7] = [
+const FEATURES: [(Features, &str); 11] = [
     (Features::BASE, "status codes"),
     (Features::TRANSACTION, "transactions"),
     (Features::CANCEL, "cancel"),
@@ -16,6 +16,10 @@ const FEATURES: [(Features, &str); 7] = [
     (Features::HOST_MEMORY, "host memory"),
     (Features::FILL_COPY, "fill and copy"),
     (Features::STORAGE, "storage"),
+    (Features::STOP_CHANNEL, "channel stop"),
+    (Features::CHECK_GUARDS, "stack guards"),
+    (Features::CANCEL_OWN_QUEUE, "cancel on the same queue"),
+    (Features::READ_ONLY_OBSERVER, "read-only observer"),
 ];
 
 /// Show a device's firmware, pool and array.

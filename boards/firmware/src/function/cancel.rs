@@ -1,16 +1,17 @@
-//! Ending packets of another queue.
+//! Ending packets that have not completed.
 
 use core::ops::Range;
 
 use aie_hal::aql::command::{Cancel, Command, ReadRegister, WriteRegister};
 use aie_hal::aql::{Decoded, Status};
 
+use crate::processor::State;
 use crate::queue::{self, QueueId};
 use crate::task::Context;
 use crate::timer::Timer;
 use crate::{Board, Turn};
 
-/// A wait for the other queue to complete what was cancelled.
+/// A wait for the queue to complete what was cancelled.
 #[derive(Debug)]
 pub(crate) struct Cancelling {
     target: QueueId,
@@ -20,22 +21,10 @@ pub(crate) struct Cancelling {
 
 impl Cancelling {
     pub(crate) fn start(cx: &mut Context<'_, impl Board>, cancel: Cancel) -> Result<Self, Status> {
-        let target = QueueId::new(cancel.queue)
-            .filter(|&target| target != cx.ticket.queue)
-            .ok_or(Status::BAD_ARGUMENT)?;
-        let end = cancel.last.saturating_add(1).min(target.published(cx.board));
-
-        let queue = &mut cx.state.queues[target];
-        if queue.is_drained() {
-            queue.resume(cx.board, target, target.retired(cx.board));
-        }
-        let packets = queue.cancel(cancel.first..end);
-        if packets.start > queue.read_index() {
-            for index in queue.unstarted(packets.clone()) {
-                complete_out_of_turn(cx, target, index);
-            }
-        }
-        cx.state.transfers.cancel(cx.board, &mut cx.state.queues, target, packets.clone());
+        let target = QueueId::new(cancel.queue).ok_or(Status::BAD_ARGUMENT)?;
+        let is_own = target == cx.ticket.queue;
+        let limit = if is_own { cx.ticket.index } else { target.published(cx.board) };
+        let packets = apply(cx.board, cx.state, target, cancel, limit);
         Ok(Self { target, packets, timer: Timer::STOPPED })
     }
 
@@ -50,20 +39,75 @@ impl Cancelling {
     }
 }
 
+/// Ends what `cancel` covers of the packets of `target` below `limit`, and returns those.
+fn apply(
+    board: &impl Board,
+    state: &mut State,
+    target: QueueId,
+    cancel: Cancel,
+    limit: u64,
+) -> Range<u64> {
+    let queue = &mut state.queues[target];
+    if queue.is_drained() {
+        queue.resume(board, target, target.retired(board));
+    }
+    let packets = queue.cancel(cancel.first..cancel.last.saturating_add(1).min(limit));
+    if packets.start > queue.read_index() {
+        for index in queue.unstarted(packets.clone()) {
+            complete_out_of_turn(board, state, target, index);
+        }
+    }
+    state.transfers.cancel(board, &mut state.queues, target, packets.clone());
+    state.checks.cancel(board, &mut state.queues, target, packets.clone());
+    packets
+}
+
+/// The operands of a packet of queue `id`, if it cancels packets of that same queue.
+pub(crate) fn of_own_queue(id: QueueId, packet: Decoded) -> Option<Cancel> {
+    match packet {
+        Decoded::AgentDispatch(call) if call.function == Cancel::FUNCTION => {
+            Cancel::decode(&call).ok().filter(|cancel| cancel.queue == id.number())
+        }
+        _ => None,
+    }
+}
+
+/// Applies the cancels that wait on a blocked queue for packets ahead of them, since their turn
+/// might never come. They still complete in their turn. Says whether there was one.
+#[cold]
+pub(crate) fn look_ahead(
+    board: &impl Board,
+    state: &mut State,
+    id: QueueId,
+    published: u64,
+) -> bool {
+    let mut found = false;
+    for index in state.queues[id].take_unseen(published) {
+        let packet = state.queues[id].peek(board, index).packet(board);
+        if let Some(cancel) = of_own_queue(id, packet.decode())
+            && !state.queues[id].is_cancelled(index)
+            && state.heap(board, id).signal(board, packet.completion()).is_ok()
+        {
+            found |= !apply(board, state, id, cancel, index).is_empty();
+        }
+    }
+    found
+}
+
 /// Completes the signal of a packet whose turn may never come. Its slot is left invalid, and the
 /// queue passes over it when it gets there. A register packet's slot stays valid, so it must wait.
-fn complete_out_of_turn(cx: &mut Context<'_, impl Board>, id: QueueId, index: u64) {
-    let head = cx.state.queues[id].peek(cx.board, index);
-    let packet = head.packet(cx.board);
+fn complete_out_of_turn(board: &impl Board, state: &mut State, id: QueueId, index: u64) {
+    let head = state.queues[id].peek(board, index);
+    let packet = head.packet(board);
     match packet.decode() {
         Decoded::Invalid => {}
         Decoded::AgentDispatch(call)
             if matches!(call.function, ReadRegister::FUNCTION | WriteRegister::FUNCTION) => {}
         _ => {
-            let signal = cx.state.heap(cx.board, id).signal(cx.board, packet.completion());
-            let signal = signal.ok().flatten().and_then(|signal| signal.view(cx.board));
+            let signal = state.heap(board, id).signal(board, packet.completion());
+            let signal = signal.ok().flatten().and_then(|signal| signal.view(board));
             queue::report(signal, Status::CANCELLED);
-            queue::notify(cx.board, head.slot, signal, false);
+            queue::notify(board, head.slot, signal, false);
         }
     }
 }

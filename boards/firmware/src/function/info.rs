@@ -35,6 +35,10 @@ fn features(board: &impl Board) -> Features {
         | Features::TIMING
         | Features::FILL_COPY
         | Features::STORAGE
+        | Features::STOP_CHANNEL
+        | Features::CHECK_GUARDS
+        | Features::CANCEL_OWN_QUEUE
+        | Features::READ_ONLY_OBSERVER
         | host
 }
 

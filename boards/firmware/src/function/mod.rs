@@ -6,6 +6,7 @@ pub(crate) mod cancel;
 mod info;
 pub(crate) mod load;
 pub(crate) mod lock;
+pub(crate) mod observer;
 mod reset;
 pub(crate) mod storage;
 pub(crate) mod transaction;
@@ -13,9 +14,10 @@ pub(crate) mod user;
 
 use aie_hal::Bytes;
 use aie_hal::aql::command::{
-    Airbin, BuildId, Cancel, Command, Configure, CopyBytes, CopyPlanned, FIRST_USER_FUNCTION, Fill,
-    GetCapabilities, GetInfo, Hello, InitializeDevice, InitializeSegment, Lock, NdMemcpy, Progress,
-    ReadRegister, SetHeap, SetTiming, StorageBatch, Transaction, Translate, WriteRegister,
+    Airbin, BuildId, Cancel, CheckGuards, Command, Configure, CopyBytes, CopyPlanned,
+    FIRST_USER_FUNCTION, Fill, GetCapabilities, GetInfo, Hello, InitializeDevice,
+    InitializeSegment, Lock, NdMemcpy, Progress, ReadRegister, ReserveChannel, SetHeap, SetTiming,
+    StopChannel, StorageBatch, Transaction, Translate, WriteRegister,
 };
 use aie_hal::aql::{AgentDispatch, Decoded, Status};
 use aie_hal::bus::{Bus, ReadBus};
@@ -33,8 +35,8 @@ const FIRST_OF_OURS: u16 = 0x200;
 pub(crate) enum Started {
     /// It has done its work, and is to be completed.
     Done,
-    /// A DMA channel has its ticket.
-    Transfer,
+    /// A DMA channel or the table of checks has its ticket, and later packets may start.
+    Pending,
     /// It goes on in turns.
     Task(Task),
 }
@@ -46,7 +48,13 @@ pub(crate) fn start(cx: &mut Context<'_, impl Board>, packet: Decoded) -> Result
         Decoded::AgentDispatch(call) if call.function == NdMemcpy::FUNCTION => {
             let (transfers, queues) = (&mut cx.state.transfers, &mut cx.state.queues);
             transfers.submit(cx.board, queues, &cx.heap, cx.ticket, NdMemcpy::decode(&call)?)?;
-            Ok(Started::Transfer)
+            Ok(Started::Pending)
+        }
+        Decoded::AgentDispatch(call)
+            if call.function == CheckGuards::FUNCTION && !cx.board.is_stock() =>
+        {
+            cx.state.checks.submit(cx.board, &cx.heap, cx.ticket, CheckGuards::decode(&call)?)?;
+            Ok(Started::Pending)
         }
         Decoded::BarrierAnd(barrier) | Decoded::BarrierOr(barrier) => {
             let needs_all = matches!(packet, Decoded::BarrierAnd(_));
@@ -103,6 +111,14 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
             let owed = cx.state.transfers.owed(cx.board, Progress::decode(call)?.channel)?;
             cx.reply(owed.words.0);
             cx.ticket.store(cx.board, slot::arg(1), owed.exact.into());
+        }
+        StopChannel::FUNCTION => {
+            let StopChannel { channel } = StopChannel::decode(call)?;
+            cx.state.transfers.stop_channel(cx.board, &mut cx.state.queues, channel)?;
+        }
+        ReserveChannel::FUNCTION => {
+            let is_ready = cx.state.transfers.reserve(cx.board, ReserveChannel::decode(call)?)?;
+            cx.reply(is_ready.into());
         }
         SetTiming::FUNCTION => {
             cx.state.queues[cx.ticket.queue].timing = SetTiming::decode(call)?.on;

@@ -140,24 +140,6 @@ impl Lane {
         }
     }
 
-    /// [`begin`](Self::begin) and [`advance`](Self::advance) for a single row, if the channel is
-    /// idle. Says whether the row has already moved.
-    #[inline(always)]
-    pub(super) fn start_row(
-        &mut self,
-        board: &impl Board,
-        shim: ShimChannel,
-        row: DeviceAddr,
-        bytes: u32,
-    ) -> Option<bool> {
-        let idle = shim.load(board).ok().filter(|load| load.held == 0)?;
-        shim.set_enabled(board, true).ok()?;
-        shim.push(board, self.turn, row, bytes).ok()?;
-        let turn = self.turn.wrapping_add(1);
-        *self = Self { started: true, turn, old_errors: idle.errors, ..Self::IDLE };
-        Some(shim.load(board).is_ok_and(|load| load.held == 0 && load.errors == idle.errors))
-    }
-
     #[inline(always)]
     fn advance_shim(
         &mut self,

@@ -6,7 +6,7 @@ mod shim;
 
 use core::ops::Range;
 
-use aie_hal::aql::command::{Channel, NdMemcpy, Owed};
+use aie_hal::aql::command::{Channel, NdMemcpy, Owed, ReserveChannel};
 use aie_hal::aql::{Dimension, NdShape, Status};
 use aie_hal::{DeviceAddr, Words};
 
@@ -25,14 +25,6 @@ struct Job {
     next: Option<Slot>,
 }
 
-/// A row that the hardware has, and that no line holds yet.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct StartedRow {
-    id: LaneId,
-    row: DeviceAddr,
-    bytes: u32,
-}
-
 /// The packets of one channel, oldest first.
 #[derive(Clone, Copy, Debug)]
 struct Line {
@@ -49,6 +41,8 @@ pub(crate) struct Transfers {
     /// The shim channels that were stopped in mid-transfer. They take nothing until their shim is
     /// reset, which is the only way to empty an AIE1 channel.
     stopped: u128,
+    /// The shim channels that a host uses even while they read as idle.
+    reserved: u128,
     lines: [Line; LaneId::COUNT],
     /// Every slot of every ring may hold a transfer.
     jobs: [Job; Slot::TABLE],
@@ -59,7 +53,13 @@ impl Transfers {
         let shape = NdShape { row_bytes: 0, outer: [Dimension { count: 0, stride: 0 }; 3] };
         let job = Job { ticket: Ticket::BLANK, first_row: DeviceAddr(0), shape, next: None };
         let line = Line { lane: Lane::IDLE, head: None, tail: Ticket::BLANK.slot };
-        Self { busy: 0, stopped: 0, lines: [line; LaneId::COUNT], jobs: [job; Slot::TABLE] }
+        Self {
+            busy: 0,
+            stopped: 0,
+            reserved: 0,
+            lines: [line; LaneId::COUNT],
+            jobs: [job; Slot::TABLE],
+        }
     };
 
     #[inline(always)]
@@ -103,33 +103,6 @@ impl Transfers {
         line.head = Some(slot);
         self.busy |= id.bit();
         true
-    }
-
-    /// Gives one row to an idle shim channel, before any bookkeeping. `None` if it did not, and
-    /// `Some(None)` if the row has already moved; otherwise the row must be
-    /// [adopted](Self::adopt).
-    #[inline(always)]
-    pub(crate) fn start_row(
-        &mut self,
-        board: &impl Board,
-        channel: Channel,
-        row: DeviceAddr,
-        bytes: u32,
-    ) -> Option<Option<StartedRow>> {
-        let id = LaneId::of(channel).ok()?;
-        let (shim, line) = (id.shim()?, &mut self.lines[id.index()]);
-        rows::check(&NdShape::linear(bytes), row).ok()?;
-        if line.head.is_some() || self.stopped != 0 {
-            return None;
-        }
-        let finished = line.lane.start_row(board, shim, row, bytes)?;
-        Some((!finished).then_some(StartedRow { id, row, bytes }))
-    }
-
-    /// Takes over the packet of a row that is under way.
-    #[inline(always)]
-    pub(crate) fn adopt(&mut self, StartedRow { id, row, bytes }: StartedRow, ticket: Ticket) {
-        self.append(id, Job { ticket, first_row: row, shape: NdShape::linear(bytes), next: None });
     }
 
     /// Stops a channel, if the hardware has been given any of its first packet.
@@ -228,15 +201,54 @@ impl Transfers {
         self.reset_stopped_shims(board);
     }
 
-    /// Cancels every transfer through the shims of `cols`.
+    /// Stops a shim channel, whoever has been feeding it.
+    pub(crate) fn stop_channel(
+        &mut self,
+        board: &impl Board,
+        queues: &mut Queues,
+        channel: Channel,
+    ) -> Result<(), Status> {
+        let id = LaneId::of(channel)?;
+        let shim = id.shim().ok_or(Status::BAD_ARGUMENT)?;
+        shim.set_enabled(board, false)?;
+        // The store is posted. A read behind it proves that it has arrived.
+        shim.load(board)?;
+        self.stopped |= id.bit();
+        self.reserved &= !id.bit();
+        self.remove(board, queues, id, Status::CANCELLED, &|_| true);
+        self.reset_stopped_shims(board);
+        Ok(())
+    }
+
+    /// Begins or ends a reservation, and says whether the channel may be fed.
+    pub(crate) fn reserve(
+        &mut self,
+        board: &impl Board,
+        ReserveChannel { channel, reserved }: ReserveChannel,
+    ) -> Result<bool, Status> {
+        let id = LaneId::of(channel)?;
+        id.col().ok_or(Status::BAD_ARGUMENT)?;
+        if !reserved {
+            self.reserved &= !id.bit();
+        }
+        self.reset_stopped_shims(board);
+        let is_ready = self.stopped & id.bit() == 0;
+        if reserved && is_ready {
+            self.reserved |= id.bit();
+        }
+        Ok(is_ready)
+    }
+
+    /// Cancels every transfer through the shims of `cols`, and ends their reservations.
     pub(crate) fn cancel_columns(
         &mut self,
         board: &impl Board,
         queues: &mut Queues,
         cols: Range<u8>,
     ) {
-        for id in LaneId::each(self.busy).filter(|id| id.col().is_some_and(|c| cols.contains(&c.0)))
-        {
+        let in_cols = |id: &LaneId| id.col().is_some_and(|col| cols.contains(&col.0));
+        for id in LaneId::each(self.busy | self.reserved).filter(in_cols) {
+            self.reserved &= !id.bit();
             self.remove(board, queues, id, Status::CANCELLED, &|_| true);
         }
     }
@@ -263,7 +275,8 @@ impl Transfers {
         for id in LaneId::each(before) {
             let at_rest = |other: LaneId| {
                 let line = &self.lines[other.index()];
-                !(line.head.is_some() && line.lane.started)
+                self.reserved & other.bit() == 0
+                    && !(line.head.is_some() && line.lane.started)
                     && other.shim().is_some_and(|shim| shim.load(board).is_ok_and(|l| l.held == 0))
             };
             if self.stopped & id.bit() != 0

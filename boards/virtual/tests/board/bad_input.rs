@@ -99,9 +99,7 @@ fn operands() {
     witness.refuses(heap(dram, u64::MAX), Status::BAD_ADDRESS);
     witness.refuses(heap(dram, 0), Status::BAD_LENGTH);
     witness.refuses(heap(dram + 8, 4096), Status::MISALIGNED);
-    for queue in [1, 7] {
-        witness.refuses(Cancel::all(queue).packet(), Status::BAD_ARGUMENT);
-    }
+    witness.refuses(Cancel::all(7).packet(), Status::BAD_ARGUMENT);
 
     let lock =
         |tiles, lock| Lock { tiles, lock, action: LockAction::Release, value: true }.packet();

@@ -4,7 +4,7 @@ use aie_hal::aql::command::{
     Cancel, Channel, Command, Hello, InitializeDevice, InitializeSegment, NdMemcpy, ReadRegister,
     TileRange,
 };
-use aie_hal::aql::{Barrier, Header, NdShape, Packet, Status, bram};
+use aie_hal::aql::{AgentDispatch, Barrier, Header, NdShape, Packet, Status, Turn, bram};
 use aie_hal::{Col, Direction, Row, TileId};
 use aie_virtual::Activity;
 
@@ -38,7 +38,7 @@ fn a_stuck_send_leaves_no_words_for_the_next_job() {
     let input = host.upload(&[0xEE; 1 << 16]);
     let send = host.submit(1, row(Direction::Mm2s, 1, input, 1 << 16).packet());
     assert_eq!((host.settle(), host.status(send)), (Activity::Blocked, PENDING));
-    assert_eq!(host.run(6, cancel(1, u64::MAX)), OK);
+    assert_eq!(host.run(5, cancel(1, u64::MAX)), OK);
     assert_eq!(host.status(send), CANCELLED);
     host.echoes(1, 1);
 }
@@ -209,4 +209,56 @@ fn a_reset_never_passes_a_transfer_off_as_finished() {
         host.loop_back();
         host.echoes(1, 0);
     }
+}
+
+#[test]
+fn a_stuck_user_function_is_cancelled_from_any_queue_its_own_included() {
+    let stuck = Packet::from(AgentDispatch::new(0x8000, [0; 4]));
+    let hello = Hello { value: 0 }.packet();
+    for (queue, from) in [(0, 0), (1, 1), (0, 1), (5, 0)] {
+        for chained in [false, true] {
+            let host = Host::new();
+            host.board.set_user_function(|_| Ok(Turn::Waiting));
+            let signals = [stuck, hello, stuck].map(|packet| host.submit(queue, packet));
+            host.settle();
+            let all = Cancel::all(queue as u8).packet();
+            assert_eq!(host.run(from, if chained { all.with_barrier() } else { all }), OK);
+            assert_eq!(signals.map(|signal| host.status(signal)), [CANCELLED; 3]);
+            assert_eq!((host.run(queue, hello), host.settle()), (OK, Activity::Idle));
+        }
+    }
+}
+
+#[test]
+fn a_cancel_of_its_own_queue_covers_only_its_range_and_nothing_behind_it() {
+    let host = Host::new();
+    let (gate, hello) = (host.signal(1), Hello { value: 0 }.packet());
+    let signals = [
+        row(Direction::S2mm, 0, host.allocate(64), 64).packet(),
+        Barrier::all([gate; 5]).into(),
+        hello,
+        Cancel { queue: 1, first: 2, last: u64::MAX }.packet(),
+        hello,
+    ]
+    .map(|packet| host.submit(1, packet));
+    let statuses = || signals.map(|signal| host.status(signal));
+    assert_eq!(host.settle(), Activity::Blocked);
+    assert_eq!(statuses(), [PENDING, PENDING, CANCELLED, PENDING, PENDING]);
+
+    // One that cannot complete is not run.
+    host.publish(1, cancel(1, 1).with_completion(aie_hal::aql::SignalHandle(4)));
+    host.settle();
+    assert_eq!(statuses()[1], PENDING);
+
+    assert_eq!(host.run(1, Cancel { queue: 1, first: 1, last: 1 }.packet()), OK);
+    assert_eq!(statuses(), [PENDING, CANCELLED, CANCELLED, OK, OK]);
+    assert_eq!((host.run(1, cancel(1, 0)), statuses()[0]), (OK, CANCELLED));
+}
+
+#[test]
+fn a_cancel_passes_a_slot_of_its_own_queue_that_was_never_filled() {
+    let host = Host::new();
+    host.publish(0, Hello { value: 0 }.packet().with_header(Header::INVALID));
+    assert_eq!(host.settle(), Activity::Blocked);
+    assert_eq!((host.run(0, Cancel::all(0).packet()), host.read_index(0)), (OK, 2));
 }

@@ -17,9 +17,9 @@ use crate::host::{HEAP, Host, OK, pattern, record, register};
 const ARENA: u64 = 0x10_0000;
 const ARENA_BYTES: u64 = 0x4000;
 const GUARD: usize = 0x2000;
-const FUNCTIONS: [u64; 24] = [
+const FUNCTIONS: [u64; 27] = [
     0x11, 0x210, 0x211, 0x212, 0x220, 0x12, 0x14, 0x15, 0x20, 0x31, 0x40, 0x51, 0x53, 0x54, 0x103,
-    0x103, 0x103, 0x103, 0x200, 0x201, 0x203, 0x204, 0x205, 0x8000,
+    0x103, 0x103, 0x103, 0x200, 0x201, 0x203, 0x204, 0x205, 0x206, 0x207, 0x208, 0x8000,
 ];
 
 struct Noise(TestRng);
@@ -83,12 +83,12 @@ fn run_a_while(host: &Host) {
 /// Ends whatever `queues` hold, and checks that every packet was retired.
 fn drain(host: &Host, queues: std::ops::Range<u8>) {
     for queue in queues.clone() {
-        host.publish(6, Cancel::all(queue).packet());
+        host.publish(0, Cancel::all(queue).packet());
     }
     for _ in 0..10 {
         run_a_while(host);
     }
-    assert_eq!((host.read_index(6), host.failure(6)), (host.published(6), None));
+    assert_eq!((host.read_index(0), host.failure(0)), (host.published(0), None));
     for queue in queues.map(usize::from) {
         assert_eq!(host.read_index(queue), host.published(queue));
     }
@@ -96,11 +96,11 @@ fn drain(host: &Host, queues: std::ops::Range<u8>) {
 
 fn works_after_a_reset(host: &Host) {
     let tiles = TileRange { first: TileId::new(Col(0), Row(1)), cols: 50, rows: 8 };
-    host.submit(6, InitializeDevice.packet());
-    assert_eq!(host.run(6, InitializeSegment { tiles }.packet()), OK);
+    host.submit(0, InitializeDevice.packet());
+    assert_eq!(host.run(0, InitializeSegment { tiles }.packet()), OK);
     host.loop_back();
-    host.echoes(6, 0);
-    host.echoes(6, 1);
+    host.echoes(0, 0);
+    host.echoes(0, 1);
 }
 
 #[test]
@@ -117,8 +117,8 @@ fn random_packets_stay_inside_their_heap() {
         for _ in 0..25 {
             for _ in 0..40 {
                 let mut packet = noise.packet();
-                // Queue 6 is the one that cleans up.
-                if packet.0[0] >> 16 == u64::from(Cancel::FUNCTION) && packet.0[2] == 6 {
+                // Queue 0 is the one that cleans up.
+                if packet.0[0] >> 16 == u64::from(Cancel::FUNCTION) && packet.0[2] == 0 {
                     packet.0[2] = 5;
                 }
                 host.publish(2 + noise.below(4) as usize, packet);

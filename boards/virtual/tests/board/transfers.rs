@@ -56,7 +56,7 @@ fn transfers_from_all_queues_line_up_on_one_channel() {
     let sends: Vec<_> = (data.chunks(4096).enumerate())
         .map(|(n, chunk)| {
             let send =
-                host.submit(6 - n % 6, row(Direction::Mm2s, 0, host.upload(chunk), 4096).packet());
+                host.submit(5 - n % 5, row(Direction::Mm2s, 0, host.upload(chunk), 4096).packet());
             host.settle();
             send
         })

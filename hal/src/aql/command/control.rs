@@ -4,15 +4,18 @@ use super::{Command, Query};
 use crate::aql::{AgentDispatch, Status};
 use crate::{Bytes, DeviceAddr};
 
-/// Ends a range of another queue's packets, and leaves the rest alone.
+/// Ends a range of a queue's packets, and leaves the rest alone.
 ///
 /// Those that have not completed do so as [`Status::CANCELLED`], and their DMA channels are
 /// stopped first. The cancel completes after all of them, even if they wait behind a packet that it
 /// spares; only their slots, and the completion of register packets, then wait for that one.
+///
+/// With [`Features::CANCEL_OWN_QUEUE`](super::Features) it may name its own queue. It then covers
+/// only packets before it, and takes effect even while one of them holds the queue up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Cancel {
-    /// The queue, which must not be the one that carries this packet.
+    /// The queue.
     pub queue: u8,
     /// The index of the first packet to end.
     pub first: u64,

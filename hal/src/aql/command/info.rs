@@ -139,6 +139,14 @@ impl Features {
     pub const FILL_COPY: Self = Self(1 << 5);
     /// Storage batches, from function 0x220.
     pub const STORAGE: Self = Self(1 << 6);
+    /// [`StopChannel`](super::StopChannel) and [`ReserveChannel`](super::ReserveChannel).
+    pub const STOP_CHANNEL: Self = Self(1 << 7);
+    /// [`CheckGuards`](super::CheckGuards).
+    pub const CHECK_GUARDS: Self = Self(1 << 8);
+    /// A [`Cancel`](super::Cancel) may name the queue that carries it.
+    pub const CANCEL_OWN_QUEUE: Self = Self(1 << 9);
+    /// The observer's queue refuses whatever changes anything, as [`Status::READ_ONLY`].
+    pub const READ_ONLY_OBSERVER: Self = Self(1 << 10);
 
     /// Whether every feature of `other` is offered.
     #[inline]

@@ -15,6 +15,7 @@
 //! so, and those from [`FIRST_USER_FUNCTION`] up belong to users' firmware.
 
 mod array;
+mod check;
 mod control;
 mod info;
 mod memory;
@@ -25,11 +26,12 @@ pub use array::{
     Airbin, AirbinEntry, Configure, ConfigureSource, InitializeDevice, InitializeSegment, Lock,
     ReadRegister, TileRange, Transaction, WriteRegister,
 };
+pub use check::{CheckGuards, Guard};
 pub use control::{Cancel, SetHeap, SetTiming};
 pub use info::{Attribute, BuildId, Features, GetCapabilities, GetInfo, Hello, Translate};
 pub use memory::{CopyBytes, CopyPlanned, Fill, FillPattern, Plan};
 pub use storage::StorageBatch;
-pub use transfer::{Channel, Engine, NdMemcpy, Owed, Progress};
+pub use transfer::{Channel, Engine, NdMemcpy, Owed, Progress, ReserveChannel, StopChannel};
 
 use super::{AgentDispatch, Packet, Status};
 

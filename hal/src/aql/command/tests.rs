@@ -54,6 +54,12 @@ fn the_other_functions_keep_their_numbers_and_layouts() {
     is(SetTiming { on: true }, 0x203, [1, 0, 0, 0]);
     is(Progress { channel: Channel::pl(Direction::Mm2s) }, 0x204, [1 << 60 | 1 << 16, 0, 0, 0]);
     is(BuildId, 0x205, [0; 4]);
+    let channel = Channel::shim(Col(6), Direction::S2mm, 1);
+    is(StopChannel { channel }, 0x206, [0x6_0102_0000, 0, 0, 0]);
+    is(ReserveChannel { channel, reserved: true }, 0x207, [0x6_0102_0000, 1, 0, 0]);
+    is(CheckGuards { table: HostAddr(8), count: 3 }, 0x208, [8, 3, 0, 0]);
+    let guard = Guard { address: RegAddr(1), value: 2 };
+    assert_eq!((guard.to_bits(), Guard::from_bits(2 << 32 | 1)), (2 << 32 | 1, guard));
 }
 
 #[test]
@@ -62,6 +68,7 @@ fn operands_too_wide_for_their_field_are_refused_and_not_cut() {
     assert_eq!(refusal::<Airbin>([0, 0x102, 0, 0]), Some(Status::BAD_TILE));
     assert_eq!(refusal::<Transaction>([0, 0, 0x102, 0]), Some(Status::BAD_TILE));
     assert_eq!(refusal::<Lock>([0, 0x100, 0, 0]), Some(Status::BAD_TILE));
+    assert_eq!(refusal::<CheckGuards>([0, 1 << 32, 0, 0]), Some(Status::BAD_LENGTH));
     assert_eq!(refusal::<Cancel>([0x101, 0, 0, 0]), Some(Status::BAD_ARGUMENT));
     assert_eq!(refusal::<NdMemcpy>([2 << 60 | 2 << 16, 0, 0, 0]), Some(Status::BAD_ARGUMENT));
 

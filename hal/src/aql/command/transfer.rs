@@ -154,3 +154,69 @@ impl Query for Progress {
         Owed { words: Words(completed.return_value), exact: completed.args[1] & 1 != 0 }
     }
 }
+
+/// Stops a shim channel that the host feeds through registers, and drops its tasks. No other
+/// channel is touched. It needs [`Features::STOP_CHANNEL`](super::Features).
+///
+/// Once it completes, the channel touches memory no more. Any [`NdMemcpy`] on it is cancelled, and
+/// its [reservation](ReserveChannel) ends. Only a reset of the shim empties an AIE1 channel, so
+/// that waits until the shim's other channels are idle and not reserved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct StopChannel {
+    /// The channel.
+    pub channel: Channel,
+}
+
+impl Command for StopChannel {
+    const FUNCTION: u16 = 0x206;
+
+    #[inline]
+    fn encode(&self) -> AgentDispatch {
+        AgentDispatch::new(Self::FUNCTION, [self.channel.to_operand(), 0, 0, 0])
+    }
+
+    #[inline]
+    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+        Ok(Self { channel: Channel::from_operand(call.args[0])? })
+    }
+}
+
+/// Tells the firmware that a shim channel is in use though it may read as idle, as it does between
+/// the rows that a host feeds it. It needs [`Features::STOP_CHANNEL`](super::Features).
+///
+/// The firmware then does not reset the shim to empty another channel, which would lose the words
+/// in its switch. A function that resets the column ends the reservation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct ReserveChannel {
+    /// The channel.
+    pub channel: Channel,
+    /// Whether to begin the reservation or to end it. Reservations are not counted.
+    pub reserved: bool,
+}
+
+impl Command for ReserveChannel {
+    const FUNCTION: u16 = 0x207;
+
+    #[inline]
+    fn encode(&self) -> AgentDispatch {
+        AgentDispatch::new(Self::FUNCTION, [self.channel.to_operand(), self.reserved.into(), 0, 0])
+    }
+
+    #[inline]
+    fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+        Ok(Self { channel: Channel::from_operand(call.args[0])?, reserved: call.args[1] & 1 != 0 })
+    }
+}
+
+impl Query for ReserveChannel {
+    /// Whether the channel may be fed. If not, it was stopped and is not empty yet, and it has not
+    /// been reserved: ask again later.
+    type Reply = bool;
+
+    #[inline]
+    fn reply(completed: &AgentDispatch) -> bool {
+        completed.return_value & 1 != 0
+    }
+}
