@@ -55,7 +55,7 @@ impl Shared {
         let transaction = Transaction::open(&*stream)?;
         let (target, chip) = (transaction.header().target, self.info.chip);
         let columns = u16::from(column.0) + u16::from(target.columns);
-        if target.family != whole_array(chip).family
+        if !target.family.is_for(chip)
             || target.rows > chip.rows()
             || columns > chip.columns().into()
         {

@@ -13,7 +13,7 @@ fn comparison() -> Regex {
         format!(r"[=!]=\s*{named}"),
         format!(r"{named}\)?\s*[=!]="),
         format!(r"{value}\s*[=!]=\s*[^\s\x22]"),
-        format!(r"[=!]=\s*[\w.()]*{value}\s*[^\s\w.(:]"),
+        format!(r"[=!]=\s*(Some\()?(\w+(\(\))?\.)*{value}\s*([^\s\w.(:]|$)"),
         r"matches!\([^;{]*?(Generation|Family)::".into(),
     ];
     Regex::new(&patterns.join("|")).unwrap()
@@ -34,10 +34,13 @@ fn search(path: &Path, pattern: &Regex, found: &mut Vec<String>) -> usize {
     }
     let text = fs::read_to_string(path).unwrap();
     let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    found.extend(pattern.find_iter(code).map(|hit| {
-        let line = code[..hit.end()].lines().count();
-        format!("{}:{line}: {}", path.display(), hit.as_str())
-    }));
+    // Unoptimised, the pattern is too slow to try on every line.
+    let compares = |line: &str| ["==", "!=", "matches!"].iter().any(|mark| line.contains(mark));
+    for (number, line) in (1..).zip(code.lines()) {
+        if compares(line) && pattern.is_match(line) {
+            found.push(format!("{}:{number}: {}", path.display(), line.trim()));
+        }
+    }
     1
 }
 
