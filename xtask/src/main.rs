@@ -47,6 +47,8 @@ enum Task {
         /// A folder with a folder for each design.
         #[arg(env = "AIE_CORPUS")]
         dir: PathBuf,
+        /// Make only the checks whose name contains this.
+        filter: Option<String>,
     },
     /// Build the VCK5000's firmware image, and print its size and its path.
     Firmware {
@@ -105,7 +107,7 @@ fn main() -> ExitCode {
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
         Task::Firmware { example } => firmware::run(example.as_deref()),
         Task::Capi { dir, profile } => capi::run(dir, &profile),
-        Task::Corpus { dir } => corpus::run(&dir),
+        Task::Corpus { dir, filter } => corpus::run(&dir, filter.as_deref().unwrap_or_default()),
         Task::Log { input, elf } => firmware::log(elf, &input),
         Task::NoStd => no_std::run(),
         Task::ReleaseCheck { debug } => release::install::check(debug),

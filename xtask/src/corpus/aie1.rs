@@ -7,32 +7,56 @@ use aie_runtime::{Col, Device, Pattern, Program, ShimPort};
 use anyhow::Result;
 
 use super::Tally;
+use super::job::{Buffer, Design, Job};
 use super::samples::{compare, noted, random};
 use crate::firmware;
 use crate::rig::Board;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+/// Of the matrices that are added.
+const SIDE: usize = 192;
+/// The words in a row of the stencil's grid.
+const ROW: usize = 256;
+
+/// The jobs of `aie run`.
+pub(super) const DESIGNS: &[Design] = &[
+    Design::new("aie1_addone", |_| {
+        let x = random(16, |word| word);
+        Job::exact("x + 1", vec![Buffer::input(&x)], x.iter().map(|x| x.wrapping_add(1)))
+    }),
+    Design::new("aie1_matadd", |_| {
+        let [a, b] = [(); 2].map(|()| random(SIDE * SIDE, |word| word));
+        let sums = a.iter().zip(&b).map(|(a, b)| a.wrapping_add(*b));
+        Job::exact("a + b", vec![Buffer::input(&a), Buffer::input(&b)], sums)
+    }),
+    Design::new("aie1_sparta", |_| {
+        let grid = random(9 * ROW, |word| word as i32 >> 20);
+        let buffers = vec![Buffer::input(&grid), Buffer::output::<i32>(8 * ROW)];
+        Ok(Job::new("the stencil on one grid", buffers, move |output| check_grid(&grid, output)))
+    }),
+];
 
 type Check = fn(&Device, &Program) -> Result<String>;
 
-const DESIGNS: [(&str, Check); 3] = [
+/// What only the library can ask for: other columns, access patterns, and the firmware rig.
+const CHECKS: [(&str, Check); 3] = [
     ("aie1_addone/design.airbin", add_one),
     ("aie1_matadd/design.airbin", add_matrices),
     ("aie1_sparta/design.elf", stencil),
 ];
 
 pub(super) fn check(corpus: &Path, tally: &mut Tally) {
-    for (file, check) in DESIGNS.into_iter().filter(|(file, _)| corpus.join(file).exists()) {
+    for (file, check) in CHECKS.into_iter().filter(|(file, _)| corpus.join(file).exists()) {
         let run = |device: &str| {
             let device = Device::open(device)?;
             device.set_timeout(TIMEOUT);
             let detail = check(&device, &Program::open(corpus.join(file))?)?;
             noted(detail, &device.incidents())
         };
-        tally.record(&format!("run {file} on the virtual board"), run("virtual:vck5000"));
-        let board = firmware::build().and_then(|image| Board::emulated(&image));
-        let outcome = board.and_then(|board| run(&board.device()));
-        tally.record(&format!("run {file} on the firmware rig"), outcome);
+        tally.check(&format!("run {file} on the virtual board"), || run("virtual:vck5000"));
+        tally.check(&format!("run {file} on the firmware rig"), || {
+            run(&Board::emulated(&firmware::build()?)?.device())
+        });
     }
 }
 
@@ -50,7 +74,6 @@ fn add_one(device: &Device, program: &Program) -> Result<String> {
 
 /// The program ends after two images. The second goes in 32 x 32 blocks, as the vendor sends it.
 fn add_matrices(device: &Device, program: &Program) -> Result<String> {
-    const SIDE: usize = 192;
     let (pool, design) = (device.pool(), device.load(&program.at_column(Col(7)))?);
     let [first, second] = [0, 1].map(|channel| ShimPort::new(Col(7), channel));
     let rows = Pattern::of::<u32>(&[SIDE * SIDE], &[1])?;
@@ -68,8 +91,6 @@ fn add_matrices(device: &Device, program: &Program) -> Result<String> {
     Ok(format!("a + b on two pairs of {SIDE} x {SIDE}"))
 }
 
-const ROW: usize = 256;
-
 /// Four blocks of twelve cores, each on a grid of its own.
 fn stencil(device: &Device, program: &Program) -> Result<String> {
     let (pool, design) = (device.pool(), device.load(&program.at_column(Col(2)))?);
@@ -85,10 +106,14 @@ fn stencil(device: &Device, program: &Program) -> Result<String> {
     }
     let buffers = design.submit(transfers)?.wait(TIMEOUT)?;
     for (grid, output) in grids.iter().zip(buffers.iter().step_by(2)) {
-        // The design reads two words before it has their lock.
-        compare(&output.to_vec()?, |at| (at / 2 != 511).then(|| diffuse(grid, at)))?;
+        check_grid(grid, &output.to_vec()?)?;
     }
     Ok("the stencil on four grids, with 48 cores".into())
+}
+
+fn check_grid(grid: &[i32], output: &[i32]) -> Result<()> {
+    // The design reads two words before it has their lock.
+    compare(output, |at| (at / 2 != 511).then(|| diffuse(grid, at)))
 }
 
 /// Output word `at`. The limiter takes its flux from the first lane of each group of eight.

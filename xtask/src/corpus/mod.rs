@@ -3,7 +3,9 @@
 //! `DIR` holds a folder for each design, with a `design.*` and, for an NPU, an `insts.*`.
 
 mod aie1;
-mod aie2;
+mod amd_gemm;
+mod job;
+mod npu1;
 mod read;
 pub(crate) mod samples;
 mod video;
@@ -13,14 +15,27 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use self::job::Design;
 use crate::cargo::{build_executable, cargo};
 
-/// Prints a line for each check, and counts those that fail.
+/// Each virtual device, and the designs that run on it.
+const DESIGNS: &[(&str, &[Design])] =
+    &[("virtual:vck5000", aie1::DESIGNS), ("virtual:npu1", npu1::DESIGNS)];
+
+/// Prints a line for each check, and counts them.
 #[derive(Default)]
 pub(crate) struct Tally {
+    /// Only checks whose name contains this are made.
+    filter: String,
     passed: usize,
     failed: usize,
+    skipped: usize,
 }
+
+/// The error of a check that cannot be made, with the reason.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Skip(String);
 
 impl Tally {
     pub(crate) fn record(&mut self, name: &str, outcome: Result<String>) {
@@ -29,10 +44,20 @@ impl Tally {
                 self.passed += 1;
                 println!("pass  {name}: {detail}");
             }
+            Err(error) if error.is::<Skip>() => {
+                self.skipped += 1;
+                println!("skip  {name}: {error:#}");
+            }
             Err(error) => {
                 self.failed += 1;
                 println!("FAIL  {name}: {error:#}");
             }
+        }
+    }
+
+    fn check(&mut self, name: &str, check: impl FnOnce() -> Result<String>) {
+        if name.contains(&self.filter) {
+            self.record(name, check());
         }
     }
 }
@@ -48,20 +73,52 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub(crate) fn run(corpus: &Path) -> Result<()> {
+/// The file of `folder` that is called `stem`, whatever its ending.
+fn find(folder: &Path, stem: &str) -> Result<Option<PathBuf>> {
+    Ok(entries(folder)?.into_iter().find(|file| file.file_stem().is_some_and(|it| it == stem)))
+}
+
+/// Naming both packages gives them the same features, so their libraries are built once.
+fn build_release(program: &str) -> Result<PathBuf> {
+    build_executable(cargo("build --quiet --release -p xtask -p aie-cli --bin").arg(program))
+}
+
+pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
     // Whole frames take minutes in a debug build.
     if cfg!(debug_assertions) {
-        let release = build_executable(&mut cargo("build --quiet --release -p xtask"))?;
-        ensure!(Command::new(release).arg("corpus").arg(corpus).status()?.success(), "see above");
+        let mut release = Command::new(build_release("xtask")?);
+        ensure!(release.arg("corpus").arg(corpus).arg(filter).status()?.success(), "see above");
         return Ok(());
     }
-    let mut tally = Tally::default();
+    let aie = build_release("aie")?;
+    let mut tally = Tally { filter: filter.into(), ..Tally::default() };
     read::check(corpus, &mut tally)?;
+    for folder in entries(corpus)?.iter().filter(|entry| entry.is_dir()) {
+        run_design(folder, &aie, &mut tally)?;
+    }
     aie1::check(corpus, &mut tally);
-    aie2::check(corpus, &mut tally);
-    let Tally { passed, failed } = tally;
-    println!("{passed} passed, {failed} failed");
+    let Tally { passed, failed, skipped, .. } = tally;
+    println!("{passed} passed, {failed} failed, {skipped} skipped");
     ensure!(failed == 0, "{failed} checks failed");
-    ensure!(passed != 0, "{} holds no design", corpus.display());
+    ensure!(passed != 0, "no check passed on {}", corpus.display());
+    Ok(())
+}
+
+fn run_design(folder: &Path, aie: &Path, tally: &mut Tally) -> Result<()> {
+    let name = folder.file_name().unwrap_or_default().display().to_string();
+    let known = DESIGNS.iter().find_map(|(device, designs)| {
+        Some((device, designs.iter().find(|design| design.name == name)?))
+    });
+    let Some((device, design)) = known else {
+        if find(folder, "design")?.or(find(folder, "full")?).is_some() {
+            let unknown = Skip("this task knows no answer for it".into());
+            tally.check(&format!("run {}", name.escape_debug()), || Err(unknown.into()));
+        }
+        return Ok(());
+    };
+    if job::stream(folder)?.is_some() {
+        tally.check(&format!("run {name} on {device}"), || design.launch_twice(folder, device));
+    }
+    tally.check(&format!("run {name} with `aie run`"), || design.run_command(folder, aie));
     Ok(())
 }

@@ -7,14 +7,29 @@ use aie_runtime::program::{Instructions, Program};
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Tally, entries};
+use super::{Skip, Tally, entries};
+
+/// The endings of logs and linker scripts.
+const NOT_PROGRAMS: [&str; 3] = ["csv", "ld", "bcf"];
+
+/// Kernel objects, full ELFs and the files called `file.*` include forms that are not supported.
+fn must_open(file: &Path) -> bool {
+    file.file_stem().is_none_or(|stem| stem != "file" && stem != "full")
+        && file.extension().is_none_or(|ending| ending != "o" && ending != "a")
+}
 
 pub(super) fn check(corpus: &Path, tally: &mut Tally) -> Result<()> {
     for entry in entries(corpus)? {
         let files = if entry.is_dir() { entries(&entry)? } else { vec![entry] };
         for file in files {
             let name = file.strip_prefix(corpus)?.display().to_string();
-            tally.record(&format!("read {}", name.escape_debug()), check_file(&file));
+            if file.extension().is_some_and(|ending| NOT_PROGRAMS.iter().any(|it| ending == *it)) {
+                continue;
+            }
+            tally.check(&format!("read {}", name.escape_debug()), || match check_file(&file) {
+                Err(error) if !must_open(&file) => Err(Skip(format!("{error:#}")).into()),
+                outcome => outcome,
+            });
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
 
 use aie_runtime::virtual_board::{Cause, Incident};
 use anyhow::{Result, bail};
@@ -24,6 +25,34 @@ pub(crate) fn compare<T: PartialEq + Debug>(
     let Some((at, value, expected)) = wrong.next() else { return Ok(()) };
     let (count, len) = (1 + wrong.count(), actual.len());
     bail!("{count} of {len} elements are wrong; element {at} is {value:?}, not {expected:?}")
+}
+
+/// Checks that each element is within `tolerance` of its answer.
+pub(super) fn compare_within(actual: &[f32], expected: &[f32], tolerance: f32) -> Result<()> {
+    compare(actual, |at| {
+        let is_close = (actual[at] - expected[at]).abs() <= tolerance;
+        (!is_close).then_some(expected[at])
+    })
+}
+
+/// `len` whole numbers from `range`.
+pub(super) fn whole<T: TryFrom<i32> + Default>(len: usize, range: RangeInclusive<i32>) -> Vec<T> {
+    let count = range.end().abs_diff(*range.start()) + 1;
+    random(len, |word| T::try_from(range.start() + (word % count) as i32).unwrap_or_default())
+}
+
+/// The product of two row-major matrices, of which `a` has `inner` columns.
+pub(super) fn product<T: Copy + Into<i32>>(a: &[T], b: &[T], inner: usize) -> Vec<i32> {
+    let row = |terms: &[T]| {
+        let mut sums = vec![0i32; b.len() / inner];
+        for (&a, b) in terms.iter().zip(b.chunks(sums.len())) {
+            for (sum, &b) in sums.iter_mut().zip(b) {
+                *sum = sum.wrapping_add(a.into().wrapping_mul(b.into()));
+            }
+        }
+        sums
+    };
+    a.chunks(inner).flat_map(row).collect()
 }
 
 /// Adds to `detail` the guesses that the run relied on. A fault or a false alarm fails it.

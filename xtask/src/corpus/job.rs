@@ -1,0 +1,201 @@
+//! A design's job and its known answer, checked through the library and through `aie run`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use aie_runtime::program::{ElementType, Instructions, Typed};
+use aie_runtime::{Device, Program};
+use anyhow::{Context, Result, ensure};
+use zerocopy::IntoBytes;
+
+use super::samples::{compare, noted};
+use super::{Skip, find, read};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A folder of the corpus whose answer is known.
+pub(super) struct Design {
+    pub(super) name: &'static str,
+    /// Makes a job on fresh inputs, given the folder.
+    job: fn(&Path) -> Result<Job>,
+    runs_once: bool,
+    lacking: Option<&'static str>,
+}
+
+/// The buffers of one job, of which exactly one is written.
+pub(super) struct Job {
+    /// What is checked, for the report.
+    answer: &'static str,
+    buffers: Vec<Buffer>,
+    parameters: Vec<i32>,
+    check: Check,
+}
+
+type Check = Box<dyn Fn(&[u8]) -> Result<()>>;
+
+pub(super) struct Buffer {
+    element: ElementType,
+    bytes: Vec<u8>,
+    is_output: bool,
+}
+
+impl Buffer {
+    pub(super) fn input<T: Typed>(values: &[T]) -> Self {
+        Self { element: T::TYPE, bytes: values.as_bytes().to_vec(), is_output: false }
+    }
+
+    /// Holds the place of an argument that the stream never touches.
+    pub(super) fn unused() -> Self {
+        Self::input(&[0u32])
+    }
+
+    pub(super) fn output<T: Typed>(len: usize) -> Self {
+        Self { element: T::TYPE, bytes: vec![0; len * size_of::<T>()], is_output: true }
+    }
+
+    fn shape(&self) -> String {
+        format!("{}[{}]", self.element, self.bytes.len() / self.element.size())
+    }
+}
+
+impl Job {
+    pub(super) fn new<T: Typed>(
+        answer: &'static str,
+        buffers: Vec<Buffer>,
+        check: impl Fn(&[T]) -> Result<()> + 'static,
+    ) -> Self {
+        let check = Box::new(move |bytes: &[u8]| {
+            let mut values = vec![T::new_zeroed(); bytes.len() / size_of::<T>()];
+            values.as_mut_bytes().copy_from_slice(bytes);
+            check(&values)
+        });
+        Self { answer, buffers, parameters: Vec::new(), check }
+    }
+
+    /// A job whose last buffer, which follows `inputs`, must come to hold `expected`.
+    pub(super) fn exact<T: Typed + PartialEq + std::fmt::Debug>(
+        answer: &'static str,
+        mut inputs: Vec<Buffer>,
+        expected: impl IntoIterator<Item = T>,
+    ) -> Result<Self> {
+        let expected: Vec<T> = expected.into_iter().collect();
+        inputs.push(Buffer::output::<T>(expected.len()));
+        Ok(Self::new(answer, inputs, move |output| compare(output, |at| Some(expected[at]))))
+    }
+
+    /// Fills in a Riallto stream, which starts by writing its parameters.
+    pub(super) fn with_parameters(self, parameters: &[i32]) -> Self {
+        Self { parameters: parameters.to_vec(), ..self }
+    }
+
+    fn fill_in(&self, stream: Vec<u8>) -> Result<Vec<u8>> {
+        if self.parameters.is_empty() {
+            return Ok(stream);
+        }
+        let mut words: Vec<String> =
+            str::from_utf8(&stream)?.split_whitespace().map(String::from).collect();
+        for (word, value) in words.iter_mut().skip(19).step_by(3).zip(&self.parameters) {
+            *word = format!("{value:08x}");
+        }
+        Ok(words.join("\n").into_bytes())
+    }
+
+    fn check(&self, output: &[u8]) -> Result<()> {
+        let expected = self.buffers.iter().find(|it| it.is_output).context("it has no output")?;
+        ensure!(output.len() == expected.bytes.len(), "the output has {} bytes", output.len());
+        (self.check)(output)
+    }
+
+    fn launch(&self, design: &aie_runtime::Design, folder: &Path) -> Result<()> {
+        let stream = self.fill_in(stream(folder)?.context("it has no stream")?)?;
+        let (mut arguments, mut output) = (Vec::new(), None);
+        for buffer in &self.buffers {
+            let copy = design.device().pool().copy_from(&buffer.bytes)?;
+            arguments.push(match buffer.is_output {
+                true => output.insert(copy).as_output(),
+                false => copy.as_input(),
+            });
+        }
+        design.launch(&Instructions::from_bytes(stream)?, &arguments)?.wait(TIMEOUT)?;
+        self.check(&output.context("it has no output")?.to_vec()?)
+    }
+}
+
+/// The instruction stream of an NPU design.
+pub(super) fn stream(folder: &Path) -> Result<Option<Vec<u8>>> {
+    find(folder, "insts")?.or(find(folder, "host")?).map(|file| read::contents(&file)).transpose()
+}
+
+impl Design {
+    pub(super) const fn new(name: &'static str, job: fn(&Path) -> Result<Job>) -> Self {
+        Self { name, job, runs_once: false, lacking: None }
+    }
+
+    /// Its core stops after one job.
+    pub(super) const fn running_once(self) -> Self {
+        Self { runs_once: true, ..self }
+    }
+
+    /// The model lacks something that it needs. An error with this text in it is a skip.
+    pub(super) const fn lacking(self, text: &'static str) -> Self {
+        Self { lacking: Some(text), ..self }
+    }
+
+    fn or_skip(&self, error: anyhow::Error) -> anyhow::Error {
+        let text = format!("{error:#}");
+        match self.lacking.and_then(|lacking| text.lines().find(|line| line.contains(lacking))) {
+            Some(line) => Skip(line.trim().into()).into(),
+            None => error,
+        }
+    }
+
+    /// Runs two jobs in a row through the library.
+    pub(super) fn launch_twice(&self, folder: &Path, device: &str) -> Result<String> {
+        let launch = || {
+            let device = Device::open(device)?;
+            let file = find(folder, "design")?.context("it has no design")?;
+            let design = device.load(&Program::open(file)?)?;
+            (self.job)(folder)?.launch(&design, folder).context("first run")?;
+            if self.runs_once {
+                design.reload()?;
+            }
+            let job = (self.job)(folder)?;
+            job.launch(&design, folder).context("second run")?;
+            noted(format!("{}, twice", job.answer), &device.incidents())
+        };
+        launch().map_err(|error| self.or_skip(error))
+    }
+
+    /// Runs one job with the command, which must choose the device, and print only notes of guesses.
+    pub(super) fn run_command(&self, folder: &Path, aie: &Path) -> Result<String> {
+        let (job, scratch) = ((self.job)(folder)?, tempfile::tempdir()?);
+        let design = find(folder, "design")?.context("it has no design")?;
+        let mut command = Command::new(aie);
+        command.env_remove(Device::VARIABLE).env_remove("AIE_LOG").current_dir(&scratch);
+        command.arg("run").arg(design.canonicalize()?);
+        command.arg(format!("--timeout={}", TIMEOUT.as_secs()));
+        if let Some(stream) = stream(folder)? {
+            fs::write(scratch.path().join("insts"), job.fill_in(stream)?)?;
+            command.arg("--insts=insts");
+        }
+        for (index, buffer) in job.buffers.iter().enumerate() {
+            if buffer.is_output {
+                command.arg(format!("--out=output:{}", buffer.shape()));
+            } else {
+                fs::write(scratch.path().join(format!("input{index}")), &buffer.bytes)?;
+                command.arg(format!("--in=input{index}"));
+            }
+        }
+        let ended = command.output()?;
+        let errors = String::from_utf8_lossy(&ended.stderr);
+        if !ended.status.success() {
+            return Err(self.or_skip(anyhow::anyhow!("{}", errors.trim_end())));
+        }
+        job.check(&fs::read(scratch.path().join("output"))?)?;
+        let other = errors.lines().find(|line| !line.starts_with("note: "));
+        ensure!(other.is_none(), "the answer is right, but it printed: {}", other.unwrap_or(""));
+        Ok(format!("{}, with {} notes of guesses", job.answer, errors.lines().count()))
+    }
+}
