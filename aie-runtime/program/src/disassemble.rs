@@ -8,7 +8,6 @@ use aie_isa::{Generation, Listing};
 
 use super::config::Config;
 use super::image::Content;
-use super::module::isa_of;
 use super::{Image, Module, Program, ProgramError, Result, SymbolKind};
 
 /// Every window onto data memory is made of whole pieces of this size, below the limit.
@@ -27,18 +26,11 @@ impl Program {
     /// code share a listing.
     pub fn disassemble(&self) -> Result<String> {
         let mut text = String::new();
-        let mut cause = "it holds no machine code";
         for (index, image) in self.images().iter().enumerate() {
             for Unit { owners, code, labels } in units(image) {
-                let isa = match image.generation() {
-                    Some(generation) => isa_of(generation),
-                    None => reads_as_aie2(&code).then_some(Generation::Aie2),
-                };
-                let Some(isa) = isa else {
-                    cause =
-                        "its code is not for AIE1 or AIE2, and AIE2P's instructions are not known";
-                    continue;
-                };
+                let isa = image.generation().unwrap_or_else(|| {
+                    if reads_as_aie2(&code) { Generation::Aie2 } else { Generation::Aie2p }
+                });
                 let mut listing = Listing::new(isa, &code);
                 for (address, name) in &labels {
                     listing.label(*address, name);
@@ -50,7 +42,10 @@ impl Program {
         }
         if text.is_empty() {
             let place = self.found.part.kind.into();
-            return Err(ProgramError::InvalidBinary { place, cause: cause.into() });
+            return Err(ProgramError::InvalidBinary {
+                place,
+                cause: "it holds no machine code".into(),
+            });
         }
         Ok(text)
     }

@@ -83,9 +83,7 @@ impl Module {
     /// Assembles `source` for the cores of `generation`. `docs/cores.md` gives the language.
     pub fn assemble(name: &str, generation: Generation, source: &str) -> Result<Self> {
         let fault = |cause| ProgramError::Assembly { module: printable(name.as_bytes()), cause };
-        let isa = isa_of(generation)
-            .ok_or_else(|| fault(format!("there is no assembler for {generation}")))?;
-        let assembled = aie_isa::assemble(isa, source).map_err(|error| {
+        let assembled = aie_isa::assemble(generation, source).map_err(|error| {
             // The source is often a string within a Rust file, whose lines are hard to count.
             let mut lines = source.lines().flat_map(|line| line.split('\r'));
             let line = lines.nth(error.line.saturating_sub(1)).unwrap_or_default();
@@ -165,13 +163,6 @@ impl fmt::Debug for Module {
         (f.debug_struct("Module").field("name", &self.0.name))
             .field("generation", &self.0.generation)
             .finish_non_exhaustive()
-    }
-}
-
-pub(crate) fn isa_of(generation: Generation) -> Option<Generation> {
-    match generation {
-        Generation::Aie1 | Generation::Aie2 => Some(generation),
-        Generation::Aie2p => None,
     }
 }
 

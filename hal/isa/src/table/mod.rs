@@ -18,6 +18,10 @@ const AIE2: [&str; 2] = [
     include_str!("../../tables/aie2/layout.txt"),
     include_str!("../../tables/aie2/operations.txt"),
 ];
+const AIE2P: [&str; 2] = [
+    include_str!("../../tables/aie2p/layout.txt"),
+    include_str!("../../tables/aie2p/operations.txt"),
+];
 
 /// One generation's registers, bundle formats and operations.
 #[derive(Debug, Default)]
@@ -32,15 +36,14 @@ pub struct Table {
 
 impl Table {
     pub fn of(isa: Generation) -> &'static Self {
-        // A test below proves that both parse.
+        // A test below proves that all parse.
         static FIRST: LazyLock<Table> = LazyLock::new(|| parse::table(AIE1).unwrap_or_default());
         static SECOND: LazyLock<Table> = LazyLock::new(|| parse::table(AIE2).unwrap_or_default());
-        static NONE: LazyLock<Table> =
-            LazyLock::new(|| Table { lengths: [2; 16], ..Table::default() });
+        static THIRD: LazyLock<Table> = LazyLock::new(|| parse::table(AIE2P).unwrap_or_default());
         match isa {
             Generation::Aie1 => &FIRST,
             Generation::Aie2 => &SECOND,
-            Generation::Aie2p => &NONE,
+            Generation::Aie2p => &THIRD,
         }
     }
 
@@ -315,7 +318,7 @@ mod tests {
 
     #[test]
     fn tables_parse_and_formats_fill_their_bundles() {
-        for files in [AIE1, AIE2] {
+        for files in [AIE1, AIE2, AIE2P] {
             let table = parse::table(files).unwrap();
             assert!(table.lengths.iter().all(|&bytes| bytes > 0));
             assert!(table.formats.is_sorted_by_key(|format| format.bytes));

@@ -167,7 +167,9 @@ impl Parser {
             row.memory = Some(MemoryAccess { bytes: bytes.parse().ok()?, stages });
             return Some(());
         }
-        let (name, field, kind) = if let Some((name, kind)) = head.split_once(':') {
+        // The name of a fixed pair of registers has a colon too.
+        let with_field = head.split_once(':').filter(|(name, _)| !name.contains('='));
+        let (name, field, kind) = if let Some((name, kind)) = with_field {
             let field = Field(positions_of(name.bytes().next()?, pattern));
             (name, field, self.field_kind(kind, field)?)
         } else {

@@ -18,7 +18,7 @@ fn check(isa: Generation, vectors: &str) -> usize {
         let module = module.unwrap_or_else(|error| panic!("{line}: {error}"));
         assert_eq!(decode(isa, module.code()).unwrap().to_string(), text);
         // Only AIE1 has several encodings for one text.
-        if isa == Generation::Aie2 {
+        if isa != Generation::Aie1 {
             assert_eq!(module.code(), bytes, "{text}");
         }
     })
@@ -29,12 +29,17 @@ fn check(isa: Generation, vectors: &str) -> usize {
 fn the_samples_match_both_ways() {
     assert_eq!(check(Generation::Aie1, include_str!("data/aie1-decode-vectors.tsv")), 209);
     assert_eq!(check(Generation::Aie2, include_str!("data/aie2-decode-vectors.tsv")), 369);
+    assert_eq!(check(Generation::Aie2p, include_str!("data/aie2p-decode-vectors.tsv")), 332);
 }
 
 #[test]
 fn the_full_sets_match_both_ways() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference/isa");
-    for (isa, name, rows) in [(Generation::Aie1, "aie1", 418), (Generation::Aie2, "aie2", 1477)] {
+    for (isa, name, rows) in [
+        (Generation::Aie1, "aie1", 418),
+        (Generation::Aie2, "aie2", 1477),
+        (Generation::Aie2p, "aie2p", 1659),
+    ] {
         let path = folder.join(format!("{name}-decode-vectors.tsv"));
         match std::fs::read_to_string(&path) {
             Ok(vectors) => assert_eq!(check(isa, &vectors), rows),
@@ -55,7 +60,7 @@ fn bad_bytes_say_why() {
 proptest! {
     #[test]
     fn whatever_decodes_assembles_to_the_same_text(bytes: [u8; 16]) {
-        for isa in [Generation::Aie1, Generation::Aie2] {
+        for isa in Generation::ALL {
             let Ok(bundle) = decode(isa, &bytes) else { continue };
             let module = assemble(isa, &format!(".raw\n{bundle}")).unwrap();
             prop_assert_eq!(decode(isa, module.code()).unwrap().to_string(), bundle.to_string());
@@ -64,7 +69,7 @@ proptest! {
 
     #[test]
     fn any_bytes_can_be_listed(bytes: Vec<u8>) {
-        for isa in [Generation::Aie1, Generation::Aie2] {
+        for isa in Generation::ALL {
             let listing = Listing::new(isa, &bytes).to_string();
             prop_assert_eq!(listing.is_empty(), bytes.iter().all(|&byte| byte == 0));
         }
