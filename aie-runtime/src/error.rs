@@ -105,7 +105,7 @@ pub enum Error {
     },
     /// A program cannot be read, or does not fit the device.
     #[error(transparent)]
-    Program(#[from] aie_program::ProgramError),
+    Program(aie_program::ProgramError),
     /// A graph is wrong, or does not fit the device.
     #[error(transparent)]
     Graph(#[from] crate::graph::GraphError),
@@ -184,6 +184,15 @@ impl Error {
         match *self {
             Self::Failed { status, .. } => Some(status),
             _ => None,
+        }
+    }
+}
+
+impl From<aie_program::ProgramError> for Error {
+    fn from(error: aie_program::ProgramError) -> Self {
+        match error {
+            aie_program::ProgramError::Unsupported(reason) => Self::Unsupported(reason),
+            other => Self::Program(other),
         }
     }
 }

@@ -137,6 +137,15 @@ pub enum ProgramError {
         /// The type, size or place that is wrong.
         cause: String,
     },
+    /// A buffer does not suit the instruction stream that it is given to.
+    #[error("buffer {index}, counted from 0, {fault}")]
+    #[non_exhaustive]
+    Argument {
+        /// Its place among the job's buffers.
+        index: usize,
+        /// What is wrong with it.
+        fault: crate::ArgumentFault,
+    },
     /// The program does something that an AIRBIN cannot express.
     #[error("the program has no AIRBIN form: {0}")]
     NotAnAirbin(String),

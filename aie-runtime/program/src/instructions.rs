@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use aie_hal::txn::Header;
+use aie_hal::txn::{Header, Recorder, Target, Transaction};
 
 use super::image::Content;
+use super::reach::{Reach, StreamFault};
 use super::{Program, ProgramError, Result};
 
 /// An instruction stream, whatever form its file had, as a transaction. Clones are cheap.
@@ -16,11 +17,12 @@ pub struct Instructions {
     pub(crate) header: Header,
     /// How many places a control ELF asks the host to fill in.
     pub(super) host_patches: usize,
+    reach: Arc<OnceLock<Result<Reach, StreamFault>>>,
 }
 
 impl Instructions {
     pub(super) fn new(bytes: &[u8], header: Header) -> Self {
-        Self { bytes: bytes.into(), header, host_patches: 0 }
+        Self { bytes: bytes.into(), header, host_patches: 0, reach: Arc::default() }
     }
 
     /// Reads a transaction stream, a legacy stream or a control ELF, as bytes or hexadecimal text.
@@ -43,6 +45,27 @@ impl Instructions {
         self.header
     }
 
+    /// Which bytes of each buffer it reads and writes. Clones share the answer.
+    ///
+    /// # Errors
+    /// If no NPU could run the stream, as when it waits for a token that nothing sends.
+    pub fn reach(&self) -> Result<&Reach> {
+        let reach = self.reach.get_or_init(|| Reach::of(&self.bytes));
+        reach.as_ref().map_err(|fault| fault.clone().into())
+    }
+
+    /// The same stream after the operations that `first` records, which must start no transfer.
+    pub(crate) fn after(
+        &self,
+        target: Target,
+        first: impl FnOnce(Recorder<Vec<u8>>) -> Result<Recorder<Vec<u8>>>,
+    ) -> Result<Self> {
+        let recorder = first(Recorder::new(Vec::new(), self.header.version, target))?;
+        Transaction::parse(self.as_bytes())?.ops().try_for_each(|op| recorder.push(op?))?;
+        let header = recorder.header();
+        Ok(Self { bytes: recorder.finish()?.into(), header, ..self.clone() })
+    }
+
     #[doc(hidden)]
     pub fn shared(&self) -> Arc<[u8]> {
         self.bytes.clone()
@@ -59,8 +82,8 @@ impl Instructions {
         });
         let stream = stream.ok_or_else(|| invalid("the file holds no instruction stream"))?;
         let is_patch = |op| matches!(op, Ok(aie_hal::txn::Op::Patch { .. }));
-        let patches_itself = aie_hal::txn::Transaction::open(stream.as_bytes())
-            .is_ok_and(|txn| txn.ops().any(is_patch));
+        let patches_itself =
+            Transaction::open(stream.as_bytes()).is_ok_and(|txn| txn.ops().any(is_patch));
         if stream.host_patches != 0 && !patches_itself {
             return Err(invalid(
                 "its buffer addresses are given only by ELF relocations, which are not supported",

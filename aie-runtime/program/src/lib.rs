@@ -28,6 +28,7 @@ mod output;
 mod pass_through;
 mod place;
 mod port;
+mod reach;
 mod recording;
 mod registers;
 #[expect(missing_docs, reason = "internal")]
@@ -58,6 +59,7 @@ pub use self::instructions::Instructions;
 pub use self::module::Module;
 pub use self::output::OutputFile;
 pub use self::port::Port;
+pub use self::reach::{ArgumentFault, ArgumentReach, Reach};
 pub use self::recording::Recording;
 pub(crate) use self::symbol::Label;
 pub use self::symbol::{Resource, Symbol, SymbolKind};
@@ -69,8 +71,10 @@ pub mod internal {
     pub use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
     pub use crate::format::region::printable;
     pub use crate::input::{decode_text, read_at_most};
+    pub use crate::reach::{Binding, Role};
     pub use crate::routes::{End, Switch, Switches, Walk};
     pub use crate::stacks::GUARD_WORD;
+    pub use crate::stream::TileWrite;
     pub use crate::symbol::Label;
 }
 

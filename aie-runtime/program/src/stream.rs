@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use aie_hal::bus::Bus;
 use aie_hal::pattern::{Pattern, Piece};
 use aie_hal::tile::{
     self, Address, Array, Axi, ChannelConfig, ChannelId, Description, PacketMaster, PacketRule,
     TileKind,
 };
 use aie_hal::txn::{Op, Recorder, Target, TokenSync, Version};
+use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, DeviceAddr, TileId};
 
 use super::config::Config;
+use super::dataflow::Pace;
 use super::routes::{End, Switches};
+use super::stacks::GUARD_WORD;
 use super::{Instructions, Program};
 use crate::{ProgramError, Result};
 
 /// Keeps a stream within a few MiB.
-const MOST_TASKS: u64 = 1 << 15;
+const MAX_TASKS: u64 = 1 << 15;
 /// The packet id, route and bus attributes that AMD's compilers use.
 const CONTROLLER: u8 = 15;
 const TOKEN_RULE: PacketRule = PacketRule::exact(CONTROLLER, 5, 3);
@@ -30,8 +34,22 @@ const TILES: &Description = Description::NPU2;
 
 type Tiles = Array<&'static Description, Recorder<Vec<u8>>>;
 
+/// Bytes for a stream to store in a tile's data memory before its transfers start.
+///
+/// No wait is needed first: a stream that we write ends only once every kernel with a
+/// [`Pace`] has finished the job's firings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TileWrite {
+    /// In the array's own columns.
+    pub tile: TileId,
+    /// Where in its data memory.
+    pub offset: Bytes,
+    /// Any number, at any alignment.
+    pub bytes: Vec<u8>,
+}
+
 /// One shim channel's share of the stream.
-struct Lane {
+struct ChannelTasks {
     /// Each with the argument that it is for.
     pieces: std::vec::IntoIter<(u32, Piece)>,
     running: u8,
@@ -54,7 +72,7 @@ impl Program {
             config.port(name, None).map(|port| (port.col, port.channel, pattern.clone()))
         };
         let transfers = transfers.iter().map(resolve).collect::<Result<_, _>>()?;
-        config.instructions(&Switches::of(&config), transfers)
+        config.instructions(&Switches::of(&config), &[], transfers)
     }
 }
 
@@ -64,64 +82,146 @@ impl Config {
     /// A stream can wait for only one channel at a time. When queues are full it waits for the one
     /// that has been given the smallest share of its data, which suits any design whose ports
     /// advance at steady rates.
+    ///
+    /// The stream makes `writes` first. It assumes that the kernels' counters and gates are at
+    /// zero, and leaves them so, which lets it run any number of times. It does not end while the
+    /// guard of a stack is gone.
     pub fn instructions(
         &self,
         switches: &Switches,
+        writes: &[TileWrite],
         transfers: Vec<(Col, ChannelId, Pattern)>,
     ) -> Result<Instructions> {
-        let target = self.chip.is_npu().then(|| Target::of(self.chip)).ok_or_else(|| {
-            ProgramError::Unsupported(format!("{} runs no instruction streams", self.chip))
-        })?;
-        let recorder = Recorder::new(
-            Vec::new(),
-            Version::Original,
-            target.with_columns(self.columns.len() as u8),
-        );
-        let (tiles, mut lanes) = (Array::new(TILES, recorder), self.lanes(transfers)?);
-        self.route_tokens(&tiles, switches, lanes.keys().copied())?;
+        let recorder = Recorder::new(Vec::new(), Version::Original, self.stream_target()?);
+        let (tiles, firings) = (Array::new(TILES, recorder), self.firings(&transfers)?);
+        let mut channels = self.channels(transfers)?;
+        self.store(&tiles, writes)?;
+        for &(pace, count) in &firings {
+            let Some(gate) = &pace.gate else { continue };
+            self.store_word(&tiles, gate.limit, count)?;
+            tiles.tile(self.relative(gate.lock.0))?.lock(gate.lock.1)?.set_value(1)?;
+        }
+        self.route_tokens(&tiles, switches, channels.keys().copied())?;
         loop {
-            for (&(col, channel), lane) in &mut lanes {
-                lane.fill(&tiles, col, channel)?;
+            for (&(col, channel), queue) in &mut channels {
+                queue.fill(&tiles, col, channel)?;
             }
-            let urgency =
-                |lane: &Lane| (u128::from(lane.bytes_pushed) << 32) / u128::from(lane.bytes);
-            let waiting = lanes.iter_mut().filter(|(_, lane)| lane.running > 0);
-            let Some((&(col, channel), lane)) = waiting.min_by_key(|(_, lane)| urgency(lane))
+            let urgency = |queue: &ChannelTasks| {
+                (u128::from(queue.bytes_pushed) << 32) / u128::from(queue.bytes)
+            };
+            let waiting = channels.iter_mut().filter(|(_, queue)| queue.running > 0);
+            let Some((&(col, channel), queue)) = waiting.min_by_key(|(_, queue)| urgency(queue))
             else {
                 break;
             };
-            lane.running -= 1;
+            queue.running -= 1;
             let (tile, direction) = (TileId::shim(col), channel.direction);
             let sync = TokenSync { tile, columns: 1, rows: 1, direction, channel: channel.index };
             tiles.bus().push::<&[u8]>(Op::Sync(sync))?;
+        }
+        for &(pace, count) in &firings {
+            self.await_word(&tiles, pace.counter, count)?;
+            // The limit goes first, so that the gate never looks open.
+            pace.gate.iter().try_for_each(|gate| self.store_word(&tiles, gate.limit, 0))?;
+            self.store_word(&tiles, pace.counter, 0)?;
+        }
+        for stack in self.guarded_stacks() {
+            let guard = (stack.tile, Bytes(stack.offset.0 + stack.size.0 - 4));
+            self.await_word(&tiles, guard, u32::from_le_bytes(GUARD_WORD))?;
         }
         let header = tiles.bus().header();
         Ok(Instructions::new(&tiles.into_bus().finish()?, header))
     }
 
-    fn lanes(
+    /// `stream`, which is for this design, with `writes` made first.
+    pub fn prepend(&self, writes: &[TileWrite], stream: &Instructions) -> Result<Instructions> {
+        let target = stream.header().target;
+        stream.after(
+            target.with_columns(target.columns.max(self.columns.len() as u8)),
+            |recorder| {
+                let tiles = Array::new(TILES, recorder);
+                self.store(&tiles, writes).map(|()| tiles.into_bus())
+            },
+        )
+    }
+
+    fn stream_target(&self) -> Result<Target> {
+        let target = self.chip.is_npu().then(|| Target::of(self.chip)).ok_or_else(|| {
+            ProgramError::Unsupported(format!("{} runs no instruction streams", self.chip))
+        })?;
+        Ok(target.with_columns(self.columns.len() as u8))
+    }
+
+    /// A tile as a stream numbers it.
+    fn relative(&self, tile: TileId) -> TileId {
+        TileId::new(Col(tile.col.0.wrapping_sub(self.columns.start)), tile.row)
+    }
+
+    fn store(&self, tiles: &Tiles, writes: &[TileWrite]) -> Result<()> {
+        writes.iter().try_for_each(|TileWrite { tile, offset, bytes }| {
+            Ok(tiles.tile(self.relative(*tile))?.data_memory()?.write(*offset, bytes)?)
+        })
+    }
+
+    fn store_word(&self, tiles: &Tiles, (tile, offset): (TileId, Bytes), value: u32) -> Result<()> {
+        Ok(tiles.tile(self.relative(tile))?.data_memory()?.write_word(offset, value)?)
+    }
+
+    fn await_word(&self, tiles: &Tiles, (tile, offset): (TileId, Bytes), value: u32) -> Result<()> {
+        let address = TILES.address(self.relative(tile), offset.0 as u32).unwrap_or_default();
+        Ok(tiles.bus().poll(address, u32::MAX, value, &mut NoWait)?)
+    }
+
+    /// How often `transfers` fire each kernel that counts its firings, where they do at all.
+    fn firings(&self, transfers: &[(Col, ChannelId, Pattern)]) -> Result<Vec<(&Pace, u32)>> {
+        let rounds_at = |name: &String| {
+            let port = self.ports.iter().find(|port| port.name() == name)?;
+            let own = transfers.iter().filter(|it| (it.0, it.1) == (port.col, port.channel));
+            let bytes = own.fold(0u64, |sum, it| sum.saturating_add(it.2.size().0));
+            bytes.checked_div(port.object_size()?.0)
+        };
+        let mut firings = Vec::new();
+        for component in self.dataflow.iter().flat_map(|it| &it.components) {
+            // The longest input counts, so that a job which is short of another never ends.
+            let rounds = (component.inputs.iter().filter_map(rounds_at).max())
+                .or_else(|| component.outputs.iter().filter_map(|it| rounds_at(&it.0)).max());
+            let Some(rounds) = rounds.filter(|&rounds| rounds != 0) else { continue };
+            for kernel in &component.kernels {
+                let Some(pace) = &kernel.pace else { continue };
+                let count = rounds.saturating_mul(pace.firings_per_round);
+                let count = i32::try_from(count).map_err(|_| ProgramError::Mismatch {
+                    name: kernel.name.clone(),
+                    cause: format!("one job can fire it {} times, not {count}", i32::MAX),
+                })?;
+                firings.push((pace, count as u32));
+            }
+        }
+        Ok(firings)
+    }
+
+    fn channels(
         &self,
         transfers: Vec<(Col, ChannelId, Pattern)>,
-    ) -> Result<BTreeMap<(Col, ChannelId), Lane>> {
+    ) -> Result<BTreeMap<(Col, ChannelId), ChannelTasks>> {
         let (mut pieces, mut count) = (BTreeMap::<_, Vec<(u32, Piece)>>::new(), 0u64);
         for (argument, (col, channel, pattern)) in (0..).zip(transfers) {
             let tasks =
                 pattern.tasks(TILES, TileKind::ShimNoc, Address::External(DeviceAddr(0)))?;
             count = count.saturating_add(tasks.remaining());
-            if count > MOST_TASKS {
-                return Err(ProgramError::TooManyDescriptors { limit: MOST_TASKS });
+            if count > MAX_TASKS {
+                return Err(ProgramError::TooManyDescriptors { limit: MAX_TASKS });
             }
             let place = (Col(col.0 - self.columns.start), channel);
             pieces.entry(place).or_default().extend(tasks.map(|piece| (argument, piece)));
         }
-        let lane = |pieces: Vec<(u32, Piece)>| Lane {
+        let queue = |pieces: Vec<(u32, Piece)>| ChannelTasks {
             bytes: pieces.iter().map(|(_, piece)| size(piece)).sum(),
             pieces: pieces.into_iter(),
             running: 0,
             pushed: 0,
             bytes_pushed: 0,
         };
-        Ok(pieces.into_iter().map(|(place, pieces)| (place, lane(pieces))).collect())
+        Ok(pieces.into_iter().map(|(place, pieces)| (place, queue(pieces))).collect())
     }
 
     /// Sends the channels' task-complete tokens south to the firmware, unless the design does.
@@ -155,7 +255,7 @@ fn size(piece: &Piece) -> u64 {
     piece.descriptor.length.0 * u64::from(piece.runs)
 }
 
-impl Lane {
+impl ChannelTasks {
     /// Starts as many pieces as there are descriptors free.
     fn fill(&mut self, tiles: &Tiles, col: Col, channel: ChannelId) -> Result<()> {
         let shim = tiles.tile(TileId::shim(col))?;

@@ -12,7 +12,7 @@ pub(crate) mod npu;
 pub(crate) mod pci;
 #[cfg(target_os = "linux")]
 pub(crate) mod vfio;
-#[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub(crate) mod xdna;
 
 use aie_hal::aql::{MappedQueue, RawQueue, bram};
@@ -72,7 +72,7 @@ pub(crate) fn discover() -> Vec<Name> {
     let mut names = Vec::new();
     #[cfg(unix)]
     names.extend(pci::discover(|ids| ids == pci::IDS));
-    #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     names.extend(xdna::discover());
     if cfg!(feature = "virtual") {
         names.extend([Name::Virtual { stock: false, host_window: false }, Name::VirtualNpu]);
@@ -105,7 +105,7 @@ impl Connection {
             Name::Hsa(library) => hsa::connect(name, library.as_deref(), role),
             #[cfg(feature = "virtual")]
             Name::VirtualNpu => npu::emulated::connect(name),
-            #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
             Name::Xdna(number) => xdna::connect(name, *number),
             #[allow(unreachable_patterns, reason = "some builds have every backend")]
             _ => Err(name.refusal("this build has no backend for it")),

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use aie_hal::aql::command::Channel;
 use aie_hal::tile::ChannelId;
-use aie_hal::txn::{Op, Transaction};
 use aie_hal::{Col, Direction};
 
 use super::{Design, columns};
@@ -20,13 +19,18 @@ use aie_program::internal::Switches;
 impl Design {
     /// Starts a job on an NPU with the instruction stream that the design was compiled with.
     ///
-    /// A stream that reaches past the end of a buffer or outside the design's columns, or that
-    /// writes an input, is refused. The job holds its buffers, and reading an output waits for it. Jobs of one design run in
+    /// The stream must move exactly the bytes of each buffer, unless that is
+    /// [`partial`](Argument::partial) or an input that it never touches. It must write the outputs
+    /// and no input. Buffers may overlap only for work in place, in the same order on both sides.
+    ///
+    /// The job holds its buffers, and reading an output waits for it. Jobs of one design run in
     /// order. On a real NPU a design can reach all of the process's memory, like native code: run
     /// only those that you trust.
     pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {
         let buffers = Argument::uses(arguments, self.device())?;
-        self.check_stream(instructions)?;
+        self.npu()?;
+        let bindings: Vec<_> = arguments.iter().map(Argument::binding).collect();
+        self.config.check_launch(instructions, &bindings)?;
         Ok(Job::new(self.start_stream(&self.queue, instructions, buffers)?, ()))
     }
 
@@ -38,7 +42,7 @@ impl Design {
         };
         let switches = self.switches.get_or_init(|| Switches::of(&self.config));
         let instructions =
-            self.config.instructions(switches, plans.iter().map(transfer).collect())?;
+            self.config.instructions(switches, &[], plans.iter().map(transfer).collect())?;
         let buffers = plans.iter().map(Plan::access);
         self.start_stream(queue, &instructions, buffers.collect())
     }
@@ -47,35 +51,6 @@ impl Design {
         let lacking =
             || format!("{} runs no instruction streams; its designs have ports", self.config.chip);
         self.device().shared.heap.link.npu().ok_or_else(|| Error::Unsupported(lacking()))
-    }
-
-    fn check_stream(&self, instructions: &Instructions) -> Result<()> {
-        let (chip, stream) = (self.npu()?.chip(), Transaction::parse(instructions.as_bytes())?);
-        let target = stream.header().target;
-        if !chip.generation().runs(target.family.generation()) {
-            let family = target.family;
-            return Err(Error::Unsupported(format!(
-                "a stream for {family:?} is not modelled by {chip}, and does not run on it"
-            )));
-        }
-        for op in stream.ops() {
-            let col = match op? {
-                Op::Write { address, .. }
-                | Op::BlockWrite { address, .. }
-                | Op::MaskedWrite { address, .. }
-                | Op::Poll { address, .. }
-                | Op::Patch { address, .. } => target.locate(address).0.col.0,
-                Op::Sync(sync) => sync.tile.col.0.saturating_add(sync.columns.saturating_sub(1)),
-                _ => 0,
-            };
-            let width = self.config.columns.len();
-            if usize::from(col) >= width {
-                return Err(Error::Invalid(format!(
-                    "the stream uses its column {col}, and the design has {width}"
-                )));
-            }
-        }
-        Ok(aie_hal::tile::Description::NPU2.check_tokens(stream.ops().flatten())?)
     }
 
     fn start_stream(

@@ -15,7 +15,7 @@ mod function;
 mod system;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
-#[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod xdna;
 
 use std::fmt;
@@ -78,7 +78,7 @@ pub fn survey() -> Vec<Observation> {
     let cards = pci::discover(|[vendor, _]| vendor == pci::IDS[0]);
     #[cfg(not(target_os = "linux"))]
     let cards = Vec::<Name>::new();
-    #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     let cards: Vec<Name> = cards.into_iter().chain(crate::backend::xdna::discover()).collect();
     if cards.is_empty() {
         host.warning(
@@ -99,7 +99,7 @@ fn examine_named(name: &Name) -> Vec<Observation> {
     match name {
         Name::Pci(folder) => function::check_for_pci(&mut report, folder),
         Name::Vfio(address) => function::check_for_vfio(&mut report, address),
-        #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "virtual"))]
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Name::Xdna(number) => xdna::check(&mut report, *number),
         Name::Amdair => system::check_amdair(&mut report),
         Name::Hsa(library) => system::check_hsa(&mut report, library.as_deref()),

@@ -4,6 +4,12 @@ use super::{Error, ErrorKind, Source};
 use crate::tile::{Description, Generation};
 use crate::{Col, RegAddr, Row, TileId};
 
+/// Where an NPU's shims see host address 0.
+pub const APERTURE: u64 = 0x8000_0000;
+/// An NPU's firmware adds [`APERTURE`] to the addresses of only this many buffers. For a later one,
+/// the stream adds it to each patch's offset.
+pub const TRANSLATED_BUFFERS: usize = 5;
+
 /// The layout of a stream's operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

@@ -34,7 +34,7 @@ mod replay;
 mod source;
 
 pub use error::{Error, ErrorKind};
-pub use header::{Family, Header, Target, Version};
+pub use header::{APERTURE, Family, Header, TRANSLATED_BUFFERS, Target, Version};
 pub use op::{Op, TokenSync};
 pub use read::{Cursor, Transaction};
 pub use record::{Recorder, Sink};

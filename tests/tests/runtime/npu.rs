@@ -246,7 +246,7 @@ fn a_job_that_is_only_slow_does_not_hold_up_a_neighbours() {
 }
 
 #[test]
-fn buffers_in_the_wrong_order_or_too_many_are_refused() {
+fn buffers_in_the_wrong_order_or_of_the_wrong_size_are_refused() {
     let (device, program) = (Device::open("virtual:npu1").unwrap(), mirror(1));
     let all = Pattern::contiguous(Bytes(64)).unwrap();
     let ports = [("in0", all.clone()), ("out0", all)];
@@ -254,12 +254,13 @@ fn buffers_in_the_wrong_order_or_too_many_are_refused() {
     let design = device.load(&program).unwrap();
     let [x, y] = [7, 0].map(|word| device.pool().copy_from(&[word; 16]).unwrap());
     let refusal = design.launch(&stream, &[y.as_output(), x.as_input()]).unwrap_err();
-    assert_mentions(refusal, &["writes buffer 1", "given as an input"]);
-    let crowd: Vec<_> = (0..1100).map(|_| y.as_output()).collect();
-    assert_mentions(
-        design.launch(&stream, &crowd).unwrap_err(),
-        &["at most 255 buffers, not 1100"],
-    );
+    assert_mentions(refusal, &["buffer 0", "writes none of it", "right order"]);
+    let long = device.pool().copy_from(&[9u32; 20]).unwrap();
+    let refusal = design.launch(&stream, &[x.as_input(), long.as_output()]).unwrap_err();
+    assert_mentions(refusal, &["buffer 1", "80 bytes", "64 bytes", "partial"]);
+    let job = design.launch(&stream, &[x.as_input(), long.as_output().partial()]);
+    job.unwrap().wait(LONG).unwrap();
+    assert_eq!(long.to_vec().unwrap(), [&[7; 16][..], &[9; 4]].concat());
     design.launch(&stream, &[x.as_input(), y.as_output()]).unwrap().wait(LONG).unwrap();
     assert_eq!(y.to_vec().unwrap(), [7u32; 16]);
 }

@@ -5,6 +5,7 @@ mod embedded;
 mod formats;
 mod linking;
 mod offload;
+mod reach;
 mod samples;
 mod saving;
 

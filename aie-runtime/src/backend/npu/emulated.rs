@@ -93,7 +93,6 @@ impl Npu for Emulated {
         stream: &Instructions,
         buffers: Vec<Use>,
     ) -> Result<Box<dyn HostWork>> {
-        check_buffers(stream, &buffers)?;
         let job = lock(&self.state.model).start(stream.shared(), first)?;
         Ok(Box::new(Job { state: self.state.clone(), first, job, buffers }))
     }
@@ -105,18 +104,6 @@ impl Npu for Emulated {
 
 fn views(buffers: &[Use]) -> Vec<View<'_>> {
     buffers.iter().map(Use::view).collect()
-}
-
-/// Refuses buffers that are too few or too short for `stream`, and inputs that it writes.
-pub(crate) fn check_buffers(stream: &Instructions, buffers: &[Use]) -> Result<()> {
-    let accesses = aie_virtual::internal::Npu::check_buffers(stream.as_bytes(), &views(buffers))?;
-    match accesses.iter().zip(buffers).position(|(access, given)| access.writes && !given.writes())
-    {
-        Some(argument) => Err(Error::Invalid(format!(
-            "the stream writes buffer {argument}, counted from 0, which was given as an input"
-        ))),
-        None => Ok(()),
-    }
 }
 
 struct Job {

@@ -28,7 +28,6 @@ use memory::{Object, Objects, SharedObjects};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::npu::Npu;
-use super::npu::emulated::check_buffers;
 use super::{Connection, Link, Name, pci};
 use crate::device::Shared;
 use crate::memory::Use;
@@ -165,7 +164,6 @@ impl Npu for Xdna {
         stream: &Instructions,
         buffers: Vec<Use>,
     ) -> Result<Box<dyn HostWork>> {
-        check_buffers(stream, &buffers)?;
         let locate = |buffer: &Use| {
             let place = self.driver.objects.locate(buffer.view());
             place.ok_or_else(|| {

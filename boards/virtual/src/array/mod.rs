@@ -32,7 +32,6 @@ use aie_hal::{Col, TileId};
 
 use self::control::Handler;
 use self::core::CoreUnit;
-pub(crate) use self::descriptor::DescriptorTable;
 pub(crate) use self::fabric::Fabric;
 use self::fabric::Unit;
 pub use self::incident::{Cause, Incident};

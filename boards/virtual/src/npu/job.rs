@@ -9,7 +9,7 @@ use aie_hal::txn::{Cursor, Op, Step, TokenSync, Transaction};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
 
-use super::arguments::{Buffers, patched};
+use super::arguments::{Buffers, can_patch, patched};
 use super::{Awaited, Npu, NpuError};
 
 /// An instruction stream that has been checked, and how far it has run.
@@ -125,6 +125,7 @@ impl Npu {
         loop {
             let offset = cursor.offset();
             let Some(op) = stream.next_op(&mut cursor)? else { return Ok(columns) };
+            check_is_modelled(&op)?;
             let is_missing =
                 |&(tile, id): &_| platform.array.fabric.channel_index(tile, id).is_none();
             if let Op::Sync(sync) = op
@@ -155,6 +156,21 @@ impl Npu {
     ) -> Result<(), BusError> {
         let high = self.read(RegAddr(low.0 + 4))?;
         self.write_block(low, &patched(first, argument, offset, high))
+    }
+}
+
+fn check_is_modelled(op: &Op<&[u8]>) -> Result<(), NpuError> {
+    /// Notes the time, which changes nothing that a job can see.
+    const RECORD_TIMER: u8 = 131;
+    match *op {
+        Op::Patch { argument, offset, .. } if !can_patch(argument, offset) => {
+            Err(NpuError::NotModelled(format!("an offset of {offset} into buffer {argument}")))
+        }
+        Op::Custom { opcode: RECORD_TIMER, .. } => Ok(()),
+        Op::LoadPdi { .. } | Op::Custom { .. } => {
+            Err(NpuError::NotModelled(format!("stream operation {}", op.opcode())))
+        }
+        _ => Ok(()),
     }
 }
 

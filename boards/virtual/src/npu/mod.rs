@@ -11,11 +11,10 @@ use std::time::Instant;
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
-use aie_hal::txn::{self, Transaction};
+use aie_hal::txn;
 use aie_hal::wait::Wait;
-use aie_hal::{Bytes, Col, RegAddr, TileId};
+use aie_hal::{Col, RegAddr, TileId};
 
-pub use self::arguments::Access;
 use self::arguments::Buffers;
 pub use self::job::{NpuJob, NpuTurn};
 use crate::{Incident, Platform};
@@ -48,27 +47,6 @@ pub enum NpuError {
     /// The stream waits for a token from a channel that does not exist.
     #[error("the stream waits for {1} of tile {0}, which does not exist")]
     NoChannel(TileId, ChannelId),
-    /// The stream names a buffer that was not given.
-    #[error("the stream uses {needed} buffers, but got {given}")]
-    TooFewBuffers {
-        /// One more than the highest argument that it names.
-        needed: usize,
-        /// How many there are.
-        given: usize,
-    },
-    /// A command has no room for so many buffers.
-    #[error("a job has at most {most} buffers, not {0}", most = arguments::MAX_BUFFERS)]
-    TooManyBuffers(usize),
-    /// The stream's transfers pass the end of a buffer.
-    #[error("the stream reaches {needed} into buffer {argument}, which has {given}")]
-    BufferTooShort {
-        /// Which buffer, counted from 0.
-        argument: usize,
-        /// How far the stream reaches.
-        needed: Bytes,
-        /// How long the buffer is.
-        given: Bytes,
-    },
     /// Nothing in the array can move, and the stream still waits.
     #[error("deadlock: the stream waits for {awaited}{}", because(.fault))]
     Deadlock {
@@ -165,17 +143,10 @@ impl Npu {
         self.platform().array.fabric.incidents.forget(columns);
     }
 
-    /// What `stream`, which may be for either NPU, does with each buffer. It refuses `buffers` if
-    /// they are too few or too short.
-    pub fn check_buffers(stream: &[u8], buffers: &[View<'_>]) -> Result<Vec<Access>, NpuError> {
-        arguments::check(&Transaction::parse(stream)?, buffers)
-    }
-
     /// Runs one instruction stream, whose column 0 is `first`, to its end. The array keeps its state
     /// for the next job; after a deadlock or a time-out, load the design again.
     ///
-    /// A stream that is damaged, or that the buffers are too few or too short for, is refused before
-    /// it touches anything.
+    /// A stream that is damaged is refused before it touches anything.
     pub fn run(
         &mut self,
         stream: &[u8],
@@ -183,7 +154,6 @@ impl Npu {
         buffers: &[View<'_>],
         deadline: Instant,
     ) -> Result<(), NpuError> {
-        Self::check_buffers(stream, buffers)?;
         let mut job = self.start(stream.into(), first)?;
         loop {
             let (awaited, is_stuck) = match self.resume(&mut job, &[(first, buffers)])? {

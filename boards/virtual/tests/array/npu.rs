@@ -95,19 +95,10 @@ fn a_stream_may_reuse_a_descriptor_and_a_queue_as_fast_as_the_array_frees_them()
 fn a_stream_that_cannot_run_is_refused_before_it_starts() {
     let outside = Op::Write { address: RegAddr(1 << 25), value: 0 };
     type Spoil = fn(Stream) -> Stream;
-    let cases: [(Spoil, &str); 5] = [
-        (
-            |s| s.transfer(S2MM, 1, 4, 16, 4),
-            "the stream reaches 68 bytes into buffer 1, which has 64 bytes",
-        ),
-        (|s| s.transfer(S2MM, 2, 0, 16, 1), "the stream uses 3 buffers, but got 2"),
+    let cases: [(Spoil, &str); 2] = [
         (
             |s| s.sync(ChannelId::s2mm(2)),
             "the stream waits for S2MM 2 of tile (2, 0), which does not exist",
-        ),
-        (
-            |s| s.op(Op::Patch { address: RegAddr(0x1D000), argument: 0, offset: Bytes(0) }),
-            "the stream patches 0x1d000, which is not the address word of a shim descriptor",
         ),
         (
             |s| s.op(Op::LoadPdi { id: 1, size: 0, address: 0 }),
@@ -129,7 +120,7 @@ fn a_stream_that_cannot_run_is_refused_before_it_starts() {
     let aie2p = Recorder::new(Vec::new(), Version::Compact, Target::NPU2).finish().unwrap();
     let refusal = Npu::new().start(aie2p[..].into(), Col(1));
     assert!(matches!(refusal, Err(NpuError::NotModelled(_))));
-    assert!(matches!(Npu::check_buffers(&aie2p[..9], &[]), Err(NpuError::BadStream(_))));
+    assert!(matches!(Npu::new().start(aie2p[..9].into(), Col(1)), Err(NpuError::BadStream(_))));
 }
 
 #[test]
