@@ -13,6 +13,25 @@ pub struct Dataflow {
     pub components: Vec<Component>,
 }
 
+impl Dataflow {
+    /// The kernels of all components.
+    pub fn kernels(&self) -> impl Iterator<Item = &KernelInfo> {
+        self.components.iter().flat_map(|component| &component.kernels)
+    }
+
+    /// Every tile that it names, for moving the design.
+    pub(crate) fn tiles_mut(&mut self) -> impl Iterator<Item = &mut TileId> {
+        let kernels = self.components.iter_mut().flat_map(|component| &mut component.kernels);
+        kernels.flat_map(|KernelInfo { tile, regions, pace, .. }| {
+            let paced = pace.iter_mut().flat_map(|Pace { counter, gate, .. }| {
+                let gated = gate.iter_mut().flat_map(|gate| [&mut gate.limit.0, &mut gate.lock.0]);
+                gated.chain([&mut counter.0])
+            });
+            regions.iter_mut().flatten().map(|region| &mut region.tile).chain(paced).chain([tile])
+        })
+    }
+}
+
 /// A connected part of a design. Its ports move the same number of rounds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Component {
@@ -24,6 +43,13 @@ pub struct Component {
     /// What it carries from one round to the next, in the user's names, if anything.
     pub state: Option<String>,
     pub kernels: Vec<KernelInfo>,
+}
+
+impl Component {
+    /// Whether the port called `name` is one of its inputs or outputs.
+    pub fn has_port(&self, name: &str) -> bool {
+        self.inputs.iter().chain(self.outputs.iter().map(|(port, _)| port)).any(|port| port == name)
+    }
 }
 
 /// An input port that something waits for, directly or through kernels.
@@ -71,8 +97,11 @@ pub struct Pace {
 
 /// Holds a kernel back until the host allows more firings.
 ///
-/// Before each firing, while its counter equals the limit, the kernel waits for the lock. The host
-/// stores a higher limit and then gives the lock the value 1.
+/// Before each firing, while `(limit - counter) as i32 <= 0`, the kernel waits for the lock. The
+/// host stores a higher limit and then gives the lock the value 1: see [`open`](Self::open).
+///
+/// The kernel keeps no copy of either word, and loads the counter before the limit. So once it has
+/// reached the limit, the host may set the limit and then the counter back to zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gate {
     /// The tile and offset of the u32 limit, which starts at zero.

@@ -8,7 +8,7 @@ use aie_hal::{Bytes, Direction, TileId};
 use super::recording::RecordingArray;
 
 /// What a party waits for a buffer to be. It leaves the buffer in the other state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Awaits {
     Empty = 0,
     Full = 1,
@@ -26,7 +26,7 @@ pub(crate) enum Locking {
 }
 
 impl Locking {
-    const LARGEST_COUNT: usize = 63;
+    const MAX_COUNT: usize = 63;
 
     pub(crate) fn of(chip: &Description) -> Self {
         match chip.generation().lock_kind() {
@@ -39,7 +39,7 @@ impl Locking {
     pub(crate) fn locks(self, depth: usize) -> Option<usize> {
         match self {
             Self::Binary => Some(depth),
-            Self::Counting => (depth <= Self::LARGEST_COUNT).then_some(2),
+            Self::Counting => (depth <= Self::MAX_COUNT).then_some(2),
         }
     }
 

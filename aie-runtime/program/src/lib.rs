@@ -16,6 +16,7 @@ mod element;
 mod error;
 mod flatten;
 mod format;
+mod gate;
 pub mod graph;
 mod handover;
 mod image;
@@ -81,7 +82,7 @@ pub mod internal {
 type Result<T, E = ProgramError> = std::result::Result<T, E>;
 
 /// No design comes near this, and it ends the reading of a device or pipe that has no end.
-const LARGEST_FILE: u64 = 1 << 30;
+const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// A design that a device can load. Clones are cheap and share the file's bytes.
 #[derive(Clone)]
@@ -196,7 +197,7 @@ impl fmt::Debug for Program {
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>> {
-    crate::input::read_at_most(path, LARGEST_FILE).map_err(|cause| ProgramError::Io {
+    crate::input::read_at_most(path, MAX_FILE_BYTES).map_err(|cause| ProgramError::Io {
         action: "read",
         path: path.into(),
         cause,

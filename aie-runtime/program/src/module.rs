@@ -110,15 +110,6 @@ impl Module {
         names.into_iter().collect()
     }
 
-    /// Whether it has data that its code may change: any but `.rodata`.
-    pub fn has_variables(&self) -> bool {
-        self.0
-            .object
-            .sections()
-            .iter()
-            .any(|section| section.kind.is_writable() && section.size > 0)
-    }
-
     pub(super) fn read(name: &str, file: Region<'_>) -> Result<Self> {
         Self::of_object(name, read_object(file)?, file)
     }

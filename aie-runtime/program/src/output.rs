@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 
 /// As many symbolic links as Linux follows.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// A file being written, which takes its path only at [`commit`](Self::commit).
 ///
@@ -116,7 +116,7 @@ fn beside<T>(
 /// descriptor that is open already, whose holder would not see a replacement.
 fn resolve(path: &Path) -> io::Result<Option<PathBuf>> {
     let mut path = std::path::absolute(path)?;
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let is_last = |name: &&std::ffi::OsStr| {
             path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
         };

@@ -6,6 +6,7 @@ use aie_hal::tile::{self, ChannelId, Description, Port as SwitchPort};
 use aie_hal::{Bytes, Col, Row, TileId};
 
 use super::config::Config;
+use super::dataflow::{Component, Dataflow, Dependence};
 use super::format::Found;
 use super::handover::{Span, start_chain, start_empty};
 use super::recording::RecordingArray;
@@ -44,10 +45,16 @@ fn design(chip: &'static Description, col: Col, tiles: u8, object: Bytes) -> Res
         (1..=tiles)
             .try_for_each(|row| relay(array, TileId::new(col, Row(row)), object, row == tiles))
     })?;
-    let object = (tiles > 0).then_some(object);
+    // A switch passes on each word by itself.
+    let object = Some(if tiles == 0 { Bytes(4) } else { object });
     builder.port(Port { object, ..Port::new("in", col, input) })?;
     builder.port(Port { object, ..Port::new("out", col, output) })?;
-    builder.finish()
+    let component = Component {
+        inputs: vec!["in".into()],
+        outputs: vec![("out".into(), vec![Dependence { port: "in".into(), lead: 0 }])],
+        ..Component::default()
+    };
+    Ok(Config { dataflow: Some(Dataflow { components: vec![component] }), ..builder.finish()? })
 }
 
 /// Takes objects from the south into memory, and sends them on north; or back, if `turns`.

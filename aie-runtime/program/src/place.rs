@@ -95,6 +95,7 @@ impl Config {
         let tiles = (placed.steps.iter_mut().map(|step| &mut step.tile))
             .chain(&mut placed.cores)
             .chain(placed.symbols.iter_mut().map(|symbol| &mut symbol.tile))
+            .chain(placed.dataflow.iter_mut().flat_map(|dataflow| dataflow.tiles_mut()))
             .chain(placed.labels.iter_mut().map(|label| &mut label.tile));
         let columns = tiles.map(|tile: &mut TileId| &mut tile.col);
         for col in columns.chain(placed.ports.iter_mut().map(|port| &mut port.col)) {

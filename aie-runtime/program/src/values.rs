@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 use super::config::{Action, Config, Step};
 use super::format::region::printable;
 use super::image::Content;
-use super::{ElementType, Program, ProgramError, Result, Symbol, Typed};
+use super::{ElementType, Program, ProgramError, Result, Symbol, Typed, choices};
 
 impl Program {
     /// The same program, with `values` at the start of the global or buffer called `name` when its
@@ -19,14 +19,14 @@ impl Program {
         self.with_bytes(name, |_| Ok((Some(T::TYPE), values.as_bytes().to_vec())))
     }
 
-    /// As [`with_values`](Self::with_values), from numbers with commas between them. For a symbol
-    /// of no declared type each is 32 bits: all `f32` if any has a point or an exponent, else integers.
-    pub fn with_setting(&self, name: &str, numbers: &str) -> Result<Self> {
+    /// As [`with_values`](Self::with_values), from numbers with commas between them. A type may come
+    /// first, as in `f32:1,0.5`, and must for a symbol that declares none. Only integers may be
+    /// hexadecimal.
+    pub fn with_setting(&self, name: &str, setting: &str) -> Result<Self> {
         self.with_bytes(name, |symbol| {
-            let numbers = numbers.split(',').map(str::trim);
-            let floats = (!numbers.clone().all(is_integer)).then_some(ElementType::F32);
-            let values = numbers.map(|number| encode(symbol, symbol.element.or(floats), number));
-            Ok((symbol.element, values.collect::<Result<Vec<_>>>()?.concat()))
+            let (element, bytes) = parse_setting(symbol.element, setting)
+                .map_err(|cause| ProgramError::Mismatch { name: symbol.name.clone(), cause })?;
+            Ok((Some(element), bytes))
         })
     }
 
@@ -56,30 +56,52 @@ impl Program {
     }
 }
 
-fn is_integer(number: &str) -> bool {
-    // Too many digits for any type are still no float.
-    parse_integer::<i128>(number).is_some() || !number.contains(['.', 'e', 'E', 'n', 'N'])
+/// The type and bytes of `[TYPE:]NUMBER[,NUMBER...]`.
+fn parse_setting(
+    declared: Option<ElementType>,
+    setting: &str,
+) -> Result<(ElementType, Vec<u8>), String> {
+    let (element, numbers) = match (setting.split_once(':'), declared) {
+        (Some((name, numbers)), _) => {
+            let element =
+                ElementType::ALL.iter().find(|it| it.name() == name.trim()).ok_or_else(|| {
+                    let names = choices(ElementType::ALL.iter().map(ElementType::to_string));
+                    format!("`{}` is not a type; {names}", printable(name.as_bytes()))
+                })?;
+            (*element, numbers)
+        }
+        (None, Some(declared)) => (declared, setting),
+        (None, None) => {
+            let setting = printable(setting.as_bytes());
+            return Err(format!(
+                "the program does not say what type it holds; write the type first, as in `i32:{setting}` or `f32:{setting}`"
+            ));
+        }
+    };
+    let values = numbers.split(',').map(|number| encode(element, number.trim()));
+    Ok((element, values.collect::<Result<Vec<_>, _>>()?.concat()))
 }
 
-/// `number` as `element`, or without one as a 32-bit integer of either sign.
-fn encode(symbol: &Symbol, element: Option<ElementType>, number: &str) -> Result<Vec<u8>> {
-    // A float keeps the sign of `-0`.
-    let value =
-        parse_integer::<i128>(number).filter(|&value| value != 0 || !number.starts_with('-'));
-    let decimal = value.map_or_else(|| number.to_owned(), |value| value.to_string());
-    let integer = if decimal.starts_with('-') { ElementType::I32 } else { ElementType::U32 };
-    let element = element.unwrap_or(integer);
-    // Parsing a float that is too large gives infinity, which nobody asked for by digits.
-    let overflows = |bytes: &Vec<u8>| {
-        decimal.contains(|letter: char| letter.is_ascii_digit())
-            && ["inf", "-inf"].iter().any(|end| element.encode(end).as_ref() == Some(bytes))
+fn encode(element: ElementType, number: &str) -> Result<Vec<u8>, String> {
+    let shown = printable(number.as_bytes());
+    if element.is_float() && number.contains(['x', 'X']) && parse_integer::<i128>(number).is_some()
+    {
+        return Err(format!(
+            "`{shown}` could be a number or the bits of one; write a value of type {element} in decimal"
+        ));
+    }
+    let integer = parse_integer::<i128>(number).filter(|_| !element.is_float());
+    let decimal = integer.map_or_else(|| number.to_owned(), |value| value.to_string());
+    // A float that is out of range parses as infinity or zero, which these digits do not ask for.
+    let mantissa = decimal.split(['e', 'E']).next().unwrap_or_default();
+    let is_out_of_range = |bytes: &Vec<u8>| {
+        mantissa.contains(|letter| matches!(letter, '1'..='9'))
+            && ["inf", "-inf", "0", "-0"]
+                .iter()
+                .any(|end| element.encode(end).as_ref() == Some(bytes))
     };
-    element.encode(&decimal).filter(|bytes| !overflows(bytes)).ok_or_else(|| {
-        ProgramError::Mismatch {
-            name: symbol.name.clone(),
-            cause: format!("`{}` is not a value of type {element}", printable(number.as_bytes())),
-        }
-    })
+    let bytes = element.encode(&decimal).filter(|bytes| !is_out_of_range(bytes));
+    bytes.ok_or_else(|| format!("`{shown}` is not a value of type {element}"))
 }
 
 impl Config {

@@ -9,7 +9,6 @@ use aie_hal::wait::Wait;
 use super::{Design, load};
 use crate::sync::lock;
 use crate::{Diagnosis, Result};
-use aie_program::internal::Config;
 
 impl Design {
     /// The tiles whose cores have code or a Rust kernel, and what each is doing.
@@ -46,10 +45,9 @@ impl Design {
             let reason = "an NPU clears data memory with its columns; use `reload`";
             return Err(crate::Error::Unsupported(reason.into()));
         }
-        let steps =
-            self.config.steps.iter().filter(|step| !self.config.sets_data(step)).cloned().collect();
-        let config = Config { steps, ..Config::clone(&self.config) };
+        let config = self.config.keeping_data();
         let _loading = lock(&self.loaded);
+        lock(&self.rounds).clear();
         load::Loader::prepare(&self.device().shared, &config)?.rerun()
     }
 

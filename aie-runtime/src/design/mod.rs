@@ -6,6 +6,7 @@ mod launch;
 mod load;
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -33,6 +34,8 @@ pub struct Design {
     /// Held while loading again. `false` once the design is unloaded.
     loaded: Mutex<bool>,
     written: Mutex<globals::Written>,
+    /// How many rounds jobs have asked of each port since loading.
+    rounds: Mutex<BTreeMap<String, u64>>,
     /// For writing an NPU's instruction streams.
     switches: OnceLock<Switches>,
 }
@@ -58,6 +61,7 @@ impl Device {
             config: config.clone(),
             loaded: true.into(),
             written: Mutex::default(),
+            rounds: Mutex::default(),
             switches: OnceLock::new(),
         };
         self.shared.publish_names();
@@ -123,13 +127,45 @@ impl Design {
             if self.device().shared.is_npu() {
                 return self.launch_transfers(queue, plans);
             }
-            self.when_loaded(|| queue.start(plans, columns(&self.config)))
+            let job = self.when_loaded(|| queue.start(plans, columns(&self.config)))?;
+            self.open_gates(plans).map(|()| job)
+        })
+    }
+
+    /// Lets the kernels that would run ahead of the jobs fire for `plans`.
+    fn open_gates(&self, plans: &[Plan]) -> Result<()> {
+        let Some(dataflow) = &self.config.dataflow else { return Ok(()) };
+        if dataflow.kernels().all(|it| it.pace.as_ref().is_none_or(|pace| pace.gate.is_none())) {
+            return Ok(());
+        }
+        let mut rounds = lock(&self.rounds);
+        for plan in plans {
+            let place =
+                (plan.channel.col, ChannelId::new(plan.channel.direction, plan.channel.index));
+            for port in self.ports().iter().filter(|port| (port.col(), port.channel()) == place) {
+                *rounds.entry(port.name().into()).or_default() +=
+                    port.object_size().map_or(0, |round| plan.pattern.size().0 / round.0);
+            }
+        }
+        self.device().configure(|array| {
+            for component in &dataflow.components {
+                let own = rounds.iter().filter(|(port, _)| component.has_port(port));
+                let wanted = own.map(|(_, &rounds)| rounds).max().unwrap_or(0);
+                for pace in component.kernels.iter().filter_map(|kernel| kernel.pace.as_ref()) {
+                    if let Some(gate) = &pace.gate {
+                        let limit = wanted.wrapping_mul(pace.firings_per_round) as u32;
+                        gate.open(array, limit, aie_hal::wait::NoWait)?;
+                    }
+                }
+            }
+            Ok(())
         })
     }
 
     /// Cancels its jobs and loads the program afresh.
     pub fn reload(&self) -> Result<()> {
         let _loading = lock(&self.loaded);
+        lock(&self.rounds).clear();
         *lock(&self.written) = globals::Written::default();
         load::Loader::prepare(&self.device().shared, &self.config)?.run()
     }
@@ -162,6 +198,7 @@ impl Design {
     pub(crate) fn recover(&self) -> Result<()> {
         let (device, _loading) = (&self.device().shared, lock(&self.loaded));
         if device.jobs.is_spoiled(columns(&self.config)) {
+            lock(&self.rounds).clear();
             load::Loader::prepare(device, &lock(&self.written).onto(&self.config))?.run()?;
         }
         Ok(())

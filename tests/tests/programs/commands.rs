@@ -121,6 +121,7 @@ fn a_run_that_fails_leaves_every_file_as_it_was() {
         ("--in x.npy --out y.npy:i32[0]", 1, "empty"),
         ("--in x.npy --out y.npy:i32[8] --column 4", 1, "column 4 has no shim DMA"),
         ("--in x.npy --out y.npy:i32[8] --set gain=1.5", 1, "not a value of type i32"),
+        ("--in x.npy --out y.npy:i32[8] --set gain=f32:1", 1, "holds i32, not f32"),
         ("--in x.npy --out y.npy:i32[8] --set gian=1", 1, "choose from gain, after0[0]"),
         ("--in x.npy --out y.npy", 2, "PATH:SHAPE"),
         ("--in x.npy --out y.npy:int[8]", 2, "the types are"),

@@ -91,8 +91,8 @@ fn first_values_can_be_set_before_loading() {
         let design = board().load(&program).unwrap();
         design.wait_until_done(LONG).and_then(|()| design.global::<i32>("count")?.get()).unwrap()
     };
-    assert_eq!(count(program.with_setting("step", "-0").unwrap()), 40);
-    assert_eq!(count(program.with_setting("step", "0x10").unwrap()), 56);
+    assert_eq!(count(program.with_setting("step", "i32:-0").unwrap()), 40);
+    assert_eq!(count(program.with_setting("step", "u32:0x10").unwrap()), 56);
     assert_eq!(
         count(
             program.with_values("count", &[0u8, 1]).unwrap().with_values("step", &[2u8]).unwrap()
@@ -100,10 +100,16 @@ fn first_values_can_be_set_before_loading() {
         258
     );
     for (value, why) in [
-        ("4294967296", "not a value of type u32"),
-        ("1e99", "type f32"),
-        ("", "not a value"),
-        ("1,2", "do not fit"),
+        ("u32:4294967296", "not a value of type u32"),
+        ("f32:1e99", "type f32"),
+        ("f32:1e-99", "type f32"),
+        ("f32:0x3f800000", "or the bits of one"),
+        ("i32:1.5", "type i32"),
+        ("int:1", "not a type"),
+        ("1", "as in `i32:1` or `f32:1`"),
+        ("1.0", "does not say what type"),
+        ("i32:", "not a value"),
+        ("i32:1,2", "do not fit"),
     ] {
         assert_says(program.with_setting("step", value).unwrap_err(), &["`step`", why]);
     }
@@ -117,9 +123,9 @@ fn the_numbers_of_one_setting_have_one_type() {
     builder.module(tile(9, 2), &module).unwrap();
     let program = builder.build().unwrap();
     let load = |numbers| board().load(&program.with_setting("taps", numbers).unwrap()).unwrap();
-    let floats = load("1, 0.5, -2").global::<f32>("taps").unwrap().to_vec().unwrap();
+    let floats = load("f32: 1, 0.5, -2").global::<f32>("taps").unwrap().to_vec().unwrap();
     assert_eq!(floats[..3], [1.0, 0.5, -2.0]);
-    let integers = load("-0x10,0XfF,0xffffffff").global::<i32>("taps").unwrap().to_vec().unwrap();
+    let integers = load("i32:-0x10,0XfF,-1").global::<i32>("taps").unwrap().to_vec().unwrap();
     assert_eq!(integers[..3], [-16, 255, -1]);
 }
 

@@ -323,42 +323,6 @@ fn a_parameter_may_be_named_like_its_kernel_or_a_buffer() {
 }
 
 #[test]
-fn no_frame_begins_with_the_parameters_of_the_job_before() {
-    let delayed_by = |delay| {
-        let mut graph = Graph::new();
-        let [between, y] = ["between", "y"].map(|name| graph.fifo::<i32>(name, 1));
-        let (x, gain) = (graph.input::<i32>("x", 1), graph.parameter("gain", &[2]));
-        let (copy, show) = ("lda r8, [p0]\nst r8, [p1]", "lda r8, [p2]\nst r8, [p1]");
-        graph.kernel("copy", &Code::assembly(copy)).reads_delayed(x, delay).writes(between);
-        graph.kernel("show", &Code::assembly(show)).reads(between).writes(y).takes(gain);
-        graph.output("y", y);
-        graph.set_frame(2);
-        graph.build(CHIP)
-    };
-    assert_says(delayed_by(1).unwrap_err(), &["`show`: it would begin a frame before `gain`"]);
-    let design = board().load(&delayed_by(0).unwrap()).unwrap();
-    for gain in [5, 6] {
-        design.global("gain").unwrap().set(gain).unwrap();
-        assert_eq!(run(&design, &[0; 2], 2).unwrap(), [gain; 2]);
-    }
-}
-
-#[test]
-fn rearming_discards_what_a_source_made_ahead() {
-    let mut graph = Graph::new();
-    let (y, level) = (graph.fifo::<i32>("y", 1), graph.parameter("level", &[2]));
-    graph.kernel("source", &Code::assembly("lda r8, [p0]\nst r8, [p1]")).takes(level).writes(y);
-    graph.output("y", y);
-    let design = board().load(&graph.build(CHIP).unwrap()).unwrap();
-    for level in [5, 6] {
-        design.global("level").unwrap().set(level).unwrap();
-        design.rearm().unwrap();
-        let y = design.device().pool().zeroed::<i32>(4).unwrap().from(design.port("y").unwrap());
-        assert_eq!(design.submit(y).unwrap().wait(LONG).unwrap().to_vec().unwrap(), [level; 4]);
-    }
-}
-
-#[test]
 fn a_job_that_only_sends_feeds_no_other_once_its_dependency_has_failed() {
     let device = board();
     let (design, pool) =

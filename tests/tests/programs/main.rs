@@ -2,6 +2,7 @@
 
 mod commands;
 mod designs;
+mod gates;
 mod graphs;
 mod npu;
 mod packets;

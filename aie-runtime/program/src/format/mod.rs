@@ -2,6 +2,7 @@
 
 pub(super) mod airbin;
 mod cdo;
+mod dataflow;
 pub(super) mod elf;
 mod hex;
 mod names;
@@ -26,7 +27,7 @@ use super::module::read_object;
 use super::{Image, Module, Result};
 
 /// How many containers may lie within one another.
-const DEEPEST_NESTING: u8 = 8;
+const MAX_NESTING: u8 = 8;
 /// What an image costs of a file's budget however small it is, since each spans a whole array.
 const IMAGE_COST: u64 = 16 << 10;
 /// How much of a file is read to see whether it is one of the text formats.
@@ -95,9 +96,10 @@ pub(super) fn read(bytes: Vec<u8>) -> Result<Found> {
 
 /// The image inside a wrapper. It may be for any device, so an unknown format is no fault.
 fn read_nested(image: Region<'_>, depth: u8) -> Result<Found> {
-    if depth >= DEEPEST_NESTING {
-        return Err(image
-            .invalid(0, format_args!("containers are nested more than {DEEPEST_NESTING} deep")));
+    if depth >= MAX_NESTING {
+        return Err(
+            image.invalid(0, format_args!("containers are nested more than {MAX_NESTING} deep"))
+        );
     }
     image.spend(IMAGE_COST)?;
     let found = read_any(image.followed()?, depth + 1)?;

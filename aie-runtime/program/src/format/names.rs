@@ -1,4 +1,4 @@
-//! Our own AIRBIN section: symbols, ports, labels and the cores to start.
+//! Our own AIRBIN section: symbols, ports, labels, the cores to start, and rates and state.
 //!
 //! It is a version word and then records. Each record is four bytes (kind, column, row, detail),
 //! three words (two operands and the name's length) and the name, padded to a whole word.
@@ -6,6 +6,7 @@
 use aie_hal::tile::{ChannelId, TileKind};
 use aie_hal::{Bytes, Col, Direction, Row, TileId};
 
+use super::dataflow;
 use super::region::Region;
 use crate::config::Config;
 use crate::{ElementType, Label, Port, Resource, Result, Symbol, SymbolKind};
@@ -30,21 +31,30 @@ const LOCK_NAME: u8 = 18;
 const CHANNEL_NAME: u8 = 19;
 const STARTED_CORE: u8 = 20;
 
+/// One record, whatever its kind.
+pub(super) struct Record<'a> {
+    pub(super) kind: u8,
+    pub(super) tile: TileId,
+    pub(super) detail: u8,
+    pub(super) operands: [u32; 2],
+    pub(super) name: &'a str,
+}
+
 fn channel_code(channel: ChannelId) -> u32 {
     (channel.direction as u32) << 8 | u32::from(channel.index)
 }
 
 pub(super) fn write(config: &Config) -> Vec<u8> {
     let mut bytes = VERSION.to_le_bytes().to_vec();
-    let mut record = |kind: u8,
-                      tile: TileId,
-                      element: Option<ElementType>,
-                      [a, b]: [u32; 2],
-                      name: &str| {
-        bytes.extend([kind, tile.col.0, tile.row.0, element.map_or(0, |element| element as u8)]);
+    let mut emit = |Record { kind, tile, detail, operands: [a, b], name }: Record<'_>| {
+        bytes.extend([kind, tile.col.0, tile.row.0, detail]);
         bytes.extend([a, b, name.len() as u32].into_iter().flat_map(u32::to_le_bytes));
         bytes.extend(name.bytes());
         bytes.resize(bytes.len().next_multiple_of(4), 0);
+    };
+    let mut record = |kind, tile, element: Option<ElementType>, operands, name: &str| {
+        let detail = element.map_or(0, |element| element as u8);
+        emit(Record { kind, tile, detail, operands, name });
     };
     for &tile in &config.cores {
         record(STARTED_CORE, tile, None, [0, 0], "");
@@ -77,6 +87,7 @@ pub(super) fn write(config: &Config) -> Vec<u8> {
         };
         record(kind, label.tile, None, [operand, 0], &label.name);
     }
+    dataflow::write(config, emit);
     bytes
 }
 
@@ -97,17 +108,19 @@ pub(super) fn read(section: Region<'_>, config: &mut Config) -> Result<Option<St
         read_record(record, name.text(0)?, config)?;
         at = (at + RECORD_BYTES + name.len()).next_multiple_of(4);
     }
+    config.derive_ports();
+    dataflow::check(config).map_err(|cause| section.invalid(0, cause))?;
     Ok(None)
 }
 
 fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<()> {
     let chip = config.chip;
-    let [kind, col, row, element] = record.u32(0)?.to_le_bytes();
+    let [kind, col, row, detail] = record.u32(0)?.to_le_bytes();
     let (tile, first, second) = (TileId::new(Col(col), Row(row)), record.word(1)?, record.word(2)?);
     let tile_kind = chip
         .kind(tile)
         .ok_or_else(|| record.invalid(1, format_args!("there is no tile {tile}")))?;
-    let element = ElementType::ALL.iter().copied().find(|&known| known as u8 == element);
+    let element = ElementType::ALL.iter().copied().find(|&known| known as u8 == detail);
     let missing = |what| {
         record.invalid(0, format_args!("`{name}` names {what} that tile {tile} does not have"))
     };
@@ -156,6 +169,11 @@ fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<
         }
         (STARTED_CORE, _) if tile_kind != TileKind::Core => return Err(missing("a core")),
         (STARTED_CORE, _) => config.cores.push(tile),
+        _ if dataflow::KINDS.contains(&kind) => {
+            let operands = [first as u32, second as u32];
+            dataflow::read(Record { kind, tile, detail, operands, name: &name }, config)
+                .map_err(|cause| record.invalid(0, cause))?;
+        }
         // Later writers may add kinds without a new version.
         _ => return Ok(()),
     }

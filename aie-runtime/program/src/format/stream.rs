@@ -12,7 +12,7 @@ use crate::{Image, Instructions, ProgramError, Result};
 pub(super) const CONTROL_ABI: u8 = 0x45;
 pub(super) const PAGED_CONTROL_ABI: u8 = 0x40;
 
-const LONGEST_PREAMBLE: u32 = 64;
+const MAX_PREAMBLE: u32 = 64;
 const WRITE: u8 = 2;
 const SYNC: u8 = 3;
 const SHIM_DESCRIPTOR: u8 = 6;
@@ -28,7 +28,7 @@ fn is_transaction(bytes: &[u8]) -> bool {
 fn is_legacy(bytes: &[u8]) -> bool {
     bytes
         .first_chunk()
-        .is_some_and(|&first| (1..=LONGEST_PREAMBLE).contains(&u32::from_le_bytes(first)))
+        .is_some_and(|&first| (1..=MAX_PREAMBLE).contains(&u32::from_le_bytes(first)))
 }
 
 pub(super) fn recognise(bytes: &[u8]) -> bool {
@@ -92,6 +92,15 @@ fn transaction(stream: Region<'_>) -> Result<Instructions> {
     let header = Transaction::parse(stream.bytes())
         .map_err(|error| stream.invalid(error.offset.into(), error.kind))?
         .header();
+    // Tools pad a stream with zeros. Anything else would be work that silently never ran.
+    let rest = stream.rest("transaction stream", header.size.into())?;
+    if rest.bytes().iter().any(|&byte| byte != 0) {
+        let what = match is_transaction(rest.bytes()) {
+            true => "a second stream follows the first; give each a file of its own",
+            false => "the stream ends here, by its header, and more follows",
+        };
+        return Err(rest.invalid(0, what));
+    }
     Ok(Instructions::new(stream.part("transaction stream", 0, header.size.into())?.bytes(), header))
 }
 

@@ -23,7 +23,7 @@ const SHIM_CHANNELS: Range<u32> = 0x1D140..0x1D160;
 const REST_OF_DATA: u32 = 11;
 /// The writer counted its offsets in lines of eight digits and a line feed.
 const LINE_BYTES: u64 = 9;
-const LARGEST_SECTION: u32 = 0x8000;
+const MAX_SECTION_BYTES: u32 = 0x8000;
 
 pub(super) fn recognise(bytes: &[u8]) -> bool {
     bytes.trim_ascii_start().starts_with(MAGIC)
@@ -73,7 +73,7 @@ pub(super) fn read(file: Region<'_>) -> Result<Found> {
         if field(1)? != LOAD {
             continue;
         }
-        if field(2)? | field(4)? | field(6)? != 0 || size > LARGEST_SECTION || size % 4 != 0 {
+        if field(2)? | field(4)? | field(6)? != 0 || size > MAX_SECTION_BYTES || size % 4 != 0 {
             return Err(invalid("has an impossible address, offset or size".into()));
         }
         // The later writer points at the line feed before a section.

@@ -6,13 +6,15 @@ use std::ops::Range;
 use aie_hal::tile::{ChannelId, Description, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
-use super::bundle::Bundle;
 use super::check::{Ends, Terminal};
+use super::multiplex::Multiplex;
 use super::node::Argument;
+use super::pacing::Pacing;
 use super::place::reach;
 use super::relay::{Relay, place_relays};
 use super::route::{Flow, Net};
 use super::{Graph, GraphError, Result};
+use crate::dataflow::Pace;
 use crate::handover::Locking;
 use crate::routes::End;
 use crate::{ElementType, SymbolKind};
@@ -33,13 +35,15 @@ pub(super) struct Ring {
     pub(super) bytes: usize,
     pub(super) tile: TileId,
     pub(super) offsets: Vec<u32>,
+    /// How far past an aligned offset each buffer starts, so that its reader's part is aligned.
+    skew: usize,
     /// The first of a FIFO's locks.
     pub(super) first_lock: Option<u8>,
     /// The chain that fills or empties it.
     chain: Option<usize>,
 }
 
-/// A channel that goes round the buffers of one ring, or of a bundle's rings in turn.
+/// A channel that goes round the buffers of one ring, or of a multiplex's rings in turn.
 #[derive(Debug)]
 pub(super) struct Chain {
     pub(super) tile: TileId,
@@ -54,6 +58,7 @@ struct Need {
     kind: SymbolKind,
     element: ElementType,
     bytes: usize,
+    skew: usize,
     depth: usize,
     has_locks: bool,
     direction: Option<Direction>,
@@ -61,11 +66,12 @@ struct Need {
 
 impl Need {
     fn plain(name: String, kind: SymbolKind, element: ElementType, bytes: usize) -> Self {
-        Self { name, kind, element, bytes, depth: 1, has_locks: false, direction: None }
+        Self { name, kind, element, bytes, skew: 0, depth: 1, has_locks: false, direction: None }
     }
 
     fn memory(&self) -> usize {
         self.bytes
+            .saturating_add(self.skew)
             .checked_next_multiple_of(ALIGNMENT)
             .unwrap_or(usize::MAX)
             .saturating_mul(self.depth)
@@ -79,6 +85,7 @@ pub(super) struct Overhead {
     pub(super) variables: usize,
     pub(super) table: usize,
     pub(super) zeros: usize,
+    pub(super) pacing: Pacing,
 }
 
 /// One kernel's rings.
@@ -87,6 +94,10 @@ pub(super) struct KernelRings {
     pub(super) arguments: Vec<usize>,
     pub(super) table: Option<usize>,
     pub(super) zeros: Option<usize>,
+    /// Its firing counter, and the words of its gate.
+    pub(super) pace: Option<usize>,
+    /// The lock of its gate, in its own tile.
+    pub(super) gate: Option<u8>,
 }
 
 /// A shim channel of the host's.
@@ -136,7 +147,7 @@ pub(super) fn allocate(
     ends: &[Ends],
     tiles: &[TileId],
     overheads: &[Overhead],
-    bundles: &[Bundle],
+    multiplexes: &[Multiplex],
 ) -> Result<Allocation> {
     let kernels = graph.kernels.iter().map(|kernel| KernelRings {
         arguments: vec![0; kernel.arguments.len()],
@@ -157,13 +168,14 @@ pub(super) fn allocate(
         .try_for_each(|(kernel, &overhead)| allocator.own_memory(kernel, overhead))?;
 
     let streamed: Vec<usize> = (0..ends.len()).filter(|&fifo| !allocator.share(fifo)).collect();
-    bundles.iter().try_for_each(|bundle| allocator.send_together(bundle))?;
-    let is_bundled = |fifo: &usize| bundles.iter().any(|bundle| bundle.0.contains(fifo));
+    multiplexes.iter().try_for_each(|multiplex| allocator.send_together(multiplex))?;
+    let is_multiplexed =
+        |fifo: &usize| multiplexes.iter().any(|multiplex| multiplex.0.contains(fifo));
 
     // Every kernel has the pick of its own tile before any borrows from a neighbour's.
     let mut borrowers = Vec::new();
     for &fifo in &streamed {
-        let writer = ends[fifo].writer.iter().filter(|_| !is_bundled(&fifo));
+        let writer = ends[fifo].writer.iter().filter(|_| !is_multiplexed(&fifo));
         for &terminal in writer.chain(&ends[fifo].readers).filter(|it| it.kernel < tiles.len()) {
             let need = [allocator.streamed_need(fifo, terminal)];
             match allocator.take_any(&need, [tiles[terminal.kernel]].into_iter()) {
@@ -178,9 +190,9 @@ pub(super) fn allocate(
     }
     streamed
         .iter()
-        .filter(|fifo| !is_bundled(fifo))
+        .filter(|fifo| !is_multiplexed(fifo))
         .try_for_each(|&fifo| allocator.connect(&[fifo]))?;
-    bundles.iter().try_for_each(|bundle| allocator.connect(&bundle.0))?;
+    multiplexes.iter().try_for_each(|multiplex| allocator.connect(&multiplex.0))?;
 
     let Allocator { taken, mut done, .. } = allocator;
     let size = chip.data_memory(TileKind::Core).0 as usize;
@@ -198,7 +210,8 @@ fn lay_out(rings: &mut [Ring], tile: &Taken, size: usize, bank: usize) -> bool {
     let mut free: Vec<Range<usize>> = Vec::from_iter(Some(tile.variables..size));
     let mut wishes = (0..size).step_by(bank).cycle();
     for &ring in &tile.rings {
-        let bytes = rings[ring].bytes.next_multiple_of(ALIGNMENT);
+        let skew = rings[ring].skew;
+        let bytes = (skew + rings[ring].bytes).next_multiple_of(ALIGNMENT);
         for (offset, wish) in rings[ring].offsets.iter_mut().zip(&mut wishes) {
             let from = |least: usize| {
                 free.iter()
@@ -212,7 +225,7 @@ fn lay_out(rings: &mut [Ring], tile: &Taken, size: usize, bank: usize) -> bool {
             };
             free[gap].end = start;
             free.insert(gap + 1, start + bytes..end);
-            *offset = start as u32;
+            *offset = (start + skew) as u32;
         }
     }
     true
@@ -253,11 +266,11 @@ impl Allocator<'_> {
 
     /// A free channel for `needs`. After AIE1, a FIFO's two ends in one tile need the same number.
     fn channel(&self, taken: &Taken, needs: &[Need]) -> Option<ChannelId> {
-        let (direction, is_fussy) =
+        let (direction, must_match) =
             (needs[0].direction?, !self.chip.generation().has_full_crossbar());
         let rings = taken.rings.iter().map(|&ring| &self.done.rings[ring]);
         let other_ends = rings
-            .filter(|ring| is_fussy && needs.iter().any(|need| need.name == ring.name))
+            .filter(|ring| must_match && needs.iter().any(|need| need.name == ring.name))
             .filter_map(|ring| Some(self.done.chains[ring.chain?].channel))
             .filter(|other| other.direction != direction);
         let mut free = (0..self.chip.channels(TileKind::Core)).filter(|&index| {
@@ -266,7 +279,7 @@ impl Allocator<'_> {
         });
         // Senders start from the far end, where a receiver's number is most likely still free.
         let index =
-            if is_fussy && direction == Direction::Mm2s { free.next_back() } else { free.next() };
+            if must_match && direction == Direction::Mm2s { free.next_back() } else { free.next() };
         index.map(|index| ChannelId::new(direction, index))
     }
 
@@ -293,7 +306,7 @@ impl Allocator<'_> {
             });
             self.done.chains.len() - 1
         });
-        for need @ &Need { kind, element, bytes, depth, has_locks, .. } in needs {
+        for need @ &Need { kind, element, bytes, skew, depth, has_locks, .. } in needs {
             taken.memory += need.memory();
             taken.rings.push(self.done.rings.len());
             let first_lock = has_locks.then(|| advance(&mut taken.locks, self.locks(need)));
@@ -305,6 +318,7 @@ impl Allocator<'_> {
                 bytes,
                 tile,
                 offsets,
+                skew,
                 first_lock,
                 chain,
             });
@@ -329,13 +343,13 @@ impl Allocator<'_> {
         }
     }
 
-    /// What no other kernel's needs may crowd out: variables, table, zeros and parameters.
+    /// What no other kernel's needs may congested out: variables, table, zeros, gate and parameters.
     fn own_memory(&mut self, kernel: usize, overhead: Overhead) -> Result<()> {
         let (graph, tile) = (self.graph, self.tiles[kernel]);
         let spec = &graph.kernels[kernel];
         let plain = |what, bytes| {
             Need::plain(
-                format!("{}.{what}", spec.name),
+                format!("{}.__{what}", spec.name),
                 SymbolKind::Buffer,
                 ElementType::U32,
                 bytes,
@@ -349,6 +363,11 @@ impl Allocator<'_> {
             let variables = need[0].memory();
             self.taken.insert(tile, Taken { variables, memory: variables, ..Taken::default() });
         }
+        // A kernel is the first to take anything in its own tile.
+        let gate = (overhead.pacing == Pacing::Gated).then(|| {
+            self.taken.entry(tile).or_default().locks = 1;
+            0
+        });
         let mut take = |need| {
             let need = [need];
             self.take_any(&need, [tile].into_iter()).ok_or_else(|| self.refusal(kernel, &need))
@@ -357,6 +376,9 @@ impl Allocator<'_> {
             (overhead.table != 0).then(|| take(plain("table", overhead.table))).transpose()?;
         let zeros =
             (overhead.zeros != 0).then(|| take(plain("zeros", overhead.zeros))).transpose()?;
+        let pace = (overhead.pacing != Pacing::Free)
+            .then(|| take(plain("firings", Pace::BYTES as usize)))
+            .transpose()?;
         let mut arguments = vec![0; spec.arguments.len()];
         for (ring, argument) in arguments.iter_mut().zip(&spec.arguments) {
             if let Argument::Parameter(index) = *argument {
@@ -369,7 +391,7 @@ impl Allocator<'_> {
                 ))?;
             }
         }
-        self.done.kernels[kernel] = KernelRings { arguments, table, zeros };
+        self.done.kernels[kernel] = KernelRings { arguments, table, zeros, pace, gate };
         Ok(())
     }
 
@@ -381,10 +403,18 @@ impl Allocator<'_> {
 
     fn streamed_need(&self, fifo: usize, terminal: Terminal) -> Need {
         if self.ends[fifo].writer != Some(terminal) {
-            return self.fifo_need(fifo, self.ends[fifo].depth(terminal), Some(Direction::S2mm));
+            let need = self.fifo_need(fifo, self.ends[fifo].depth(terminal), Some(Direction::S2mm));
+            return Need { skew: self.skew(terminal), ..need };
         }
         let depth = self.graph.fifos[fifo].depth.map_or(usize::MAX, usize::from);
         self.fifo_need(fifo, depth.min(SENDING_DEPTH), Some(Direction::Mm2s))
+    }
+
+    /// How far past an aligned offset an object must start for the part of `reader` to be aligned.
+    fn skew(&self, reader: Terminal) -> usize {
+        let Argument::Read { view, .. } = self.graph.argument(reader) else { return 0 };
+        let start = view.start.wrapping_mul(self.graph.fifos[view.fifo].element.size());
+        start.wrapping_neg() % ALIGNMENT
     }
 
     /// Puts a FIFO between two kernels in a memory that both reach, if there is one with room.
@@ -395,7 +425,8 @@ impl Allocator<'_> {
         else {
             return false;
         };
-        if writer.kernel.max(reader.kernel) >= self.tiles.len() {
+        // One buffer cannot be aligned both for its writer and for a part that is not.
+        if writer.kernel.max(reader.kernel) >= self.tiles.len() || self.skew(reader) != 0 {
             return false;
         }
         let writers = reach(self.chip, self.tiles[writer.kernel]);
@@ -408,13 +439,13 @@ impl Allocator<'_> {
         true
     }
 
-    /// Gives the writers of a bundle their rings, all equally deep, and one channel.
-    fn send_together(&mut self, bundle: &Bundle) -> Result<()> {
+    /// Gives the writers of a multiplex their rings, all equally deep, and one channel.
+    fn send_together(&mut self, multiplex: &Multiplex) -> Result<()> {
         let need = |&fifo: &usize| self.fifo_need(fifo, SENDING_DEPTH, Some(Direction::Mm2s));
-        let needs: Vec<Need> = bundle.0.iter().map(need).collect();
+        let needs: Vec<Need> = multiplex.0.iter().map(need).collect();
         let writers: Vec<Terminal> =
-            bundle.0.iter().filter_map(|&it| self.ends[it].writer).collect();
-        let homes = bundle.homes(self.chip, self.ends, self.tiles).into_iter();
+            multiplex.0.iter().filter_map(|&it| self.ends[it].writer).collect();
+        let homes = multiplex.homes(self.chip, self.ends, self.tiles).into_iter();
         let first =
             self.take_any(&needs, homes).ok_or_else(|| self.refusal(writers[0].kernel, &needs))?;
         (first..).zip(writers).for_each(|(ring, writer)| self.give(writer, ring));

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::code::Body;
 use super::node::Argument;
 use super::{FifoSpec, Graph, GraphError, Result, relay};
 use crate::printable;
@@ -24,7 +25,7 @@ pub(super) struct Ends {
     /// Its objects in a round.
     pub(super) rate: u32,
     /// The same for all FIFOs that kernels link, however indirectly.
-    pub(super) island: usize,
+    pub(super) component: usize,
     /// The most kernels that fire one after another before it has its first object.
     pub(super) stage: u32,
 }
@@ -59,32 +60,21 @@ impl Graph {
         let mut ends = self.ends()?;
         self.balance(&mut ends)?;
         self.fifos.iter().zip(&ends).try_for_each(|(fifo, ends)| self.check_fifo(fifo, ends))?;
-        self.rehearse(&mut ends, &[])?;
-        if self.frame.is_some() {
-            self.check_pacing(&ends)?;
-        }
+        self.simulate_round(&mut ends, &[])?;
+        self.check_external_pacing(&ends)?;
         Ok(ends)
     }
 
-    /// Refuses a kernel that could begin a frame with its parameters as they were a job earlier.
-    fn check_pacing(&self, ends: &[Ends]) -> Result<()> {
-        let mut is_paced = vec![false; self.kernels.len()];
-        let mut open = Vec::from_iter((0..ends.len()).filter(|&fifo| self.fifos[fifo].from_host));
-        while let Some(fifo) = open.pop() {
-            for &reader in &ends[fifo].readers {
-                if matches!(self.argument(reader), Argument::Read { delay: 0, .. })
-                    && !std::mem::replace(&mut is_paced[reader.kernel], true)
-                {
-                    let arguments = self.kernels[reader.kernel].arguments.iter();
-                    let writes = arguments.filter(|it| matches!(it, Argument::Write { .. }));
-                    open.extend(writes.filter_map(|argument| argument.fifo()));
-                }
-            }
-        }
-        for (kernel, _) in self.kernels.iter().zip(is_paced).filter(|&(_, is_paced)| !is_paced) {
-            if let Some(parameter) = kernel.arguments.iter().find(|it| it.fifo().is_none()) {
+    /// Refuses a kernel that could fire with its parameters as they were a job earlier, and whose
+    /// loop is not ours to hold back.
+    fn check_external_pacing(&self, ends: &[Ends]) -> Result<()> {
+        for (kernel, runs_ahead) in self.kernels.iter().zip(self.runs_ahead(ends)) {
+            if let Some(parameter) = kernel.arguments.iter().find(|it| it.fifo().is_none())
+                && runs_ahead
+                && matches!(*kernel.code.0, Body::External(_))
+            {
                 let cause = format!(
-                    "it would begin a frame before `{}` is set for it; have it read, with no delay, something that comes from an input",
+                    "an external kernel would fire before `{}` is set for a job; have it read, with no delay, something that comes from an input",
                     self.describe(parameter).0
                 );
                 return Err(GraphError::invalid(&kernel.name, cause));

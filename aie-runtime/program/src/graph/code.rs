@@ -24,8 +24,9 @@ impl Code {
     /// the generation of the chip that the graph is built for.
     ///
     /// Argument `n`, of at most eight, has its address in `pn` and its number of elements in `rn`.
-    /// Objects start at multiples of 32 bytes; a part of a split lies at its offset in one. Every
-    /// register but `lr` may be changed, and there is no stack. What it reads, it must not write.
+    /// Objects and the parts of a split start at multiples of 32 bytes. Every register but `lr` may
+    /// be changed, none keeps its value for the next firing, and there is no stack. What it reads, it
+    /// must not write.
     pub fn assembly(source: &str) -> Self {
         Self(Arc::new(Body::Assembly(source.into())))
     }

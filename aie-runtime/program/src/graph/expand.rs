@@ -11,9 +11,9 @@ use super::node::{Argument, KernelSpec};
 use super::{Code, FifoSpec, Graph, View};
 
 /// As many streams as can come down into a memory tile.
-const WIDEST_RELAYED_JOIN: usize = 4;
+const MAX_RELAYED_PARTS: usize = 4;
 /// As many channels as a core's tile has for receiving.
-const WIDEST_COPIED_JOIN: usize = 2;
+const MAX_COPIED_PARTS: usize = 2;
 
 pub(super) fn has_memory_tiles(chip: &Description) -> bool {
     chip.data_memory(TileKind::Memory).0 != 0
@@ -32,8 +32,8 @@ impl Graph {
             mistake: self.mistake.clone(),
         };
         let movers = match has_memory_tiles(chip) {
-            true => vec![Code::relay(); WIDEST_RELAYED_JOIN],
-            false => (1..=WIDEST_COPIED_JOIN).map(Code::concatenation).collect(),
+            true => vec![Code::relay(); MAX_RELAYED_PARTS],
+            false => (1..=MAX_COPIED_PARTS).map(Code::concatenation).collect(),
         };
         for (joined, parts) in &self.joins {
             let (mut level, mut stage) = (parts.clone(), 0);

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 
 use super::Layout;
 use super::node::Argument;
-use crate::handover::Locking;
+use crate::handover::{Awaits, Locking};
 use crate::{ElementType, Typed};
 
 pub(super) type Function = Arc<dyn Fn(&mut Firing<'_>) -> Result<(), KernelError> + Send + Sync>;
@@ -127,20 +127,50 @@ impl Layout {
         let (function, frame) =
             (Arc::clone(function), self.graph.frame.map(|rounds| rounds * rate));
         let locking = Locking::of(self.chip);
+        let own = &self.allocation.kernels[kernel];
+        let counter = own.pace.map(|ring| self.allocation.rings[ring].offsets[0] as usize);
+        let pace = counter.map(|counter| (counter, own.gate));
         Kernel::new(move |core| {
-            fire_for_ever(core, Arc::clone(&connections), Arc::clone(&function), frame, locking)
+            let (connections, function) = (Arc::clone(&connections), Arc::clone(&function));
+            fire_for_ever(core, connections, function, frame, locking, pace)
         })
     }
 }
 
+/// Sleeps on `lock` until the word at `counter` is short of the limit after it.
+async fn wait_at_gate(
+    core: &Core,
+    counter: usize,
+    lock: u8,
+    locking: Locking,
+) -> Result<(), KernelError> {
+    let (tile, mut words) = (core.tile(), [0i32; 2]);
+    loop {
+        core.read(tile, counter, words.as_mut_bytes())?;
+        let [fired, limit] = words;
+        if limit.wrapping_sub(fired) > 0 {
+            return Ok(());
+        }
+        core.acquire(tile, lock, locking.acquire(0, Awaits::Full).1).await?;
+        if locking == Locking::Binary {
+            core.release(tile, lock, 0)?;
+        }
+    }
+}
+
+/// `pace` is the offset of the firing counter, and the lock of any gate.
 async fn fire_for_ever(
     core: Core,
     connections: Arc<[Connection]>,
     function: Function,
     frame: Option<u32>,
     locking: Locking,
+    pace: Option<(usize, Option<u8>)>,
 ) -> Result<(), KernelError> {
     for count in 0u64.. {
+        if let Some((counter, Some(lock))) = pace {
+            wait_at_gate(&core, counter, lock, locking).await?;
+        }
         let position = frame.map_or(count, |frame| count % u64::from(frame));
         let mut arguments = Vec::new();
         for connection in connections.iter() {
@@ -174,6 +204,11 @@ async fn fire_for_ever(
             return Err(format!("it wrote no object to `{}`", connection.name).into());
         }
 
+        if let Some((counter, _)) = pace {
+            let mut fired = 0u32;
+            core.read(core.tile(), counter, fired.as_mut_bytes())?;
+            core.write_words(core.tile(), counter, &[fired.wrapping_add(1)])?;
+        }
         for connection in connections.iter().filter(|connection| connection.moves_on(count + 1)) {
             if let (Some(awaits), Some(slot)) = (
                 connection.argument.awaits(),

@@ -3,16 +3,17 @@
 use std::ops::RangeInclusive;
 
 use aie_hal::TileId;
-use aie_hal::elf::Space;
 use aie_hal::tile::Description;
 
 use super::allocate::{Allocation, Overhead, SENDING_DEPTH, allocate};
-use super::bundle::{Bundle, Crowd};
 use super::check::{Ends, Terminal};
 use super::code::Body;
+use super::multiplex::{Congested, Multiplex};
+use super::pacing::Pacing;
 use super::place::{Spacing, usable_columns};
 use super::route::{Congestion, route};
 use super::switching::{Junction, assign_arbiters};
+use super::variables::variables;
 use super::{Graph, GraphError, Result, wrapper};
 use crate::Module;
 
@@ -22,6 +23,7 @@ pub(super) struct Fitter<'a> {
     pub(super) chip: &'static Description,
     pub(super) ends: &'a [Ends],
     pub(super) modules: &'a [Option<Module>],
+    pub(super) pacings: &'a [Pacing],
 }
 
 /// A placement, and how far it has come.
@@ -66,12 +68,12 @@ impl Fitter<'_> {
         Err(failure.unwrap_or_else(|| GraphError::invalid("graph", "it cannot be placed")))
     }
 
-    /// Bundles more and more FIFOs, until they have routes or none is left to bundle.
+    /// Multiplexes more and more FIFOs, until they have routes or none is left to multiplex.
     fn share_wires(
         &self,
         mut attempt: Attempt,
     ) -> Result<(Vec<TileId>, Allocation, Vec<Junction>)> {
-        let (Self { graph, chip, ends, .. }, mut bundles, mut pairs) = (*self, Vec::new(), 2);
+        let (Self { graph, chip, ends, .. }, mut multiplexes, mut pairs) = (*self, Vec::new(), 2);
         loop {
             let Attempt { tiles, allocation, routes } = attempt;
             let congestion = match routes {
@@ -81,21 +83,22 @@ impl Fitter<'_> {
                 }
                 Err(congestion) => congestion,
             };
-            let crowd = Crowd { graph, chip, ends, tiles: &tiles, nets: &allocation.nets };
+            let congested = Congested { graph, chip, ends, tiles: &tiles, nets: &allocation.nets };
             let refusal = || congestion.explain(&allocation.nets, |fifo| &graph.fifos[fifo].name);
-            if !crowd.merge(&congestion.crowded, pairs, &mut bundles) {
+            if !congested.merge(&congestion.crowded, pairs, &mut multiplexes) {
                 return Err(refusal());
             }
-            // If the bundles find no memory, it is still wires that the graph lacks.
-            attempt = self.attempt(tiles, &bundles).map_err(|_| refusal())?;
+            // If the multiplexes find no memory, it is still wires that the graph lacks.
+            attempt = self.attempt(tiles, &multiplexes).map_err(|_| refusal())?;
             pairs = pairs.saturating_mul(2).min(ends.len());
         }
     }
 
-    fn attempt(&self, tiles: Vec<TileId>, bundles: &[Bundle]) -> Result<Attempt> {
+    fn attempt(&self, tiles: Vec<TileId>, multiplexes: &[Multiplex]) -> Result<Attempt> {
         let overheads: Vec<Overhead> =
             tiles.iter().enumerate().map(|(kernel, &tile)| self.overhead(kernel, tile)).collect();
-        let allocation = allocate(self.graph, self.chip, self.ends, &tiles, &overheads, bundles)?;
+        let allocation =
+            allocate(self.graph, self.chip, self.ends, &tiles, &overheads, multiplexes)?;
 
         // A design owns every column that it touches, so routes stay within them if they can.
         let (first, last) = columns(&tiles, &allocation).into_inner();
@@ -111,20 +114,21 @@ impl Fitter<'_> {
         Ok(Attempt { tiles, allocation, routes })
     }
 
+    /// How far the kernel's variables reach into the memory of `tile`, if they all lie there.
     fn variables(&self, kernel: usize, tile: TileId) -> Option<usize> {
-        self.modules[kernel]
-            .as_ref()
-            .map_or(Some(0), |module| variable_bytes(self.chip, module, tile))
+        let Some(module) = &self.modules[kernel] else { return Some(0) };
+        let runs = variables(self.chip, module, tile)?;
+        Some(runs.iter().map(|run| run.bytes.end as usize).max().unwrap_or(0))
     }
 
     fn overhead(&self, kernel: usize, tile: TileId) -> Overhead {
-        let spec = &self.graph.kernels[kernel];
+        let (spec, pacing) = (&self.graph.kernels[kernel], self.pacings[kernel]);
         match *spec.code.0 {
             Body::Assembly(_) => {}
             Body::External(bytes) => {
                 return Overhead { variables: bytes as usize, ..Overhead::default() };
             }
-            _ => return Overhead::default(),
+            _ => return Overhead { pacing, ..Overhead::default() },
         }
         let depth = |argument: usize| {
             let depth = |fifo: usize| self.ends[fifo].depth(Terminal { kernel, argument });
@@ -136,6 +140,7 @@ impl Fitter<'_> {
             variables: self.variables(kernel, tile).unwrap_or(0),
             table: wrapper::table_bytes(&spec.arguments, depth),
             zeros,
+            pacing,
         }
     }
 }
@@ -146,16 +151,4 @@ fn columns(tiles: &[TileId], allocation: &Allocation) -> RangeInclusive<u8> {
     let used = used.chain(allocation.ports.iter().map(|port| port.col.0));
     let used = used.chain(allocation.relays.iter().map(|relay| relay.tile.col.0));
     used.clone().min().unwrap_or(0)..=used.max().unwrap_or(0)
-}
-
-/// How far the module's variables reach into the memory of `tile`, if they all lie there.
-fn variable_bytes(chip: &'static Description, module: &Module, tile: TileId) -> Option<usize> {
-    let data = module.0.segments().filter(|segment| segment.space == Space::Data);
-    let mut pieces = data.flat_map(|segment| segment.pieces(chip, tile));
-    pieces.try_fold(0, |end, piece| {
-        piece
-            .ok()
-            .filter(|piece| piece.tile == tile)
-            .map(|piece| end.max((piece.offset + piece.size) as usize))
-    })
 }

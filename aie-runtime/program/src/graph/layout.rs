@@ -1,5 +1,7 @@
 //! A graph that has been placed and routed.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use aie_hal::TileId;
@@ -7,11 +9,13 @@ use aie_hal::tile::{Description, Generation};
 
 use super::allocate::Allocation;
 use super::check::Ends;
-use super::code::{Body, Code};
+use super::code::Body;
 use super::expand::has_memory_tiles;
 use super::fit::Fitter;
 use super::node::KernelSpec;
+use super::pacing::Pacing;
 use super::switching::Junction;
+use super::variables::has_data;
 use super::wrapper::{self, Shape};
 use super::{Graph, GraphError, Result};
 use crate::Module;
@@ -64,9 +68,10 @@ impl Layout {
     }
 
     fn fit(graph: Graph, ends: Vec<Ends>, chip: &'static Description) -> Result<Self> {
-        let modules = assemble(&graph, &ends, chip)?;
+        let (modules, pacings) = assemble(&graph, &ends, chip)?;
         let (tiles, allocation, junctions) =
-            Fitter { graph: &graph, chip, ends: &ends, modules: &modules }.fit()?;
+            Fitter { graph: &graph, chip, ends: &ends, modules: &modules, pacings: &pacings }
+                .fit()?;
         Ok(Self { graph, chip, ends, tiles, modules, allocation, junctions })
     }
 
@@ -85,28 +90,30 @@ impl Layout {
     }
 }
 
-/// Assembles each body once for each shape of arguments that it is given.
-fn assemble(graph: &Graph, ends: &[Ends], chip: &Description) -> Result<Vec<Option<Module>>> {
-    let mut made: Vec<(&Code, Shape, Module)> = Vec::new();
-    let mut modules = Vec::new();
-    for kernel in &graph.kernels {
-        let Body::Assembly(body) = &*kernel.code.0 else {
-            modules.push(None);
-            continue;
+/// Each kernel's code and pacing. A body is assembled once for each shape of loop that it is given.
+fn assemble(
+    graph: &Graph,
+    ends: &[Ends],
+    chip: &Description,
+) -> Result<(Vec<Option<Module>>, Vec<Pacing>)> {
+    let mut made = HashMap::new();
+    let assemble = |(kernel, runs_ahead): (&KernelSpec, bool)| {
+        let pacing = Pacing::of(kernel, false, runs_ahead);
+        let Body::Assembly(body) = &*kernel.code.0 else { return Ok((None, pacing)) };
+        let mut module = |pacing| -> Result<Module> {
+            let shape = Shape::of(graph, ends, kernel, pacing);
+            let module = match made.entry((Arc::as_ptr(&kernel.code.0), shape)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let module = wrapper::assemble(chip, &kernel.name, body, &new.key().1)?;
+                    new.insert(module)
+                }
+            };
+            Ok(module.clone())
         };
-        let shape = Shape::of(graph, ends, kernel);
-        let like = made
-            .iter()
-            .find(|(code, other, _)| Arc::ptr_eq(&code.0, &kernel.code.0) && *other == shape);
-        let module = match like {
-            Some((.., module)) => module.clone(),
-            None => {
-                let module = wrapper::assemble(chip, &kernel.name, body, &shape)?;
-                made.push((&kernel.code, shape, module.clone()));
-                module
-            }
-        };
-        modules.push(Some(module));
-    }
-    Ok(modules)
+        // Only assembling tells whether the body has variables.
+        let pacing = Pacing::of(kernel, has_data(&module(pacing)?), runs_ahead);
+        Ok((Some(module(pacing)?), pacing))
+    };
+    graph.kernels.iter().zip(graph.runs_ahead(ends)).map(assemble).collect()
 }

@@ -5,14 +5,15 @@ use aie_hal::{Bytes, TileId};
 
 use super::allocate::{Chain, Ring};
 use super::code::Body;
-use super::node::Argument;
+use super::node::{Argument, KernelSpec};
 use super::wrapper::{self, Connected};
 use super::{GraphError, Layout, Result};
+use crate::config::Config;
 use crate::handover::{Locking, Span, start_chain, start_empty};
 use crate::link::{Placement, lock_id, window};
 use crate::recording::RecordingArray;
 use crate::routes::Switches;
-use crate::{Builder, Port, Program, Resource, Symbol};
+use crate::{Builder, Port, Program, Resource, Symbol, choices, printable};
 
 impl Layout {
     /// Links the graph into a program.
@@ -52,7 +53,7 @@ impl Layout {
                 ..Port::new(&port.name, port.col, port.channel)
             })?;
         }
-        let config = builder.finish()?;
+        let config = Config { dataflow: Some(self.dataflow()), ..builder.finish()? };
         self.verify(&Switches::of(&config))?;
         Ok(Program::of_config(config))
     }
@@ -136,10 +137,13 @@ impl Layout {
     fn lower_kernel(&self, builder: &mut Builder, kernel: usize) -> Result<()> {
         let (spec, tile) = (&self.graph.kernels[kernel], self.tiles[kernel]);
         let own = &self.allocation.kernels[kernel];
-        let [table, zeros] =
-            [own.table, own.zeros].map(|ring| ring.map(|ring| &self.allocation.rings[ring]));
+        let [table, zeros, pace] = [own.table, own.zeros, own.pace]
+            .map(|ring| ring.map(|ring| &self.allocation.rings[ring]));
         let address = |ring: &Ring| self.address(tile, ring, ring.offsets[0]);
         builder.name(&spec.name, tile, Resource::Tile)?;
+        if let Some(lock) = own.gate {
+            builder.name(&format!("{}.gate", spec.name), tile, Resource::Lock(lock))?;
+        }
         builder.configure(|array| {
             let (memory, at) =
                 (array.tile(tile)?.data_memory()?, |ring: &Ring| Bytes(ring.offsets[0].into()));
@@ -153,8 +157,8 @@ impl Layout {
                     ),
                 )?;
             }
-            if let Some(zeros) = zeros {
-                memory.fill(at(zeros), Bytes(zeros.bytes as u64), 0)?;
+            for ring in zeros.into_iter().chain(pace) {
+                memory.fill(at(ring), Bytes(ring.bytes as u64), 0)?;
             }
             self.arguments(kernel).try_for_each(|(argument, ring, _)| match argument {
                 Argument::Parameter(index) => {
@@ -167,11 +171,22 @@ impl Layout {
         match (&*spec.code.0, &self.modules[kernel]) {
             #[cfg(feature = "virtual")]
             (Body::Rust(function), _) => {
+                check_constants(spec, &[])?;
                 builder.kernel(&spec.name, tile, self.rust_kernel(kernel, function))?;
             }
             (Body::Assembly(_) | Body::External(_), Some(module)) => {
-                let mut bindings = spec.constants.clone();
-                bindings.extend(table.map(|table| (wrapper::TABLE.into(), address(table).into())));
+                let gate = own.gate.and_then(|lock| lock_id(self.chip, tile, tile, lock));
+                let of_loop = [
+                    (wrapper::TABLE, table.map(address)),
+                    (wrapper::COUNTER, pace.map(address)),
+                    (wrapper::GATE, gate.map(u32::from)),
+                ];
+                let mut imports = module.imports();
+                imports.retain(|import| of_loop.iter().all(|(name, _)| name != import));
+                check_constants(spec, &imports)?;
+                let of_loop = of_loop.map(|(name, value)| Some((name.into(), value?.into())));
+                let bindings =
+                    spec.constants.iter().cloned().chain(of_loop.into_iter().flatten()).collect();
                 builder.place(Placement {
                     tile,
                     module: module.clone(),
@@ -188,6 +203,18 @@ impl Layout {
         }
         Ok(())
     }
+}
+
+/// Refuses a constant that would have no effect.
+fn check_constants(kernel: &KernelSpec, imports: &[&str]) -> Result<()> {
+    let is_unused = |(name, _): &&(String, i64)| !imports.contains(&name.as_str());
+    let Some((name, _)) = kernel.constants.iter().find(is_unused) else { return Ok(()) };
+    let cause = format!(
+        "its code does not use the constant `{}`, which must be an `.extern` of assembly and not an `.equ` or a label; {}",
+        printable(name.as_bytes()),
+        choices(imports.iter().map(|&import| import.into()))
+    );
+    Err(GraphError::invalid(&kernel.name, cause))
 }
 
 /// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers and locks.

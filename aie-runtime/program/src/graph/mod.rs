@@ -37,9 +37,9 @@
 //! ```
 
 mod allocate;
-mod bundle;
 mod check;
 mod code;
+mod dataflow;
 mod error;
 mod expand;
 mod external;
@@ -47,14 +47,17 @@ mod external;
 mod firing;
 mod fit;
 mod layout;
+mod liveness;
 mod lower;
+mod multiplex;
 mod node;
+mod pacing;
 mod place;
 mod rates;
-mod rehearse;
 mod relay;
 mod route;
 mod switching;
+mod variables;
 mod wrapper;
 
 use std::marker::PhantomData;
@@ -140,7 +143,7 @@ pub struct Parameter<T> {
 }
 
 /// The most parts of a split, and kernels of a grid. No array has a use for so many.
-const MOST_COPIES: usize = 1 << 16;
+const MAX_COPIES: usize = 1 << 16;
 
 /// A count of firings. One that saturates is far beyond the longest frame, and is refused as that.
 fn saturated(count: usize) -> u32 {
@@ -203,17 +206,21 @@ impl Graph {
 
     /// Sets how many objects of `fifo` each reader's memory holds. Without this it is one more
     /// than that reader sees, so that the next object can arrive while it computes, or as many
-    /// more as keep the graph from deadlock.
+    /// more as keep the graph from deadlock. The parts of a split have the depth of the whole.
     pub fn set_depth<T: Typed>(&mut self, fifo: Fifo<T>, depth: usize) {
         if let Some(view) = self.own("set_depth", fifo) {
             let name = self.fifos[view.fifo].name.clone();
-            self.fifos[view.fifo].depth = Some(self.small(&name, "depth", depth));
+            let depth = self.small(&name, "depth", depth);
+            let FifoSpec { depth: earlier, len, .. } = self.fifos[view.fifo];
+            if view.len != len && earlier.is_some_and(|earlier| earlier != depth) {
+                self.refuse(&name, "its parts share one depth, and were given two".into());
+            }
+            self.fifos[view.fifo].depth = Some(depth);
         }
     }
 
     /// Divides every stream into frames of `rounds`. Windows and delays start each frame from
     /// zeros, and a transfer must be whole frames, so no job sees anything of the one before.
-    /// For the same reason, a kernel that [takes](Node::takes) a parameter must wait for an input.
     ///
     /// A round is one object of each FIFO. Where kernels [hold](Node::reads_held) or
     /// [accumulate](Node::accumulates) objects, it is the fewest after which none is half used.
@@ -247,7 +254,7 @@ impl Graph {
         mut connect: impl FnMut(Node<'_>, usize, usize),
     ) {
         let count = rows.saturating_mul(columns);
-        if count > MOST_COPIES {
+        if count > MAX_COPIES {
             return self.refuse(name, format!("no array has {rows} x {columns} cores"));
         }
         for (row, column) in (0..count).map(|n| (n / columns, n % columns)) {
@@ -255,18 +262,18 @@ impl Graph {
         }
     }
 
-    /// Cuts each object of `fifo` into `parts` of equal length. The whole object still travels to
-    /// each reader's memory, unless a memory tile can do the cutting.
+    /// Cuts each object of `fifo` into `parts` of equal length, each aligned like an object. The
+    /// whole object still travels to each reader's memory, unless a memory tile can do the cutting.
     #[must_use]
     pub fn split<T: Typed>(&mut self, fifo: Fifo<T>, parts: usize) -> Vec<Fifo<T>> {
-        let stand_ins = || vec![fifo; parts.min(MOST_COPIES)];
+        let stand_ins = || vec![fifo; parts.min(MAX_COPIES)];
         let Some(whole) = self.own("split", fifo) else { return stand_ins() };
         let len = whole.len.checked_div(parts).unwrap_or(0);
         let is_even =
             len * parts == whole.len && len.saturating_mul(T::TYPE.size()).is_multiple_of(4);
-        if !is_even || parts > MOST_COPIES {
+        if !is_even || parts > MAX_COPIES {
             let cause = match is_even {
-                true => format!("it is split into {parts} parts, and the limit is {MOST_COPIES}"),
+                true => format!("it is split into {parts} parts, and the limit is {MAX_COPIES}"),
                 false => format!(
                     "{} elements do not split into {parts} equal parts of whole words",
                     whole.len

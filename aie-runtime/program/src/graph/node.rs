@@ -148,8 +148,8 @@ impl<'g> Node<'g> {
 
     /// The next argument is the values of `parameter`.
     ///
-    /// A kernel that waits for no input, directly or through others, fires ahead of the jobs. Objects
-    /// that it made before a change of the values are still delivered after it.
+    /// Each firing sees the values that stood when its job was submitted. A kernel that waits for no
+    /// input is held back for that, until a job asks for its output.
     pub fn takes<T: Typed>(self, parameter: Parameter<T>) -> Self {
         let is_own = parameter.graph == self.graph.id;
         if !is_own {
@@ -159,7 +159,8 @@ impl<'g> Node<'g> {
         self.with(is_own.then_some(Argument::Parameter(parameter.index)))
     }
 
-    /// Gives a value to a symbol that the kernel's assembly declares with `.extern`.
+    /// Gives a value to a symbol that the kernel's assembly declares with `.extern`. One that the
+    /// code does not use is an error.
     pub fn constant(self, name: &str, value: i32) -> Self {
         let constants = &mut self.graph.kernels[self.index].constants;
         constants.retain(|(other, _)| other != name);

@@ -6,7 +6,7 @@ use super::node::KernelSpec;
 use super::{Graph, GraphError, Result};
 
 /// The most firings of one kernel in a frame: what a core can load in one instruction.
-const LONGEST_FRAME: u64 = (1 << 20) - 1;
+const MAX_FRAME_FIRINGS: u64 = (1 << 20) - 1;
 
 impl KernelSpec {
     /// Its firings in a round.
@@ -21,7 +21,7 @@ impl KernelSpec {
 }
 
 impl Graph {
-    /// Sets each FIFO's `rate` and `island`.
+    /// Sets each FIFO's `rate` and `component`.
     pub(super) fn balance(&self, ends: &mut [Ends]) -> Result<()> {
         let mut is_seen = vec![false; self.kernels.len()];
         for first in 0..ends.len() {
@@ -29,15 +29,15 @@ impl Graph {
                 continue;
             }
             ends[first].rate = 1;
-            let (mut island, mut fastest, mut next) = (vec![first], 1, 0);
-            while let Some(&fifo) = island.get(next) {
+            let (mut component, mut fastest, mut next) = (vec![first], 1, 0);
+            while let Some(&fifo) = component.get(next) {
                 next += 1;
-                ends[fifo].island = first;
+                ends[fifo].component = first;
                 let terminals = ends[fifo].writer.iter().chain(&ends[fifo].readers);
                 for terminal in Vec::from_iter(terminals.copied()) {
                     if !std::mem::replace(&mut is_seen[terminal.kernel], true) {
                         let entrance = (fifo, self.argument(terminal).firings());
-                        self.spread(terminal.kernel, entrance, ends, &mut island, &mut fastest)?;
+                        self.spread(terminal.kernel, entrance, ends, &mut component, &mut fastest)?;
                     }
                 }
             }
@@ -46,13 +46,13 @@ impl Graph {
     }
 
     /// Gives all FIFOs of `kernel` the rates that follow from that of `known`. `fastest` is the most
-    /// firings of any kernel of the island so far.
+    /// firings of any kernel of the component so far.
     fn spread(
         &self,
         kernel: usize,
         (known, known_firings): (usize, u32),
         ends: &mut [Ends],
-        island: &mut Vec<usize>,
+        component: &mut Vec<usize>,
         fastest: &mut u64,
     ) -> Result<()> {
         let spec = &self.kernels[kernel];
@@ -60,17 +60,17 @@ impl Graph {
             let rate = u64::from(ends[known].rate) * u64::from(known_firings);
             let scale = u64::from(firings) / gcd(rate, firings.into());
             *fastest = scale.saturating_mul(rate.max(*fastest));
-            if fastest.saturating_mul(self.frame.unwrap_or(1).into()) > LONGEST_FRAME {
-                let cause = format!("a frame would be more than {LONGEST_FRAME} firings");
+            if fastest.saturating_mul(self.frame.unwrap_or(1).into()) > MAX_FRAME_FIRINGS {
+                let cause = format!("a frame would be more than {MAX_FRAME_FIRINGS} firings");
                 return Err(GraphError::invalid(&spec.name, cause));
             }
             if scale != 1 {
-                island.iter().for_each(|&other| ends[other].rate *= scale as u32);
+                component.iter().for_each(|&other| ends[other].rate *= scale as u32);
             }
             let wanted = (rate * scale / u64::from(firings)) as u32;
             if ends[fifo].rate == 0 {
                 ends[fifo].rate = wanted;
-                island.push(fifo);
+                component.push(fifo);
             } else if ends[fifo].rate != wanted {
                 let cause = format!(
                     "it moves objects of `{}` and `{}` at {}, and the rest of the graph at {}",

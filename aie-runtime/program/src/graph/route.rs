@@ -18,7 +18,7 @@ use crate::routes::End;
 
 const ROUNDS: u32 = 48;
 
-/// What one channel sends: one FIFO, or the FIFOs of a bundle as packets, numbered in this order.
+/// What one channel sends: one FIFO, or the FIFOs of a multiplex as packets, numbered in this order.
 #[derive(Debug)]
 pub(super) struct Net {
     pub(super) source: End,

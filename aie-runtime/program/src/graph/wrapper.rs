@@ -14,17 +14,24 @@
 //!
 //! A connection's entries form a ring. A run of entries for the zeros leads into it, one for each
 //! object that its window and delay reach back before the start.
+//!
+//! A kernel whose values the host can change also counts its firings, and may wait at a gate. The
+//! counter and the gate's limit are two words apart from the table.
 
 use aie_hal::tile::{Description, Generation};
 
 use super::check::Ends;
 use super::node::{Argument, KernelSpec};
+use super::pacing::Pacing;
 use super::{Graph, GraphError, Result};
 use crate::Module;
 use crate::handover::{Awaits, Locking};
 
 /// The symbol by which the loop finds its table.
 pub(super) const TABLE: &str = "__table";
+/// Those by which it finds its firing counter, and the lock of its gate.
+pub(super) const COUNTER: &str = "__counter";
+pub(super) const GATE: &str = "__gate";
 const POINTER_REGISTERS: usize = 8;
 const HEADER_WORDS: usize = 2;
 const ENTRY_WORDS: usize = 3;
@@ -71,15 +78,16 @@ const AIE2: Dialect = Dialect {
 };
 
 /// All that the loop depends on.
-#[derive(PartialEq, Eq)]
+#[derive(PartialEq, Eq, Hash)]
 pub(super) struct Shape {
     connections: Vec<Connection>,
     /// Firings in a frame.
     frame: Option<u32>,
     pointers: usize,
+    pacing: Pacing,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Connection {
     window: usize,
     history: usize,
@@ -91,7 +99,7 @@ struct Connection {
 }
 
 impl Shape {
-    pub(super) fn of(graph: &Graph, ends: &[Ends], kernel: &KernelSpec) -> Self {
+    pub(super) fn of(graph: &Graph, ends: &[Ends], kernel: &KernelSpec, pacing: Pacing) -> Self {
         let arguments = &kernel.arguments;
         let mut counters = (starts_offset(arguments.len(), pointers(arguments))
             + 4 * arguments.len()..)
@@ -111,7 +119,7 @@ impl Shape {
             },
         });
         let frame = graph.frame.map(|rounds| rounds * kernel.rate(ends));
-        Self { connections: connections.collect(), frame, pointers: pointers(arguments) }
+        Self { connections: connections.collect(), frame, pointers: pointers(arguments), pacing }
     }
 }
 
@@ -191,11 +199,17 @@ pub(super) fn assemble(
     };
     let mut source =
         Source { text: String::new(), labels: 0, shape, dialect, locking: Locking::of(chip) };
-    source.lines(&format!(".extern {TABLE}\n.global __start\n__start:"));
+    source.lines(&format!(".extern {TABLE}, {COUNTER}, {GATE}\n.global __start\n__start:"));
     source.rewind();
     source.lines("__fire:");
+    if shape.pacing == Pacing::Gated {
+        source.wait_at_gate();
+    }
     source.acquire();
     source.call();
+    if shape.pacing != Pacing::Free {
+        source.count_firing();
+    }
     source.release();
     source.lines(&format!("j #__fire\n__kernel:\n{body}\n.text\nret lr"));
 
@@ -225,14 +239,13 @@ impl Source<'_> {
 
     /// Makes a request to the lock `further` after the one whose entry word is in `r2`.
     fn lock(&mut self, operation: &str, further: i8, value: i8, may_be_zeros: bool) {
-        let Dialect { narrow, branch_if_zero, request, .. } = self.dialect;
-        let request =
-            format!("add r2, r2, #{}\n{narrow} r6, #{value}\n{operation} {request}", further - 1);
-        let skip = self.label();
-        match may_be_zeros {
-            true => self.lines(&format!("{branch_if_zero} r2, #{skip}\n{request}\n{skip}:")),
-            false => self.lines(&request),
+        let skip = may_be_zeros.then(|| self.label());
+        if let Some(skip) = &skip {
+            self.lines(&format!("{} r2, #{skip}", self.dialect.branch_if_zero));
         }
+        self.lines(&format!("add r2, r2, #{}", further - 1));
+        self.request(operation, value);
+        skip.into_iter().for_each(|skip| self.lines(&format!("{skip}:")));
     }
 
     /// Starts at the first buffers, as the locks and channels do, whatever an earlier run left.
@@ -244,6 +257,32 @@ impl Source<'_> {
         shape.connections.iter().for_each(|_| self.lines("lda r1, [p1], #4\nst r1, [p0], #4"));
         let held = shape.connections.iter().filter(|connection| connection.hold.is_some());
         held.for_each(|_| self.lines("st r2, [p1], #4"));
+    }
+
+    /// Sleeps on the gate's lock until the counter is short of the limit.
+    fn wait_at_gate(&mut self) {
+        let Dialect { wide, narrow, condition, in_place, branch_unless_zero, .. } = self.dialect;
+        let open = self.label();
+        self.lines(&format!("{wide} p0, #{COUNTER}\nlda r1, [p0], #4\nlda r2, [p0{in_place}]"));
+        self.lines(&format!("sub r2, r2, r1\n{narrow} r1, #0\nlt {condition}, r1, r2"));
+        self.lines(&format!("{branch_unless_zero} {condition}, #{open}\n{wide} r2, #{GATE}"));
+        self.request("acq", self.locking.acquire(0, Awaits::Full).1);
+        if self.locking == Locking::Binary {
+            self.request("rel", 0);
+        }
+        self.lines(&format!("j #__fire\n{open}:"));
+    }
+
+    /// Makes a request to the lock in `r2`.
+    fn request(&mut self, operation: &str, value: i8) {
+        let Dialect { narrow, request, .. } = self.dialect;
+        self.lines(&format!("{narrow} r6, #{value}\n{operation} {request}"));
+    }
+
+    fn count_firing(&mut self) {
+        let Dialect { wide, in_place, .. } = self.dialect;
+        self.lines(&format!("{wide} p3, #{COUNTER}\nlda r4, [p3{in_place}]"));
+        self.lines(&format!("add r4, r4, #1\nst r4, [p3{in_place}]"));
     }
 
     /// Notes each argument's address, and waits for the newest object of each connection.

@@ -15,7 +15,7 @@ use crate::{Resource, SymbolKind};
 const PACKET_IDS: u8 = 32;
 /// How many hops and sinks are followed in all. Switches that send every packet everywhere would
 /// otherwise take minutes.
-const MOST_FOLLOWED: usize = 1 << 18;
+const MAX_FOLLOWED: usize = 1 << 18;
 
 pub(super) struct Survey<'a> {
     pub(super) config: &'a Config,
@@ -133,7 +133,7 @@ fn routes(config: &Config, chains: &[Chain]) -> (Vec<Route>, bool) {
     let switches = Switches::of(config);
     let (mut routes, mut followed) = (Vec::<Route>::new(), 0);
     for source in switches.sources() {
-        if followed > MOST_FOLLOWED {
+        if followed > MAX_FOLLOWED {
             return (routes, true);
         }
         let mut follow = |packet| {

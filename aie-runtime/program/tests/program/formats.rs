@@ -174,3 +174,16 @@ fn names_from_a_file_cannot_steer_a_terminal() {
         assert!(text.contains(r"\u{1b}[2J\nx") && !text.contains('\x1b'), "{text}");
     }
 }
+
+#[test]
+fn nothing_but_zeros_may_follow_a_stream() {
+    let program = Program::pass_through(aie_hal::Col(2), 0, aie_hal::Bytes(4)).unwrap();
+    let transfers = ["in", "out"]
+        .map(|port| (port, aie_hal::pattern::Pattern::contiguous(aie_hal::Bytes(16)).unwrap()));
+    let stream = program.instructions(aie_hal::tile::Description::NPU1, &transfers).unwrap();
+    let followed_by = |rest: &[u8]| [stream.as_bytes(), rest].concat();
+    let padded = Instructions::from_bytes(followed_by(&[0; 12])).unwrap();
+    assert_eq!(padded.as_bytes(), stream.as_bytes());
+    assert_says(refusal(followed_by(stream.as_bytes())), &["a second stream"]);
+    assert_says(refusal(followed_by(&[0, 0, 0, 7])), &["more follows"]);
+}

@@ -210,12 +210,3 @@ fn a_mistake_in_assembly_shows_its_line_and_generation() {
     let error = Module::assemble("fir", Description::NPU1.generation(), source).unwrap_err();
     assert_says(format!("{error:?}"), &["`fir`: line 2", "AIE2 code:\n  mov.s12 r0, #1"]);
 }
-
-#[test]
-fn constant_tables_are_not_variables() {
-    for (section, expected) in [(".rodata", false), (".data", true), (".bss", true)] {
-        let source = format!("done\n{section}\ntable: .word 0");
-        let module = Module::assemble("m", aie_hal::tile::Generation::Aie1, &source).unwrap();
-        assert_eq!(module.has_variables(), expected, "{section}");
-    }
-}

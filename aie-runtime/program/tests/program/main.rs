@@ -1,6 +1,7 @@
 //! Reading, linking and saving programs. No device is involved.
 
 mod damage;
+mod dataflow;
 mod embedded;
 mod formats;
 mod linking;

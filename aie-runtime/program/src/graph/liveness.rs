@@ -1,114 +1,118 @@
-//! Playing one round with no data, to prove that a graph cannot deadlock.
+//! Simulating one round with no data, to prove that a graph cannot deadlock.
 //!
-//! No party ever chooses among its inputs, so if one order of events finishes a round then every
-//! order does, and a finished round leaves each buffer as full as it began. The rehearsal grants
+//! No actor ever chooses among its inputs, so if one order of events finishes a round then every
+//! order does, and a finished round leaves each buffer as full as it began. The simulation grants
 //! less room than the array will: none at a sender, and none on the wires.
 
-use super::bundle::Bundle;
 use super::check::{Ends, Terminal};
+use super::multiplex::Multiplex;
 use super::node::Argument;
 use super::{Graph, GraphError, Result};
 
 /// Depths are counted in a byte.
-const DEEPEST: usize = u8::MAX as usize;
+const MAX_DEPTH: usize = u8::MAX as usize;
 
 /// Who takes steps: a kernel fires, and a FIFO delivers an object to all of its readers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Party {
+enum Actor {
     Kernel(usize),
     Fifo(usize),
 }
 
-/// What keeps a party from its next step.
+/// What keeps an actor from its next step.
 #[derive(Clone, Copy)]
 struct Wait {
-    on: Party,
+    on: Actor,
     /// If it waits for room: the FIFO, and which of its readers has none.
     full: Option<(usize, usize)>,
 }
 
-struct Rehearsal<'a> {
+struct Simulation<'a> {
     graph: &'a Graph,
     ends: &'a mut [Ends],
-    /// For each FIFO of a bundle, the one whose turn comes before its own, and whether that is a
+    /// For each FIFO of a multiplex, the one whose turn comes before its own, and whether that is a
     /// turn in the same pass.
     before: Vec<Option<(usize, bool)>>,
     fired: Vec<u32>,
     delivered: Vec<u32>,
     /// Those whose wait may be over.
-    woken: Vec<Party>,
+    woken: Vec<Actor>,
     /// Who waits for each kernel, and then for each FIFO.
-    sleepers: Vec<Vec<Party>>,
+    sleepers: Vec<Vec<Actor>>,
 }
 
 impl Graph {
     /// Sets each FIFO's `stage`, and raises its `depths` to what a round needs.
-    pub(super) fn rehearse(&self, ends: &mut [Ends], bundles: &[Bundle]) -> Result<()> {
+    pub(super) fn simulate_round(
+        &self,
+        ends: &mut [Ends],
+        multiplexes: &[Multiplex],
+    ) -> Result<()> {
         let (kernels, fifos) = (self.kernels.len(), ends.len());
         let mut before = vec![None; fifos];
-        for Bundle(members) in bundles {
+        for Multiplex(members) in multiplexes {
             for (n, &fifo) in members.iter().enumerate() {
                 before[fifo] = Some((members[(n + members.len() - 1) % members.len()], n != 0));
             }
         }
-        let parties = (0..kernels).map(Party::Kernel).chain((0..fifos).map(Party::Fifo));
-        let mut rehearsal = Rehearsal {
+        let actors = (0..kernels).map(Actor::Kernel).chain((0..fifos).map(Actor::Fifo));
+        let mut simulation = Simulation {
             graph: self,
             ends,
             before,
             fired: vec![0; kernels],
             delivered: vec![0; fifos],
-            woken: parties.clone().collect(),
+            woken: actors.clone().collect(),
             sleepers: vec![Vec::new(); kernels + fifos],
         };
         loop {
-            rehearsal.play();
-            match parties.clone().find(|&party| !rehearsal.is_done(party)) {
-                Some(stuck) => rehearsal.make_room(stuck)?,
+            simulation.run();
+            match actors.clone().find(|&actor| !simulation.is_done(actor)) {
+                Some(stuck) => simulation.make_room(stuck)?,
                 None => return Ok(()),
             }
         }
     }
 }
 
-impl Rehearsal<'_> {
-    fn play(&mut self) {
-        while let Some(party) = self.woken.pop() {
-            while !self.is_done(party) {
-                if let Some(Wait { on, .. }) = self.wait(party) {
-                    self.sleepers(on).push(party);
+impl Simulation<'_> {
+    fn run(&mut self) {
+        while let Some(actor) = self.woken.pop() {
+            while !self.is_done(actor) {
+                if let Some(Wait { on, .. }) = self.wait(actor) {
+                    self.sleepers(on).push(actor);
                     break;
                 }
-                self.step(party);
-                self.wake_for(party);
+                self.step(actor);
+                self.wake_for(actor);
             }
         }
     }
 
-    fn sleepers(&mut self, party: Party) -> &mut Vec<Party> {
-        match party {
-            Party::Kernel(kernel) => &mut self.sleepers[kernel],
-            Party::Fifo(fifo) => &mut self.sleepers[self.fired.len() + fifo],
+    fn sleepers(&mut self, actor: Actor) -> &mut Vec<Actor> {
+        match actor {
+            Actor::Kernel(kernel) => &mut self.sleepers[kernel],
+            Actor::Fifo(fifo) => &mut self.sleepers[self.fired.len() + fifo],
         }
     }
 
-    fn wake_for(&mut self, party: Party) {
-        let mut sleepers = std::mem::take(self.sleepers(party));
+    fn wake_for(&mut self, actor: Actor) {
+        let mut sleepers = std::mem::take(self.sleepers(actor));
         self.woken.append(&mut sleepers);
-        *self.sleepers(party) = sleepers;
+        *self.sleepers(actor) = sleepers;
     }
 
-    fn is_done(&self, party: Party) -> bool {
-        match party {
-            Party::Kernel(n) => self.fired[n] == self.graph.kernels[n].rate(self.ends),
-            Party::Fifo(n) => self.delivered[n] == self.ends[n].rate,
+    fn is_done(&self, actor: Actor) -> bool {
+        match actor {
+            Actor::Kernel(n) => self.fired[n] == self.graph.kernels[n].rate(self.ends),
+            Actor::Fifo(n) => self.delivered[n] == self.ends[n].rate,
         }
     }
 
-    fn step(&mut self, party: Party) {
-        match party {
-            Party::Fifo(fifo) => self.delivered[fifo] += 1,
-            Party::Kernel(kernel) => {
+    fn step(&mut self, actor: Actor) {
+        match actor {
+            Actor::Fifo(fifo) => self.delivered[fifo] += 1,
+            Actor::Kernel(kernel) => {
                 self.fired[kernel] += 1;
                 if self.fired[kernel] == 1 {
                     self.note_stage(&self.graph.kernels[kernel].arguments);
@@ -135,20 +139,20 @@ impl Rehearsal<'_> {
         self.fired[terminal.kernel] / self.graph.argument(terminal).firings()
     }
 
-    fn wait(&self, party: Party) -> Option<Wait> {
+    fn wait(&self, actor: Actor) -> Option<Wait> {
         let data = |on| Wait { on, full: None };
-        match party {
-            Party::Fifo(fifo) => {
+        match actor {
+            Actor::Fifo(fifo) => {
                 let next = self.delivered[fifo];
                 let writer = self.ends[fifo].writer.filter(|&it| self.position(it) == next);
                 let turn = self.before[fifo].filter(|&(other, is_same_pass)| {
                     self.delivered[other] < next + u32::from(is_same_pass)
                 });
-                (writer.map(|writer| data(Party::Kernel(writer.kernel))))
-                    .or(turn.map(|(other, _)| data(Party::Fifo(other))))
+                (writer.map(|writer| data(Actor::Kernel(writer.kernel))))
+                    .or(turn.map(|(other, _)| data(Actor::Fifo(other))))
                     .or_else(|| self.wait_for_room(fifo))
             }
-            Party::Kernel(kernel) => {
+            Actor::Kernel(kernel) => {
                 let arguments = &self.graph.kernels[kernel].arguments;
                 let position = |argument: &Argument| self.fired[kernel] / argument.firings();
                 let late = arguments.iter().find_map(|argument| match *argument {
@@ -162,7 +166,7 @@ impl Rehearsal<'_> {
                     Argument::Parameter(_) => None,
                 });
                 // A writer may share its reader's buffers, so it needs their room before it starts.
-                late.map(|fifo| data(Party::Fifo(fifo))).or_else(|| {
+                late.map(|fifo| data(Actor::Fifo(fifo))).or_else(|| {
                     arguments.iter().find_map(|argument| match *argument {
                         Argument::Write { fifo, .. } => self.wait_for_room(fifo),
                         _ => None,
@@ -178,33 +182,33 @@ impl Rehearsal<'_> {
             let kept = self.delivered[fifo] as usize + self.graph.argument(reader).history();
             kept >= depth + self.position(reader) as usize
         })?;
-        Some(Wait { on: Party::Kernel(readers[full].kernel), full: Some((fifo, full)) })
+        Some(Wait { on: Actor::Kernel(readers[full].kernel), full: Some((fifo, full)) })
     }
 
     /// Finds the cycle of waits that `stuck` leads to, and deepens its shallowest full buffer.
-    fn make_room(&mut self, stuck: Party) -> Result<()> {
-        let (mut party, mut trail) = (stuck, Vec::<(Party, Wait)>::new());
-        while trail.iter().all(|&(seen, _)| seen != party)
-            && let Some(wait) = self.wait(party)
+    fn make_room(&mut self, stuck: Actor) -> Result<()> {
+        let (mut actor, mut trail) = (stuck, Vec::<(Actor, Wait)>::new());
+        while trail.iter().all(|&(seen, _)| seen != actor)
+            && let Some(wait) = self.wait(actor)
         {
-            trail.push((party, wait));
-            party = wait.on;
+            trail.push((actor, wait));
+            actor = wait.on;
         }
-        let cycle = &trail[trail.iter().position(|&(seen, _)| seen == party).unwrap_or(0)..];
+        let cycle = &trail[trail.iter().position(|&(seen, _)| seen == actor).unwrap_or(0)..];
         let full = cycle.iter().filter_map(|(_, wait)| wait.full);
         let shallowest = full.min_by_key(|&(fifo, reader)| {
             (self.is_fixed(fifo, reader), self.ends[fifo].depths[reader])
         });
         let Some((fifo, reader)) = shallowest else {
-            let parties = cycle.iter().map(|&(party, _)| party).cycle();
+            let actors = cycle.iter().map(|&(actor, _)| actor).cycle();
             let from_a_kernel =
-                parties.take(2 * cycle.len()).skip_while(|it| matches!(it, Party::Fifo(_)));
+                actors.take(2 * cycle.len()).skip_while(|it| matches!(it, Actor::Fifo(_)));
             let path = Vec::from_iter(from_a_kernel.take(cycle.len() + 1)).into_iter().rev();
             return Err(GraphError::Cycle { path: path.map(|it| self.name(it).into()).collect() });
         };
 
         let holder = self.ends[fifo].readers[reader].kernel;
-        let kernel = Party::Kernel(holder);
+        let kernel = Actor::Kernel(holder);
         if self.is_fixed(fifo, reader) {
             let awaited = self.wait(kernel).map_or(kernel, |wait| wait.on);
             let remedy = match self.graph.kernels[holder].code.is_relay() {
@@ -228,13 +232,13 @@ impl Rehearsal<'_> {
         let Ends { readers, depths, .. } = &self.ends[fifo];
         self.graph.fifos[fifo].depth.is_some()
             || self.graph.kernels[readers[reader].kernel].code.is_relay()
-            || depths[reader] >= DEEPEST
+            || depths[reader] >= MAX_DEPTH
     }
 
-    fn name(&self, party: Party) -> &str {
-        match party {
-            Party::Kernel(kernel) => &self.graph.kernels[kernel].name,
-            Party::Fifo(fifo) => &self.graph.fifos[fifo].name,
+    fn name(&self, actor: Actor) -> &str {
+        match actor {
+            Actor::Kernel(kernel) => &self.graph.kernels[kernel].name,
+            Actor::Fifo(fifo) => &self.graph.fifos[fifo].name,
         }
     }
 }

@@ -1,0 +1,48 @@
+//! The data that a kernel's own code lays down.
+
+use std::ops::Range;
+
+use aie_hal::TileId;
+use aie_hal::elf::Space;
+use aie_hal::tile::Description;
+use aie_isa::object::SectionKind;
+
+use crate::Module;
+use crate::module::segment;
+
+/// A run of `.data`, `.bss` or `.rodata` in the kernel's own tile.
+pub(super) struct Variables<'m> {
+    pub(super) bytes: Range<u32>,
+    pub(super) is_writable: bool,
+    /// The first label in it.
+    pub(super) first: Option<&'m str>,
+}
+
+pub(super) fn has_data(module: &Module) -> bool {
+    module.0.segments().any(|segment| segment.space == Space::Data)
+}
+
+/// The module's data, if it all lies in the memory of `tile` when that tile's core runs it.
+pub(super) fn variables<'m>(
+    chip: &'static Description,
+    module: &'m Module,
+    tile: TileId,
+) -> Option<Vec<Variables<'m>>> {
+    let mut runs = Vec::new();
+    for section in module.0.object.sections().iter().filter(|it| it.kind != SectionKind::Code) {
+        let labels = module.0.definitions.iter().filter(|label| {
+            label.space == Space::Data && label.address.wrapping_sub(section.address) < section.size
+        });
+        let first = labels.min_by_key(|label| label.address).map(|label| label.name.as_str());
+        for piece in segment(section).pieces(chip, tile) {
+            let piece = piece.ok().filter(|piece| piece.tile == tile)?;
+            let bytes = piece.offset..piece.offset + piece.size;
+            runs.extend((piece.size != 0).then_some(Variables {
+                bytes,
+                is_writable: section.kind.is_writable(),
+                first,
+            }));
+        }
+    }
+    Some(runs)
+}
