@@ -6,6 +6,7 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod bind;
 mod builder;
 #[expect(missing_docs, reason = "internal")]
 mod config;

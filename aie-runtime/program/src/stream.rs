@@ -8,7 +8,7 @@ use aie_hal::tile::{
     self, Address, Array, Axi, ChannelConfig, ChannelId, Description, PacketMaster, PacketRule,
     TileKind,
 };
-use aie_hal::txn::{Op, Recorder, Target, TokenSync, Version};
+use aie_hal::txn::{APERTURE, Op, Recorder, TRANSLATED_BUFFERS, Target, TokenSync, Version};
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, DeviceAddr, TileId};
 
@@ -269,7 +269,8 @@ impl ChannelTasks {
             unsafe { shim.slot(slot)?.write_external(&piece.descriptor.with_axi(AXI)) }?;
             let word = ADDRESS_WORD.0 + ADDRESS_WORD.1 * u32::from(slot);
             let address = TILES.address(shim.id(), word).unwrap_or_default();
-            let offset = Bytes(piece.descriptor.address.raw());
+            let aperture = if (argument as usize) < TRANSLATED_BUFFERS { 0 } else { APERTURE };
+            let offset = Bytes(aperture + piece.descriptor.address.raw());
             tiles.bus().push::<&[u8]>(Op::Patch { address, argument, offset })?;
             shim.channel(channel)?.push_unchecked(piece.task(slot).with_token())?;
             self.running += 1;

@@ -37,6 +37,6 @@ pub mod internal {
     pub use crate::array::{Event, EventKind, SystemMemory, Trace};
     pub use crate::board::{HostMemory, ServedMonitor};
     pub use crate::monitor::{Monitor, Watch, WatchedKernel, WatchedRegion, WatchedStack};
-    pub use crate::npu::{Awaited, Npu, NpuError, NpuJob, NpuTurn};
+    pub use crate::npu::{Awaited, HostViews, Npu, NpuError, NpuJob, NpuTurn};
     pub use crate::platform::{Platform, PlatformError};
 }

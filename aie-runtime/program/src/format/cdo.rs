@@ -11,7 +11,7 @@ pub(super) const PDI_MAGIC: &[u8] = b"\xdd\0\0\0\x44\x33\x22\x11\x88\x77\x66\x55
 /// A payload length that says the true one follows.
 pub(super) const LONG_PAYLOAD: u64 = 255;
 
-pub(super) const POLL: u32 = 0x101;
+const POLL: u32 = 0x101;
 pub(super) const MASKED_WRITE: u32 = 0x102;
 pub(super) const WRITE: u32 = 0x103;
 pub(super) const BLOCK_WRITE: u32 = 0x105;

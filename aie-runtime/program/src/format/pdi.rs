@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use aie_hal::tile::layout::CoreLayout;
+use aie_hal::tile::ChannelId;
+use aie_hal::tile::layout::{CoreLayout, DmaLayout};
 use aie_hal::{Col, TileId};
 use zerocopy::IntoBytes;
 
-use super::cdo::{
-    BLOCK_WRITE, CDO_MAGIC, LONG_PAYLOAD, MASKED_WRITE, PADDING, PDI_MAGIC, POLL, WRITE,
-};
-use crate::config::{Action, Config};
+use super::cdo::{BLOCK_WRITE, CDO_MAGIC, LONG_PAYLOAD, MASKED_WRITE, PADDING, PDI_MAGIC, WRITE};
+use crate::config::{Action, Config, Step};
 use crate::{ProgramError, Result};
 
 /// Where the image header, the partition header and the CDO start, in words.
@@ -17,8 +16,6 @@ const IMAGE: u32 = 0x24;
 const PARTITION: u32 = 0x34;
 const PAYLOAD: u32 = 0x54;
 const CDO_HEADER_WORDS: u32 = 5;
-/// In microseconds.
-const POLL_TIMEOUT: u32 = 1_000_000;
 
 impl Config {
     /// The PDI that the design came from, or else one with the same effect.
@@ -26,14 +23,18 @@ impl Config {
         if let Some(range) = &self.pdi {
             return Ok(self.data(range).into());
         }
-        let refuse = |cause: String| ProgramError::Mismatch { name: "PDI".into(), cause };
         if !self.chip.is_npu() {
             return Err(refuse(format!("it is for NPUs, not for {}", self.chip)));
         }
         if let Some(tile) = self.rust_cores().first() {
             return Err(refuse(format!("it cannot hold the Rust function of tile {tile}")));
         }
-        let body = self.commands();
+        Ok(self.steps_as_pdi()?.into())
+    }
+
+    /// A PDI of the steps in one partition, whatever file they came from. It has no Rust kernels.
+    pub fn steps_as_pdi(&self) -> Result<Vec<u8>> {
+        let body = self.commands()?;
         let exact = body.len() as u32 + CDO_HEADER_WORDS;
         let padded = exact.next_multiple_of(4);
         let text = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes);
@@ -75,17 +76,17 @@ impl Config {
             [header(32, &table), header(16, &image), header(32, &partition), header(5, &cdo), body]
                 .concat();
         words.resize(words.len().next_multiple_of(4), 0);
-        Ok([PDI_MAGIC, words.as_bytes()].concat().into())
+        Ok([PDI_MAGIC, words.as_bytes()].concat())
     }
 
     /// The CDO's body. Its columns count from the design's first.
-    fn commands(&self) -> Vec<u32> {
+    fn commands(&self) -> Result<Vec<u32>> {
         let address = |tile: TileId, offset| {
             let tile = TileId::new(Col(tile.col.0 - self.columns.start), tile.row);
             self.chip.address(tile, offset).unwrap_or_default().0
         };
         let mut body = Vec::new();
-        for step in &self.steps {
+        for (index, step) in self.steps.iter().enumerate() {
             let at = address(step.tile, step.offset);
             match &step.action {
                 Action::Write(range) => {
@@ -107,10 +108,14 @@ impl Config {
                 &Action::Modify { mask, value } => {
                     command(&mut body, MASKED_WRITE, &[at, mask, value])
                 }
-                &Action::Poll { mask, value } => {
-                    command(&mut body, POLL, &[at, mask, value, POLL_TIMEOUT])
+                Action::Poll { .. } if self.awaits_room_that_is_there(index) => {}
+                Action::Poll { .. } | Action::Request => {
+                    return Err(refuse(format!(
+                        "an NPU's loader cannot wait, and the design waits at offset {:#x} of tile {}; \
+                         give locks their first values with `set_value`, and queue at most four tasks",
+                        step.offset, step.tile
+                    )));
                 }
-                Action::Request => command(&mut body, POLL, &[at, 1, 1, POLL_TIMEOUT]),
             }
         }
         // AMD's compilers pulse the reset before they enable a core.
@@ -120,8 +125,27 @@ impl Config {
                 command(&mut body, MASKED_WRITE, &[at, mask, value]);
             }
         }
-        body
+        Ok(body)
     }
+
+    /// Whether step `index` waits for room in a task queue that the steps before it cannot have
+    /// filled, as `Channel::push` does.
+    fn awaits_room_that_is_there(&self, index: usize) -> bool {
+        let Step { tile, offset, action } = &self.steps[index];
+        let Some(dma) = self.chip.tile_layout(*tile).and_then(|layout| layout.dma) else {
+            return false;
+        };
+        let is_full = dma.status.queued.place(DmaLayout::QUEUE_DEPTH.into());
+        let channel = ChannelId::all(dma.channels).find(|&id| dma.status_offset(id) == *offset);
+        channel.filter(|_| *action == Action::Poll { mask: is_full, value: 0 }).is_some_and(|id| {
+            let is_push = |step: &&Step| (step.tile, step.offset) == (*tile, dma.queue_offset(id));
+            self.steps[..index].iter().filter(is_push).count() < DmaLayout::QUEUE_DEPTH.into()
+        })
+    }
+}
+
+fn refuse(cause: String) -> ProgramError {
+    ProgramError::Mismatch { name: "PDI".into(), cause }
 }
 
 /// `len` words with the given fields and a closing checksum.

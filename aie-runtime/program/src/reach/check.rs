@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use aie_hal::Bytes;
+use aie_hal::tile::Description;
 
 use super::footprint::{intersect, size, union};
 use super::{ArgumentReach, Reach};
@@ -102,7 +103,8 @@ impl Config {
     /// the right result with it.
     pub fn check_launch(&self, stream: &Instructions, buffers: &[Binding]) -> Result<()> {
         let (reach, family) = (stream.reach()?, stream.header().target.family);
-        if !self.chip.is_npu() || !self.chip.generation().runs(family.generation()) {
+        // Early compilers marked the second NPU's streams as for the first.
+        if !self.chip.is_npu() || !family.is_for(self.chip) && !family.is_for(Description::NPU1) {
             return Err(ProgramError::Unsupported(format!(
                 "a stream for {family:?} does not run on {}",
                 self.chip

@@ -66,10 +66,9 @@ impl ArgumentReach {
         !self.is_opaque && self.reads.is_exact() && self.writes.is_exact()
     }
 
-    /// Whether the host must add [`APERTURE`](aie_hal::txn::APERTURE) to the buffer's address,
-    /// since neither the firmware nor the stream does.
-    #[doc(hidden)]
-    pub fn lacks_aperture(&self) -> bool {
+    /// Whether the host must add the aperture to the buffer's address, since neither the firmware
+    /// nor the stream does.
+    pub(crate) fn lacks_aperture(&self) -> bool {
         self.lacks_aperture
     }
 }

@@ -168,10 +168,10 @@ fn buffers_overlap_only_in_place_and_in_the_same_order() {
 
 #[test]
 fn the_aperture_in_the_patches_of_a_sixth_buffer_is_no_offset() {
-    for (offset, lacks) in [(APERTURE + 8, false), (8, true)] {
+    for offset in [APERTURE + 8, 8] {
         let stream = Stream::new().task(READ, 5, offset, linear(16), 1).done();
         let reach = &stream.reach().unwrap().arguments()[5];
-        assert_eq!((reach.end(), reach.lacks_aperture()), (Bytes(24), lacks));
+        assert_eq!(reach.end(), Bytes(24));
     }
 }
 
@@ -190,4 +190,24 @@ fn a_patch_of_anything_but_an_address_is_refused() {
     let patch = Op::Patch { address: RegAddr(0x1D000), argument: 0, offset: Bytes(0) };
     stream.0.push::<&[u8]>(patch).unwrap();
     assert!(stream.done().reach().unwrap_err().to_string().contains("patches 0x1d000"));
+}
+
+#[test]
+fn buffers_after_the_fifth_are_written_into_the_stream() {
+    let addresses: Vec<u64> = (1..=7).map(|n| n << 32 | 0x9000_0000).collect();
+    for offset in [APERTURE + 8, 8] {
+        let stream =
+            Stream::new().moves(READ, 4, 0..16).task(READ, 6, offset, linear(16), 1).done();
+        let (bytes, passed) = stream.bind(&addresses).unwrap();
+        assert_eq!(passed, &addresses[..5]);
+        let stream = aie_hal::txn::Transaction::parse(&*bytes).unwrap();
+        let ops: Vec<_> = stream.ops().map(Result::unwrap).collect();
+        assert_eq!(ops.iter().filter(|op| matches!(op, Op::Patch { .. })).count(), 1);
+        assert!(ops.contains(&Op::Write { address: RegAddr(0x1D004), value: 0x1000_0008 }));
+        assert!(ops.contains(&Op::MaskedWrite {
+            address: RegAddr(0x1D008),
+            mask: 0xFFFF,
+            value: 8
+        }));
+    }
 }

@@ -197,3 +197,24 @@ fn an_exported_xclbin_reads_back_with_its_pdi_and_kernel() {
     assert!(through(2).to_xclbin(chip, 256).unwrap_err().to_string().contains("at most 255"));
     assert!(through(2).to_xclbin(Description::XCVC1902, 2).is_err());
 }
+
+#[test]
+fn a_pdi_holds_no_poll() {
+    let chip = aie_hal::tile::Description::NPU1;
+    let pdi = |pushes: usize| {
+        let mut builder = Program::builder(chip);
+        let configured = builder.configure(|array| {
+            let tile = array.tile(aie_hal::TileId::new(aie_hal::Col(1), aie_hal::Row(2)))?;
+            let channel = tile.channel(aie_hal::tile::ChannelId::s2mm(0))?;
+            (0..pushes).try_for_each(|_| channel.push(0, aie_hal::wait::NoWait))
+        });
+        configured.unwrap();
+        builder.build().unwrap().to_pdi(chip)
+    };
+    let steps = Program::from_bytes(pdi(4).unwrap()).unwrap().place(chip).unwrap().steps;
+    let is_write = |step: &aie_program::internal::Step| {
+        matches!(step.action, aie_program::internal::Action::Write(_))
+    };
+    assert!(steps.len() == 4 && steps.iter().all(is_write));
+    assert!(pdi(5).unwrap_err().to_string().contains("loader cannot wait"));
+}

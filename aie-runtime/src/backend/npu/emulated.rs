@@ -6,13 +6,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aie_hal::Col;
 use aie_hal::mem::{GrowingTable, MappedPool, View};
 use aie_hal::tile::Description;
-use aie_hal::wait::While;
-use aie_virtual::internal::{NpuError, NpuJob, NpuTurn};
+use aie_virtual::internal::{HostViews, NpuError, NpuJob, NpuTurn};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Npu;
@@ -38,6 +37,8 @@ struct State {
     model: Mutex<aie_virtual::internal::Npu>,
     /// The buffers of each design's job in progress. Any job's turn moves the data of all.
     lent: Mutex<BTreeMap<Col, Vec<Use>>>,
+    /// The column after each design.
+    widths: Mutex<BTreeMap<Col, u8>>,
 }
 
 pub(crate) fn connect(name: &Name) -> Result<Connection> {
@@ -69,16 +70,15 @@ impl Npu for Emulated {
         Firmware::Npu { version: None }
     }
 
-    fn load(&self, config: &Config, timeout: Duration) -> Result<()> {
+    fn load(&self, config: &Config, _: Duration) -> Result<()> {
         let mut model = lock(&self.state.model);
         model.forget_incidents(config.columns.clone());
         for (tile, kernel) in &config.kernels {
             let attached = model.platform().attach(*tile, kernel.clone());
             attached.map_err(|error| Error::Invalid(error.to_string()))?;
         }
-        // No pauses, since the model runs between polls.
-        let start = Instant::now();
-        Ok(config.write_to(&*model, &mut While(|| start.elapsed() < timeout))?)
+        lock(&self.state.widths).insert(Col(config.columns.start), config.columns.end);
+        Ok(model.load_pdi(&config.steps_as_pdi()?, config.columns.clone())?)
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
@@ -93,17 +93,16 @@ impl Npu for Emulated {
         stream: &Instructions,
         buffers: Vec<Use>,
     ) -> Result<Box<dyn HostWork>> {
-        let job = lock(&self.state.model).start(stream.shared(), first)?;
+        let addresses: Vec<_> = buffers.iter().map(|it| it.view().address().0).collect();
+        let (bytes, addresses) = stream.bind(&addresses)?;
+        let end = lock(&self.state.widths).get(&first).copied().unwrap_or(first.0);
+        let job = lock(&self.state.model).start(bytes, first.0..end, addresses)?;
         Ok(Box::new(Job { state: self.state.clone(), first, job, buffers }))
     }
 
     fn model(&self) -> Option<&Mutex<aie_virtual::internal::Npu>> {
         Some(&self.state.model)
     }
-}
-
-fn views(buffers: &[Use]) -> Vec<View<'_>> {
-    buffers.iter().map(Use::view).collect()
 }
 
 struct Job {
@@ -117,9 +116,8 @@ impl HostWork for Job {
     fn step(&mut self, _: &Shared) -> Result<Step> {
         let mut lent = lock(&self.state.lent);
         lent.entry(self.first).or_insert_with(|| self.buffers.clone());
-        let all: Vec<_> = lent.iter().map(|(&first, buffers)| (first, views(buffers))).collect();
-        let all: Vec<_> = all.iter().map(|(first, views)| (*first, &views[..])).collect();
-        let turn = lock(&self.state.model).resume(&mut self.job, &all);
+        let all: Vec<_> = lent.values().flatten().map(Use::view).collect();
+        let turn = lock(&self.state.model).resume(&mut self.job, &HostViews(&all));
         if !matches!(turn, Ok(NpuTurn::Moved(_) | NpuTurn::Stuck(_))) {
             lent.remove(&self.first);
         }
@@ -127,6 +125,11 @@ impl HostWork for Job {
             NpuTurn::Moved(_) => Step::Advanced,
             NpuTurn::Stuck(_) => Step::Stalled,
             NpuTurn::Finished => Step::Done,
+            NpuTurn::LoadPdi { id, .. } => {
+                return Err(Error::Invalid(format!(
+                    "the stream loads PDI {id}, which its file lacks"
+                )));
+            }
         })
     }
 }

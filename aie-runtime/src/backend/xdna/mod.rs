@@ -197,7 +197,8 @@ impl HostWork for Job {
         match &self.command {
             None => {
                 flush();
-                let stream = Object::in_heap(heap, self.stream.as_bytes())?;
+                let addresses: Vec<_> = self.places.iter().map(|place| place.1).collect();
+                let stream = Object::in_heap(heap, &self.stream.bind(&addresses)?.0)?;
                 self.command = Some(context.execute(stream, &self.places)?);
                 Ok(Step::Advanced)
             }

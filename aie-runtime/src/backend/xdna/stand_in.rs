@@ -8,12 +8,12 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use aie_hal::Col;
 use aie_hal::mem::View;
 use aie_hal::tile::Description;
 use aie_hal::wait::NoWait;
+use aie_virtual::internal::{NpuTurn, SystemMemory};
 use memmap2::{MmapMut, MmapRaw};
 use rustix::io::Errno;
 
@@ -300,8 +300,25 @@ impl State {
         };
         let buffers: Vec<View<'_>> = (0..(count - 6) / 2).map(buffer).collect();
         let npu = &mut self.contexts.get_mut(&context).unwrap().npu;
-        npu.run(&stream, Col(1), &buffers, Instant::now() + Duration::from_secs(600))
-            .map_or(8, |()| 4)
+        let addresses = (0..buffers.len()).map(|n| get(packet, 28 + 8 * n, 8)).collect::<Vec<_>>();
+        let memory =
+            Regions(addresses.iter().map(|&it| aie_hal::DeviceAddr(it)).zip(buffers).collect());
+        let Ok(mut job) = npu.start(stream.into(), 1..5, &addresses) else { return 8 };
+        loop {
+            match npu.resume(&mut job, &memory) {
+                Ok(NpuTurn::Finished) => return 4,
+                Ok(NpuTurn::Moved(_)) => {}
+                _ => return 8,
+            }
+        }
+    }
+}
+
+struct Regions<'a>(Vec<(aie_hal::DeviceAddr, View<'a>)>);
+
+impl SystemMemory for Regions<'_> {
+    fn view(&self, address: aie_hal::DeviceAddr, len: usize) -> Option<View<'_>> {
+        self.0.iter().find_map(|region| region.view(address, len))
     }
 }
 

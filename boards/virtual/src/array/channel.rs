@@ -167,6 +167,17 @@ impl Channel {
         self.control & self.bits.finish_on_last != 0
     }
 
+    /// Whether each packet's header chooses its descriptor. A task then counts packets.
+    #[inline]
+    pub(crate) fn is_out_of_order(&self) -> bool {
+        self.control & self.bits.out_of_order != 0 && self.id.direction == Direction::S2mm
+    }
+
+    #[inline]
+    pub(crate) fn awaits_header(&self) -> bool {
+        self.is_out_of_order() && self.state.phase == Phase::Fetch
+    }
+
     #[inline]
     pub(crate) fn remaining(&self) -> u32 {
         self.state.transfer.words - self.state.moved
@@ -195,6 +206,9 @@ impl Channel {
     /// Whether a queued task starts at this descriptor, or the task in progress is sure to read it.
     pub(crate) fn will_fetch(&self, descriptor: u8) -> bool {
         let state = &self.state;
+        if self.is_out_of_order() {
+            return false;
+        }
         state.phase == Phase::Fetch && state.number == descriptor
             || state.task.is_some_and(|task| task.repeats > 0 && task.first == descriptor)
             || state.queue.iter().any(|task| task.first == descriptor)
@@ -221,6 +235,7 @@ impl Channel {
         const RUNNING: u32 = 2;
         let progress = match self.state.phase {
             Phase::Idle => 0,
+            Phase::Fetch if self.awaits_header() => RUNNING | 1 << 4,
             Phase::Fetch => 1,
             Phase::Acquire => RUNNING | 1 << 2,
             // Between runs of the model, a channel that could move waits for its stream.

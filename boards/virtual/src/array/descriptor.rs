@@ -22,6 +22,8 @@ pub(crate) struct Descriptor {
     pub(crate) release: Option<LockUse>,
     /// The id and type of the header to send first.
     pub(crate) packet: Option<(u8, u8)>,
+    /// The descriptor that its header asks an out-of-order receiver to use.
+    pub(crate) out_of_order_id: u8,
     pub(crate) suppress_last: bool,
     pub(crate) iterates: bool,
     pub(crate) unmodelled: Option<&'static str>,
@@ -74,6 +76,7 @@ impl Descriptor {
                 .use_packet
                 .is_set(raw)
                 .then(|| (get(format.packet_id) as u8, get(format.packet_type) as u8)),
+            out_of_order_id: get(format.out_of_order_id) as u8,
             suppress_last: format.suppress_last.is_set(raw),
             iterates: format.iteration.wrap.is_set(raw) || format.iteration.current.is_set(raw),
             unmodelled: format.unmodelled.iter().find(|(bits, _)| bits.is_set(raw)).map(|f| f.1),

@@ -84,7 +84,10 @@ impl Fabric {
             let Some(task) = state.queue.pop_front() else { return };
             (state.task, state.number, state.phase) = (Some(task), task.first, Phase::Fetch);
         }
-        if matches!(state.phase, Phase::Fetch)
+        if channel.awaits_header() && !self.take_header(index) {
+            return;
+        }
+        if matches!(self.channels[index].state.phase, Phase::Fetch)
             && let Err(halt) = self.fetch(index, layout, system)
         {
             return self.halt(index, halt);
@@ -101,6 +104,18 @@ impl Fabric {
             self.channels[index].state.phase = Phase::Move;
             self.trace(tile, EventKind::TransferStarted { channel: id, descriptor });
         }
+    }
+
+    /// Has an out-of-order channel go to the descriptor that the next packet names, if one is there.
+    #[cold]
+    fn take_header(&mut self, index: usize) -> bool {
+        let Some(inlet) = self.channels[index].link else { return false };
+        let Some(header) = self.inlets[usize::from(inlet)].fifo.first() else {
+            return false;
+        };
+        self.pop(inlet, 1);
+        self.channels[index].state.number = packet::descriptor_of(header.word);
+        true
     }
 
     /// Copies the next descriptor into the channel, and checks all that it will touch.
@@ -127,7 +142,21 @@ impl Fabric {
             state.transfer.address += tile.state.descriptors.iterate(layout, number);
         }
         let packet = state.transfer.packet.filter(|_| id.direction == Direction::Mm2s);
-        state.header = packet.map(|(id, kind)| packet::header(tile.id, id, kind));
+        state.header = packet.map(|(id, kind)| {
+            packet::for_descriptor(
+                packet::header(tile.id, id, kind),
+                state.transfer.out_of_order_id,
+            )
+        });
+        if let Some(first) = self.device.pad_values
+            && state.transfer.pattern.as_ref().is_some_and(|pattern| pattern.is_padded())
+            && tile.register(first + 4 * u32::from(id.index)) != 0
+        {
+            state.transfer.unmodelled = Some("padding with a value other than zero");
+        }
+        if channel.is_out_of_order() {
+            channel.state.transfer.next = None;
+        }
 
         if channel.unmodelled_feature().is_some() {
             return Err(Halt::NotModelled);

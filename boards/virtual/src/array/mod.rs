@@ -128,6 +128,15 @@ impl Array {
         (0..self.fabric.device.columns.into()).for_each(|shim| self.follow_column_clock(shim));
     }
 
+    /// Resets every tile of a column, apart from its memories and kernels.
+    pub(crate) fn reset_column(&mut self, col: Col) {
+        let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };
+        std::iter::once(shim)
+            .chain(self.fabric.column(shim))
+            .for_each(|tile| self.reset_tile(tile));
+        self.follow_column_clock(shim);
+    }
+
     /// Resets every tile of a column, and leaves nothing of its memories or kernels.
     pub(crate) fn clear_column(&mut self, col: Col) {
         let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };

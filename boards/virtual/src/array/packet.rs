@@ -16,9 +16,21 @@ pub(crate) fn with_parity(word: u32) -> u32 {
     word | (!word.count_ones() & 1) << 31
 }
 
+/// No source gives the place of a header's out-of-order id. These bits are otherwise unused.
+const OUT_OF_ORDER_SHIFT: u32 = 5;
+
 pub(crate) fn header(source: TileId, id: u8, kind: u8) -> u32 {
     let (col, row) = (u32::from(source.col.0), u32::from(source.row.0));
     with_parity(col << 21 | row << 16 | u32::from(kind & 7) << 12 | u32::from(id & 0x1F))
+}
+
+/// `header`, asking an out-of-order receiver to use `descriptor`.
+pub(crate) fn for_descriptor(header: u32, descriptor: u8) -> u32 {
+    with_parity(header & !(1 << 31) | u32::from(descriptor) << OUT_OF_ORDER_SHIFT)
+}
+
+pub(crate) fn descriptor_of(header: u32) -> u8 {
+    (header >> OUT_OF_ORDER_SHIFT & 0x3F) as u8
 }
 
 /// The routes from the masters that a packet leaves by.

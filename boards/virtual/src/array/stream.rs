@@ -301,7 +301,8 @@ impl Fabric {
     pub(crate) fn wake_reader(&mut self, id: u16) {
         match self.inlets[usize::from(id)].reader {
             // A channel that cannot move is woken by whatever it waits for.
-            Reader::Channel(index) if !self.channels[index].can_move() => {}
+            Reader::Channel(index)
+                if !self.channels[index].can_move() && !self.channels[index].awaits_header() => {}
             Reader::Channel(index) => self.wake(Unit::Channel(index as u16)),
             Reader::Core { tile, .. } => self.wake(Unit::Core(tile as u16)),
             Reader::Switch { .. } | Reader::Control { .. } => self.wake(Unit::Inlet(id)),

@@ -1,24 +1,25 @@
 //! What the NPU's firmware does with an instruction stream.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::mem::View;
 use aie_hal::tile::ChannelId;
 use aie_hal::txn::{Cursor, Op, Step, TokenSync, Transaction};
 use aie_hal::wait::NoWait;
-use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
+use aie_hal::{Col, RegAddr, Row, TileId};
 
-use super::arguments::{Buffers, can_patch, patched};
+use super::host::{Aperture, patch_bases};
 use super::{Awaited, Npu, NpuError};
+use crate::SystemMemory;
 
 /// An instruction stream that has been checked, and how far it has run.
 #[derive(Debug)]
 pub struct NpuJob {
     stream: Arc<[u8]>,
-    first: Col,
-    /// One more than the highest of its own columns that it names.
-    columns: u8,
+    columns: Range<u8>,
+    /// What each buffer's patches add their offsets to.
+    bases: Vec<u64>,
     cursor: Cursor,
     /// The tokens that the latest wait has yet to take, the next one last.
     tokens: Vec<(TileId, ChannelId)>,
@@ -33,31 +34,49 @@ pub enum NpuTurn {
     Stuck(Awaited),
     /// The stream has ended.
     Finished,
+    /// The stream asks for a PDI. Pass it to [`Npu::load_pdi`], and resume.
+    LoadPdi {
+        /// The number that its file gives it.
+        id: u16,
+        /// Its size in bytes, if the host has filled that in.
+        size: u32,
+        /// Its address in the driver's heap, likewise.
+        address: u64,
+    },
 }
 
 impl Npu {
-    /// Checks a stream whose column 0 is `first` against the array. It touches nothing.
-    pub fn start(&self, stream: Arc<[u8]>, first: Col) -> Result<NpuJob, NpuError> {
-        let parsed = Transaction::parse(&*stream)?;
+    /// Checks a stream against the `columns` of its context. It touches nothing.
+    ///
+    /// `buffers` are the host addresses in its command. With none, patches are skipped: XRT sends
+    /// none when it has filled in the descriptors itself. Bytes after the stream's end are ignored.
+    pub fn start(
+        &self,
+        stream: Arc<[u8]>,
+        columns: Range<u8>,
+        buffers: &[u64],
+    ) -> Result<NpuJob, NpuError> {
+        let parsed = Transaction::open(&*stream)?;
         let family = parsed.header().target.family;
-        if !family.is_for(aie_hal::tile::Description::NPU1) {
-            return Err(NpuError::NotModelled(format!("an instruction stream for {family:?}")));
+        // Early compilers marked the second NPU's streams as for the first.
+        if !family.is_for(self.chip) && !family.is_for(aie_hal::tile::Description::NPU1) {
+            return Err(NpuError::WrongChip(family, self.chip.name()));
         }
-        let columns = self.check_places(&parsed, first)?;
-        let cursor = parsed.start();
-        Ok(NpuJob { stream, first, columns, cursor, tokens: Vec::new() })
+        self.check(&parsed, &columns, buffers.len())?;
+        let (cursor, bases) = (parsed.start(), patch_bases(buffers));
+        Ok(NpuJob { stream, columns, bases, cursor, tokens: Vec::new() })
     }
 
     /// Runs `job` until it has to wait, and then gives the array one bounded turn.
     ///
-    /// `buffers` are those of every job in progress, by its first column: all of them move.
+    /// `host` goes by host address. It needs the buffers of every job in progress: all of them move.
     pub fn resume(
         &mut self,
         job: &mut NpuJob,
-        buffers: &[(Col, &[View<'_>])],
+        host: &dyn SystemMemory,
     ) -> Result<NpuTurn, NpuError> {
-        let (stream, first) = (Transaction::open(&*job.stream)?, job.first);
-        let run = || self.platform.borrow_mut().run(&Buffers(buffers));
+        let (stream, first) = (Transaction::open(&*job.stream)?, Col(job.columns.start));
+        let run = || self.platform.borrow_mut().run(&Aperture(host));
         let wait_for =
             |awaited| if run() { NpuTurn::Moved(Some(awaited)) } else { NpuTurn::Stuck(awaited) };
         loop {
@@ -77,18 +96,27 @@ impl Npu {
                     job.tokens.extend(senders(sync, first));
                     job.tokens.reverse();
                 }
-                Step::Deferred(Op::Patch { address, argument, offset }) => {
+                Step::Deferred(Op::Patch { address, argument, offset })
+                    if !job.bases.is_empty() =>
+                {
                     let placed = stream.header().target.relocate(address, 2, first);
+                    let start = job.bases[argument as usize].wrapping_add(offset.0);
                     placed
-                        .and_then(|at| self.patch(at, first, argument, offset).ok())
+                        .and_then(|at| self.patch(at, start).ok())
                         .ok_or(NpuError::BadPatch(address))?;
+                }
+                // The firmware skips a PDI that it has just loaded.
+                Step::Deferred(Op::LoadPdi { id, size, address })
+                    if self.last_pdi.get(&first.0) != Some(&(id, address)) =>
+                {
+                    self.last_pdi.insert(first.0, (id, address));
+                    return Ok(NpuTurn::LoadPdi { id, size, address });
                 }
                 Step::Ran | Step::Deferred(_) => {}
                 Step::Finished => {
                     // The buffers go back to the caller, so transfers that nobody waited for get
                     // their chance now.
-                    let end = first.0.saturating_add(job.columns);
-                    let busy = self.platform.borrow().array.shims_are_busy(first.0..end);
+                    let busy = self.platform.borrow().array.shims_are_busy(job.columns.clone());
                     return Ok(if busy && run() {
                         NpuTurn::Moved(None)
                     } else {
@@ -117,60 +145,53 @@ impl Npu {
         }))
     }
 
-    /// Checks that all that the stream names exists, once it is moved to its columns. Returns how
-    /// many of them it uses.
-    fn check_places(&self, stream: &Transaction<&[u8]>, first: Col) -> Result<u8, NpuError> {
-        let (platform, target) = (self.platform.borrow(), stream.header().target);
-        let (mut cursor, mut columns) = (stream.start(), 0);
+    /// Checks that all that the stream names exists, once it is moved to its columns.
+    fn check(
+        &self,
+        stream: &Transaction<&[u8]>,
+        columns: &Range<u8>,
+        buffers: usize,
+    ) -> Result<(), NpuError> {
+        /// Notes the time, which changes nothing that a job can see.
+        const RECORD_TIMER: u8 = 131;
+        let (array, target) = (&self.platform.borrow().array, stream.header().target);
+        let (mut cursor, first) = (stream.start(), Col(columns.start));
+        let is_missing = |&(tile, id): &(TileId, _)| {
+            !columns.contains(&tile.col.0) || array.fabric.channel_index(tile, id).is_none()
+        };
         loop {
             let offset = cursor.offset();
-            let Some(op) = stream.next_op(&mut cursor)? else { return Ok(columns) };
-            check_is_modelled(&op)?;
-            let is_missing =
-                |&(tile, id): &_| platform.array.fabric.channel_index(tile, id).is_none();
-            if let Op::Sync(sync) = op
-                && let Some((tile, channel)) = senders(sync, first).find(is_missing)
-            {
-                return Err(NpuError::NoChannel(tile, channel));
+            let Some(op) = stream.next_op(&mut cursor)? else { return Ok(()) };
+            if let Some((address, words)) = registers(&op) {
+                let is_own = usize::from(target.locate(address).0.col.0) < columns.len();
+                let placed = target.relocate(address, words, first).filter(|_| is_own);
+                if placed.and_then(|at| array.split(at)).is_none() {
+                    let columns = columns.clone();
+                    return Err(NpuError::OutsideArray { offset, address, columns });
+                }
             }
-            if let Some((address, words)) = registers(&op)
-                && target
-                    .relocate(address, words, first)
-                    .and_then(|at| platform.array.split(at))
-                    .is_none()
-            {
-                return Err(NpuError::OutsideArray { offset, address, first });
-            }
-            if let Some((address, _)) = registers(&op) {
-                columns = columns.max(target.locate(address).0.col.0.saturating_add(1));
+            match op {
+                Op::Sync(sync) => {
+                    if let Some((tile, channel)) = senders(sync, first).find(is_missing) {
+                        return Err(NpuError::NoChannel(tile, channel));
+                    }
+                }
+                Op::Patch { argument, .. } if buffers != 0 && argument as usize >= buffers => {
+                    return Err(NpuError::MissingBuffer { argument, given: buffers });
+                }
+                Op::Custom { opcode: RECORD_TIMER, .. } => {}
+                Op::Custom { opcode, .. } => {
+                    return Err(NpuError::NotModelled(format!("stream operation {opcode}")));
+                }
+                _ => {}
             }
         }
     }
 
-    fn patch(
-        &self,
-        low: RegAddr,
-        first: Col,
-        argument: u32,
-        offset: Bytes,
-    ) -> Result<(), BusError> {
-        let high = self.read(RegAddr(low.0 + 4))?;
-        self.write_block(low, &patched(first, argument, offset, high))
-    }
-}
-
-fn check_is_modelled(op: &Op<&[u8]>) -> Result<(), NpuError> {
-    /// Notes the time, which changes nothing that a job can see.
-    const RECORD_TIMER: u8 = 131;
-    match *op {
-        Op::Patch { argument, offset, .. } if !can_patch(argument, offset) => {
-            Err(NpuError::NotModelled(format!("an offset of {offset} into buffer {argument}")))
-        }
-        Op::Custom { opcode: RECORD_TIMER, .. } => Ok(()),
-        Op::LoadPdi { .. } | Op::Custom { .. } => {
-            Err(NpuError::NotModelled(format!("stream operation {}", op.opcode())))
-        }
-        _ => Ok(()),
+    /// Sets the 48-bit address of the descriptor whose low address word is at `low`.
+    fn patch(&self, low: RegAddr, address: u64) -> Result<(), BusError> {
+        let high = self.read(RegAddr(low.0 + 4))? & !0xFFFF | (address >> 32) as u32 & 0xFFFF;
+        self.write_block(low, &[address as u32, high])
     }
 }
 

@@ -1,23 +1,23 @@
 //! A Ryzen AI NPU as its users see it: columns to configure, and instruction streams to run.
 
-mod arguments;
+mod host;
 mod job;
+mod loader;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
-use std::time::Instant;
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::mem::View;
-use aie_hal::tile::ChannelId;
+use aie_hal::tile::{ChannelId, Description, Generation};
 use aie_hal::txn;
 use aie_hal::wait::Wait;
 use aie_hal::{Col, RegAddr, TileId};
 
-use self::arguments::Buffers;
+pub use self::host::HostViews;
 pub use self::job::{NpuJob, NpuTurn};
-use crate::{Incident, Platform};
+use crate::Platform;
 
 /// Why a job did not run, or did not finish.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,17 +26,21 @@ pub enum NpuError {
     /// The stream is damaged.
     #[error("bad instruction stream: {0}")]
     BadStream(#[from] txn::Error),
-    /// The stream addresses a tile that its header or the array lacks.
-    #[error(
-        "byte {offset} of the stream addresses {address}, outside the array from column {first} on"
-    )]
+    /// The firmware's loader would not take a PDI.
+    #[error("the firmware refuses the PDI: {0}")]
+    BadPdi(&'static str),
+    /// The stream was compiled for another chip.
+    #[error("a stream for {0:?} does not run on {1}")]
+    WrongChip(txn::Family, &'static str),
+    /// The stream addresses a tile that its header or its context lacks.
+    #[error("byte {offset} of the stream addresses {address}, outside its columns {columns:?}")]
     OutsideArray {
         /// Where the operation starts in the stream.
         offset: u32,
         /// The address, as the stream has it.
         address: RegAddr,
-        /// Where the stream's column 0 is.
-        first: Col,
+        /// The columns of its context.
+        columns: Range<u8>,
     },
     /// The stream needs something that the model lacks.
     #[error("{0} is not modelled")]
@@ -47,26 +51,14 @@ pub enum NpuError {
     /// The stream waits for a token from a channel that does not exist.
     #[error("the stream waits for {1} of tile {0}, which does not exist")]
     NoChannel(TileId, ChannelId),
-    /// Nothing in the array can move, and the stream still waits.
-    #[error("deadlock: the stream waits for {awaited}{}", because(.fault))]
-    Deadlock {
-        /// What the stream waits for.
-        awaited: Awaited,
-        /// The first fault among the platform's incidents.
-        fault: Option<Box<Incident>>,
+    /// The stream names a buffer that its command did not carry.
+    #[error("the stream patches in buffer {argument}, counted from 0, and its command has {given}")]
+    MissingBuffer {
+        /// Which buffer.
+        argument: u32,
+        /// How many there are.
+        given: usize,
     },
-    /// The deadline passed while the array was still making progress.
-    #[error("timed out, still progressing: the stream waits for {awaited}{}", because(.fault))]
-    Timeout {
-        /// What the stream waits for.
-        awaited: Awaited,
-        /// The first fault among the platform's incidents.
-        fault: Option<Box<Incident>>,
-    },
-}
-
-fn because(fault: &Option<Box<Incident>>) -> String {
-    fault.as_ref().map(|fault| format!("; {fault}")).unwrap_or_default()
 }
 
 /// What an instruction stream waits for. Columns are the array's own.
@@ -77,24 +69,21 @@ pub enum Awaited {
     Token(TileId, ChannelId),
     /// A value in this register.
     Register(RegAddr),
-    /// Transfers that it has started, before it reuses their descriptors or ends.
-    Transfers,
 }
 
 impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Token(tile, channel) => write!(f, "a token from {channel} of tile {tile}"),
-            Self::Transfers => f.write_str("its transfers"),
             Self::Register(address) => write!(f, "a value in register {address}"),
         }
     }
 }
 
-/// A virtual first-generation Ryzen AI NPU.
+/// A virtual Ryzen AI NPU: its array, and what its firmware does with PDIs and instruction streams.
 ///
-/// To load a design, [`reset`](Self::reset) its columns and apply its register operations: an
-/// `Npu` is a [`Bus`], for the HAL's tile drivers and transactions alike. Cores and channels stay
+/// To load a design, [`reset`](Self::reset) its columns and [load its PDI](Self::load_pdi). An
+/// `Npu` is also a [`Bus`], for the HAL's tile drivers and transactions alike. Cores and channels stay
 /// still until a poll or a job waits for them.
 ///
 /// ```
@@ -112,7 +101,10 @@ impl fmt::Display for Awaited {
 /// ```
 #[derive(Debug)]
 pub struct Npu {
+    chip: &'static Description,
     platform: RefCell<Platform>,
+    /// The id and address of the PDI that a stream loaded last, by its context's first column.
+    last_pdi: BTreeMap<u8, (u16, u64)>,
 }
 
 impl Default for Npu {
@@ -122,9 +114,27 @@ impl Default for Npu {
 }
 
 impl Npu {
-    /// An NPU with nothing loaded.
+    /// A first-generation NPU with nothing loaded.
     pub fn new() -> Self {
-        Self { platform: RefCell::new(Platform::npu1()) }
+        Self::on(Description::NPU1, Platform::npu1())
+    }
+
+    /// An NPU with nothing loaded, if `chip` is one.
+    pub fn of(chip: &'static Description) -> Option<Self> {
+        match chip.generation() {
+            Generation::Aie1 => None,
+            Generation::Aie2 => chip.is_npu().then(Self::new),
+            Generation::Aie2p => chip.is_npu().then(|| Self::on(chip, Platform::npu2())),
+        }
+    }
+
+    fn on(chip: &'static Description, platform: Platform) -> Self {
+        Self { chip, platform: RefCell::new(platform), last_pdi: BTreeMap::new() }
+    }
+
+    /// Which NPU it is.
+    pub fn chip(&self) -> &'static Description {
+        self.chip
     }
 
     /// The array, for kernels, incidents, traces and injected faults.
@@ -135,46 +145,13 @@ impl Npu {
     /// Makes `columns` as they are when a driver hands them out: every tile reset, its memories
     /// zero and no kernel attached. Columns that do not exist are passed over.
     pub fn reset(&mut self, columns: Range<u8>) {
+        self.last_pdi.retain(|first, _| !columns.contains(first));
         columns.for_each(|col| self.platform().array.clear_column(Col(col)));
     }
 
     /// Drops what is on record for `columns`, so that the next design is not blamed for it.
     pub fn forget_incidents(&mut self, columns: Range<u8>) {
         self.platform().array.fabric.incidents.forget(columns);
-    }
-
-    /// Runs one instruction stream, whose column 0 is `first`, to its end. The array keeps its state
-    /// for the next job; after a deadlock or a time-out, load the design again.
-    ///
-    /// A stream that is damaged is refused before it touches anything.
-    pub fn run(
-        &mut self,
-        stream: &[u8],
-        first: Col,
-        buffers: &[View<'_>],
-        deadline: Instant,
-    ) -> Result<(), NpuError> {
-        let mut job = self.start(stream.into(), first)?;
-        loop {
-            let (awaited, is_stuck) = match self.resume(&mut job, &[(first, buffers)])? {
-                NpuTurn::Finished => return Ok(()),
-                NpuTurn::Stuck(awaited) => (Some(awaited), true),
-                NpuTurn::Moved(awaited) if Instant::now() >= deadline => (awaited, false),
-                NpuTurn::Moved(_) => continue,
-            };
-            let fault = self
-                .platform()
-                .incidents()
-                .iter()
-                .find(|it| it.cause.is_fault())
-                .cloned()
-                .map(Box::new);
-            let awaited = awaited.unwrap_or(Awaited::Transfers);
-            return Err(match is_stuck {
-                true => NpuError::Deadlock { awaited, fault },
-                false => NpuError::Timeout { awaited, fault },
-            });
-        }
     }
 }
 
@@ -197,7 +174,7 @@ impl Bus for Npu {
         wait: &mut dyn Wait,
     ) -> Result<(), BusError> {
         while self.read(address)? & mask != value {
-            if wait.pause().is_err() || !self.platform.borrow_mut().run(&Buffers::default()) {
+            if wait.pause().is_err() || !self.platform.borrow_mut().run(&HostViews::default()) {
                 return Err(BusError::Timeout(address));
             }
         }

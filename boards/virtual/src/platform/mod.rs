@@ -15,7 +15,7 @@ use aie_hal::{Col, DeviceAddr, RegAddr, TileId, Words};
 use self::cdma::Cdma;
 use self::npi::Npi;
 use self::pl_dma::PlDma;
-use crate::array::layout::{NPU1, XCVC1902};
+use crate::array::layout::{NPU1, NPU2, XCVC1902};
 use crate::array::{Array, Incident, SystemMemory, Trace, Tracer};
 use crate::kernel::Kernel;
 use crate::monitor::{Watch, WatchedStack};
@@ -111,6 +111,11 @@ impl Platform {
     /// it through [`array_read`](Self::array_read) and its kin.
     pub fn npu1() -> Self {
         Self { array: Array::new(&NPU1), blocks: None }
+    }
+
+    /// As [`npu1`](Self::npu1), for the eight AIE2P columns of the second generation.
+    pub fn npu2() -> Self {
+        Self { array: Array::new(&NPU2), blocks: None }
     }
 
     /// Loads the register at a device address. Reading a lock's request address makes the request.

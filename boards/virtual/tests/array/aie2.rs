@@ -271,3 +271,28 @@ fn a_pattern_may_step_over_unwritten_memory_but_not_onto_it() {
         assert_eq!(found.collect::<Vec<_>>(), Vec::from_iter(offset));
     }
 }
+
+#[test]
+fn an_out_of_order_channel_lets_each_packet_choose_its_descriptor() {
+    let (rig, tile, shim, words) = (Rig::npu1(), at(2, 1), at(2, 0), data(1, 120));
+    rig.route_up(tile, Port::dma(0));
+    for slot in 0..3 {
+        rig.describe(tile, slot, local(OWN + 160 * u64::from(slot), 40).then(9));
+    }
+    let mut config = ChannelConfig::default();
+    config.out_of_order = true;
+    let channel = rig.tile(tile).channel(S2MM).unwrap();
+    channel.configure(config).unwrap();
+    channel.push_unchecked(Task::new(0).repeat(3)).unwrap();
+    rig.write_dram(0, &words);
+    for (n, slot) in [2, 0, 1].into_iter().enumerate() {
+        let header = aie_hal::tile::PacketHeader { id: 1, kind: 0 };
+        let mut packet = external(160 * n, 40).with_packet(header);
+        packet.out_of_order_id = Some(slot);
+        rig.start(shim, MM2S, n as u8, packet);
+    }
+    rig.settle();
+    assert_eq!(rig.read_memory(tile, 0, 120), [&words[40..], &words[..40]].concat());
+    assert!(rig.status(tile, S2MM).is_idle());
+    assert_eq!(rig.causes(), []);
+}

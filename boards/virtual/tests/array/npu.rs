@@ -1,13 +1,12 @@
 //! Instruction streams on the virtual NPU.
 
-use std::time::{Duration, Instant};
-
+use aie_hal::bus::{Bus, ReadBus};
 use aie_hal::mem::View;
-use aie_hal::tile::{Array, ChannelId, Descriptor, Iteration, Npu1, Port, Task};
+use aie_hal::tile::{Array, ChannelId, Description, Descriptor, Iteration, Npu1, Port, Task};
 use aie_hal::txn::{Op, Recorder, Target, TokenSync, Version};
 use aie_hal::{Bytes, Col, DeviceAddr, RegAddr};
-use aie_virtual::internal::{Awaited, Npu, NpuError};
-use aie_virtual::{Cause, Kernel};
+use aie_virtual::Cause;
+use aie_virtual::internal::{Awaited, HostViews, Npu, NpuError, NpuTurn};
 
 use crate::rig::{MM2S, S2MM, at, data, describe, to_bytes};
 
@@ -52,9 +51,20 @@ impl Stream {
         }))
     }
 
-    fn run(self, npu: &mut Npu, buffers: [&mut [u8]; 2]) -> Result<(), NpuError> {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        npu.run(&self.0.finish().unwrap(), Col(2), &buffers.map(View::from_mut), deadline)
+    fn run<const N: usize>(
+        self,
+        npu: &mut Npu,
+        buffers: [&mut [u8]; N],
+    ) -> Result<NpuTurn, NpuError> {
+        let views = buffers.map(View::from_mut);
+        let addresses = views.map(|view| view.address().0);
+        let mut job = npu.start(self.0.finish().unwrap().into(), 2..3, &addresses)?;
+        loop {
+            match npu.resume(&mut job, &HostViews(&views))? {
+                NpuTurn::Moved(_) => {}
+                end => return Ok(end),
+            }
+        }
     }
 }
 
@@ -101,8 +111,8 @@ fn a_stream_that_cannot_run_is_refused_before_it_starts() {
             "the stream waits for S2MM 2 of tile (2, 0), which does not exist",
         ),
         (
-            |s| s.op(Op::LoadPdi { id: 1, size: 0, address: 0 }),
-            "stream operation 8 is not modelled",
+            |s| s.transfer(S2MM, 2, 0, 16, 1),
+            "the stream patches in buffer 2, counted from 0, and its command has 2",
         ),
     ];
     let mut npu = mirror();
@@ -112,15 +122,18 @@ fn a_stream_that_cannot_run_is_refused_before_it_starts() {
         assert_eq!(error.to_string(), message);
     }
     let mut too_wide = Stream(Recorder::new(Vec::new(), Version::Original, Target::NPU1));
-    too_wide = too_wide.op(outside).op(Op::Write { address: RegAddr(3 << 25), value: 0 });
+    too_wide = too_wide.op(outside);
     let error = too_wide.run(&mut npu, [&mut [], &mut []]);
-    assert!(matches!(error, Err(NpuError::OutsideArray { address: RegAddr(0x600_0000), .. })));
+    assert!(matches!(error, Err(NpuError::OutsideArray { address: RegAddr(0x200_0000), .. })));
     assert_eq!(npu.platform().words_owed(at(2, 0), MM2S).unwrap().0, 0);
 
     let aie2p = Recorder::new(Vec::new(), Version::Compact, Target::NPU2).finish().unwrap();
-    let refusal = Npu::new().start(aie2p[..].into(), Col(1));
-    assert!(matches!(refusal, Err(NpuError::NotModelled(_))));
-    assert!(matches!(Npu::new().start(aie2p[..9].into(), Col(1)), Err(NpuError::BadStream(_))));
+    let refusal = Npu::new().start(aie2p[..].into(), 1..2, &[]);
+    assert!(matches!(refusal, Err(NpuError::WrongChip(..))));
+    let mut newer = Npu::of(Description::NPU2).unwrap();
+    assert!(newer.start(aie2p[..].into(), 0..8, &[]).is_ok());
+    assert_eq!(Stream::new().run(&mut newer, []), Ok(NpuTurn::Finished));
+    assert!(matches!(newer.start(aie2p[..9].into(), 0..8, &[]), Err(NpuError::BadStream(_))));
 }
 
 #[test]
@@ -128,10 +141,7 @@ fn a_token_that_no_task_will_issue_is_a_deadlock_and_a_reset_ends_it() {
     let mut npu = mirror();
     let stream = Stream::new().transfer(S2MM, 1, 0, 64, 1).transfer(MM2S, 0, 0, 60, 1).sync(S2MM);
     let awaited = Awaited::Token(at(2, 0), S2MM);
-    assert_eq!(
-        stream.run(&mut npu, [&mut [0; 64], &mut [0; 64]]),
-        Err(NpuError::Deadlock { awaited, fault: None })
-    );
+    assert_eq!(stream.run(&mut npu, [&mut [0; 64], &mut [0; 64]]), Ok(NpuTurn::Stuck(awaited)));
     assert_eq!(npu.platform().words_owed(at(2, 0), S2MM).unwrap().0, 1);
 
     let word = RegAddr(2 << 25 | 1 << 20 | 0x7_FFFC);
@@ -142,54 +152,56 @@ fn a_token_that_no_task_will_issue_is_a_deadlock_and_a_reset_ends_it() {
 }
 
 #[test]
-fn a_deadlock_names_the_fault_behind_it() {
-    let stream =
-        Stream::new().op(Op::Write { address: RegAddr(0x1D204), value: 1 << 31 | 9 }).sync(S2MM);
-    let Err(NpuError::Deadlock { fault: Some(fault), .. }) =
-        stream.run(&mut mirror(), [&mut [], &mut []])
-    else {
-        panic!("no fault was named");
-    };
-    assert_eq!(fault.cause, Cause::InvalidDescriptor { channel: S2MM, descriptor: 9 });
+fn the_firmware_translates_only_five_buffers() {
+    for (argument, offset, arrives) in [(4, 0, true), (5, 0, false), (5, 0x8000_0000, true)] {
+        let (mut npu, mut input, mut outputs) = (mirror(), [7; 8], [[0; 8]; 5]);
+        let [a, b, c, d, e] = &mut outputs;
+        let stream =
+            Stream::new().transfer(MM2S, 0, 0, 8, 1).transfer(S2MM, argument, offset, 8, 1);
+        let end = stream.sync(S2MM).run(&mut npu, [&mut input, a, b, c, d, e]).unwrap();
+        assert_eq!(end == NpuTurn::Finished, arrives);
+        assert_eq!(outputs[argument as usize - 1] == input, arrives);
+        let is_lost = |it: &aie_virtual::Incident| matches!(it.cause, Cause::DmaOutOfRange { .. });
+        assert_eq!(npu.platform().incidents().iter().any(is_lost), !arrives);
+    }
+}
+
+/// A PDI with as much of its headers as the loader reads.
+fn pdi(commands: &[u32]) -> Vec<u8> {
+    let mut words = vec![0; Npu::PDI_HEADER / 4];
+    words[0x35] = 5 + commands.len() as u32;
+    words.extend([4, 0x4F_4443, 0x200, commands.len() as u32, 0]);
+    to_bytes(&[&words, commands].concat())
 }
 
 #[test]
-fn a_busy_array_times_out_instead() {
-    let mut npu = mirror();
-    let spin = Kernel::new(|core| async move {
-        loop {
-            core.pause().await?;
-        }
-    });
-    npu.platform().attach(at(2, 2), spin).unwrap();
-    Array::new(Npu1, &npu).tile(at(2, 2)).unwrap().core().unwrap().start().unwrap();
-    let stream =
-        Stream::new().op(Op::Poll { address: RegAddr(2 << 20), mask: 1, value: 1, busy: false });
-    let outcome = npu.run(
-        &stream.0.finish().unwrap(),
-        Col(2),
-        &[],
-        Instant::now() + Duration::from_millis(20),
-    );
-    let awaited = Awaited::Register(RegAddr(2 << 25 | 2 << 20));
-    assert_eq!(outcome, Err(NpuError::Timeout { awaited, fault: None }));
+fn the_loader_resets_all_but_the_memories_and_knows_no_poll() {
+    let (mut npu, word, lock) = (Npu::new(), 1 << 20, 1 << 20 | 0xC_0000);
+    let in_column_2 = |address: u32| RegAddr(2 << 25 | address);
+    npu.write(in_column_2(lock), 3).unwrap();
+    npu.write(in_column_2(word + 4), 0xF0).unwrap();
+    let commands = [2 << 16 | 0x103, word, 9, 3 << 16 | 0x102, word + 4, 0xF, 1];
+    npu.load_pdi(&pdi(&commands), 2..3).unwrap();
+    assert_eq!([word, word + 4, lock].map(|at| npu.read(in_column_2(at)).unwrap()), [9, 0xF1, 0]);
+
+    for (commands, cause) in [
+        (&[4 << 16 | 0x101, word, 1, 1, 1000][..], "the loader cannot poll"),
+        (&[2 << 16 | 0x103, 1 << 25, 0], "it writes outside the context's columns"),
+        (&[2 << 16 | 0x103, word], "a command is cut short"),
+    ] {
+        assert_eq!(npu.load_pdi(&pdi(commands), 2..3), Err(NpuError::BadPdi(cause)));
+    }
 }
 
 #[test]
-fn a_transfer_left_by_a_failed_job_cannot_reach_the_buffers_of_a_neighbours_job() {
-    let mut npu = mirror();
-    npu.platform().stall(at(2, 0), MM2S, true).unwrap();
-    let stream = Stream::new().transfer(S2MM, 1, 0, 8, 1).transfer(MM2S, 0, 0, 8, 1).sync(S2MM);
-    assert!(stream.run(&mut npu, [&mut [1; 8], &mut [0; 8]]).is_err());
-    npu.platform().stall(at(2, 0), MM2S, false).unwrap();
-
-    let keeps_the_array_running =
-        Op::Poll { address: RegAddr(2 << 20), mask: 1, value: 1, busy: false };
-    let stream = Stream::new().op(keeps_the_array_running).0.finish().unwrap();
-    let (mut input, mut output) = ([2; 8], [0; 8]);
-    let buffers = [&mut input[..], &mut output].map(View::from_mut);
-    npu.run(&stream, Col(3), &buffers, Instant::now() + Duration::from_secs(60)).unwrap_err();
-    assert_eq!((output, npu.platform().incidents().len()), ([0; 8], 1));
-    npu.forget_incidents(2..3);
-    assert_eq!(npu.platform().incidents(), []);
+fn a_stream_loads_a_pdi_unless_it_was_the_last() {
+    let mut npu = Npu::new();
+    for (id, loads) in [(1, true), (1, false), (2, true), (1, true)] {
+        let (size, address) = (0, 0x400_0000);
+        let end = Stream::new().op(Op::LoadPdi { id, size, address }).run(&mut npu, []).unwrap();
+        assert_eq!(
+            end,
+            if loads { NpuTurn::LoadPdi { id, size, address } } else { NpuTurn::Finished }
+        );
+    }
 }

@@ -23,6 +23,7 @@ pub(crate) static XCVC1902: Device = Device {
     column_clock: CLOCK_CONTROL,
     column_reset: 0x3_6048,
     pl_dma_column: Some(24),
+    pad_values: None,
 };
 
 const CLOCK_CONTROL: u32 = 0x3_6040;
@@ -41,7 +42,14 @@ static CORE_TILE: TileLayout = TileLayout {
         controls: 0x1_DE00,
         status: [0x1_DF00, 0x1_DF10],
         write_counts: None,
-        bits: ControlBits { enable: 1, reset: 2, pause: 0, finish_on_last: 0, unmodelled: &[] },
+        bits: ControlBits {
+            enable: 1,
+            reset: 2,
+            pause: 0,
+            finish_on_last: 0,
+            out_of_order: 0,
+            unmodelled: &[],
+        },
         descriptors: 0x1_D000,
         descriptor_count: 16,
         descriptor_words: 8,
@@ -56,6 +64,7 @@ static CORE_TILE: TileLayout = TileLayout {
             use_packet: Field(6, 27, 1),
             packet_id: Field(4, 0, 5),
             packet_type: Field(4, 12, 3),
+            out_of_order_id: Field::NONE,
             suppress_last: Field::NONE,
             locks: LockFields::Binary {
                 id: Field(0, 22, 4),
@@ -133,7 +142,14 @@ static DMA_SHIM: TileLayout = TileLayout {
         controls: 0x1_D140,
         status: [0x1_D160, 0x1_D164],
         write_counts: None,
-        bits: ControlBits { enable: 1, reset: 0, pause: 6, finish_on_last: 0, unmodelled: &[] },
+        bits: ControlBits {
+            enable: 1,
+            reset: 0,
+            pause: 6,
+            finish_on_last: 0,
+            out_of_order: 0,
+            unmodelled: &[],
+        },
         descriptors: 0x1_D000,
         descriptor_count: 16,
         descriptor_words: 5,
@@ -148,6 +164,7 @@ static DMA_SHIM: TileLayout = TileLayout {
             use_packet: Field(4, 31, 1),
             packet_id: Field(4, 0, 5),
             packet_type: Field(4, 12, 3),
+            out_of_order_id: Field::NONE,
             suppress_last: Field::NONE,
             locks: LockFields::Binary {
                 id: Field(2, 7, 4),

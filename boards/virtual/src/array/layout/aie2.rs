@@ -1,4 +1,4 @@
-//! The second generation, AIE-ML.
+//! The second generation, AIE-ML, and AIE2P, whose DMA, locks and switches are the same.
 
 use super::PortGroup::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
 use super::{
@@ -7,7 +7,19 @@ use super::{
 };
 
 /// The first Ryzen AI NPU, with its five physical columns.
-pub(crate) static NPU1: Device = Device {
+pub(crate) static NPU1: Device = NPU;
+
+/// The second Ryzen AI NPU.
+pub(crate) static NPU2: Device = Device {
+    generation: Generation::Aie2p,
+    columns: 8,
+    rows: &[&MEMORY_TILE, &AIE2P_CORE_TILE, &AIE2P_CORE_TILE, &AIE2P_CORE_TILE, &AIE2P_CORE_TILE],
+    dma_columns: &[0, 1, 2, 3, 4, 5, 6, 7],
+    pad_values: Some(0xA_06E0),
+    ..NPU
+};
+
+const NPU: Device = Device {
     generation: Generation::Aie2,
     mirrors_even_rows: false,
     wants_aligned_shim_buffers: false,
@@ -23,6 +35,7 @@ pub(crate) static NPU1: Device = Device {
     column_clock: COLUMN_CLOCK,
     column_reset: 0xF_FF28,
     pl_dma_column: None,
+    pad_values: None,
 };
 
 const COLUMN_CLOCK: u32 = 0xF_FF20;
@@ -33,7 +46,8 @@ const TILE_BITS: ControlBits = ControlBits {
     reset: 2,
     pause: 0,
     finish_on_last: 1 << 16,
-    unmodelled: &[(1 << 3, "out-of-order mode"), (1 << 17, "finish-on-TLAST with counts")],
+    out_of_order: 1 << 3,
+    unmodelled: &[(1 << 17, "finish-on-TLAST with counts")],
 };
 
 /// The last word of a core tile's or a shim's descriptor.
@@ -45,7 +59,19 @@ const fn counting_locks(word: u8) -> LockFields {
     }
 }
 
-static CORE_TILE: TileLayout = TileLayout {
+static CORE_TILE: TileLayout = CORE;
+static AIE2P_CORE_TILE: TileLayout = TileLayout {
+    defaults: &[
+        (0x3_0E50, 0xF_FFFF),
+        (0x3_0E70, 0x1800),
+        (0x3_0E80, 0x2AA),
+        (0x3_FF38, 7),
+        (0x6_0000, 0x37),
+    ],
+    ..CORE
+};
+
+const CORE: TileLayout = TileLayout {
     role: Role::Core,
     memory: 0x1_0000,
     zero_data: Some(0x1_6010),
@@ -71,6 +97,7 @@ static CORE_TILE: TileLayout = TileLayout {
             use_packet: Field(1, 30, 1),
             packet_id: Field(1, 19, 5),
             packet_type: Field(1, 16, 3),
+            out_of_order_id: Field(1, 24, 6),
             suppress_last: Field(5, 31, 1),
             locks: counting_locks(5),
             addressing: Addressing::Nested(&[
@@ -139,6 +166,7 @@ static MEMORY_TILE: TileLayout = TileLayout {
             use_packet: Field(0, 31, 1),
             packet_id: Field(0, 23, 5),
             packet_type: Field(0, 28, 3),
+            out_of_order_id: Field(0, 17, 6),
             suppress_last: Field(2, 31, 1),
             locks: LockFields::Counting {
                 use_acquire: Field(7, 15, 1),
@@ -222,6 +250,7 @@ static DMA_SHIM: TileLayout = TileLayout {
             use_packet: Field(2, 30, 1),
             packet_id: Field(2, 19, 5),
             packet_type: Field(2, 16, 3),
+            out_of_order_id: Field(2, 24, 6),
             suppress_last: Field(7, 31, 1),
             locks: counting_locks(7),
             addressing: Addressing::Nested(&[

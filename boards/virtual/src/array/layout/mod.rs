@@ -12,7 +12,7 @@ use aie_hal::tile;
 
 pub(crate) use aie_hal::tile::Generation;
 pub(crate) use aie1::XCVC1902;
-pub(crate) use aie2::NPU1;
+pub(crate) use aie2::{NPU1, NPU2};
 
 /// The shape of one array.
 pub(crate) struct Device {
@@ -38,6 +38,8 @@ pub(crate) struct Device {
     pub(crate) column_reset: u32,
     /// The column whose south port 0 the PL DMA is joined to.
     pub(crate) pl_dma_column: Option<u8>,
+    /// The register with the word that MM2S 0 of a memory tile pads with; the others follow.
+    pub(crate) pad_values: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +121,7 @@ pub(crate) struct ControlBits {
     pub(crate) reset: u32,
     pub(crate) pause: u32,
     pub(crate) finish_on_last: u32,
+    pub(crate) out_of_order: u32,
     pub(crate) unmodelled: &'static [(u32, &'static str)],
 }
 
@@ -163,6 +166,7 @@ pub(crate) struct Format {
     pub(crate) use_packet: Field,
     pub(crate) packet_id: Field,
     pub(crate) packet_type: Field,
+    pub(crate) out_of_order_id: Field,
     pub(crate) suppress_last: Field,
     pub(crate) locks: LockFields,
     pub(crate) addressing: Addressing,
