@@ -6,15 +6,23 @@ use aie_runtime::{Device, Error, Result};
 #[derive(clap::Args)]
 pub(crate) struct Selection {
     /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `virtual:npu1`,
-    /// `pci:DIR`, `vfio:ADDRESS`, `amdair`, `hsa[:LIBRARY]` or `xdna[:N]`
-    #[arg(long, global = true, display_order = 100, env = Device::VARIABLE, value_name = "NAME")]
+    /// `pci:DIR`, `vfio:ADDRESS`, `amdair`, `hsa[:LIBRARY]` or `xdna[:N]` [env: AIE_DEVICE]
+    #[arg(long, global = true, display_order = 100, value_name = "NAME", value_parser = name)]
     device: Option<String>,
+    /// Read apart from the option, since it may be empty.
+    #[arg(skip = std::env::var_os(Device::VARIABLE).map(|name| name.to_string_lossy().into_owned()))]
+    variable: Option<String>,
+}
+
+/// An empty name is most often a script's unset variable, and must not choose the virtual board.
+fn name(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("an empty name does not name a device") } else { Ok(text.into()) }
 }
 
 impl Selection {
     /// The name that the user gave, if any.
     pub(crate) fn given(&self) -> Option<&str> {
-        self.device.as_deref().filter(|name| !name.is_empty())
+        self.device.as_deref().or(self.variable.as_deref()).filter(|name| !name.is_empty())
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use aie_runtime::Shape;
 use anyhow::{Context, Result, ensure};
 
-/// An `--in`, or with a shape an `--out`.
+/// The value of an `--in`, `--out` or `--in-out`.
 #[derive(Clone)]
 pub(crate) struct File {
     pub(crate) path: PathBuf,
@@ -28,18 +28,33 @@ pub(crate) fn seconds(text: &str) -> Result<Duration> {
     seconds.filter(|seconds| !seconds.is_zero()).context("expected a number of seconds above 0")
 }
 
-/// A file may have an `@` in its own name.
+/// `PATH[:SHAPE][@PORT]`. A file may have a `:` or an `@` in its own name.
 pub(crate) fn input(text: &str) -> Result<File> {
-    let (path, port) = match text.rsplit_once('@') {
-        Some((path, port)) if !port.contains('/') && !Path::new(text).exists() => {
-            (path, Some(port.into()))
-        }
+    let is_path = |text: &str| Path::new(text).exists();
+    let (file, port) = match text.rsplit_once('@') {
+        Some((file, port)) if !port.contains(['/', ':']) && !is_path(text) => (file, Some(port)),
         _ => (text, None),
     };
+    let (path, shape) = match file.rsplit_once(':') {
+        Some((path, shape)) if shape.ends_with(']') && !is_path(file) => (path, Some(shape)),
+        _ => (file, None),
+    };
     ensure!(!path.is_empty(), "the path is missing");
-    Ok(File { path: path.into(), shape: None, port })
+    Ok(File {
+        path: path.into(),
+        shape: shape.map(str::parse).transpose()?,
+        port: port.map(Into::into),
+    })
 }
 
+/// `PATH[:SHAPE]`.
+pub(crate) fn in_out(text: &str) -> Result<File> {
+    let file = input(text)?;
+    ensure!(file.port.is_none(), "a buffer that is updated in place has no port");
+    Ok(file)
+}
+
+/// `PATH:SHAPE[@PORT]`.
 pub(crate) fn output(text: &str) -> Result<File> {
     let (file, port) = match text.rfind("]@") {
         Some(end) => (&text[..=end], Some(text[end + 2..].into())),

@@ -7,7 +7,10 @@ mod report;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::command::Command;
 
@@ -16,7 +19,8 @@ use crate::command::Command;
 #[command(
     name = "aie",
     version,
-    after_help = "The exit status is 0 for success, 1 for a failure and 2 for wrong usage. `aie COMMAND \
+    after_help = "The exit status is 0 for success, 1 for a failure and 2 for wrong usage. AIE_LOG=debug logs to \
+    standard error. `aie COMMAND \
     --help` has an example of each command.\n\nExample:\n  aie info --device virtual:npu1"
 )]
 struct Cli {
@@ -31,9 +35,23 @@ struct Cli {
 #[error("{0}")]
 struct Usage(String);
 
+/// Logs to standard error what `AIE_LOG` asks for, such as `debug` or `aie_runtime=trace`.
+fn start_log() -> Result<()> {
+    let Some(wanted) = std::env::var_os("AIE_LOG").filter(|it| !it.is_empty()) else {
+        return Ok(());
+    };
+    let targets: Targets =
+        wanted.to_string_lossy().parse().map_err(|error| Usage(format!("AIE_LOG: {error}")))?;
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines.with_filter(targets)).init();
+    Ok(())
+}
+
 fn main() -> ExitCode {
     let Cli { device, command } = Cli::parse();
-    let Err(error) = command.run(&device) else { return ExitCode::SUCCESS };
+    let Err(error) = start_log().and_then(|()| command.run(&device)) else {
+        return ExitCode::SUCCESS;
+    };
     let closed = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::BrokenPipe;
     // A reader such as `head` has seen enough, and needs no message.
     if !error.downcast_ref().is_some_and(closed) {

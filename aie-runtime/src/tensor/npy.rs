@@ -14,6 +14,17 @@ const FIELDS: &str = "its elements are structures; save each field as an array o
 /// Room for the most dimensions that an array can have.
 const LONGEST_HEADER: usize = 4096;
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// Whether NumPy wrote it: an array, or an archive that starts with one.
+pub(super) fn is_numpy(file: &[u8]) -> bool {
+    let first_name = || {
+        let len = u16::from_le_bytes(*file.strip_prefix(b"PK\x03\x04")?.get(22..)?.first_chunk()?);
+        file.get(30..30 + usize::from(len))
+    };
+    file.starts_with(MAGIC) || first_name().is_some_and(|name| name.ends_with(b".npy"))
+}
+
 pub(super) fn write_header(shape: &Shape, output: &mut impl Write) -> io::Result<()> {
     let code: TypeStr = type_code(shape.element()).parse().map_err(io::Error::other)?;
     let dimensions: Vec<u64> = shape.dimensions().iter().map(|&len| len as u64).collect();
@@ -74,7 +85,7 @@ fn element_type(code: &str) -> Result<ElementType, String> {
 }
 
 fn header_text(file: &[u8]) -> Result<&[u8], String> {
-    let (len, rest) = match file.strip_prefix(b"\x93NUMPY") {
+    let (len, rest) = match file.strip_prefix(MAGIC) {
         None if file.starts_with(b"PK") => return Err(ARCHIVE.into()),
         None => return Err("it is not a NumPy file; raw bytes need a name without .npy".into()),
         Some([1, _, low, high, rest @ ..]) => (u16::from_le_bytes([*low, *high]).into(), rest),

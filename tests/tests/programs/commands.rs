@@ -106,7 +106,7 @@ fn a_run_that_fails_leaves_every_file_as_it_was() {
     fs::write(folder.path().join("y.npy"), "precious").unwrap();
     fs::write(folder.path().join("odd"), [0; 20]).unwrap();
     let cases = [
-        ("--in x.npy --out y.npy:i32[12]", 1, "can never complete"),
+        ("--in x.npy --out y.npy:i32[12]", 1, "would never be written"),
         ("--in x.npy --out y.npy:f32[8]", 1, "carries i32"),
         ("--in odd --out y.npy:i32[4]", 1, "odd: it has 20 bytes, and port `x`"),
         ("--in missing --out y.npy:i32[8]", 1, "cannot read missing"),

@@ -2,6 +2,7 @@
 
 mod commands;
 mod designs;
+mod files;
 mod gates;
 mod graphs;
 mod npu;

@@ -12,6 +12,7 @@ fn every_key_that_the_manual_lists_is_printed() {
         ("info", "/pools/0", "bytes free"),
         ("info", "/array", "chip generation columns rows shim_dma_columns"),
         ("doctor --device virtual:npu1", "/checks/0", "subject name status detail fix"),
+        ("selftest translate", "", "device checks"),
         ("selftest translate", "/checks/0", "name status detail"),
         ("status --device virtual:npu1", "", "state findings"),
         ("inspect add.airbin", "", "container images warnings"),

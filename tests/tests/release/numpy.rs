@@ -48,7 +48,7 @@ fn a_file_cut_short_anywhere_is_refused() {
 }
 
 #[test]
-fn run_takes_them_and_never_mistakes_one_for_raw_bytes_unsaid() {
+fn run_takes_them_and_never_mistakes_one_for_raw_bytes() {
     let folder = tempfile::tempdir().unwrap();
     Program::pass_through(Col(2), 0, Bytes(4)).unwrap().save(folder.path().join("design")).unwrap();
     let run = |name: &str, array: &str, output: &str| {
@@ -62,13 +62,21 @@ fn run_takes_them_and_never_mistakes_one_for_raw_bytes_unsaid() {
     let silent = (true, String::new());
     assert_eq!(run("x.npy", "np.asfortranarray(a, '>i4'), version 3", "y.npy:i32[2,4]"), silent);
     assert_eq!(result(), [1, -2, 3, 4, 5, 6, -7, 100]);
-    assert_eq!(run("x.npy", "np.int32(-7)", "y.npy:i32[]"), silent);
+    assert_eq!(run("x.dat", "np.int32(-7)", "y.npy:i32[]"), silent);
     assert_eq!(result(), [-7]);
     for (name, array, output, succeeds, cause) in [
         ("x.npy", "np.zeros((0, 3), 'i4')", "y.npy:i32[1]", false, "empty"),
         ("x.npz", "np.savez_compressed(a[0, :1])", "y.npy:i32[1]", false, ".npz archive"),
         ("x.npy", "np.int32(-7)", "y.npz:i32[1]", false, ".npz archive"),
-        ("x.dat", "np.int32(-7)", "y.npy:i32[33]", true, "with its NumPy header"),
+        ("x.bin", "np.int32(-7)", "y.npy:i32[33]", false, "it is a NumPy file"),
+        ("x.dat", "np.savez_compressed(a[0, :1])", "y.npy:i32[1]", false, ".npz archive"),
+        (
+            "x.npy",
+            "a.astype('<i8')",
+            "y.npy:i32[16]",
+            false,
+            "x.npy: it is i64[2,4], which is NumPy's default",
+        ),
     ] {
         let (succeeded, errors) = run(name, array, output);
         assert_eq!(succeeded, succeeds, "{errors}");

@@ -59,7 +59,8 @@ fn a_write_that_fails_changes_nothing() {
 #[test]
 fn a_write_that_fails_halfway_changes_nothing() {
     // The pictures are smaller than one block.
-    for line in WRITERS.iter().filter(|line| !line.starts_with("blur")) {
+    // So is the report of a self-test that has not finished, which is meant to replace an old one.
+    for line in WRITERS.iter().filter(|line| !line.starts_with("blur") && !line.contains("junit")) {
         assert_mentions(errors_of("trap '' XFSZ; ulimit -f 1", line), &["too large"]);
     }
 }
@@ -70,7 +71,7 @@ fn one_output_that_fails_holds_back_the_others() {
     for (rest, cause) in [
         ("--out /dev/full:i32[128]@sum", "cannot write /dev/full"),
         ("--out new:i32[128]@sum --trace no/trace", "cannot write no/trace"),
-        ("--in missing --trace a.png", "cannot read missing"),
+        ("--in missing@a --trace a.png", "cannot read missing"),
     ] {
         assert_mentions(errors_of(":", &format!("{run} {rest}")), &[cause]);
     }

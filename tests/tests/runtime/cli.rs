@@ -66,8 +66,60 @@ fn the_self_test_fails_on_a_broken_board() {
     device.virtual_board().unwrap().stall(shim, ChannelId::mm2s(1), true).unwrap();
     let report = selftest::checks().find(|check| check.name() == "dma.shim").unwrap().run(&device);
     assert_eq!(report.verdict, Verdict::Fail);
-    let junit = selftest::to_junit("a <board>", &[report]);
-    assert_mentions(junit, &["failures=\"1\"", "MM2S 1 of shim (35, 0)", "a &#60;board&#62;"]);
+    let reports = [report, selftest::Report::failure("a \"<name>\"", "bell \x07 & ]]>")];
+    let junit = selftest::to_junit("a <board>", &reports);
+    let document = roxmltree::Document::parse(&junit).unwrap();
+    let all = |tag| document.descendants().filter(move |node| node.has_tag_name(tag));
+    let suite = all("testsuite").next().unwrap();
+    assert_eq!(["name", "failures"].map(|it| suite.attribute(it)), [Some("a <board>"), Some("2")]);
+    assert_eq!(all("testcase").nth(1).unwrap().attribute("name"), Some("a \"<name>\""));
+    let texts: Vec<_> = all("failure").filter_map(|node| node.text()).collect();
+    assert_mentions(texts[0], &["MM2S 1 of shim (35, 0)"]);
+    assert_eq!(texts[1], "bell   & ]]>");
+}
+
+#[test]
+fn a_self_test_that_does_not_finish_leaves_a_red_report() {
+    use std::io::BufRead;
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("results.xml");
+    let report = || std::fs::read_to_string(&file).unwrap();
+    let selftest = |arguments: &str| {
+        succeed(aie().args(["selftest", "translate", "--junit"]).arg(&file));
+        assert_mentions(report(), &["failures=\"0\""]);
+        let mut command = aie();
+        command.args(["selftest", "--junit"]).arg(&file).args(arguments.split(' '));
+        command
+    };
+    let absent = format!("pci:{}", folder.path().join("absent").display());
+    for (arguments, cause) in [(&*format!("--device={absent}"), &*absent), ("nothing", "no check")]
+    {
+        assert_eq!(selftest(arguments).output().unwrap().status.code(), Some(1));
+        assert_mentions(report(), &["failures=\"1\"", cause]);
+    }
+
+    let mut endless = selftest("--repeat 1000000 translate");
+    let mut running = endless.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    std::io::BufReader::new(running.stdout.as_mut().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
+    running.kill().unwrap();
+    running.wait().unwrap();
+    assert_mentions(report(), &["failures=\"1\"", "stopped before it had finished"]);
+}
+
+#[test]
+fn the_self_test_names_its_device_and_refuses_an_empty_name() {
+    let selftest = |variable: &str| {
+        let mut command = aie();
+        command.args(["selftest", "translate"]).env("AIE_DEVICE", variable);
+        command
+    };
+    let refused = selftest("virtual:npu1").args(["--device", ""]).output().unwrap();
+    assert_eq!((refused.status.code(), refused.stdout.len()), (Some(2), 0));
+    assert_eq!(json_of(&mut selftest(""))["device"], "virtual:vck5000");
+    assert_eq!(json_of(&mut selftest("virtual:npu1"))["device"], "virtual:npu1");
+    assert_mentions(succeed(&mut selftest("")), &["virtual:vck5000: 2 passed"]);
 }
 
 #[test]

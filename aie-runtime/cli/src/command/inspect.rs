@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use aie_runtime::Program;
 use anyhow::{Context, Result};
 
-use crate::report::ReportFile;
+use crate::report::{ReportFile, check_distinct};
 
 /// Show what a design file or an instruction stream holds.
 #[derive(clap::Args)]
@@ -29,6 +29,7 @@ impl Inspect {
         let program = super::naming(&self.file, Program::open(&self.file))?;
         let inspection = program.inspect();
         if let Some(path) = self.svg {
+            check_distinct("--svg", &path, [&self.file])?;
             let drawing = inspection.to_svg().context("the file holds no design to draw")?;
             ReportFile::create(path)?.finish(&drawing)?;
         }

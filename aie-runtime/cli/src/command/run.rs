@@ -1,7 +1,6 @@
 //! `aie run`.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use aie_runtime::program::Instructions;
@@ -12,20 +11,24 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, ValueHint};
 
 use super::naming;
 use crate::device::Selection;
-use crate::forms::{File, input, output, seconds, setting};
-use crate::report::ReportFile;
+use crate::forms::{File, in_out, input, output, seconds, setting};
+use crate::report::{ReportFile, check_distinct};
 
 /// About as many as Perfetto opens with ease.
 const TRACE_EVENTS: usize = 1 << 20;
 
+const LACKS_STREAM: &str =
+    "no instruction stream was given, and a compiled NPU design needs its own, as `--insts FILE`";
+
 /// Run a compiled design on your data.
 #[derive(clap::Args)]
 #[command(
-    after_help = "A path that ends in .npy is a NumPy file, and any other holds raw bytes. PORT is a \
+    after_help = "A file is a NumPy array (.npy), rows of numbers (.csv, .tsv, .txt) or raw bytes. SHAPE \
+    is like i32[512,512]; text needs it where the design declares no type. PORT is a \
     port's name or COL.CH; `aie inspect` lists them. Without it, files take the ports in order. NPU \
     buffers go in argument order. Without --device, an NPU design runs on virtual:npu1.\n\nExamples:\n  \
     aie run add.airbin --in a.npy --in b.npy --out 'sum.npy:i32[16,16]'\n  \
-    aie run final.xclbin --insts insts.bin --in in.raw --out 'out.raw:u8[4096]'"
+    aie run final.xclbin --insts insts.bin --in 'in.csv:u8[4096]' --out 'out.raw:u8[4096]'"
 )]
 pub(crate) struct Run {
     /// The design file.
@@ -36,9 +39,13 @@ pub(crate) struct Run {
     /// Load the design with its first column here.
     #[arg(long, value_name = "N")]
     column: Option<u8>,
-    /// Give a parameter or global its first value, or several with commas between.
-    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    /// Give a parameter or global its first value, or several with commas between. One with no
+    /// declared type needs TYPE, as in step=i32:3.
+    #[arg(long, value_name = "NAME=[TYPE:]VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
+    /// Accept files that the instruction stream reaches only part of, or results that are left over.
+    #[arg(long)]
+    partial: bool,
     /// Give up after this long.
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
@@ -49,8 +56,17 @@ pub(crate) struct Run {
     files: Files,
 }
 
-/// Every `--in` and `--out`, in the order given, which a derived parser would lose.
-struct Files(Vec<File>);
+#[derive(Clone, Copy)]
+enum Role {
+    In,
+    Out,
+    InOut,
+}
+
+const ROLES: [(&str, Role); 3] = [("in", Role::In), ("out", Role::Out), ("in-out", Role::InOut)];
+
+/// Every `--in`, `--out` and `--in-out`, in the order given, which a derived parser would lose.
+struct Files(Vec<(Role, File)>);
 
 impl clap::Args for Files {
     fn augment_args(command: clap::Command) -> clap::Command {
@@ -58,14 +74,30 @@ impl clap::Args for Files {
             Arg::new(name).long(name).action(ArgAction::Append).value_hint(ValueHint::FilePath)
         };
         command
-            .arg(file("in").value_name("PATH[@PORT]").value_parser(input).help("A file to send"))
+            .arg(
+                file("in")
+                    .value_name("PATH[:SHAPE][@PORT]")
+                    .value_parser(input)
+                    .help("A file to send"),
+            )
             .arg(
                 file("out")
                     .value_name("PATH:SHAPE[@PORT]")
                     .value_parser(output)
-                    .help("A file to fill; SHAPE is like i32[512,512]"),
+                    .help("A file to fill"),
             )
-            .group(ArgGroup::new("files").args(["in", "out"]).multiple(true).required(true))
+            .arg(
+                file("in-out")
+                    .value_name("PATH[:SHAPE]")
+                    .value_parser(in_out)
+                    .help("A file that the instruction stream updates in place"),
+            )
+            .group(
+                ArgGroup::new("files")
+                    .args(ROLES.map(|(name, _)| name))
+                    .multiple(true)
+                    .required(true),
+            )
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -75,37 +107,18 @@ impl clap::Args for Files {
 
 impl clap::FromArgMatches for Files {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |name| {
-            matches
-                .indices_of(name)
-                .into_iter()
-                .flatten()
-                .zip(matches.get_many::<File>(name).into_iter().flatten())
+        let given = |(name, role)| {
+            let files = matches.get_many::<File>(name).into_iter().flatten();
+            let positions = matches.indices_of(name).into_iter().flatten();
+            positions.zip(files.map(move |file| (role, file.clone())))
         };
-        let mut files: Vec<_> = given("in").chain(given("out")).collect();
+        let mut files: Vec<_> = ROLES.into_iter().flat_map(given).collect();
         files.sort_by_key(|&(position, _)| position);
-        Ok(Self(files.into_iter().map(|(_, file)| file.clone()).collect()))
+        Ok(Self(files.into_iter().map(|(_, file)| file).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|files| *self = files)
-    }
-}
-
-/// Only the name decides a file's format, so a NumPy file with another is sent with its header.
-fn warn_of_numpy_header(path: &Path) {
-    let is_npy = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
-    let mut start = [0; 6];
-    // Reading from a pipe would take the bytes away.
-    if !is_npy
-        && path.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == *b"\x93NUMPY"
-    {
-        let path = path.display();
-        eprintln!(
-            "warning: {path} is sent as raw bytes with its NumPy header; end its name in .npy"
-        );
     }
 }
 
@@ -127,7 +140,23 @@ fn note_doubts(device: &aie_runtime::Device) {
 }
 
 impl Run {
+    /// An output may replace an input, which has been read by then, and no other file may be lost.
+    fn check_paths(&self) -> Result<()> {
+        let sources = || [&self.design].into_iter().chain(&self.insts);
+        for (role, file) in &self.files.0 {
+            match role {
+                Role::In => {}
+                Role::Out => check_distinct("--out", &file.path, sources())?,
+                Role::InOut => check_distinct("--in-out", &file.path, sources())?,
+            }
+        }
+        let all = sources().chain(self.files.0.iter().map(|(_, file)| &file.path));
+        self.trace.as_ref().map(|trace| check_distinct("--trace", trace, all)).transpose()?;
+        Ok(())
+    }
+
     pub(crate) fn run(self, device: &Selection) -> Result<()> {
+        self.check_paths()?;
         let mut program = naming(&self.design, Program::open(&self.design))?;
         program.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         if let Some(column) = self.column {
@@ -136,17 +165,22 @@ impl Run {
         for (name, value) in &self.set {
             program = program.with_setting(name, value)?;
         }
+        // Only an NPU's files leave their generation open.
+        let lacks_stream =
+            self.insts.is_none() && program.images().iter().all(|it| it.generation().is_none());
         let mut run = aie_runtime::Run::new(program);
+        if self.partial {
+            run = run.partial();
+        }
         if let Some(path) = &self.insts {
             run = run.instructions(naming(path, Instructions::open(path))?);
         }
-        for File { path, shape, port } in self.files.0 {
-            run = match shape {
-                None => {
-                    warn_of_numpy_header(&path);
-                    run.input(path, port.as_deref())
-                }
-                Some(shape) => run.output(path, shape, port.as_deref()),
+        for (role, File { path, shape, port }) in self.files.0 {
+            run = match (role, shape) {
+                (Role::InOut, shape) => run.in_out(path, shape),
+                (Role::Out, Some(shape)) => run.output(path, shape, port.as_deref()),
+                (_, Some(shape)) => run.input_as(path, shape, port.as_deref()),
+                (_, None) => run.input(path, port.as_deref()),
             };
         }
         let device =
@@ -160,7 +194,11 @@ impl Run {
         // A request that was refused has no timeline, and must not replace an old one.
         let is_refused =
             matches!(outcome, Err(Error::Invalid(_) | Error::Program(_) | Error::Io { .. }));
-        let Some(file) = trace_file.filter(|_| !is_refused) else { return Ok(outcome?) };
+        let outcome = outcome.map_err(|error| match lacks_stream && error.diagnosis().is_some() {
+            true => anyhow::Error::new(error).context(LACKS_STREAM),
+            false => error.into(),
+        });
+        let Some(file) = trace_file.filter(|_| !is_refused) else { return outcome };
         let trace = device.stop_trace();
         if trace.overrun() != 0 {
             eprintln!("warning: the trace lacks its last {} events", trace.overrun());

@@ -4,6 +4,7 @@ use std::io::{Write, stdout};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use aie_runtime::Device;
 use aie_runtime::selftest::{self, Check, Report, Verdict};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -32,19 +33,56 @@ pub(crate) struct Selftest {
 
 impl Selftest {
     pub(crate) fn run(self, device: &Selection) -> Result<()> {
+        let junit = self.junit.clone().map(ReportFile::create).transpose()?;
+        let (mut name, mut reports) = (device.name().to_owned(), Vec::new());
+        if let Some(file) = &junit {
+            // An earlier run's passes must not outlive a run that is interrupted or killed.
+            let unfinished = Report::failure("selftest", "it was stopped before it had finished");
+            file.write_meanwhile(&selftest::to_junit(&name, &[unfinished]))?;
+        }
+        let outcome = self.choose().and_then(|checks| {
+            let device = device.open()?;
+            name.clone_from(&device.info().name);
+            self.run_checks(&checks, &device, &mut reports)
+        });
+        if let Err(error) = &outcome {
+            reports.push(Report::failure("selftest", format!("{error:#}")));
+        }
+        let saved = junit.map(|file| file.finish(&selftest::to_junit(&name, &reports)));
+        outcome?;
+        saved.transpose()?;
+
+        let count = |verdict| reports.iter().filter(|report| report.verdict == verdict).count();
+        let [passed, failed, skipped] = [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(count);
+        match self.json {
+            true => writeln!(stdout(), "{}", selftest::to_json(&name, &reports)),
+            false => {
+                writeln!(stdout(), "{name}: {passed} passed, {failed} failed, {skipped} skipped")
+            }
+        }?;
+        ensure!(failed == 0, "{failed} of {} checks failed", reports.len());
+        Ok(())
+    }
+
+    fn choose(&self) -> Result<Vec<Check>> {
         let filter = self.filter.as_deref().unwrap_or_default();
         let checks: Vec<Check> =
             selftest::checks().filter(|it| it.name().contains(filter)).collect();
         ensure!(!checks.is_empty(), "no check has {filter:?} in its name");
-        let junit = self.junit.map(ReportFile::create).transpose()?;
-        let device = device.open()?;
+        Ok(checks)
+    }
 
+    fn run_checks(
+        &self,
+        checks: &[Check],
+        device: &Device,
+        reports: &mut Vec<Report>,
+    ) -> Result<()> {
         let bar = ProgressBar::new(checks.len() as u64 * u64::from(self.repeat.get()))
             .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
-        let mut reports: Vec<Report> = Vec::new();
-        for check in (0..self.repeat.get()).flat_map(|_| &checks) {
+        for check in (0..self.repeat.get()).flat_map(|_| checks) {
             bar.set_message(check.name());
-            let report = check.run(&device);
+            let report = check.run(device);
             if !self.json {
                 let Report { verdict, name, detail, .. } = &report;
                 bar.suspend(|| writeln!(stdout(), "{verdict}  {name:24} {detail}"))?;
@@ -53,20 +91,6 @@ impl Selftest {
             reports.push(report);
         }
         bar.finish_and_clear();
-
-        let count = |verdict| reports.iter().filter(|report| report.verdict == verdict).count();
-        let [passed, failed, skipped] = [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(count);
-        let name = &device.info().name;
-        match self.json {
-            true => writeln!(stdout(), "{}", selftest::to_json(&reports)),
-            false => {
-                writeln!(stdout(), "{name}: {passed} passed, {failed} failed, {skipped} skipped")
-            }
-        }?;
-        if let Some(file) = junit {
-            file.finish(&selftest::to_junit(name, &reports))?;
-        }
-        ensure!(failed == 0, "{failed} of {} checks failed", reports.len());
         Ok(())
     }
 }

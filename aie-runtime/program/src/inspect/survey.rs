@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use aie_hal::elf::Space;
 use aie_hal::tile::{Address, ChannelId, Descriptor, TileKind};
-use aie_hal::{Direction, TileId};
+use aie_hal::{Bytes, Direction, TileId};
 
 use crate::config::Config;
 use crate::registers::{Configured, Registers};
 use crate::routes::{End, Switches, Walk};
-use crate::{Resource, SymbolKind};
+use crate::{Port, Resource, SymbolKind};
 
 const PACKET_IDS: u8 = 32;
 /// How many hops and sinks are followed in all. Switches that send every packet everywhere would
@@ -93,6 +93,31 @@ impl<'a> Survey<'a> {
         } else {
             '.'
         }
+    }
+}
+
+impl Config {
+    /// The input ports that feed a ring of buffers of one size, each handed on only when it is full.
+    pub fn receive_sizes(&self) -> Vec<(&Port, Bytes)> {
+        let Survey { routes, chains, .. } = Survey::of(self);
+        let ring = |sink: &End| {
+            let channel = sink.channel(Direction::S2mm)?;
+            let mut tasks =
+                chains.iter().filter(|it| (it.tile, it.channel) == (sink.tile, channel));
+            let descriptors = &tasks.next()?.descriptors;
+            let size = descriptors.first()?.1.length;
+            let is_alike = |(_, it): &(u8, Descriptor)| {
+                it.length == size && it.release.is_some() && it.next.is_some()
+            };
+            (size.0 != 0 && descriptors.iter().all(is_alike)).then_some(size)
+        };
+        let size = |port: &Port| {
+            let source = End { tile: TileId::shim(port.col), port: port.channel.shim_port()? };
+            let route = routes.iter().find(|it| it.source == source && it.packets.is_empty())?;
+            route.walk.sinks.iter().filter_map(ring).min()
+        };
+        let inputs = self.ports.iter().filter(|port| port.is_input());
+        inputs.filter_map(|port| Some((port, size(port)?))).collect()
     }
 }
 

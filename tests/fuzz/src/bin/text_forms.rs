@@ -36,9 +36,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(format) = text.parse::<Format>() {
         assert_eq!(format.to_string().parse().ok(), Some(format));
     }
-    for (parsed, is_output) in [(forms::input(text), false), (forms::output(text), true)] {
+    let outputs = [(forms::output(text), true)];
+    let inputs = [forms::input(text), forms::in_out(text)].map(|parsed| (parsed, false));
+    for (parsed, is_output) in inputs.into_iter().chain(outputs) {
         let Ok(forms::File { path, shape, port }) = parsed else { continue };
-        assert!(text.starts_with(&*path.to_string_lossy()) && shape.is_some() == is_output);
+        assert!(text.starts_with(&*path.to_string_lossy()) && (shape.is_some() || !is_output));
         assert!(port.is_none_or(|port| text.ends_with(&format!("@{port}"))));
     }
     let _ = (forms::number(text), forms::seconds(text));
