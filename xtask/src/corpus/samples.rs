@@ -61,7 +61,6 @@ pub(super) fn noted(detail: String, incidents: &[Incident]) -> Result<String> {
     for incident in incidents {
         match &incident.cause {
             cause if cause.is_fault() => bail!("{incident}"),
-            Cause::UnwrittenRead { .. } => bail!("a false alarm: {incident}"),
             Cause::Guess(guess) => guesses.extend(guess.split(" (").next()),
             _ => {}
         }

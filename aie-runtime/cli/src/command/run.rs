@@ -122,8 +122,8 @@ impl clap::FromArgMatches for Files {
     }
 }
 
-/// Tells what puts the results in doubt: faults, reads of unwritten memory, and each guess once,
-/// with the first tile that relied on it.
+/// Tells what puts the results in doubt: faults, and each guess once, with the first
+/// tile that relied on it.
 fn note_doubts(device: &aie_runtime::Device) {
     let mut named = std::collections::HashSet::new();
     for incident in device.incidents() {
@@ -131,7 +131,7 @@ fn note_doubts(device: &aie_runtime::Device) {
             Cause::Guess(guess) if named.insert(guess.split(" (").next().map(String::from)) => {
                 eprintln!("note: {incident}")
             }
-            cause if cause.is_fault() || matches!(cause, Cause::UnwrittenRead { .. }) => {
+            cause if cause.is_fault() => {
                 eprintln!("warning: {incident}")
             }
             _ => {}

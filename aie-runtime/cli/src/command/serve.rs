@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use aie_runtime::Device;
 use aie_virtual::{Board, BoardOptions, XaieSocket};
@@ -45,11 +45,12 @@ impl Serve {
                     .spawn(|| socket.serve(&board, &stop, |fault| eprintln!("libxaie: {fault}")));
             }
             board.serve(&stop);
+            stop.store(true, Ordering::Release);
         });
         for incident in board.incidents() {
             eprintln!("incident: {incident}");
         }
-        Ok(())
+        Ok(board.check_disk()?)
     }
 }
 

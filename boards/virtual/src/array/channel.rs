@@ -79,8 +79,6 @@ pub(crate) struct ChannelState {
     pub(crate) base: u64,
     pub(crate) header: Option<u32>,
     pub(crate) moved: u32,
-    /// Bit n: descriptor n has been reported for reading unwritten memory.
-    pub(crate) read_unwritten: u64,
     /// Task-complete tokens that nobody has taken yet.
     pub(crate) tokens: u32,
 }
@@ -318,13 +316,14 @@ impl Fabric {
             return;
         }
         let descriptor = (word / usize::from(layout.descriptor_words)) as u8;
-        let uses_it = |channel: &&Channel| {
-            let state = &channel.state;
-            let active = matches!(state.phase, Phase::Acquire | Phase::Move);
-            channel.is_enabled()
-                && (active && state.number == descriptor || channel.will_fetch(descriptor))
+        let channels = &self.channels[self.tiles[tile].channels.clone()];
+        let enabled = || channels.iter().filter(|channel| channel.is_enabled());
+        let has_copy = |Channel { state, .. }: &&Channel| {
+            matches!(state.phase, Phase::Acquire | Phase::Move) && state.number == descriptor
         };
-        if let Some(user) = self.channels[self.tiles[tile].channels.clone()].iter().find(uses_it) {
+        if let Some(user) = enabled().find(|channel| channel.will_fetch(descriptor)) {
+            self.report(tile, Cause::QueuedDescriptorRewritten { channel: user.id, descriptor });
+        } else if let Some(user) = enabled().find(has_copy) {
             self.report(tile, Cause::LiveDescriptorRewritten { channel: user.id, descriptor });
         }
     }

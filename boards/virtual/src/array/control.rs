@@ -36,6 +36,7 @@ impl Array {
         if handler.reply.is_empty()
             && let Some(beat) = self.fabric.inlets[usize::from(inlet)].fifo.first()
         {
+            self.fabric.check_first_word(inlet);
             self.fabric.pop(inlet, 1);
             self.fabric.wake(Unit::Inlet(inlet));
             if !handler.skipping

@@ -3,7 +3,7 @@
 use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, Direction};
 
-use super::channel::{Channel, Halt, Phase};
+use super::channel::{Halt, Phase};
 use super::descriptor::LockUse;
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
@@ -113,6 +113,7 @@ impl Fabric {
         let Some(header) = self.inlets[usize::from(inlet)].fifo.first() else {
             return false;
         };
+        self.check_first_word(inlet);
         self.pop(inlet, 1);
         self.channels[index].state.number = packet::descriptor_of(header.word);
         true
@@ -305,7 +306,9 @@ impl Fabric {
                 None => return false,
             },
             _ => {
-                self.check_written(index, words);
+                if !written::is_defined(&self.memory, self.channels[index].state.extent(words)) {
+                    self.find_undefined(index, words);
+                }
                 Payload::Arena(self.channels[index].state.base as usize)
             }
         };
@@ -322,35 +325,6 @@ impl Fabric {
             self.finish(index);
         }
         true
-    }
-
-    /// Reports it if the next `words` that a tile's channel sends were never written.
-    #[inline(always)]
-    fn check_written(&mut self, index: usize, words: u32) {
-        let state = &self.channels[index].state;
-        if written::first_gap(&self.memory, state.extent(words)).is_some() {
-            self.find_unwritten(index, words);
-        }
-    }
-
-    #[cold]
-    fn find_unwritten(&mut self, index: usize, words: u32) {
-        let Channel { tile, id, state, .. } = &mut self.channels[index];
-        let (base, bit, mut gap) = (state.base as usize, 1 << state.number, None);
-        if state.read_unwritten & bit != 0 {
-            return;
-        }
-        let pattern = state.transfer.pattern.as_deref().unwrap_or(&Pattern::Linear);
-        pattern.runs(state.moved, words, |offset, len| {
-            if let (None, Some(start)) = (gap, offset.map(|offset| base + 4 * offset as usize)) {
-                gap = written::first_gap(&self.memory, start..start + 4 * len);
-            }
-        });
-        if let Some(at) = gap {
-            state.read_unwritten |= bit;
-            let (tile, reader) = (*tile, format!("descriptor {} of {id}", state.number));
-            self.report_unwritten(tile, reader, at);
-        }
     }
 
     /// Gathers the next words of a channel's pattern in one place, and delivers them from there.
@@ -471,7 +445,11 @@ impl Fabric {
         if target.is_none() {
             written::mark(memory, state.extent(words));
         }
-        state.moved += words;
+        if self.has_sent_undefined {
+            self.receive_undefined(index, words);
+        }
+        let channel = &mut self.channels[index];
+        channel.state.moved += words;
         if channel.remaining() == 0 || last && channel.finishes_on_last() {
             self.finish(index);
         }

@@ -60,6 +60,18 @@ pub(crate) enum Stop {
     Fault(Cause),
 }
 
+impl Stop {
+    /// Whether the operation that gave it has yet to happen.
+    pub(crate) fn is_retried(&self) -> bool {
+        !matches!(self, Self::Yielded | Self::Disabled)
+    }
+
+    /// Pairs it with the step to resume at, when it came from step `index`.
+    pub(crate) fn resumed_from(self, index: usize) -> (usize, Self) {
+        (index + usize::from(!self.is_retried()), self)
+    }
+}
+
 /// What a core waits for. It shows in the core's status register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stall {

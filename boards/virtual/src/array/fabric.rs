@@ -9,14 +9,15 @@ use aie_hal::{Col, Direction, Row, TileId};
 use super::channel::Channel;
 use super::descriptor::DescriptorTable;
 use super::engine::CascadeWord;
-use super::incident::{Cause, Incidents};
+use super::incident::{Cause, Incident, Incidents};
 use super::layout::{Device, PROGRAM_SIZE, Role, TileLayout};
 use super::lock::Locks;
 use super::memory::Arena;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
 use super::trace::{EventKind, Tracer};
-use super::written::FLAG_BYTES;
+use super::undefined::UndefinedWord;
+use super::written::{FLAG_BYTES, TaintedLine};
 use crate::monitor::{WatchedKernel, WatchedStack};
 
 /// Something that can make progress, by its index.
@@ -76,6 +77,8 @@ pub(crate) struct Fabric {
     /// Row by row, from the shim up.
     pub(crate) tiles: Vec<Tile>,
     pub(crate) memory: Arena,
+    /// By their number. An entry counts only while its line has the flag for it.
+    pub(crate) tainted: HashMap<usize, TaintedLine>,
     /// The tiles' channels, then those of the PL DMA.
     pub(crate) channels: Vec<Channel>,
     pub(crate) inlets: Vec<Inlet>,
@@ -86,6 +89,9 @@ pub(crate) struct Fabric {
     pub(crate) rewired: bool,
     /// Where the burst being planned will go.
     pub(crate) legs: Vec<Leg>,
+    /// Its undefined words, and whether there have ever been any.
+    pub(crate) undefined_burst: Vec<UndefinedWord>,
+    pub(crate) has_sent_undefined: bool,
     /// Channels that could add to the inlet of a channel which is not ready, but wait to see if it
     /// becomes so: that saves a copy. They are told to fill up when nothing else moves.
     pub(crate) holding_back: Vec<u16>,
@@ -107,6 +113,7 @@ impl Fabric {
             device,
             tiles: Vec::new(),
             memory: Arena::default(),
+            tainted: HashMap::new(),
             channels: Vec::new(),
             inlets: Vec::new(),
             inlet_ids: HashMap::new(),
@@ -114,6 +121,8 @@ impl Fabric {
             route_ids: HashMap::new(),
             rewired: false,
             legs: Vec::new(),
+            undefined_burst: Vec::new(),
+            has_sent_undefined: false,
             holding_back: Vec::new(),
             filling_up: false,
             gathered: Vec::new(),
@@ -249,7 +258,9 @@ impl Fabric {
     }
 
     pub(crate) fn report(&mut self, tile: usize, cause: Cause) {
-        self.incidents.record(Some(self.tiles[tile].id), cause);
+        let Tile { id, kernel, .. } = &self.tiles[tile];
+        let kernel = kernel.as_ref().filter(|_| cause.is_of_core()).map(|it| it.name.clone());
+        self.incidents.add(Incident { tile: Some(*id), kernel, cause, count: 1 });
     }
 
     #[inline]

@@ -16,10 +16,18 @@ pub struct Incident {
     /// Where it happened; `None` for the blocks outside the array.
     #[serde(with = "remote::optional_tile")]
     pub tile: Option<TileId>,
+    /// The kernel that caused it, where the design names one.
+    pub kernel: Option<String>,
     /// What happened.
     pub cause: Cause,
     /// How often it happened.
     pub count: u32,
+}
+
+impl From<std::io::Error> for Incident {
+    fn from(error: std::io::Error) -> Self {
+        Self { tile: None, kernel: None, cause: Cause::Unreachable(error.to_string()), count: 1 }
+    }
 }
 
 impl Incident {
@@ -32,6 +40,9 @@ impl fmt::Display for Incident {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(tile) = self.tile {
             write!(f, "tile {tile}: ")?;
+        }
+        if let Some(kernel) = &self.kernel {
+            write!(f, "kernel `{kernel}`: ")?;
         }
         self.cause.fmt(f)?;
         if self.count > 1 {
@@ -65,7 +76,17 @@ pub enum Cause {
         /// The descriptor.
         descriptor: u8,
     },
-    /// A descriptor changed while a channel had it queued or in progress.
+    /// A descriptor changed before a channel had read it for a task, which so does something else.
+    #[error("descriptor {descriptor} was rewritten while a task of {channel} had yet to read it")]
+    #[non_exhaustive]
+    QueuedDescriptorRewritten {
+        /// The channel.
+        #[serde(with = "remote::DmaChannel")]
+        channel: ChannelId,
+        /// The descriptor.
+        descriptor: u8,
+    },
+    /// A descriptor changed while a channel worked from its own copy of it.
     #[error("descriptor {descriptor} was rewritten while {channel} was using it")]
     LiveDescriptorRewritten {
         /// The channel.
@@ -112,9 +133,12 @@ pub enum Cause {
     /// A control packet was dropped.
     #[error("a control packet was dropped: {0}")]
     BadControlPacket(#[serde(deserialize_with = "remote::phrase")] Phrase),
-    /// A register was accessed while the column's clock was off.
-    #[error("accessed while its column's clock was off")]
+    /// A register was read while the column's clock was off.
+    #[error("read while its column's clock was off")]
     ClockOff,
+    /// A register was written while the column's clock was off, which silicon would not take.
+    #[error("written while its column's clock was off")]
+    WriteWithClockOff,
     /// The CDMA or the PL DMA refused a transfer.
     #[error("the {engine} refused address {address}: {why}")]
     #[non_exhaustive]
@@ -141,19 +165,51 @@ pub enum Cause {
     /// A core stopped at something it cannot execute.
     #[error("the core stopped: {0}")]
     CoreFault(String),
-    /// A core accessed a data address outside its map, and went on.
-    #[error("the instruction at {pc:#x} accessed {address:#x}, outside the core's memories")]
+    /// A core stored outside its memories, or where its kernel may not write, and went on.
+    #[error("the instruction at {pc:#x} stored to {address:#x}, {place}")]
     #[non_exhaustive]
     StrayAccess {
         /// The program address of the instruction.
         pc: u32,
         /// The data address.
         address: u32,
+        /// Where that is, by the nearest argument if there is one.
+        place: String,
     },
-    /// A channel or a core read tile memory that nothing has written since the design was loaded.
+    /// A core loaded from outside its memories or its kernel's regions, or what nothing has
+    /// written, and the value made a difference. A load whose value is dropped is no incident.
+    #[error("the instruction at {pc:#x} loaded {address:#x}, {place}, and the value {effect}")]
+    #[non_exhaustive]
+    UndefinedValue {
+        /// The program address of the load.
+        pc: u32,
+        /// The data address.
+        address: u32,
+        /// Where that is, by the nearest argument if there is one.
+        place: String,
+        /// What became of the value.
+        effect: String,
+    },
+    /// A core's address was no multiple of the size of its access. It was rounded down.
+    #[error(
+        "the instruction at {pc:#x} accessed {address:#x}, {place}, which is not aligned to {bytes} bytes"
+    )]
+    #[non_exhaustive]
+    Misaligned {
+        /// The program address of the instruction.
+        pc: u32,
+        /// The data address.
+        address: u32,
+        /// The alignment that it needs.
+        bytes: u32,
+        /// Where that is, by the nearest argument if there is one.
+        place: String,
+    },
+    /// A channel or a Rust kernel read tile memory that nothing has written since the design was
+    /// loaded. For a channel it counts once the words leave the array, or a core uses them.
     #[error("{reader} read offset {offset:#x} of tile {memory}, which nothing has written")]
     UnwrittenRead {
-        /// The channel and its descriptor, or the instruction.
+        /// The channel and its descriptor, or the kernel.
         reader: String,
         /// The tile whose memory it is.
         #[serde(with = "remote::Tile")]
@@ -176,21 +232,30 @@ pub enum Cause {
         /// The bytes reserved.
         size: u32,
     },
+    /// The model of a board in another process could not be asked.
+    #[error("{0}")]
+    Unreachable(String),
     /// A result rests on behaviour that no source documents.
     #[error("the model relied on a guess: {0}")]
     Guess(String),
 }
 
 impl Cause {
-    /// Whether a unit stopped or data was lost. Working designs cause some of the others.
+    /// Whether it stops a unit or makes a result wrong. Working designs cause some of the others.
     pub const fn is_fault(&self) -> bool {
-        !matches!(
+        !matches!(self, Self::LiveDescriptorRewritten { .. } | Self::ClockOff | Self::Guess(_))
+    }
+
+    /// Whether it comes from the code of its tile's core.
+    pub(super) const fn is_of_core(&self) -> bool {
+        matches!(
             self,
-            Self::LiveDescriptorRewritten { .. }
-                | Self::ClockOff
+            Self::KernelFailed(_)
+                | Self::CoreFault(_)
                 | Self::StrayAccess { .. }
-                | Self::UnwrittenRead { .. }
-                | Self::Guess(_)
+                | Self::UndefinedValue { .. }
+                | Self::Misaligned { .. }
+                | Self::StackOverflow { .. }
         )
     }
 }
@@ -229,12 +294,17 @@ impl Incidents {
 
     #[cold]
     pub(crate) fn record(&mut self, tile: Option<TileId>, cause: Cause) {
-        if let Some(known) = self.list.iter_mut().find(|i| i.tile == tile && i.cause == cause) {
+        self.add(Incident { tile, kernel: None, cause, count: 1 });
+    }
+
+    #[cold]
+    pub(crate) fn add(&mut self, incident: Incident) {
+        let Incident { tile, cause, .. } = &incident;
+        if let Some(known) = self.list.iter_mut().find(|i| i.tile == *tile && i.cause == *cause) {
             known.count = known.count.saturating_add(1);
             return;
         }
         let alike = self.list.iter().filter(|i| i.cause.is_fault() == cause.is_fault()).count();
-        let incident = Incident { tile, cause, count: 1 };
         if alike < Self::LIMIT || self.summary.with(&incident).0 != self.summary.0 {
             self.list.push(incident);
             self.summarise();

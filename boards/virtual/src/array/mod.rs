@@ -23,6 +23,7 @@ mod registers;
 mod route;
 mod stream;
 mod trace;
+mod undefined;
 mod watch;
 pub(crate) mod written;
 
@@ -44,9 +45,12 @@ pub(crate) use self::stream::Beat;
 use self::stream::Reader;
 pub(crate) use self::trace::Tracer;
 pub use self::trace::{Event, EventKind, Trace};
+pub(crate) use self::watch::Allowed;
 
 /// The work of one [`Array::run`]. A word moved and a bundle executed each count one.
 const RUN_WORK: u64 = 1 << 17;
+/// The least that [`Array::hurry`] makes of it.
+const MIN_RUN_WORK: u64 = 1 << 7;
 /// What a turn counts on top of that.
 const TURN_WORK: u64 = 16;
 
@@ -55,24 +59,48 @@ pub(crate) struct Array {
     /// By tile; those of tiles without a core stay in reset.
     cores: Vec<CoreUnit>,
     handlers: HashMap<usize, Handler>,
+    /// The work that the next run may do. It doubles with each, up to [`RUN_WORK`].
+    slice: u64,
+    /// What the last turn did beyond its slice. Later runs make up for it, so that short slices
+    /// need not cut turns short.
+    overrun: u64,
 }
 
 impl Array {
     pub(crate) fn new(device: &'static Device) -> Self {
         let fabric = Fabric::new(device);
         let cores = fabric.tiles.iter().map(|_| CoreUnit::new()).collect();
-        Self { fabric, cores, handlers: HashMap::new() }
+        Self { fabric, cores, handlers: HashMap::new(), slice: RUN_WORK, overrun: 0 }
     }
 
     /// Gives ready units their turns, up to a bound. Returns whether there were any.
     pub(crate) fn run(&mut self, system: &dyn SystemMemory) -> bool {
-        let start = self.fabric.now;
+        let (start, slice) = (self.fabric.now, self.slice);
+        self.slice = RUN_WORK.min(2 * slice);
+        if self.overrun >= slice {
+            self.overrun -= slice;
+            return true;
+        }
+        let until = start + slice - self.overrun;
         loop {
-            self.take_turns(start + RUN_WORK, system);
+            self.take_turns(until, system);
             self.fabric.fill_up(system);
-            if self.fabric.ready.is_empty() || self.fabric.now >= start + RUN_WORK {
+            if self.fabric.ready.is_empty() {
+                (self.slice, self.overrun) = (RUN_WORK, 0);
                 return self.fabric.now != start;
             }
+            if self.fabric.now >= until {
+                self.overrun = (self.fabric.now - until).clamp(1, RUN_WORK / 8);
+                return true;
+            }
+        }
+    }
+
+    /// Shortens the next runs of an array that has work left over, so that a host which is asking
+    /// one thing after another does not wait for a whole slice each time.
+    pub(crate) fn hurry(&mut self) {
+        if self.overrun > 0 || self.slice < RUN_WORK {
+            self.slice = MIN_RUN_WORK;
         }
     }
 

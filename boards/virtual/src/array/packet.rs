@@ -92,6 +92,9 @@ impl Fabric {
             let mut bytes = [0; 4 * Fifo::MAX_DEPTH as usize];
             let len = 4 * words as usize;
             bytes[..len].copy_from_slice(&self.inlets[index].fifo.bytes()[..len]);
+            if self.has_sent_undefined {
+                self.undefined_burst = self.take_undefined(id, words);
+            }
             self.deliver(Payload::Staged(&bytes), words, last, system);
             self.pop(id, words);
             if last {

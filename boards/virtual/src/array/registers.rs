@@ -98,10 +98,11 @@ impl Array {
 
     /// As [`split`](Self::split), for an address that is being accessed.
     #[inline]
-    fn locate(&mut self, address: RegAddr) -> Result<(usize, u32), BusError> {
+    fn locate(&mut self, address: RegAddr, writes: bool) -> Result<(usize, u32), BusError> {
         let (tile, offset) = self.split(address).ok_or(BusError::BadAddress(address))?;
         if self.fabric.tiles[tile].gated {
-            self.fabric.report(tile, Cause::ClockOff);
+            self.fabric
+                .report(tile, if writes { Cause::WriteWithClockOff } else { Cause::ClockOff });
         }
         Ok((tile, offset))
     }
@@ -154,20 +155,26 @@ impl Array {
     }
 
     pub(crate) fn read(&mut self, address: RegAddr) -> Result<u32, BusError> {
-        let (tile, offset) = self.locate(address)?;
+        let (tile, offset) = self.locate(address, false)?;
         Ok(self.read_tile(tile, offset))
     }
 
     pub(crate) fn write(&mut self, address: RegAddr, value: u32) -> Result<(), BusError> {
-        let (tile, offset) = self.locate(address)?;
+        let (tile, offset) = self.locate(address, true)?;
         self.write_tile(tile, offset, value);
         Ok(())
     }
 
     /// The tile, offset and register of word `n` of a block.
-    fn block_word(&mut self, block: RegAddr, n: usize) -> Result<(usize, u32, Register), BusError> {
+    fn block_word(
+        &mut self,
+        block: RegAddr,
+        n: usize,
+        writes: bool,
+    ) -> Result<(usize, u32, Register), BusError> {
         let address = u32::try_from(u64::from(block.0) + 4 * n as u64);
-        let (tile, offset) = self.locate(RegAddr(address.or(Err(BusError::BadAddress(block)))?))?;
+        let (tile, offset) =
+            self.locate(RegAddr(address.or(Err(BusError::BadAddress(block)))?), writes)?;
         Ok((tile, offset, self.decode(tile, offset)))
     }
 
@@ -178,7 +185,7 @@ impl Array {
     ) -> Result<(), BusError> {
         let mut done = 0;
         while done < values.len() {
-            done += match self.block_word(address, done)? {
+            done += match self.block_word(address, done, false)? {
                 (_, _, Register::Memory { at, room, .. }) => {
                     load_words(&self.fabric.memory[at..at + room], &mut values[done..]);
                     room / 4
@@ -195,7 +202,7 @@ impl Array {
     pub(crate) fn write_block(&mut self, address: RegAddr, values: &[u32]) -> Result<(), BusError> {
         let mut done = 0;
         while done < values.len() {
-            done += match self.block_word(address, done)? {
+            done += match self.block_word(address, done, true)? {
                 (tile, _, Register::Memory { at, room, is_program }) => {
                     self.store(tile, at..at + room, is_program, &values[done..]);
                     room / 4

@@ -12,6 +12,7 @@ use super::incident::Cause;
 use super::memory::SystemMemory;
 use super::packet::Grant;
 use super::route::{End, Origin, Route};
+use super::undefined::UndefinedWord;
 
 /// One word on a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +117,8 @@ pub(crate) struct Inlet {
     pub(crate) tile: usize,
     pub(crate) reader: Reader,
     pub(crate) fifo: Fifo,
+    /// Those of its words that are undefined, in order.
+    pub(crate) undefined: Vec<UndefinedWord>,
     /// The words that the switches before it can hold.
     pub(crate) depth: u32,
     /// The unit that waits for room.
@@ -128,6 +131,7 @@ pub(crate) struct Inlet {
 impl Inlet {
     pub(crate) fn clear(&mut self) {
         self.fifo = Fifo::default();
+        self.undefined.clear();
         self.grant = None;
     }
 }
@@ -155,6 +159,7 @@ impl Fabric {
                 tile,
                 reader,
                 fifo,
+                undefined: Vec::new(),
                 depth: 0,
                 writer: None,
                 grant: None,
@@ -257,6 +262,9 @@ impl Fabric {
         system: &dyn SystemMemory,
     ) {
         self.now += u64::from(words) * self.legs.len() as u64;
+        if !self.undefined_burst.is_empty() {
+            self.send_undefined();
+        }
         for n in 0..self.legs.len() {
             match self.legs[n] {
                 Leg::Direct(index) => self.receive_direct(index, payload, words, last, system),
@@ -327,6 +335,7 @@ impl Fabric {
     pub(crate) fn core_get(&mut self, tile: usize, stream: u8) -> Option<Beat> {
         let id = (*self.tiles[tile].core_inlets.get(usize::from(stream))?)?;
         let beat = self.inlets[usize::from(id)].fifo.first()?;
+        self.check_first_word(id);
         self.pop(id, 1);
         Some(beat)
     }

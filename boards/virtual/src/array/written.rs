@@ -1,15 +1,49 @@
 //! Which parts of the tiles' memories hold data.
 //!
 //! The arena starts with one flag byte for each line of itself. A line counts as written once any
-//! byte of it is, so padding and read-modify-write accesses raise no alarm.
+//! byte of it is, so padding and read-modify-write accesses raise no alarm. A line where a core has
+//! stored an [undefined value](crate::cpu) has a flag of its own, and an entry in the fabric.
 
 use std::ops::Range;
 
+use super::Cause;
 use super::fabric::Fabric;
 
-const LINE: usize = 32;
+pub(crate) const LINE: usize = 32;
 /// The flags' share of the arena, in whole pages: enough for 32 MiB.
 pub(crate) const FLAG_BYTES: usize = 1 << 20;
+
+pub(crate) const UNWRITTEN: u8 = 0;
+pub(crate) const WRITTEN: u8 = 1;
+const TAINTED: u8 = 2;
+
+/// The read that an undefined value comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Load {
+        tile: usize,
+        pc: u16,
+        /// The first undefined byte, as that core addresses it.
+        address: u32,
+        /// The core may read there, but nothing has written it.
+        is_unwritten: bool,
+    },
+    /// A channel sent byte `at` of the arena, which nothing had written.
+    Transfer { channel: usize, descriptor: u8, at: usize },
+}
+
+/// How the byte at `address`, which holds `value`, could have been different. Every byte changes,
+/// and a value with no zero byte becomes zero.
+pub(crate) fn other_value(address: u32, value: u8) -> u8 {
+    if value == 0 { (address.wrapping_mul(0x9E37_79B9) >> 24) as u8 | 1 } else { value }
+}
+
+/// The undefined bytes of a line.
+pub(crate) struct TaintedLine {
+    /// How each byte would differ if the load had given something else.
+    difference: [u8; LINE],
+    source: Source,
+}
 
 fn lines(bytes: Range<usize>) -> Range<usize> {
     if bytes.is_empty() { 0..0 } else { bytes.start / LINE..bytes.end.div_ceil(LINE) }
@@ -17,25 +51,20 @@ fn lines(bytes: Range<usize>) -> Range<usize> {
 
 #[inline(always)]
 pub(crate) fn mark(arena: &mut [u8], bytes: Range<usize>) {
-    arena[lines(bytes)].fill(1);
+    arena[lines(bytes)].fill(WRITTEN);
 }
 
 /// The flag of the line that holds byte `at`.
 #[inline(always)]
-pub(crate) fn flag(arena: &mut [u8], at: usize) -> Option<&mut u8> {
-    arena.get_mut(at / LINE)
+pub(crate) fn flag(arena: &[u8], at: usize) -> Option<u8> {
+    arena.get(at / LINE).copied()
 }
 
-/// The first of `bytes` that lies in an unwritten line.
+/// Whether all of `bytes` lie in lines that are written, and only with defined values.
 #[inline(always)]
-pub(crate) fn first_gap(arena: &[u8], bytes: Range<usize>) -> Option<usize> {
-    let (lines, first) = (lines(bytes.clone()), bytes.start);
-    let flags = &arena[lines.clone()];
+pub(crate) fn is_defined(arena: &[u8], bytes: Range<usize>) -> bool {
     // This form has no early exit, and so is vectorised.
-    if flags.iter().fold(1, |all, flag| all & flag) != 0 {
-        return None;
-    }
-    flags.iter().position(|&flag| flag == 0).map(|gap| first.max((lines.start + gap) * LINE))
+    arena[lines(bytes)].iter().fold(WRITTEN, |all, flag| all & flag) != 0
 }
 
 impl Fabric {
@@ -44,18 +73,73 @@ impl Fabric {
         let tile = &self.tiles[tile];
         let flags = &mut self.memory[lines(tile.memory..tile.memory + tile.layout.memory)];
         // Untouched pages stay out of memory.
-        if flags.contains(&1) {
-            flags.fill(0);
+        if flags.iter().any(|&flag| flag != UNWRITTEN) {
+            flags.fill(UNWRITTEN);
         }
     }
 
-    /// Records that `reader` in `tile` took byte `at` of the arena, which nothing had written.
+    /// How byte `at` of the arena depends on an undefined value, if it does.
+    pub(crate) fn taint_at(&self, at: usize) -> Option<(u8, Source)> {
+        let is_tainted = flag(&self.memory, at) == Some(TAINTED);
+        let line = is_tainted.then(|| self.tainted.get(&(at / LINE)))??;
+        Some((line.difference[at % LINE], line.source)).filter(|(difference, _)| *difference != 0)
+    }
+
+    /// Marks bytes of one line as written, with how each depends on the value from `source`.
+    pub(crate) fn mark_stored(&mut self, at: usize, difference: &[u8], source: Option<Source>) {
+        let index = at / LINE;
+        let before = self.tainted.remove(&index).filter(|_| self.memory[index] == TAINTED);
+        self.memory[index] = WRITTEN;
+        let Some(source) = source.or(before.as_ref().map(|line| line.source)) else { return };
+        let mut line = before.map_or([0; LINE], |line| line.difference);
+        line[at % LINE..][..difference.len()].copy_from_slice(difference);
+        if line != [0; LINE] {
+            self.memory[index] = TAINTED;
+            self.tainted.insert(index, TaintedLine { difference: line, source });
+        }
+    }
+
+    /// The first of `bytes` that is unwritten or undefined.
+    pub(crate) fn first_undefined(&self, mut bytes: Range<usize>) -> Option<usize> {
+        if is_defined(&self.memory, bytes.clone()) {
+            return None;
+        }
+        bytes.find(|&at| flag(&self.memory, at) == Some(UNWRITTEN) || self.taint_at(at).is_some())
+    }
+
+    /// Records that the Rust kernel of `tile` took byte `at` of the arena, which is not defined.
     #[cold]
-    pub(crate) fn report_unwritten(&mut self, tile: usize, reader: String, at: usize) {
+    pub(crate) fn report_kernel_read(&mut self, tile: usize, at: usize) {
+        match self.taint_at(at) {
+            Some((_, source)) => self.report_use(source, "was read by a Rust kernel".into()),
+            None => self.report_unwritten(tile, "the kernel".into(), at),
+        }
+    }
+
+    fn report_unwritten(&mut self, tile: usize, reader: String, at: usize) {
         let home = self.tiles.iter().rfind(|home| home.layout.memory > 0 && home.memory <= at);
         if let Some(home) = home {
             let (memory, offset) = (home.id, (at - home.memory) as u32);
-            self.report(tile, super::Cause::UnwrittenRead { reader, memory, offset });
+            self.report(tile, Cause::UnwrittenRead { reader, memory, offset });
+        }
+    }
+
+    /// Records that the value from `source` has had an `effect`.
+    #[cold]
+    pub(crate) fn report_use(&mut self, source: Source, effect: String) {
+        match source {
+            Source::Load { tile, pc, address, is_unwritten } => {
+                let mut place = self.describe_address(tile, address);
+                if is_unwritten {
+                    place.push_str(", which nothing has written");
+                }
+                self.report(tile, Cause::UndefinedValue { pc: pc.into(), address, place, effect });
+            }
+            Source::Transfer { channel, descriptor, at } => {
+                let channel = &self.channels[channel];
+                let reader = format!("descriptor {descriptor} of {}", channel.id);
+                self.report_unwritten(channel.tile, reader, at);
+            }
         }
     }
 }

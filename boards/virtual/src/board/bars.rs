@@ -2,25 +2,35 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, File, TryLockError};
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use aie_hal::aql::bram;
 use aie_hal::mem::{View, fence};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::BoardError;
+#[cfg(unix)]
+use super::disk::DiskGuard;
+use super::folder::{BRAM_FILE, DRAM_FILE, Folder, MONITOR_FILE};
+use super::mailbox::Mailbox;
 
-pub(super) const LOCK_FILE: &str = "server.lock";
 const BAR2_SIZE: u64 = 1 << 20;
 
 pub(super) struct Bars {
+    served: Option<Served>,
     dram: MmapRaw,
     bram: MmapRaw,
-    /// Locked for as long as the board lives in its directory.
-    claim: Option<File>,
+}
+
+struct Served {
+    #[cfg(unix)]
+    _guard: DiskGuard,
+    dram_file: File,
+    folder: Folder,
 }
 
 pub(super) fn view(map: &MmapRaw) -> View<'_> {
@@ -39,43 +49,55 @@ fn map_options(len: u64) -> Result<MmapOptions, BoardError> {
     Ok(options)
 }
 
-pub(super) fn creating(path: &Path) -> impl FnOnce(io::Error) -> BoardError {
-    move |cause| BoardError::Create { path: path.into(), cause }
-}
-
-/// Replaces the file at `path` with an empty one.
-pub(super) fn new_file(path: &Path) -> io::Result<File> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => File::create_new(path),
-    }
-}
-
-/// Replaces the file at `path` with a sparse one, and maps its first `mapped` bytes.
-fn map_new_file(path: &Path, size: u64, mapped: u64) -> Result<MmapRaw, BoardError> {
-    let file = new_file(path).and_then(|file| file.set_len(size).map(|()| file));
-    map_options(mapped)?.map_raw(&file.map_err(creating(path))?).map_err(BoardError::Map)
-}
-
 impl Bars {
-    pub(super) fn private() -> Result<Self, BoardError> {
+    pub(super) fn private() -> Result<(Self, Arc<Mailbox>), BoardError> {
         let map = |len| map_options(len)?.map_anon().map(MmapRaw::from).map_err(BoardError::Map);
-        Ok(Self { dram: map(bram::DRAM_SIZE.0)?, bram: map(bram::SIZE as u64)?, claim: None })
+        let (dram, bram) = (map(bram::DRAM_SIZE.0)?, map(bram::SIZE as u64)?);
+        let mailbox = Mailbox::private().map_err(BoardError::Map)?;
+        Ok((Self { served: None, dram, bram }, Arc::new(mailbox)))
     }
 
-    pub(super) fn shared(dir: &Path) -> Result<Self, BoardError> {
-        fs::create_dir_all(dir).map_err(creating(dir))?;
-        let path = dir.join(LOCK_FILE);
-        let claim = File::options().create(true).append(true).open(&path);
-        let claim = claim.map_err(creating(&path))?;
-        claim.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => BoardError::AlreadyServed(dir.into()),
-            TryLockError::Error(cause) => creating(&path)(cause),
-        })?;
-        // BAR 2 first: a host must not find a dead board's version word beside the new DRAM.
-        let bram = map_new_file(&dir.join("resource2"), BAR2_SIZE, bram::SIZE as u64)?;
-        let dram = map_new_file(&dir.join("resource0"), bram::DRAM_SIZE.0, bram::DRAM_SIZE.0)?;
-        Ok(Self { dram, bram, claim: Some(claim) })
+    pub(super) fn shared(dir: &Path) -> Result<(Self, Arc<Mailbox>), BoardError> {
+        let folder = Folder::claim(dir)?;
+        let map = |file: &File, len| map_options(len)?.map_raw(file).map_err(BoardError::Map);
+        // BAR 2 first: a host must not find a dead board's version word beside the new DRAM. Its
+        // pages are written out, so that a full disk cannot refuse them later.
+        let mut file = folder.create(BRAM_FILE)?;
+        let written = file.write_all(&vec![0; bram::SIZE]).and_then(|()| file.set_len(BAR2_SIZE));
+        written.map_err(folder.creating(BRAM_FILE))?;
+        let bram = map(&file, bram::SIZE as u64)?;
+        let mailbox = Mailbox::create(folder.create(MONITOR_FILE)?);
+        let mailbox = Arc::new(mailbox.map_err(folder.creating(MONITOR_FILE))?);
+        let dram_file = folder.create(DRAM_FILE)?;
+        dram_file.set_len(bram::DRAM_SIZE.0).map_err(folder.creating(DRAM_FILE))?;
+        let dram = map(&dram_file, bram::DRAM_SIZE.0)?;
+        let served = Served {
+            #[cfg(unix)]
+            // SAFETY: `served` is dropped before `dram`.
+            _guard: unsafe { DiskGuard::new(view(&dram), &mailbox) }.map_err(BoardError::Map)?,
+            dram_file,
+            folder,
+        };
+        Ok((Self { served: Some(served), dram, bram }, mailbox))
+    }
+
+    /// Where a served board lives.
+    pub(super) fn folder(&self) -> Option<&Path> {
+        self.served.as_ref().map(|served| served.folder.name.as_path())
+    }
+
+    /// Zeroes a served board's DRAM, and gives its pages back to the disk.
+    pub(super) fn wipe_dram(&self) -> io::Result<()> {
+        let Some(Served { dram_file, .. }) = &self.served else { return Ok(()) };
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{FallocateFlags, fallocate};
+            let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            if fallocate(dram_file, flags, 0, bram::DRAM_SIZE.0).is_ok() {
+                return Ok(());
+            }
+        }
+        dram_file.set_len(0).and_then(|()| dram_file.set_len(bram::DRAM_SIZE.0))
     }
 
     #[inline]
@@ -99,8 +121,6 @@ impl Bars {
     /// Maps one small file of ones over all of DRAM, again and again.
     #[cfg(target_os = "linux")]
     fn cover_dram(&self) -> io::Result<()> {
-        use std::io::Write;
-
         use rustix::fs::{MemfdFlags, memfd_create};
         use rustix::mm::{MapFlags, ProtFlags, mmap};
 
@@ -122,22 +142,5 @@ impl Drop for Bars {
     /// Other processes keep their mappings, and see what a card that is gone would show.
     fn drop(&mut self) {
         let _ = self.bram().store(bram::csr::VERSION, u32::MAX);
-        // Closing is not enough: a child that another thread is starting has a copy of the file.
-        let _ = self.claim.as_ref().map(File::unlock);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_copy_of_the_lock_file_does_not_keep_the_folder_taken() {
-        let folder = tempfile::tempdir().unwrap();
-        let first = Bars::shared(folder.path()).unwrap();
-        let _inherited = first.claim.as_ref().unwrap().try_clone().unwrap();
-        assert!(matches!(Bars::shared(folder.path()), Err(BoardError::AlreadyServed(_))));
-        drop(first);
-        assert!(Bars::shared(folder.path()).is_ok());
     }
 }

@@ -1,34 +1,25 @@
-//! The [`Monitor`] of a board, in its own process and in others.
+//! How a served board and its clients talk, beside the BARs.
 //!
 //! A served board's folder has the file `monitor`. Both sides map its first page, where the board
 //! keeps a summary of its incidents, so that a client learns of a fault with one load. For anything
 //! more, a client locks the file, writes a request after that page and raises `Asked`. The board
 //! puts its reply in the same place, and raises `Answered` to match.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use aie_hal::mem::fence;
 use memmap2::{MmapOptions, MmapRaw};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::bars::{LOCK_FILE, view};
-use super::{Board, Inner};
-use crate::Incident;
+use super::bars::view;
 use crate::array::Summary;
-use crate::monitor::{Monitor, Watch};
 
-pub(super) const FILE: &str = "monitor";
 const PAGE: usize = 4096;
 const MAX_MESSAGE: u64 = 64 << 20;
-/// How long a client waits for a server that is alive.
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The words of the shared page.
 #[derive(Clone, Copy)]
@@ -39,21 +30,16 @@ pub(super) enum Word {
     HostRules,
     Asked,
     Answered,
-    /// The bytes of the request or the reply. Zero says that the board could not reply.
+    /// The bytes of the request or the reply.
     Length,
+    /// Either side has met a page or a message that the disk did not take.
+    DiskFull,
 }
 
 pub(super) struct Mailbox {
     page: MmapRaw,
     /// Absent for a board that nobody else can reach.
     file: Option<File>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Request {
-    Watch(Range<u8>, Watch),
-    Faults(Range<u8>),
-    Incidents,
 }
 
 impl Mailbox {
@@ -67,7 +53,7 @@ impl Mailbox {
         Self::open(file)
     }
 
-    fn open(file: File) -> io::Result<Self> {
+    pub(super) fn open(file: File) -> io::Result<Self> {
         if file.metadata()?.len() < PAGE as u64 {
             return Err(io::Error::new(ErrorKind::InvalidData, "it is too short"));
         }
@@ -92,8 +78,18 @@ impl Mailbox {
     }
 
     #[inline]
-    fn has_faults(&self, columns: Range<u8>) -> bool {
+    pub(super) fn has_faults(&self, columns: Range<u8>) -> bool {
         Summary(self.get(Word::Incidents)).has_faults(columns)
+    }
+
+    #[inline]
+    pub(super) fn is_disk_full(&self) -> bool {
+        self.get(Word::DiskFull) != 0
+    }
+
+    #[cfg(unix)]
+    pub(super) fn pointer(&self, word: Word) -> *mut u8 {
+        self.page.as_mut_ptr().wrapping_add(8 * word as usize)
     }
 
     fn body(&self) -> io::Result<&File> {
@@ -116,144 +112,43 @@ impl Mailbox {
         postcard::from_bytes(&bytes).map_err(io::Error::other)
     }
 
-    /// Answers the request that waits, if one does.
+    /// Has `perform` answer the request that waits, if one does.
     #[inline]
-    pub(super) fn answer(&self, board: &mut Inner) -> bool {
+    pub(super) fn answer<Q: DeserializeOwned, A: Serialize>(
+        &self,
+        perform: impl FnOnce(Q) -> io::Result<A>,
+    ) -> bool {
         let asked = self.get(Word::Asked);
         if asked == self.get(Word::Answered) {
             return false;
         }
-        let reply = self.receive().map(|request| match request {
-            Request::Watch(columns, watch) => {
-                board.platform().watch(columns, &watch);
-                Vec::new()
-            }
-            Request::Faults(columns) => board.platform().faults(columns),
-            Request::Incidents => board.incidents(),
-        });
-        // A reply that cannot be written leaves the length zero.
-        let _ = self.send(&reply.map_err(|error| error.to_string()));
+        let reply = self.receive().and_then(perform).map_err(|error| error.to_string());
+        if self.send(&reply).is_err() {
+            self.set(Word::DiskFull, 1);
+        }
         self.set(Word::Answered, asked);
         true
     }
-}
 
-impl Monitor for Board {
-    fn watch(&self, columns: Range<u8>, watch: &Watch) -> io::Result<()> {
-        self.lock().platform().watch(columns, watch);
-        Ok(())
-    }
-
-    fn faults(&self, columns: Range<u8>) -> io::Result<Vec<Incident>> {
-        if !self.mailbox.has_faults(columns.clone()) {
-            return Ok(Vec::new());
-        }
-        Ok(self.lock().platform().faults(columns))
-    }
-
-    fn incidents(&self) -> io::Result<Vec<Incident>> {
-        Ok(self.lock().incidents())
-    }
-}
-
-/// The [`Monitor`] of a board that another process, or another thread, serves.
-pub struct ServedMonitor {
-    mailbox: Mailbox,
-    /// The server's lock file. The mutex makes this process's threads take turns.
-    server: Mutex<File>,
-    folder: PathBuf,
-}
-
-impl ServedMonitor {
-    /// The monitor of the board that is served in `folder`, or `None` if none is.
-    pub fn connect(folder: impl AsRef<Path>) -> io::Result<Option<Self>> {
-        let folder = folder.as_ref().to_path_buf();
-        let open = || {
-            let server = File::open(folder.join(LOCK_FILE))?;
-            if !is_locked(&server) {
-                return Ok(None);
-            }
-            let file = File::options().read(true).write(true).open(folder.join(FILE))?;
-            Ok(Some((Mailbox::open(file)?, Mutex::new(server))))
-        };
-        match open() {
-            Ok(parts) => Ok(parts.map(|(mailbox, server)| Self { mailbox, server, folder })),
-            Err::<_, io::Error>(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(in_folder(&folder, &error)),
-        }
-    }
-
-    fn ask(&self, request: &Request) -> io::Result<Vec<Incident>> {
-        let server = self.server.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mailbox, start) = (&self.mailbox, Instant::now());
-        let file = mailbox.file.as_ref().ok_or(ErrorKind::Unsupported)?;
-        let wait = |is_over: &dyn Fn() -> bool| {
-            while !is_over() {
-                if !is_locked(&server) {
-                    return Err(io::Error::new(ErrorKind::BrokenPipe, "its server has ended"));
-                }
-                match start.elapsed() {
-                    spent if spent > TIMEOUT => {
-                        let why = "its server does not answer";
-                        return Err(io::Error::new(ErrorKind::TimedOut, why));
-                    }
-                    spent => thread::sleep((spent / 8).min(Duration::from_millis(2))),
-                }
-            }
-            Ok(())
-        };
-        let is_answered = || mailbox.get(Word::Asked) == mailbox.get(Word::Answered);
+    /// Sends a request and takes its reply. `wait` returns once its argument holds, or fails.
+    pub(super) fn ask<A: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        wait: impl Fn(&dyn Fn() -> bool) -> io::Result<()>,
+    ) -> io::Result<A> {
+        let file = self.file.as_ref().ok_or(ErrorKind::Unsupported)?;
+        let is_answered = || self.get(Word::Asked) == self.get(Word::Answered);
         let exchange = || {
             wait(&|| file.try_lock().is_ok())?;
             // An earlier client may have left in the middle of a request.
             wait(&is_answered)?;
-            mailbox.send(request)?;
-            mailbox.set(Word::Asked, mailbox.get(Word::Answered).wrapping_add(1));
+            self.send(request).inspect_err(|_| self.set(Word::DiskFull, 1))?;
+            self.set(Word::Asked, self.get(Word::Answered).wrapping_add(1));
             wait(&is_answered)?;
-            if mailbox.get(Word::Length) == 0 {
-                let why = "its server cannot write a reply: the disk may be full";
-                return Err(io::Error::new(ErrorKind::StorageFull, why));
-            }
-            mailbox.receive::<Result<_, String>>()?.map_err(io::Error::other)
+            self.receive::<Result<_, String>>()?.map_err(io::Error::other)
         };
         let reply = exchange();
         let _ = file.unlock();
-        reply.map_err(|error| in_folder(&self.folder, &error))
-    }
-}
-
-fn in_folder(folder: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("the board served in {}: {error}", folder.display()))
-}
-
-fn is_locked(file: &File) -> bool {
-    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    let _ = file.unlock();
-    locked
-}
-
-impl Monitor for ServedMonitor {
-    fn watch(&self, columns: Range<u8>, watch: &Watch) -> io::Result<()> {
-        self.ask(&Request::Watch(columns, watch.clone())).map(drop)
-    }
-
-    fn faults(&self, columns: Range<u8>) -> io::Result<Vec<Incident>> {
-        if !self.mailbox.has_faults(columns.clone()) {
-            return Ok(Vec::new());
-        }
-        self.ask(&Request::Faults(columns))
-    }
-
-    fn incidents(&self) -> io::Result<Vec<Incident>> {
-        if self.mailbox.get(Word::Incidents) | self.mailbox.get(Word::HostRules) == 0 {
-            return Ok(Vec::new());
-        }
-        self.ask(&Request::Incidents)
-    }
-}
-
-impl std::fmt::Debug for ServedMonitor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ServedMonitor").field("folder", &self.folder).finish_non_exhaustive()
+        reply
     }
 }

@@ -2,8 +2,12 @@
 
 mod audit;
 mod bars;
+#[cfg(unix)]
+mod disk;
+mod folder;
 mod hardware;
 mod mailbox;
+mod monitor;
 mod serve;
 mod window;
 mod xaie;
@@ -23,8 +27,9 @@ use aie_hal::{HostAddr, TileId};
 use self::audit::Auditor;
 use self::bars::Bars;
 use self::hardware::{Clock, Devices, Hardware, Memory};
-pub use self::mailbox::ServedMonitor;
 use self::mailbox::{Mailbox, Word};
+pub use self::monitor::ServedMonitor;
+use self::monitor::Session;
 pub use self::window::HostMemory;
 use self::window::Window;
 pub use self::xaie::XaieSocket;
@@ -84,6 +89,9 @@ pub enum BoardError {
     /// A board already lives in the directory.
     #[error("another process is serving a board in {}", .0.display())]
     AlreadyServed(PathBuf),
+    /// The disk refused a page of a served board's DRAM, so the board has stopped.
+    #[error("the disk that holds {} is full or has failed; the served board has stopped", .0.display())]
+    DiskFull(PathBuf),
     /// The board does not reach host memory.
     #[error("the board reaches host memory only with the option `host-window`, and not `stock`")]
     #[doc(hidden)]
@@ -125,11 +133,20 @@ struct Inner {
     processor: Processor,
     devices: Devices,
     link_is_dead: bool,
+    session: Session,
 }
 
 impl Inner {
     fn platform(&mut self) -> &mut Platform {
         self.devices.platform.get_mut()
+    }
+
+    fn take_incidents(&mut self) -> Vec<Incident> {
+        let mut incidents = self.platform().take_incidents();
+        if let Some(auditor) = &mut self.devices.auditor {
+            incidents.extend(auditor.get_mut().incidents.take());
+        }
+        incidents
     }
 
     fn incidents(&mut self) -> Vec<Incident> {
@@ -147,23 +164,25 @@ impl Board {
     /// # Errors
     /// [`BoardError::Map`].
     pub fn new(options: BoardOptions) -> Result<Self, BoardError> {
-        Ok(Self::boot(Bars::private()?, Mailbox::private().map_err(BoardError::Map)?, options))
+        Ok(Self::boot(Bars::private()?, options))
     }
 
     /// A booted board that other processes can map: `resource0` and `resource2` in `dir`, as in a
     /// PCI function's sysfs folder. Files of an earlier board are unlinked, so its hosts never see
-    /// this one. Dropping the board sets its version word to all ones.
+    /// this one. Only this user can open them. Dropping the board sets its version word to all
+    /// ones, and removes the files.
+    ///
+    /// On Unix this installs a handler for SIGBUS, by which the system tells of a
+    /// [full disk](Self::check_disk). It passes any other on.
     ///
     /// # Errors
     /// [`BoardError::AlreadyServed`], [`BoardError::Create`] or [`BoardError::Map`].
     pub fn create_in(dir: impl AsRef<Path>, options: BoardOptions) -> Result<Self, BoardError> {
-        let (bars, path) = (Bars::shared(dir.as_ref())?, dir.as_ref().join(mailbox::FILE));
-        let mailbox = bars::new_file(&path).and_then(Mailbox::create);
-        Ok(Self::boot(bars, mailbox.map_err(bars::creating(&path))?, options))
+        Ok(Self::boot(Bars::shared(dir.as_ref())?, options))
     }
 
-    fn boot(bars: Bars, mailbox: Mailbox, options: BoardOptions) -> Self {
-        let (mailbox, mut platform) = (Arc::new(mailbox), Platform::vck5000());
+    fn boot((bars, mailbox): (Bars, Arc<Mailbox>), options: BoardOptions) -> Self {
+        let mut platform = Platform::vck5000();
         platform.array.fabric.incidents.publish = Some(mailbox.publisher(Word::Incidents));
         let mut auditor = Auditor::default();
         auditor.incidents.publish = Some(mailbox.publisher(Word::HostRules));
@@ -175,8 +194,12 @@ impl Board {
             user_function: None,
             completions_to_drop: Cell::new(0),
         };
-        let mut inner =
-            Box::new(Inner { processor: Processor::new(), devices, link_is_dead: false });
+        let mut inner = Box::new(Inner {
+            processor: Processor::new(),
+            devices,
+            link_is_dead: false,
+            session: Session::default(),
+        });
         let booted = inner.processor.boot(&Hardware { bars: &bars, devices: &inner.devices });
         debug_assert_eq!(booted, Ok(()), "the BARs are whole mappings of the full size");
         if options.stock {
@@ -212,8 +235,11 @@ impl Board {
     /// After [`Activity::Waiting`] time may change that.
     pub fn run(&self) -> Activity {
         let mut inner = self.lock();
-        let answered = self.mailbox.answer(&mut inner);
-        let Inner { processor, devices, link_is_dead } = &mut **inner;
+        if self.mailbox.is_disk_full() {
+            return Activity::Idle;
+        }
+        let answered = self.mailbox.answer(|request| self.perform(&mut inner, request));
+        let Inner { processor, devices, link_is_dead, .. } = &mut **inner;
         if *link_is_dead {
             self.bram().fill(0xFF);
             return Activity::Idle;
@@ -222,12 +248,24 @@ impl Board {
         if let Some(auditor) = &mut devices.auditor {
             auditor.get_mut().check_doorbells(self.bram());
         }
+        if activity == Activity::Progress {
+            devices.platform.get_mut().array.hurry();
+        }
         let memory = Memory { dram: self.dram(), window: devices.window.as_ref() };
         if devices.platform.get_mut().run(&memory) || answered {
             Activity::Progress
         } else {
             activity
         }
+    }
+
+    /// Whether the disk has taken all of a served board's DRAM that it or a client has touched.
+    ///
+    /// # Errors
+    /// [`BoardError::DiskFull`]. The board then does nothing more.
+    pub fn check_disk(&self) -> Result<(), BoardError> {
+        let folder = self.bars.folder().filter(|_| self.mailbox.is_disk_full());
+        folder.map_or(Ok(()), |folder| Err(BoardError::DiskFull(folder.into())))
     }
 
     /// What silicon would have swallowed, what the model cannot do, and with `stock` what would
@@ -239,12 +277,7 @@ impl Board {
 
     /// Hands over the [`incidents`](Self::incidents), and forgets them.
     pub fn take_incidents(&self) -> Vec<Incident> {
-        let devices = &mut self.lock().devices;
-        let mut incidents = devices.platform.get_mut().take_incidents();
-        if let Some(auditor) = &mut devices.auditor {
-            incidents.extend(auditor.get_mut().incidents.take());
-        }
-        incidents
+        self.lock().take_incidents()
     }
 
     /// Lends the model to `visit` while the board stands still. `visit` must not call the board.

@@ -15,11 +15,12 @@ const ATTENTIVE: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_micros(2200);
 
 impl Board {
-    /// Runs the board until `stop` is set. With nothing to do it naps, for longer the longer the
-    /// quiet lasts; a host in this process can cut a nap short by unparking the thread.
+    /// Runs the board until `stop` is set or its [disk is full](Self::check_disk). With nothing to
+    /// do it naps, for longer the longer the quiet lasts; a host in this process can cut a nap
+    /// short by unparking the thread.
     pub fn serve(&self, stop: &AtomicBool) {
         let mut quiet_since = None;
-        while !stop.load(Ordering::Acquire) {
+        while !stop.load(Ordering::Acquire) && !self.mailbox.is_disk_full() {
             if self.run() == Activity::Progress {
                 quiet_since = None;
                 continue;

@@ -1,7 +1,7 @@
 //! The socket protocol of AMD's libxaie, through which its programs reach a simulator.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +11,7 @@ use std::{fs, thread};
 use aie_firmware::Activity;
 use aie_hal::DeviceAddr;
 
+use super::folder::{create_private_file, create_private_folder};
 use super::hardware::NPI;
 use super::{Board, BoardError};
 
@@ -19,21 +20,21 @@ const PORT_FILE: &str = "mesim_output/mesimulator_aximm_port";
 const BLOCKS: [Range<u64>; 2] = [0x200_0000_0000..0x201_0000_0000, NPI..NPI + 0x1_0000];
 /// `W`, an address and a value.
 const LONGEST_REQUEST: usize = 32;
-/// How soon a new client, or the stop flag, is noticed.
+/// How soon the stop flag is noticed.
 const PERIOD: Duration = Duration::from_millis(20);
 /// How many turns a read gives the array to come to rest. Its cores may never do so.
 const SETTLING: usize = 256;
 
 /// A port of the loopback interface for programs that were built with `__AIESOCKET__`.
 ///
-/// Any local user can connect to it, and then reaches the array and, through its DMAs, the board's
-/// memory.
+/// It answers only programs of the same user. That takes Linux, which can tell who has connected.
 #[derive(Debug)]
 #[must_use]
 pub struct XaieSocket {
     listener: TcpListener,
     port: u16,
     port_file: PathBuf,
+    user: u32,
 }
 
 impl XaieSocket {
@@ -44,14 +45,14 @@ impl XaieSocket {
     /// [`BoardError::Listen`] or [`BoardError::Create`].
     pub fn announce_in(folder: impl AsRef<Path>) -> Result<Self, BoardError> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(BoardError::Listen)?;
-        listener.set_nonblocking(true).map_err(BoardError::Listen)?;
+        let user = prepare(&listener).map_err(BoardError::Listen)?;
         let port = listener.local_addr().map_err(BoardError::Listen)?.port();
         let port_file = folder.as_ref().join(PORT_FILE);
         // The client refuses a trailing newline.
-        (port_file.parent().map_or(Ok(()), fs::create_dir_all))
-            .and_then(|()| fs::write(&port_file, port.to_string()))
+        (port_file.parent().map_or(Ok(()), create_private_folder))
+            .and_then(|()| create_private_file(&port_file)?.write_all(port.to_string().as_bytes()))
             .map_err(|cause| BoardError::Create { path: port_file.clone(), cause })?;
-        Ok(Self { listener, port, port_file })
+        Ok(Self { listener, port, port_file, user })
     }
 
     /// The port's number.
@@ -65,6 +66,10 @@ impl XaieSocket {
         thread::scope(|threads| {
             while !stop.load(Ordering::Acquire) {
                 match self.listener.accept() {
+                    Ok((_, peer)) if socket_owner(peer, Some(self.port)) != Some(self.user) => {
+                        let why = "refused a client that is another user's, or has left already";
+                        report(io::Error::new(ErrorKind::PermissionDenied, why));
+                    }
                     Ok((client, _)) => {
                         let report = &report;
                         let talk = move || converse(&client, board, stop).unwrap_or_else(report);
@@ -72,6 +77,7 @@ impl XaieSocket {
                             .spawn_scoped(threads, talk)
                             .map_or_else(report, drop);
                     }
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     Err(_) => thread::sleep(PERIOD),
                 }
             }
@@ -89,8 +95,43 @@ impl Drop for XaieSocket {
     }
 }
 
+/// Gives `accept` a time limit, and returns the user that `listener` belongs to.
+fn prepare(listener: &TcpListener) -> io::Result<u32> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::net::sockopt::{Timeout, set_socket_timeout};
+        set_socket_timeout(listener, Timeout::Recv, Some(PERIOD))?;
+    }
+    let why = "this system cannot tell which user connects, so others could not be kept out";
+    let user = socket_owner(listener.local_addr()?, None);
+    user.ok_or_else(|| io::Error::new(ErrorKind::Unsupported, why))
+}
+
+/// The user of the open socket at `local` that listens, or is connected to this port.
+fn socket_owner(local: SocketAddr, remote: Option<u16>) -> Option<u32> {
+    let SocketAddr::V4(local) = local else { return None };
+    let text =
+        |ip: Ipv4Addr, port: u16| format!("{:08X}:{port:04X}", u32::from_ne_bytes(ip.octets()));
+    let remote =
+        remote.map_or(text(Ipv4Addr::UNSPECIFIED, 0), |port| text(Ipv4Addr::LOCALHOST, port));
+    let ends = [text(*local.ip(), local.port()), remote];
+    // The table is read in pieces, and can skip a line while other sockets come and go.
+    (0..3).find_map(|_| owner_in(&fs::read_to_string("/proc/net/tcp").ok()?, &ends))
+}
+
+fn owner_in(table: &str, [local, remote]: &[String; 2]) -> Option<u32> {
+    table.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        // A socket that has been closed has no inode, and shows as root's.
+        [_, from, to, _, _, _, _, user, _, inode, ..]
+            if from == local && to == remote && inode != "0" =>
+        {
+            user.parse().ok()
+        }
+        _ => None,
+    })
+}
+
 fn converse(mut client: &TcpStream, board: &Board, stop: &AtomicBool) -> io::Result<()> {
-    client.set_nonblocking(false)?;
     client.set_nodelay(true)?;
     client.set_read_timeout(Some(PERIOD))?;
     client.set_write_timeout(Some(Duration::from_secs(1)))?;
@@ -147,4 +188,24 @@ fn perform(board: &Board, line: &[u8]) -> io::Result<Option<u32>> {
     // Programs read a result straight after starting the work, as if no time could pass.
     (0..SETTLING).find(|_| board.run() != Activity::Progress);
     board.with_platform(|platform| platform.read(address)).map(Some).map_err(io::Error::other)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_users_client_is_cut_off_before_it_reaches_the_array() {
+        let (dir, board) = (tempfile::tempdir().unwrap(), Board::new(Default::default()).unwrap());
+        let mut socket = XaieSocket::announce_in(dir.path()).unwrap();
+        socket.user += 1;
+        let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, socket.port())).unwrap();
+        client.write_all(b"W 0X20004040000 0X7\n").unwrap();
+        let stop = AtomicBool::new(false);
+        socket.serve(&board, &stop, |error| {
+            assert_eq!(error.kind(), ErrorKind::PermissionDenied);
+            stop.store(true, Ordering::Release);
+        });
+        assert_eq!(board.with_platform(|it| it.read(DeviceAddr(0x200_0404_0000))), Ok(0));
+    }
 }

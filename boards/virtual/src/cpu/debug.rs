@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use aie_hal::TileId;
 use aie_isa::Generation;
-use aie_isa::table::{Register, Table};
+use aie_isa::table::{Register, Span, Table};
 
 use super::file::File;
 use super::translate::Width;
@@ -135,6 +135,11 @@ impl RegisterMap {
         let start = self.fields.partition_point(|field| field.offset < offset);
         let end = self.fields.partition_point(|field| field.offset <= offset);
         (start < end).then(|| &self.fields[start..end])
+    }
+
+    /// The words of the file that show at `offset`.
+    pub(super) fn words(&self, offset: u32) -> impl Iterator<Item = Span> {
+        self.fields(offset).into_iter().flatten().map(|field| Span { start: field.at, len: 4 })
     }
 
     pub(super) fn read(&self, file: &File, offset: u32) -> Option<u32> {

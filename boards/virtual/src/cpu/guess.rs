@@ -33,7 +33,6 @@ pub(super) enum Guess {
     StorePointerAdd,
     StreamChoice,
     TableRead,
-    Unaligned,
     UpshiftOverflow,
     LockCondition,
 }
@@ -70,7 +69,6 @@ impl fmt::Display for Guess {
             Self::StorePointerAdd => "`padds` works as `padda` does",
             Self::StreamChoice => "which bits of a stream read choose the port and the blocking",
             Self::TableRead => "which entries `vldb.4x32` and `vldb.4x64` read",
-            Self::Unaligned => "an unaligned access drops the low bits of its address",
             Self::UpshiftOverflow => "an upshift that overflows obeys the saturation mode",
             Self::LockCondition => "a conditional lock operation acts when r26 is not 0",
         })

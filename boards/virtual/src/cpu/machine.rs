@@ -10,6 +10,7 @@ use super::memory::DataMemory;
 use super::ports;
 use super::step::{Action, Step};
 use super::translate::{Block, LoopRegisters};
+use super::undefined::Undefined;
 use crate::array::engine::{Ports, Stop};
 
 /// What steps act on.
@@ -17,6 +18,7 @@ pub(super) struct Machine {
     pub(super) isa: Generation,
     pub(super) file: File,
     pub(super) memory: DataMemory,
+    pub(super) undefined: Undefined,
     /// The answer to the register access that the core waits in.
     pub(super) reply: Option<u32>,
     /// Bundles issued before the current block.
@@ -30,33 +32,48 @@ impl Machine {
         Self {
             isa,
             file: File::new(),
-            memory: DataMemory::new(isa),
+            memory: DataMemory::new(),
+            undefined: Undefined::default(),
             reply: None,
             cycles: 0,
             busy_cycles: 0,
         }
     }
 
-    /// Runs `steps` from `first` on. A stop comes with the step to resume at.
+    /// Runs the steps of `block` from `first` on. A stop comes with the step to resume at.
     #[inline]
     pub(super) fn run(
         &mut self,
-        steps: &[Step],
+        block: &Block,
         first: usize,
+        registers: &LoopRegisters,
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
-        let mut rest = steps[first..].iter();
+        if self.undefined.taint.affects(&block.registers) {
+            return self.run_with_care(block, first, registers, ports);
+        }
+        let mut rest = block.steps[first..].iter();
         while let Some(step) = self.run_plain(&mut rest, ports.memory()) {
-            let outcome = match step.action {
-                Action::Checked(compute) => {
-                    compute(&mut self.file, step).map_err(|why| why.at(step.pc))
-                }
-                Action::Port(port) => ports::perform(port, self, ports, step),
-                Action::Compute(_) | Action::Memory(_) => Ok(()),
-            };
-            if let Err(stop) = outcome {
-                let must_retry = !matches!(stop, Stop::Yielded | Stop::Disabled);
-                return Err((steps.len() - rest.len() - usize::from(must_retry), stop));
+            let index = block.steps.len() - rest.len() - 1;
+            if let Action::Memory(_) = step.action {
+                return self.run_with_care(block, index, registers, ports);
+            }
+            self.perform(step, ports).map_err(|stop| stop.resumed_from(index))?;
+        }
+        Ok(())
+    }
+
+    /// Performs any step but a load or a store.
+    #[inline(always)]
+    pub(super) fn perform(&mut self, step: &Step, ports: &mut Ports<'_>) -> Result<(), Stop> {
+        match step.action {
+            Action::Checked(compute) => {
+                compute(&mut self.file, step).map_err(|why| why.at(step.pc))?
+            }
+            Action::Port(port) => ports::perform(port, self, ports, step)?,
+            Action::Compute(compute) => compute(&mut self.file, step),
+            Action::Memory(check) => {
+                _ = check(&mut self.memory, ports.memory(), &mut self.file, step)
             }
         }
         Ok(())
@@ -72,14 +89,16 @@ impl Machine {
         for step in steps {
             match step.action {
                 Action::Compute(compute) => compute(&mut self.file, step),
-                Action::Memory(access) => access(&mut self.memory, array, &mut self.file, step),
+                Action::Memory(access) if access(&mut self.memory, array, &mut self.file, step) => {
+                }
                 _ => return Some(step),
             }
         }
         None
     }
 
-    /// Runs all but the last round of a hardware loop whose body is `block`, as far as the budget goes.
+    /// Runs all but the last round of a hardware loop whose body is `block`, as far as the budget
+    /// goes. Gives the step to go on at, which is not the first if it needs care.
     #[inline(never)]
     pub(super) fn repeat(
         &mut self,
@@ -87,14 +106,22 @@ impl Machine {
         registers: &LoopRegisters,
         array: &mut [u8],
         budget: &mut u32,
-    ) {
+    ) -> usize {
+        if self.undefined.taint.affects(&block.registers) {
+            return 0;
+        }
         let count: u32 = self.file.get(registers.count);
         let rounds = count.saturating_sub(1).min(budget.div_ceil(block.cycles));
         for left in (count - rounds..count).rev() {
-            self.run_plain(&mut block.steps.iter(), array);
+            let mut rest = block.steps.iter();
+            if self.run_plain(&mut rest, array).is_some() {
+                self.count(block, count - 1 - left, budget);
+                return block.steps.len() - rest.len() - 1;
+            }
             self.file.set(registers.count, left);
         }
         self.count(block, rounds, budget);
+        0
     }
 
     /// Books `rounds` runs of `block`.

@@ -1,12 +1,13 @@
 //! Loads and stores, through the core's four windows.
-
-use aie_isa::Generation;
+//!
+//! The steps here do only what is plainly right. They refuse anything else, and leave it to
+//! [`undefined`](super::undefined).
 
 use super::file::File;
-use super::guess::Guess;
 use super::step::{MemoryAccess, Step};
 use crate::array::engine::Ports;
-use crate::array::{Cause, written};
+use crate::array::written::{self, LINE, UNWRITTEN, WRITTEN};
+use crate::array::{Allowed, Cause};
 use crate::monitor::WatchedStack;
 
 /// Addresses have 20 bits.
@@ -15,176 +16,210 @@ pub(super) const ADDRESS_MASK: u32 = 0xF_FFFF;
 /// The size of the smallest window.
 const PAGE_BYTES: usize = 0x8000;
 const UNMAPPED: usize = usize::MAX / 2;
+/// No window lies past this many lines.
+const LINES: usize = 0x8_0000 / LINE;
+
+/// What a load or a store does. It is the parameter of its step.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    pub(super) bytes: usize,
+    pub(super) is_store: bool,
+}
+
+impl Access {
+    /// In the parameter: the address comes from the stack pointer.
+    pub(super) const ON_STACK: u32 = 1 << 31;
+
+    /// What `step` does, if it is a load or a store.
+    pub(super) fn of(step: &Step) -> Option<Self> {
+        let is_access = matches!(step.action, super::step::Action::Memory(_)) && step.parameter > 0;
+        let (bytes, is_store) =
+            ((step.parameter & !Self::ON_STACK) as usize >> 1, step.parameter & 1 == 1);
+        is_access.then_some(Self { bytes, is_store })
+    }
+}
+
+/// Where a kernel with regions may load and store.
+struct Limits {
+    /// For loads and for stores, a bit for each word of a line that lies wholly in a region.
+    words: Box<[[u8; 2]; LINES]>,
+    /// Each region, and whether it is writable.
+    regions: Vec<(std::ops::Range<u32>, bool)>,
+}
+
+impl Limits {
+    fn new(allowed: Vec<Allowed<'_>>) -> Self {
+        let regions: Vec<_> = allowed.into_iter().map(|it| (it.addresses, it.writable)).collect();
+        let mut words = Box::new([[0; 2]; LINES]);
+        for (addresses, writable) in &regions {
+            for word in addresses.start.div_ceil(4) as usize..addresses.end as usize / 4 {
+                let [loads, stores] = &mut words[word / 8 % LINES];
+                *loads |= 1 << (word % 8);
+                *stores |= u8::from(*writable) << (word % 8);
+            }
+        }
+        Self { words, regions }
+    }
+}
 
 pub(super) struct DataMemory {
-    /// The four windows follow each other from four times their size.
-    pages_per_window: usize,
     /// Where each page of the address space lies in the array's memory.
     pages: [usize; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
+    limits: Option<Limits>,
     /// The stack's name and addresses, until it has been reported to overflow.
     stack: Option<WatchedStack>,
-    /// The bundles that have been reported.
-    reported: Vec<u16>,
-    unreported: Vec<Cause>,
-    /// Each with the bundle, and the place in the array's memory.
-    unwritten: Vec<(u16, usize)>,
+    overflow: Option<Cause>,
 }
 
 impl DataMemory {
-    pub(super) fn new(isa: Generation) -> Self {
-        let pages_per_window = match isa {
-            Generation::Aie1 => 1,
-            Generation::Aie2 | Generation::Aie2p => 2,
-        };
-        let (stack, reported, unreported, unwritten) = Default::default();
-        Self { pages_per_window, pages: [UNMAPPED; _], stack, reported, unreported, unwritten }
+    pub(super) fn new() -> Self {
+        Self { pages: [UNMAPPED; _], limits: None, stack: None, overflow: None }
     }
 
     pub(super) fn attach(&mut self, ports: &Ports<'_>) {
-        let windows = ports.windows();
-        for (pages, start) in self.pages.chunks_mut(self.pages_per_window).skip(4).zip(windows) {
+        let (fabric, tile) = (&*ports.fabric, &ports.fabric.tiles[ports.tile]);
+        // The four windows follow each other from four times their size.
+        let windows = self.pages.chunks_mut(tile.layout.memory / PAGE_BYTES).skip(4);
+        for (pages, start) in windows.zip(ports.windows()) {
             for (index, page) in pages.iter_mut().enumerate() {
                 *page = start.map_or(UNMAPPED, |start| start + index * PAGE_BYTES);
             }
         }
-        let tile = &ports.fabric.tiles[ports.tile];
-        let own = self.pages.iter().position(|&page| page == tile.memory).unwrap_or(0) * PAGE_BYTES;
-        self.stack = tile.stack.clone().map(|stack| WatchedStack {
-            bytes: stack.bytes.start + own as u32..stack.bytes.end + own as u32,
-            ..stack
+        self.limits = fabric.allowed(ports.tile).map(Limits::new);
+        self.stack = tile.stack.clone().and_then(|stack| {
+            let bytes = fabric.addresses(ports.tile, stack.tile, &stack.bytes)?;
+            Some(WatchedStack { bytes, ..stack })
         });
     }
 
     /// Hands over what it has noticed.
     #[inline]
     pub(super) fn report(&mut self, ports: &mut Ports<'_>) {
-        if self.unreported.len() + self.unwritten.len() == 0 {
-            return;
-        }
-        self.unreported.drain(..).for_each(|cause| ports.report(cause));
-        for (pc, at) in self.unwritten.drain(..) {
-            ports.fabric.report_unwritten(ports.tile, format!("the instruction at {pc:#x}"), at);
+        if let Some(overflow) = self.overflow.take() {
+            ports.report(overflow);
         }
     }
 
     /// Where `address` lies in the array's memory, or a place far beyond its end.
     #[inline(always)]
-    fn place(&self, address: u32) -> usize {
+    fn locate(&self, address: u32) -> usize {
         let address = (address & ADDRESS_MASK) as usize;
         self.pages[address / PAGE_BYTES] + address % PAGE_BYTES
     }
 
-    /// The `N` bytes at `address`, if it is aligned and mapped, and written already.
+    /// Where `address` lies in the array's memory, if the core reaches it.
+    pub(super) fn place(&self, address: u32) -> Option<usize> {
+        Some(self.locate(address)).filter(|&place| place < UNMAPPED)
+    }
+
+    /// Whether the core reaches the byte at `address`, and its kernel may use it so.
+    pub(super) fn allows(&self, address: u32, is_store: bool) -> bool {
+        let within = |limits: &Limits| {
+            let mut regions = limits.regions.iter();
+            regions.any(|(bytes, writable)| bytes.contains(&address) && (*writable || !is_store))
+        };
+        self.place(address).is_some() && self.limits.as_ref().is_none_or(within)
+    }
+
+    /// The place of the `N` bytes at `address`, if it is aligned and within the kernel's regions.
     #[inline(always)]
-    fn find<'a, const N: usize>(
-        &self,
-        array: &'a mut [u8],
-        address: u32,
-    ) -> Option<&'a mut [u8; N]> {
-        let start = self.place(address);
-        if *written::flag(array, start)? == 0 || !address.is_multiple_of(N as u32) {
-            return None;
-        }
-        array.get_mut(start..start + N)?.first_chunk_mut()
-    }
-
-    /// Deals with an address that [`find`](Self::find) refused, and gives its place if it has one.
-    #[cold]
-    fn place_awkward(&mut self, file: &mut File, step: &Step, len: usize) -> Option<usize> {
-        let address = address(file, step);
-        let start = self.place(address - address % len as u32);
-        if start >= UNMAPPED {
-            if self.is_news(step) {
-                let (pc, address) = (step.pc.into(), address & ADDRESS_MASK);
-                self.unreported.push(Cause::StrayAccess { pc, address });
+    fn find<const N: usize>(&self, address: u32, is_store: bool) -> Option<usize> {
+        if let Some(limits) = &self.limits {
+            let address = address as usize;
+            let words = match N {
+                LINE.. => u8::MAX,
+                _ => (((1usize << N.div_ceil(4)) - 1) << (address / 4 % 8)) as u8,
+            };
+            for line in 0..N.div_ceil(LINE) {
+                let allowed = limits.words[(address / LINE + line) % LINES][usize::from(is_store)];
+                if allowed & words != words {
+                    return None;
+                }
             }
-            return None;
         }
-        if !address.is_multiple_of(len as u32) {
-            file.guess(Guess::Unaligned, step.pc);
-        }
-        Some(start)
+        address.is_multiple_of(N as u32).then(|| self.locate(address))
     }
+}
 
-    /// Whether nothing has been reported about this bundle yet.
-    fn is_news(&mut self, step: &Step) -> bool {
-        let position = self.reported.binary_search(&step.pc).err();
-        position.inspect(|&position| self.reported.insert(position, step.pc)).is_some()
-    }
+/// Whether every line of the `N` bytes at `start` has this flag.
+#[inline(always)]
+fn has_flag<const N: usize>(array: &[u8], start: usize, flag: u8) -> bool {
+    (0..N.div_ceil(LINE)).all(|line| written::flag(array, start + line * LINE) == Some(flag))
 }
 
 /// The sum of the first two inputs.
 #[inline(always)]
-fn address(file: &File, step: &Step) -> u32 {
+pub(super) fn address(file: &File, step: &Step) -> u32 {
     let [base, offset] = file.words(step);
     base.wrapping_add(offset)
 }
 
-fn load<const N: usize>(memory: &mut DataMemory, array: &mut [u8], file: &mut File, step: &Step) {
-    match memory.find::<N>(array, address(file, step)) {
-        Some(bytes) => file.output(step, 0, *bytes),
-        None => load_awkward::<N>(memory, array, file, step),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn load_awkward<const N: usize>(
+fn load<const N: usize>(
     memory: &mut DataMemory,
     array: &mut [u8],
     file: &mut File,
     step: &Step,
-) {
-    let mut bytes = [0; N];
-    if let Some(start) = memory.place_awkward(file, step, N) {
-        bytes.copy_from_slice(&array[start..start + N]);
-        if written::first_gap(array, start..start + N).is_some() && memory.is_news(step) {
-            memory.unwritten.push((step.pc, start));
-        }
-    }
-    file.output(step, 0, bytes);
+) -> bool {
+    let Some(start) = memory.find::<N>(address(file, step), false) else { return false };
+    let bytes = array.get(start..start + N).and_then(<[u8]>::first_chunk::<N>);
+    let Some(bytes) = bytes.filter(|_| has_flag::<N>(array, start, WRITTEN)) else { return false };
+    file.output(step, 0, *bytes);
+    true
 }
 
-fn store<const N: usize>(memory: &mut DataMemory, array: &mut [u8], file: &mut File, step: &Step) {
-    match memory.find::<N>(array, address(file, step)) {
-        Some(bytes) => *bytes = file.input(step, 2),
-        None => store_awkward::<N>(memory, array, file, step),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn store_awkward<const N: usize>(
+fn store<const N: usize>(
     memory: &mut DataMemory,
     array: &mut [u8],
     file: &mut File,
     step: &Step,
-) {
-    if let Some(start) = memory.place_awkward(file, step, N) {
+) -> bool {
+    let Some(start) = memory.find::<N>(address(file, step), true) else { return false };
+    if !has_flag::<N>(array, start, WRITTEN) {
+        return store_first::<N>(array, start, file, step);
+    }
+    let bytes = array.get_mut(start..start + N).and_then(<[u8]>::first_chunk_mut::<N>);
+    bytes.map(|bytes| *bytes = file.input(step, 2)).is_some()
+}
+
+#[cold]
+#[inline(never)]
+fn store_first<const N: usize>(array: &mut [u8], start: usize, file: &File, step: &Step) -> bool {
+    let is_first = start < array.len() && has_flag::<N>(array, start, UNWRITTEN);
+    if is_first {
         array[start..start + N].copy_from_slice(&file.input::<[u8; N]>(step, 2));
         written::mark(array, start..start + N);
     }
+    is_first
 }
 
 /// Checks a new value of the stack pointer. Stacks grow upward.
-pub(super) fn check_stack(memory: &mut DataMemory, _: &mut [u8], file: &mut File, step: &Step) {
+pub(super) fn check_stack(
+    memory: &mut DataMemory,
+    _: &mut [u8],
+    file: &mut File,
+    step: &Step,
+) -> bool {
     let pointer = file.input::<u32>(step, 0) & ADDRESS_MASK;
-    if let Some(WatchedStack { name, bytes: room, .. }) =
-        memory.stack.take_if(|stack| pointer > stack.bytes.end)
-    {
-        let (pc, needed, size) = (step.pc.into(), pointer - room.start, room.end - room.start);
-        memory.unreported.push(Cause::StackOverflow { stack: name, pc, needed, size });
+    if let Some(stack) = memory.stack.take_if(|stack| pointer > stack.bytes.end) {
+        let (needed, size) = (pointer.saturating_sub(stack.bytes.start), stack.bytes.len() as u32);
+        memory.overflow =
+            Some(Cause::StackOverflow { stack: stack.name, pc: step.pc.into(), needed, size });
     }
+    true
 }
 
-/// The load and the store of `bytes` bytes. A store takes its data as the third input.
-pub(super) fn accesses(bytes: u16) -> (MemoryAccess, MemoryAccess) {
+/// The action and the parameter of a load or a store. A store takes its data as the third input.
+pub(super) fn access(bytes: u16, is_store: bool) -> (MemoryAccess, u32) {
+    fn of<const N: usize>(is_store: bool) -> (MemoryAccess, u32) {
+        (if is_store { store::<N> } else { load::<N> }, (N as u32) << 1 | u32::from(is_store))
+    }
     match bytes {
-        1 => (load::<1>, store::<1>),
-        2 => (load::<2>, store::<2>),
-        4 => (load::<4>, store::<4>),
-        8 => (load::<8>, store::<8>),
-        16 => (load::<16>, store::<16>),
-        _ => (load::<32>, store::<32>),
+        1 => of::<1>(is_store),
+        2 => of::<2>(is_store),
+        4 => of::<4>(is_store),
+        8 => of::<8>(is_store),
+        16 => of::<16>(is_store),
+        64 => of::<64>(is_store),
+        _ => of::<32>(is_store),
     }
 }

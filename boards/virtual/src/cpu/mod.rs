@@ -16,9 +16,11 @@ mod model;
 mod ports;
 mod rounding;
 mod step;
+mod taint;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod undefined;
 
 use aie_isa::Generation;
 
@@ -75,7 +77,7 @@ impl Interpreter {
                 break (first_step, Stop::Yielded);
             }
             let block = blocks.get(current);
-            if let Err((step, stop)) = machine.run(&block.steps, first_step, ports) {
+            if let Err((step, stop)) = machine.run(block, first_step, loop_registers, ports) {
                 *budget -= 1;
                 break (step, stop);
             }
@@ -92,7 +94,8 @@ impl Interpreter {
                 _ if !blocks.repeats(previous, current) => {}
                 Repeat::ForEver => break (0, Stop::Idle),
                 Repeat::Counted => {
-                    machine.repeat(blocks.get(current), loop_registers, ports.memory(), budget);
+                    let block = blocks.get(current);
+                    first_step = machine.repeat(block, loop_registers, ports.memory(), budget);
                 }
             }
         };
@@ -137,6 +140,7 @@ impl Engine for Interpreter {
             self.machine.reply = None;
             return true;
         }
+        self.register_map.words(offset).for_each(|word| self.machine.undefined.taint.clear(word));
         self.register_map.write(&mut self.machine.file, offset, value)
     }
 

@@ -29,8 +29,9 @@ impl Step {
 
 pub(super) type Compute = fn(&mut File, &Step);
 pub(super) type Checked = fn(&mut File, &Step) -> Result<(), Unknown>;
-/// It also gets the memories of the whole array.
-pub(super) type MemoryAccess = fn(&mut DataMemory, &mut [u8], &mut File, &Step);
+/// It also gets the memories of the whole array. With `false` it has done nothing, and leaves the
+/// step to [`undefined`](super::undefined).
+pub(super) type MemoryAccess = fn(&mut DataMemory, &mut [u8], &mut File, &Step) -> bool;
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {

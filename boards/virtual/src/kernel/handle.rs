@@ -167,8 +167,8 @@ impl Core {
             let bytes = window + offset..window + offset + len;
             if writes {
                 written::mark(ports.memory(), bytes.clone());
-            } else if let Some(at) = written::first_gap(ports.memory(), bytes.clone()) {
-                ports.fabric.report_unwritten(ports.tile, "the kernel".into(), at);
+            } else if let Some(at) = ports.fabric.first_undefined(bytes.clone()) {
+                ports.fabric.report_kernel_read(ports.tile, at);
             }
             act(&mut ports.memory()[bytes]);
             Ok(())

@@ -296,3 +296,23 @@ fn an_out_of_order_channel_lets_each_packet_choose_its_descriptor() {
     assert!(rig.status(tile, S2MM).is_idle());
     assert_eq!(rig.causes(), []);
 }
+
+#[test]
+fn unwritten_words_may_go_to_another_tile_but_not_leave_the_array() {
+    for (words_out, is_fault) in [(8, false), (16, true)] {
+        let (rig, from, to) = (Rig::npu1(), at(1, 3), at(1, 2));
+        rig.write_memory(from, 0, &data(1, 8));
+        rig.connect(from, Port::dma(0), Port::south(0));
+        rig.connect(to, Port::north(0), Port::dma(0));
+        rig.start(from, MM2S, 0, local(0, 16));
+        rig.settle();
+        rig.route_down(to, Port::dma(0));
+        rig.start(to, S2MM, 0, local(0x100, 16).releasing(0, 1));
+        rig.start(to, MM2S, 1, local(0x100, words_out).acquiring(0, -1));
+        rig.expect(1, words_out);
+        assert_eq!(rig.received(8), data(1, 8));
+        let reader = "descriptor 0 of MM2S 0".into();
+        let stale = (Some(from), Cause::UnwrittenRead { reader, memory: from, offset: 32 });
+        assert_eq!(rig.causes(), Vec::from_iter(is_fault.then_some(stale)));
+    }
+}

@@ -208,6 +208,20 @@ fn rewriting_a_live_descriptor_is_noted_and_leaves_the_transfer_alone() {
 }
 
 #[test]
+fn rewriting_a_queued_descriptor_and_writing_with_no_clock_are_faults() {
+    let rig = loopback(8);
+    rig.expect(2, 8);
+    rig.describe(at(2, 0), 2, external(OUTPUT + 64, 8));
+    rig.array.shim(Col(3)).unwrap().set_column_clock(false).unwrap();
+    rig.poke(at(3, 1), 0, 1);
+    let faults: Vec<_> = rig.platform().faults(0..50).into_iter().map(|it| it.cause).collect();
+    assert!(matches!(
+        faults[..],
+        [Cause::QueuedDescriptorRewritten { descriptor: 2, .. }, Cause::WriteWithClockOff]
+    ));
+}
+
+#[test]
 fn the_blank_descriptor_that_an_airbin_queues_on_a_shim_is_dropped() {
     let rig = Rig::vck5000();
     rig.poke(at(2, 0), 0x1D150, 1);

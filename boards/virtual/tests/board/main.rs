@@ -11,6 +11,8 @@ mod monitor;
 mod observer;
 mod queues;
 mod random;
+#[cfg(unix)]
+mod served;
 mod stock;
 mod transfers;
 mod xaie;

@@ -91,7 +91,7 @@ fn address_modes_and_widths() {
     assert_eq!(loaded, [10, 13, 14, 17, 16, -0x7E, 0x82, -0x7E7E, 0x8182]);
     assert_eq!(rig.data::<u32>("narrow"), 0xAA0D_8182);
     assert_eq!(rig.data::<[u32; 8]>("copy"), [14, 15, 16, 17, 17, 0, 0, 0]);
-    assert!(!rig.incidents().contains("unaligned"), "256 bits need only 128-bit alignment");
+    assert!(!rig.incidents().contains("aligned"), "256 bits need only 128-bit alignment");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod aie1;
 mod aie2_multiply;
 mod aie2_scalar;
 mod aie2_vector;
+mod misuse;
 mod pipeline;
 mod random;
 mod stops;

@@ -36,16 +36,6 @@ fn bytes_that_do_not_decode_are_shown() {
 }
 
 #[test]
-fn a_stray_access_is_reported_once_and_the_core_goes_on() {
-    let mut rig = Rig::new(Aie1, ".loop\nst r1, [p0], #4\n.endloop\nlda r1, [p1]");
-    rig.set("lc", 300).set("p0", 0x18).set("p1", 0x4_0000).set("r1", 5).finish();
-    let incidents = rig.incidents();
-    assert_eq!(incidents.lines().count(), 2, "{incidents}");
-    assert!(incidents.contains("accessed 0x18") && incidents.contains("accessed 0x40000"));
-    assert_eq!(rig.get::<u32>("r1"), 0);
-}
-
-#[test]
 fn a_guess_is_reported_once() {
     let mut rig = Rig::new(Aie2, ".loop\nlshl r1, r1, r2\n.endloop");
     rig.set("lc", 3).set("r2", 31).finish();
@@ -96,50 +86,6 @@ fn a_program_with_more_constants_than_fit_still_runs() {
     let moves: String = values.clone().map(|value| format!("mov.u20 r1, #{value}\n")).collect();
     let mut rig = Rig::new(Aie1, &format!("again: {moves}add r2, r2, #-1\nbnez r2, #again"));
     assert_eq!(rig.set("r2", 2).finish().scalars("r1 r2"), [values.end - 1, 0]);
-}
-
-#[test]
-fn a_load_of_unwritten_memory_is_reported_once_for_each_instruction() {
-    for (isa, own) in [(Aie1, 0x3_8000), (Aie2, 0x7_0000)] {
-        let mut rig = Rig::new(isa, "st r1, [p0], #0\n.loop\nlda r2, [p0], #4\n.endloop");
-        rig.set("lc", 8).set("p0", own + 0x100).finish();
-        assert_eq!(rig.incidents(), "");
-        rig.prepare(".loop\nlda r2, [p0], #4\n.endloop")
-            .set("lc", 99)
-            .set("p0", own + 0x100)
-            .finish();
-        let expected = "read offset 0x120 of tile (2, 3), which nothing has written\n";
-        assert!(rig.incidents().ends_with(expected), "{}", rig.incidents());
-        assert_eq!(rig.incidents().lines().count(), 1);
-    }
-}
-
-/// A buffer that follows a stack of an odd size.
-#[test]
-fn a_vector_load_off_its_boundary_gives_other_lanes_and_says_so() {
-    for (offset, is_aligned) in [(1056, true), (1040, false)] {
-        let mut rig = Rig::new(Aie2, "vlda wl0, [p0, #0]");
-        let lanes: [u32; 16] = std::array::from_fn(|lane| lane as u32 + 1);
-        rig.write_bytes(offset, lanes.as_bytes()).set("p0", 0x7_0000 + offset).finish();
-        assert_eq!(rig.get::<[u32; 8]>("x0") == lanes[..8], is_aligned);
-        assert_eq!(rig.incidents().contains("an unaligned access"), !is_aligned);
-    }
-}
-
-#[test]
-fn a_stack_pointer_that_passes_the_end_is_reported_even_if_it_comes_back() {
-    for (isa, own) in [(Aie1, 0x3_8000), (Aie2, 0x7_0000)] {
-        for (frame, expected) in [(224, ""), (256, "`main` overflowed")] {
-            let mut rig = Rig::empty(isa);
-            let tile = aie_hal::TileId::new(aie_hal::Col(2), aie_hal::Row(3));
-            rig.platform.watch_stack(tile, "main", 0x100..0x200);
-            rig.prepare(&format!("padda [sp], #{frame}\npadda [sp], #-{frame}"))
-                .set("sp", own + 0x120)
-                .finish();
-            assert_eq!(rig.incidents().is_empty(), expected.is_empty());
-            assert!(rig.incidents().contains(expected), "{}", rig.incidents());
-        }
-    }
 }
 
 #[test]

@@ -279,20 +279,17 @@ impl Lowering<'_> {
     /// Reads `to.len()` bytes from the sum of the two parts of `address`, at the row's stage.
     pub(in crate::cpu) fn load(&mut self, address: [Operand; 2], to: Operand) {
         let stage = self.row().memory.and_then(|access| access.stages.read).unwrap_or(1);
-        let load = Action::Memory(memory::accesses(to.len()).0);
-        self.schedule(Moment::of_stage(stage), load, 0, &address, &[to]);
+        let (load, parameter) = memory::access(to.len(), false);
+        self.schedule(Moment::of_stage(stage), Action::Memory(load), parameter, &address, &[to]);
     }
 
     pub(in crate::cpu) fn store(&mut self, [base, offset]: [Operand; 2], from: Operand) {
         let stage = self.row().memory.and_then(|access| access.stages.write).unwrap_or(1);
         let due = Moment { phase: Phase::Store, ..Moment::of_stage(stage) };
-        self.schedule(
-            due,
-            Action::Memory(memory::accesses(from.len()).1),
-            0,
-            &[base, offset, from],
-            &[],
-        );
+        let (store, parameter) = memory::access(from.len(), true);
+        let parameter =
+            parameter | if self.text("p") == "sp" { memory::Access::ON_STACK } else { 0 };
+        self.schedule(due, Action::Memory(store), parameter, &[base, offset, from], &[]);
     }
 
     /// Where a branch writes its target, or [`NOT_TAKEN`](crate::cpu::file::NOT_TAKEN).

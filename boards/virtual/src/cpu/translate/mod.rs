@@ -19,7 +19,8 @@ pub(super) use self::lower::{Lowering, NotModelled, Operand, Width};
 use self::pipeline::InFlight;
 use self::task::Lowered;
 use super::file::{CONSTANTS, File};
-use super::step::Step;
+use super::step::{MAX_INPUTS, MAX_OUTPUTS, Step};
+use super::taint::RegisterSet;
 use crate::array::Cause;
 use crate::array::engine::Ports;
 
@@ -53,6 +54,10 @@ struct Entry {
 /// What runs between two decisions on where to go.
 pub(super) struct Block {
     pub(super) steps: Vec<Step>,
+    /// For each step. They are seldom needed, and so lie apart.
+    pub(super) lengths: Vec<Lengths>,
+    /// The registers that it reads or writes.
+    pub(super) registers: RegisterSet,
     /// How many bundles it issues.
     pub(super) cycles: u32,
     /// How many of those are not no-ops.
@@ -65,6 +70,12 @@ pub(super) struct Block {
     left_in_flight: InFlight,
     /// The blocks that have followed it, by address and loop end.
     successors: Vec<((u32, u32), usize)>,
+}
+
+/// The bytes of each operand of a step, and zero for those that it lacks.
+pub(super) struct Lengths {
+    pub(super) inputs: [u16; MAX_INPUTS],
+    pub(super) outputs: [u16; MAX_OUTPUTS],
 }
 
 pub(super) enum Exit {
@@ -84,6 +95,11 @@ pub(super) enum Repeat {
 }
 
 impl Block {
+    /// The handover area that it fills.
+    pub(super) fn handover_area(&self) -> usize {
+        1 - self.entry.in_flight.area
+    }
+
     pub(super) fn pc_at(&self, step: usize) -> u32 {
         match (self.steps.get(step), &self.exit) {
             (None, Exit::Done | Exit::Fault(_)) => self.end,

@@ -3,10 +3,13 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use aie_isa::table::Span;
+
 use super::task::{Bypass, Lowered, Place, Scheduled, Storage, Task};
-use super::{Block, Bundles, Constants, Entry, Exit, LoopRegisters, Repeat};
+use super::{Block, Bundles, Constants, Entry, Exit, Lengths, LoopRegisters, Repeat};
 use crate::cpu::file::{BRANCH, DISCARD, File, HANDOVER, SCRATCH, ZEROS};
 use crate::cpu::step::{Action, Port, Step};
+use crate::cpu::taint::RegisterSet;
 
 /// A block ends at either limit. The second leaves room for what one more bundle, and then
 /// draining the pipeline, can need.
@@ -51,7 +54,7 @@ pub(super) struct InFlight {
     /// Oldest first.
     flights: Vec<Flight>,
     /// Which handover area holds their live temporaries, in order.
-    area: usize,
+    pub(super) area: usize,
 }
 
 /// A value in flight, as one block sees it.
@@ -284,6 +287,16 @@ impl Draft {
         }
     }
 
+    fn registers(&self, LoopRegisters { start, count, .. }: LoopRegisters) -> RegisterSet {
+        let mut set = RegisterSet::default();
+        let places = self.tasks.iter().flatten().flat_map(|t| t.inputs.iter().chain(&t.outputs));
+        places.filter(|p| p.storage == Storage::Registers).for_each(|p| set.insert(p.span));
+        if matches!(self.exit, Exit::Next { at_loop_end: true }) {
+            [start, count].into_iter().for_each(|start| set.insert(Span { start, len: 4 }));
+        }
+        set
+    }
+
     /// Gives every value and constant an offset.
     pub(super) fn finish(
         self,
@@ -292,7 +305,7 @@ impl Draft {
         constants: &mut Constants,
         file: &mut File,
     ) -> Block {
-        let repeat = self.repeat(loop_registers);
+        let (repeat, registers) = (self.repeat(loop_registers), self.registers(loop_registers));
         let Self { tasks, mut values, cycles, busy_cycles, end, exit, left_in_flight } = self;
         let mut scratch = Area(SCRATCH.start);
         let mut offset = |place: &Place| match place.storage {
@@ -311,6 +324,22 @@ impl Draft {
             parameter: task.parameter,
         });
         let (steps, successors) = (steps.collect(), Vec::new());
-        Block { steps, cycles, busy_cycles, end, exit, repeat, entry, left_in_flight, successors }
+        let lengths = tasks.iter().flatten().map(|task| Lengths {
+            inputs: std::array::from_fn(|at| task.inputs.get(at).map_or(0, |it| it.span.len)),
+            outputs: std::array::from_fn(|at| task.outputs.get(at).map_or(0, |it| it.span.len)),
+        });
+        Block {
+            steps,
+            lengths: lengths.collect(),
+            registers,
+            cycles,
+            busy_cycles,
+            end,
+            exit,
+            repeat,
+            entry,
+            left_in_flight,
+            successors,
+        }
     }
 }
