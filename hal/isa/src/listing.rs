@@ -70,12 +70,14 @@ impl<'a> Listing<'a> {
 impl fmt::Display for Listing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let end = self.code.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        // Where two zero bytes are a no-op, a run of them may fill delay slots.
+        let zeros_are_code = decode(self.isa, &[0; 2]).is_ok();
         let mut address = 0;
         // Bundles left until the end of the flow, once a jump or a return is under way.
         let mut flow_ends_in = None;
         while address < end {
             let rest = &self.code[address..];
-            let blank = rest.starts_with(&[0; FUNCTION_ALIGNMENT]);
+            let blank = !zeros_are_code && rest.starts_with(&[0; FUNCTION_ALIGNMENT]);
             let padding = if blank || flow_ends_in == Some(0) { self.padding(address) } else { 0 };
             if padding > 0 {
                 address += padding;

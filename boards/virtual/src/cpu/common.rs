@@ -116,10 +116,17 @@ fn branch(op: &mut Lowering, decide: Compute) {
 /// Gives the two parts of the operation's address, and steps its pointer if the form does so.
 pub(super) fn address(op: &mut Lowering) -> [Operand; 2] {
     let (pointer, offset) = (op.input("p"), op.input("o"));
-    let Some(stepped) = op.outputs("p").next() else { return [pointer, offset] };
-    let step = scalar!(|pointer, offset| pointer.wrapping_add(offset) & ADDRESS_MASK);
-    op.step_pointer(step, &[pointer, offset], &[stepped.fitting()]);
+    if op.outputs("p").next().is_none() {
+        return [pointer, offset];
+    }
+    step_from(op, pointer);
     [pointer, Operand::ZERO]
+}
+
+/// Sets the operation's pointer to `start` plus its offset.
+pub(super) fn step_from(op: &mut Lowering, start: Operand) {
+    let step = scalar!(|pointer, offset| pointer.wrapping_add(offset) & ADDRESS_MASK);
+    op.step_pointer(step, &[start, op.input("o")], &[op.output("p").fitting()]);
 }
 
 /// Loads the row's one or two bytes and extends them into `d`.

@@ -62,6 +62,38 @@ const AIE2_FIELDS: [(u32, &[(&str, u32)]); 2] = [
     ),
 ];
 
+const AIE2P_RUNS: [(u32, &str); 6] = [
+    (0x3_0000, "dm:5"),
+    (0x3_0800, "x:12"),
+    (0x3_0C00, "q:4"),
+    (0x3_0D00, "e:12"),
+    (0x3_0E20, "sp lr ls le lc"),
+    (0x3_1000, "r:32 m:8 dn:8 dj:8 dc:8 p:8 s:4"),
+];
+
+/// AIE2P keeps AIE2's fields where it has them. These are its own.
+const AIE2P_FIELDS: [(u32, &[(&str, u32)]); 5] = [
+    (0x3_0E70, AIE2_FIELDS[0].1),
+    (0x3_0E70, &[("crunpacksize", 28), ("crsrsmode", 29), ("crupsmode", 30), ("crpacksize", 31)]),
+    (
+        0x3_0E80,
+        &[
+            ("vaddsign0", 0),
+            ("vaddsign1", 1),
+            ("unpacksign0", 2),
+            ("unpacksign1", 3),
+            ("packsign0", 4),
+            ("packsign1", 5),
+            ("upssign0", 6),
+            ("upssign1", 7),
+            ("srssign0", 8),
+            ("srssign1", 9),
+        ],
+    ),
+    (0x3_0E90, AIE2_FIELDS[1].1),
+    (0x3_0E90, &[("srfifo_of", 23), ("srfifo_uf", 24)]),
+];
+
 /// Some bits of a word of the map.
 struct Field {
     offset: u32,
@@ -86,9 +118,13 @@ impl RegisterMap {
         static AIE2: LazyLock<RegisterMap> = LazyLock::new(|| {
             RegisterMap::new(Generation::Aie2, 0x3_1100, &AIE2_RUNS, &AIE2_FIELDS)
         });
+        static AIE2P: LazyLock<RegisterMap> = LazyLock::new(|| {
+            RegisterMap::new(Generation::Aie2p, 0x3_0E00, &AIE2P_RUNS, &AIE2P_FIELDS)
+        });
         match isa {
             Generation::Aie1 => &AIE1,
-            Generation::Aie2 | Generation::Aie2p => &AIE2,
+            Generation::Aie2 => &AIE2,
+            Generation::Aie2p => &AIE2P,
         }
     }
 
@@ -120,7 +156,10 @@ impl RegisterMap {
     fn add(&mut self, isa: Generation, register: &Register, offset: u32, shift: u32) -> u32 {
         let (span, width) = (register.spans[0], Width::of(isa, register));
         // AIE1's 64-bit registers show as two scalars.
-        let stride = if span.len <= 8 { SCALAR_STRIDE } else { 4 };
+        let stride = match isa {
+            Generation::Aie1 if span.len <= 8 => SCALAR_STRIDE,
+            Generation::Aie1 | Generation::Aie2 | Generation::Aie2p => 4,
+        };
         let words = (0..).zip((span.start..span.end()).step_by(4));
         self.fields.extend(words.map(|(index, at)| Field {
             offset: offset + index * stride,
@@ -128,7 +167,7 @@ impl RegisterMap {
             at,
             width,
         }));
-        u32::from(span.len / 4) * stride
+        (u32::from(span.len / 4) * stride).next_multiple_of(SCALAR_STRIDE)
     }
 
     fn fields(&self, offset: u32) -> Option<&[Field]> {
@@ -163,8 +202,9 @@ impl RegisterMap {
 
     /// Sets the registers that do not reset to zero.
     pub(super) fn reset(&self, file: &mut File) {
-        for (name, value) in [("le", 0xF_FFFF), ("crscden", 1), ("crmcden", 1)] {
-            self.set(file, name, value);
+        self.set(file, "le", 0xF_FFFF);
+        for name in "crscden crmcden vaddsign1 unpacksign1 packsign1 upssign1 srssign1".split(' ') {
+            self.set(file, name, 1);
         }
     }
 

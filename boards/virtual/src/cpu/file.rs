@@ -10,13 +10,13 @@ use super::step::Step;
 const _: () = assert!(cfg!(target_endian = "little"), "lanes are read in the host's byte order");
 
 /// No value is longer.
-pub(super) const LONGEST_VALUE: usize = 128;
+pub(super) const LONGEST_VALUE: usize = 256;
 
 // The registers come first, where the instruction tables put them.
 /// Where a branch leaves its target when its delay slots have passed.
-pub(super) const BRANCH: u16 = 0x0E00;
+pub(super) const BRANCH: u16 = 0x0DC0;
 /// Zeros, for an operand that a form lacks.
-pub(super) const ZEROS: u16 = 0x0E80;
+pub(super) const ZEROS: u16 = 0x0E00;
 /// Takes the results that a form lacks.
 pub(super) const DISCARD: u16 = 0x0F00;
 /// Values in flight between two blocks. A block reads one area and fills the other.

@@ -5,8 +5,10 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Guess {
     AddSubtractMask,
+    Approximation,
+    BlockFloat,
     CarryPolarity,
-    CascadeHalf,
+    CascadePart,
     ComparisonMask,
     ControlHeader,
     Counter,
@@ -14,6 +16,7 @@ pub(super) enum Guess {
     DimensionCounter,
     Division,
     EmptyLoop,
+    Fifo,
     FloatConversion,
     FloatSum,
     FloatSpecials,
@@ -35,6 +38,7 @@ pub(super) enum Guess {
     TableRead,
     UpshiftOverflow,
     LockCondition,
+    WideBlocks,
 }
 
 impl fmt::Display for Guess {
@@ -42,7 +46,15 @@ impl fmt::Display for Guess {
         f.write_str(match self {
             Self::AddSubtractMask => "`vaddsub` subtracts where its mask is 1",
             Self::CarryPolarity => "a subtraction sets the carry when it does not borrow",
-            Self::CascadeHalf => "a cascade read into half an accumulator clears the other half",
+            Self::CascadePart => "a cascade read into part of an accumulator clears the rest",
+            Self::Approximation => "`vexp2` and `vtanh` are exact, where silicon approximates them",
+            Self::BlockFloat => {
+                "a bfp16 lane is a two's complement mantissa times 2^(exponent - 133)"
+            }
+            Self::Fifo => {
+                "when FIFO loads and stores reach memory, and where they leave the pointer"
+            }
+            Self::WideBlocks => "a bfp16 exponent for 16 lanes stands twice in its register",
             Self::ComparisonMask => "what a minimum, maximum, difference or negation also yields",
             Self::ControlHeader => "the word count of `cpkthd` is the header's, which is one less",
             Self::Counter => "the tile counter counts the bundles that the core has issued",

@@ -6,15 +6,18 @@
 
 mod aie1;
 mod aie2;
+mod aie2p;
 mod common;
 mod debug;
 mod file;
 mod guess;
+mod host;
 mod machine;
 mod memory;
 mod model;
 mod ports;
 mod rounding;
+mod scalar_float;
 mod step;
 mod taint;
 #[cfg(test)]

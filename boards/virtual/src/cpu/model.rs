@@ -3,7 +3,7 @@
 use aie_hal::tile::Generation;
 
 use super::translate::{Lowering, NotModelled};
-use super::{aie1, aie2};
+use super::{aie1, aie2, aie2p};
 
 /// One generation's core.
 pub(super) struct CoreModel {
@@ -31,7 +31,7 @@ const AIE2: CoreModel = CoreModel {
     reads_at_issue: false,
 };
 
-const AIE2P: CoreModel = CoreModel { lower: |_| Err(NotModelled), ..AIE2 };
+const AIE2P: CoreModel = CoreModel { lower: aie2p::lower, ..AIE2 };
 
 impl CoreModel {
     pub(super) fn of(generation: Generation) -> &'static Self {

@@ -20,27 +20,49 @@ pub(super) enum Rounding {
 impl Rounding {
     pub(super) const FLOOR: Self = Self::Always(Direction::Down);
 
+    pub(super) const NEAREST: Self = Self::Nearest(Direction::ToEven);
+
     /// Divides by two to the power of `shift`, which may be negative.
     #[inline]
     pub(super) fn shift(self, value: i128, shift: i32) -> i128 {
         if shift <= 0 {
             return value << -shift;
         }
-        let (floor, rest, half) = (value >> shift, value & ((1 << shift) - 1), 1 << (shift - 1));
-        let goes_up = |direction| match direction {
-            Direction::Down => false,
-            Direction::Up => true,
-            Direction::TowardZero => value < 0,
-            Direction::AwayFromZero => value >= 0,
-            Direction::ToEven => floor & 1 == 1,
-            Direction::ToOdd => floor & 1 == 0,
-        };
-        let up = match self {
-            Self::Always(direction) => rest != 0 && goes_up(direction),
-            Self::Nearest(direction) => rest > half || rest == half && goes_up(direction),
-        };
-        floor + i128::from(up)
+        self.shift_exactly(value, shift as u32)
     }
+}
+
+/// Defines a right shift with rounding. It has no branch, so that a loop over lanes vectorises.
+macro_rules! shift_right {
+    ($($(#[$doc:meta])* $name:ident: $lane:ty;)*) => {
+        impl Rounding {$(
+            $(#[$doc])*
+            #[inline(always)]
+            pub(super) fn $name(self, value: $lane, shift: u32) -> $lane {
+                use Direction::{AwayFromZero, ToEven, ToOdd, TowardZero, Up};
+                let (Self::Always(direction) | Self::Nearest(direction)) = self;
+                let (floor, mask) = (value >> shift, (1 << shift) - 1);
+                let goes_up = <$lane>::from(matches!(direction, Up | AwayFromZero | ToOdd))
+                    ^ <$lane>::from(matches!(direction, TowardZero | AwayFromZero) & (value < 0))
+                    ^ <$lane>::from(matches!(direction, ToEven | ToOdd)) & floor;
+                // What carries into the result from a remainder that is to be rounded up.
+                let bias = match self {
+                    Self::Always(_) => mask & -goes_up,
+                    Self::Nearest(_) => (mask >> 1) + (goes_up & mask),
+                };
+                floor + (((value & mask) + bias) >> shift)
+            }
+        )*}
+    };
+}
+
+shift_right! {
+    /// Divides by two to the power of `shift`, which is at most 30.
+    shift_word: i32;
+    /// The same, up to 62.
+    shift_long: i64;
+    /// The same, up to 126.
+    shift_exactly: i128;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -112,9 +112,10 @@ pub(super) fn copy(len: u16) -> Action {
         48 => exactly::<48>,
         64 => exactly::<64>,
         96 => exactly::<96>,
+        128 => exactly::<128>,
         _ => {
-            debug_assert_eq!(len, 128, "no value has this length");
-            exactly::<128>
+            debug_assert_eq!(len, 256, "no value has this length");
+            exactly::<256>
         }
     })
 }

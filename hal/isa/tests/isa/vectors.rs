@@ -57,6 +57,22 @@ fn bad_bytes_say_why() {
     assert_eq!(error.to_string(), "unknown instruction 1100");
 }
 
+#[test]
+fn a_listing_keeps_zero_no_ops_and_skips_what_lies_between_functions() {
+    let code =
+        |text: &str| assemble(Generation::Aie2p, &format!(".raw\n{text}")).unwrap().code().to_vec();
+    // The delay slots are zeros, and so is what fills the line after them.
+    let mut bytes = code("paddxm [sp], #64\nret lr");
+    bytes.resize(32, 0);
+    bytes.extend(code("ret lr\nnop\nnop\nnop\nnop\nnop"));
+    bytes.extend([0xFF; 2]);
+    bytes.extend(code("done"));
+    let listing = Listing::new(Generation::Aie2p, &bytes).to_string();
+    let texts: Vec<_> = listing.lines().map(|line| line[43..].to_owned()).collect();
+    let function = "ret lr,nop,nop,nop,nop,nop";
+    assert_eq!(texts.join(","), format!("paddxm [sp], #64,{function},{function},done"));
+}
+
 proptest! {
     #[test]
     fn whatever_decodes_assembles_to_the_same_text(bytes: [u8; 16]) {

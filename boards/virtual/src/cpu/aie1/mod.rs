@@ -1,6 +1,5 @@
 //! What the operations of an AIE1 core do.
 
-mod float;
 mod streams;
 mod vector;
 
@@ -68,7 +67,7 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
         "srs" => vector::shift_round_saturate(op, d)?,
         "stream_get" => streams::get(op),
         "stream_put" | "packet_header" | "control_header" => streams::put(op),
-        "fx2flt" | "flt2fx" | "sqrt" | "invsqrt" | "inv" => float::lower(op),
+        "fx2flt" | "flt2fx" | "sqrt" | "invsqrt" | "inv" => super::scalar_float::lower(op, family),
         _ if family.starts_with('v') => vector::lower(op)?,
         _ => common::lower(op)?,
     }

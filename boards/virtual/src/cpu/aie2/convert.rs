@@ -7,12 +7,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::{LaneType, float};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
+use crate::cpu::host::vectorised;
 use crate::cpu::rounding::{Direction, Rounding, Saturation};
-use crate::cpu::step::{Action, Checked, Compute, Step, Unknown};
+use crate::cpu::step::{Action, Checked, Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 /// A lane's bits, which an operation reads as signed or not.
-pub(super) trait Lane: Copy + FromBytes + IntoBytes + Immutable {
+pub(in crate::cpu) trait Lane: Copy + FromBytes + IntoBytes + Immutable {
     const BITS: u32 = 8 * size_of::<Self>() as u32;
 
     fn widen(self, signed: bool) -> i64;
@@ -38,7 +39,7 @@ macro_rules! lane {
 lane!(i8, u8; i16, u16; i32, u32; i64, u64;);
 
 /// Converts `from` into `to`. The types name the result first.
-pub(super) fn lower(
+pub(in crate::cpu) fn lower(
     op: &mut Lowering,
     conversion: &str,
     types: &[&str],
@@ -65,16 +66,23 @@ pub(super) fn lower(
         }
         "pack" => {
             let LaneType { bits, sign } = LaneType::parse(op, result, "crpacksign")?;
-            let pack = if bits == 4 { pack_nibbles } else { pack_bytes };
-            op.act(Action::Checked(pack), 0, &[from, sign, saturation], &[to]);
+            let pack = if bits == 4 { pack_nibbles::<32> } else { pack_bytes::<32> };
+            op.act(Action::Checked(pack), 0, &[from, sign, Operand::ZERO, saturation], &[to]);
         }
         "unpack" => {
             let LaneType { bits, sign } = LaneType::parse(op, source, "crunpacksign")?;
-            let unpack: Compute = if bits == 4 { unpack_nibbles } else { unpack_bytes };
-            op.compute(unpack, &[from, sign], &[to]);
+            let unpack = if bits == 4 { unpack_nibbles::<64> } else { unpack_bytes::<32> };
+            op.act(Action::Checked(unpack), 0, &[from, sign], &[to]);
         }
-        "conv" if result == "fp32" => op.compute(float::widen, &[from], &[to]),
-        "conv" => op.act(Action::Checked(float::narrow), 0, &[from, rounding], &[to]),
+        "conv" => {
+            let convert = match (result, from.len()) {
+                ("fp32", 32) => vectorised!(float::widen::<16>),
+                ("fp32", _) => vectorised!(float::widen::<32>),
+                (_, 64) => vectorised!(float::narrow::<16>),
+                _ => vectorised!(float::narrow::<32>),
+            };
+            op.act(Action::Checked(convert), 0, &[from, rounding], &[to]);
+        }
         "floor" => op.compute(float::floor, &[from, shift], &[to]),
         _ => return Err(NotModelled),
     }
@@ -114,7 +122,7 @@ fn saturation(mode: u32) -> Result<Saturation, Unknown> {
     }
 }
 
-pub(super) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
+pub(in crate::cpu) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
     use Direction::{AwayFromZero, Down, ToEven, ToOdd, TowardZero, Up};
     let directions = [Down, Up, TowardZero, AwayFromZero, ToEven, ToOdd];
     match mode as usize {
@@ -125,14 +133,18 @@ pub(super) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
 }
 
 /// The top four values of a shift register are negative. A 64-bit lane can use all the others.
-pub(super) fn shift_count(file: &mut File, step: &Step, register: u32) -> i32 {
+pub(in crate::cpu) fn shift_count(file: &mut File, step: &Step, register: u32) -> i32 {
     if (32..60).contains(&register) {
         file.guess(Guess::LongVectorShift, step.pc);
     }
     if register < 60 { register as i32 } else { register as i32 - 64 }
 }
 
-fn upshift<S: Lane, D: Lane, const N: usize>(file: &mut File, step: &Step) -> Result<(), Unknown> {
+#[inline(always)]
+pub(in crate::cpu) fn upshift<S: Lane, D: Lane, const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
     let source: [S; N] = file.input(step, 0);
     let [_, sign, shift, mode] = file.words(step);
     if shift + S::BITS + (1 - sign) <= D::BITS {
@@ -153,17 +165,26 @@ fn upshift<S: Lane, D: Lane, const N: usize>(file: &mut File, step: &Step) -> Re
     Ok(())
 }
 
-fn narrow<S: Lane, D: Lane, const N: usize>(file: &mut File, step: &Step) -> Result<(), Unknown> {
+#[inline(always)]
+pub(in crate::cpu) fn narrow<S: Lane, D: Lane, const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
     let source: [S; N] = file.input(step, 0);
     let [_, sign, shift, saturate, round] = file.words(step);
     let (shift, saturation) = (shift_count(file, step, shift), saturation(saturate)?);
     let (min, max) = saturation.limits(D::BITS, sign == 1);
     let source = source.map(|lane| lane.widen(true));
-    // The common modes need no more than 64 bits.
+    // Right shifts need no more than 64 bits.
     let result = match (rounding(round)?, saturation) {
         (Rounding::FLOOR, Saturation::None) if shift >= 0 => source.map(|v| D::wrap(v >> shift)),
         (Rounding::FLOOR, _) if shift >= 0 => {
             source.map(|value| D::wrap((value >> shift).max(min as i64).min(max as i64)))
+        }
+        (rounding, _) if shift >= 0 => {
+            let [min, max] =
+                [min, max].map(|limit| limit.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+            source.map(|value| D::wrap(rounding.shift_long(value, shift as u32).max(min).min(max)))
         }
         (rounding, _) => {
             source.map(|value| D::wrap(rounding.shift(value.into(), shift).clamp(min, max) as i64))
@@ -179,39 +200,54 @@ fn packer<S: Lane>(
     step: &Step,
     bits: u32,
 ) -> Result<impl Fn(S) -> u8 + use<S>, Unknown> {
-    let [_, sign, mode] = file.words(step);
+    let [_, sign, _, mode] = file.words(step);
     let (min, max) = saturation(mode)?.limits(bits, sign == 1);
     let (min, max) = (min.max(i32::MIN.into()) as i32, max.min(i32::MAX.into()) as i32);
     Ok(move |lane: S| (lane.widen(sign == 1) as i32).max(min).min(max) as u8)
 }
 
-fn pack_bytes(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    let packed = file.input::<[i16; 32]>(step, 0).map(packer(file, step, 8)?);
+pub(in crate::cpu) fn pack_bytes<const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let packed = file.input::<[i16; N]>(step, 0).map(packer(file, step, 8)?);
     file.output(step, 0, packed);
     Ok(())
 }
 
-fn pack_nibbles(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    let (pairs, pack) = (file.input::<[[i8; 2]; 32]>(step, 0), packer(file, step, 4)?);
+pub(in crate::cpu) fn pack_nibbles<const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let (pairs, pack) = (file.input::<[[i8; 2]; N]>(step, 0), packer(file, step, 4)?);
     file.guess(Guess::NibbleOrder, step.pc);
     file.output(step, 0, pairs.map(|[low, high]| pack(low) & 15 | pack(high) << 4));
     Ok(())
 }
 
-fn unpack_bytes(file: &mut File, step: &Step) {
-    let (bytes, sign): ([i8; 32], u32) = (file.input(step, 0), file.input(step, 1));
+pub(in crate::cpu) fn unpack_bytes<const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let (bytes, sign): ([i8; N], u32) = (file.input(step, 0), file.input(step, 1));
     file.output(step, 0, bytes.map(|byte| byte.widen(sign == 1) as i16));
+    Ok(())
 }
 
 /// The 4-bit lanes of `bytes`, extended.
 #[inline(always)]
-pub(super) fn nibbles<const N: usize>(bytes: &[i8], signed: bool) -> [i8; N] {
+pub(in crate::cpu) fn nibbles<const N: usize>(bytes: &[i8], signed: bool) -> [i8; N] {
     let mask = if signed { -1 } else { 15 };
     from_fn(|lane| bytes[lane / 2] << (4 - lane % 2 * 4) >> 4 & mask)
 }
 
-fn unpack_nibbles(file: &mut File, step: &Step) {
-    let (bytes, sign): ([i8; 32], u32) = (file.input(step, 0), file.input(step, 1));
+/// To `N` lanes.
+pub(in crate::cpu) fn unpack_nibbles<const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let (bytes, sign): ([i8; 64], u32) = (file.input(step, 0), file.input(step, 1));
     file.guess(Guess::NibbleOrder, step.pc);
-    file.output(step, 0, nibbles::<64>(&bytes, sign == 1));
+    file.output(step, 0, nibbles::<N>(&bytes, sign == 1));
+    Ok(())
 }

@@ -1,14 +1,14 @@
 //! What the operations of an AIE2 core do.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
-mod convert;
-mod float;
+pub(super) mod avx2;
+pub(super) mod convert;
+pub(super) mod float;
 mod lanes;
 pub(super) mod multiply;
-mod permute;
-mod products;
-mod transfer;
+pub(super) mod permute;
+pub(super) mod products;
+pub(super) mod transfer;
 
 use super::common;
 use super::file::File;
@@ -30,11 +30,11 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
         ["mov" | "mova" | "movx" | "movxm" | "vmov", ..] => {
             match op.text("a") {
                 "srcarry" => op.guess(Guess::CarryPolarity),
-                "srss0" | "srms0" => {}
+                "srss0" | "srms0" | "srssign0" | "srssign1" => {}
                 other if other.starts_with("sr") => op.guess(Guess::StatusFlags),
                 _ => {}
             }
-            op.copy(a, d);
+            op.inputs("a").zip(op.outputs("d")).for_each(|(from, to)| op.copy(from, to));
         }
         ["acq" | "rel", ..] => lock(op, words[0] == "acq"),
         ["clb"] => op.compute(scalar!(|a| a.leading_zeros().max(a.leading_ones())), &[a], &[d]),
@@ -43,8 +43,8 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
             op.compute(divide_step, &[a, op.input("b"), op.input("q")], &[d, op.output("q")]);
         }
         ["padda" | "paddb" | "padds"] => _ = transfer::address(op),
-        ["lda" | "vlda" | "vldb", form @ ..] => transfer::load(op, form)?,
-        ["st" | "vst", form @ ..] => transfer::store(op, form)?,
+        ["lda" | "vlda" | "vldb", form @ ..] => transfer::load(op, form, convert::lower)?,
+        ["st" | "vst", form @ ..] => transfer::store(op, form, convert::lower)?,
         [name, types @ ..] if name.starts_with('v') => vector(op, name, types)?,
         _ => common::lower(op)?,
     }
@@ -77,9 +77,12 @@ struct LaneType {
 }
 
 impl LaneType {
-    /// A `d` type takes its sign from the register `control`.
+    /// A `d` type takes its sign from the register `control`, and AIE2P names one as the operand `g`.
     fn parse(op: &Lowering, text: &str, control: &str) -> Result<Self, NotModelled> {
-        let sign = if text.starts_with('d') { op.input(control) } else { Operand::constant(1) };
+        let sign = match text.starts_with('d') {
+            true => op.input(control),
+            false => op.inputs("g").next().unwrap_or(Operand::constant(1)),
+        };
         Ok(Self { bits: text.trim_start_matches(['s', 'd']).parse().or(Err(NotModelled))?, sign })
     }
 }

@@ -2,17 +2,20 @@
 
 use std::array::from_fn;
 
+use zerocopy::FromBytes;
+
 use super::convert::{Lane, nibbles};
 use super::float;
 use super::products::{Sum, complex, convolve, elementwise, extend, matrix};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
+use crate::cpu::host::vectorised;
 use crate::cpu::step::{Action, Checked, Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled};
 
 /// The value of the `conf` register.
 #[derive(Clone, Copy)]
-pub(super) struct Configuration(pub(super) u32);
+pub(in crate::cpu) struct Configuration(pub(in crate::cpu) u32);
 
 impl Configuration {
     fn bit(self, index: u32) -> bool {
@@ -20,49 +23,49 @@ impl Configuration {
     }
 
     /// The accumulator's lanes, the inputs' widths and the shape.
-    pub(super) fn mode(self) -> u8 {
+    pub(in crate::cpu) fn mode(self) -> u8 {
         self.0 as u8 & !1
     }
 
-    pub(super) fn clears_first(self) -> bool {
+    pub(in crate::cpu) fn clears_first(self) -> bool {
         self.bit(0)
     }
 
-    pub(super) fn b_is_signed(self) -> bool {
+    pub(in crate::cpu) fn b_is_signed(self) -> bool {
         self.bit(8)
     }
 
-    pub(super) fn a_is_signed(self) -> bool {
+    pub(in crate::cpu) fn a_is_signed(self) -> bool {
         self.bit(9)
     }
 
     /// Whether it shifts or negates any term.
     #[cfg(target_arch = "x86_64")]
-    pub(super) fn changes_terms(self) -> bool {
+    pub(in crate::cpu) fn changes_terms(self) -> bool {
         self.0 >> 10 & 15 != 0
     }
 
-    pub(super) fn shifts_first(self) -> bool {
+    pub(in crate::cpu) fn shifts_first(self) -> bool {
         self.bit(10)
     }
 
-    pub(super) fn unknown(self) -> Unknown {
+    pub(in crate::cpu) fn unknown(self) -> Unknown {
         Unknown { what: "the multiplier configuration", value: self.0.into() }
     }
 }
 
 /// The factor, 1, 0 or -1, of each term of the result.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
-    pub(super) first: i8,
-    pub(super) second: i8,
-    pub(super) product: i8,
+pub(in crate::cpu) struct Terms {
+    pub(in crate::cpu) first: i8,
+    pub(in crate::cpu) second: i8,
+    pub(in crate::cpu) product: i8,
 }
 
 impl Terms {
     /// The mnemonic's factors, which are the step's parameter, as the configuration changes them.
     #[inline(always)]
-    pub(super) fn of(step: &Step, configuration: Configuration) -> Self {
+    pub(in crate::cpu) fn of(step: &Step, configuration: Configuration) -> Self {
         let [first, second, product, _] = step.parameter.to_le_bytes().map(|byte| byte as i8);
         let negated = |factor: i8, bit| if configuration.bit(bit) { -factor } else { factor };
         Self {
@@ -73,8 +76,9 @@ impl Terms {
     }
 }
 
-pub(super) fn lower(op: &mut Lowering, name: &str, is_float: bool) -> Result<(), NotModelled> {
-    let [first, second, product]: [i8; 3] = match name {
+/// The factors of the first accumulator, the second and the product that a mnemonic asks for.
+pub(in crate::cpu) fn factors(op: &Lowering, name: &str) -> Result<[i8; 3], NotModelled> {
+    Ok(match name {
         // Nothing public describes the sparse forms.
         _ if op.text("b").starts_with('q') => return Err(NotModelled),
         "vmul" => [0, 0, 1],
@@ -93,12 +97,20 @@ pub(super) fn lower(op: &mut Lowering, name: &str, is_float: bool) -> Result<(),
         "vnegsub" => [-1, 1, 0],
         "vneg" => [-1, 0, 0],
         _ => return Err(NotModelled),
-    };
-    let factors = u32::from_le_bytes([first, second, product, 0].map(|factor| factor as u8));
-    let compute =
-        if is_float { float::multiply_accumulate } else { fastest([first, second, product]) };
+    })
+}
+
+/// The step's parameter: the factors, and whether `a` and `b` have 128 bytes and not 64.
+pub(in crate::cpu) fn parameter(factors: [i8; 3], [a_is_wide, b_is_wide]: [bool; 2]) -> u32 {
+    let [first, second, product] = factors.map(|factor| factor as u8);
+    u32::from_le_bytes([first, second, product, u8::from(a_is_wide) | u8::from(b_is_wide) << 1])
+}
+
+pub(super) fn lower(op: &mut Lowering, name: &str, is_float: bool) -> Result<(), NotModelled> {
+    let factors = factors(op, name)?;
+    let compute = if is_float { vectorised!(float::multiply_accumulate) } else { fastest(factors) };
     let inputs = ["a", "b", "c", "e", "f"].map(|name| op.input(name));
-    op.act(Action::Checked(compute), factors, &inputs, &[op.output("d")]);
+    op.act(Action::Checked(compute), parameter(factors, [false; 2]), &inputs, &[op.output("d")]);
     Ok(())
 }
 
@@ -142,7 +154,7 @@ pub(in crate::cpu) fn multiply_accumulate(file: &mut File, step: &Step) -> Resul
 }
 
 #[inline(always)]
-fn accumulate<S: Sum, const N: usize>(
+pub(in crate::cpu) fn accumulate<S: Sum, const N: usize>(
     file: &mut File,
     step: &Step,
     configuration: Configuration,
@@ -166,22 +178,41 @@ fn accumulate<S: Sum, const N: usize>(
 }
 
 /// The two vectors to multiply.
-struct Factors<'a> {
-    file: &'a File,
-    step: &'a Step,
-    configuration: Configuration,
+pub(in crate::cpu) struct Factors<'a> {
+    pub(in crate::cpu) file: &'a File,
+    pub(in crate::cpu) step: &'a Step,
+    pub(in crate::cpu) configuration: Configuration,
 }
 
 impl Factors<'_> {
+    /// Whether an input has 128 bytes.
+    #[inline(always)]
+    pub(in crate::cpu) fn is_wide(&self, input: usize) -> bool {
+        self.step.parameter >> (24 + input) & 1 == 1
+    }
+
+    /// The first `N` lanes of an input, and zeros past its end.
+    #[inline(always)]
+    pub(in crate::cpu) fn lanes<T: Copy + FromBytes, const N: usize>(
+        &self,
+        input: usize,
+    ) -> [T; N] {
+        let mut lanes: [T; N] = self.file.input(self.step, input);
+        if size_of::<[T; N]>() > 64 && !self.is_wide(input) {
+            lanes[64 / size_of::<T>()..].fill(T::new_zeroed());
+        }
+        lanes
+    }
+
     /// The first `N` lanes of `a`.
     #[inline(always)]
-    fn a<T: Lane, const N: usize>(&self) -> [i32; N] {
-        extend::<T, N>(self.file.input(self.step, 0), self.configuration.a_is_signed())
+    pub(in crate::cpu) fn a<T: Lane, const N: usize>(&self) -> [i32; N] {
+        extend::<T, N>(self.lanes(0), self.configuration.a_is_signed())
     }
 
     #[inline(always)]
-    fn b<T: Lane, const N: usize>(&self) -> [i32; N] {
-        extend::<T, N>(self.file.input(self.step, 1), self.configuration.b_is_signed())
+    pub(in crate::cpu) fn b<T: Lane, const N: usize>(&self) -> [i32; N] {
+        extend::<T, N>(self.lanes(1), self.configuration.b_is_signed())
     }
 
     #[inline(always)]
@@ -225,7 +256,7 @@ impl Factors<'_> {
 
     /// The first `N` 32-bit lanes of `a`, which need 33 bits to hold either sign.
     #[inline(always)]
-    fn words<const N: usize>(&self) -> [i64; N] {
+    pub(in crate::cpu) fn words<const N: usize>(&self) -> [i64; N] {
         self.file
             .input::<[i32; N]>(self.step, 0)
             .map(|lane| lane.widen(self.configuration.a_is_signed()))

@@ -9,7 +9,7 @@ use super::convert::Lane;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::step::{Action, Compute, Step, Unknown};
-use crate::cpu::translate::{Lowering, NotModelled};
+use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 type Vector = [u8; 64];
 
@@ -28,6 +28,19 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
         (_, [lane_type]) => (name, lane_type),
         _ => return Err(NotModelled),
     };
+    if form == "hi" {
+        op.guess(Guess::LaneMoves);
+    }
+    one_lane(op, form, lane_type, d)
+}
+
+/// Lowers a form that deals in one lane, with its result in `to`.
+pub(in crate::cpu) fn one_lane(
+    op: &mut Lowering,
+    form: &str,
+    lane_type: &str,
+    to: Operand,
+) -> Result<(), NotModelled> {
     let LaneType { bits, sign } = LaneType::parse(op, lane_type, "crvaddsign")?;
     let compute = match bits {
         8 => single_lane::<i8, 64>(form),
@@ -35,14 +48,11 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
         32 => single_lane::<i32, 16>(form),
         _ => single_lane::<i64, 8>(form),
     };
-    if form == "hi" {
-        op.guess(Guess::LaneMoves);
-    }
-    op.compute(compute, &[a, op.input("i"), op.input("v"), sign], &[d]);
+    op.compute(compute, &[op.input("a"), op.input("i"), op.input("v"), sign], &[to]);
     Ok(())
 }
 
-fn index<const N: usize>(file: &mut File, step: &Step) -> usize {
+pub(in crate::cpu) fn index<const N: usize>(file: &mut File, step: &Step) -> usize {
     let index = file.input::<u32>(step, 1) as usize;
     if index >= N {
         file.guess(Guess::LaneIndex, step.pc);
@@ -99,7 +109,13 @@ fn shift(file: &mut File, step: &Step) {
 
 /// Reads both inputs as one matrix of `ROWS` by `COLUMNS` elements, and gives `N` elements of its
 /// transpose from `FIRST` on.
-fn transpose<T, const N: usize, const ROWS: usize, const COLUMNS: usize, const FIRST: usize>(
+pub(in crate::cpu) fn transpose<
+    T,
+    const N: usize,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    const FIRST: usize,
+>(
     file: &mut File,
     step: &Step,
 ) where
@@ -128,9 +144,14 @@ macro_rules! shuffles {
     };
 }
 
+pub(in crate::cpu) use shuffles;
+
 fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    shuffle_as(file.input(step, 2), file, step)
+}
+
+pub(in crate::cpu) fn shuffle_as(mode: u32, file: &mut File, step: &Step) -> Result<(), Unknown> {
     const SWAP_PAIRS: u32 = 38;
-    let mode: u32 = file.input(step, 2);
     if mode == SWAP_PAIRS {
         file.output(step, 0, file.input::<[u32; 16]>(step, 0).map(|pair| pair.rotate_left(16)));
         return Ok(());

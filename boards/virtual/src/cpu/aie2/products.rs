@@ -3,7 +3,7 @@
 use super::convert::Lane;
 
 /// A lane of an accumulator. It wraps.
-pub(super) trait Sum: Lane + Default + From<i32> {
+pub(in crate::cpu) trait Sum: Lane + Default + From<i32> {
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
@@ -33,7 +33,7 @@ macro_rules! sum {
 sum!(i32, i64);
 
 #[inline(always)]
-pub(super) fn extend<T: Lane, const N: usize>(lanes: [T; N], signed: bool) -> [i32; N] {
+pub(in crate::cpu) fn extend<T: Lane, const N: usize>(lanes: [T; N], signed: bool) -> [i32; N] {
     let mut extended = [0; N];
     for index in 0..N {
         extended[index] = lanes[index].widen(signed) as i32;
@@ -43,7 +43,7 @@ pub(super) fn extend<T: Lane, const N: usize>(lanes: [T; N], signed: bool) -> [i
 
 /// The product of row-major matrices, where `b` has `DEPTH` rows of `COLUMNS`.
 #[inline(always)]
-pub(super) fn matrix<S: Sum, const N: usize, const DEPTH: usize, const COLUMNS: usize>(
+pub(in crate::cpu) fn matrix<S: Sum, const N: usize, const DEPTH: usize, const COLUMNS: usize>(
     a: &[impl Into<S> + Copy],
     b: &[i32],
 ) -> [S; N] {
@@ -60,9 +60,18 @@ pub(super) fn matrix<S: Sum, const N: usize, const DEPTH: usize, const COLUMNS: 
     sums
 }
 
+/// Four products of 4x4 matrices, whose lanes are interleaved.
+#[inline(always)]
+pub(in crate::cpu) fn channel_matrices(a: &[i32], b: &[i32]) -> [i32; 64] {
+    std::array::from_fn(|lane| {
+        let (row, column, channel) = (lane / 16, lane / 4 % 4, lane % 4);
+        (0..4).map(|k| a[16 * row + 4 * k + channel] * b[16 * k + 4 * column + channel]).sum()
+    })
+}
+
 /// Each lane sums `TERMS` products of like lanes, `N` apart.
 #[inline(always)]
-pub(super) fn elementwise<S: Sum, const N: usize, const TERMS: usize>(
+pub(in crate::cpu) fn elementwise<S: Sum, const N: usize, const TERMS: usize>(
     a: &[i32],
     b: &[i32],
 ) -> [S; N] {
@@ -77,7 +86,7 @@ pub(super) fn elementwise<S: Sum, const N: usize, const TERMS: usize>(
 
 /// Slides `TAPS` weights of `b` along `a`, in each of `CHANNELS` interleaved channels.
 #[inline(always)]
-pub(super) fn convolve<S: Sum, const N: usize, const CHANNELS: usize, const TAPS: usize>(
+pub(in crate::cpu) fn convolve<S: Sum, const N: usize, const CHANNELS: usize, const TAPS: usize>(
     a: &[i32],
     b: &[i32],
 ) -> [S; N] {
@@ -93,7 +102,7 @@ pub(super) fn convolve<S: Sum, const N: usize, const CHANNELS: usize, const TAPS
 
 /// Eight complex lanes, each the sum of `TERMS` products. Each partial product of each term has a
 /// bit in `negated`.
-pub(super) fn complex<const TERMS: usize>(a: &[i64], b: &[i32], negated: u8) -> [i64; 16] {
+pub(in crate::cpu) fn complex<const TERMS: usize>(a: &[i64], b: &[i32], negated: u8) -> [i64; 16] {
     std::array::from_fn(|lane| {
         let imaginary = lane % 2;
         let partial = |term: usize, part_of_a: usize| {

@@ -2,33 +2,52 @@
 
 use std::array::from_fn;
 
-use super::convert;
 use crate::cpu::common;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::memory::ADDRESS_MASK;
-use crate::cpu::step::{Action, Port, Step};
+use crate::cpu::step::{Action, Port, Step, scalar};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
-/// Register accesses, and reads from streams and the cascade, share the stage of memory reads.
+/// Reads from streams and the cascade share the stage of memory reads.
 const INPUT_STAGE: u32 = 5;
+
+/// Lowers a conversion, given its name and types, from one operand to another.
+type Converter = fn(&mut Lowering, &str, &[&str], Operand, Operand) -> Result<(), NotModelled>;
 
 /// One dimension of 2D or 3D addressing: the registers m, dn, dj and dc.
 type Dimension = [u32; 4];
 const COUNTER_OFFSET: u16 = 12;
 
 /// Gives the two parts of the operation's address, and steps its pointer if the form does so.
-pub(super) fn address(op: &mut Lowering) -> [Operand; 2] {
-    let counters: Vec<_> = op.outputs("o").map(|set| set.part(COUNTER_OFFSET, 4)).collect();
-    if counters.is_empty() {
+pub(in crate::cpu) fn address(op: &mut Lowering) -> [Operand; 2] {
+    if op.outputs("o").next().is_none() {
         return common::address(op);
     }
-    op.guess(Guess::DimensionCounter);
     let pointer = op.input("p");
-    let inputs: Vec<_> = [pointer].into_iter().chain(op.inputs("o")).collect();
+    step_from(op, pointer);
+    [pointer, Operand::ZERO]
+}
+
+/// Sets the operation's pointer to one step after `start`.
+pub(in crate::cpu) fn step_from(op: &mut Lowering, start: Operand) {
+    let counters: Vec<_> = op.outputs("o").map(|set| set.part(COUNTER_OFFSET, 4)).collect();
+    if counters.is_empty() {
+        return common::step_from(op, start);
+    }
+    op.guess(Guess::DimensionCounter);
+    let inputs: Vec<_> = [start].into_iter().chain(op.inputs("o")).collect();
     let walk = if counters.len() == 1 { walk::<1> } else { walk::<2> };
     op.compute(walk, &inputs, &[&[op.output("p").fitting()], counters.as_slice()].concat());
-    [pointer, Operand::ZERO]
+}
+
+/// Reads or writes a register of the core's own tile, at the row's stage.
+fn access_register(op: &mut Lowering, port: Port, address: [Operand; 2]) {
+    let stages = op.row().memory.map(|access| access.stages).unwrap_or_default();
+    let address =
+        op.value(scalar!(|base, offset| base.wrapping_add(offset) & ADDRESS_MASK), &address, 4);
+    let stage = stages.read.or(stages.write).unwrap_or(INPUT_STAGE);
+    op.port(port, stage, &[address, op.input("a")], &[op.output("d")]);
 }
 
 /// The first dimension that does not wrap gives the step. If all wrap, the first modifier does.
@@ -51,14 +70,18 @@ pub(super) fn zero_extend(file: &mut File, step: &Step) {
     file.output(step, 0, [file.input::<u128>(step, 0), 0]);
 }
 
-pub(super) fn load(op: &mut Lowering, form: &[&str]) -> Result<(), NotModelled> {
+pub(in crate::cpu) fn load(
+    op: &mut Lowering,
+    form: &[&str],
+    convert: Converter,
+) -> Result<(), NotModelled> {
     if let [table @ ("4x16" | "4x32" | "4x64"), half] = form {
         return read_tables(op, table, *half == "hi");
     }
     let (address, d) = (address(op), op.output("d"));
     match form {
         [] => op.load(address, d),
-        ["tm"] => op.port(Port::ReadRegister, INPUT_STAGE, &address[..1], &[d]),
+        ["tm"] => access_register(op, Port::ReadRegister, address),
         ["s8" | "s16"] => common::load_narrow(op, address, true),
         ["u8" | "u16"] => common::load_narrow(op, address, false),
         [conversion, types @ ..] => {
@@ -66,24 +89,28 @@ pub(super) fn load(op: &mut Lowering, form: &[&str]) -> Result<(), NotModelled> 
             op.load(address, loaded);
             match *conversion {
                 "128" => op.compute(zero_extend, &[loaded], &[d]),
-                _ => convert::lower(op, conversion, types, loaded, d)?,
+                _ => convert(op, conversion, types, loaded, d)?,
             }
         }
     }
     Ok(())
 }
 
-pub(super) fn store(op: &mut Lowering, form: &[&str]) -> Result<(), NotModelled> {
+pub(in crate::cpu) fn store(
+    op: &mut Lowering,
+    form: &[&str],
+    convert: Converter,
+) -> Result<(), NotModelled> {
     let (address, a, bytes) = (address(op), op.input("a"), common::access_bytes(op));
     let data = match form {
         ["tm"] => {
-            op.port(Port::WriteRegister, INPUT_STAGE, &[address[0], a], &[]);
+            access_register(op, Port::WriteRegister, address);
             return Ok(());
         }
         [] | ["s8" | "s16" | "128"] => a.part(0, bytes),
         [conversion, types @ ..] => {
             let converted = op.temporary(bytes);
-            convert::lower(op, conversion, types, a, converted)?;
+            convert(op, conversion, types, a, converted)?;
             converted
         }
     };
@@ -142,7 +169,7 @@ pub(super) fn cascade(op: &mut Lowering, words: &[&str]) {
     }
     let mut d = op.output("d");
     if let Some(&half) = words.get(2) {
-        op.guess(Guess::CascadeHalf);
+        op.guess(Guess::CascadePart);
         let start = if half == "hi" { 64 } else { 0 };
         op.copy(Operand::ZERO, d.part(64 - start, 64));
         d = d.part(start, 64);

@@ -1,14 +1,14 @@
-//! AIE2's multiplier: each shape against its definition, and the host's versions against each other.
+//! The multiplier of AIE2 and AIE2P: each shape against its definition, and the host's versions against each other.
 
 use std::array::from_fn;
 
-use aie_isa::Generation::Aie2;
+use aie_isa::Generation::{Aie2, Aie2p};
 
 use super::aie2_vector::lanes;
 use super::*;
-use crate::cpu::aie2::multiply;
 use crate::cpu::file::File;
-use crate::cpu::step::{Action, Step};
+use crate::cpu::step::{Action, Checked, Step};
+use crate::cpu::{aie2, aie2p};
 
 /// For a lane of the result and a term of its sum, the lanes of `a` and `b` to multiply.
 type Shape = fn(usize, usize) -> (usize, usize);
@@ -18,7 +18,9 @@ fn matrix<const K: usize, const N: usize>(lane: usize, k: usize) -> (usize, usiz
 }
 
 /// The configuration, the bits of `a` and `b`, the number of terms and the shape.
-const MODES: [(u32, usize, usize, usize, Shape); 16] = [
+type Mode = (u32, usize, usize, usize, Shape);
+
+const AIE2_MODES: [Mode; 16] = [
     (0x00, 8, 4, 16, matrix::<16, 8>),
     (0x08, 8, 8, 8, matrix::<8, 8>),
     (0x28, 8, 8, 2, |i, k| (i + 32 * k, i + 32 * k)),
@@ -37,25 +39,53 @@ const MODES: [(u32, usize, usize, usize, Shape); 16] = [
     (0x02, 32, 16, 2, matrix::<2, 4>),
 ];
 
-#[test]
-fn every_shape_with_every_sign() {
-    let (mut noise, mut rig) = (Noise(6), Rig::empty(Aie2));
-    for (mode, a_bits, b_bits, terms, shape) in MODES {
-        for signs in 0..4 {
-            let ([a, b], before) = (noise.value::<[[u8; 64]; 2]>(), noise.value::<[u8; 128]>());
-            rig.prepare("vmac cm1, cm0, x0, x1, r0").set("x0", [a, b]).set("cm0", before);
-            let after: [u8; 128] = rig.set("r0", mode | signs << 8).finish().get("cm1");
+const AIE2P_MODES: [Mode; 15] = [
+    (0x08, 8, 8, 8, matrix::<8, 8>),
+    (0xC8, 8, 8, 8, matrix::<8, 16>),
+    (0x28, 8, 8, 2, |i, k| (i + 64 * k, i + 64 * k)),
+    (0x48, 8, 8, 8, |i, k| (i + 8 * k, i % 8 + 8 * k)),
+    (0x88, 8, 8, 8, |i, k| (i + k, k)),
+    (0x10, 16, 8, 4, matrix::<4, 8>),
+    (0x30, 16, 8, 4, |i, k| (i / 16 * 16 + 4 * k + i % 4, 16 * k + i % 16)),
+    (0x18, 16, 16, 2, matrix::<2, 8>),
+    (0x38, 16, 16, 1, |i, _| (i, i)),
+    (0x12, 16, 8, 8, matrix::<8, 8>),
+    (0x1A, 16, 16, 4, matrix::<4, 8>),
+    (0x3A, 16, 16, 4, |i, k| (i + 8 * k, i % 8 + 8 * k)),
+    (0x5A, 16, 16, 2, |i, k| (i + 32 * k, i + 32 * k)),
+    (0x7A, 16, 16, 4, |i, k| (i + k, k)),
+    (0x02, 32, 16, 2, matrix::<2, 8>),
+];
 
-            let (a, b) = (lanes(&a, a_bits, signs & 2 != 0), lanes(&b, b_bits, signs & 1 != 0));
+/// `source` multiplies the first `bytes` of x0 and of x2, and adds `N` bytes of accumulator 0.
+fn check_shapes<const N: usize>(isa: Generation, modes: &[Mode], source: &str, bytes: usize) {
+    let (mut noise, mut rig) = (Noise(6), Rig::empty(isa));
+    let accumulator = source.split([' ', ',']).nth(1).unwrap();
+    for &(mode, a_bits, b_bits, terms, shape) in modes {
+        for signs in 0..4 {
+            let (mut inputs, before) = (noise.value::<[[u8; 128]; 2]>(), noise.value::<[u8; N]>());
+            rig.prepare(source).set("x0", inputs).set(accumulator, before);
+            let after: [u8; N] = rig.set("r0", mode | signs << 8).finish().get(accumulator);
+
+            inputs.iter_mut().for_each(|input| input[bytes..].fill(0));
+            let a = lanes(&inputs[0], a_bits, signs & 2 != 0);
+            let b = lanes(&inputs[1], b_bits, signs & 1 != 0);
             let bits = if mode & 2 == 0 { 32 } else { 64 };
             let pairs = lanes(&before, bits, true).into_iter().zip(lanes(&after, bits, true));
             for (lane, (before, after)) in pairs.enumerate() {
                 let sum: i64 = (0..terms).map(|k| shape(lane, k)).map(|(i, j)| a[i] * b[j]).sum();
                 let error = after.wrapping_sub(before).wrapping_sub(sum);
-                assert_eq!(error << (64 - bits), 0, "mode {mode:#x}, signs {signs}, lane {lane}");
+                assert_eq!(error << (64 - bits), 0, "{source}: {mode:#x}, {signs}, lane {lane}");
             }
         }
     }
+}
+
+#[test]
+fn every_shape_with_every_sign() {
+    check_shapes::<128>(Aie2, &AIE2_MODES, "vmac cm0, cm0, x0, x2, r0", 64);
+    check_shapes::<256>(Aie2p, &AIE2P_MODES, "vmac dm0, dm0, x0, x2, r0", 64);
+    check_shapes::<256>(Aie2p, &AIE2P_MODES, "vmac dm0, dm0, y0, y1, r0", 128);
 }
 
 #[test]
@@ -122,23 +152,30 @@ fn bfloat_products_accumulate_in_single_precision() {
 
 #[test]
 fn the_portable_version_gives_the_same_bits_as_the_fastest() {
+    compare_versions(&AIE2_MODES, aie2::multiply::multiply_accumulate, aie2::multiply::fastest);
+    compare_versions(&AIE2P_MODES, aie2p::multiply::multiply_accumulate, aie2p::multiply::fastest);
+}
+
+fn compare_versions(modes: &[Mode], portable: Checked, fastest: fn([i8; 3]) -> Checked) {
     let (mut noise, mut file) = (Noise(7), File::new());
-    let (inputs, outputs) = (from_fn(|index| 128 * index as u16), [1024; _]);
+    let (inputs, outputs) = (from_fn(|index| 256 * index as u16), [2048; _]);
     for round in 0..4000 {
-        let [first, second, product] = [[0, 0, 1], [1, 0, 1], [1, 0, -1]][round % 3];
-        let fastest = multiply::fastest([first, second, product]);
+        let [first, second, product] = [[0, 0, 1], [1, 0, 1], [1, 0, -1]][round / 128 % 3];
+        let fastest = fastest([first, second, product]);
         let parameter = u32::from_le_bytes([first as u8, second as u8, product as u8, 0]);
         let step = Step { action: Action::Checked(fastest), inputs, outputs, pc: 0, parameter };
         // The extremes are where narrow arithmetic would overflow.
-        let extreme = [[0x8000_u16; 64], [0xFFFF; 64]].get(round / 16 % 8).copied();
+        let extreme =
+            [[0x8000_u16; 128], [0x8080; 128], [0xFFFF; 128]].get(round / 16 % 8).copied();
         inputs.iter().for_each(|&at| file.set(at, extreme.unwrap_or_else(|| noise.value())));
         file.set(
             inputs[2],
-            MODES[round % 16].0 | noise.word() & if round % 5 == 0 { 0x3F01 } else { 0x301 },
+            modes[round % modes.len()].0
+                | noise.word() & if round % 7 == 0 { 0x3F01 } else { 0x301 },
         );
-        let [portable, fastest] = [multiply::multiply_accumulate, fastest].map(|version| {
+        let [portable, fastest] = [portable, fastest].map(|version| {
             assert!(version(&mut file, &step).is_ok());
-            file.get::<[u8; 128]>(outputs[0])
+            file.get::<[u8; 256]>(outputs[0])
         });
         assert_eq!(portable, fastest);
     }

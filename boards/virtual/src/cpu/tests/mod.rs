@@ -4,6 +4,8 @@ mod aie1;
 mod aie2_multiply;
 mod aie2_scalar;
 mod aie2_vector;
+mod aie2p;
+mod aie2p_float;
 mod misuse;
 mod pipeline;
 mod random;
@@ -43,7 +45,11 @@ struct Rig {
 impl Rig {
     /// At a tile whose own memory is where the assembler puts data.
     fn empty(isa: Generation) -> Self {
-        let platform = if isa == Generation::Aie1 { Platform::vck5000() } else { Platform::npu1() };
+        let platform = match isa {
+            Generation::Aie1 => Platform::vck5000(),
+            Generation::Aie2 => Platform::npu1(),
+            Generation::Aie2p => Platform::npu2(),
+        };
         Self { isa, platform, tile: (2, 3), module: None }
     }
 
@@ -149,6 +155,14 @@ impl Rig {
             (Generation::Aie1, "wc") => (0x5B0, 32),
             (Generation::Aie1, "wd") => (0x5F0, 32),
             (Generation::Aie1, "bm") => (0x630, 96),
+            (Generation::Aie2p, "dm") => (0x0, 256),
+            (Generation::Aie2p, "e") => (0xD00, 16),
+            (Generation::Aie2p, "pc") => (0xE00, 0),
+            (Generation::Aie2p, "sp") => (0xE20, 0),
+            (Generation::Aie2p, "r") => (0x1000, 16),
+            (Generation::Aie2p, "m") => (0x1200, 16),
+            (Generation::Aie2p, "p") => (0x1400, 16),
+            (Generation::Aie2p, "s") => (0x1480, 16),
             (_, "cm") => (0x0, 128),
             (_, "x") => (0x800, 64),
             (_, "r") => (0xC00, 16),

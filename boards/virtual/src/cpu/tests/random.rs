@@ -7,7 +7,7 @@ use super::*;
 
 /// Words in an operation's family that mark it as one that steers, waits or stops.
 const NOT_STRAIGHT: &str = "j ja jal jal_reg jl ret beqz bnez jz jnz jnzd done event acq rel ss ms \
-    scd mcd tm cntr stream_get stream_put packet_header control_header";
+    scd mcd tm cntr stream_get stream_put packet_header control_header fill pop flush 512 544 576";
 
 /// Valid both as a shuffle mode and as a multiplier configuration.
 const MODES: [u32; 5] = [0x08, 0x10, 0x12, 0x18, 0x1A];
@@ -53,8 +53,12 @@ fn outcome(rig: &mut Rig, source: &str, seed: u64) -> Option<Vec<u32>> {
         rig.set(&format!("p{}", index % 8), memory + 0x400).set("sp", memory + 0x500);
     }
     let finished = rig.run().read(STATUS) & DONE != 0;
-    let (pc, end) =
-        (rig.offset("pc"), if rig.isa == Generation::Aie1 { 0x3_07B0 } else { 0x3_1240 });
+    let end = match rig.isa {
+        Generation::Aie1 => 0x3_07B0,
+        Generation::Aie2 => 0x3_1240,
+        Generation::Aie2p => 0x3_14C0,
+    };
+    let pc = rig.offset("pc");
     let offsets = (0x3_0000..end).chain(0x300..0x500).step_by(4).filter(|&offset| offset != pc);
     let state = offsets.map(|offset| rig.read(offset)).collect();
     rig.write_bytes(0, &[0; 0x1000]);
@@ -63,7 +67,7 @@ fn outcome(rig: &mut Rig, source: &str, seed: u64) -> Option<Vec<u32>> {
 
 /// Runs random programs as each of two `spellings` writes them.
 fn compare(spellings: impl Fn(&[&str], u32) -> [String; 2]) {
-    for isa in [Generation::Aie1, Generation::Aie2] {
+    for isa in Generation::ALL {
         let mut noise = Noise(1);
         let vocabulary = vocabulary(&mut Rig::empty(isa), &mut noise);
         let mut rigs = [Rig::empty(isa), Rig::empty(isa)];
@@ -97,7 +101,7 @@ fn where_a_block_ends_changes_nothing() {
 #[test]
 fn random_bytes_never_panic() {
     let mut noise = Noise(2);
-    for isa in [Generation::Aie1, Generation::Aie2] {
+    for isa in Generation::ALL {
         let mut rig = Rig::empty(isa);
         for _ in 0..1500 {
             let code = std::iter::repeat_with(|| noise.value::<[u8; 16]>())

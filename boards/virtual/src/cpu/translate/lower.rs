@@ -86,9 +86,11 @@ pub(in crate::cpu) struct Operand {
 
 impl Operand {
     /// Zeros, as long as any value.
-    pub(in crate::cpu) const ZERO: Self = Self::timeless(Storage::Registers, ZEROS, 128);
+    pub(in crate::cpu) const ZERO: Self =
+        Self::timeless(Storage::Registers, ZEROS, LONGEST_VALUE as u16);
     /// A result that goes nowhere.
-    pub(in crate::cpu) const NOWHERE: Self = Self::timeless(Storage::Registers, DISCARD, 128);
+    pub(in crate::cpu) const NOWHERE: Self =
+        Self::timeless(Storage::Registers, DISCARD, LONGEST_VALUE as u16);
 
     const fn timeless(storage: Storage, start: u16, len: u16) -> Self {
         let place = Place { storage, span: Span { start, len } };
@@ -278,7 +280,9 @@ impl Lowering<'_> {
 
     /// Reads `to.len()` bytes from the sum of the two parts of `address`, at the row's stage.
     pub(in crate::cpu) fn load(&mut self, address: [Operand; 2], to: Operand) {
-        let stage = self.row().memory.and_then(|access| access.stages.read).unwrap_or(1);
+        // A store of part of a line reads that line in the cycle in which it writes it.
+        let stages = self.row().memory.map(|access| access.stages).unwrap_or_default();
+        let stage = stages.read.or(stages.write).unwrap_or(1);
         let (load, parameter) = memory::access(to.len(), false);
         self.schedule(Moment::of_stage(stage), Action::Memory(load), parameter, &address, &[to]);
     }

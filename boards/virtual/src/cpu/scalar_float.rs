@@ -1,8 +1,8 @@
 //! The scalar float unit. Its exact results are not published.
 
-use crate::cpu::guess::Guess;
-use crate::cpu::step::{Compute, scalar};
-use crate::cpu::translate::Lowering;
+use super::guess::Guess;
+use super::step::{Compute, scalar};
+use super::translate::Lowering;
 
 /// Two to the power of a shift register's signed low six bits.
 fn scale(shift: u32) -> f32 {
@@ -13,10 +13,11 @@ const FROM_FIXED: Compute = scalar!(|a, shift| (a as i32 as f32 / scale(shift)).
 const TO_FIXED: Compute =
     scalar!(|a, shift| (f32::from_bits(a) * scale(shift)).round_ties_even() as i32 as u32);
 
-pub(super) fn lower(op: &mut Lowering) {
+/// `s` is the shift of a fixed-point input, or of a lone conversion, and `t` that of the result.
+pub(super) fn lower(op: &mut Lowering, name: &str) {
     op.guess(Guess::FloatConversion);
     let (mut a, s, d) = (op.input("a"), op.input("s"), op.output("d"));
-    let function: Compute = match op.row().family {
+    let function: Compute = match name {
         "fx2flt" => return op.compute(FROM_FIXED, &[a, s], &[d]),
         "flt2fx" => return op.compute(TO_FIXED, &[a, s], &[d]),
         "sqrt" => scalar!(|a| f32::from_bits(a).sqrt().to_bits()),
