@@ -71,6 +71,7 @@ const AIE2_KERNEL: &str = "
 /// What one generation's kernel wants.
 struct Plan {
     kernel: &'static str,
+    constants: Vec<(&'static str, usize)>,
     block: usize,
     /// The inner dimension, with any padding.
     inner: usize,
@@ -85,11 +86,13 @@ impl Plan {
                 // The largest block whose double buffers leave a core some memory.
                 let block =
                     [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
-                Self { kernel: AIE1_KERNEL, block, inner, runs: [inner; 2] }
+                let constants = vec![("block", block), ("inner", inner)];
+                Self { kernel: AIE1_KERNEL, constants, block, inner, runs: [inner; 2] }
             }
             Generation::Aie2 | Generation::Aie2p => {
                 let inner = inner.next_multiple_of(4);
-                Self { kernel: AIE2_KERNEL, block: 4, inner, runs: [4, 1] }
+                let constants = vec![("steps", inner / 4)];
+                Self { kernel: AIE2_KERNEL, constants, block: 4, inner, runs: [4, 1] }
             }
         }
     }
@@ -107,7 +110,7 @@ impl Plan {
     }
 }
 
-fn graph(&Plan { kernel, block, inner, .. }: &Plan) -> Graph {
+fn graph(&Plan { kernel, ref constants, block, inner, .. }: &Plan) -> Graph {
     let mut graph = Graph::new();
     let a: Vec<_> =
         (0..GRID).map(|n| graph.input::<i32>(&format!("a{n}"), block * inner)).collect();
@@ -117,8 +120,7 @@ fn graph(&Plan { kernel, block, inner, .. }: &Plan) -> Graph {
         (0..GRID * GRID).map(|n| graph.fifo::<i32>(&format!("block{n}"), block * block)).collect();
     graph.grid("multiply", [GRID, GRID], &Code::assembly(kernel), |kernel, row, column| {
         let kernel = kernel.reads(a[row]).reads(b[column]).writes(blocks[GRID * row + column]);
-        let kernel = kernel.constant("block", block as i32).constant("inner", inner as i32);
-        kernel.constant("steps", inner as i32 / 4);
+        constants.iter().fold(kernel, |kernel, &(name, value)| kernel.constant(name, value as i32));
     });
     for (row, blocks) in blocks.chunks(GRID).enumerate() {
         let joined = graph.join(&format!("c{row}"), blocks);
