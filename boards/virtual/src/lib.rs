@@ -8,11 +8,12 @@
 //! | be a host yourself, or serve other processes | [`Board`], [`XaieSocket`] |
 //! | inject faults | [`Board::stall`], [`Board::drop_completions`], [`Board::kill_link`] |
 //! | see misuse that silicon would swallow | [`Board::incidents`], [`Cause`] |
+//! | decode an array's trace packets | [`HardwareTrace`] |
 //! | prototype a core's program in Rust | [`Kernel`], [`Core`] |
 //! | run packet functions of your own | [`Board::set_user_function`] |
 //!
-//! None of it was compared with a board, and it predicts no timing. `docs/virtual-board.md` says
-//! what each behaviour rests on.
+//! None of it was compared with a board. `docs/virtual-board.md` says what each behaviour rests
+//! on, and `docs/timing.md` how well a [`Profile`] matches public measurements.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -26,7 +27,9 @@ mod platform;
 mod remote;
 
 pub use aie_firmware::{Activity, Call, Turn};
-pub use array::{Cause, Incident};
+pub use array::{
+    Cause, ChannelProfile, CoreProfile, HardwareTrace, Incident, Profile, TraceError, TraceUnit,
+};
 pub use board::{Board, BoardError, BoardOptions, XaieSocket};
 use internal::{Platform, SystemMemory};
 pub use kernel::{Core, CoreError, Kernel, KernelError};
@@ -36,6 +39,7 @@ pub use kernel::{Core, CoreError, Kernel, KernelError};
 pub mod internal {
     pub use crate::array::{Event, EventKind, SystemMemory, Trace};
     pub use crate::board::{HostMemory, ServedMonitor};
+    pub use crate::cpu::{disassemble_bundle, register_words};
     pub use crate::monitor::{Monitor, Watch, WatchedKernel, WatchedRegion, WatchedStack};
     pub use crate::npu::{Awaited, HostViews, Npu, NpuError, NpuJob, NpuTurn};
     pub use crate::platform::{Platform, PlatformError};

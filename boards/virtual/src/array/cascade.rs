@@ -35,6 +35,7 @@ impl Fabric {
             return false;
         }
         state.cascade.push_back(*word);
+        self.time_cascade(target, DEPTH, true);
         self.wake(Unit::Core(target as u16));
         true
     }
@@ -45,6 +46,7 @@ impl Fabric {
         if let Some(writer) = state.cascade_writer.take() {
             self.wake(writer);
         }
+        self.time_cascade(tile, DEPTH, false);
         Some(word)
     }
 }

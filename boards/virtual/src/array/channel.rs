@@ -303,6 +303,7 @@ impl Fabric {
         if channel.is_enabled() && channel.state.phase == Phase::Idle {
             self.wake(Unit::Channel(index as u16));
         }
+        self.time_push(index);
     }
 
     pub(crate) fn write_descriptor(

@@ -1,10 +1,12 @@
 //! A core's control and status registers, and the turns of its engine.
 
 use super::Array;
+use super::debug::{BY_BREAKPOINT, HALTED};
 use super::engine::{Engine, Ports, Stall, Stop};
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::Generation;
+use super::timing;
 use super::trace::EventKind;
 use crate::cpu::Interpreter;
 use crate::kernel::Kernel;
@@ -46,12 +48,25 @@ pub(crate) struct CoreUnit {
     engine: Option<Box<dyn Engine>>,
     state: State,
     control: u32,
-    debug_halt: bool,
+    /// The bits of the debug status register: why it is halted for a debugger, if it is.
+    halted: u32,
+    /// The bundles that it has been asked to step, while halted.
+    steps: u32,
+    /// It has been let go at a breakpoint, which must not stop it again.
+    is_resuming: bool,
 }
 
 impl CoreUnit {
     pub(crate) fn new() -> Self {
-        Self { kernel: None, engine: None, state: State::Ready, control: RESET, debug_halt: false }
+        Self {
+            kernel: None,
+            engine: None,
+            state: State::Ready,
+            control: RESET,
+            halted: 0,
+            steps: 0,
+            is_resuming: false,
+        }
     }
 
     pub(crate) fn power_up(&mut self) {
@@ -64,7 +79,7 @@ impl CoreUnit {
 
     pub(crate) fn can_run(&self) -> bool {
         self.control == ENABLE
-            && !self.debug_halt
+            && (self.halted == 0 || self.steps > 0)
             && matches!(self.state, State::Ready | State::Running | State::Stalled(_))
     }
 
@@ -79,7 +94,7 @@ impl CoreUnit {
             State::Done => 1 << 20,
             State::Ready | State::Running | State::Blank | State::Idle => 0,
         };
-        self.control | u32::from(self.debug_halt) << 16 | state
+        self.control | u32::from(self.halted != 0 && self.steps == 0) << 16 | state
     }
 }
 
@@ -138,7 +153,7 @@ impl Array {
         let held = match offset {
             CONTROL => Some(core.control),
             STATUS => Some(core.status()),
-            DEBUG_STATUS => Some(core.debug_halt.into()),
+            DEBUG_STATUS => Some(if core.steps == 0 { core.halted } else { 0 }),
             ..CONTROL => core.engine.as_ref().and_then(|engine| engine.read_register(offset)),
             _ => None,
         };
@@ -159,14 +174,21 @@ impl Array {
                 let flags = ENABLE_OCCURRED | DISABLE_OCCURRED;
                 value = value & !flags | tile.register(offset) & flags & !value;
             }
-            DEBUG_CONTROL => core.debug_halt = value & 1 != 0,
+            DEBUG_CONTROL => {
+                let steps = value >> 2 & 0xF;
+                core.is_resuming |= core.halted != 0;
+                (core.halted, core.steps) = (u32::from(value & 1 != 0 || steps > 0), steps);
+                value &= 1;
+            }
             ..CONTROL if core.engine.as_mut().is_some_and(|e| e.write_register(offset, value)) => {
                 return self.rouse(index);
             }
             _ => {}
         }
         tile.state.registers.insert(offset, value);
+        self.fabric.write_debug_register(index, offset, value);
         if !could_run {
+            self.fabric.time_core_start(index);
             self.wake_core(index);
         }
     }
@@ -184,6 +206,19 @@ impl Array {
     }
 
     pub(super) fn step_core(&mut self, tile: usize) {
+        self.give_turn(tile);
+        while let Some((source, channel)) = self.fabric.broadcasts.pop() {
+            let partition = self.fabric.tiles[source].partition;
+            for (core, tile) in self.cores.iter_mut().zip(&self.fabric.tiles) {
+                let cause = tile.halts_on(channel);
+                if cause != 0 && tile.partition == partition {
+                    (core.halted, core.steps) = (HALTED | cause, 0);
+                }
+            }
+        }
+    }
+
+    fn give_turn(&mut self, tile: usize) {
         let (core, fabric) = (&mut self.cores[tile], &mut self.fabric);
         if !core.can_run() || fabric.tiles[tile].gated {
             return;
@@ -200,12 +235,36 @@ impl Array {
             }
             (slot, None) => slot.insert(interpreter(fabric.device.generation)),
         };
+        fabric.time_core_action(tile);
         if core.state != State::Running {
             fabric.trace(tile, EventKind::CoreRunning);
         }
-        let mut budget = TURN;
+        let is_stepping = core.steps > 0 || fabric.needs_single_steps(tile);
+        engine.set_single_steps(is_stepping);
+        let turn = match (is_stepping, &fabric.timing) {
+            (true, _) => 1,
+            (false, Some(_)) => timing::TURN,
+            (false, None) => fabric.share(TURN),
+        };
+        let is_resuming = std::mem::take(&mut core.is_resuming);
+        // A core that waits in a bundle has passed the breakpoint there.
+        let next = || engine.next_bundle().filter(|_| !matches!(core.state, State::Stalled(_)));
+        if is_stepping
+            && !is_resuming
+            && next().is_some_and(|pc| fabric.tiles[tile].has_breakpoint(pc))
+        {
+            (core.halted, core.steps) = (HALTED | BY_BREAKPOINT, 0);
+            return;
+        }
+        let mut budget = turn;
         let mut stop = engine.run(&mut Ports { fabric, tile }, &mut budget);
-        fabric.now += u64::from(TURN.saturating_sub(budget));
+        fabric.now += u64::from(turn.saturating_sub(budget));
+        fabric.time_core_action(tile);
+        if is_stepping {
+            let has_ended = matches!(stop, Stop::Done | Stop::Fault(_));
+            let has_issued = !matches!(stop, Stop::Stalled(_)) && engine.next_bundle().is_some();
+            core.steps = if has_ended { 0 } else { core.steps.saturating_sub(has_issued.into()) };
+        }
 
         if let Stop::Access { offset, store } = stop {
             if fabric.tiles[tile].register(PROCESSOR_BUS) & ENABLE != 0 {

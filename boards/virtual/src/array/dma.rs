@@ -19,14 +19,14 @@ use super::{packet, written};
 /// The most words in one burst, which keeps staged data in the host's first-level cache.
 const BURST: u32 = 4096;
 /// Bursts and descriptors that a channel gets through before the next unit's turn.
-const TURN: usize = 16;
+const TURN: u32 = 16;
 
 impl Fabric {
     pub(crate) fn step_channel(&mut self, index: usize, system: &dyn SystemMemory) {
         if self.tiles[self.channels[index].tile].gated {
             return;
         }
-        for _ in 0..TURN {
+        for _ in 0..self.share(TURN) {
             self.prepare(index, system);
             let channel = &self.channels[index];
             if !channel.can_move() {
@@ -83,8 +83,11 @@ impl Fabric {
         if matches!(state.phase, Phase::Idle) {
             let Some(task) = state.queue.pop_front() else { return };
             (state.task, state.number, state.phase) = (Some(task), task.first, Phase::Fetch);
+            if self.timing.is_some() {
+                self.time_task(index);
+            }
         }
-        if channel.awaits_header() && !self.take_header(index) {
+        if self.channels[index].awaits_header() && !self.take_header(index) {
             return;
         }
         if matches!(self.channels[index].state.phase, Phase::Fetch)
@@ -95,13 +98,19 @@ impl Fabric {
         let channel = &self.channels[index];
         if matches!(channel.state.phase, Phase::Acquire) {
             let (tile, id, descriptor) = (channel.tile, channel.id, channel.state.number);
-            if let Some((owner, lock, value)) =
-                self.resolve_lock(index, channel.state.transfer.acquire)
+            let acquire = channel.state.transfer.acquire;
+            if self.timing.is_some() {
+                self.time_request(index);
+            }
+            if let Some((owner, lock, value)) = self.resolve_lock(index, acquire)
                 && !self.acquire_or_wait(owner, lock, value, Unit::Channel(index as u16))
             {
                 return;
             }
             self.channels[index].state.phase = Phase::Move;
+            if self.timing.is_some() {
+                self.time_grant(index);
+            }
             self.trace(tile, EventKind::TransferStarted { channel: id, descriptor });
         }
     }
@@ -241,6 +250,7 @@ impl Fabric {
     fn finish(&mut self, index: usize) {
         let channel = &mut self.channels[index];
         let state = &mut channel.state;
+        let tokens = state.tokens;
         state.phase = Phase::Fetch;
         match (state.transfer.next, &mut state.task) {
             (Some(next), _) => state.number = next,
@@ -256,6 +266,9 @@ impl Fabric {
         }
         let (tile, release) = (channel.tile, state.transfer.release);
         let finished = EventKind::TransferFinished { channel: channel.id, words: state.moved };
+        if self.timing.is_some() {
+            self.time_finish(index, tokens);
+        }
         self.trace(tile, finished);
         if let Some((owner, lock, value)) = self.resolve_lock(index, release) {
             self.request_lock(owner, lock, LockOp::Release(value));
@@ -291,12 +304,16 @@ impl Fabric {
         let state = &mut self.channels[index].state;
         let header = state.header.take().unwrap_or_default().to_le_bytes();
         let last = state.transfer.words == 0 && !state.transfer.suppress_last;
+        if self.timing.is_some() {
+            self.time_burst(Unit::Channel(index as u16), 1);
+        }
         self.deliver(Payload::Staged(&header), 1, last, system);
         true
     }
 
     fn send_burst(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
-        let words = self.plan_for(index).min(self.channels[index].remaining()).min(BURST);
+        let words =
+            self.plan_for(index).min(self.channels[index].remaining()).min(self.share(BURST));
         if words == 0 {
             return false;
         }
@@ -312,6 +329,9 @@ impl Fabric {
                 Payload::Arena(self.channels[index].state.base as usize)
             }
         };
+        if self.timing.is_some() {
+            self.time_burst(Unit::Channel(index as u16), words);
+        }
         let state = &self.channels[index].state;
         let ends = state.moved + words == state.transfer.words;
         let last = ends && !state.transfer.suppress_last;
@@ -444,6 +464,9 @@ impl Fabric {
         }
         if target.is_none() {
             written::mark(memory, state.extent(words));
+        }
+        if self.timing.is_some() {
+            self.time_receive(index, words);
         }
         if self.has_sent_undefined {
             self.receive_undefined(index, words);

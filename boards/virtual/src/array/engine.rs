@@ -7,6 +7,7 @@ use super::incident::Cause;
 use super::layout::Device;
 use super::lock::LockOp;
 use super::stream::Beat;
+use super::timing::StallCause;
 
 /// What executes on one core. The array makes one when the core first runs after a reset, and
 /// drops it at the next reset.
@@ -33,6 +34,14 @@ pub(crate) trait Engine: Send {
     /// How many bundles other than no-ops it has issued.
     fn busy_bundles(&self) -> u64 {
         0
+    }
+
+    /// Has each unit of a budget be one bundle from now on, after which the registers are exact.
+    fn set_single_steps(&mut self, _is_on: bool) {}
+
+    /// The address of its next bundle, if it is between two.
+    fn next_bundle(&self) -> Option<u32> {
+        None
     }
 
     /// Program memory was written since the last [`run`](Self::run).
@@ -122,15 +131,22 @@ impl Ports<'_> {
     /// Acquires lock 0-63. `None` takes an AIE1 lock whatever its value. A lock of a missing
     /// neighbour is never granted.
     pub(crate) fn acquire(&mut self, lock: u8, value: Option<i8>) -> Result<(), Stall> {
-        let owner = self.lock_owner(lock).ok_or(Stall::Lock(lock))?;
-        let granted = self.fabric.acquire_or_wait(owner, lock % 16, value, self.unit());
-        if granted { Ok(()) } else { Err(Stall::Lock(lock)) }
+        let (owner, unit) = (self.lock_owner(lock), self.unit());
+        self.timed(StallCause::Lock, |fabric| {
+            let granted =
+                owner.is_some_and(|it| fabric.acquire_or_wait(it, lock % 16, value, unit));
+            if granted { Ok(()) } else { Err(Stall::Lock(lock)) }
+        })
     }
 
     /// Releases lock 0-63. `None` leaves an AIE1 lock's value as it is.
     pub(crate) fn release(&mut self, lock: u8, value: Option<i8>) {
         match self.lock_owner(lock) {
-            Some(owner) => _ = self.fabric.request_lock(owner, lock % 16, LockOp::Release(value)),
+            Some(owner) => {
+                let release = LockOp::Release(value);
+                _ = self
+                    .timed(StallCause::Lock, |it| Ok(it.request_lock(owner, lock % 16, release)));
+            }
             None => self.report(Cause::Guess(format!(
                 "releasing lock {lock}, which no tile holds, does nothing"
             ))),
@@ -139,13 +155,18 @@ impl Ports<'_> {
 
     /// Takes a word from an input stream.
     pub(crate) fn get(&mut self, stream: u8) -> Result<Beat, Stall> {
-        self.fabric.core_get(self.tile, stream).ok_or(Stall::StreamIn(stream))
+        let tile = self.tile;
+        self.timed(StallCause::Stream, |it| {
+            it.core_get(tile, stream).ok_or(Stall::StreamIn(stream))
+        })
     }
 
     /// Sends a word on an output stream.
     pub(crate) fn put(&mut self, stream: u8, beat: Beat) -> Result<(), Stall> {
-        let sent = self.fabric.core_put(self.tile, stream, beat);
-        if sent { Ok(()) } else { Err(Stall::StreamOut(stream)) }
+        let (tile, stall) = (self.tile, Stall::StreamOut(stream));
+        self.timed(StallCause::Stream, |it| {
+            it.core_put(tile, stream, beat).then_some(()).ok_or(stall)
+        })
     }
 
     /// The header word of a packet sent from this tile.
@@ -154,11 +175,13 @@ impl Ports<'_> {
     }
 
     pub(crate) fn get_cascade(&mut self) -> Result<CascadeWord, Stall> {
-        self.fabric.cascade_get(self.tile).ok_or(Stall::CascadeIn)
+        let tile = self.tile;
+        self.timed(StallCause::Cascade, |it| it.cascade_get(tile).ok_or(Stall::CascadeIn))
     }
 
     pub(crate) fn put_cascade(&mut self, word: &CascadeWord) -> Result<(), Stall> {
-        if self.fabric.cascade_put(self.tile, word) { Ok(()) } else { Err(Stall::CascadeOut) }
+        let (tile, stall) = (self.tile, Stall::CascadeOut);
+        self.timed(StallCause::Cascade, |it| it.cascade_put(tile, word).then_some(()).ok_or(stall))
     }
 
     /// Whether the host has made instruction event `number` (0-3) disable the core.

@@ -9,19 +9,22 @@ use aie_hal::{Col, Direction, Row, TileId};
 use super::channel::Channel;
 use super::descriptor::DescriptorTable;
 use super::engine::CascadeWord;
+use super::events::Events;
 use super::incident::{Cause, Incident, Incidents};
 use super::layout::{Device, PROGRAM_SIZE, Role, TileLayout};
 use super::lock::Locks;
 use super::memory::Arena;
+use super::order::Order;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
+use super::timing::Timing;
 use super::trace::{EventKind, Tracer};
 use super::undefined::UndefinedWord;
 use super::written::{FLAG_BYTES, TaintedLine};
 use crate::monitor::{WatchedKernel, WatchedStack};
 
 /// Something that can make progress, by its index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Unit {
     Channel(u16),
     Core(u16),
@@ -48,6 +51,8 @@ pub(crate) struct Tile {
     /// Its core's stack and kernel, if a loader has told of them. They outlast resets.
     pub(crate) stack: Option<WatchedStack>,
     pub(crate) kernel: Option<WatchedKernel>,
+    /// The first column of the design that it was last loaded with. Broadcasts stay within one.
+    pub(crate) partition: u8,
     pub(crate) state: TileState,
 }
 
@@ -100,7 +105,16 @@ pub(crate) struct Fabric {
     pub(crate) gathered: Vec<u8>,
     pub(crate) scattered: Vec<u8>,
     pub(crate) ready: VecDeque<Unit>,
-    /// The work done so far: the model's only notion of time.
+    /// Set if turns are to come in a random order.
+    pub(crate) order: Option<Order>,
+    /// Set while cycles are counted.
+    pub(crate) timing: Option<Box<Timing>>,
+    pub(crate) events: Events,
+    /// A breakpoint or a watchpoint has been set at some time.
+    pub(crate) is_debugged: bool,
+    /// What watchpoints have just raised: each a tile and a broadcast channel.
+    pub(crate) broadcasts: Vec<(usize, u8)>,
+    /// The work done so far.
     pub(crate) now: u64,
     pub(crate) incidents: Incidents,
     pub(crate) tracer: Option<Tracer>,
@@ -128,6 +142,11 @@ impl Fabric {
             gathered: Vec::new(),
             scattered: Vec::new(),
             ready: VecDeque::new(),
+            order: None,
+            timing: None,
+            events: Events::default(),
+            is_debugged: false,
+            broadcasts: Vec::new(),
             now: 0,
             incidents: Incidents::default(),
             tracer: None,
@@ -188,6 +207,7 @@ impl Fabric {
             gated: false,
             stack: None,
             kernel: None,
+            partition: 0,
             state: TileState::default(),
         });
     }
@@ -233,7 +253,11 @@ impl Fabric {
 
     #[inline]
     pub(crate) fn next_ready(&mut self) -> Option<Unit> {
-        let unit = self.ready.pop_front()?;
+        let unit = match (&self.timing, &self.order) {
+            (None, None) => self.ready.pop_front(),
+            (Some(_), _) => self.earliest_ready(),
+            (None, Some(_)) => self.any_ready(),
+        }?;
         *self.queued(unit) = false;
         Some(unit)
     }
@@ -254,6 +278,8 @@ impl Fabric {
         let channels = self.tiles[tile].channels.clone();
         self.channels[channels].iter_mut().for_each(Channel::power_up);
         self.inlets.iter_mut().filter(|inlet| inlet.tile == tile).for_each(Inlet::clear);
+        self.time_reset(tile);
+        self.events.reset(tile);
         self.rewired = true;
     }
 
@@ -266,7 +292,8 @@ impl Fabric {
     #[inline]
     pub(crate) fn trace(&mut self, tile: usize, kind: EventKind) {
         if let Some(tracer) = &mut self.tracer {
-            tracer.record(self.now, self.tiles[tile].id, kind);
+            let time = self.timing.as_ref().map_or(self.now, |timing| timing.at);
+            tracer.record(time, self.tiles[tile].id, kind);
         }
     }
 }

@@ -47,6 +47,7 @@ impl Fabric {
     pub(crate) fn request_lock(&mut self, tile: usize, lock: u8, op: LockOp) -> bool {
         let kind = self.device.generation.lock_kind();
         let state = self.lock(tile, lock);
+        let before = state.value;
         let moved = |value: u8, by: Option<i8>| i16::from(value) + i16::from(by.unwrap_or(0));
         match (kind, op) {
             (LockKind::Binary, LockOp::Acquire(wanted)) => {
@@ -81,6 +82,9 @@ impl Fabric {
             LockOp::Acquire(by) => (EventKind::LockAcquired { lock, value }, !held && by < Some(0)),
             LockOp::Release(_) => (EventKind::LockReleased { lock, value }, true),
         };
+        if self.timing.is_some() {
+            self.time_lock(tile, lock, op, [before, value]);
+        }
         self.trace(tile, kind);
         if changed {
             self.wake_lock_waiters(tile, lock);

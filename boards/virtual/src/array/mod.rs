@@ -8,20 +8,24 @@ mod cascade;
 mod channel;
 mod control;
 mod core;
+mod debug;
 mod descriptor;
 mod dma;
 pub(crate) mod engine;
+mod events;
 mod fabric;
 mod incident;
 pub(crate) mod layout;
 mod lock;
 mod memory;
+mod order;
 mod packet;
 mod pattern;
 mod pl;
 mod registers;
 mod route;
 mod stream;
+mod timing;
 mod trace;
 mod undefined;
 mod watch;
@@ -33,6 +37,8 @@ use aie_hal::{Col, TileId};
 
 use self::control::Handler;
 use self::core::CoreUnit;
+pub(crate) use self::events::core_event;
+pub use self::events::{HardwareTrace, TraceError, TraceUnit};
 pub(crate) use self::fabric::Fabric;
 use self::fabric::Unit;
 pub use self::incident::{Cause, Incident};
@@ -40,9 +46,12 @@ pub(crate) use self::incident::{Incidents, Summary};
 use self::layout::{Device, PROGRAM_SIZE, Role, SHIM_RESET_ENABLE};
 pub use self::memory::SystemMemory;
 pub(crate) use self::memory::{load_words, store_words};
+pub(crate) use self::order::Order;
 pub(crate) use self::pl::PlProgress;
 pub(crate) use self::stream::Beat;
 use self::stream::Reader;
+pub(crate) use self::timing::StreamOperation;
+pub use self::timing::{ChannelProfile, CoreProfile, Profile};
 pub(crate) use self::trace::Tracer;
 pub use self::trace::{Event, EventKind, Trace};
 pub(crate) use self::watch::Allowed;
@@ -75,6 +84,13 @@ impl Array {
 
     /// Gives ready units their turns, up to a bound. Returns whether there were any.
     pub(crate) fn run(&mut self, system: &dyn SystemMemory) -> bool {
+        let has_moved = self.run_slice(system);
+        let Some(horizon) = self.fabric.time_run(has_moved) else { return has_moved };
+        self.fabric.play_events(horizon, !has_moved);
+        self.fabric.send_traces() || has_moved
+    }
+
+    fn run_slice(&mut self, system: &dyn SystemMemory) -> bool {
         let (start, slice) = (self.fabric.now, self.slice);
         self.slice = RUN_WORK.min(2 * slice);
         if self.overrun >= slice {
@@ -85,7 +101,7 @@ impl Array {
         loop {
             self.take_turns(until, system);
             self.fabric.fill_up(system);
-            if self.fabric.ready.is_empty() {
+            if !self.fabric.has_ready() && !self.fabric.send_traces() {
                 (self.slice, self.overrun) = (RUN_WORK, 0);
                 return self.fabric.now != start;
             }

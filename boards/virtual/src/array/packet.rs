@@ -95,6 +95,9 @@ impl Fabric {
             if self.has_sent_undefined {
                 self.undefined_burst = self.take_undefined(id, words);
             }
+            if self.timing.is_some() {
+                self.time_burst(Unit::Inlet(id), words);
+            }
             self.deliver(Payload::Staged(&bytes), words, last, system);
             self.pop(id, words);
             if last {

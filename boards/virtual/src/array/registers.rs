@@ -104,6 +104,7 @@ impl Array {
             self.fabric
                 .report(tile, if writes { Cause::WriteWithClockOff } else { Cause::ClockOff });
         }
+        self.fabric.time_host_access();
         Ok((tile, offset))
     }
 
@@ -122,8 +123,8 @@ impl Array {
         }
     }
 
-    fn decode(&self, tile: usize, offset: u32) -> Register {
-        let (tile, generation) = (&self.fabric.tiles[tile], self.fabric.device.generation);
+    fn decode(&self, index: usize, offset: u32) -> Register {
+        let (tile, generation) = (&self.fabric.tiles[index], self.fabric.device.generation);
         let (layout, at) = (tile.layout, offset as usize);
         if at < layout.memory {
             return Register::Memory {
@@ -140,7 +141,7 @@ impl Array {
                     is_program: true,
                 };
             }
-            if core::REGISTERS.contains(&offset) {
+            if core::REGISTERS.contains(&offset) && !self.fabric.is_counter(index, offset) {
                 return Register::Core;
             }
         }
@@ -258,7 +259,9 @@ impl Array {
             Register::LockValue(lock) => fabric.lock(tile, lock).value.into(),
             Register::Switch(word) => state.switch.read(word),
             Register::Core => self.read_core(tile, offset),
-            Register::Plain => fabric.tiles[tile].register(offset),
+            Register::Plain => fabric
+                .read_event_register(tile, offset)
+                .unwrap_or_else(|| fabric.tiles[tile].register(offset)),
         }
     }
 
@@ -283,13 +286,18 @@ impl Array {
             Register::WriteCount(_) | Register::LockRequest(..) | Register::LockStates => {}
             Register::LockValue(lock) => {
                 fabric.lock(tile, lock).value = value as u8 & MAX_COUNT;
+                fabric.time_lock_value(tile, lock, value as u8 & MAX_COUNT);
                 fabric.wake_lock_waiters(tile, lock);
             }
             Register::Switch(word) => {
                 fabric.rewired |= fabric.tiles[tile].state.switch.write(word, value)
             }
             Register::Core => self.write_core(tile, offset, value),
-            Register::Plain => self.write_plain(tile, offset, value),
+            Register::Plain => {
+                self.write_plain(tile, offset, value);
+                self.fabric.write_event_register(tile, offset, value);
+                self.fabric.write_debug_register(tile, offset, value);
+            }
         }
     }
 

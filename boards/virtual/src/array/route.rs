@@ -3,14 +3,14 @@
 use aie_hal::Direction;
 
 use super::fabric::{Fabric, Unit};
-use super::layout::{Port, PortGroup, Role, SHIM_DEMUX, SHIM_MUX};
+use super::layout::{PortGroup, Role, SHIM_DEMUX, SHIM_MUX, SwitchPort};
 use super::stream::{Fifo, Reader};
 
 const ENABLE: u32 = 1 << 31;
 const PACKET_MODE: u32 = 1 << 30;
 
 /// Words that one switch holds on a route, and that its optional FIFO adds.
-const SWITCH_DEPTH: u32 = 8;
+pub(super) const SWITCH_DEPTH: u32 = 8;
 const FIFO_DEPTH: u32 = 16;
 
 /// The values of a shim's mux and demux fields.
@@ -87,10 +87,14 @@ pub(crate) enum Origin {
     Control {
         tile: usize,
     },
+    Trace {
+        tile: usize,
+        port: u8,
+    },
     /// A master port in packet mode.
     Master {
         tile: usize,
-        port: Port,
+        port: SwitchPort,
     },
 }
 
@@ -111,7 +115,7 @@ pub(crate) struct Route {
 
 /// Where a word goes next.
 enum Hop {
-    Slave(usize, Port),
+    Slave(usize, SwitchPort),
     Reader(usize, Reader),
 }
 
@@ -177,20 +181,25 @@ impl Fabric {
     fn first_hop(&self, origin: Origin) -> Result<Hop, End> {
         match origin {
             Origin::Master { tile, port } => self.leave(tile, port),
-            Origin::Core { tile, stream } => Ok(Hop::Slave(tile, Port(PortGroup::Core, stream))),
-            Origin::Control { tile } => Ok(Hop::Slave(tile, Port(PortGroup::Control, 0))),
+            Origin::Core { tile, stream } => {
+                Ok(Hop::Slave(tile, SwitchPort(PortGroup::Core, stream)))
+            }
+            Origin::Control { tile } => Ok(Hop::Slave(tile, SwitchPort(PortGroup::Control, 0))),
+            Origin::Trace { tile, port } => {
+                Ok(Hop::Slave(tile, SwitchPort(PortGroup::Trace, port)))
+            }
             Origin::Channel(index) => {
                 let channel = &self.channels[index];
                 let port = match (channel.layout, channel.role) {
-                    (None, _) => Port(PortGroup::South, 0),
+                    (None, _) => SwitchPort(PortGroup::South, 0),
                     (_, Role::Shim) => {
                         let (south, field) = if channel.id.index == 0 { (3, 10) } else { (7, 14) };
                         if self.tiles[channel.tile].register(SHIM_MUX) >> field & 3 != TO_DMA {
                             return Err(End::Open);
                         }
-                        Port(PortGroup::South, south)
+                        SwitchPort(PortGroup::South, south)
                     }
-                    _ => Port(PortGroup::Dma, channel.id.index),
+                    _ => SwitchPort(PortGroup::Dma, channel.id.index),
                 };
                 Ok(Hop::Slave(channel.tile, port))
             }
@@ -198,7 +207,7 @@ impl Fabric {
     }
 
     /// Where the words that enter a switch at `port` go.
-    fn cross(&self, index: usize, port: Port) -> Result<Vec<Hop>, End> {
+    fn cross(&self, index: usize, port: SwitchPort) -> Result<Vec<Hop>, End> {
         let tile = &self.tiles[index];
         let (switch, layout) = (&tile.state.switch, &tile.layout.switch);
         let slave = layout.slaves.number(port).filter(|_| !tile.gated).ok_or(End::Open)?;
@@ -206,7 +215,7 @@ impl Fabric {
             Mode::Off => Vec::new(),
             Mode::Packet => vec![Hop::Reader(index, Reader::Switch { tile: index, slave })],
             Mode::Circuit => {
-                let takes_it = |(master, _): &(usize, Port)| {
+                let takes_it = |(master, _): &(usize, SwitchPort)| {
                     let register = switch.master(*master);
                     Mode::of(register) == Mode::Circuit && register as usize & 0x1F == slave
                 };
@@ -218,15 +227,18 @@ impl Fabric {
     }
 
     /// What is wired to a master port.
-    fn leave(&self, tile: usize, Port(bundle, n): Port) -> Result<Hop, End> {
+    fn leave(&self, tile: usize, SwitchPort(bundle, n): SwitchPort) -> Result<Hop, End> {
         let beside = |east, north, facing| {
-            Ok(Hop::Slave(self.neighbour(tile, east, north).ok_or(End::Open)?, Port(facing, n)))
+            Ok(Hop::Slave(
+                self.neighbour(tile, east, north).ok_or(End::Open)?,
+                SwitchPort(facing, n),
+            ))
         };
         match bundle {
             PortGroup::Core => Ok(Hop::Reader(tile, Reader::Core { tile, stream: n })),
             PortGroup::Dma => Ok(self.to_channel(tile, n)),
             PortGroup::Control => Ok(Hop::Reader(tile, Reader::Control { tile })),
-            PortGroup::Fifo => Ok(Hop::Slave(tile, Port(PortGroup::Fifo, n))),
+            PortGroup::Fifo => Ok(Hop::Slave(tile, SwitchPort(PortGroup::Fifo, n))),
             PortGroup::South if self.tiles[tile].layout.role == Role::Shim => {
                 self.leave_array(tile, n)
             }

@@ -224,7 +224,8 @@ impl Fabric {
                     self.legs.push(Leg::Direct(index));
                     return channel.remaining();
                 }
-                if let (Unit::Channel(sender), false) = (writer, self.filling_up) {
+                let is_eager = self.filling_up || self.timing.is_some() || self.order.is_some();
+                if let (Unit::Channel(sender), false) = (writer, is_eager) {
                     self.inlets[usize::from(id)].writer = Some(writer);
                     let holding_back = &mut self.channels[usize::from(sender)].holding_back;
                     if !std::mem::replace(holding_back, true) {
@@ -289,6 +290,9 @@ impl Fabric {
                 return false;
             }
         }
+        if self.timing.is_some() {
+            self.time_word(route);
+        }
         let word = beat.word.to_le_bytes();
         for n in 0..self.routes[route].inlets.len() {
             self.push(self.routes[route].inlets[n], Payload::Staged(&word), 1, beat.last);
@@ -322,6 +326,9 @@ impl Fabric {
         let inlet = &mut self.inlets[usize::from(id)];
         inlet.fifo.bytes.drain(..4 * words as usize);
         inlet.fifo.lasts = inlet.fifo.lasts.unbounded_shr(words);
+        if self.timing.is_some() {
+            self.time_pop(id);
+        }
         self.wake_writer(id);
     }
 
@@ -336,6 +343,9 @@ impl Fabric {
         let id = (*self.tiles[tile].core_inlets.get(usize::from(stream))?)?;
         let beat = self.inlets[usize::from(id)].fifo.first()?;
         self.check_first_word(id);
+        if self.timing.is_some() {
+            self.time_core_get(id);
+        }
         self.pop(id, 1);
         Some(beat)
     }

@@ -11,14 +11,15 @@ pub struct Trace {
     pub events: Vec<Event>,
     /// How many later ones did not.
     pub overrun: u64,
+    /// Whether times are cycles, as they are while those are counted.
+    pub has_cycles: bool,
 }
 
 /// One thing that happened in a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Event {
-    /// The work that the model had done by then. It orders events and never falls, but it is not a
-    /// count of hardware cycles.
+    /// Its cycle, or else the work that the model had done by then.
     pub time: u64,
     /// Where it happened.
     pub tile: TileId,

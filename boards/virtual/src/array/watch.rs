@@ -17,7 +17,9 @@ impl Array {
         fabric.incidents.forget(columns.clone());
         for col in columns.clone() {
             let Some(shim) = fabric.index(TileId::shim(Col(col))) else { break };
+            fabric.tiles[shim].partition = columns.start;
             for tile in fabric.column(shim) {
+                fabric.tiles[tile].partition = columns.start;
                 if !watch.keeps_data {
                     fabric.forget_writes(tile);
                 }
@@ -61,6 +63,14 @@ impl Fabric {
         Some(start + bytes.start.min(size)..start + bytes.end.min(size))
     }
 
+    /// The tile whose memory the core of `tile` reaches at `address`, and the offset there.
+    #[inline]
+    pub(crate) fn resolve(&self, tile: usize, address: u32) -> Option<(usize, u32)> {
+        let (tile, size) = (&self.tiles[tile], self.tiles[tile].layout.memory as u32);
+        let side = (address >> size.trailing_zeros()).checked_sub(FIRST_WINDOW)?;
+        Some(((*tile.sides.get(side as usize)?)?, address & (size - 1)))
+    }
+
     /// The stack and the regions of the core of `tile`, if it may use nothing else.
     pub(crate) fn allowed(&self, tile: usize) -> Option<Vec<Allowed<'_>>> {
         let regions = self.tiles[tile].kernel.as_ref()?.regions.as_ref()?.iter();
@@ -75,8 +85,6 @@ impl Fabric {
     /// Says where `address` lies for the core of `tile`, by the nearest thing that has a name.
     pub(crate) fn describe_address(&self, tile: usize, address: u32) -> String {
         let size = self.tiles[tile].layout.memory as u32;
-        let side = (address / size).checked_sub(FIRST_WINDOW);
-        let home = side.and_then(|side| *self.tiles[tile].sides.get(side as usize)?);
         let allowed = self.allowed(tile).unwrap_or_default();
         // Code that overruns a buffer usually passes its end, so that wins a tie.
         let distance = |it: &&Allowed<'_>| match address {
@@ -97,10 +105,10 @@ impl Fabric {
             _ if *writable => format!("byte {} of {name}", address - addresses.start),
             _ => format!("byte {} of the read-only {name}", address - addresses.start),
         });
-        match (near, home) {
+        match (near, self.resolve(tile, address)) {
             (Some(near), _) => near,
-            (None, Some(home)) => {
-                format!("offset {:#x} of tile {}", address % size, self.tiles[home].id)
+            (None, Some((home, offset))) => {
+                format!("offset {offset:#x} of tile {}", self.tiles[home].id)
             }
             (None, None) => "outside the core's memories".into(),
         }

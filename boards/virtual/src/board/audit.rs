@@ -16,7 +16,7 @@ use crate::Cause;
 use crate::array::Incidents;
 
 const USER_QUEUE: usize = 1;
-const MOST_AIRBIN_ENTRIES: usize = 512;
+const MAX_AIRBIN_ENTRIES: usize = 512;
 const COLUMN_SHIFT: u32 = 23;
 
 #[derive(Default)]
@@ -159,11 +159,11 @@ impl Auditor {
             bars.dram().read(offset, &mut bytes).ok()?;
             Some(AirbinEntry::from_bytes(bytes)).filter(|entry| entry.size != 0)
         };
-        let columns: Vec<u64> = (0..=MOST_AIRBIN_ENTRIES)
+        let columns: Vec<u64> = (0..=MAX_AIRBIN_ENTRIES)
             .map_while(|n| Some(entry(n)?.address >> COLUMN_SHIFT))
             .collect();
         self.flag_if(
-            !(2..=MOST_AIRBIN_ENTRIES).contains(&columns.len()),
+            !(2..=MAX_AIRBIN_ENTRIES).contains(&columns.len()),
             "loads only AIRBIN tables of 2 to 512 entries",
         );
         let Some(&first) = columns.first() else { return };

@@ -4,7 +4,7 @@ use super::file::{File, NOT_TAKEN};
 use super::guess::Guess;
 use super::memory::ADDRESS_MASK;
 use super::model::CoreModel;
-use super::step::{Compute, Port, Step, scalar};
+use super::step::{Compute, PortOp, Step, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
@@ -30,7 +30,7 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
             let outputs = [op.output("d"), op.output("srcarry").fitting()];
             op.compute(add::<true, false>, &[op.input("a"), Operand::constant(1)], &outputs);
         }
-        "event" => op.port(Port::Event(op.number("i").unwrap_or(0) as u8), 1, &[], &[]),
+        "event" => op.port(PortOp::Event(op.number("i").unwrap_or(0) as u8), 1, &[], &[]),
         "done" => op.done(),
         family => {
             let compute = arithmetic(family).ok_or(NotModelled)?;
@@ -152,6 +152,6 @@ pub(super) fn control_header(op: &mut Lowering) -> Operand {
 /// The header of a packet with the id `a` and the type `y`.
 pub(super) fn packet_header(op: &mut Lowering) -> Operand {
     let header = op.temporary(4);
-    op.port(Port::PacketHeader, 1, &[op.input("a"), op.input("y")], &[header]);
+    op.port(PortOp::PacketHeader, 1, &[op.input("a"), op.input("y")], &[header]);
     header
 }

@@ -213,6 +213,24 @@ impl RegisterMap {
     }
 }
 
+/// Where a tile's register map shows the core register `name`: for each of its words, lowest
+/// first, the offset, the lowest bit and the mask of the value. `pc` is one too.
+pub fn register_words(generation: Generation, name: &str) -> Option<Vec<(u32, u32, u32)>> {
+    let map = RegisterMap::of(generation);
+    if name == "pc" {
+        return Some(vec![(map.pc, 0, u32::MAX)]);
+    }
+    let spans = map.table.register(name)?.spans.iter();
+    let word = |at| map.fields.iter().find(|field| field.at == at);
+    let words = spans.flat_map(|span| (span.start..span.end()).step_by(4)).map(word);
+    words.map(|field| field.map(|it| (it.offset, it.shift, it.width.mask()))).collect()
+}
+
+/// The bundle at the start of `code` as assembly, or why there is none.
+pub fn disassemble_bundle(generation: Generation, code: &[u8]) -> String {
+    aie_isa::decode(generation, code).map_or_else(|error| error.to_string(), |it| it.to_string())
+}
+
 fn expand(item: &str) -> Vec<String> {
     match item.split_once(':').and_then(|(prefix, count)| Some((prefix, count.parse().ok()?))) {
         Some((prefix, count)) => (0..count).map(|index: u32| format!("{prefix}{index}")).collect(),

@@ -21,6 +21,8 @@ pub(super) struct Machine {
     pub(super) undefined: Undefined,
     /// The answer to the register access that the core waits in.
     pub(super) reply: Option<u32>,
+    /// How many bundles of the current block have raised their events.
+    pub(super) announced: usize,
     /// Bundles issued before the current block.
     pub(super) cycles: u64,
     /// Those of them that were not no-ops.
@@ -35,6 +37,7 @@ impl Machine {
             memory: DataMemory::new(),
             undefined: Undefined::default(),
             reply: None,
+            announced: 0,
             cycles: 0,
             busy_cycles: 0,
         }

@@ -15,6 +15,7 @@ mod host;
 mod machine;
 mod memory;
 mod model;
+mod observed;
 mod ports;
 mod rounding;
 mod scalar_float;
@@ -28,6 +29,7 @@ mod undefined;
 use aie_isa::Generation;
 
 use self::debug::RegisterMap;
+pub use self::debug::{disassemble_bundle, register_words};
 use self::file::{BRANCH, NOT_TAKEN};
 use self::machine::Machine;
 use self::translate::{Blocks, Exit, LoopRegisters, Repeat};
@@ -75,12 +77,17 @@ impl Interpreter {
             }
             Position::At { block, step } => (block, step),
         };
+        let is_observed = ports.fabric.timing.is_some() || ports.fabric.is_debugged;
         let (step, stop) = loop {
             if *budget == 0 {
                 break (first_step, Stop::Yielded);
             }
             let block = blocks.get(current);
-            if let Err((step, stop)) = machine.run(block, first_step, loop_registers, ports) {
+            let outcome = match is_observed {
+                true => machine.run_observed(block, first_step, loop_registers, ports),
+                false => machine.run(block, first_step, loop_registers, ports),
+            };
+            if let Err((step, stop)) = outcome {
                 *budget -= 1;
                 break (step, stop);
             }
@@ -96,6 +103,7 @@ impl Interpreter {
                 Repeat::Anyhow => {}
                 _ if !blocks.repeats(previous, current) => {}
                 Repeat::ForEver => break (0, Stop::Idle),
+                Repeat::Counted if is_observed => {}
                 Repeat::Counted => {
                     let block = blocks.get(current);
                     first_step = machine.repeat(block, loop_registers, ports.memory(), budget);
@@ -154,6 +162,18 @@ impl Engine for Interpreter {
 
     fn busy_bundles(&self) -> u64 {
         self.machine.busy_cycles
+    }
+
+    fn set_single_steps(&mut self, is_on: bool) {
+        self.blocks.set_single(is_on);
+    }
+
+    fn next_bundle(&self) -> Option<u32> {
+        match self.position {
+            Position::Start(pc) => Some(pc),
+            Position::At { block, step: 0 } => Some(self.blocks.get(block).start()),
+            Position::At { .. } => None,
+        }
     }
 
     fn program_changed(&mut self) {

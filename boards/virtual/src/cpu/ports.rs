@@ -3,7 +3,7 @@
 use aie_hal::tile::LockKind;
 
 use super::machine::Machine;
-use super::step::{Port, Step, Unknown};
+use super::step::{PortOp, Step, Unknown};
 use crate::array::Beat;
 use crate::array::engine::{CascadeWord, Ports, Stop};
 
@@ -12,7 +12,7 @@ const REGISTER_WINDOW: u32 = 0x8_0000;
 
 /// After a stall nothing has changed, and the step can be tried again.
 pub(super) fn perform(
-    port: Port,
+    port: PortOp,
     machine: &mut Machine,
     ports: &mut Ports<'_>,
     step: &Step,
@@ -21,18 +21,18 @@ pub(super) fn perform(
     let [first, second, third] = file.words(step);
     let (lock, value) = (first as u8 % 64, (second as i32).clamp(-64, 63) as i8);
     match port {
-        Port::Acquire { .. } | Port::Release { .. } if third == 0 => {}
-        Port::Acquire { with_value } => {
+        PortOp::Acquire { .. } | PortOp::Release { .. } if third == 0 => {}
+        PortOp::Acquire { with_value } => {
             ports.acquire(lock, with_value.then_some(value)).map_err(Stop::Stalled)?;
         }
-        Port::Release { with_value } => {
+        PortOp::Release { with_value } => {
             ports.release(lock, with_value.then_some(value));
             // Designs let several cores feed one counting lock, and rely on their keeping in step.
             if machine.isa.lock_kind() == LockKind::Counting {
                 return Err(Stop::Yielded);
             }
         }
-        Port::Get { blocking } => {
+        PortOp::Get { blocking } => {
             let (word, status) = match ports.get(first as u8) {
                 Ok(beat) => (beat.word, 1 | u32::from(beat.last) << 1),
                 Err(stall) if blocking => return Err(Stop::Stalled(stall)),
@@ -41,33 +41,36 @@ pub(super) fn perform(
             file.output(step, 0, word);
             file.output(step, 1, status);
         }
-        Port::Put { blocking } => {
+        PortOp::Put { blocking } => {
             match ports.put(first as u8, Beat { word: second, last: third & 1 == 1 }) {
                 Err(stall) if blocking => return Err(Stop::Stalled(stall)),
                 sent => file.output(step, 0, u32::from(sent.is_ok())),
             }
         }
-        Port::GetCascade if first == 0 => file.output::<CascadeWord>(step, 0, [0; _]),
-        Port::GetCascade => file.output(step, 0, ports.get_cascade().map_err(Stop::Stalled)?),
-        Port::PutCascade if first == 0 => {}
-        Port::PutCascade => ports.put_cascade(&file.input(step, 1)).map_err(Stop::Stalled)?,
-        Port::ReadRegister | Port::WriteRegister => {
+        PortOp::GetCascade if first == 0 => file.output::<CascadeWord>(step, 0, [0; _]),
+        PortOp::GetCascade => file.output(step, 0, ports.get_cascade().map_err(Stop::Stalled)?),
+        PortOp::PutCascade if first == 0 => {}
+        PortOp::PutCascade => ports.put_cascade(&file.input(step, 1)).map_err(Stop::Stalled)?,
+        PortOp::ReadRegister | PortOp::WriteRegister => {
             let Some(offset) = first.checked_sub(REGISTER_WINDOW) else {
                 return Err(
                     Unknown { what: "the register address", value: first.into() }.at(step.pc)
                 );
             };
-            let store = matches!(port, Port::WriteRegister).then_some(second);
+            let store = matches!(port, PortOp::WriteRegister).then_some(second);
             let value = machine.reply.take().ok_or(Stop::Access { offset: offset & !3, store })?;
             file.output(step, 0, value);
         }
-        Port::PacketHeader => {
+        PortOp::PacketHeader => {
             file.output(step, 0, ports.packet_header(first as u8 % 32, second as u8));
         }
-        Port::Event(number) if ports.is_disable_event(number) => return Err(Stop::Disabled),
-        Port::Event(_) => {}
-        Port::Counter => file.output(step, 0, machine.cycles + u64::from(step.parameter)),
-        Port::Guess(guess) => file.guess(guess, step.pc),
+        PortOp::Event(number) if ports.is_disable_event(number) => return Err(Stop::Disabled),
+        PortOp::Event(_) => {}
+        PortOp::Counter => {
+            let bundles = machine.cycles + u64::from(step.parameter);
+            file.output(step, 0, ports.clock().map_or(bundles, |clock| clock.now()));
+        }
+        PortOp::Guess(guess) => file.guess(guess, step.pc),
     }
     Ok(())
 }

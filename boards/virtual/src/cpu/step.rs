@@ -39,19 +39,19 @@ pub(super) enum Action {
     /// A computation that some operand values give no known meaning.
     Checked(Checked),
     Memory(MemoryAccess),
-    Port(Port),
+    Port(PortOp),
 }
 
 impl Action {
     /// Whether the core may wait here, with its registers in view of the host.
     pub(super) fn can_stop(self) -> bool {
-        matches!(self, Self::Port(port) if !matches!(port, Port::Guess(_)))
+        matches!(self, Self::Port(port) if !matches!(port, PortOp::Guess(_)))
     }
 }
 
 /// A dealing with the rest of the array. Most can stop the core.
 #[derive(Clone, Copy)]
-pub(super) enum Port {
+pub(super) enum PortOp {
     /// From the lock, the value and whether to do it at all.
     Acquire {
         with_value: bool,

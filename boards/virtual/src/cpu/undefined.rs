@@ -15,9 +15,9 @@ use aie_isa::table::Span;
 use super::file::{BRANCH, File, LONGEST_VALUE};
 use super::machine::Machine;
 use super::memory::{self, ADDRESS_MASK, Access};
-use super::step::{Action, Port, Step};
+use super::step::{Action, PortOp, Step};
 use super::taint::Taint;
-use super::translate::{Block, Exit, Lengths, LoopRegisters};
+use super::translate::{Block, Exit, LoopRegisters, StepDetails};
 use crate::array::Cause;
 use crate::array::engine::{Ports, Stop};
 use crate::array::written::{self, LINE, Source, UNWRITTEN, other_value};
@@ -71,10 +71,20 @@ impl Machine {
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
         for (index, (step, lengths)) in
-            block.steps.iter().zip(&block.lengths).enumerate().skip(first)
+            block.steps.iter().zip(&block.details).enumerate().skip(first)
         {
             self.step_with_care(step, lengths, ports).map_err(|stop| stop.resumed_from(index))?;
         }
+        self.end_with_care(block, registers, ports);
+        Ok(())
+    }
+
+    pub(super) fn end_with_care(
+        &mut self,
+        block: &Block,
+        registers: &LoopRegisters,
+        ports: &mut Ports<'_>,
+    ) {
         let in_loop = matches!(block.exit, Exit::Next { at_loop_end: true });
         let steering = [BRANCH, registers.end, registers.start, registers.count];
         for &start in &steering[..if in_loop { 4 } else { 2 }] {
@@ -85,13 +95,12 @@ impl Machine {
             }
         }
         self.undefined.taint.end_block(block.handover_area());
-        Ok(())
     }
 
     pub(super) fn step_with_care(
         &mut self,
         step: &Step,
-        lengths: &Lengths,
+        lengths: &StepDetails,
         ports: &mut Ports<'_>,
     ) -> Result<(), Stop> {
         let taint = &self.undefined.taint;
@@ -104,8 +113,8 @@ impl Machine {
             (Action::Compute(_) | Action::Checked(_), Some(source)) => {
                 return self.compute_twice(step, lengths, source, ports);
             }
-            (Action::Port(Port::Put { .. } | Port::PacketHeader), _) => "was sent on a stream",
-            (Action::Port(Port::PutCascade), _) => "was sent on the cascade",
+            (Action::Port(PortOp::Put { .. } | PortOp::PacketHeader), _) => "was sent on a stream",
+            (Action::Port(PortOp::PutCascade), _) => "was sent on the cascade",
             _ => STEERED,
         };
         let outcome = self.perform(step, ports);
@@ -122,7 +131,7 @@ impl Machine {
     fn compute_twice(
         &mut self,
         step: &Step,
-        lengths: &Lengths,
+        lengths: &StepDetails,
         source: Source,
         ports: &mut Ports<'_>,
     ) -> Result<(), Stop> {

@@ -107,12 +107,14 @@ impl KernelEngine {
 
 impl Engine for KernelEngine {
     fn run(&mut self, ports: &mut Ports<'_>, budget: &mut u32) -> Stop {
+        let before = *budget;
         self.exchange(ports.fabric, budget);
         let context = &mut Context::from_waker(Waker::noop());
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             self.running.as_mut().poll(context).map_err(|error| error.to_string())
         }));
         let stall = self.exchange(ports.fabric, budget);
+        ports.fabric.time_bundles(ports.tile, before - *budget);
         match outcome {
             // A kernel that both waits and has work left, as in a `join`, must not sleep.
             Ok(Poll::Pending) => stall.filter(|_| *budget > 0).map_or(Stop::Yielded, Stop::Stalled),

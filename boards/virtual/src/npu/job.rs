@@ -12,6 +12,7 @@ use aie_hal::{Col, RegAddr, Row, TileId};
 use super::host::{Aperture, patch_bases};
 use super::{Awaited, Npu, NpuError};
 use crate::SystemMemory;
+use crate::array::StreamOperation;
 
 /// An instruction stream that has been checked, and how far it has run.
 #[derive(Debug)]
@@ -90,8 +91,16 @@ impl Npu {
             if self.is_too_early(&stream, job.cursor, first)? && run() {
                 return Ok(NpuTurn::Moved(None));
             }
+            let operation = stream.next_op(&mut job.cursor.clone())?;
+            let time =
+                |operation| self.platform.borrow_mut().array.fabric.time_operation(operation);
+            operation.as_ref().and_then(cost).into_iter().for_each(time);
             match stream.step(&mut job.cursor, &Writes(self), first, NoWait)? {
-                Step::Blocked(address) => return Ok(wait_for(Awaited::Register(address))),
+                Step::Blocked(address) => {
+                    let turn = wait_for(Awaited::Register(address));
+                    time(StreamOperation::Poll);
+                    return Ok(turn);
+                }
                 Step::Deferred(Op::Sync(sync)) => {
                     job.tokens.extend(senders(sync, first));
                     job.tokens.reverse();
@@ -120,6 +129,7 @@ impl Npu {
                     return Ok(if busy && run() {
                         NpuTurn::Moved(None)
                     } else {
+                        time(StreamOperation::End);
                         NpuTurn::Finished
                     });
                 }
@@ -192,6 +202,16 @@ impl Npu {
     fn patch(&self, low: RegAddr, address: u64) -> Result<(), BusError> {
         let high = self.read(RegAddr(low.0 + 4))? & !0xFFFF | (address >> 32) as u32 & 0xFFFF;
         self.write_block(low, &[address as u32, high])
+    }
+}
+
+/// What `op` costs the firmware. Nobody has measured a patch, which counts as one write.
+fn cost(op: &Op<&[u8]>) -> Option<StreamOperation> {
+    match op {
+        Op::Write { .. } | Op::Patch { .. } => Some(StreamOperation::Write),
+        Op::MaskedWrite { .. } => Some(StreamOperation::MaskedWrite),
+        Op::BlockWrite { data, .. } => Some(StreamOperation::BlockWrite(data.words().len() as u32)),
+        _ => None,
     }
 }
 

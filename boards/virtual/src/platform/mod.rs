@@ -16,7 +16,7 @@ use self::cdma::Cdma;
 use self::npi::Npi;
 use self::pl_dma::PlDma;
 use crate::array::layout::{NPU1, NPU2, XCVC1902};
-use crate::array::{Array, Incident, SystemMemory, Trace, Tracer};
+use crate::array::{Array, Incident, Order, Profile, SystemMemory, Trace, Tracer};
 use crate::kernel::Kernel;
 use crate::monitor::{Watch, WatchedStack};
 
@@ -272,7 +272,11 @@ impl Platform {
     pub fn take_token(&mut self, tile: TileId, channel: ChannelId) -> Result<bool, PlatformError> {
         let index = self.channel(tile, channel)?;
         let tokens = &mut self.array.fabric.channels[index].state.tokens;
-        Ok(std::mem::replace(tokens, tokens.saturating_sub(1)) > 0)
+        let has_one = std::mem::replace(tokens, tokens.saturating_sub(1)) > 0;
+        if has_one {
+            self.array.fabric.time_token(index);
+        }
+        Ok(has_one)
     }
 
     /// The incidents so far, oldest first. Repeats are counted, and only the first 128 distinct
@@ -293,7 +297,27 @@ impl Platform {
 
     /// Ends the trace and hands it over. It is empty if none was started.
     pub fn stop_trace(&mut self) -> Trace {
-        self.array.fabric.tracer.take().map(|tracer| tracer.trace).unwrap_or_default()
+        let mut trace = self.array.fabric.tracer.take().map(|it| it.trace).unwrap_or_default();
+        trace.has_cycles = self.array.fabric.timing.is_some();
+        trace.events.sort_by_key(|event| event.time);
+        trace
+    }
+
+    /// Counts cycles from now on, and from zero.
+    pub fn start_profile(&mut self) {
+        self.array.fabric.start_profile();
+    }
+
+    /// Hands over the cycles since [`start_profile`](Self::start_profile), and stops counting.
+    pub fn stop_profile(&mut self) -> Profile {
+        let profile = self.array.fabric.profile();
+        self.array.fabric.stop_timing();
+        profile
+    }
+
+    /// Lets `seed` choose the order and the length of turns, except while cycles are counted.
+    pub fn set_seed(&mut self, seed: u64) {
+        self.array.fabric.order = Some(Order::new(seed));
     }
 }
 

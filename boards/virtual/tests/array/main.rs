@@ -9,3 +9,4 @@ mod random;
 mod reference;
 mod rig;
 mod switch;
+mod timing;

@@ -210,10 +210,10 @@ pub(crate) enum PortGroup {
 
 /// A port of a stream switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Port(pub(crate) PortGroup, pub(crate) u8);
+pub(crate) struct SwitchPort(pub(crate) PortGroup, pub(crate) u8);
 
-impl From<Port> for tile::Port {
-    fn from(Port(bundle, index): Port) -> Self {
+impl From<SwitchPort> for tile::Port {
+    fn from(SwitchPort(bundle, index): SwitchPort) -> Self {
         let bundle = match bundle {
             PortGroup::Core => tile::WireBundle::Core,
             PortGroup::Dma => tile::WireBundle::Dma,
@@ -229,7 +229,7 @@ impl From<Port> for tile::Port {
     }
 }
 
-impl fmt::Display for Port {
+impl fmt::Display for SwitchPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         tile::Port::from(*self).fmt(f)
     }
@@ -239,11 +239,13 @@ impl fmt::Display for Port {
 pub(crate) struct PortList(&'static [(PortGroup, u8)]);
 
 impl PortList {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Port> {
-        self.0.iter().flat_map(|&(bundle, size)| (0..size).map(move |index| Port(bundle, index)))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = SwitchPort> {
+        self.0
+            .iter()
+            .flat_map(|&(bundle, size)| (0..size).map(move |index| SwitchPort(bundle, index)))
     }
 
-    pub(crate) fn number(&self, port: Port) -> Option<usize> {
+    pub(crate) fn number(&self, port: SwitchPort) -> Option<usize> {
         self.iter().position(|other| other == port)
     }
 }

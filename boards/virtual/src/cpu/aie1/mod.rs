@@ -5,7 +5,7 @@ mod vector;
 
 use super::common;
 use super::guess::Guess;
-use super::step::{Port, scalar};
+use super::step::{PortOp, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
 /// A 256-bit access is two of these, and needs only their alignment.
@@ -77,8 +77,8 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
 fn lock(op: &mut Lowering) {
     let with_value = op.number("u") == Some(1);
     let port = match op.row().family {
-        "acq" => Port::Acquire { with_value },
-        _ => Port::Release { with_value },
+        "acq" => PortOp::Acquire { with_value },
+        _ => PortOp::Release { with_value },
     };
     let value = op.value(scalar!(|value| value & 1), &[op.input("v")], 4);
     op.port(port, 1, &[op.input("l"), value, Operand::constant(1)], &[]);

@@ -2,7 +2,7 @@
 
 use crate::cpu::common;
 use crate::cpu::guess::Guess;
-use crate::cpu::step::{Port, scalar};
+use crate::cpu::step::{PortOp, scalar};
 use crate::cpu::translate::{Lowering, Operand};
 
 // Bits of mc0 for stream 0. Those of stream 1 lie one higher.
@@ -26,7 +26,7 @@ fn flag(op: &mut Lowering, stream: Operand, status: Operand, from: u32, to: u32)
 pub(super) fn get(op: &mut Lowering) {
     op.guess(Guess::StreamChoice);
     let (stream, status, blocking) = (stream(op), op.temporary(4), op.text("n").is_empty());
-    op.port(Port::Get { blocking }, 1, &[stream], &[op.output("d"), status]);
+    op.port(PortOp::Get { blocking }, 1, &[stream], &[op.output("d"), status]);
     flag(op, stream, status, 1, INPUT_WAS_LAST);
     if !blocking {
         flag(op, stream, status, 0, INPUT_SUCCEEDED);
@@ -44,7 +44,7 @@ pub(super) fn put(op: &mut Lowering) {
     };
     let (stream, status, blocking) = (stream(op), op.temporary(4), op.text("n").is_empty());
     let stage = if op.number("t").is_some() { 1 } else { 2 };
-    op.port(Port::Put { blocking }, stage, &[stream, word, op.input("t")], &[status]);
+    op.port(PortOp::Put { blocking }, stage, &[stream, word, op.input("t")], &[status]);
     if !blocking {
         flag(op, stream, status, 0, OUTPUT_SUCCEEDED);
     }

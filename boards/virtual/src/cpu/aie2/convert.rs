@@ -13,7 +13,9 @@ use crate::cpu::step::{Action, Checked, Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 /// A lane's bits, which an operation reads as signed or not.
-pub(in crate::cpu) trait Lane: Copy + FromBytes + IntoBytes + Immutable {
+pub(in crate::cpu) trait LaneValue:
+    Copy + FromBytes + IntoBytes + Immutable
+{
     const BITS: u32 = 8 * size_of::<Self>() as u32;
 
     fn widen(self, signed: bool) -> i64;
@@ -22,7 +24,7 @@ pub(in crate::cpu) trait Lane: Copy + FromBytes + IntoBytes + Immutable {
 
 macro_rules! lane {
     ($($signed:ty, $unsigned:ty;)*) => {$(
-        impl Lane for $signed {
+        impl LaneValue for $signed {
             #[inline(always)]
             fn widen(self, signed: bool) -> i64 {
                 i64::from(self) & if signed { -1 } else { <$unsigned>::MAX as i64 }
@@ -141,7 +143,7 @@ pub(in crate::cpu) fn shift_count(file: &mut File, step: &Step, register: u32) -
 }
 
 #[inline(always)]
-pub(in crate::cpu) fn upshift<S: Lane, D: Lane, const N: usize>(
+pub(in crate::cpu) fn upshift<S: LaneValue, D: LaneValue, const N: usize>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
@@ -166,7 +168,7 @@ pub(in crate::cpu) fn upshift<S: Lane, D: Lane, const N: usize>(
 }
 
 #[inline(always)]
-pub(in crate::cpu) fn narrow<S: Lane, D: Lane, const N: usize>(
+pub(in crate::cpu) fn narrow<S: LaneValue, D: LaneValue, const N: usize>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
@@ -195,7 +197,7 @@ pub(in crate::cpu) fn narrow<S: Lane, D: Lane, const N: usize>(
 }
 
 /// What packs one lane into `bits` bits.
-fn packer<S: Lane>(
+fn packer<S: LaneValue>(
     file: &File,
     step: &Step,
     bits: u32,

@@ -13,7 +13,7 @@ pub(super) mod transfer;
 use super::common;
 use super::file::File;
 use super::guess::Guess;
-use super::step::{Port, Step, scalar};
+use super::step::{PortOp, Step, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
@@ -24,7 +24,7 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
         ["vmov", "scd", ..] | ["vmov", "mcd"] => transfer::cascade(op, &words),
         ["mov", "cntr"] => {
             op.guess(Guess::Counter);
-            op.port(Port::Counter, 1, &[], &[d]);
+            op.port(PortOp::Counter, 1, &[], &[d]);
         }
         ["vmov"] if a.len() < d.len() => op.compute(transfer::zero_extend, &[a], &[d]),
         ["mov" | "mova" | "movx" | "movxm" | "vmov", ..] => {
@@ -89,7 +89,8 @@ impl LaneType {
 
 fn lock(op: &mut Lowering, acquire: bool) {
     let with_value = true;
-    let port = if acquire { Port::Acquire { with_value } } else { Port::Release { with_value } };
+    let port =
+        if acquire { PortOp::Acquire { with_value } } else { PortOp::Release { with_value } };
     let mut condition = Operand::constant(1);
     if op.has("c") {
         op.guess(Guess::LockCondition);

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use zerocopy::FromBytes;
 
-use super::convert::{Lane, nibbles};
+use super::convert::{LaneValue, nibbles};
 use super::float;
 use super::products::{Sum, complex, convolve, elementwise, extend, matrix};
 use crate::cpu::file::File;
@@ -206,12 +206,12 @@ impl Factors<'_> {
 
     /// The first `N` lanes of `a`.
     #[inline(always)]
-    pub(in crate::cpu) fn a<T: Lane, const N: usize>(&self) -> [i32; N] {
+    pub(in crate::cpu) fn a<T: LaneValue, const N: usize>(&self) -> [i32; N] {
         extend::<T, N>(self.lanes(0), self.configuration.a_is_signed())
     }
 
     #[inline(always)]
-    pub(in crate::cpu) fn b<T: Lane, const N: usize>(&self) -> [i32; N] {
+    pub(in crate::cpu) fn b<T: LaneValue, const N: usize>(&self) -> [i32; N] {
         extend::<T, N>(self.lanes(1), self.configuration.b_is_signed())
     }
 

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::LaneType;
-use super::convert::Lane;
+use super::convert::LaneValue;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::step::{Action, Compute, Step, Unknown};
@@ -61,7 +61,7 @@ pub(in crate::cpu) fn index<const N: usize>(file: &mut File, step: &Step) -> usi
 }
 
 /// The forms that deal in one lane. Their inputs are `a`, an index, a scalar and the sign.
-fn single_lane<T: Lane, const N: usize>(form: &str) -> Compute {
+fn single_lane<T: LaneValue, const N: usize>(form: &str) -> Compute {
     match form {
         "vbcst" => |file, step| file.output(step, 0, [file.input::<T>(step, 0); N]),
         "vextbcst" => |file, step| {

@@ -1,9 +1,9 @@
 //! The shapes in which the multiplier combines lanes, as loops that a compiler can vectorise.
 
-use super::convert::Lane;
+use super::convert::LaneValue;
 
 /// A lane of an accumulator. It wraps.
-pub(in crate::cpu) trait Sum: Lane + Default + From<i32> {
+pub(in crate::cpu) trait Sum: LaneValue + Default + From<i32> {
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
@@ -33,7 +33,10 @@ macro_rules! sum {
 sum!(i32, i64);
 
 #[inline(always)]
-pub(in crate::cpu) fn extend<T: Lane, const N: usize>(lanes: [T; N], signed: bool) -> [i32; N] {
+pub(in crate::cpu) fn extend<T: LaneValue, const N: usize>(
+    lanes: [T; N],
+    signed: bool,
+) -> [i32; N] {
     let mut extended = [0; N];
     for index in 0..N {
         extended[index] = lanes[index].widen(signed) as i32;

@@ -6,7 +6,7 @@ use crate::cpu::common;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::memory::ADDRESS_MASK;
-use crate::cpu::step::{Action, Port, Step, scalar};
+use crate::cpu::step::{Action, PortOp, Step, scalar};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 /// Reads from streams and the cascade share the stage of memory reads.
@@ -42,7 +42,7 @@ pub(in crate::cpu) fn step_from(op: &mut Lowering, start: Operand) {
 }
 
 /// Reads or writes a register of the core's own tile, at the row's stage.
-fn access_register(op: &mut Lowering, port: Port, address: [Operand; 2]) {
+fn access_register(op: &mut Lowering, port: PortOp, address: [Operand; 2]) {
     let stages = op.row().memory.map(|access| access.stages).unwrap_or_default();
     let address =
         op.value(scalar!(|base, offset| base.wrapping_add(offset) & ADDRESS_MASK), &address, 4);
@@ -81,7 +81,7 @@ pub(in crate::cpu) fn load(
     let (address, d) = (address(op), op.output("d"));
     match form {
         [] => op.load(address, d),
-        ["tm"] => access_register(op, Port::ReadRegister, address),
+        ["tm"] => access_register(op, PortOp::ReadRegister, address),
         ["s8" | "s16"] => common::load_narrow(op, address, true),
         ["u8" | "u16"] => common::load_narrow(op, address, false),
         [conversion, types @ ..] => {
@@ -104,7 +104,7 @@ pub(in crate::cpu) fn store(
     let (address, a, bytes) = (address(op), op.input("a"), common::access_bytes(op));
     let data = match form {
         ["tm"] => {
-            access_register(op, Port::WriteRegister, address);
+            access_register(op, PortOp::WriteRegister, address);
             return Ok(());
         }
         [] | ["s8" | "s16" | "128"] => a.part(0, bytes),
@@ -147,7 +147,7 @@ pub(super) fn stream(op: &mut Lowering, words: &[&str]) {
     let blocking = !words.contains(&"nb");
     if words.contains(&"ss") {
         let outputs = [op.output("d"), op.output("srss0").fitting()];
-        return op.port(Port::Get { blocking }, INPUT_STAGE, &[Operand::ZERO], &outputs);
+        return op.port(PortOp::Get { blocking }, INPUT_STAGE, &[Operand::ZERO], &outputs);
     }
     let word = match words.get(2) {
         Some(&"ph") => common::packet_header(op),
@@ -156,7 +156,7 @@ pub(super) fn stream(op: &mut Lowering, words: &[&str]) {
     };
     let last = if words.contains(&"tlast") { Operand::constant(1) } else { op.input("t") };
     op.port(
-        Port::Put { blocking },
+        PortOp::Put { blocking },
         1,
         &[Operand::ZERO, word, last],
         &[op.output("srms0").fitting()],
@@ -165,7 +165,7 @@ pub(super) fn stream(op: &mut Lowering, words: &[&str]) {
 
 pub(super) fn cascade(op: &mut Lowering, words: &[&str]) {
     if words.contains(&"mcd") {
-        return op.port(Port::PutCascade, 1, &[op.input("crmcden"), op.input("a")], &[]);
+        return op.port(PortOp::PutCascade, 1, &[op.input("crmcden"), op.input("a")], &[]);
     }
     let mut d = op.output("d");
     if let Some(&half) = words.get(2) {
@@ -174,5 +174,5 @@ pub(super) fn cascade(op: &mut Lowering, words: &[&str]) {
         op.copy(Operand::ZERO, d.part(64 - start, 64));
         d = d.part(start, 64);
     }
-    op.port(Port::GetCascade, INPUT_STAGE, &[op.input("crscden")], &[d]);
+    op.port(PortOp::GetCascade, INPUT_STAGE, &[op.input("crscden")], &[d]);
 }

@@ -12,7 +12,7 @@ use super::aie2::{self, transfer};
 use super::file::File;
 use super::guess::Guess;
 use super::scalar_float;
-use super::step::{Action, Port, Step, scalar};
+use super::step::{Action, PortOp, Step, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
@@ -31,8 +31,8 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
             op.compute(compute, &[op.input("e"), a, b], &[d]);
         }
         ["popcount"] => op.compute(scalar!(|a| a.count_ones()), &[a], &[d]),
-        ["event", "warning"] => op.port(Port::Event(2), 1, &[], &[]),
-        ["event", "error"] => op.port(Port::Event(3), 1, &[], &[]),
+        ["event", "warning"] => op.port(PortOp::Event(2), 1, &[], &[]),
+        ["event", "error"] => op.port(PortOp::Event(3), 1, &[], &[]),
         ["movs"] => op.copy(a, d),
         ["paddxm"] => _ = transfer::address(op),
         ["vmov", "scd", part, ..] => {
@@ -78,7 +78,7 @@ fn cascade_part(op: &mut Lowering, index: Operand, to: Operand) {
     }
     op.guess(Guess::CascadePart);
     let (word, enabled) = (op.temporary(WORD as u16), op.input("crscden"));
-    op.port(Port::GetCascade, 1, &[enabled], &[word]);
+    op.port(PortOp::GetCascade, 1, &[enabled], &[word]);
     op.act(Action::Compute(place), to.len().into(), &[word, index], &[to]);
     if let Some(next) = op.outputs("i").next() {
         op.compute(scalar!(|index| index.wrapping_add(1)), &[index], &[next]);

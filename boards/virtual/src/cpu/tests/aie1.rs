@@ -188,10 +188,10 @@ fn narrowing_rounds_and_saturates_as_md0_says() {
 
 #[test]
 fn lanes_add_compare_and_select() {
-    type Lane = fn(i32, i32) -> i32;
+    type LaneFn = fn(i32, i32) -> i32;
     let compare = "vcmp xc, r3, ya.s32, r0, c1, r2, c1, c0";
     for (configuration, lane) in [
-        (0x1_0000_0000_C000, i32::wrapping_add as Lane),
+        (0x1_0000_0000_C000, i32::wrapping_add as LaneFn),
         (0x1_0000_0001_C000, i32::wrapping_sub),
         (0x1_0000_0201_C000, i32::min),
         (0x1_0000_0281_C000, i32::max),

@@ -26,8 +26,8 @@ fn operands() -> [[u8; 64]; 2] {
 
 #[test]
 fn lane_arithmetic_at_every_width_and_sign() {
-    type Lane = fn(i64, i64, bool) -> (i64, bool);
-    let cases: [(&str, Lane); 14] = [
+    type LaneFn = fn(i64, i64, bool) -> (i64, bool);
+    let cases: [(&str, LaneFn); 14] = [
         ("vadd.N x2, x0, x1", |a, b, _| (a + b, false)),
         ("vsub.N x2, x0, x1", |a, b, _| (a - b, false)),
         ("vsel.N x2, x0, x1, IN", |a, b, chosen| (if chosen { b } else { a }, false)),

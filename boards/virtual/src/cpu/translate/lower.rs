@@ -4,12 +4,12 @@ use aie_isa::table::{self, DELAY_SLOTS, Operation, Register, Span, Table, Value}
 use aie_isa::{DecodeError, Generation, decode};
 
 use super::task::{Bypass, Lowered, Moment, Phase, Place, Scheduled, Storage, Task, Temporary};
-use crate::array::Cause;
+use crate::array::{Cause, core_event};
 use crate::cpu::file::{BRANCH, DISCARD, File, LONGEST_VALUE, ZEROS};
 use crate::cpu::guess::Guess;
 use crate::cpu::memory;
 use crate::cpu::model::CoreModel;
-use crate::cpu::step::{Action, Compute, Port, Step};
+use crate::cpu::step::{Action, Compute, PortOp, Step};
 
 /// No source describes the operation.
 pub(in crate::cpu) struct NotModelled;
@@ -26,6 +26,7 @@ pub(super) fn bundle(isa: Generation, program: &[u8], pc: u32) -> Result<Lowered
     let mut lowered = Lowered { size: bundle.size() as u32, ..Lowered::default() };
     for operation in bundle.operations().iter().filter(|operation| !operation.row.is_nop()) {
         lowered.is_busy = true;
+        lowered.events |= event_of(operation.row).map_or(0, event_bit);
         let mut lowering = Lowering { isa, operation, program, pc: pc as u16, out: &mut lowered };
         let known = (CoreModel::of(isa).lower)(&mut lowering);
         known.map_err(|NotModelled| {
@@ -33,8 +34,40 @@ pub(super) fn bundle(isa: Generation, program: &[u8], pc: u32) -> Result<Lowered
             Cause::NotModelled(format!("`{operation}`, in the bundle {bytes} at {pc:#x},"))
         })?;
     }
+    let actions = lowered.tasks.iter().filter_map(|scheduled| event_of_step(&scheduled.task));
+    lowered.events |= actions.fold(0, |all, event| all | event_bit(event));
     lowered.tasks.sort_by_key(|scheduled| scheduled.due);
     Ok(lowered)
+}
+
+pub(super) fn event_bit(event: u8) -> u16 {
+    1 << (event - core_event::INSTRUCTION_0)
+}
+
+/// Of the vector operations, only the multiplier's raise an event.
+fn event_of(row: &table::Row) -> Option<u8> {
+    let multiplies = ["mul", "mac", "msc"].iter().any(|part| row.family.contains(part));
+    match (row.family, row.memory) {
+        ("jl" | "jal" | "jal_reg", _) => Some(core_event::CALL),
+        ("ret", _) => Some(core_event::RETURN),
+        (_, Some(access)) if access.stages.write.is_some() => Some(core_event::STORE),
+        (_, Some(_)) => Some(core_event::LOAD),
+        (family, None) => (multiplies && family.starts_with('v')).then_some(core_event::VECTOR),
+    }
+}
+
+fn event_of_step(task: &Task) -> Option<u8> {
+    let Action::Port(port) = task.action else { return None };
+    Some(match port {
+        PortOp::Event(number @ 0..2) => core_event::INSTRUCTION_0 + number,
+        PortOp::Get { .. } => core_event::STREAM_GET,
+        PortOp::Put { .. } => core_event::STREAM_PUT,
+        PortOp::GetCascade => core_event::CASCADE_GET,
+        PortOp::PutCascade => core_event::CASCADE_PUT,
+        PortOp::Acquire { .. } => core_event::ACQUIRE,
+        PortOp::Release { .. } => core_event::RELEASE,
+        _ => return None,
+    })
 }
 
 /// How a scalar register holds a 32-bit value.
@@ -249,7 +282,7 @@ impl Lowering<'_> {
     /// Deals with the array at `stage`, after that cycle's memory accesses.
     pub(in crate::cpu) fn port(
         &mut self,
-        port: Port,
+        port: PortOp,
         stage: u32,
         from: &[Operand],
         to: &[Operand],
@@ -259,7 +292,7 @@ impl Lowering<'_> {
     }
 
     pub(in crate::cpu) fn guess(&mut self, guess: Guess) {
-        self.port(Port::Guess(guess), 1, &[], &[]);
+        self.port(PortOp::Guess(guess), 1, &[], &[]);
     }
 
     pub(in crate::cpu) fn copy(&mut self, from: Operand, to: Operand) {
@@ -370,7 +403,8 @@ impl Lowering<'_> {
         if is_stack_pointer {
             let (action, inputs) = (Action::Memory(memory::check_stack), [from].into());
             let (parameter, outputs) = Default::default();
-            let check = Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc };
+            let check =
+                Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc, cycle: 0 };
             self.push(due, check, Bypass::None);
         }
     }
@@ -400,7 +434,8 @@ impl Lowering<'_> {
         };
         let results: Vec<Operand> = to.iter().map(|&operand| held(self, operand)).collect();
         let outputs = results.iter().map(|result| result.place).collect();
-        let task = Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc };
+        let task =
+            Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc, cycle: 0 };
         self.push(due, task, network.map_or(Bypass::None, |name| Bypass::Reads(name, bypassed)));
         for (&result, &operand) in results.iter().zip(to).filter(|(_, to)| to.stage.is_some()) {
             self.copy(result, operand);

@@ -55,7 +55,9 @@ struct Entry {
 pub(super) struct Block {
     pub(super) steps: Vec<Step>,
     /// For each step. They are seldom needed, and so lie apart.
-    pub(super) lengths: Vec<Lengths>,
+    pub(super) details: Vec<StepDetails>,
+    /// The events of each bundle that it issues.
+    pub(super) issued: Vec<u16>,
     /// The registers that it reads or writes.
     pub(super) registers: RegisterSet,
     /// How many bundles it issues.
@@ -72,8 +74,10 @@ pub(super) struct Block {
     successors: Vec<((u32, u32), usize)>,
 }
 
-/// The bytes of each operand of a step, and zero for those that it lacks.
-pub(super) struct Lengths {
+pub(super) struct StepDetails {
+    /// How many bundles the block has issued before the step's cycle.
+    pub(super) cycle: u16,
+    /// The bytes of each operand, and zero for those that the step lacks.
     pub(super) inputs: [u16; MAX_INPUTS],
     pub(super) outputs: [u16; MAX_OUTPUTS],
 }
@@ -95,6 +99,11 @@ pub(super) enum Repeat {
 }
 
 impl Block {
+    /// The address of its first bundle.
+    pub(super) fn start(&self) -> u32 {
+        self.entry.pc
+    }
+
     /// The handover area that it fills.
     pub(super) fn handover_area(&self) -> usize {
         1 - self.entry.in_flight.area
@@ -148,6 +157,8 @@ pub(super) struct Blocks {
     loop_registers: LoopRegisters,
     /// Program memory has changed since the blocks were made.
     stale: bool,
+    /// Each block issues one bundle.
+    is_single: bool,
 }
 
 impl Blocks {
@@ -159,6 +170,7 @@ impl Blocks {
             constants: Constants::default(),
             loop_registers: LoopRegisters::of(isa),
             stale: false,
+            is_single: false,
         }
     }
 
@@ -171,6 +183,12 @@ impl Blocks {
     pub(super) fn invalidate(&mut self) {
         self.stale = true;
         self.blocks.iter_mut().for_each(|block| block.successors.clear());
+    }
+
+    pub(super) fn set_single(&mut self, is_single: bool) {
+        if std::mem::replace(&mut self.is_single, is_single) != is_single {
+            self.invalidate();
+        }
     }
 
     /// The block at `pc`, with nothing in flight.
@@ -224,11 +242,17 @@ impl Blocks {
 
     fn find(&mut self, pc: u32, in_flight: InFlight, file: &mut File, program: &[u8]) -> usize {
         if self.must_forget() {
-            *self = Self::new(self.bundles.isa);
+            *self = Self { is_single: self.is_single, ..Self::new(self.bundles.isa) };
         }
         let entry = Entry { pc, loop_end: file.get(self.loop_registers.end), in_flight };
         *self.by_entry.entry(entry).or_insert_with_key(|entry| {
-            let mut draft = pipeline::issue(entry, &mut self.bundles, program, self.loop_registers);
+            let mut draft = pipeline::issue(
+                entry,
+                &mut self.bundles,
+                program,
+                self.loop_registers,
+                self.is_single,
+            );
             optimise::remove_copies(&mut draft);
             self.blocks.push(draft.finish(
                 entry.clone(),

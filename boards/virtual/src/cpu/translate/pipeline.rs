@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use aie_isa::table::Span;
 
+use super::lower::event_bit;
 use super::task::{Bypass, Lowered, Place, Scheduled, Storage, Task};
-use super::{Block, Bundles, Constants, Entry, Exit, Lengths, LoopRegisters, Repeat};
+use super::{Block, Bundles, Constants, Entry, Exit, LoopRegisters, Repeat, StepDetails};
+use crate::array::core_event;
 use crate::cpu::file::{BRANCH, DISCARD, File, HANDOVER, SCRATCH, ZEROS};
-use crate::cpu::step::{Action, Port, Step};
+use crate::cpu::step::{Action, PortOp, Step};
 use crate::cpu::taint::RegisterSet;
 
 /// A block ends at either limit. The second leaves room for what one more bundle, and then
@@ -70,6 +72,7 @@ pub(super) struct Draft {
     pub(super) values: Vec<Value>,
     cycles: u32,
     busy_cycles: u32,
+    issued: Vec<u16>,
     end: u32,
     exit: Exit,
     left_in_flight: InFlight,
@@ -102,9 +105,10 @@ pub(super) fn issue(
     bundles: &mut Bundles,
     program: &[u8],
     loop_registers: LoopRegisters,
+    is_single: bool,
 ) -> Draft {
     let mut pipeline = Pipeline::resume(&entry.in_flight);
-    let (mut pc, mut busy_cycles) = (entry.pc, 0);
+    let (mut pc, mut busy_cycles, mut issued) = (entry.pc, 0, Vec::new());
     let exit = loop {
         let bundle = match bundles.at(pc, program) {
             Ok(bundle) => bundle,
@@ -113,6 +117,9 @@ pub(super) fn issue(
         let (at_loop_end, is_done) = (pc == entry.loop_end, bundle.is_done);
         pc += bundle.size;
         busy_cycles += u32::from(bundle.is_busy);
+        issued.push(bundle.events);
+        // A core spends its waits here, and a breakpoint that is set meanwhile must not be passed.
+        let acquires = bundle.events & event_bit(core_event::ACQUIRE) != 0;
         pipeline.admit(Flight { bundle, age: 0 });
         let first_task = pipeline.tasks.len();
         pipeline.tick();
@@ -126,7 +133,7 @@ pub(super) fn issue(
                 && [BRANCH, loop_registers.end].contains(&place.span.start)
         });
         let full = pipeline.cycles == MAX_CYCLES || pipeline.scratch_bytes > MAX_SCRATCH_BYTES;
-        if at_loop_end || steers || full {
+        if at_loop_end || steers || full || acquires || is_single {
             break Exit::Next { at_loop_end };
         }
     };
@@ -136,7 +143,7 @@ pub(super) fn issue(
     }
     let left_in_flight = pipeline.hand_over(1 - entry.in_flight.area);
     let Pipeline { tasks, values, cycles, .. } = pipeline;
-    Draft { tasks, values, cycles, busy_cycles, end: pc, exit, left_in_flight }
+    Draft { tasks, values, cycles, busy_cycles, issued, end: pc, exit, left_in_flight }
 }
 
 fn rebased(place: Place, first_value: usize) -> Place {
@@ -196,7 +203,8 @@ impl Pipeline {
                         self.bypass(task.inputs[index], network, &flights, task.pc);
                 }
             }
-            if let Action::Port(Port::Counter) = task.action {
+            task.cycle = self.cycles as u16;
+            if let Action::Port(PortOp::Counter) = task.action {
                 task.parameter = self.cycles;
             }
             self.tasks.push(Some(task));
@@ -306,7 +314,8 @@ impl Draft {
         file: &mut File,
     ) -> Block {
         let (repeat, registers) = (self.repeat(loop_registers), self.registers(loop_registers));
-        let Self { tasks, mut values, cycles, busy_cycles, end, exit, left_in_flight } = self;
+        let Self { tasks, mut values, cycles, busy_cycles, issued, end, exit, left_in_flight } =
+            self;
         let mut scratch = Area(SCRATCH.start);
         let mut offset = |place: &Place| match place.storage {
             Storage::Registers => place.span.start,
@@ -324,13 +333,15 @@ impl Draft {
             parameter: task.parameter,
         });
         let (steps, successors) = (steps.collect(), Vec::new());
-        let lengths = tasks.iter().flatten().map(|task| Lengths {
+        let details = tasks.iter().flatten().map(|task| StepDetails {
+            cycle: task.cycle,
             inputs: std::array::from_fn(|at| task.inputs.get(at).map_or(0, |it| it.span.len)),
             outputs: std::array::from_fn(|at| task.outputs.get(at).map_or(0, |it| it.span.len)),
         });
         Block {
             steps,
-            lengths: lengths.collect(),
+            details: details.collect(),
+            issued,
             registers,
             cycles,
             busy_cycles,

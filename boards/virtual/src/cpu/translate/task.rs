@@ -87,12 +87,22 @@ pub(super) struct Task {
     pub(super) outputs: heapless::Vec<Place, MAX_OUTPUTS>,
     pub(super) is_copy: bool,
     pub(super) pc: u16,
+    /// How many bundles its block has issued before the cycle in which it is due.
+    pub(super) cycle: u16,
 }
 
 impl Task {
     pub(super) fn copy(from: Place, to: Place, pc: u16) -> Self {
         let (inputs, outputs) = ([from].into(), [to].into());
-        Self { action: step::copy(to.span.len), parameter: 0, inputs, outputs, is_copy: true, pc }
+        Self {
+            action: step::copy(to.span.len),
+            parameter: 0,
+            inputs,
+            outputs,
+            is_copy: true,
+            pc,
+            cycle: 0,
+        }
     }
 
     pub(super) fn reads(&self, place: Place) -> bool {
@@ -141,4 +151,6 @@ pub(super) struct Lowered {
     pub(super) temporaries: Vec<Temporary>,
     pub(super) is_busy: bool,
     pub(super) is_done: bool,
+    /// Bit n: it raises the nth event of instructions.
+    pub(super) events: u16,
 }
