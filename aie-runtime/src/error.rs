@@ -1,12 +1,13 @@
 //! What can go wrong on the host.
 
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
 use aie_hal::aql::{CallError, QueueError, Status};
 use aie_hal::mem::{AccessError, PoolError};
 
-use crate::Diagnosis;
+use crate::diagnosis::Diagnosis;
 
 /// The result of a runtime call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -75,7 +76,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// An operation ran and failed.
-    #[error("{operation} failed: {}", detail.clone().unwrap_or_else(|| status.to_string()))]
+    #[error("{operation} failed: {}", describe(*status, detail, cause))]
     #[non_exhaustive]
     Failed {
         /// What it was.
@@ -84,7 +85,25 @@ pub enum Error {
         status: Status,
         /// More than the code says, if more is known.
         detail: Option<String>,
+        /// The error behind it, if the host found one.
+        cause: Option<Arc<Error>>,
     },
+    /// A failure has left a design to be loaded again, which loses something that later jobs would
+    /// build on. They fail with this until [`Design::reload`](crate::Design::reload) is called.
+    #[error(
+        "{cause}; loading the design again loses {lost}, so it takes no such job until `Design::reload`"
+    )]
+    #[non_exhaustive]
+    StateLost {
+        /// What is lost, in the design's own names.
+        lost: String,
+        /// The failure.
+        cause: Box<Error>,
+    },
+    /// A virtual device has seen a design do something that makes its results wrong.
+    #[cfg(feature = "virtual")]
+    #[error(transparent)]
+    Incident(Box<aie_virtual::Incident>),
     /// An operation had not completed by its deadline, or never can.
     #[error("{operation} {}{}", overdue(*waited, diagnosis), diagnosis.indented())]
     #[non_exhaustive]
@@ -108,7 +127,7 @@ pub enum Error {
     Program(aie_program::ProgramError),
     /// A graph is wrong, or does not fit the device.
     #[error(transparent)]
-    Graph(#[from] crate::graph::GraphError),
+    Graph(#[from] aie_program::graph::GraphError),
     /// Another loaded design has one of the columns that a program needs.
     #[error("the program needs columns {} to {}, and a loaded design has column {taken}", wanted.start(), wanted.end())]
     #[non_exhaustive]
@@ -171,6 +190,44 @@ impl Error {
         |cause| Self::Io { action: action.into(), cause: cause.into() }
     }
 
+    pub(crate) fn failed(operation: impl Into<String>, status: Status) -> Self {
+        Self::Failed { operation: operation.into(), status, detail: None, cause: None }
+    }
+
+    pub(crate) fn failed_with(operation: &str, status: Status, detail: impl Into<String>) -> Self {
+        Self::Failed {
+            operation: operation.into(),
+            status,
+            detail: Some(detail.into()),
+            cause: None,
+        }
+    }
+
+    /// The error for a call that the command processor has not answered.
+    pub(crate) fn unanswered(operation: &str, waited: Duration) -> Self {
+        Self::Timeout {
+            operation: operation.into(),
+            waited,
+            diagnosis: Diagnosis::unanswered().into(),
+        }
+    }
+
+    pub(crate) fn read_only() -> Self {
+        Self::Unsupported("an observer can only look: open the device to change anything".into())
+    }
+
+    /// The code for an operation that fails with this.
+    pub(crate) fn nearest_status(&self) -> Status {
+        match self {
+            Self::Failed { status, .. } => *status,
+            Self::Timeout { .. } => Status::TIMEOUT,
+            Self::StackOverflow { .. } => Status::STACK_OVERFLOW,
+            #[cfg(target_os = "linux")]
+            Self::External(error) => error.status(),
+            _ => Status::DEVICE_FAULT,
+        }
+    }
+
     /// Who waits for whom, if this is a [`Timeout`](Self::Timeout).
     pub fn diagnosis(&self) -> Option<&Diagnosis> {
         match self {
@@ -201,6 +258,15 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// The most that is known of a failure.
+pub(crate) fn describe(
+    status: Status,
+    detail: &Option<String>,
+    cause: &Option<Arc<Error>>,
+) -> String {
+    detail.clone().or(cause.as_ref().map(Arc::to_string)).unwrap_or_else(|| status.to_string())
 }
 
 fn overdue(waited: Duration, diagnosis: &Diagnosis) -> String {

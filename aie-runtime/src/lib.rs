@@ -23,6 +23,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod backend;
+mod buffer;
 mod design;
 mod device;
 mod diagnosis;
@@ -30,6 +31,7 @@ pub mod doctor;
 mod error;
 #[cfg(target_os = "linux")]
 pub mod external;
+mod failure;
 #[cfg(unix)]
 mod file_limit;
 #[doc(hidden)]
@@ -38,7 +40,10 @@ pub mod image;
 mod job;
 mod memory;
 mod queue;
+#[doc(hidden)]
+pub mod raw;
 mod run;
+mod sched;
 pub mod selftest;
 #[cfg(unix)]
 pub mod storage;
@@ -55,14 +60,13 @@ pub use aie_program as program;
 pub use aie_program::{OutputFile, Program, graph};
 #[cfg(feature = "virtual")]
 pub use aie_virtual as virtual_board;
+pub use backend::{Counts, Firmware, Info};
+pub use buffer::{Argument, Buffer, Pool};
 pub use design::{Design, Global};
-#[doc(hidden)]
-pub use device::raw;
-pub use device::{Counts, Device, Firmware, Info, Registers};
+pub use device::{Device, Registers};
 pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
 pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
-pub use memory::{Argument, Buffer, Pool};
 pub use queue::{Event, Queue, Trigger};
 pub use run::Run;
 pub use tensor::{Shape, Tensor};

@@ -20,6 +20,22 @@ pub fn on_both_firmwares(test: impl Fn(&Device)) {
     }
 }
 
+/// Runs `test` on both firmwares in this process, and on a served board.
+pub fn on_every_board(test: impl Fn(&Device)) {
+    let server = crate::ServingThread::start("");
+    for name in ["virtual:vck5000", "virtual:vck5000,stock", &server.name()] {
+        println!("on {name}");
+        test(&Device::open(name).unwrap());
+    }
+}
+
+/// Runs `test` on every board, and on an NPU.
+pub fn on_every_device(test: impl Fn(&Device)) {
+    on_every_board(&test);
+    println!("on an NPU");
+    test(&Device::open("virtual:npu1").unwrap());
+}
+
 /// The pass-through design and its two ports.
 #[derive(Debug)]
 pub struct Loop {

@@ -1,5 +1,6 @@
 //! What the cross-crate tests share: the built programs, a served board and outside data.
 
+mod graphs;
 mod jobs;
 mod programs;
 mod scaled;
@@ -8,7 +9,10 @@ mod serving_thread;
 
 use std::path::{Path, PathBuf};
 
-pub use jobs::{LONG, Loop, OBJECT, SHORT, assert_mentions, on_both_firmwares};
+pub use graphs::{COPY, Loaded};
+pub use jobs::{
+    LONG, Loop, OBJECT, SHORT, assert_mentions, on_both_firmwares, on_every_board, on_every_device,
+};
 pub use programs::{aie, example, succeed};
 pub use scaled::{Prepare, SCALED_JOBS};
 pub use server::Server;
@@ -39,6 +43,12 @@ fn present(file: Option<PathBuf>, reason: &str) -> Option<PathBuf> {
         std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).expect("stderr is open");
     }
     file
+}
+
+/// The bytes that hexadecimal `text` spells, whatever lies between its digits.
+pub fn from_hex(text: &str) -> Vec<u8> {
+    let digits: Vec<u32> = text.chars().filter_map(|digit| digit.to_digit(16)).collect();
+    digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()
 }
 
 /// `len` words that look random and depend on `seed`.

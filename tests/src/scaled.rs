@@ -1,4 +1,4 @@
-//! Graphs and files that come in any size, to see how their cost grows.
+//! Graphs, files and jobs that come in any size, to see how their cost grows.
 //!
 //! The abuse tests count the bytes that each job allocates, and `cargo xtask bench scale/` its
 //! instructions.
@@ -10,7 +10,9 @@ use aie_hal::txn::{Op, Recorder, Target, Version};
 use aie_hal::{Bytes, Col, RegAddr, Row, TileId};
 use aie_runtime::graph::{Code, Graph};
 use aie_runtime::program::Module;
-use aie_runtime::{Program, Tensor};
+use aie_runtime::{Design, Device, Program, Result, Tensor};
+
+use crate::COPY;
 
 type Job = Box<dyn Fn()>;
 
@@ -18,7 +20,7 @@ type Job = Box<dyn Fn()>;
 pub type Prepare = fn(usize) -> Job;
 
 /// Each job's name and set-up.
-pub const SCALED_JOBS: [(&str, Prepare); 8] = [
+pub const SCALED_JOBS: [(&str, Prepare); 12] = [
     ("graph/pipeline", |times| compile(chains(1, 40 * times))),
     ("graph/chains", |times| compile(chains(2 * times, 20))),
     ("graph/broadcast", |times| compile(broadcast(3 * times))),
@@ -27,9 +29,11 @@ pub const SCALED_JOBS: [(&str, Prepare); 8] = [
     ("file/stream", |times| hexadecimal_stream(1000 * times)),
     ("file/assembly", |times| assembly(80 * times)),
     ("file/npy", |times| fortran_array(100 * times)),
+    ("jobs/shared-queue", |times| queued_jobs("virtual:vck5000", 5, false, 300 * times)),
+    ("jobs/trigger", |times| queued_jobs("virtual:vck5000", 1, true, 300 * times)),
+    ("jobs/trigger-npu", |times| queued_jobs("virtual:npu1", 1, true, 300 * times)),
+    ("jobs/wide", |times| wide_job(500 * times)),
 ];
-
-const COPY: &str = "mov lc, r0\n.loop\nlda r4, [p0], #4\nst r4, [p1], #4\n.endloop";
 
 fn chains(count: usize, stages: usize) -> Graph {
     let (mut graph, copy) = (Graph::new(), Code::assembly(COPY));
@@ -107,4 +111,53 @@ fn fortran_array(rows: usize) -> Job {
     let file = tempfile::NamedTempFile::with_suffix(".npy").expect("a temporary file");
     std::fs::write(&file, [start.concat(), vec![1; rows * 4000]].concat()).expect("there is room");
     Box::new(move || drop(Tensor::open(&file).expect("the file opens")))
+}
+
+/// So many designs that pass data through. The fifth shares a queue with the first.
+fn loops(device: &str, count: usize) -> Vec<Design> {
+    let device = Device::open(device).expect("it opens");
+    let program = Program::pass_through(Col(2), 1, Bytes(64)).expect("it fits");
+    let load = |&col: &u8| device.load(&program.at_column(Col(col))).expect("it loads");
+    [2, 3, 6, 7, 10][..count].iter().map(load).collect()
+}
+
+/// Submits `count` jobs to the last of `designs` before it waits for any.
+fn queued_jobs(device: &str, designs: usize, is_held: bool, count: usize) -> Job {
+    let designs = loops(device, designs);
+    let run = move || -> Result<()> {
+        let design = &designs[designs.len() - 1];
+        let (pool, into, out_of) =
+            (design.device().pool(), design.port("in")?, design.port("out")?);
+        let (input, trigger) = (pool.copy_from(&[7u32; 16])?, design.queue().trigger()?);
+        let queue = design.queue().after(is_held.then(|| trigger.event()))?;
+        let submit = |_| {
+            Ok(design
+                .submit_on(&queue, [input.slice(..)?.to(into), pool.alloc(16)?.from(out_of)])?)
+        };
+        let jobs = (0..count).map(submit).collect::<Result<Vec<_>>>()?;
+        trigger.fire();
+        for job in jobs {
+            assert_eq!(job.wait(crate::LONG)?[1].to_vec()?, [7; 16]);
+        }
+        Ok(())
+    };
+    Box::new(move || run().expect("the jobs succeed"))
+}
+
+/// One job of `pairs` of transfers, on slices of two buffers.
+fn wide_job(pairs: usize) -> Job {
+    let (design, data) = (loops("virtual:vck5000", 1).remove(0), crate::words(1, 16 * pairs));
+    let run = move || -> Result<()> {
+        let pool = design.device().pool();
+        let (input, output, mut transfers) =
+            (pool.copy_from(&data)?, pool.alloc(data.len())?, vec![]);
+        for start in (0..data.len()).step_by(16) {
+            transfers.push(input.slice(start..start + 16)?.to(design.port("in")?));
+            transfers.push(output.slice(start..start + 16)?.from(design.port("out")?));
+        }
+        design.submit(transfers)?.wait(crate::LONG)?;
+        assert!(output.to_vec()? == data);
+        Ok(())
+    };
+    Box::new(move || run().expect("the job succeeds"))
 }

@@ -50,7 +50,7 @@ impl Queue {
         {
             *published = last + 1;
             self.raw(runtime)?.ring_doorbell(last);
-            runtime.wake();
+            runtime.device.wake();
         }
         Ok(())
     }
@@ -68,7 +68,8 @@ impl Queue {
         }
         let started = Instant::now();
         while raw.read_index() < published {
-            if started.elapsed() > DRAIN_TIMEOUT || runtime.device.check_health().is_err() {
+            if started.elapsed() > DRAIN_TIMEOUT || runtime.device.device().check_health().is_err()
+            {
                 complain("a queue was given up with packets that the firmware has not finished");
                 return Err(HSA_STATUS_ERROR_RESOURCE_FREE);
             }

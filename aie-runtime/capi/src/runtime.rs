@@ -1,9 +1,8 @@
 //! The open device, from the first `hsa_init` to the last `hsa_shut_down`.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
 
 use aie_runtime::Device;
 use aie_runtime::raw::{RawDevice, RawMemory};
@@ -26,23 +25,6 @@ pub(crate) struct Runtime {
     pub(crate) allocations: Mutex<HashMap<u64, RawMemory>>,
     pub(crate) loss_was_reported: AtomicBool,
     pub(crate) device: RawDevice,
-    server: Option<Server>,
-}
-
-/// The thread that runs a virtual board: C callers may wait by spinning on its memory.
-struct Server {
-    stop: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.stop.store(true, Ordering::Release);
-        if let Some(thread) = self.thread.take() {
-            thread.thread().unpark();
-            let _ = thread.join();
-        }
-    }
 }
 
 fn device_name() -> String {
@@ -57,22 +39,11 @@ fn device_name() -> String {
 impl Runtime {
     fn open() -> Result<Self, Box<dyn std::error::Error>> {
         let device = RawDevice::open(&device_name())?;
-        let server = device.virtual_board().map(|board| {
-            let stop = Arc::new(AtomicBool::new(false));
-            let seen = stop.clone();
-            let thread = thread::Builder::new().name("aie-board".into()).spawn(move || {
-                board.serve(&seen);
-                let incidents = board.incidents();
-                incidents.iter().filter(|incident| incident.cause.is_fault()).for_each(complain);
-            });
-            thread.map(|thread| Server { stop, thread: Some(thread) })
-        });
         Ok(Self {
             queues: Mutex::new(vec![None; device.queues()]),
             signals: Mutex::default(),
             allocations: Mutex::default(),
             loss_was_reported: AtomicBool::new(false),
-            server: server.transpose()?,
             device,
         })
     }
@@ -81,13 +52,6 @@ impl Runtime {
         let current = lock(&CURRENT);
         current.as_ref().map(|(runtime, _)| runtime.clone()).ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
     }
-
-    /// Tells a virtual board that there is something to see.
-    pub(crate) fn wake(&self) {
-        if let Some(Server { thread: Some(thread), .. }) = &self.server {
-            thread.thread().unpark();
-        }
-    }
 }
 
 impl Drop for Runtime {
@@ -95,6 +59,8 @@ impl Drop for Runtime {
         for queue in lock(&self.queues).iter().flatten() {
             let _ = queue.drain(self);
         }
+        let incidents = self.device.device().incidents();
+        incidents.iter().filter(|incident| incident.cause.is_fault()).for_each(complain);
     }
 }
 

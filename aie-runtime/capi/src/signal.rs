@@ -1,20 +1,16 @@
 //! Signals. All lie in the board's memory, so any of them can complete a packet.
 
 use std::sync::{Arc, Mutex};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use aie_runtime::hal::aql::{Signal, Status};
+use aie_runtime::raw::Backoff;
 use hsa_sys::*;
 
 use crate::agent;
 use crate::boundary::{Out, Outcome, call, complain, lock, require, value};
 use crate::queue::Queue;
 use crate::runtime::Runtime;
-
-/// A board answers within microseconds, so a wait starts awake.
-const EAGER: Duration = Duration::from_micros(200);
-const LONGEST_SLEEP: Duration = Duration::from_micros(500);
 
 #[derive(Clone)]
 pub(crate) enum SignalRef {
@@ -54,7 +50,7 @@ impl Runtime {
                     signal.set_status(Status::OK);
                 }
                 signal.store(new);
-                self.wake();
+                self.device.wake();
             }
         }
         Ok(old)
@@ -68,6 +64,7 @@ impl Runtime {
         timeout: u64,
     ) -> Outcome<i64> {
         let (started, signal) = (Instant::now(), self.signal(handle)?);
+        let backoff = Backoff::default();
         loop {
             let value = signal.load();
             let is_met = match condition {
@@ -79,23 +76,19 @@ impl Runtime {
             };
             let waited = started.elapsed();
             // All ones is also what a board that is gone reads as.
-            if (value == -1 || waited > EAGER) && self.is_gone() {
+            if (value == -1 || !backoff.is_eager()) && self.is_gone() {
                 return Ok(value);
             }
             if is_met || waited.as_nanos() >= timeout.into() {
                 self.report_failures(false);
                 return Ok(value);
             }
-            if waited < EAGER {
-                thread::yield_now();
-            } else {
-                thread::sleep((waited / 8).min(LONGEST_SLEEP));
-            }
+            backoff.pause();
         }
     }
 
     fn is_gone(&self) -> bool {
-        let Err(cause) = self.device.check_health() else { return false };
+        let Err(cause) = self.device.device().check_health() else { return false };
         if !self.loss_was_reported.swap(true, std::sync::atomic::Ordering::Relaxed) {
             complain(cause);
             self.report_failures(true);

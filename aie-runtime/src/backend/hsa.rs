@@ -5,14 +5,14 @@
 #![allow(unsafe_code)]
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use aie_hal::hsa::{AgentKind, Api, HsaError, Runtime};
 use libloading::Library;
 
-use super::{Connection, Link, Name, Role, amdair, pci};
-use crate::Result;
-use crate::sync::lock;
+use super::aql::{Connection, Link};
+use super::{Name, Role, amdair, pci};
+use crate::error::Result;
+use crate::sync::Mutex;
 
 pub(crate) const DEFAULT_LIBRARY: &str = "libhsa-runtime64.so.1";
 
@@ -27,7 +27,7 @@ impl Link for Hsa {}
 pub(crate) fn load(library: Option<&Path>) -> Result<&'static Api, String> {
     static LOADED: Mutex<Vec<(PathBuf, &Api)>> = Mutex::new(Vec::new());
     let path = library.unwrap_or(DEFAULT_LIBRARY.as_ref());
-    let mut loaded = lock(&LOADED);
+    let mut loaded = LOADED.lock();
     if let Some((_, api)) = loaded.iter().find(|(known, _)| known == path) {
         return Ok(api);
     }

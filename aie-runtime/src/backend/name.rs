@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::Error;
+use crate::error::Error;
 
 const FORMS: &str =
     "use virtual:vck5000, virtual:npu1, pci:DIR, vfio:ADDRESS, amdair, hsa[:LIBRARY] or xdna[:N]";
@@ -25,12 +25,14 @@ pub(crate) enum Name {
 }
 
 impl Name {
+    pub(crate) const VARIABLE: &str = "AIE_DEVICE";
+
     /// Where Linux lists PCI functions.
     pub(crate) const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 
     /// The device that the environment names, or else the virtual VCK5000.
     pub(crate) fn from_env() -> Result<Self, Error> {
-        match std::env::var_os(crate::Device::VARIABLE).filter(|name| !name.is_empty()) {
+        match std::env::var_os(Self::VARIABLE).filter(|name| !name.is_empty()) {
             Some(name) => name.to_string_lossy().parse(),
             None => Ok(Self::Virtual { stock: false, host_window: false }),
         }

@@ -10,8 +10,9 @@ use std::ptr::NonNull;
 use aie_hal::mem::View;
 use memmap2::MmapRaw;
 
-use super::{Connection, Link, Name, Role};
-use crate::{Error, Result};
+use super::aql::{Connection, Link};
+use super::{Model, Name, Role};
+use crate::error::{Error, Result};
 
 /// The vendor and device ids of a VCK5000 that runs the ROCm AIR platform.
 pub(crate) const IDS: [u16; 2] = [0x10EE, 0xB034];
@@ -21,6 +22,7 @@ struct Files {
     bars: [(File, MmapRaw); 2],
     /// A server's lock file, if it was locked when we opened the board.
     served: Option<File>,
+    model: Option<Box<dyn Model>>,
     _claim: Option<Claim>,
 }
 
@@ -41,6 +43,14 @@ impl Drop for Files {
 }
 
 impl Link for Files {
+    fn owns_memory(&self) -> bool {
+        true
+    }
+
+    fn model(&self) -> Option<&dyn Model> {
+        self.model.as_deref()
+    }
+
     fn is_alive(&self) -> bool {
         // The next server takes the same lock, but first unlinks these files.
         let is_linked = || self.bars[1].0.metadata().is_ok_and(|file| file.nlink() > 0);
@@ -130,8 +140,10 @@ pub(super) fn connect(name: &Name, folder: &Path, role: Role) -> Result<Connecti
     if function {
         enable(folder);
     }
+    let model = super::served_model(folder);
     let files = Files {
         bars,
+        model: model.map_err(|cause| name.refusal(format!("its server: {cause}")))?,
         served: File::open(folder.join("server.lock")).ok().filter(is_locked),
         _claim: claim,
     };

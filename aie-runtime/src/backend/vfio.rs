@@ -13,8 +13,9 @@ use std::sync::Arc;
 use memmap2::{MmapOptions, MmapRaw};
 use vfio_ioctls::{VfioContainer, VfioDevice, VfioError};
 
-use super::{Connection, Link, Name, Role, pci};
-use crate::{Error, Result};
+use super::aql::{Connection, Link};
+use super::{Name, Role, pci};
+use crate::error::{Error, Result};
 
 pub(crate) const DRIVER: &str = "vfio-pci";
 
@@ -24,7 +25,11 @@ struct Vfio {
     _claim: pci::Claim,
 }
 
-impl Link for Vfio {}
+impl Link for Vfio {
+    fn owns_memory(&self) -> bool {
+        true
+    }
+}
 
 pub(super) fn connect(name: &Name, address: &str, role: Role) -> Result<Connection> {
     let folder = Path::new(Name::PCI_DEVICES).join(address);

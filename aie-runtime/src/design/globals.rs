@@ -1,49 +1,18 @@
 //! A loaded design's symbols, and its variables by name.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use aie_hal::{Bytes, TileId};
+use aie_program::{Symbol, Typed};
 use zerocopy::IntoBytes;
 
 use super::Design;
-use crate::Result;
-use crate::sync::lock;
-use aie_program::internal::Config;
-use aie_program::{Symbol, Typed};
-
-/// Every byte that the host has written by name, by tile and offset.
-#[derive(Default)]
-pub(super) struct Written(BTreeMap<TileId, Vec<Option<u8>>>);
-
-impl Written {
-    fn note(&mut self, tile: TileId, offset: Bytes, bytes: &[u8]) {
-        let (memory, start) = (self.0.entry(tile).or_default(), offset.0 as usize);
-        memory.resize(memory.len().max(start + bytes.len()), None);
-        memory[start..].iter_mut().zip(bytes).for_each(|(place, &byte)| *place = Some(byte));
-    }
-
-    /// `config`, with these bytes as first values.
-    pub(super) fn onto(&self, config: &Config) -> Config {
-        let mut config = config.clone();
-        for (&tile, memory) in &self.0 {
-            let mut offset = 0;
-            for run in memory.chunk_by(|a, b| a.is_some() == b.is_some()) {
-                config.preset(
-                    tile,
-                    Bytes(offset),
-                    &run.iter().flatten().copied().collect::<Vec<_>>(),
-                );
-                offset += run.len() as u64;
-            }
-        }
-        config
-    }
-}
+use crate::error::Result;
 
 /// A global, buffer or parameter of a loaded design, as an array of `T`. Offsets count elements.
 ///
-/// Nothing orders an access against the cores: use it between jobs, or with the cores stopped.
+/// A write takes effect after the jobs submitted before it, and before all later ones. A read waits
+/// for nothing: it shows what the cores have done so far, under the writes that are yet to be made.
 #[derive(Debug)]
 pub struct Global<'d, T> {
     design: &'d Design,
@@ -82,22 +51,31 @@ impl<T: Typed> Global<'_, T> {
     pub fn read(&self, offset: usize, values: &mut [T]) -> Result<()> {
         let (symbol, array) = (self.copies[0], self.design.device().array());
         let start = locate(symbol, offset, values)?;
-        Ok(array.tile(symbol.tile)?.data_memory()?.read(start, values.as_mut_bytes())?)
+        let bytes = values.as_mut_bytes();
+        // Asked first: a write that is made in between is then in both.
+        let unmade = self.design.scheduler().unmade_writes(self.design.id)?;
+        array.tile(symbol.tile)?.data_memory()?.read(start, bytes)?;
+        for ((_, offset), written) in unmade.iter().filter(|((tile, _), _)| *tile == symbol.tile) {
+            for (place, &byte) in (offset.0..).zip(written.iter()) {
+                let index = place.checked_sub(start.0).map(|index| index as usize);
+                index.and_then(|index| bytes.get_mut(index)).into_iter().for_each(|it| *it = byte);
+            }
+        }
+        Ok(())
     }
 
-    /// Stores `values` from element `offset` on. They stay when a failed job has the design loaded
-    /// again, but not through [`Design::reload`].
+    /// Stores `values` from element `offset` on, in order with the design's jobs and without waiting
+    /// for them. They stay when a failed job has the design loaded again, but not through
+    /// [`Design::reload`].
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if the design is not a graph and may still hold the data of a job that
+    /// only sent, since nothing tells how far that has got.
     pub fn write(&self, offset: usize, values: &[T]) -> Result<()> {
         let place = |symbol: &&Symbol| Ok((symbol.tile, locate(symbol, offset, values)?));
         let places: Vec<(TileId, Bytes)> = self.copies.iter().map(place).collect::<Result<_>>()?;
-        let mut written = lock(&self.design.written);
-        self.design.device().configure(|array| {
-            places.iter().try_for_each(|&(tile, start)| {
-                Ok(array.tile(tile)?.data_memory()?.write(start, values.as_bytes())?)
-            })
-        })?;
-        places.into_iter().for_each(|(tile, start)| written.note(tile, start, values.as_bytes()));
-        Ok(())
+        let (design, name) = (self.design, &self.copies[0].name);
+        design.scheduler().write(design.id, name, &places, values.as_bytes())
     }
 
     /// Its first element.

@@ -1,52 +1,53 @@
 //! An open device.
 
-mod cancel;
+mod addresses;
 mod configure;
-mod control;
-mod info;
-mod open;
-mod patience;
-pub mod raw;
 mod registers;
-mod shared;
-mod wait;
+#[cfg(feature = "virtual")]
+mod simulated;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use aie_hal::aql::AgentDispatch;
-use aie_hal::aql::command::{InitializeDevice, Query};
+use aie_hal::aql::command::Query;
 use aie_hal::bus::Bus;
 use aie_hal::tile::{Array, Description};
 use aie_hal::wait::Wait;
 use aie_hal::{DeviceAddr, HostAddr, TileId};
-pub(crate) use configure::Staged;
-pub use info::{Counts, Firmware, Info};
-pub(crate) use registers::Pipeline;
 pub use registers::Registers;
-pub(crate) use shared::Shared;
-#[cfg(target_os = "linux")]
-pub(crate) use wait::Motion;
 
-use crate::backend::{Connection, Name, Role};
-use crate::job::Columns;
-use crate::sync::lock;
-use crate::{Error, Pool, Queue, Result};
+use self::addresses::Addresses;
+use crate::backend::{self, Backend, Connection, Counts, Info, Name, Role};
+use crate::diagnosis::Snapshot;
+use crate::error::{Error, Result};
+use crate::sched::{Scheduler, Waiter};
 
 /// A board, real or virtual. Clones share it, and any thread may use it.
 ///
 /// It closes when the last clone, buffer, queue and event is gone, and cancels what is still
 /// running then. The array keeps its configuration.
 #[derive(Clone)]
-pub struct Device {
-    pub(crate) shared: Arc<Shared>,
+pub struct Device(Arc<Open>);
+
+struct Open {
+    array: Array<&'static Description, Registers>,
+    addresses: Addresses,
+    /// Each [`Queue`](crate::Queue) from `new_queue` has a clone of the token of its hardware queue.
+    queue_users: Vec<Arc<()>>,
+    scheduler: Arc<Scheduler>,
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.scheduler.close();
+    }
 }
 
 impl Device {
     /// The variable that [`from_env`](Self::from_env) reads.
-    pub const VARIABLE: &str = "AIE_DEVICE";
+    pub const VARIABLE: &str = Name::VARIABLE;
 
     /// Opens the device that `AIE_DEVICE` names, or the virtual VCK5000 if it is unset or empty.
     pub fn from_env() -> Result<Self> {
@@ -75,10 +76,10 @@ impl Device {
     /// On a real board tests take turns, across threads and processes: this waits up to ten
     /// minutes for the board to be free. On the virtual board each test gets one of its own.
     pub fn for_test() -> Result<Self> {
-        let (started, patience) = (Instant::now(), Duration::from_secs(600));
+        let (started, limit) = (Instant::now(), Duration::from_secs(600));
         loop {
             match Self::from_env() {
-                Err(Error::Busy { .. }) if started.elapsed() < patience => {
+                Err(Error::Busy { .. }) if started.elapsed() < limit => {
                     std::thread::sleep(Duration::from_millis(10));
                 }
                 device => return device.and_then(|device| device.reset().map(|()| device)),
@@ -87,7 +88,8 @@ impl Device {
     }
 
     /// Opens a device only to look at it, even while another process uses it. Registers can be
-    /// read; there is no pool. It needs our firmware, and a backend that maps all of BAR 2.
+    /// read; there is no pool, and all that would change anything is refused. It needs our
+    /// firmware, and a backend that maps all of BAR 2.
     pub fn observe(name: &str) -> Result<Self> {
         Self::connect(&name.parse()?, Role::Observer)
     }
@@ -95,112 +97,103 @@ impl Device {
     /// The names of the devices that this machine seems to have, the virtual ones last.
     /// None is opened.
     pub fn list() -> Vec<String> {
-        crate::backend::discover().iter().map(Name::to_string).collect()
-    }
-
-    /// Takes over a virtual board that the caller has made, with packet functions of its own, say.
-    #[cfg(feature = "virtual")]
-    pub fn from_board(board: aie_virtual::Board) -> Result<Self> {
-        let aie_virtual::BoardOptions { stock, host_window, .. } = board.options();
-        let name = Name::Virtual { stock, host_window };
-        let connection = crate::backend::emulated::connect(&name, board, Role::Owner)?;
-        Self::over(&name, connection, Role::Owner)
+        backend::discover().iter().map(Name::to_string).collect()
     }
 
     pub(crate) fn connect(name: &Name, role: Role) -> Result<Self> {
-        Self::over(name, Connection::open(name, role)?, role)
+        Ok(Self::over(Connection::to(name, role)?.open(name, role)?))
     }
 
-    pub(crate) fn over(name: &Name, connection: Connection, role: Role) -> Result<Self> {
-        let mut shared = Shared::open(name, connection, role)?;
-        let shared = Arc::new_cyclic(|itself| {
-            shared.array = Array::new(shared.info.chip, Registers(itself.clone()));
-            shared
-        });
-        Ok(Self { shared })
+    pub(crate) fn over(backend: Arc<dyn Backend>) -> Self {
+        let (info, queues) = (backend.info(), backend.capabilities().queues.end);
+        tracing::debug!(device = info.name, firmware = %info.firmware, "opened");
+        crate::diagnosis::publish_names(&*backend, &[]);
+        let (chip, scheduler) = (info.chip, Scheduler::new(backend));
+        Self(Arc::new(Open {
+            array: Array::new(chip, Registers(scheduler.clone())),
+            addresses: Addresses::default(),
+            queue_users: (0..queues).map(|_| Arc::default()).collect(),
+            scheduler,
+        }))
     }
 
-    /// The board, if it is a virtual one in this process: for its incidents, and to inject faults.
-    #[cfg(feature = "virtual")]
-    pub fn virtual_board(&self) -> Option<&aie_virtual::Board> {
-        self.shared.heap.link.board().map(Arc::as_ref)
+    pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
+        &self.0.scheduler
     }
 
-    /// What a virtual device in this process has noticed so far: misuse, faults, and the guesses that
-    /// its results rest on. Other devices have none.
-    #[cfg(feature = "virtual")]
-    pub fn incidents(&self) -> Vec<aie_virtual::Incident> {
-        self.shared.incidents()
+    pub(crate) fn backend(&self) -> &Arc<dyn Backend> {
+        self.0.scheduler.backend()
+    }
+
+    /// The hardware queue with the fewest users, leaving out the default one unless there is no
+    /// other, and a token that counts as one user of it.
+    pub(crate) fn least_used_queue(&self) -> (usize, Option<Arc<()>>) {
+        let default = self.backend().capabilities().queues.start;
+        let spare = self.0.queue_users.iter().enumerate().skip(default + 1);
+        let least = spare.min_by_key(|(_, token)| Arc::strong_count(token));
+        least.map_or((default, None), |(queue, token)| (queue, Some(token.clone())))
     }
 
     /// What the device is and what it can do.
     pub fn info(&self) -> &Info {
-        &self.shared.info
+        self.backend().info()
+    }
+
+    /// Checks that the device is still there.
+    ///
+    /// # Errors
+    /// [`Error::Gone`] or [`Error::FirmwareStopped`].
+    pub fn check_health(&self) -> Result<()> {
+        self.backend().check_health()
     }
 
     /// The packets and doorbells sent so far, on all queues.
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts::default();
-        for ring in self.shared.lanes.iter().map(|lane| lane.ring.counts()) {
-            counts.packets += ring.packets;
-            counts.doorbells += ring.doorbells;
-        }
-        counts
-    }
-
-    /// The device's memory.
-    pub fn pool(&self) -> Pool<'_> {
-        Pool { device: self }
-    }
-
-    /// The default queue.
-    pub fn queue(&self) -> Queue {
-        Queue::default_of(self)
-    }
-
-    /// A queue that other queues do not hold up.
-    ///
-    /// A VCK5000 has four for this and for designs. Beyond that they share, and the host takes over
-    /// the waiting, and any job that finds the ring full. That is slower, and advances only while a
-    /// thread waits on the device. Other operations than jobs still wait for room in the ring.
-    pub fn new_queue(&self) -> Queue {
-        Queue::least_used(self)
+        self.backend().counts()
     }
 
     /// The deadline of calls that take none, such as a register read. It starts at 10 seconds.
     pub fn timeout(&self) -> Duration {
-        self.shared.timeout()
+        self.scheduler().timeout()
     }
 
     /// Changes [`timeout`](Self::timeout) for all clones.
     pub fn set_timeout(&self, timeout: Duration) {
-        self.shared.timeout_ns.store(timeout.as_nanos().try_into().unwrap_or(u64::MAX), Relaxed);
+        self.scheduler().set_timeout(timeout);
     }
 
     /// A deadline for the HAL's waits. It keeps the device running meanwhile.
     pub fn deadline(&self, timeout: Duration) -> impl Wait + '_ {
-        self.shared.waiter(timeout).patient()
+        Waiter::new(self.scheduler(), timeout)
     }
 
     /// Submits a TRANSLATE packet for any address in the pool.
     /// [`Buffer::device_address`](crate::Buffer::device_address) remembers the answer.
     pub fn translate(&self, address: HostAddr) -> Result<DeviceAddr> {
-        self.shared.translate(address)
+        self.backend().translate(address, self.scheduler().begin_call())
     }
 
     /// Sends a [`Command`](aie_hal::aql::command::Command), or a bare packet for a function of
     /// your own firmware, ahead of all queued work. Gives the packet as the firmware left it, with
-    /// its reply.
+    /// its reply. A function of your own that has not ended by the [timeout](Self::timeout) is
+    /// cancelled.
     ///
     /// The queue that carries it also carries every cancel, so a transfer is refused. That, and
-    /// anything else that may never end or that names a buffer, is for [`Queue::dispatch`].
+    /// anything else that takes long, is for [`Queue::dispatch`](crate::Queue::dispatch).
     pub fn call(&self, call: impl Into<AgentDispatch>) -> Result<AgentDispatch> {
-        self.shared.ask(call.into())
+        let call = call.into();
+        let named = self.memory_named_by(&call)?;
+        self.backend().call(call, self.scheduler().begin_call()).inspect_err(|error| {
+            // The firmware may yet get to a call that it has not answered.
+            if matches!(error, Error::Timeout { .. }) {
+                self.0.addresses.retain(named);
+            }
+        })
     }
 
     /// As [`call`](Self::call), with the command's answer decoded.
     pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
-        self.shared.query(query)
+        self.call(query).map(|slot| Q::reply(&slot))
     }
 
     /// The array's registers. Each access is a round trip; a block is pipelined.
@@ -211,7 +204,7 @@ impl Device {
     /// The tile drivers over [`registers`](Self::registers): each call takes effect before it
     /// returns. For many writes, [`configure`](Self::configure) is far faster.
     pub fn array(&self) -> &Array<&'static Description, Registers> {
-        self.shared.array()
+        &self.0.array
     }
 
     /// Reads the word at `offset` in `tile`, unless reading it has an effect, as a lock request has.
@@ -222,41 +215,39 @@ impl Device {
     /// Writes the word at `offset` in `tile`, whatever it means. A shim's descriptors can aim its
     /// DMA at any buffer of the device, and the runtime will not know.
     pub fn poke(&self, tile: TileId, offset: u32, value: u32) -> Result<()> {
+        self.check_writable()?;
         let nowhere = || Error::Invalid(format!("there is no offset {offset:#x} in tile {tile}"));
         let address = self.info().chip.address(self.array().tile(tile)?.id(), offset);
         Ok(self.registers().write(address.ok_or_else(nowhere)?, value)?)
     }
 
-    /// Cancels every operation and resets the whole array. Buffers stay. Loaded designs load
-    /// themselves again with their next job.
+    /// Reads the state of every tile, and looks twice at the busy ones to see whether they move.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.scheduler().probe(self.scheduler().begin_call(), Snapshot::of_array)
+    }
+
+    /// Cancels every operation and resets the whole array. Buffers stay. A loaded design loads
+    /// itself again with its next job, unless it has [lost something](Error::StateLost).
     pub fn reset(&self) -> Result<()> {
-        let _alone = lock(&self.shared.loading);
-        self.shared.spoil(Columns::MAX);
-        self.shared.cancel_everything()?;
-        if self.shared.is_npu() {
-            return self.shared.reset_columns(aie_hal::Col(0), self.info().chip.columns());
-        }
-        self.shared.jobs.resetting(Columns::MAX, || self.shared.call(&InitializeDevice))
+        self.check_writable()?;
+        self.scheduler().reset()
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.backend().capabilities().is_writable { Ok(()) } else { Err(Error::read_only()) }
     }
 
     /// Refuses something that belongs to the `other` device, whose addresses mean nothing here.
     pub(crate) fn check_owns(&self, other: &Self, what: &str) -> Result<()> {
-        if Arc::ptr_eq(&self.shared, &other.shared) {
+        if Arc::ptr_eq(&self.0, &other.0) {
             return Ok(());
         }
         Err(Error::Invalid(format!("the {what} belongs to another device")))
     }
 }
 
-#[cfg(target_os = "linux")]
-impl Drop for Device {
-    fn drop(&mut self) {
-        self.shared.courier.let_go_of(&self.shared);
-    }
-}
-
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.shared.info.name)
+        f.write_str(&self.info().name)
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Snapshot;
 use super::names::Names;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use aie_program::OutputFile;
 use aie_program::internal::printable;
 

@@ -1,95 +1,81 @@
 //! Diagnosing an operation that has missed its deadline.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-
 use aie_hal::TileId;
-use aie_hal::aql::{Signal, Status};
-use aie_hal::tile::{self, ChannelId};
-
-use super::Diagnosis;
-use super::names::key;
-use super::search::{Party, Search};
-use crate::Result;
-use crate::device::Shared;
-use crate::job::{Entry, Leg};
-use crate::queue::Completion;
+use aie_hal::tile::ChannelId;
 use aie_program::Resource;
 
-impl Shared {
-    pub(crate) fn diagnose(&self, late: &Completion) -> Diagnosis {
+use super::names::key;
+use super::search::{Party, Search};
+use super::{Diagnosis, Probe, Remedy};
+use crate::backend::{ChannelReport, Report, is_hidden};
+use crate::error::Result;
+
+/// What the scheduler knows of an operation that is not over.
+#[derive(Default)]
+pub(crate) struct Late {
+    /// The names of the operations that it waits for, each of which waits for the next.
+    pub(crate) blockers: Vec<String>,
+    /// What the last of those has to say, or else the operation itself.
+    pub(crate) report: Report,
+    pub(crate) has_started: bool,
+}
+
+impl Late {
+    pub(crate) fn diagnose(self, probe: &Probe<'_>) -> Diagnosis {
+        let Self { blockers, report: Report { trouble, is_final, channels }, has_started } = self;
         let mut diagnosis = Diagnosis::default();
-        let mut blocker: Option<Arc<Completion>> = None;
-        while let Some(earlier) = blocker.as_deref().unwrap_or(late).pending_dependency() {
-            diagnosis
-                .note(None, format!("it comes after {}, which has not completed", earlier.name));
-            blocker = Some(earlier);
+        for name in blockers {
+            diagnosis.note(None, format!("it comes after {name}, which has not completed"));
         }
-        let operation = blocker.as_deref().unwrap_or(late);
-        let status = operation.signal.status();
-        if status != Status::OK {
-            diagnosis.blame(None, format!("one of its packets failed: {status}"));
+        if let Some(trouble) = trouble {
+            diagnosis.blame(None, trouble);
         }
-        if let Some(place) = operation.place.get()
-            && self.lanes[place.lane].ring.in_flight().is_ok_and(|it| it.start >= place.packets.end)
-        {
-            diagnosis.blame(None, "its packets have retired, but their completion was lost".into());
+        if is_final || channels.is_empty() || !has_started {
+            diagnosis.may_need(Remedy::Unknown);
+        }
+        if is_final || channels.is_empty() {
             return diagnosis;
         }
-        let jobs = self.jobs.unfinished();
-        if let Some(job) = jobs.iter().find(|entry| std::ptr::eq(&*entry.job, operation)) {
-            match self.trace_waits(job) {
-                Ok(found) => {
-                    diagnosis.progressing = found.progressing;
-                    diagnosis.findings.extend(found.findings);
-                }
-                Err(error) if super::is_out_of_sight(&error) => {
-                    let advice = "run the job on virtual:npu1 to see who waits for whom";
-                    diagnosis.note(None, format!("the driver does not show the array; {advice}"));
-                }
-                Err(error) => diagnosis.blame(None, format!("the array cannot be read: {error}")),
+        match trace_waits(probe, &channels) {
+            Ok(found) => {
+                diagnosis.may_need(found.remedy());
+                diagnosis.progressing = found.progressing;
+                diagnosis.findings.extend(found.findings);
+                return diagnosis;
             }
+            Err(error) if is_hidden(&error) => {
+                let advice = format!(
+                    "run the job on virtual:{} to see who waits for whom",
+                    probe.backend.info().chip.name()
+                );
+                diagnosis.note(None, format!("the driver does not show the array; {advice}"));
+            }
+            Err(error) => diagnosis.blame(None, format!("the array cannot be read: {error}")),
         }
+        diagnosis.may_need(Remedy::Unknown);
         diagnosis
     }
+}
 
-    fn trace_waits(&self, Entry { legs, columns, .. }: &Entry) -> Result<Diagnosis> {
-        let place = |leg: &Leg| {
-            (
-                TileId::shim(leg.channel.col),
-                ChannelId::new(leg.channel.direction, leg.channel.index),
-            )
-        };
-        let mut search = Search::live(self);
-        let mut channels: Vec<(TileId, ChannelId)> = legs.iter().map(place).collect();
-        if channels.is_empty() {
-            // An instruction stream may use any channel of its design.
-            let shims = self.info.chip.shim_dma_columns().filter(|col| columns >> col.0 & 1 != 0);
-            let each = self.info.chip.channels(tile::TileKind::ShimNoc);
-            channels.extend(
-                shims.flat_map(|col| ChannelId::all(each).map(move |id| (TileId::shim(col), id))),
-            );
+fn trace_waits(probe: &Probe<'_>, channels: &[ChannelReport]) -> Result<Diagnosis> {
+    let (mut search, mut busy) = (Search::live(probe), Vec::new());
+    for &ChannelReport { channel, owed, is_split } in channels {
+        let (tile, id) =
+            (TileId::shim(channel.col), ChannelId::new(channel.direction, channel.index));
+        if search
+            .tile(tile)
+            .and_then(|shim| shim.channel(id))
+            .is_some_and(|it| !it.status.is_idle())
+        {
+            busy.push(Party::Channel(tile, id));
         }
-        let is_busy = |&(tile, id): &(TileId, ChannelId)| {
-            search
-                .tile(tile)
-                .and_then(|shim| shim.channel(id))
-                .is_some_and(|it| !it.status.is_idle())
-        };
-        channels.retain(is_busy);
-        for leg in legs {
-            // The device knows nothing of the rows that the host has yet to hand out.
-            let (tile, id) = place(leg);
-            let is_known = search.snapshot.owed.contains_key(&key(tile, Resource::Channel(id)));
-            let owed = leg.owed.as_ref().map_or(0, |owed| owed.load(Relaxed));
-            if owed > 0 && (leg.is_split || !is_known) {
-                search.owed.entry(Party::Channel(tile, id)).or_insert(owed);
-            }
+        // The device knows nothing of the rows that the host has yet to hand out.
+        let is_known = search.snapshot.owed.contains_key(&key(tile, Resource::Channel(id)));
+        if let Some(owed) = owed.filter(|&owed| owed > 0 && (is_split || !is_known)) {
+            search.owed.insert(Party::Channel(tile, id), owed);
         }
-        search.follow_waits(
-            channels.into_iter().map(|(tile, id)| Party::Channel(tile, id)).collect(),
-        );
-        search.watch()?;
-        Ok(search.conclude())
     }
+    search.follow_waits(busy);
+    search.watch()?;
+    Ok(search.conclude())
 }

@@ -51,7 +51,10 @@ impl Search<'_> {
             others.retain(|party| matches!(party, Party::Channel(..)));
         }
         match others.is_empty() {
-            true => State::Halted(format!("{text}, and nothing will set it so{astray}")),
+            true => {
+                self.diagnosis.may_need(super::Remedy::Register);
+                State::Halted(format!("{text}, and nothing will set it so{astray}"))
+            }
             false => State::Waits(text, others),
         }
     }

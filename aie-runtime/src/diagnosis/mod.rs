@@ -11,17 +11,44 @@ mod names;
 mod packets;
 mod search;
 mod snapshot;
-pub(crate) mod stacks;
 mod streams;
 mod waits;
 
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use aie_hal::TileId;
-use aie_hal::bus::BusError;
+use aie_program::internal::Config;
+pub(crate) use late::Late;
+pub(crate) use names::publish_names;
 pub use snapshot::Snapshot;
 
-use crate::Error;
+use crate::backend::Backend;
+use crate::sync::Limit;
+
+/// The way to a live array.
+pub(crate) struct Probe<'a> {
+    pub(crate) backend: &'a dyn Backend,
+    pub(crate) limit: Limit,
+    /// The designs that this process has loaded, and whether each is still in its tiles.
+    pub(crate) designs: Vec<(Arc<Config>, bool)>,
+    /// Keeps the device running for a while.
+    pub(crate) let_time_pass: &'a dyn Fn(Duration),
+}
+
+/// What the host could do to end a standstill. A later one is likelier to happen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Remedy {
+    #[default]
+    Nothing,
+    /// A register access, such as the release of a lock.
+    Register,
+    /// A transfer on a port that has none.
+    Transfer,
+    /// It may be anything.
+    Unknown,
+}
 
 /// A long chain of waits is cut to this many lines in print.
 const SHOWN: usize = 24;
@@ -32,6 +59,7 @@ pub struct Diagnosis {
     findings: Vec<Finding>,
     progressing: bool,
     deadlock: bool,
+    remedy: Remedy,
 }
 
 /// One line of a [`Diagnosis`].
@@ -62,8 +90,8 @@ impl Diagnosis {
         self.progressing
     }
 
-    /// Whether it is certain that waiting longer cannot help. Only the virtual board can know,
-    /// and only in a process with no other thread.
+    /// Whether it is certain that waiting longer cannot help. Only a virtual device in this
+    /// process can know.
     pub fn is_deadlock(&self) -> bool {
         self.deadlock
     }
@@ -95,8 +123,25 @@ impl Diagnosis {
         diagnosis
     }
 
-    pub(crate) fn certain(self, deadlock: bool) -> Self {
-        Self { deadlock, progressing: self.progressing && !deadlock, ..self }
+    pub(crate) fn unanswered() -> Self {
+        Self::stating("the command processor does not answer")
+    }
+
+    /// The same findings, as a deadlock.
+    pub(crate) fn certain(self) -> Self {
+        Self { deadlock: true, progressing: false, ..self }
+    }
+
+    pub(crate) fn remedy(&self) -> Remedy {
+        if self.progressing || self.causes().next().is_none() {
+            Remedy::Unknown
+        } else {
+            self.remedy
+        }
+    }
+
+    fn may_need(&mut self, remedy: Remedy) {
+        self.remedy = self.remedy.max(remedy);
     }
 
     fn note(&mut self, tile: Option<TileId>, text: String) {
@@ -108,11 +153,6 @@ impl Diagnosis {
             self.findings.push(Finding { tile, text, is_cause: true });
         }
     }
-}
-
-/// Whether `error` says that the device keeps its registers from the host.
-fn is_out_of_sight(error: &Error) -> bool {
-    matches!(error, Error::Tile(aie_hal::tile::Error::Bus { cause: BusError::NoAccess, .. }))
 }
 
 impl fmt::Display for Diagnosis {

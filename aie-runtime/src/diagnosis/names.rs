@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use aie_hal::aql::bram;
 use aie_hal::aql::command::Features;
 use aie_hal::mem::{View, fence};
 use aie_hal::tile::ChannelId;
 use aie_hal::{Direction, TileId};
 
-use crate::device::Shared;
-use crate::sync::lock;
+use super::Probe;
+use crate::backend::Backend;
 use aie_program::Resource;
 use aie_program::internal::Config;
 use aie_program::internal::printable;
@@ -34,9 +33,9 @@ pub(super) fn key(tile: TileId, resource: Resource) -> String {
 }
 
 /// The keys and names of `designs`, ports first.
-fn entries(designs: &[Arc<Config>]) -> impl Iterator<Item = (String, &str)> {
-    let ports = designs.iter().flat_map(|design| &design.ports);
-    let labels = designs.iter().flat_map(|design| &design.labels);
+fn entries(designs: &[(Arc<Config>, bool)]) -> impl Iterator<Item = (String, &str)> {
+    let ports = designs.iter().flat_map(|(design, _)| &design.ports);
+    let labels = designs.iter().flat_map(|(design, _)| &design.labels);
     ports
         .map(|port| (key(TileId::shim(port.col()), Resource::Channel(port.channel())), port.name()))
         .chain(labels.map(|label| (key(label.tile, label.resource), label.name.as_str())))
@@ -63,39 +62,39 @@ impl Names {
     }
 }
 
-impl Shared {
-    /// The BRAM pages that no firmware uses: a u64 length, and then lines of `KEY NAME`.
-    fn name_board(&self) -> Option<View<'_>> {
-        let (control, _) = self.control.filter(|_| self.has(Features::BASE))?;
-        control.slice(bram::SPARE.start, bram::SPARE.len()).ok()
-    }
+/// Memory that no firmware uses: a u64 length, and then lines of `KEY NAME`.
+fn name_board(backend: &dyn Backend) -> Option<View<'_>> {
+    backend.spare_memory().filter(|_| backend.info().features.contains(Features::BASE))
+}
 
-    /// Leaves as many of the loaded designs' names as fit where an observer finds them.
-    pub(crate) fn publish_names(&self) {
-        let Some(board) = self.name_board() else { return };
-        let (designs, mut text) = (lock(&self.designs), String::new());
-        for line in entries(&designs).map(|(key, name)| format!("{key} {name}\n")) {
-            if 8 + text.len() + line.len() <= board.len() {
-                text += &line;
-            }
+/// Leaves as many of the names of `designs` as fit where an observer finds them.
+pub(crate) fn publish_names(backend: &dyn Backend, designs: &[(Arc<Config>, bool)]) {
+    let Some(board) = name_board(backend).filter(|_| backend.capabilities().is_writable) else {
+        return;
+    };
+    let mut text = String::new();
+    for line in entries(designs).map(|(key, name)| format!("{key} {name}\n")) {
+        if 8 + text.len() + line.len() <= board.len() {
+            text += &line;
         }
-        let _ = board.store(0, 0u64).and_then(|()| board.write(8, text.as_bytes()));
-        fence();
-        let _ = board.store(0, text.len() as u64);
     }
+    let _ = board.store(0, 0u64).and_then(|()| board.write(8, text.as_bytes()));
+    fence();
+    let _ = board.store(0, text.len() as u64);
+}
 
+impl Names {
     /// The names of this process's designs, or else those that the board's owner has left.
-    pub(super) fn names(&self) -> Names {
-        let designs = lock(&self.designs);
+    pub(super) fn of(Probe { backend, designs, .. }: &Probe<'_>) -> Self {
         if !designs.is_empty() {
-            return Names(entries(&designs).map(|(key, name)| (key, name.into())).collect());
+            return Self(entries(designs).map(|(key, name)| (key, name.into())).collect());
         }
-        let published = self.name_board().and_then(|board| {
+        let published = name_board(*backend).and_then(|board| {
             let lines = board.slice(8, board.load::<u64>(0).ok()?.try_into().ok()?).ok()?;
             let mut text = vec![0; lines.len()];
             lines.read(0, &mut text).ok().and_then(|()| String::from_utf8(text).ok())
         });
-        Names::from_untrusted(
+        Self::from_untrusted(
             published.iter().flat_map(|text| text.lines()).filter_map(|line| line.split_once(' ')),
         )
     }

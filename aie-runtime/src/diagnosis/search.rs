@@ -4,16 +4,21 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use aie_hal::TileId;
 use aie_hal::tile::{self, ChannelId};
 
 use super::names::key;
-use super::{Diagnosis, Snapshot};
-use crate::Result;
-use crate::device::Shared;
+use super::{Diagnosis, Probe, Remedy, Snapshot};
+use crate::error::Result;
 use aie_program::Resource;
 use aie_program::internal::Switch;
+
+/// A live search reads no more tiles this long after the deadline of its wait, once it has read a
+/// few. That bounds how late the wait's error is.
+const OVERTIME: Duration = Duration::from_millis(700);
+const MIN_TILES: usize = 16;
 
 /// Something that can wait, and be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +48,7 @@ pub(super) enum State {
 pub(super) struct Search<'s> {
     pub(super) snapshot: Cow<'s, Snapshot>,
     /// Where to read the tiles that the snapshot lacks, until that fails.
-    device: Result<Option<&'s Shared>>,
+    device: Result<Option<&'s Probe<'s>>>,
     pub(super) diagnosis: Diagnosis,
     /// The words that the host knows a shim's channel to owe, where the device knows less.
     pub(super) owed: HashMap<Party, u64>,
@@ -52,10 +57,22 @@ pub(super) struct Search<'s> {
     consulted: BTreeSet<TileId>,
     switches: HashMap<TileId, Rc<Switch>>,
     longest_cycle: Vec<Party>,
+    /// How many findings there were when time ran out. A tile that was not read would pass for a
+    /// dead end in later ones.
+    cut_at: Option<usize>,
+}
+
+/// Whether a search that has read `tiles` is more than `overtime` past its deadline.
+fn is_out_of_time(probe: &Probe<'_>, tiles: usize, overtime: Duration) -> bool {
+    let late = probe.limit.deadline.and_then(|end| Instant::now().checked_duration_since(end));
+    // A device in this process is quick to read, and must give the same answer every time.
+    !probe.backend.capabilities().is_driven
+        && tiles >= MIN_TILES
+        && late.is_some_and(|late| late > overtime)
 }
 
 impl<'s> Search<'s> {
-    fn new(snapshot: Cow<'s, Snapshot>, device: Option<&'s Shared>) -> Self {
+    fn new(snapshot: Cow<'s, Snapshot>, device: Option<&'s Probe<'s>>) -> Self {
         let (diagnosis, owed, remarks, consulted, switches, longest_cycle) = Default::default();
         Self {
             snapshot,
@@ -66,6 +83,7 @@ impl<'s> Search<'s> {
             consulted,
             switches,
             longest_cycle,
+            cut_at: None,
         }
     }
 
@@ -74,14 +92,15 @@ impl<'s> Search<'s> {
     }
 
     /// A search that reads only the tiles that it comes to, since each costs hundreds of packets.
-    pub(super) fn live(device: &'s Shared) -> Self {
+    pub(super) fn live(device: &'s Probe<'s>) -> Self {
         Self::new(Cow::Owned(Snapshot::empty(device)), Some(device))
     }
 
     /// Looks again at the tiles that a live search has read, and reports a read that failed.
     pub(super) fn watch(&mut self) -> Result<()> {
         let device = std::mem::replace(&mut self.device, Ok(None))?;
-        device.map_or(Ok(()), |device| self.snapshot.to_mut().watch(device))
+        let Some(device) = device else { return Ok(()) };
+        self.snapshot.to_mut().watch(device, |read| is_out_of_time(device, read, 2 * OVERTIME))
     }
 
     /// Follows the waits of `roots` depth first.
@@ -112,8 +131,16 @@ impl<'s> Search<'s> {
     pub(super) fn conclude(mut self) -> Diagnosis {
         // A core does not show which lock it wants, so neighbours can seem to wait for each other
         // when both wait for something else. A cycle counts only if there is no other explanation.
-        if self.diagnosis.causes().next().is_none() && !self.diagnosis.progressing {
+        if self.diagnosis.causes().next().is_none()
+            && !self.diagnosis.progressing
+            && self.cut_at.is_none()
+        {
             self.blame_cycle();
+        }
+        if let Some(sound) = self.cut_at {
+            self.diagnosis.findings.truncate(sound);
+            self.diagnosis.note(None, "there was no time to follow the waits further".into());
+            self.diagnosis.may_need(Remedy::Unknown);
         }
         if self.snapshot.moving {
             self.diagnosis.findings.retain(|finding| !finding.is_cause);
@@ -134,9 +161,12 @@ impl<'s> Search<'s> {
     pub(super) fn tile(&mut self, tile: TileId) -> Option<Arc<tile::Snapshot>> {
         if self.consulted.insert(tile)
             && let Ok(Some(device)) = self.device
-            && let Err(error) = self.snapshot.to_mut().capture(device, tile)
         {
-            self.device = Err(error);
+            if is_out_of_time(device, self.snapshot.tiles.len(), OVERTIME) {
+                self.cut_at.get_or_insert(self.diagnosis.findings.len());
+            } else if let Err(error) = self.snapshot.to_mut().capture(device, tile) {
+                self.device = Err(error);
+            }
         }
         self.snapshot.tiles.get(&tile).cloned()
     }

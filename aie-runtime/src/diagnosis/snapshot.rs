@@ -6,16 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aie_hal::TileId;
-use aie_hal::aql::command::{Channel, Features, Progress};
-use aie_hal::tile::{self, ChannelId, Description};
-use aie_hal::wait::Wait;
+use aie_hal::aql::command::Channel;
+use aie_hal::tile::{self, Array, ChannelId, Description};
 
-use super::Diagnosis;
 use super::names::{Names, key};
 use super::search::{Party, Search};
-use crate::device::Shared;
-use crate::sync::lock;
-use crate::{Device, Error, Result};
+use super::{Diagnosis, Probe};
+use crate::backend::check_guards;
+use crate::error::{Error, Result};
 use aie_program::Resource;
 
 /// How long the array is watched for signs of life.
@@ -39,18 +37,6 @@ pub struct Snapshot {
     pub(super) overflows: BTreeSet<(Option<TileId>, String)>,
 }
 
-impl Device {
-    /// Reads the state of every tile, and looks twice at the busy ones to see whether they move.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::empty(&self.shared);
-        for tile in snapshot.chip.tiles() {
-            snapshot.capture(&self.shared, tile)?;
-        }
-        snapshot.watch(&self.shared)?;
-        Ok(snapshot)
-    }
-}
-
 impl Snapshot {
     /// The state of one tile.
     pub fn tile(&self, tile: TileId) -> Option<&tile::Snapshot> {
@@ -70,18 +56,22 @@ impl Snapshot {
         search.conclude()
     }
 
-    pub(super) fn empty(device: &Shared) -> Self {
-        #[cfg(feature = "virtual")]
-        let incidents = device.incidents().into_iter();
-        #[cfg(feature = "virtual")]
-        let incidents = incidents.map(|incident| (incident.tile, incident.to_string())).collect();
-        #[cfg(not(feature = "virtual"))]
-        let incidents = Vec::new();
+    /// Reads every tile, and looks twice at the busy ones to see whether they move.
+    pub(crate) fn of_array(device: &Probe<'_>) -> Result<Self> {
+        let mut snapshot = Self::empty(device);
+        snapshot.chip.tiles().try_for_each(|tile| snapshot.capture(device, tile))?;
+        snapshot.watch(device, |_| false)?;
+        Ok(snapshot)
+    }
+
+    pub(super) fn empty(device: &Probe<'_>) -> Self {
+        let incidents =
+            device.backend.model().map(|it| it.describe_incidents()).unwrap_or_default();
         let (tiles, owed, overflows) = Default::default();
         Self {
-            chip: device.info.chip,
+            chip: device.backend.info().chip,
             tiles,
-            names: device.names(),
+            names: Names::of(device),
             owed,
             moving: false,
             incidents,
@@ -89,17 +79,21 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn capture(&mut self, device: &Shared, tile: TileId) -> Result<()> {
-        let state = device.array().tile(tile)?.snapshot()?;
+    pub(super) fn capture(&mut self, device: &Probe<'_>, tile: TileId) -> Result<()> {
+        let registers = device.backend.registers(device.limit);
+        let state = Array::new(self.chip, &*registers).tile(tile)?.snapshot()?;
         for channel in state.channels().filter(|channel| !channel.status.is_idle()) {
             let owed = words_owed(device, tile, channel.id);
             self.owed.extend(owed.map(|words| (key(tile, Resource::Channel(channel.id)), words)));
         }
         self.tiles.insert(tile, state.into());
-        let design =
-            lock(&device.designs).iter().find(|it| it.columns.contains(&tile.col.0)).cloned();
-        for stack in design.iter().flat_map(|it| it.guarded_stacks()).filter(|it| it.tile == tile) {
-            match device.check_guard(stack) {
+        let design = device
+            .designs
+            .iter()
+            .find(|(it, is_loaded)| *is_loaded && it.columns.contains(&tile.col.0));
+        for stack in design.iter().flat_map(|it| it.0.guarded_stacks()).filter(|it| it.tile == tile)
+        {
+            match check_guards(device.backend, [stack], device.limit) {
                 Err(lost @ Error::StackOverflow { .. }) => {
                     self.overflows.insert((Some(tile), lost.to_string()));
                 }
@@ -109,16 +103,23 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Lets a moment pass, and notes whether anything but a program counter has changed.
-    pub(super) fn watch(&mut self, device: &Shared) -> Result<()> {
-        let mut waiter = device.waiter(WATCH);
-        while waiter.pause().is_ok() {}
+    /// Lets a moment pass, and notes whether anything but a program counter has changed. It stops
+    /// early if `is_enough` says so of the number of tiles that it has looked at again.
+    pub(super) fn watch(
+        &mut self,
+        device: &Probe<'_>,
+        is_enough: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        (device.let_time_pass)(WATCH);
         let is_busy = |tile: &&Arc<tile::Snapshot>| {
             tile.core().is_some_and(|core| core.status.enabled)
                 || tile.channels().any(|channel| !channel.status.is_idle())
         };
         let mut later = Self { tiles: BTreeMap::new(), ..self.clone() };
         for before in self.tiles.values().filter(is_busy) {
+            if is_enough(later.tiles.len()) {
+                break;
+            }
             later.capture(device, before.tile())?;
             let after = &later.tiles[&before.tile()];
             self.moving |=
@@ -129,21 +130,10 @@ impl Snapshot {
     }
 }
 
-fn words_owed(device: &Shared, tile: TileId, channel: ChannelId) -> Option<u64> {
-    if tile.row.0 == 0 && device.has(Features::CANCEL) {
-        let channel = Channel::shim(tile.col, channel.direction, channel.index);
-        // Zero means that the firmware did not start this transfer.
-        if let Some(owed) =
-            device.query(&Progress { channel }).ok().filter(|owed| owed.words.0 != 0)
-        {
-            return Some(owed.words.0);
-        }
-    }
-    #[cfg(feature = "virtual")]
-    if let Some(owed) = device.with_model(|model| model.words_owed(tile, channel)) {
-        return owed.ok().map(|words| words.0);
-    }
-    None
+fn words_owed(device: &Probe<'_>, tile: TileId, channel: ChannelId) -> Option<u64> {
+    let shim = (tile.row.0 == 0).then(|| Channel::shim(tile.col, channel.direction, channel.index));
+    let by_firmware = shim.and_then(|channel| device.backend.words_owed(channel, device.limit));
+    by_firmware.or_else(|| device.backend.model()?.words_owed(tile, channel))
 }
 
 impl fmt::Display for Snapshot {

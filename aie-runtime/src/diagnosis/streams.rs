@@ -27,6 +27,7 @@ impl Search<'_> {
                 let text =
                     format!("nothing moves from {sender} to {receivers}, though all are ready");
                 self.diagnosis.blame(Some(source.tile), text);
+                self.diagnosis.may_need(super::Remedy::Unknown);
             }
         }
         let packet = id.map_or(String::new(), |id| format!(" for packet {id}"));

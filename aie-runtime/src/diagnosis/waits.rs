@@ -3,6 +3,7 @@
 use aie_hal::Direction;
 use aie_hal::tile::{self, ChannelSnapshot, ChannelStall, Compass, CoreStall, Port};
 
+use super::Remedy;
 use super::search::{Party, Search, State};
 use aie_program::internal::End;
 
@@ -17,13 +18,18 @@ impl Search<'_> {
             }
             _ if status.error_halted => State::Halted(format!("was halted by an error at {pc:#x}")),
             _ if status.debug_halted => {
+                self.diagnosis.may_need(Remedy::Unknown);
                 State::Halted(format!("is halted for debugging at {pc:#x}"))
             }
-            _ if !status.enabled || status.in_reset => State::Halted("is not running".into()),
+            _ if !status.enabled || status.in_reset => {
+                self.diagnosis.may_need(Remedy::Unknown);
+                State::Halted("is not running".into())
+            }
             Some(CoreStall::Lock(side)) => {
                 let home = self.snapshot.chip.core_window(tile, side)?;
                 let others = self.lock_users(home, Party::Core(tile));
                 let locks = self.lock_states(home);
+                self.diagnosis.may_need(Remedy::Register);
                 match others.is_empty() {
                     true => State::Halted(format!(
                         "waits at {pc:#x} for a lock of tile {home} that nothing else uses{locks}"
@@ -59,6 +65,7 @@ impl Search<'_> {
         let descriptor = match (status.fault, descriptor) {
             (Some(fault), _) => return State::Halted(format!("has failed: {fault}")),
             _ if status.is_idle() => {
+                self.diagnosis.may_need(if is_shim { Remedy::Transfer } else { Remedy::Register });
                 return State::Halted(match (is_shim, id.direction) {
                     (true, Direction::Mm2s) => "has sent all that the host gave it".into(),
                     (true, Direction::S2mm) => "has no buffer from the host to receive into".into(),
@@ -66,6 +73,7 @@ impl Search<'_> {
                 });
             }
             _ if !channel.enabled || channel.halted => {
+                self.diagnosis.may_need(Remedy::Unknown);
                 return State::Halted("is disabled or paused".into());
             }
             (None, None) => {

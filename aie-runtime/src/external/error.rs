@@ -69,13 +69,12 @@ impl ExternalError {
         move |cause| Self::Io { action, cause: cause.into() }
     }
 
-    /// The error as the failure of a queued operation, whose name the queue supplies.
-    pub(super) fn into_failure(self) -> crate::Error {
-        let status = match self {
+    /// The code for a queued operation that fails with this.
+    pub(crate) fn status(&self) -> Status {
+        match self {
             Self::Timeout { .. } => Status::TIMEOUT,
             Self::TooShort { .. } => Status::BAD_LENGTH,
             _ => Status::DEVICE_FAULT,
-        };
-        crate::Error::Failed { operation: String::new(), status, detail: Some(self.to_string()) }
+        }
     }
 }

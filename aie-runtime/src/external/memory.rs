@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use aie_hal::Bytes;
 use aie_hal::aql::command::NdMemcpy;
-use aie_hal::mem::Element;
+use aie_hal::mem::{Element, View};
 
 use super::ExternalError;
 use super::file::{SharedFile, sealed_memfd};
+use crate::memory::{Allocation, Backing};
 use crate::{Buffer, Device, Result};
 
 /// The memory behind a file descriptor, imported for one device.
@@ -31,10 +32,9 @@ impl ExternalMemory {
             return Err(ExternalError::Range { offset: size, len: size, size }.into());
         }
         let file = Arc::new(SharedFile::open(descriptor, size)?);
-        #[cfg(feature = "virtual")]
-        let in_place = super::window::map(device, &file);
-        #[cfg(not(feature = "virtual"))]
-        let in_place = None;
+        let mapped =
+            file.coherent_view().and_then(|_| device.backend().map_host(file.clone()).ok());
+        let in_place = mapped.map(|memory| Buffer::over(device, Allocation::new(memory)));
         Ok(Self { device: device.clone(), file, in_place })
     }
 
@@ -67,8 +67,16 @@ impl ExternalMemory {
             return Ok(ExternalBuffer { buffer, staged_from: None });
         }
         let buffer = self.device.pool().alloc(len)?;
-        self.file.load(start, buffer.view())?;
+        let mut all = buffer.writing().wholly();
+        all.claim();
+        self.file.load(start, all.view())?;
         Ok(ExternalBuffer { buffer, staged_from: Some((self.file.clone(), start)) })
+    }
+}
+
+impl Backing for SharedFile {
+    fn view(&self) -> View<'_> {
+        self.coherent_view().unwrap_or_else(|| View::from_mut(&mut []))
     }
 }
 

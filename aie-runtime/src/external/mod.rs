@@ -26,16 +26,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod courier;
 mod error;
 mod file;
 mod memory;
 mod queue;
 mod semaphore;
-#[cfg(feature = "virtual")]
-mod window;
 
-pub(crate) use courier::Courier;
 pub use error::ExternalError;
 pub use memory::{ExternalBuffer, ExternalMemory};
 pub use semaphore::Semaphore;

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use aie_hal::Bytes;
@@ -16,7 +16,7 @@ use rustix::thread::futex;
 
 use super::ExternalError;
 use super::file::{SharedFile, sealed_memfd};
-use crate::sync::lock;
+use crate::sync::Mutex;
 
 /// The longest sleep between two looks, since a timeline's other holders need not wake anyone.
 const NAP: Duration = Duration::from_millis(1);
@@ -104,7 +104,7 @@ impl Semaphore {
     pub(super) fn join_line(&self) -> Place {
         let place = Place::default();
         if let Kind::Binary(_, line) = &*self.0 {
-            lock(line).push_back(Arc::downgrade(&place));
+            line.lock().push_back(Arc::downgrade(&place));
         }
         place
     }
@@ -145,7 +145,7 @@ impl AsFd for Semaphore {
 }
 
 fn is_first(line: &Line, place: &Place) -> bool {
-    let mut line = lock(line);
+    let mut line = line.lock();
     while line.pop_front_if(|first| first.strong_count() == 0).is_some() {}
     line.front().is_some_and(|first| first.as_ptr() == Arc::as_ptr(place))
 }

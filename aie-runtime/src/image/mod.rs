@@ -62,7 +62,7 @@ impl Image {
     /// The host carries those out, while a thread waits on the device.
     pub fn on_host(device: &Device, layout: Layout, bytes: Vec<u8>) -> Result<Self> {
         layout.check_fits(Bytes(bytes.len() as u64))?;
-        let memory = Buffer::over(device, Allocation::new(HostBytes::new(bytes)));
+        let memory = Buffer::over(device, Allocation::new(Box::new(HostBytes::new(bytes))));
         Ok(Self { layout, memory, on_host: true })
     }
 
@@ -90,11 +90,11 @@ impl Image {
     pub fn read(&self, region: Region) -> Result<Vec<u8>> {
         let packed = self.packed(region)?;
         let copy = StridedCopy::between(&self.layout, region, &packed, [0; 3])?;
-        let device = &self.memory.device().shared;
-        device.settle(&self.region(region, Buffer::reading)?)?;
+        let device = self.memory.device();
+        device.scheduler().settle(&mut self.region(region, Buffer::reading)?)?;
 
         let (memory, mut bytes) = (self.memory.view(), zeroed(packed.size())?);
-        device.heap.sync_for_cpu(memory);
+        device.backend().heap().sync_for_cpu(memory);
         for Piece { source, target, len } in copy.pieces() {
             let row = &mut bytes[target.0 as usize..][..len.0 as usize];
             memory.read(source.unwrap_or_default().0 as usize, row)?;
@@ -110,9 +110,7 @@ impl Image {
             return Err(Error::Invalid(format!("the region holds {size}, but {given} were given")));
         }
         let copy = StridedCopy::between(&packed, packed.region(), &self.layout, region.origin)?;
-        let access = self.region(region, Buffer::writing)?;
-        self.memory.device().shared.settle(&access)?;
-        access.supersede();
+        self.memory.device().scheduler().settle(&mut self.region(region, Buffer::writing)?)?;
 
         for Piece { source, target, len } in copy.pieces() {
             let row = &bytes[source.unwrap_or_default().0 as usize..][..len.0 as usize];
@@ -124,11 +122,11 @@ impl Image {
     /// Waits for the operations submitted so far, and gives a handle that reads, writes and
     /// samples single texels. The handle does not wait for later operations.
     pub fn texels(&self) -> Result<aie_hal::image::Image<'_>> {
-        let (levels, device) = (0..self.layout.levels(), &self.memory.device().shared);
-        let all = self.levels(levels.clone(), Buffer::reading)?;
-        device.settle(&all)?;
-        device.settle(&self.levels(levels, Buffer::writing)?)?;
-        device.heap.sync_for_cpu(all.view());
+        let (levels, device) = (0..self.layout.levels(), self.memory.device());
+        let mut all = self.levels(levels.clone(), Buffer::reading)?;
+        device.scheduler().settle(&mut all)?;
+        device.scheduler().settle(&mut self.levels(levels, Buffer::writing)?)?;
+        device.backend().heap().sync_for_cpu(all.view());
         Ok(aie_hal::image::Image::new(self.layout, self.memory.view())?)
     }
 

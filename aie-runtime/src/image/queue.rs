@@ -7,8 +7,8 @@ use aie_hal::mem::{Element, Pool as _, View};
 
 use super::host::zeroed;
 use super::{Image, ImageError, Region, Tiling};
-use crate::device::Shared;
-use crate::queue::{Operation, Work};
+use crate::backend::Context;
+use crate::sched::Operation;
 use crate::{Buffer, Error, Event, Queue, Result, ShimPort, Transfer};
 
 impl Queue {
@@ -64,12 +64,12 @@ impl Queue {
     }
 
     /// Computes every mip level after the first, as the average of the area that each texel
-    /// covers. The host does the filtering, while a thread waits on the device.
+    /// covers. The host does the filtering.
     pub fn build_levels(&self, image: &Image) -> Result<Event> {
         self.device.check_owns(image.memory.device(), "image")?;
         let name = "building the mip levels";
         if image.layout.levels() == 1 {
-            return self.enqueue(Operation::new(name, Work::Packets(Vec::new())));
+            return self.enqueue(Operation::new(name, None));
         }
         let (layout, levels) = (image.layout, image.layout.levels());
         let split = (layout.level(0)?.size().0 - layout.offset().0) as usize;
@@ -80,15 +80,15 @@ impl Queue {
         // Later levels are aligned within the memory, so the copy keeps the image's place in a row.
         let skew = start % hal::Layout::ROW_ALIGNMENT.0 as usize;
         let local = layout.at(Bytes(skew as u64))?;
-        let work = move |device: &Shared| {
+        let work = move |Context { backend, .. }: &Context<'_>| {
             let mut bytes = zeroed(local.size())?;
-            device.heap.sync_for_cpu(memory.view());
+            backend.heap().sync_for_cpu(memory.view());
             memory.view().read(0, &mut bytes[skew..])?;
             hal::Image::new(local, View::from_mut(&mut bytes))?.build_levels()?;
             memory.view().write(split, &bytes[skew + split..])?;
-            device.check_health()
+            backend.check_health()
         };
-        let operation = Operation::new(name, Work::Host(Box::new(work)));
+        let operation = Operation::new(name, Some(Box::new(work)));
         self.enqueue(Operation { uses: vec![first, rest], ..operation })
     }
 }

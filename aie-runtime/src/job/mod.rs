@@ -1,27 +1,18 @@
 //! Jobs: transfers between buffers and the array that start together and complete together.
 
-mod ledger;
-mod shim;
+mod overlap;
 mod transfer;
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
-use aie_hal::HostAddr;
-use aie_hal::aql::command::{Command, NdMemcpy};
-use aie_hal::pattern::Packets;
-pub(crate) use ledger::{Admission, Columns, Entry, Jobs, Leg, column_bits};
-use shim::{Stream, Streams};
 pub(crate) use transfer::Plan;
 pub use transfer::{ShimPort, Transfer, Transfers};
 
-use crate::queue::{Completion, Operation, Work};
-use crate::{Error, Event, Queue, Result};
-
-/// The most packets that the firmware gets for one job. The rest of a ring is for its barriers.
-const MOST_PACKETS: u64 = 48;
+use crate::error::{Error, Result};
+use crate::queue::{Event, Queue};
+use crate::sched::{DesignId, JobRequest};
 
 /// Transfers under way. It holds their buffers, `B`, until they are over.
 ///
@@ -45,8 +36,6 @@ impl<B> Job<B> {
     /// Waits for every transfer, and gives the buffers back.
     ///
     /// A job that is not over by the deadline is diagnosed and then [cancelled](Event::cancel).
-    /// Jobs that were already behind it on its ports fail with it. Where the host drives the
-    /// transfers, as on the vendor's firmware, cancelling resets the ports' columns.
     pub fn wait(self, timeout: Duration) -> Result<B, JobError<B>> {
         let result = self.event.wait(timeout);
         self.finish(result)
@@ -134,116 +123,38 @@ impl Queue {
     /// Starts `transfers` under one doorbell, through routes that the caller has set up.
     ///
     /// Transfers on different ports overlap, and those on one port follow each other, also from
-    /// job to job. All are checked before any starts.
+    /// job to job. All are checked before any starts. The job may write bytes that it reads only if
+    /// it visits them in the same order.
     pub fn submit<X: Transfers>(
         &self,
         transfers: X,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        self.submit_with(transfers, |plans| self.start(plans, 0))
+        self.submit_checked(None, transfers, |_| Ok(()))
     }
 
-    /// Checks `transfers`, and has `start` set them going.
-    pub(crate) fn submit_with<X: Transfers>(
+    /// As [`submit`](Self::submit), for `design`, once each transfer has passed `check` too.
+    pub(crate) fn submit_checked<X: Transfers>(
         &self,
+        design: Option<DesignId>,
         transfers: X,
-        start: impl FnOnce(&[Plan]) -> Result<Event>,
+        check: impl Fn(&Plan) -> Result<()>,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
         let mut plans = Vec::new();
         let buffers = transfers.take_apart(&mut plans);
-        let started = plans.into_iter().collect::<Result<Vec<_>>>().and_then(|plans| {
-            plans
-                .iter()
-                .try_for_each(|plan| self.device.check_owns(plan.memory.device(), "buffer"))?;
-            start(&plans)
+        let checked = plans.into_iter().map(|plan| {
+            let plan = plan?;
+            self.device.check_owns(&plan.device, "buffer")?;
+            check(&plan).map(|()| plan.transfer)
+        });
+        let started = checked.collect::<Result<Vec<_>>>().and_then(|transfers| {
+            self.device.check_writable()?;
+            let (queue, after, in_place) = (self.index, &self.after, &overlap::check(&transfers)?);
+            let request = JobRequest { design, queue, after, transfers: &transfers, in_place };
+            self.device.scheduler().submit_job(&request)
         });
         match started {
-            Ok(event) => Ok(Job { event, buffers }),
+            Ok(completion) => Ok(Job { event: self.event(completion), buffers }),
             Err(error) => Err(JobError { error: Box::new(error), buffers: Some(buffers) }),
         }
     }
-
-    /// Whether, on a lane that others use too, a job would have to wait in the ring or for room in
-    /// it. Either would tie it to their progress.
-    fn would_crowd(&self, plans: &[Plan], packets: u64) -> Result<bool> {
-        let (device, lane) = (&self.device.shared, self.device.shared.lane(self.lane)?);
-        let waits = |plan: &Plan| {
-            !plan.access().predecessors().is_empty()
-                || device.jobs.latest_on(plan.channel).is_some_and(|(job, _)| !self.carries(&job))
-        };
-        let is_full = || {
-            let taken = lane.ring.in_flight()?;
-            Result::<_>::Ok(taken.end - taken.start + packets > lane.ring.capacity() as u64)
-        };
-        Ok(lane.is_shared() && (self.is_held() || plans.iter().any(waits) || is_full()?))
-    }
-
-    fn carries(&self, job: &Completion) -> bool {
-        job.place.get().is_some_and(|place| place.lane == self.lane)
-    }
-
-    /// Starts a job, for the design in the columns `design` if there are any.
-    pub(crate) fn start(&self, plans: &[Plan], design: Columns) -> Result<Event> {
-        let device = &self.device.shared;
-        if device.is_npu() {
-            return Err(Error::Unsupported("an NPU runs transfers only through a design".into()));
-        }
-        let shapes =
-            plans.iter().map(|plan| plan.pattern.packets()).collect::<Result<Vec<_>, _>>()?;
-        let packets = shapes.iter().map(Packets::remaining).fold(0, u64::saturating_add);
-        let (mut legs, mut streams) = (Vec::<Leg>::new(), Vec::new());
-        let (mut after, mut ahead) = (Vec::new(), Vec::new());
-
-        let _turn = device.jobs.take_turn(plans.iter().map(|plan| plan.channel));
-        device.jobs.tidy();
-        let by_host =
-            !device.can_cancel() || packets > MOST_PACKETS || self.would_crowd(plans, packets)?;
-        for plan in plans {
-            let earlier = device.jobs.latest_on(plan.channel);
-            let mut leg = Leg {
-                channel: plan.channel,
-                is_split: plan.pattern.runs().nth(1).is_some(),
-                owed: None,
-            };
-            if by_host {
-                let own = legs.iter().rfind(|own| own.channel == plan.channel);
-                let mut stream = Stream::new(plan, device)?;
-                stream.predecessor =
-                    own.or(earlier.as_ref().map(|(_, leg)| leg)).and_then(|leg| leg.owed.clone());
-                leg.owed = Some(stream.owed.clone());
-                streams.push(stream);
-            }
-            // The host keeps its own transfers in order, and so does each of the firmware's queues.
-            let is_in_line = |(job, leg): &(Arc<Completion>, Leg)| match by_host {
-                true => leg.owed.is_some(),
-                false => self.carries(job),
-            };
-            let list =
-                if earlier.as_ref().is_some_and(is_in_line) { &mut ahead } else { &mut after };
-            list.extend(earlier.map(|(job, _)| job));
-            legs.push(leg);
-        }
-        let work = match by_host {
-            true => Work::Host(Box::new(Streams(streams))),
-            false => {
-                Work::Overlapped(plans.iter().zip(shapes).flat_map(nd_memcpy_packets).collect())
-            }
-        };
-        let columns = legs.iter().fold(0, |columns, leg| columns | column_bits(leg.channel.col, 1));
-        self.enqueue(Operation {
-            uses: plans.iter().map(Plan::access).collect(),
-            after,
-            job: Some(Admission { legs, columns, ahead, design }),
-            ..Operation::new("the job", work)
-        })
-    }
-}
-
-fn nd_memcpy_packets(
-    (plan, shapes): (&Plan, Packets),
-) -> impl Iterator<Item = aie_hal::aql::Packet> + use<> {
-    let (channel, HostAddr(base)) = (plan.channel, plan.memory.host_address());
-    let packet = move |(start, shape): (aie_hal::Bytes, _)| {
-        NdMemcpy { channel, buffer: HostAddr(base + start.0), shape }.packet()
-    };
-    shapes.map(packet)
 }

@@ -3,14 +3,17 @@
 use std::any::{TypeId, type_name};
 use std::fmt;
 
-use aie_hal::aql::command::{Channel, NdMemcpy};
+use aie_hal::aql::command::Channel;
 use aie_hal::mem::Element;
 use aie_hal::pattern::Pattern;
 use aie_hal::tile::{Description, TileKind};
 use aie_hal::{Bytes, Col, Direction};
 
+use crate::backend::TransferSpec;
+use crate::buffer::Buffer;
+use crate::device::Device;
+use crate::error::{Error, Result};
 use crate::memory::Use;
-use crate::{Buffer, Error, Result};
 
 /// A channel of a shim's DMA engine, by absolute column and number. It prints as `6.1`.
 ///
@@ -40,6 +43,12 @@ impl ShimPort {
             return Ok(());
         };
         Err(Error::Invalid(format!("there is no port {self}: {fault}")))
+    }
+}
+
+impl From<&aie_program::Port> for ShimPort {
+    fn from(port: &aie_program::Port) -> Self {
+        Self::new(port.col(), port.channel().index)
     }
 }
 
@@ -91,20 +100,22 @@ impl<T: Element> Transfer<T> {
         port.check(memory.device().info().chip)?;
         let size = Bytes(memory.len() as u64);
         let pattern = self.pattern.clone().map_or_else(|| Pattern::contiguous(size), Ok)?;
-        let alignment = if memory.device().shared.is_npu() { 4 } else { NdMemcpy::ALIGNMENT };
+        let alignment = memory.device().backend().capabilities().alignment;
         let fault = if pattern.extent() > size {
             format!("its pattern reaches {}, but the buffer has {size}", pattern.extent())
-        } else if !memory.host_address().0.is_multiple_of(alignment) {
+        } else if !memory.view().address().0.is_multiple_of(alignment) {
             format!(
                 "it starts at {}, which is not a multiple of {alignment}",
-                memory.host_address()
+                memory.view().address()
             )
         } else if !pattern.size().0.is_multiple_of(4) {
             format!("its {} are not whole 32-bit words", pattern.size())
         } else {
             let memory = memory.slice(..pattern.extent().0 as usize)?;
             let element = (TypeId::of::<T>(), type_name::<T>());
-            return Ok(Plan { memory, channel, element, pattern });
+            let transfer =
+                TransferSpec { channel, memory: access(&memory, channel, &pattern), pattern };
+            return Ok(Plan { transfer, element, device: memory.device().clone() });
         };
         Err(Error::Invalid(format!("the transfer on port {port} cannot run: {fault}")))
     }
@@ -112,27 +123,24 @@ impl<T: Element> Transfer<T> {
 
 /// A transfer that has been checked, without its element type. Other crates cannot name it, which
 /// seals [`Transfers`].
-#[derive(Debug)]
+#[expect(missing_debug_implementations, reason = "no user can name it")]
 pub struct Plan {
-    pub(crate) memory: Buffer<u8>,
-    pub(crate) channel: Channel,
+    pub(crate) transfer: TransferSpec,
     pub(crate) element: (TypeId, &'static str),
-    pub(crate) pattern: Pattern,
+    pub(crate) device: Device,
 }
 
-impl Plan {
-    /// What the transfer does to its buffer.
-    pub(crate) fn access(&self) -> Use {
-        let span = match self.channel.direction {
-            Direction::Mm2s => self.memory.reading(),
-            Direction::S2mm => self.memory.writing(),
-        };
-        if self.pattern.runs().next() == Some((Bytes(0), self.pattern.extent())) {
-            return span;
-        }
-        let pattern = self.pattern.clone();
-        span.only(Bytes(0), move || pattern.runs().collect())
+/// What a transfer does to `memory`, which ends where `pattern` does.
+fn access(memory: &Buffer<u8>, channel: Channel, pattern: &Pattern) -> Use {
+    let span = match channel.direction {
+        Direction::Mm2s => memory.reading(),
+        Direction::S2mm => memory.writing(),
+    };
+    if pattern.runs().next() == Some((Bytes(0), pattern.extent())) {
+        return span.wholly();
     }
+    let pattern = pattern.clone();
+    span.only(Bytes(0), move || pattern.runs().collect())
 }
 
 /// The transfers of one job: one [`Transfer`], or an array, a `Vec` or a tuple of them.

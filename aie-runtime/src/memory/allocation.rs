@@ -1,26 +1,25 @@
 //! Which operations read or write which bytes, so that each waits for those before it.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::ops::Range;
+use std::sync::Arc;
 
 use aie_hal::Bytes;
 use aie_hal::mem::View;
+use rangemap::RangeSet;
 
-use super::Scratch;
-use super::damage::{Damage, Footprint, Gaps, Runs};
-use crate::queue::Completion;
-use crate::sync::lock;
-
-/// Beyond this many records, finding out which have completed is worth a read of the device.
-const TIDY_AT: usize = 128;
+use super::damage::{Damage, FailedWrite, Footprint, Gaps, Runs};
+use super::spans::Spans;
+use super::{Heap, OpId, Scratch};
+use crate::sync::Mutex;
 
 /// The memory behind a buffer.
 pub(crate) trait Backing: Send + Sync {
     /// The bytes, at the address that packets carry.
     fn view(&self) -> View<'_>;
 
-    /// The memory as a piece of the pool, if it is one.
-    fn pooled(&self) -> Option<&Scratch<u8>> {
-        None
+    /// Whether it is a piece of the pool.
+    fn is_pooled(&self) -> bool {
+        false
     }
 }
 
@@ -29,8 +28,8 @@ impl Backing for Scratch<u8> {
         self.view()
     }
 
-    fn pooled(&self) -> Option<&Scratch<u8>> {
-        Some(self)
+    fn is_pooled(&self) -> bool {
+        true
     }
 }
 
@@ -39,60 +38,89 @@ impl<B: Backing> Backing for Arc<B> {
         B::view(self)
     }
 
-    fn pooled(&self) -> Option<&Scratch<u8>> {
-        B::pooled(self)
+    fn is_pooled(&self) -> bool {
+        B::is_pooled(self)
     }
 }
 
-/// Memory that a buffer, its sub-views and the operations on them share.
+/// Memory that a buffer, its slices and the operations on them share.
 pub(crate) struct Allocation {
-    pub(super) backing: Box<dyn Backing>,
+    backing: Box<dyn Backing>,
     history: Mutex<History>,
 }
 
 #[derive(Default)]
 struct History {
-    /// Operations that are not known to be over, oldest first.
-    records: Vec<Record>,
+    /// The latest write of each byte, and the reads since. A write takes the place of what it
+    /// waits for. Operations that have retired are swept out now and then.
+    writes: Spans,
+    reads: Spans,
+    /// How many uses have not retired.
+    pending: usize,
+    /// The number of entries at which the next sweep is due.
+    sweep_at: usize,
     damage: Damage,
-}
-
-struct Record {
-    bytes: Footprint,
-    writes: bool,
-    operation: Arc<Completion>,
+    /// The bytes that still hold what an earlier owner left. They are zeroed on first use, unless
+    /// that use overwrites them.
+    stale: RangeSet<usize>,
 }
 
 impl Allocation {
-    pub(crate) fn new(backing: impl Backing + 'static) -> Arc<Self> {
-        Arc::new(Self { backing: Box::new(backing), history: Mutex::default() })
+    /// Memory whose bytes are the user's already.
+    pub(crate) fn new(backing: Box<dyn Backing>) -> Arc<Self> {
+        Arc::new(Self { backing, history: Mutex::default() })
     }
 
-    /// The history, in which what is known to be over has left only its damage.
-    fn history(&self) -> MutexGuard<'_, History> {
-        let mut history = lock(&self.history);
-        let History { records, damage } = &mut *history;
-        let crowded = records.len() >= TIDY_AT;
-        records.retain(|Record { bytes, writes, operation }| {
-            let outcome = if crowded { operation.poll() } else { operation.outcome() };
-            if *writes && outcome.is_some_and(Result::is_err) {
-                damage.mark(bytes, operation);
-            }
-            outcome.is_none()
-        });
-        history
+    /// Memory that is to read as zeros, whatever it holds.
+    pub(crate) fn recycled(memory: Scratch<u8>, heap: &Heap) -> Arc<Self> {
+        let stale = heap.stale_part(memory.view());
+        let allocation = Self::new(Box::new(memory));
+        if !stale.is_empty() {
+            allocation.history.lock().stale.insert(stale);
+        }
+        allocation
+    }
+
+    pub(crate) fn backing(&self) -> &dyn Backing {
+        &*self.backing
+    }
+
+    /// Zeroes whatever is stale, before the memory is reached in ways that leave no record.
+    pub(crate) fn initialise(&self) {
+        let stale = std::mem::take(&mut self.history.lock().stale);
+        stale.iter().for_each(|range| self.zero(range));
+    }
+
+    fn zero(&self, range: &Range<usize>) {
+        if let Ok(bytes) = self.backing.view().slice(range.start, range.len()) {
+            bytes.fill(0);
+        }
     }
 }
 
 /// An intended read or write of part of an allocation. It keeps the memory alive.
 #[derive(Clone)]
 pub(crate) struct Use {
-    pub(super) allocation: Arc<Allocation>,
-    pub(super) bytes: Footprint,
-    pub(super) writes: bool,
+    allocation: Arc<Allocation>,
+    bytes: Footprint,
+    writes: bool,
+    /// Whether success means that every byte of the span was written.
+    overwrites: bool,
+    /// The stale bytes that it has undertaken to overwrite.
+    stale: Vec<Range<usize>>,
 }
 
 impl Use {
+    pub(crate) fn new(allocation: Arc<Allocation>, span: Range<usize>, writes: bool) -> Self {
+        let bytes = Footprint { span, gaps: None };
+        Self { allocation, bytes, writes, overwrites: false, stale: Vec::new() }
+    }
+
+    /// Says that this write, if it succeeds, leaves no byte as it was.
+    pub(crate) fn wholly(self) -> Self {
+        Self { overwrites: self.writes, ..self }
+    }
+
     /// Says that only `runs` are touched. Their offsets are such that this use starts at `origin`.
     pub(crate) fn only(
         mut self,
@@ -100,7 +128,7 @@ impl Use {
         runs: impl Fn() -> Runs + Send + Sync + 'static,
     ) -> Self {
         self.bytes.gaps = Some(Gaps { origin, runs: Arc::new(runs) });
-        self
+        Self { overwrites: false, ..self }
     }
 
     /// The bytes, gaps included.
@@ -109,40 +137,85 @@ impl Use {
         whole.slice(self.bytes.span.start, self.bytes.span.len()).unwrap_or(whole)
     }
 
+    /// The addresses of [`view`](Self::view).
+    pub(crate) fn addresses(&self) -> Range<u64> {
+        let start = self.view().address().0;
+        start..start + self.bytes.span.len() as u64
+    }
+
     pub(crate) fn writes(&self) -> bool {
         self.writes
     }
 
     /// What must come first: earlier writes of these bytes, and before a write, earlier reads too.
-    ///
-    /// A read also gets a write that failed, since that failure becomes its own.
-    pub(crate) fn predecessors(&self) -> Vec<Arc<Completion>> {
-        let history = self.allocation.history();
-        let conflicts = |record: &&Record| {
-            record.bytes.overlaps(&self.bytes)
-                && if self.writes { record.operation.poll().is_none() } else { record.writes }
-        };
-        let unfinished = history.records.iter().filter(conflicts).map(|it| it.operation.clone());
-        let failed = if self.writes { None } else { history.damage.culprit(&self.bytes) };
-        unfinished.chain(failed).collect()
+    /// Some may have retired.
+    pub(crate) fn predecessors(&self) -> Vec<OpId> {
+        let (history, span) = (self.allocation.history.lock(), &self.bytes.span);
+        let reads = self.writes.then(|| history.reads.users(span));
+        history.writes.users(span).chain(reads.into_iter().flatten()).collect()
     }
 
-    /// An operation that is known to have left some of these bytes half written.
-    pub(crate) fn culprit(&self) -> Option<Arc<Completion>> {
-        self.allocation.history().damage.culprit(&self.bytes)
+    /// Makes sure that this use shows no earlier owner's bytes. No operation has used those yet,
+    /// so it need not wait for any.
+    pub(crate) fn claim(&mut self) {
+        let (mut history, span) = (self.allocation.history.lock(), &self.bytes.span);
+        if span.is_empty() || history.stale.is_empty() {
+            return;
+        }
+        for range in history.stale.overlapping(span) {
+            let range = range.start.max(span.start)..range.end.min(span.end);
+            if self.overwrites { self.stale.push(range) } else { self.allocation.zero(&range) }
+        }
+        history.stale.remove(span.clone());
     }
 
     /// Notes that `operation` makes this use, after its [`predecessors`](Self::predecessors).
-    pub(crate) fn record(&self, operation: &Arc<Completion>) {
-        if self.writes {
-            self.supersede();
+    pub(crate) fn record(&mut self, operation: OpId, is_live: impl Fn(OpId) -> bool) {
+        self.claim();
+        let History { writes, reads, pending, sweep_at, .. } = &mut *self.allocation.history.lock();
+        if writes.len() + reads.len() > *sweep_at {
+            let is_kept = |other| other == operation || is_live(other);
+            [&mut *writes, &mut *reads].into_iter().for_each(|spans| spans.retain(is_kept));
+            *sweep_at = 2 * (writes.len() + reads.len()) + 32;
         }
-        let (bytes, writes, operation) = (self.bytes.clone(), self.writes, operation.clone());
-        lock(&self.allocation.history).records.push(Record { bytes, writes, operation });
+        let span = self.bytes.span.clone();
+        if self.writes {
+            reads.cut(&span);
+            writes.cut(&span);
+            writes.insert(span, operation);
+        } else {
+            reads.insert(span, operation);
+        }
+        *pending += 1;
     }
 
-    /// Forgets the failures under these bytes, which are being written afresh.
-    pub(crate) fn supersede(&self) {
-        self.allocation.history().damage.mend(&self.bytes);
+    /// An operation that failed while it was to write some of the bytes that this use reads.
+    pub(crate) fn failed_write(&self) -> Option<Arc<FailedWrite>> {
+        let damage = &self.allocation.history.lock().damage;
+        if self.writes { None } else { damage.failed_write(&self.bytes) }
+    }
+
+    /// Forgets the failures under the bytes that this use is about to write.
+    pub(crate) fn begin(&self) {
+        if self.writes {
+            self.allocation.history.lock().damage.clear(&self.bytes);
+        }
+    }
+
+    /// Notes that the bytes that it was to write cannot be read.
+    pub(crate) fn mark_failed(&self, failed: &Arc<FailedWrite>) {
+        if self.writes {
+            self.allocation.history.lock().damage.mark(&self.bytes, failed);
+            self.stale.iter().for_each(|range| self.allocation.zero(range));
+        }
+    }
+
+    /// Ends a use that was [recorded](Self::record).
+    pub(crate) fn retire(self) {
+        let mut history = self.allocation.history.lock();
+        history.pending -= 1;
+        if history.pending == 0 {
+            (history.writes, history.reads, history.sweep_at) = Default::default();
+        }
     }
 }

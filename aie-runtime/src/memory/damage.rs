@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use aie_hal::Bytes;
 
-use crate::queue::Completion;
+use crate::failure::Failure;
 
 /// An access in more pieces than this is known only by its span.
-const MOST_RUNS: usize = 1 << 20;
+const MAX_RUNS: usize = 1 << 20;
 
 /// The offsets and lengths that an access touches, unless they are too many to list.
 pub(crate) struct Runs(Option<Vec<(Bytes, Bytes)>>);
 
 impl FromIterator<(Bytes, Bytes)> for Runs {
     fn from_iter<I: IntoIterator<Item = (Bytes, Bytes)>>(runs: I) -> Self {
-        let runs: Vec<_> = runs.into_iter().take(MOST_RUNS + 1).collect();
-        Self((runs.len() <= MOST_RUNS).then_some(runs))
+        let runs: Vec<_> = runs.into_iter().take(MAX_RUNS + 1).collect();
+        Self((runs.len() <= MAX_RUNS).then_some(runs))
     }
 }
 
@@ -38,10 +38,6 @@ pub(super) struct Gaps {
 }
 
 impl Footprint {
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
-        self.span.start < other.span.end && other.span.start < self.span.end
-    }
-
     /// The ranges that it is sure to touch: none, if they cannot be listed.
     fn at_least(&self) -> Vec<Range<usize>> {
         let Some(Gaps { origin, runs }) = &self.gaps else { return vec![self.span.clone()] };
@@ -56,13 +52,19 @@ impl Footprint {
     }
 }
 
+/// An operation that failed while it was to write.
+pub(crate) struct FailedWrite {
+    pub(crate) operation: String,
+    pub(crate) failure: Failure,
+}
+
 /// Ranges that do not overlap, by their start, each with its end and the operation to blame.
 #[derive(Default)]
-pub(super) struct Damage(BTreeMap<usize, (usize, Arc<Completion>)>);
+pub(super) struct Damage(BTreeMap<usize, (usize, Arc<FailedWrite>)>);
 
 impl Damage {
     /// Notes that `operation` failed while it was to write `bytes`.
-    pub(super) fn mark(&mut self, bytes: &Footprint, operation: &Arc<Completion>) {
+    pub(super) fn mark(&mut self, bytes: &Footprint, operation: &Arc<FailedWrite>) {
         for range in bytes.at_most().into_iter().filter(|range| !range.is_empty()) {
             self.cut(&range);
             self.0.insert(range.start, (range.end, operation.clone()));
@@ -70,14 +72,14 @@ impl Damage {
     }
 
     /// Forgets the failures under `bytes`, which are being written afresh.
-    pub(super) fn mend(&mut self, bytes: &Footprint) {
+    pub(super) fn clear(&mut self, bytes: &Footprint) {
         if self.last_in(&bytes.span).is_some() {
             bytes.at_least().iter().for_each(|range| self.cut(range));
         }
     }
 
     /// An operation that left some of `bytes` half written.
-    pub(super) fn culprit(&self, bytes: &Footprint) -> Option<Arc<Completion>> {
+    pub(super) fn failed_write(&self, bytes: &Footprint) -> Option<Arc<FailedWrite>> {
         self.last_in(&bytes.span)?;
         let start = bytes.at_most().iter().find_map(|range| self.last_in(range))?;
         Some(self.0[&start].1.clone())

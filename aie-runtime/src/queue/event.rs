@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use aie_hal::aql::{Signal, SignalHandle, Status};
 
-use super::Completion;
-use crate::{Device, Result};
+use crate::device::Device;
+use crate::error::Result;
+use crate::sched::Completion;
 
 /// The completion of an operation, to wait for or to order others after.
 ///
@@ -17,32 +18,43 @@ use crate::{Device, Result};
 pub struct Event {
     pub(crate) completion: Arc<Completion>,
     pub(crate) device: Device,
+    /// Identifies the list of events that its operation was submitted after.
+    pub(super) came_after: Weak<[Arc<Completion>]>,
 }
 
 impl Event {
     /// Waits for the operation. After a timeout it is still under way, and may be waited for again.
+    ///
+    /// # Errors
+    /// [`Error::Failed`](crate::Error::Failed) if it failed, and [`Error::Timeout`](crate::Error::Timeout)
+    /// at the deadline, or as soon as it is certain that it can never complete.
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.device.shared.wait_for(&self.completion, timeout)
+        self.device.scheduler().wait(&self.completion, timeout)
+    }
+
+    /// As [`wait`](Self::wait), on any executor.
+    pub async fn wait_async(&self, timeout: Duration) -> Result<()> {
+        self.device.scheduler().wait_async(&self.completion, timeout).await
     }
 
     /// Lets the operation advance without blocking, and returns its result if it is over.
     pub fn poll(&self) -> Option<Result<()>> {
-        let shared = &self.device.shared;
         self.completion.result().or_else(|| {
-            shared.advance();
-            self.completion.result().or_else(|| shared.check_health().err().map(Err))
+            self.device.scheduler().poll();
+            self.completion.result().or_else(|| self.device.check_health().err().map(Err))
         })
     }
 
     /// Stops the operation, which fails as [`Status::CANCELLED`] unless it was over already.
     ///
-    /// What depends on it fails too, and so do the jobs behind a job on its ports, which would take
-    /// its data for their own. Nothing else is touched.
+    /// What depends on it fails too. For a job, that is those behind it on its ports and those that
+    /// would receive its data. On the vendor's firmware and on an NPU, stopping a job that has
+    /// started resets its columns, which ends the design's other jobs as well.
     ///
     /// # Errors
     /// If the device did not confirm it. The operation's memory then stays allocated.
     pub fn cancel(&self) -> Result<()> {
-        self.device.shared.cancel(&self.completion)
+        self.device.scheduler().cancel(&self.completion)
     }
 
     /// Its signal, for a barrier packet of your own. Keep the event until that has completed.
@@ -54,16 +66,14 @@ impl Event {
     /// given [`SetTiming`](aie_hal::aql::command::SetTiming) before it. Of several packets, the
     /// last to start gives the start.
     pub fn ticks(&self) -> Option<Range<u64>> {
-        self.completion.poll().and_then(|_| self.completion.signal.ticks())
+        self.poll().and_then(|_| self.completion.signal.ticks())
     }
 }
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Event")
-            .field(&self.completion.name)
-            .field(&self.completion.outcome())
-            .finish()
+        let outcome = self.completion.outcome().map(|it| it.as_ref().map_err(|why| why.describe()));
+        f.debug_tuple("Event").field(&self.completion.name).field(&outcome).finish()
     }
 }
 
@@ -92,9 +102,9 @@ impl Trigger {
     }
 
     fn finish(&self, status: Status) {
-        if self.event.completion.outcome().is_none() {
-            self.event.completion.complete(status.into_result().map_err(Into::into));
-            self.event.device.shared.advance_host_work();
+        let Event { completion, device, .. } = &self.event;
+        if completion.outcome().is_none() {
+            device.scheduler().complete(completion, status.into_result().map_err(Into::into));
         }
     }
 }

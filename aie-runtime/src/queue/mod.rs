@@ -1,63 +1,52 @@
-//! Queues and events: how operations are submitted, ordered and waited for.
+//! Queues and events: the user's side of submitting, ordering and waiting.
 
-mod completion;
 mod event;
-mod host;
-mod lane;
-mod operation;
-mod watcher;
 
 use std::fmt;
 use std::sync::Arc;
 
-use aie_hal::aql::command::{Command, ReadRegister, WriteRegister};
-use aie_hal::aql::{Decoded, Packet, QueueError};
-pub(crate) use completion::{Completion, Failure, Held, Place};
+use aie_hal::aql::{Decoded, Packet};
 pub use event::{Event, Trigger};
-pub(crate) use host::{HostOperation, HostWork, Step};
-pub(crate) use lane::Lane;
-pub(crate) use operation::{Operation, Work};
-pub(crate) use watcher::Watcher;
 
-use crate::{Argument, Device, Error, Result};
+use crate::backend::Work;
+use crate::buffer::Argument;
+use crate::device::Device;
+use crate::error::Result;
+use crate::sched::{Completion, Operation};
 
 /// Where operations are submitted. Each gives an [`Event`].
 ///
 /// Operations may overlap. Two that touch the same bytes of a buffer run in the order of their
-/// submission, on whichever queues; [`after`](Self::after) orders any others. An operation that has
-/// to wait may hold up those behind it on its queue. Clones are the same queue.
+/// submission, on whichever queues; [`after`](Self::after) orders any others. Submitting never
+/// waits for room, and work advances whether or not a thread waits for it. Clones are the same queue.
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) device: Device,
-    pub(crate) lane: usize,
-    after: Vec<Arc<Completion>>,
-    /// Counts the queue and its clones as one user of the lane.
-    _seat: Option<Arc<dyn Send + Sync>>,
+    /// The hardware queue that carries its packets.
+    pub(crate) index: usize,
+    pub(crate) after: Arc<[Arc<Completion>]>,
+    /// Counts the queue and its clones as one user of that.
+    _user: Option<Arc<Arc<()>>>,
+}
+
+impl Device {
+    /// The default queue.
+    pub fn queue(&self) -> Queue {
+        let index = self.backend().capabilities().queues.start;
+        Queue { device: self.clone(), index, after: Arc::new([]), _user: None }
+    }
+
+    /// A queue that other queues do not hold up.
+    ///
+    /// A VCK5000 has four for this and for designs. Beyond that they share. The host then takes
+    /// over any job that finds the ring full, which is slower; other operations wait for room.
+    pub fn new_queue(&self) -> Queue {
+        let (index, user) = self.least_used_queue();
+        Queue { index, _user: user.map(Arc::new), ..self.queue() }
+    }
 }
 
 impl Queue {
-    pub(crate) fn default_of(device: &Device) -> Self {
-        let lane = device.shared.default_lane();
-        Self { device: device.clone(), lane, after: Vec::new(), _seat: None }
-    }
-
-    /// A queue on the lane with the fewest users, or the default one if there is no other.
-    pub(crate) fn least_used(device: &Device) -> Self {
-        let default = Self::default_of(device);
-        let spare = device.shared.lanes.iter().enumerate().skip(default.lane + 1);
-        match spare.min_by_key(|(_, lane)| lane.users()) {
-            Some((lane, Lane { seat, .. })) => {
-                Self { lane, _seat: Some(Arc::new(seat.clone())), ..default }
-            }
-            None => default,
-        }
-    }
-
-    /// Whether what is submitted now has to wait for one of the events from [`after`](Self::after).
-    pub(crate) fn is_held(&self) -> bool {
-        self.after.iter().any(|event| event.poll().is_none_or(Result::is_err))
-    }
-
     /// The device that it feeds.
     pub fn device(&self) -> &Device {
         &self.device
@@ -66,70 +55,71 @@ impl Queue {
     /// The same queue, but what is submitted through the result also waits for `events`, and fails
     /// if one of them does.
     pub fn after<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Self> {
-        let mut queue = self.clone();
-        queue.after.retain(|earlier| earlier.outcome().is_none_or(Result::is_err));
+        let (mut after, mut is_implied) = (Vec::new(), false);
         for event in events {
             self.device.check_owns(&event.device, "event")?;
-            queue.after.push(event.completion.clone());
+            is_implied |= std::ptr::addr_eq(event.came_after.as_ptr(), Arc::as_ptr(&self.after));
+            after.push(event.completion.clone());
         }
-        Ok(queue)
+        // Leaving out what one of them waits for anyway keeps a long chain's lists short.
+        after.extend(self.after.iter().filter(|it| !is_implied && !it.has_succeeded()).cloned());
+        Ok(Self { after: after.into(), ..self.clone() })
     }
 
     /// An event that completes once all of `events` have.
     pub fn join<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
-        self.after(events)?.enqueue(Operation::new("the barrier", Work::Overlapped(Vec::new())))
+        self.after(events)?.enqueue(Operation::new("the barrier", None))
     }
 
     /// An event that the host itself completes, to hold operations back until then.
     pub fn trigger(&self) -> Result<Trigger> {
-        let completion = Arc::new(Completion::trigger(self.device.shared.signal()?));
-        Ok(Trigger { event: Event { completion, device: self.device.clone() } })
+        Ok(Trigger { event: self.device.queue().event(self.device.scheduler().trigger()?) })
     }
 
     /// Submits packets of your own making under one doorbell, with a signal of the runtime's.
     ///
     /// `buffers` are those that the packets name, by [`host_address`](crate::Buffer::host_address).
-    /// The operation holds them and is ordered with others on them, like any of the runtime's own.
-    /// Memory that is left out may be freed and handed out again while the device still writes it.
+    /// The operation is ordered with others on them, like any of the runtime's own. It holds them,
+    /// and any other buffer that an operand points into.
     ///
     /// Register packets take no signal, so they go through [`Device::call`] instead.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if a packet names memory of the pool that is not
+    /// within a buffer, as that of a freed one is not.
     pub fn dispatch(&self, packets: &[Packet], buffers: &[Argument]) -> Result<Event> {
-        let uses = Argument::uses(buffers, &self.device)?;
-        // Checked here, since packets that wait for something may reach the ring only later.
-        if let Some(slots) =
-            self.device.shared.lanes.get(self.lane).map(|lane| lane.ring.capacity())
-            && packets.len() > slots
-        {
-            return Err(
-                QueueError::BatchSize { packets: packets.len(), slots: slots as u32 }.into()
-            );
-        }
+        let (uses, mut named) = (Argument::uses(buffers, &self.device)?, Vec::new());
+        let work = (!packets.is_empty()).then(|| self.packets(packets.to_vec())).transpose()?;
         for packet in packets {
-            let unsignalled = [ReadRegister::FUNCTION, WriteRegister::FUNCTION];
-            match packet.decode() {
-                Decoded::AgentDispatch(call) if !unsignalled.contains(&call.function) => {
-                    self.device.shared.check_function(call.function)?;
-                }
-                Decoded::AgentDispatch(_) | Decoded::Invalid => {
-                    let kind = "a register packet or an invalid one";
-                    return Err(Error::Invalid(format!("{kind} would never complete its signal")));
-                }
-                _ => {}
+            if let Decoded::AgentDispatch(call) = packet.decode() {
+                named.extend(self.device.memory_named_by(&call)?);
             }
         }
-        let work = Work::Packets(packets.to_vec());
-        self.enqueue(Operation { uses, ..Operation::new("the dispatch", work) })
+        let held: Vec<Box<dyn Send>> =
+            if named.is_empty() { Vec::new() } else { vec![Box::new(named)] };
+        self.enqueue(Operation { uses, held, ..Operation::new("the dispatch", work) })
+    }
+
+    /// The work of running `packets` here.
+    pub(crate) fn packets(&self, packets: Vec<Packet>) -> Result<Box<dyn Work>> {
+        self.device.backend().clone().packets(self.index, packets)
     }
 
     pub(crate) fn enqueue(&self, mut operation: Operation) -> Result<Event> {
+        self.device.check_writable()?;
         operation.after.extend_from_slice(&self.after);
-        let completion = self.device.shared.enqueue(self.lane, operation)?;
-        Ok(Event { completion, device: self.device.clone() })
+        operation.queue = self.index;
+        Ok(self.event(self.device.scheduler().submit(operation)?))
+    }
+
+    /// The event of an operation that was submitted here.
+    pub(crate) fn event(&self, completion: Arc<Completion>) -> Event {
+        Event { completion, device: self.device.clone(), came_after: Arc::downgrade(&self.after) }
     }
 }
 
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "queue {} of {:?}", self.lane, self.device)
+        write!(f, "queue {} of {:?}", self.index, self.device)
     }
 }

@@ -59,7 +59,7 @@ where
 }
 
 fn zero_copy(device: &Device) -> Result<String> {
-    if device.shared.is_npu() {
+    if !device.info().has_own_memory {
         return Err(Error::Unsupported(
             "on an NPU, shared memory is staged through the pool".into(),
         ));

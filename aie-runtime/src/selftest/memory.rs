@@ -1,7 +1,7 @@
 //! Checks of both BARs, the pool and address translation.
 
+use aie_hal::aql::Status;
 use aie_hal::aql::command::Features;
-use aie_hal::aql::{Status, bram};
 use aie_hal::{Bytes, HostAddr};
 
 use super::{Check, expect, expect_all, needs_packets, noise};
@@ -41,7 +41,7 @@ fn dram_data(device: &Device) -> Result<String> {
 
 /// A broken address line makes two powers of two share a cell.
 fn dram_address(device: &Device) -> Result<String> {
-    if device.shared.is_npu() {
+    if !device.info().has_own_memory {
         return Err(Error::Unsupported("an NPU's pool is the host's own memory".into()));
     }
     // An HSA runtime does not tell how much of its pool it has used itself.
@@ -62,10 +62,9 @@ fn dram_address(device: &Device) -> Result<String> {
 
 fn bram_patterns(device: &Device) -> Result<String> {
     needs_packets(device)?;
-    let (control, _) = (device.shared.control).ok_or_else(|| {
+    let spare = device.backend().spare_memory().ok_or_else(|| {
         Error::Unsupported("this backend maps only its own queue of BAR 2".into())
     })?;
-    let spare = control.slice(bram::SPARE.start, bram::SPARE.len())?;
     for pattern in patterns(spare.len() / 4) {
         pattern.iter().enumerate().try_for_each(|(n, &word)| spare.store(4 * n, word))?;
         let seen =
@@ -113,7 +112,7 @@ fn translate_interior(device: &Device) -> Result<String> {
 
 fn translate_outside(device: &Device) -> Result<String> {
     needs_packets(device)?;
-    if !device.shared.has(Features::BASE) {
+    if !device.info().features.contains(Features::BASE) {
         return Err(Error::Unsupported("the vendor's firmware checks no address".into()));
     }
     match device.translate(HostAddr(0x40)) {

@@ -83,7 +83,10 @@ impl Check {
 
 /// Skips the check on a device that takes no packets.
 fn needs_packets(device: &Device) -> Result<()> {
-    device.shared.lane(0).map(drop)
+    match device.info().queues {
+        0 => Err(Error::Unsupported("an NPU has no AQL queues and takes no packets".into())),
+        _ => Ok(()),
+    }
 }
 
 /// Loads the program that `build` makes. The checks' programs are not written for AIE2P.

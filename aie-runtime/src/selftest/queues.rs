@@ -59,7 +59,7 @@ fn signals(device: &Device) -> Result<String> {
 fn barrier_and(device: &Device) -> Result<String> {
     let queue = device.queue();
     let [first, second] = [queue.trigger()?, queue.trigger()?];
-    let joined = if device.shared.can_cancel() {
+    let joined = if device.info().can_cancel {
         let joined = queue.join([first.event(), second.event()])?;
         first.fire();
         expect_held(&joined)?;
@@ -81,7 +81,7 @@ fn barrier_and(device: &Device) -> Result<String> {
 
 fn barrier_or(device: &Device) -> Result<String> {
     needs_packets(device)?;
-    if !device.shared.can_cancel() {
+    if !device.info().can_cancel {
         return Err(Error::Unsupported("it needs our firmware and a second queue".into()));
     }
     let [never, soon] = [device.queue().trigger()?, device.queue().trigger()?];
@@ -97,7 +97,7 @@ fn barrier_or(device: &Device) -> Result<String> {
 
 fn status(device: &Device) -> Result<String> {
     needs_packets(device)?;
-    if !device.shared.has(Features::BASE) {
+    if !device.info().features.contains(Features::BASE) {
         return Err(Error::Unsupported("the vendor's firmware has no status codes".into()));
     }
     let queue = device.queue();

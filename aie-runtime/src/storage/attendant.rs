@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::session::Server;
-use crate::sync::lock;
+use crate::sync::Mutex;
 use crate::{Error, Result};
 
 /// The pauses between two looks at a ring. They double while it has nothing to do.
@@ -25,11 +25,11 @@ pub(super) struct Attendant {
     thread: Thread,
     /// Disconnects once the thread has let go of the server.
     ended: Mutex<mpsc::Receiver<()>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Attendant {
-    pub(super) fn start(server: Arc<dyn Server>, patience: Duration) -> Result<Self> {
+    pub(super) fn start(server: Arc<dyn Server>, timeout: Duration) -> Result<Self> {
         let (orders, (alive, ended)) = (Arc::<Orders>::default(), mpsc::channel());
         let theirs = orders.clone();
         let handle = thread::Builder::new().name("aie-storage".into()).spawn(move || {
@@ -37,7 +37,7 @@ impl Attendant {
             drop(alive);
         });
         let thread = handle.map_err(Error::io("start the storage thread"))?.thread().clone();
-        Ok(Self { orders, thread, ended: Mutex::new(ended), patience })
+        Ok(Self { orders, thread, ended: Mutex::new(ended), timeout })
     }
 
     /// Counts one more batch that needs attention.
@@ -56,7 +56,7 @@ impl Drop for Attendant {
         self.orders.stop.store(true, SeqCst);
         self.thread.unpark();
         // A join has no deadline. A thread that is stuck in a file keeps what it needs.
-        let _ = lock(&self.ended).recv_timeout(self.patience);
+        let _ = self.ended.lock().recv_timeout(self.timeout);
     }
 }
 

@@ -14,13 +14,13 @@ use zerocopy::IntoBytes;
 
 use super::Storage;
 use super::session::{Lease, Session, within};
-use crate::device::Shared;
+use crate::backend::{Context, Step, Work};
 use crate::memory::{Scratch, Use};
-use crate::queue::{HostWork, Operation, Step, Work};
+use crate::sched::Operation;
 use crate::{Buffer, Diagnosis, Error, Event, Queue, Result};
 
 /// A batch that touches more separate ranges of the payload is ordered as using all between them.
-const MOST_RANGES: usize = 16;
+const MAX_RANGES: usize = 16;
 
 /// A submitted batch of requests. Dropping it does not stop them.
 pub struct Batch {
@@ -42,8 +42,13 @@ impl Batch {
     /// cancelled or aborted, or if it is exact and a request fell short, which the error names.
     pub fn wait(&self, timeout: Duration) -> Result<Vec<io::Result<usize>>> {
         match self.event.wait(timeout) {
-            Err(Error::Failed { operation, status: status @ Status::IO_FAILED, detail }) => {
-                Err(Error::Failed { operation, status, detail: self.shortfall()?.or(detail) })
+            Err(Error::Failed { operation, status: status @ Status::IO_FAILED, detail, cause }) => {
+                Err(Error::Failed {
+                    operation,
+                    status,
+                    detail: self.shortfall()?.or(detail),
+                    cause,
+                })
             }
             Err(Error::Timeout { operation, waited, diagnosis })
                 if diagnosis.findings().is_empty() =>
@@ -74,7 +79,7 @@ impl Batch {
         let mut outcomes = vec![Outcome::NOT_STARTED; self.count];
         self.tables.sync_for_cpu();
         self.tables.read(0, outcomes.as_mut_bytes())?;
-        self.event.device.shared.check_health().map(|()| outcomes)
+        self.event.device.check_health().map(|()| outcomes)
     }
 
     /// Describes how far the batch has got.
@@ -135,8 +140,9 @@ pub(super) fn submit(
             .map_err(|fault| Error::Invalid(format!("request {n} {fault}")))?;
     }
 
-    let (device, offset) = (&payload.device().shared, requests_offset(requests.len()));
-    let tables = Arc::new(device.scratch::<u8>(offset + size_of_val(requests), Bytes(64))?);
+    let (device, offset) = (payload.device(), requests_offset(requests.len()));
+    let tables =
+        Arc::new(device.scheduler().scratch::<u8>(offset + size_of_val(requests), Bytes(64))?);
     tables.write(0, vec![Outcome::NOT_STARTED; requests.len()].as_bytes())?;
     tables.write(offset, requests.as_bytes())?;
     let outcomes = tables.host_address();
@@ -144,13 +150,13 @@ pub(super) fn submit(
     let command =
         StorageBatch { ring: session.server.address(), requests: at, outcomes, count, exact };
 
-    let work = if device.has(Features::STORAGE) {
-        Work::Packets(vec![command.packet()])
+    let work = if device.info().features.contains(Features::STORAGE) {
+        queue.packets(vec![command.packet()])?
     } else {
         let (session, tables) = (session.clone(), tables.clone());
-        Work::Host(Box::new(HostFeed { session, tables, command, batch: None }))
+        Box::new(HostFeed { session, tables, command, batch: None })
     };
-    let mut operation = Operation::new("the storage batch", work);
+    let mut operation = Operation::new("the storage batch", Some(work));
     operation.uses.extend(uses(payload, requests, Request::READ, Buffer::writing)?);
     operation.uses.extend(uses(payload, requests, Request::WRITE, Buffer::reading)?);
     operation.held.push(Box::new(Lease::new(session.clone(), tables.clone())));
@@ -195,7 +201,7 @@ fn uses(
         }
         joins
     });
-    if ranges.len() > MOST_RANGES {
+    if ranges.len() > MAX_RANGES {
         let span = ranges[0].start..ranges[ranges.len() - 1].end;
         let run = |range: &Range<usize>| (Bytes(range.start as u64), Bytes(range.len() as u64));
         let runs = move || ranges.iter().map(run).collect();
@@ -214,14 +220,13 @@ struct HostFeed {
     batch: Option<hal::Batch>,
 }
 
-impl HostWork for HostFeed {
-    fn step(&mut self, _: &Shared) -> Result<Step> {
+impl Work for HostFeed {
+    fn step(&mut self, _: &Context<'_>) -> Result<Step> {
         let resolve = |address, len| {
             let own = within(self.tables.view(), address, len);
             own.or_else(|| self.session.server.find(address, len)).ok_or(Status::BAD_ADDRESS)
         };
-        let failed =
-            |status| Error::Failed { operation: "the storage batch".into(), status, detail: None };
+        let failed = |status| Error::failed("the storage batch", status);
         let batch = match &mut self.batch {
             Some(batch) => batch,
             None => self.batch.insert(hal::Batch::start(self.command, &resolve).map_err(failed)?),

@@ -8,35 +8,25 @@ use aie_hal::aql::command::Features;
 use aie_hal::mem::View;
 use aie_hal::storage::RingLayout;
 use aie_hal::{Bytes, HostAddr};
-use aie_virtual::internal::HostMemory;
 use zerocopy::IntoBytes;
 
 use super::attendant::Pace;
 use super::session::{Server, within};
 use super::uring::{KernelRing, Mapping};
 use super::{Started, StorageOptions};
-use crate::memory::{Allocation, Backing, Exposed, Scratch};
+use crate::memory::{Allocation, Backing, Scratch};
 use crate::{Buffer, Device, Error, Result};
 
-impl HostMemory for Mapping {
+impl Backing for Mapping {
     fn view(&self) -> View<'_> {
         self.view()
     }
 }
 
-fn expose(device: &Device, memory: &Arc<Mapping>) -> Result<Exposed> {
-    let board = device.shared.heap.link.board().ok_or_else(no_window)?;
-    Exposed::new(board, memory.clone()).map_err(|error| Error::Unsupported(error.to_string()))
-}
-
-fn no_window() -> Error {
-    Error::Unsupported("the device does not reach host memory".into())
-}
-
 struct Direct {
     kernel: KernelRing,
     layout: Scratch<u8>,
-    parts: [Exposed; 2],
+    parts: [Box<dyn Backing>; 2],
 }
 
 pub(super) fn start(
@@ -45,15 +35,16 @@ pub(super) fn start(
     payload: usize,
     options: StorageOptions,
 ) -> Result<Started> {
-    if !device.shared.has(Features::STORAGE | Features::HOST_MEMORY) {
-        return Err(no_window());
+    if !device.info().features.contains(Features::STORAGE | Features::HOST_MEMORY) {
+        return Err(Error::Unsupported("the device does not reach host memory".into()));
     }
     let payload = Mapping::anonymous(payload).map_err(Error::io("allocate the payload"))?;
     let kernel = KernelRing::new(files, payload, options.ring_entries, options.poller_idle)?;
-    let layout = device.shared.scratch::<u8>(size_of::<RingLayout>(), Bytes(64))?;
+    let layout = device.scheduler().scratch::<u8>(size_of::<RingLayout>(), Bytes(64))?;
     layout.write(0, kernel.layout.as_bytes())?;
-    let parts = [expose(device, &kernel.rings)?, expose(device, &kernel.submissions)?];
-    let buffer = Buffer::over(device, Allocation::new(expose(device, &kernel.payload)?));
+    let expose = |memory: &Arc<Mapping>| device.backend().map_host(memory.clone());
+    let parts = [expose(&kernel.rings)?, expose(&kernel.submissions)?];
+    let buffer = Buffer::over(device, Allocation::new(expose(&kernel.payload)?));
     Ok((Arc::new(Direct { kernel, layout, parts }), buffer))
 }
 
@@ -63,7 +54,7 @@ impl Server for Direct {
     }
 
     fn find(&self, address: HostAddr, len: Bytes) -> Option<View<'_>> {
-        let mut regions = self.parts.iter().map(Exposed::view).chain([self.layout.view()]);
+        let mut regions = self.parts.iter().map(|part| part.view()).chain([self.layout.view()]);
         regions.find_map(|region| within(region, address, len))
     }
 

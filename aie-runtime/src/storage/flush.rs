@@ -7,8 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use rustix::fs::OFlags;
 
-use crate::device::Shared;
-use crate::queue::{HostWork, Step};
+use crate::backend::{Context, Step, Work};
 use crate::{Error, Result};
 
 /// Syncs on a thread of its own, so that a slow disk holds up no other wait and no deadline.
@@ -23,8 +22,8 @@ impl Flush {
     }
 }
 
-impl HostWork for Flush {
-    fn step(&mut self, _: &Shared) -> Result<Step> {
+impl Work for Flush {
+    fn step(&mut self, _: &Context<'_>) -> Result<Step> {
         if let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) {
             let outcome = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             return outcome.map(|()| Step::Done);

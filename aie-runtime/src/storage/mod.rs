@@ -24,21 +24,21 @@
 
 mod attendant;
 mod batch;
-#[cfg(all(target_os = "linux", feature = "virtual"))]
+#[cfg(target_os = "linux")]
 mod direct;
 mod flush;
 mod relay;
 mod session;
 #[cfg(all(test, target_os = "linux", feature = "virtual"))]
 mod tests;
-#[cfg(all(target_os = "linux", feature = "virtual"))]
+#[cfg(target_os = "linux")]
 mod uring;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::fs::File;
 use std::io::Seek;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use aie_hal::storage::Request;
@@ -46,14 +46,14 @@ use rustix::fs::OFlags;
 
 pub use self::batch::Batch;
 use self::session::{Server, Session};
-use crate::queue::{Completion, Operation, Work};
-use crate::sync::lock;
+use crate::sched::{Completion, Operation};
+use crate::sync::Mutex;
 use crate::{Buffer, Device, Error, Event, Queue, Result};
 
 /// The most that Linux registers as one buffer.
-const LARGEST_PAYLOAD: usize = 1 << 30;
+const MAX_PAYLOAD: usize = 1 << 30;
 /// The most entries that Linux gives a ring.
-const LARGEST_RING: u32 = 1 << 15;
+const MAX_RING: u32 = 1 << 15;
 
 /// Who is at the other end of the ring that the device writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -132,11 +132,11 @@ impl Storage {
         let entries = options.ring_entries;
         if files.is_empty() {
             Err(Error::Invalid("storage needs at least one file".into()))
-        } else if !(1..=LARGEST_PAYLOAD).contains(&payload) {
+        } else if !(1..=MAX_PAYLOAD).contains(&payload) {
             Err(Error::Invalid(format!("a payload holds 1 byte to 1 GiB, not {payload} bytes")))
-        } else if !entries.is_power_of_two() || entries > LARGEST_RING {
+        } else if !entries.is_power_of_two() || entries > MAX_RING {
             Err(Error::Invalid(format!(
-                "a storage ring has a power of two of entries up to {LARGEST_RING}, not {entries}"
+                "a storage ring has a power of two of entries up to {MAX_RING}, not {entries}"
             )))
         } else {
             Self::start(device, files.into(), payload, options)
@@ -163,7 +163,7 @@ impl Storage {
                 Some(cause.to_string()),
             ),
         };
-        let session = Arc::new(Session::new(server, files, device.shared.timeout())?);
+        let session = Arc::new(Session::new(server, files, device.timeout())?);
         Ok(Self { session, payload, why_relay, pending: Mutex::default() })
     }
 
@@ -203,17 +203,19 @@ impl Storage {
 
     /// Makes durable what the batches submitted so far write.
     pub fn flush(&self, queue: &Queue) -> Result<Event> {
-        let work = Work::Host(Box::new(flush::Flush::of(self.session.files.clone())));
-        self.enqueue(queue, Operation::new("the flush", work))
+        let work = Box::new(flush::Flush::of(self.session.files.clone()));
+        self.enqueue(queue, Operation::new("the flush", Some(work)))
     }
 
     /// Submits `operation` behind all earlier ones, since the ring takes one batch at a time.
     fn enqueue(&self, queue: &Queue, mut operation: Operation) -> Result<Event> {
         queue.device().check_owns(self.payload.device(), "storage")?;
-        operation.held.push(Box::new(queue.device().shared.outsider()));
-        let mut pending = lock(&self.pending);
-        while pending.pop_front_if(|oldest| oldest.poll().is_some()).is_some() {}
-        while pending.pop_back_if(|newest| newest.poll().is_some()).is_some() {}
+        operation.is_external = true;
+        // A batch that has failed already must not take this one with it.
+        queue.device().scheduler().reclaim();
+        let mut pending = self.pending.lock();
+        while pending.pop_front_if(|oldest| oldest.outcome().is_some()).is_some() {}
+        while pending.pop_back_if(|newest| newest.outcome().is_some()).is_some() {}
         operation.after.extend(pending.back().cloned());
         queue.enqueue(operation).inspect(|event| pending.push_back(event.completion.clone()))
     }
@@ -243,10 +245,10 @@ fn check_file((index, mut file): (usize, &File)) -> Result<()> {
 /// A ring's other end, and the payload that it serves.
 type Started = (Arc<dyn Server>, Buffer<u8>);
 
-#[cfg(all(target_os = "linux", feature = "virtual"))]
+#[cfg(target_os = "linux")]
 use direct::start as start_direct;
 
-#[cfg(not(all(target_os = "linux", feature = "virtual")))]
+#[cfg(not(target_os = "linux"))]
 fn start_direct(_: &Device, _: &[File], _: usize, _: StorageOptions) -> Result<Started> {
     Err(Error::Unsupported("it needs Linux, and a device that reaches host memory".into()))
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use aie_hal::mem::View;
@@ -17,7 +17,7 @@ use super::Started;
 use super::attendant::Pace;
 use super::session::{Server, within};
 use crate::memory::{Allocation, Scratch};
-use crate::sync::lock;
+use crate::sync::Mutex;
 use crate::{Buffer, Device, Result, file_limit};
 
 /// Tickets start just short of their wrap, so that it is met at once and not after hours.
@@ -38,7 +38,7 @@ const PAGE: usize = 4096;
 const GROUP: usize = 32;
 
 /// The low bits of a sort key, which hold the entry's place in the ring.
-const ORDER_BITS: u32 = super::LARGEST_RING.ilog2();
+const ORDER_BITS: u32 = super::MAX_RING.ilog2();
 
 struct Relay {
     /// The layout and the ring.
@@ -61,11 +61,11 @@ pub(super) fn start(
     payload: usize,
     entries: u32,
 ) -> Result<Started> {
-    let payload = Arc::new(device.shared.scratch::<u8>(payload, Bytes(PAGE as u64))?);
+    let payload = Arc::new(device.scheduler().scratch::<u8>(payload, Bytes(PAGE as u64))?);
     payload.view().fill(0);
     let completions = SUBMISSIONS + entries as usize * size_of::<Submission>();
     let size = completions + entries as usize * RingLayout::COMPLETION_BYTES;
-    let memory = device.shared.scratch::<u8>(size, Bytes(64))?;
+    let memory = device.scheduler().scratch::<u8>(size, Bytes(64))?;
     let at = |offset: usize| memory.host_address().0 + offset as u64;
     let layout = RingLayout {
         owner: 0,
@@ -86,7 +86,7 @@ pub(super) fn start(
         ticket: FIRST_TICKET,
         bounce: vec![0; PAGE + BOUNCE.min(payload.len())],
     });
-    let buffer = Buffer::over(device, Allocation::new(payload.clone()));
+    let buffer = Buffer::over(device, Allocation::new(Box::new(payload.clone())));
     Ok((Arc::new(Relay { memory, payload, files, entries, state }), buffer))
 }
 
@@ -101,7 +101,7 @@ impl Server for Relay {
 
     fn attend(&self) -> bool {
         let Ok(ring) = self.ring() else { return false };
-        let State { ticket, bounce } = &mut *lock(&self.state);
+        let State { ticket, bounce } = &mut *self.state.lock();
         let waiting = ring.submission_tail().wrapping_sub(*ticket);
         // No device can be further ahead than the ring is long.
         if waiting == 0 || waiting > self.entries {

@@ -51,23 +51,23 @@ pub(super) struct Session {
     pub(super) files: Arc<[File]>,
     attendant: Attendant,
     /// How long a destructor may wait.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Session {
     pub(super) fn new(
         server: Arc<dyn Server>,
         files: Arc<[File]>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self> {
-        Ok(Self { attendant: Attendant::start(server.clone(), patience)?, server, files, patience })
+        Ok(Self { attendant: Attendant::start(server.clone(), timeout)?, server, files, timeout })
     }
 
     /// Waits until the requests that an unfinished batch left in the ring are out, and frees it.
     fn recover(&self, ring: &Ring<'_>) -> bool {
         let started = Instant::now();
         while !ring.release() {
-            if started.elapsed() > self.patience {
+            if started.elapsed() > self.timeout {
                 return false;
             }
             self.server.interrupt();

@@ -5,10 +5,9 @@ use aie_hal::aql::command::FillPattern;
 use aie_hal::image::{Piece, Pieces};
 use aie_hal::mem::Pool as _;
 
-use crate::Result;
-use crate::device::Shared;
+use crate::backend::{Context, Step, Work};
+use crate::error::Result;
 use crate::memory::Use;
-use crate::queue::{HostWork, Step};
 
 /// What passes through the host at once. It fits a core's cache, and keeps a pattern's phase.
 const CHUNK: usize = 64 << 10;
@@ -30,15 +29,15 @@ impl HostFill {
     }
 }
 
-impl HostWork for HostFill {
-    fn step(&mut self, device: &Shared) -> Result<Step> {
+impl Work for HostFill {
+    fn step(&mut self, Context { backend, .. }: &Context<'_>) -> Result<Step> {
         let target = self.target.view();
         let end = target.len().min(self.done + STEP);
         for at in (self.done..end).step_by(CHUNK) {
             target.write(at, &self.chunk[..CHUNK.min(end - at)])?;
         }
         self.done = end;
-        device.check_health()?;
+        backend.check_health()?;
         Ok(if end == target.len() { Step::Done } else { Step::Advanced })
     }
 }
@@ -84,9 +83,9 @@ impl HostCopy {
     }
 }
 
-impl HostWork for HostCopy {
-    fn step(&mut self, device: &Shared) -> Result<Step> {
-        device.heap.sync_for_cpu(self.source.view());
+impl Work for HostCopy {
+    fn step(&mut self, Context { backend, .. }: &Context<'_>) -> Result<Step> {
+        backend.heap().sync_for_cpu(self.source.view());
         let mut moved = 0;
         while moved < STEP
             && let Some(piece) = self.piece.take().or_else(|| self.pieces.next())
@@ -94,7 +93,7 @@ impl HostWork for HostCopy {
             moved += self.move_chunk(piece)?.max(PIECE_COST);
         }
         // A link that has dropped reads as all ones, which must not pass for data.
-        device.check_health()?;
+        backend.check_health()?;
         Ok(if moved < STEP { Step::Done } else { Step::Advanced })
     }
 }

@@ -11,7 +11,7 @@ use aie_hal::mem::Element;
 
 use self::host::{HostCopy, HostFill};
 use crate::memory::Use;
-use crate::queue::{Operation, Work};
+use crate::sched::Operation;
 use crate::{Buffer, Error, Event, Queue, Result};
 
 impl Queue {
@@ -40,14 +40,15 @@ impl Queue {
             return Err(Error::Invalid(format!("a fill repeats 1, 2, 4 or 8 bytes, not {width}")));
         }
         let bytes = std::array::from_fn(|n| pattern[n % width]);
-        let (pattern, target) = (FillPattern::from(u64::from_le_bytes(bytes)), target.writing());
+        let (pattern, target) =
+            (FillPattern::from(u64::from_le_bytes(bytes)), target.writing().wholly());
         let work = if self.has_fill_and_copy() {
             let (target, len) = (target.view().address(), size(&target));
-            Work::Packets(vec![Fill { target, len, pattern }.packet()])
+            self.packets(vec![Fill { target, len, pattern }.packet()])?
         } else {
-            Work::Host(Box::new(HostFill::new(target.clone(), pattern)))
+            Box::new(HostFill::new(target.clone(), pattern))
         };
-        self.enqueue(Operation { uses: vec![target], ..Operation::new("the fill", work) })
+        self.enqueue(Operation { uses: vec![target], ..Operation::new("the fill", Some(work)) })
     }
 
     /// Copies `source` to `target`, which must be as long. They may overlap, as for `memmove`.
@@ -58,17 +59,20 @@ impl Queue {
             let (from, to) = (source.len(), target.len());
             return Err(Error::Invalid(format!("cannot copy {from} elements to a buffer of {to}")));
         }
-        let (source, target) = (source.reading(), target.writing());
+        let (source, target) = (source.reading(), target.writing().wholly());
         let len = size(&source);
         let work = if self.has_fill_and_copy() {
             let (source, target) = (source.view().address(), target.view().address());
-            Work::Packets(vec![CopyBytes { target, source, len }.packet()])
+            self.packets(vec![CopyBytes { target, source, len }.packet()])?
         } else {
             let row = Strides { offset: Bytes(0), row_pitch: len, slice_pitch: len };
             let pieces = StridedCopy::new(row, row, len, 1, 1)?.pieces();
-            Work::Host(Box::new(HostCopy::new(source.clone(), target.clone(), pieces)))
+            Box::new(HostCopy::new(source.clone(), target.clone(), pieces))
         };
-        self.enqueue(Operation { uses: vec![source, target], ..Operation::new("the copy", work) })
+        self.enqueue(Operation {
+            uses: vec![source, target],
+            ..Operation::new("the copy", Some(work))
+        })
     }
 
     /// Carries out `plan`, whose offsets count from the starts of `source` and `target`.
@@ -82,7 +86,7 @@ impl Queue {
     ) -> Result<Event> {
         self.device.check_owns(source.device(), "source")?;
         self.device.check_owns(target.device(), "target")?;
-        let (from, to) = (source.host_address().0, target.host_address().0);
+        let (from, to) = (source.view().address().0, target.view().address().0);
         let (pieces, [read, written]) = (plan.pieces(from, to)?, plan.spans());
         let part = |side: &Buffer<u8>, span: &Range<Bytes>| {
             side.slice(span.start.0 as usize..span.end.0 as usize)
@@ -96,19 +100,18 @@ impl Queue {
         ];
         if on_host || !self.has_fill_and_copy() {
             let work = HostCopy::new(source.reading(), target.writing(), pieces);
-            return self
-                .enqueue(Operation { uses, ..Operation::new(name, Work::Host(Box::new(work))) });
+            return self.enqueue(Operation { uses, ..Operation::new(name, Some(Box::new(work))) });
         }
-        let stored = self.device.shared.scratch::<u8>(Plan::BYTES, Bytes(64))?;
+        let stored = self.device.scheduler().scratch::<u8>(Plan::BYTES, Bytes(64))?;
         stored.write(0, &plan.to_bytes())?;
-        let (source, target) = (source.host_address(), target.host_address());
+        let (source, target) = (source.view().address(), target.view().address());
         let packet = CopyPlanned { target, source, plan: stored.host_address() }.packet();
-        let operation = Operation::new(name, Work::Packets(vec![packet]));
+        let operation = Operation::new(name, Some(self.packets(vec![packet])?));
         self.enqueue(Operation { uses, held: vec![Box::new(stored)], ..operation })
     }
 
     fn has_fill_and_copy(&self) -> bool {
-        self.device.shared.has(Features::FILL_COPY)
+        self.device.info().features.contains(Features::FILL_COPY)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod crowd;
 mod limits;
+mod mixes;
 mod noise;
 mod outages;
 

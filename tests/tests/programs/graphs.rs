@@ -290,7 +290,7 @@ fn a_fast_writer_cannot_stand_in_for_a_slow_one_in_a_join() {
     for name in ["virtual:vck5000", "virtual:npu1"] {
         let device = Device::open(name).unwrap();
         let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
-        assert_says(hang(&design, &[1, 2, 3, 4], 4), &["`y`", "still owes", "cause: `b`"]);
+        assert_says(hang(&design, &[1, 2, 3, 4], 16), &["`y`", "still owes", "cause: `b`"]);
     }
 }
 
@@ -339,7 +339,7 @@ fn a_job_that_only_sends_feeds_no_other_once_its_dependency_has_failed() {
             assert_eq!(output.wait(LONG).unwrap().to_vec().unwrap(), [2; 4]);
         } else {
             drop(trigger);
-            assert_says(output.wait(Duration::from_secs(1)).unwrap_err(), &["`y`", "still owes"]);
+            assert_says(output.wait(Duration::from_secs(1)).unwrap_err(), &["shares its data"]);
         }
     }
 }

@@ -35,8 +35,4 @@ fn folder() -> TempDir {
     folder
 }
 
-/// The bytes that hexadecimal `text` spells, whatever lies between its digits.
-fn from_hex(text: &str) -> Vec<u8> {
-    let digits: Vec<u32> = text.chars().filter_map(|digit| digit.to_digit(16)).collect();
-    digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()
-}
+use aie_tests::from_hex;

@@ -117,7 +117,8 @@ fn a_failed_job_resets_only_its_own_design() {
         let parked =
             neighbour.design.submit(pool.copy_from(&data).unwrap().to(neighbour.into)).unwrap();
         parked.wait(LONG).unwrap();
-        let flood = broken.start(&words(10, 40 * OBJECT), OBJECT);
+        let flood = pool.copy_from(&words(10, 40 * OBJECT)).unwrap().to(broken.into);
+        let flood = broken.design.submit(flood).unwrap();
         assert!(matches!(flood.wait(SHORT).unwrap_err().error(), Error::Timeout { .. }));
 
         broken.assert_works(11);

@@ -45,7 +45,7 @@ fn a_job_behind_a_cancelled_one_fails_and_does_not_take_its_data() {
     });
 }
 
-/// Nobody cancels the first job, and the firmware runs it on whatever its input holds.
+/// Nobody cancels the first job: its input is never written.
 #[test]
 fn a_job_behind_one_that_fails_by_itself_fails_too_and_so_does_what_reads_its_result() {
     on_both_firmwares(|device| {
@@ -131,7 +131,7 @@ fn a_failure_costs_no_other_design_a_job_though_they_share_a_queue() {
     });
 }
 
-/// Its packets keep their slots, and a job that waits for it would be a barrier in the ring.
+/// Its packets keep their slots in the ring.
 #[test]
 fn a_stuck_design_holds_up_no_other_though_they_share_a_queue() {
     let device = Device::open("virtual:vck5000").unwrap();
@@ -147,27 +147,21 @@ fn a_stuck_design_holds_up_no_other_though_they_share_a_queue() {
     stuck.assert_works(40);
 }
 
-/// The submitter has found the design sound, and waits for room, when the cancel comes.
 #[test]
-fn a_job_that_is_submitted_during_a_cancel_gets_a_fresh_design() {
+fn a_job_that_waits_for_room_fails_with_those_before_it_and_the_next_gets_a_fresh_design() {
     let device = Device::open("virtual:vck5000").unwrap();
-    device.set_timeout(LONG);
     let tiles = Loop::new(&device, 2, 2);
     stall_output(&device, 2, true);
-    let mut stuck: Vec<_> = (0..32).map(|seed| tiles.start(&words(seed, OBJECT), OBJECT)).collect();
+    let before = device.counts().packets;
+    let mut stuck: Vec<_> = (0..33).map(|seed| tiles.start(&words(seed, OBJECT), OBJECT)).collect();
+    assert_eq!(device.counts().packets - before, 64);
     stuck[0].event().wait(SHORT).unwrap_err();
-    let (data, buffers) = (words(32, OBJECT), device.pool().stats().allocations);
-    std::thread::scope(|scope| {
-        let submitter = scope.spawn(|| tiles.start(&data, OBJECT));
-        // Its two buffers, and then its signal.
-        while device.pool().stats().allocations < buffers + 3 {
-            std::thread::yield_now();
-        }
-        stuck.swap_remove(0).cancel().unwrap();
-        let job = submitter.join().unwrap();
-        stall_output(&device, 2, false);
-        assert!(job.wait(LONG).unwrap()[1].to_vec().unwrap() == data);
-    });
+    stuck.swap_remove(0).cancel().unwrap();
+    stall_output(&device, 2, false);
+    for job in stuck {
+        assert_eq!(job.wait(LONG).unwrap_err().error().status(), Some(Status::CANCELLED));
+    }
+    tiles.assert_works(33);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What a graph or a file of ten times the usual size costs, beside the usual one.
+//! What a graph, a file or a load of jobs of ten times the usual size costs, beside the usual one.
 
 use std::process::Command;
 

@@ -19,8 +19,9 @@ use aie_hal::wait::{Wait, While};
 use memmap2::MmapRaw;
 
 use self::driver::{CHUNK_BYTES, Driver};
-use super::{Connection, Link, Name, Role, pci};
-use crate::{Error, Result};
+use super::aql::{Connection, Link};
+use super::{Name, Role, pci};
+use crate::error::{Error, Result};
 
 pub(crate) const NODE: &str = "/dev/amdair";
 /// The sysfs folder of the driver's one card.

@@ -109,7 +109,7 @@ impl Context {
             }
             waited => waited?,
         };
-        let (status, detail) = match command.packet.view().load::<u32>(0)? & 0xF {
+        let (status, detail): (_, String) = match command.packet.view().load::<u32>(0)? & 0xF {
             STATE_COMPLETED => return Ok(true),
             5 => (Status::DEVICE_FAULT, "the NPU's firmware reported an error".into()),
             6 => (Status::ABORTED, "the driver aborted it".into()),
@@ -121,7 +121,7 @@ impl Context {
             STATE_NEW => (Status::UNSUPPORTED, "it never reached the NPU's firmware".into()),
             state => (Status::DEVICE_FAULT, format!("it ended in state {state}")),
         };
-        Err(Error::Failed { operation: "the job".into(), status, detail: Some(detail) })
+        Err(Error::failed_with("the job", status, detail))
     }
 
     /// Ends the context and every command on it.

@@ -4,14 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use aie_hal::Bytes;
 use aie_hal::mem::{Block, GrowingTable, MappedPool, Pool, PoolError, PoolStats, View};
 
 use super::kernel::Kernel;
 use super::uapi::{self, BoInfo, CreateBo, GemClose};
-use crate::sync::lock;
+use crate::sync::Mutex;
 use crate::{Error, Result};
 
 const PAGE: usize = 4096;
@@ -137,7 +137,7 @@ impl Objects {
 
     /// The handle of the object that holds `memory`, and where the NPU finds its first byte.
     pub(super) fn locate(&self, memory: View<'_>) -> Option<(u32, u64)> {
-        let (live, address) = (lock(&self.live), memory.address().0);
+        let (live, address) = (self.live.lock(), memory.address().0);
         let (start, object) = live.0.range(..=address).next_back()?;
         object.memory.slice((address - start) as usize, memory.len()).ok()?;
         Some((object.handle(), object.address + (address - start)))
@@ -170,17 +170,17 @@ unsafe impl Pool for SharedObjects {
                     object.memory.slice(0, len.0 as usize).unwrap_or(object.memory),
                     OWN_OBJECT,
                 );
-                lock(live).0.insert(block.address().0, Arc::new(object));
+                live.lock().0.insert(block.address().0, Arc::new(object));
                 block
             }
             small => small.unwrap_or(Err(PoolError::BadAlignment(align)))?,
         };
-        lock(live).1.add(len);
+        live.lock().1.add(len);
         Ok(block)
     }
 
     unsafe fn free(&self, block: Block) {
-        let (objects, stats) = &mut *lock(&self.0.live);
+        let (objects, stats) = &mut *self.0.live.lock();
         stats.remove(block.size());
         match block.tag() {
             OWN_OBJECT => drop(objects.remove(&block.address().0)),
@@ -190,7 +190,7 @@ unsafe impl Pool for SharedObjects {
     }
 
     fn stats(&self) -> PoolStats {
-        lock(&self.0.live).1
+        self.0.live.lock().1
     }
 
     // Jobs flush their buffers before and after they run, so the host's own accesses need nothing.

@@ -7,9 +7,9 @@
 mod context;
 mod kernel;
 mod memory;
-#[cfg(test)]
+#[cfg(all(test, feature = "virtual"))]
 mod stand_in;
-#[cfg(test)]
+#[cfg(all(test, feature = "virtual"))]
 mod tests;
 mod uapi;
 
@@ -17,8 +17,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use aie_hal::Col;
 use aie_hal::tile::Description;
@@ -27,13 +26,11 @@ use kernel::{Kernel, Node};
 use memory::{Object, Objects, SharedObjects};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::npu::Npu;
-use super::{Connection, Link, Name, pci};
-use crate::device::Shared;
+use super::npu::{self, Connection};
+use super::{Firmware, Name, Step, Work, pci};
+use crate::error::{Error, Result};
 use crate::memory::Use;
-use crate::queue::{HostWork, Step};
-use crate::sync::lock;
-use crate::{Error, Firmware, Result};
+use crate::sync::{Limit, Mutex};
 use aie_program::Instructions;
 use aie_program::internal::Config;
 
@@ -93,8 +90,8 @@ fn over(name: &Name, kernel: Arc<dyn Kernel>, chip: &'static Description) -> Res
     let objects = Arc::new(Objects::new(&kernel)?);
     let pool = Box::new(SharedObjects(objects.clone()));
     let driver = Driver { contexts: Mutex::default(), objects, heap, kernel };
-    let link = Box::new(Xdna { driver: Arc::new(driver), chip, core_rows, version });
-    Ok(Connection { queues: Vec::new(), pool, control: None, link })
+    let driver = Box::new(Xdna { driver: Arc::new(driver), chip, core_rows, version });
+    Ok(Connection { pool, driver })
 }
 
 fn query<T: FromBytes + IntoBytes>(kernel: &(dyn Kernel + 'static), param: u32) -> Result<T> {
@@ -126,13 +123,7 @@ struct Driver {
     kernel: Arc<dyn Kernel>,
 }
 
-impl Link for Xdna {
-    fn npu(&self) -> Option<&dyn Npu> {
-        Some(self)
-    }
-}
-
-impl Npu for Xdna {
+impl npu::Driver for Xdna {
     fn chip(&self) -> &'static Description {
         self.chip
     }
@@ -141,16 +132,16 @@ impl Npu for Xdna {
         Firmware::Npu { version: Some(self.version) }
     }
 
-    fn load(&self, config: &Config, _: Duration) -> Result<()> {
+    fn load(&self, config: &Config, _: Limit) -> Result<()> {
         let pdi = Object::in_heap(&self.driver.heap, &config.to_pdi()?)?;
         let tiles = config.columns.len() as u32 * u32::from(self.core_rows);
         let context = Context::new(&self.driver.kernel, pdi, tiles)?;
-        lock(&self.driver.contexts).insert(config.columns.start, context);
+        self.driver.contexts.lock().insert(config.columns.start, context);
         Ok(())
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
-        let mut contexts = lock(&self.driver.contexts);
+        let mut contexts = self.driver.contexts.lock();
         for first in columns {
             contexts.get_mut(&first).map_or(Ok(()), Context::destroy)?;
             contexts.remove(&first);
@@ -160,10 +151,11 @@ impl Npu for Xdna {
 
     fn job(
         &self,
-        first: Col,
+        columns: Range<u8>,
         stream: &Instructions,
         buffers: Vec<Use>,
-    ) -> Result<Box<dyn HostWork>> {
+    ) -> Result<Box<dyn Work>> {
+        let first = Col(columns.start);
         let locate = |buffer: &Use| {
             let place = self.driver.objects.locate(buffer.view());
             place.ok_or_else(|| {
@@ -185,10 +177,10 @@ struct Job {
     driver: Arc<Driver>,
 }
 
-impl HostWork for Job {
-    fn step(&mut self, _: &Shared) -> Result<Step> {
+impl Work for Job {
+    fn step(&mut self, _: &super::Context<'_>) -> Result<Step> {
         let Driver { contexts, heap, kernel, .. } = &*self.driver;
-        let contexts = lock(contexts);
+        let contexts = contexts.lock();
         let context = contexts
             .get(&self.first.0)
             .ok_or_else(|| Error::Invalid("its design is not loaded".into()))?;

@@ -13,15 +13,20 @@ use super::uapi::{
     self, ConfigureContext, CreateBo, CreateContext, DestroyContext, Execute, GetInfo, Request,
     TimelineWait,
 };
-use crate::backend::{Name, Role};
+use crate::backend::{Connection, Name, Role};
 use crate::{Design, Device, Error, Pattern, Program, Result};
 use aie_program::Instructions;
 
 const LONG: Duration = Duration::from_secs(600);
 
 fn open(driver: &Arc<StandIn>) -> Result<Device> {
-    let connection = super::over(&Name::Xdna(0), driver.clone(), Description::NPU1)?;
-    Device::over(&Name::Xdna(0), connection, Role::Owner)
+    open_as(driver, Description::NPU1)
+}
+
+fn open_as(driver: &Arc<StandIn>, chip: &'static Description) -> Result<Device> {
+    let name = Name::Xdna(0);
+    let connection = Connection::Npu(super::over(&name, driver.clone(), chip)?);
+    connection.open(&name, Role::Owner).map(Device::over)
 }
 
 fn mirror() -> Program {
@@ -111,8 +116,7 @@ fn the_self_test_moves_data_through_the_driver_and_leaves_the_registers_alone() 
     for (chip, with_design) in
         [(Description::NPU1, Verdict::Pass), (Description::NPU2, Verdict::Skip)]
     {
-        let connection = super::over(&Name::Xdna(0), Arc::new(StandIn::default()), chip).unwrap();
-        let device = Device::over(&Name::Xdna(0), connection, Role::Owner).unwrap();
+        let device = open_as(&Arc::default(), chip).unwrap();
         for report in checks().map(|check| check.run(&device)) {
             match report.name {
                 "dma.tiles" => assert_eq!(report.verdict, with_design, "{chip}: {report:?}"),

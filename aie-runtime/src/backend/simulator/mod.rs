@@ -1,0 +1,180 @@
+//! The virtual devices, and all that the runtime knows of `aie-virtual`.
+
+mod board;
+mod npu;
+mod trace;
+
+use std::any::Any;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use aie_hal::TileId;
+use aie_hal::tile::ChannelId;
+use aie_program::internal::{Config, KernelInfo};
+use aie_virtual::internal::{
+    Monitor, Npu, Platform, ServedMonitor, Watch, WatchedKernel, WatchedRegion, WatchedStack,
+};
+use aie_virtual::{Activity, Board, BoardOptions, Incident};
+pub(crate) use board::open_board;
+
+use super::model::no_host_window;
+use super::{Backend, Connection, Model, Motion, Name, Role, Timeline};
+use crate::error::{Error, Result};
+use crate::memory::Backing;
+
+pub(super) fn names() -> impl Iterator<Item = Name> {
+    [Name::Virtual { stock: false, host_window: false }, Name::VirtualNpu].into_iter()
+}
+
+pub(super) fn connect(name: &Name, role: Role) -> Result<Connection> {
+    let Name::Virtual { stock, host_window } = *name else {
+        return npu::connect(name).map(Connection::Npu);
+    };
+    let mut options = BoardOptions::default();
+    (options.stock, options.host_window) = (stock, host_window);
+    let board = Board::new(options).map_err(|cause| name.refusal(cause.to_string()))?;
+    board::connect(name, board, role).map(Connection::Aql)
+}
+
+/// The model behind a board that is served in `folder`, if one is.
+pub(super) fn served(folder: &Path) -> std::io::Result<Option<Box<dyn Model>>> {
+    Ok(ServedMonitor::connect(folder)?.map(|monitor| Box::new(Simulator::Served(monitor)) as _))
+}
+
+fn simulator_of(backend: &dyn Backend) -> Option<&Simulator> {
+    (backend.model()? as &dyn Any).downcast_ref()
+}
+
+pub(crate) fn board_of(backend: &dyn Backend) -> Option<&Board> {
+    match simulator_of(backend)? {
+        Simulator::Board(board) => Some(board),
+        Simulator::Npu(_) | Simulator::Served(_) => None,
+    }
+}
+
+pub(crate) fn incidents_of(backend: &dyn Backend) -> Vec<Incident> {
+    simulator_of(backend).map(Simulator::incidents).unwrap_or_default()
+}
+
+enum Simulator {
+    Board(Arc<Board>),
+    Npu(Arc<Mutex<Npu>>),
+    Served(ServedMonitor),
+}
+
+impl Simulator {
+    fn monitor(&self) -> &dyn Monitor {
+        match self {
+            Self::Board(board) => &**board,
+            Self::Npu(npu) => &**npu,
+            Self::Served(monitor) => monitor,
+        }
+    }
+
+    /// Lends the array's model to `visit`, if it is in this process.
+    fn with_platform<T>(&self, visit: impl FnOnce(&mut Platform) -> T) -> Option<T> {
+        match self {
+            Self::Board(board) => Some(board.with_platform(visit)),
+            Self::Npu(npu) => {
+                Some(visit(npu.lock().unwrap_or_else(PoisonError::into_inner).platform()))
+            }
+            Self::Served(_) => None,
+        }
+    }
+
+    /// A server that has ended must not pass for one with nothing to tell.
+    fn incidents(&self) -> Vec<Incident> {
+        self.monitor().incidents().unwrap_or_else(|cause| vec![cause.into()])
+    }
+}
+
+fn watch_for(design: &Config, keeps_data: bool) -> Watch {
+    let stacks = design.guarded_stacks().map(|stack| WatchedStack {
+        tile: stack.tile,
+        name: stack.name.clone(),
+        bytes: stack.offset.0 as u32..(stack.offset.0 + stack.size.0) as u32,
+    });
+    let kernel = |KernelInfo { name, tile, regions, .. }: &KernelInfo| {
+        let regions = regions.clone().map(|regions| {
+            let watched = regions.into_iter().map(|region| WatchedRegion {
+                name: region.name,
+                tile: region.tile,
+                bytes: region.bytes,
+                writable: region.writable,
+            });
+            watched.collect()
+        });
+        WatchedKernel { tile: *tile, name: name.clone(), regions }
+    };
+    let components = design.dataflow.iter().flat_map(|dataflow| &dataflow.components);
+    let kernels = components.flat_map(|component| &component.kernels).map(kernel);
+    Watch { stacks: stacks.collect(), kernels: kernels.collect(), keeps_data }
+}
+
+fn unreachable_model() -> impl FnOnce(std::io::Error) -> Error {
+    Error::io("ask the virtual board about its cores")
+}
+
+impl Model for Simulator {
+    fn run(&self) -> Motion {
+        match self {
+            Self::Board(board) => match board.run() {
+                Activity::Progress => Motion::Moved,
+                Activity::Idle | Activity::Blocked => Motion::Still,
+                _ => Motion::Unknown,
+            },
+            // It moves only in the steps of its jobs.
+            Self::Npu(_) => Motion::Still,
+            Self::Served(_) => Motion::Unknown,
+        }
+    }
+
+    fn runs_functions(&self) -> bool {
+        !matches!(self, Self::Served(_))
+    }
+
+    fn attach(&self, design: &Config, keeps_data: bool) -> Result<()> {
+        let watch = watch_for(design, keeps_data);
+        self.monitor().watch(design.columns.clone(), &watch).map_err(unreachable_model())?;
+        design.kernels.iter().try_for_each(|(tile, kernel)| {
+            let attached = self.with_platform(|model| model.attach(*tile, kernel.clone()));
+            attached.unwrap_or(Ok(())).map_err(|error| Error::Invalid(error.to_string()))
+        })
+    }
+
+    fn detach(&self, design: &Config) -> Result<()> {
+        design.kernels.iter().try_for_each(|(tile, _)| {
+            let detached = self.with_platform(|model| model.detach(*tile));
+            detached.unwrap_or(Ok(())).map_err(|error| Error::Invalid(error.to_string()))
+        })
+    }
+
+    fn check(&self, columns: Range<u8>) -> Result<()> {
+        let faults = self.monitor().faults(columns).map_err(unreachable_model())?;
+        faults.into_iter().next().map_or(Ok(()), |fault| Err(Error::Incident(Box::new(fault))))
+    }
+
+    fn describe_incidents(&self) -> Vec<(Option<TileId>, String)> {
+        self.incidents().iter().map(|incident| (incident.tile, incident.to_string())).collect()
+    }
+
+    fn words_owed(&self, tile: TileId, channel: ChannelId) -> Option<u64> {
+        self.with_platform(|model| model.words_owed(tile, channel))?.ok().map(|words| words.0)
+    }
+
+    fn start_trace(&self, limit: usize) {
+        self.with_platform(|model| model.start_trace(limit));
+    }
+
+    fn stop_trace(&self) -> Option<Timeline> {
+        self.with_platform(Platform::stop_trace).as_ref().map(trace::timeline)
+    }
+
+    fn map_host(&self, memory: Arc<dyn Backing>) -> Result<Box<dyn Backing>> {
+        match self {
+            Self::Board(board) => board::map_host(board, memory),
+            Self::Npu(_) | Self::Served(_) => Err(no_host_window()),
+        }
+    }
+}

@@ -1,0 +1,357 @@
+//! Waiting with a deadline, by taking turns.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use aie_hal::wait::{Expired, Wait};
+
+use super::graph::{Edge, Phase, State, Turn};
+use super::progress::is_only_thread;
+use super::{Completion, Scheduler};
+use crate::backend::{Context, Motion, Report};
+use crate::diagnosis::{Diagnosis, Late, Probe, Remedy};
+use crate::error::{Error, Result};
+use crate::memory::{OpId, Use};
+use crate::sync::{Backoff, Limit, Mutex};
+
+/// How long past its deadline a wait may go on for the scheduler's lock.
+pub(super) const GRACE: Duration = Duration::from_secs(1);
+const HEALTH_PERIOD: Duration = Duration::from_millis(2);
+/// How long nothing must have moved before the array is searched for a deadlock. Another thread's
+/// next job usually comes sooner.
+const SEARCH_AFTER: Duration = Duration::from_millis(50);
+/// How long another thread gets to end a deadlock through the registers, as by releasing a lock.
+const REGISTER_GRACE: Duration = Duration::from_secs(1);
+
+/// A deadline that takes a turn at each pause.
+pub(crate) struct Waiter<'s> {
+    scheduler: &'s Scheduler,
+    started: Instant,
+    timeout: Duration,
+    backoff: Backoff,
+    last_health_check: Instant,
+    /// What the latest turn found, if it got the lock.
+    turn: Option<Turn>,
+    /// Why the device is of no more use.
+    fatal: Option<Error>,
+}
+
+impl<'s> Waiter<'s> {
+    pub(crate) fn new(scheduler: &'s Scheduler, timeout: Duration) -> Self {
+        let (now, backoff) = (Instant::now(), Backoff::default());
+        let (turn, fatal) = (None, None);
+        Self { scheduler, started: now, timeout, backoff, last_health_check: now, turn, fatal }
+    }
+
+    fn limit(&self) -> Limit {
+        Limit::of(self.scheduler.timeout()).until(self.started.checked_add(self.timeout))
+    }
+
+    /// Takes a turn, and says whether that was the last.
+    fn take_turn(&mut self) -> bool {
+        let now = Instant::now();
+        let is_overdue = now - self.started > self.timeout;
+        self.turn = self.scheduler.turn(self.limit(), is_overdue || !self.backoff.is_eager());
+        if now - self.last_health_check > HEALTH_PERIOD {
+            self.last_health_check = now;
+            self.fatal = self.scheduler.backend.check_health().err();
+        }
+        is_overdue || self.fatal.is_some()
+    }
+
+    fn rest(&mut self) {
+        match &self.turn {
+            Some(turn) if turn.motion == Motion::Moved => self.backoff = Backoff::default(),
+            // The other party, such as the kernel's poller, needs the processor more than a spin.
+            Some(turn) if turn.is_external => self.backoff.sleep(),
+            _ => self.backoff.pause(),
+        }
+    }
+
+    /// The latest turn, if it found that nothing moves until the host acts.
+    fn stillness(&self) -> Option<&Turn> {
+        self.turn.as_ref().filter(|turn| turn.motion == Motion::Still)
+    }
+
+    /// Whether nothing can move, and no other thread could change that.
+    pub(crate) fn is_stuck_alone(&self) -> bool {
+        self.stillness().is_some() && is_only_thread()
+    }
+
+    /// The error for a wait that has ended. `diagnose` is not called if the device is gone.
+    pub(crate) fn expired(
+        &mut self,
+        operation: &str,
+        diagnose: impl FnOnce() -> Diagnosis,
+    ) -> Error {
+        let waited = self.started.elapsed();
+        let fatal = self.fatal.take().or_else(|| self.scheduler.backend.check_health().err());
+        fatal.unwrap_or_else(|| Error::Timeout {
+            operation: operation.into(),
+            waited,
+            diagnosis: Box::new(diagnose()),
+        })
+    }
+}
+
+impl Wait for Waiter<'_> {
+    fn pause(&mut self) -> Result<(), Expired> {
+        self.scheduler.begin_call();
+        if self.fatal.is_some() || self.take_turn() {
+            return Err(Expired);
+        }
+        self.rest();
+        Ok(())
+    }
+}
+
+/// The wait for one operation.
+struct Waiting<'s> {
+    waiter: Waiter<'s>,
+    operation: &'s Arc<Completion>,
+    /// The stamp of the latest standstill at which the process's threads were counted.
+    counted: Option<u64>,
+    /// What a search of the array found at a standstill, and the stamp of that.
+    searched: Option<(u64, Diagnosis)>,
+    /// Whether its thread does nothing else, as that of a future may.
+    blocks: bool,
+}
+
+impl<'s> Waiting<'s> {
+    fn new(
+        scheduler: &'s Scheduler,
+        operation: &'s Arc<Completion>,
+        timeout: Duration,
+        blocks: bool,
+    ) -> Self {
+        operation.waiters.fetch_add(1, Relaxed);
+        scheduler.waiters.fetch_add(blocks.into(), Relaxed);
+        let waiter = Waiter::new(scheduler, timeout);
+        Self { waiter, operation, counted: None, searched: None, blocks }
+    }
+
+    /// Takes a turn. Gives a result once `is_done`, or once it is too late or hopeless.
+    fn check(&mut self, is_done: &impl Fn() -> bool) -> Option<Result<()>> {
+        let is_last = !is_done() && self.waiter.take_turn();
+        if is_done() {
+            return Some(Ok(()));
+        }
+        let deadlock = self.find_deadlock();
+        if !is_last && deadlock.is_none() {
+            return None;
+        }
+        let (scheduler, limit, id) =
+            (self.waiter.scheduler, self.waiter.limit(), self.operation.id());
+        let has_lock = self.waiter.turn.is_some();
+        let error = self.waiter.expired(&self.operation.name, || match deadlock {
+            Some(diagnosis) => diagnosis.certain(),
+            None if has_lock => scheduler.diagnose(id, limit),
+            None => Diagnosis::unanswered(),
+        });
+        // Reading the registers takes time, in which the operation may have finished.
+        Some(if is_done() { Ok(()) } else { Err(error) })
+    }
+
+    /// The diagnosis, if nothing that could yet be submitted would help.
+    fn find_deadlock(&mut self) -> Option<Diagnosis> {
+        let &Turn { stamp, still_for, .. } = self.waiter.stillness()?;
+        let (scheduler, limit, id) =
+            (self.waiter.scheduler, self.waiter.limit(), self.operation.id());
+        if self.blocks && self.counted.replace(stamp) != Some(stamp) && is_only_thread() {
+            return Some(scheduler.diagnose(id, limit));
+        }
+        if still_for < SEARCH_AFTER {
+            return None;
+        }
+        if self.searched.as_ref().is_none_or(|(then, _)| *then != stamp) {
+            self.searched = Some((stamp, scheduler.diagnose(id, limit)));
+            // The search took time, and holds only if nothing has happened meanwhile.
+            self.waiter.take_turn();
+        }
+        let turn = self.waiter.stillness().filter(|turn| turn.stamp == stamp)?;
+        let (_, diagnosis) = self.searched.as_ref()?;
+        let is_hopeless = match diagnosis.remedy() {
+            Remedy::Nothing => true,
+            Remedy::Register => turn.still_for >= REGISTER_GRACE,
+            // Where jobs run one at a time, no other can bring what this one lacks.
+            Remedy::Transfer => !scheduler.backend.capabilities().splits_jobs,
+            Remedy::Unknown => false,
+        };
+        is_hopeless.then(|| diagnosis.clone())
+    }
+
+    fn block_until(mut self, is_done: impl Fn() -> bool) -> Result<()> {
+        loop {
+            if let Some(result) = self.check(&is_done) {
+                return result;
+            }
+            self.waiter.rest();
+        }
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.operation.waiters.fetch_sub(1, Relaxed);
+        self.waiter.scheduler.begin_call();
+        self.waiter.scheduler.waiters.fetch_sub(self.blocks.into(), Relaxed);
+    }
+}
+
+/// One future's interest in an operation. Dropping it ends the watch.
+pub(super) struct Watch {
+    operation: Arc<Completion>,
+    deadline: Option<Instant>,
+    /// The standstill that the future has looked into already.
+    searched: Option<u64>,
+    is_due: AtomicBool,
+    waker: Mutex<Option<Waker>>,
+}
+
+impl Watch {
+    pub(super) fn wake(&self) {
+        self.is_due.store(true, SeqCst);
+        let waker = self.waker.lock().take();
+        waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl State {
+    /// Removes the watches whose futures have something to look at.
+    pub(super) fn take_due_watches(&mut self, turn: &Turn) -> Vec<Arc<Watch>> {
+        if self.watches.is_empty() {
+            return Vec::new();
+        }
+        let (now, is_gone, mut due) =
+            (Instant::now(), self.backend.check_health().is_err(), Vec::new());
+        self.watches.retain(|watch| {
+            let Some(watch) = watch.upgrade() else { return false };
+            let is_due = is_gone
+                || watch.operation.outcome().is_some()
+                || watch.deadline.is_some_and(|end| now > end)
+                || turn.still_for >= REGISTER_GRACE && watch.searched != Some(turn.stamp);
+            // Dropped outside the lock, since it may be the last to hold a waker.
+            if is_due || Arc::strong_count(&watch) == 1 {
+                due.push(watch);
+            }
+            !is_due
+        });
+        due
+    }
+
+    /// What keeps operation `id` from being over.
+    fn describe_late(&self, mut id: OpId, limit: Limit) -> Late {
+        let mut late = Late::default();
+        let is_unmet = |&&(earlier, edge): &&(OpId, Edge)| {
+            self.nodes
+                .get(&earlier)
+                .is_some_and(|it| matches!(edge, Edge::Success | Edge::Order) || !it.has_started)
+        };
+        while let Some(node) = self.nodes.get(&id) {
+            let is_waiting = matches!(node.phase, Phase::Blocked | Phase::Over);
+            match node.earlier.iter().filter(|_| is_waiting).find(is_unmet) {
+                Some(&(earlier, _)) => id = earlier,
+                None => {
+                    let context =
+                        Context { backend: &*self.backend, signal: &node.completion.signal, limit };
+                    late.report =
+                        node.work.as_ref().map_or_else(Report::default, |it| it.report(&context));
+                    late.has_started = node.has_started;
+                    break;
+                }
+            }
+            late.blockers.extend(self.nodes.get(&id).map(|it| it.completion.name.clone()));
+        }
+        late
+    }
+}
+
+impl Scheduler {
+    /// Waits until `operation` is over, whatever its outcome.
+    pub(crate) fn wait_until_over(
+        &self,
+        operation: &Arc<Completion>,
+        timeout: Duration,
+    ) -> Result<()> {
+        match operation.outcome() {
+            Some(_) => Ok(()),
+            None => Waiting::new(self, operation, timeout, true)
+                .block_until(|| operation.outcome().is_some()),
+        }
+    }
+
+    pub(crate) fn wait(&self, operation: &Arc<Completion>, timeout: Duration) -> Result<()> {
+        self.wait_until_over(operation, timeout).and_then(|()| self.result(operation))
+    }
+
+    /// As [`wait`](Self::wait), with the device's thread taking the turns.
+    pub(crate) async fn wait_async(
+        self: &Arc<Self>,
+        operation: &Arc<Completion>,
+        timeout: Duration,
+    ) -> Result<()> {
+        let mut waiting = Waiting::new(self, operation, timeout, false);
+        let deadline = waiting.waiter.limit().deadline;
+        while operation.outcome().is_none() {
+            self.progress.start(self)?;
+            let searched = waiting.searched.as_ref().map(|(stamp, _)| *stamp);
+            let (is_due, waker) = Default::default();
+            let watch =
+                Arc::new(Watch { operation: operation.clone(), deadline, searched, is_due, waker });
+            self.state.lock().watches.push(Arc::downgrade(&watch));
+            self.progress.wake(self, true);
+            std::future::poll_fn(|context| {
+                // Stored first, so that a wake-up between the two lines is not lost.
+                *watch.waker.lock() = Some(context.waker().clone());
+                if watch.is_due.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending }
+            })
+            .await;
+            waiting.check(&|| operation.outcome().is_some()).unwrap_or(Ok(()))?;
+        }
+        self.result(operation)
+    }
+
+    /// The result of an operation that is over. A device that has died is the better explanation.
+    fn result(&self, operation: &Completion) -> Result<()> {
+        let result = operation.result().unwrap_or(Ok(()));
+        result.map_err(|error| self.backend.check_health().err().unwrap_or(error))
+    }
+
+    /// Waits until the host may make `access`, and makes sure that it shows no stale bytes.
+    pub(crate) fn settle(&self, access: &mut Use) -> Result<()> {
+        for id in access.predecessors() {
+            let find = || self.state.lock().nodes.get(&id).map(|node| node.completion.clone());
+            if let Some(operation) = find() {
+                let waiting = Waiting::new(self, &operation, self.timeout(), true);
+                waiting.block_until(|| operation.outcome().is_some() && find().is_none())?;
+            }
+        }
+        if let Some(failed) = access.failed_write() {
+            failed.failure.report(&failed.operation);
+            return Err(Error::Incomplete { operation: failed.operation.clone() });
+        }
+        access.claim();
+        access.begin();
+        Ok(())
+    }
+
+    /// Lends `visit` a way to read the array.
+    pub(crate) fn probe<T>(&self, limit: Limit, visit: impl FnOnce(&Probe<'_>) -> T) -> T {
+        let let_time_pass = |time| {
+            let mut waiter = Waiter::new(self, time);
+            while !waiter.take_turn() {
+                waiter.rest();
+            }
+        };
+        let designs = self.designs();
+        visit(&Probe { backend: &*self.backend, limit, designs, let_time_pass: &let_time_pass })
+    }
+
+    fn diagnose(&self, id: OpId, limit: Limit) -> Diagnosis {
+        let late = self.state.lock().describe_late(id, limit);
+        self.probe(limit, |probe| late.diagnose(probe))
+    }
+}
