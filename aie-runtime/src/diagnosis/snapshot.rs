@@ -43,6 +43,28 @@ impl Snapshot {
         self.tiles.get(&tile).map(Arc::as_ref)
     }
 
+    /// The state of a model that belongs to no device, for `aie exec`.
+    #[cfg(feature = "virtual")]
+    #[doc(hidden)]
+    pub fn of_model(
+        chip: &'static Description,
+        model: &mut aie_virtual::internal::Npu,
+    ) -> Result<Self> {
+        let array = tile::Array::new(chip, &*model);
+        let capture = |tile| Ok((tile, Arc::new(array.tile(tile)?.snapshot()?)));
+        let tiles: BTreeMap<_, _> = chip.tiles().map(capture).collect::<Result<_>>()?;
+        let (platform, mut owed) = (model.platform(), HashMap::new());
+        for (&tile, state) in &tiles {
+            for channel in state.channels().filter(|channel| !channel.status.is_idle()) {
+                let words = platform.words_owed(tile, channel.id).ok();
+                owed.extend(words.map(|it| (key(tile, Resource::Channel(channel.id)), it.0)));
+            }
+        }
+        let incidents = platform.incidents().iter().map(|it| (it.tile, it.to_string())).collect();
+        let (names, overflows) = Default::default();
+        Ok(Self { chip, tiles, names, owed, moving: false, incidents, overflows })
+    }
+
     /// Who waits for whom, starting from the transfers that the host has under way. With none, the
     /// array is only waiting for work, and the result is empty.
     pub fn diagnose(&self) -> Diagnosis {

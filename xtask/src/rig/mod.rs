@@ -9,6 +9,8 @@ mod host;
 #[cfg(target_os = "linux")]
 mod linux;
 mod process;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod xrt;
 
 use std::path::PathBuf;
 
@@ -50,6 +52,13 @@ pub(crate) enum Rig {
     /// Drive a real HSA runtime through our bindings, in a Linux guest.
     #[cfg(target_os = "linux")]
     Hsa,
+    /// Run hosts on Debian's XRT under `aie exec`, as an ordinary user.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    Xrt {
+        /// An `aie` command to try in place of this checkout's.
+        #[arg(long)]
+        aie: Option<PathBuf>,
+    },
 }
 
 pub(crate) fn run(rig: Rig) -> Result<()> {
@@ -64,6 +73,8 @@ pub(crate) fn run(rig: Rig) -> Result<()> {
         }
         #[cfg(target_os = "linux")]
         Rig::Hsa => linux::hsa(),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        Rig::Xrt { aie } => xrt::run(aie),
     }?;
     println!("the rig passed");
     Ok(())

@@ -3,6 +3,8 @@
 mod completions;
 mod disasm;
 mod doctor;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod exec;
 mod info;
 mod inspect;
 mod list;
@@ -29,6 +31,8 @@ pub(crate) enum Command {
     Status(status::Status),
     Inspect(inspect::Inspect),
     Run(run::Run),
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    Exec(exec::Exec),
     Disasm(disasm::Disasm),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
@@ -49,6 +53,8 @@ impl Command {
             Self::Status(command) => command.run(device),
             Self::Inspect(command) => command.run(),
             Self::Run(command) => command.run(device),
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            Self::Exec(command) => command.run(device),
             Self::Disasm(command) => command.run(),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),

@@ -78,7 +78,11 @@ impl Object {
         let memory = unsafe { View::ram(start.map_err(Error::io("map a buffer"))?, len) };
         let mut object = Self { memory, address: 0, handle, heap: None };
         // Where the NPU shares our address space, the answer depends on the mapping.
-        object.address = object.handle.info()?.xdna_addr;
+        object.address = match object.handle.info()?.xdna_addr {
+            // Drivers from before March 2026 give none for a shared buffer.
+            u64::MAX => memory.address().0,
+            address => address,
+        };
         Ok(object)
     }
 
