@@ -72,7 +72,7 @@ pub struct Deadline<D> {
 
 impl<D: DelayNs> Deadline<D> {
     const FIRST_PAUSE_NS: u32 = 1_000;
-    const LONGEST_PAUSE_NS: u32 = 1_024_000;
+    const MAX_PAUSE_NS: u32 = 1_024_000;
 
     /// A budget of `timeout`, spent through `delay`.
     pub fn new(delay: D, timeout: Duration) -> Self {
@@ -89,7 +89,7 @@ impl<D: DelayNs> Wait for Deadline<D> {
         let pause = self.pause_ns.min(u32::try_from(self.left_ns).unwrap_or(u32::MAX));
         self.delay.delay_ns(pause);
         self.left_ns -= u64::from(pause);
-        self.pause_ns = (self.pause_ns * 2).min(Self::LONGEST_PAUSE_NS);
+        self.pause_ns = (self.pause_ns * 2).min(Self::MAX_PAUSE_NS);
         Ok(())
     }
 }

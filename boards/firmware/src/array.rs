@@ -24,7 +24,7 @@ const SHIM_NOC_END: u32 = 0x2_0000;
 pub(crate) const SHIM_DESCRIPTORS: Range<u32> = 0x1_D000..0x1_D140;
 
 #[inline(always)]
-fn tiles_of(board: &impl Board) -> Array<Xcvc1902, impl ReadBus> {
+pub(crate) fn tiles_of(board: &impl Board) -> Array<Xcvc1902, impl ReadBus> {
     Array::new(Xcvc1902, board.array())
 }
 
@@ -48,6 +48,7 @@ pub(crate) fn column_of(address: u32) -> i64 {
 }
 
 /// Moves `bytes` at `address` east by `shift` columns, and checks that they lie in one real tile.
+#[inline(never)]
 pub(crate) fn place(address: u64, bytes: u64, shift: i64) -> Result<(TileId, RegAddr), Status> {
     let address = u32::try_from(address).map_err(|_| Status::BAD_ADDRESS)?;
     let moved = i64::from(address) + shift * i64::from(COLUMN_BYTES);
@@ -145,6 +146,7 @@ pub(crate) fn reset_array(board: &impl Board) -> Result<(), Status> {
 }
 
 /// Resets the shims of `cols`. The others must be told not to: each powers up with it enabled.
+#[inline(never)]
 pub(crate) fn reset_shims(board: &impl Board, cols: Range<u8>) -> Result<(), Status> {
     choose_shims(board, cols)?;
     ResetLines(board).reset_shims();
@@ -182,6 +184,7 @@ pub(crate) fn reset_shim_in_place(board: &impl Board, col: Col) -> Result<(), St
     Ok(array.shim(col)?.restore_routes(&routes)?)
 }
 
+#[inline(never)]
 pub(crate) fn reset_column(board: &impl Board, col: u8) -> Result<(), Status> {
     let array = tiles_of(board);
     let shim = array.shim(Col(col))?;

@@ -83,7 +83,7 @@ impl Checks {
         if count == 0 {
             return Err(Status::BAD_LENGTH);
         }
-        let (table, _) = heap.resolve(board, table, Bytes(ENTRY_BYTES * u64::from(count)))?;
+        let table = heap.locate(board, table, Bytes(ENTRY_BYTES * u64::from(count)))?;
         if !table.0.is_multiple_of(ENTRY_BYTES) {
             return Err(Status::MISALIGNED);
         }
@@ -95,6 +95,7 @@ impl Checks {
     }
 
     /// Gives a turn to each check whose job is otherwise complete.
+    #[inline(never)]
     pub(crate) fn poll(&mut self, board: &impl Board, queues: &mut Queues) -> Activity {
         let mut activity = Activity::Blocked;
         for place in self.places() {
@@ -140,6 +141,7 @@ impl Checks {
         due
     }
 
+    #[inline(never)]
     fn places(&self) -> impl Iterator<Item = usize> + use<> {
         self.pending.into_iter().enumerate().flat_map(|(word, mut set)| {
             core::iter::from_fn(move || {
@@ -150,6 +152,7 @@ impl Checks {
         })
     }
 
+    #[inline(never)]
     fn complete(
         &mut self,
         board: &impl Board,

@@ -19,7 +19,6 @@ impl Heap {
     pub(crate) const UNSET: Self = Self { host: HostAddr(0), base: DeviceAddr(0), size: Bytes(0) };
 
     /// All of DRAM, which is what the vendor's firmware assumes behind `host`.
-    #[inline]
     pub(crate) fn at<B: Board>(board: &B, host: HostAddr) -> Self {
         let size = Bytes(if host.0 == 0 { 0 } else { board.dram().len() as u64 });
         Self { host, base: B::DRAM_BASE, size }
@@ -53,7 +52,6 @@ impl Heap {
         (offset < self.size.0 && len.0 <= self.size.0 - offset).then_some(offset)
     }
 
-    #[inline(always)]
     fn refusal(&self, status: Status) -> Status {
         if self.host.0 == 0 { Status::NO_HEAP } else { status }
     }
@@ -75,6 +73,19 @@ impl Heap {
     ) -> Option<(DeviceAddr, View<'b>)> {
         let address = self.translate(address, len).or_else(|| board.host_memory(address, len))?;
         Some((address, board.memory(address, len)?))
+    }
+
+    /// The device address of `len` bytes that the host knows by `address`. The whole heap was
+    /// found in the board's memory when it was set.
+    #[inline(always)]
+    pub(crate) fn locate(
+        &self,
+        board: &impl Board,
+        address: HostAddr,
+        len: Bytes,
+    ) -> Result<DeviceAddr, Status> {
+        let found = self.translate(address, len).or_else(|| board.host_memory(address, len));
+        found.ok_or_else(|| self.refusal(Status::BAD_ADDRESS))
     }
 
     /// The `len` bytes that the host knows by `address`.

@@ -36,7 +36,6 @@
 //! The manual's `firmware.md` is the guide, and `wire-protocol.md` describes what hosts see.
 
 #![no_std]
-#![forbid(unsafe_code)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod array;

@@ -1,9 +1,9 @@
 //! The packet loop.
 
 use aie_hal::HostAddr;
+use aie_hal::aql::Status;
 use aie_hal::aql::bram::csr;
 use aie_hal::aql::command::{Command, ReadRegister, SetHeap, TileRange, WriteRegister};
-use aie_hal::aql::{Decoded, Status};
 
 use crate::copier::Copier;
 use crate::function::{self, Started, cancel, observer};
@@ -31,7 +31,7 @@ pub enum Activity {
     Progress,
 }
 
-/// What packet functions share. The order is kept, to give the busiest fields short offsets.
+/// What packet functions share. The order is kept, so that the large tables come last.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct State {
@@ -91,7 +91,6 @@ impl Processor {
     }
 
     /// Gives each queue, each long-running packet and each busy DMA channel one short turn.
-    #[inline]
     pub fn step(&mut self, board: &impl Board) -> Activity {
         let mut activity = Activity::Idle;
         for id in QueueId::all() {
@@ -132,7 +131,6 @@ impl Processor {
     }
 
     /// Gives its turn to a queue that has not retired all that it has `published`.
-    #[inline(never)]
     fn serve(&mut self, board: &impl Board, id: QueueId, published: u64, read: u64) -> Activity {
         if self.state.queues[id].is_drained() {
             self.state.queues[id].resume(board, id, read);
@@ -150,7 +148,7 @@ impl Processor {
     }
 
     /// Returns `false` if there is no next packet, or it has to stay in its slot for now.
-    #[inline(always)]
+    #[inline(never)]
     fn start_next(&mut self, board: &impl Board, id: QueueId, published: u64) -> bool {
         let queue = &mut self.state.queues[id];
         if self.held & 1 << id.index() != 0 || !queue.has_next(published) {
@@ -159,7 +157,7 @@ impl Processor {
         let head = queue.head(board);
         let packet = head.packet(board);
         // A cancel of its own queue must not be aborted by the failures that it causes.
-        let chained = head.is_chained(board) && cancel::of_own_queue(id, packet.decode()).is_none();
+        let chained = head.is_chained(board) && cancel::of_own_queue(id, packet).is_none();
         let mut verdict = queue.verdict(chained);
         let must_wait = match head.is_invalid() {
             true => verdict != Err(Status::CANCELLED),
@@ -177,31 +175,30 @@ impl Processor {
         }
         board.log(head.event(index));
         if id == QueueId::OBSERVER {
-            verdict = verdict.and_then(|()| observer::permit(packet.decode()));
+            core::hint::cold_path();
+            verdict = verdict.and_then(|()| observer::permit(packet));
         }
 
-        let heap = self.state.heap(board, id);
-        let mut cx = Context { board, ticket, heap, state: &mut self.state };
-        if let Decoded::AgentDispatch(call) = packet.decode() {
-            match call.function {
-                ReadRegister::FUNCTION | WriteRegister::FUNCTION => {
-                    let ticket = Ticket { completion: Completion::InSlot, ..ticket };
-                    let end = verdict.and_then(|()| function::register(board, &ticket, &call));
-                    self.state.queues.complete(board, ticket, end);
-                    return true;
-                }
-                // Before the signal is looked for, since that lies in the new heap.
-                SetHeap::FUNCTION if !board.is_stock() => {
-                    verdict = verdict.and_then(|()| function::set_heap(&mut cx, &call));
-                }
-                _ => {}
+        let mut heap = self.state.heap(board, id);
+        match function::of(packet) {
+            Some(ReadRegister::FUNCTION | WriteRegister::FUNCTION) => {
+                let ticket = Ticket { completion: Completion::InSlot, ..ticket };
+                let end = verdict.and_then(|()| function::register(board, &ticket, packet));
+                self.state.queues.complete(board, ticket, end);
+                return true;
             }
+            // Before the signal is looked for, since that lies in the new heap.
+            Some(SetHeap::FUNCTION) if !board.is_stock() => {
+                let moved = verdict.and_then(|()| function::moved_heap(board, heap, packet));
+                verdict = moved.map(|moved| heap = moved);
+            }
+            _ => {}
         }
-        match cx.arm(&packet).and(verdict).and_then(|()| function::start(&mut cx, packet.decode()))
+        let mut cx = Context { board, ticket, heap, state: &mut self.state };
+        let running = &mut self.running[id.index()];
+        match cx.arm(&packet).and(verdict).and_then(|()| function::start(&mut cx, packet, running))
         {
-            Ok(Started::Task(task)) => {
-                let running = Running { task, ticket: cx.ticket, heap: cx.heap };
-                self.running[id.index()] = Some(running);
+            Ok(Started::Running) => {
                 self.held |= 1 << id.index();
                 self.advance(board, id);
             }
@@ -214,7 +211,6 @@ impl Processor {
 
 impl State {
     /// The queue's heap, which starts afresh whenever the host has written another address.
-    #[inline(always)]
     pub(crate) fn heap(&mut self, board: &impl Board, id: QueueId) -> Heap {
         let owner = id.heap_owner().index();
         let (heap, host) = (&mut self.heaps[owner], HostAddr(board.bram().get(csr::heap(owner))));

@@ -22,41 +22,34 @@ impl QueueId {
     pub(crate) const FIRST_USER: Self = Self(1);
     pub(crate) const OBSERVER: Self = Self(bram::OBSERVER_QUEUE as u8);
 
-    #[inline(always)]
     pub(crate) fn new(number: u8) -> Option<Self> {
         (usize::from(number) < bram::QUEUES).then_some(Self(number))
     }
 
-    #[inline(always)]
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         (0..bram::QUEUES as u8).map(Self)
     }
 
-    #[inline(always)]
     pub(crate) const fn number(self) -> u8 {
         self.0
     }
 
     /// Its place in a table of [`TABLE`](Self::TABLE) entries.
-    #[inline(always)]
     pub(crate) fn index(self) -> usize {
         usize::from(self.0) % Self::TABLE
     }
 
     /// The queue whose heap this one uses.
-    #[inline(always)]
     pub(crate) fn heap_owner(self) -> Self {
         Self(self.0.max(Self::FIRST_USER.0))
     }
 
     /// How many packets the host has published.
-    #[inline(always)]
     pub(crate) fn published(self, board: &impl Board) -> u64 {
         board.bram().get::<u64>(bram::doorbell(self.index())).wrapping_add(1)
     }
 
     /// The read index as BRAM has it.
-    #[inline(always)]
     pub(crate) fn retired(self, board: &impl Board) -> u64 {
         board.bram().get(bram::descriptor(self.index()) + descriptor::READ_INDEX)
     }
@@ -81,24 +74,20 @@ impl Slot {
     pub(crate) const TABLE: usize = QueueId::TABLE * bram::SLOTS as usize;
 
     /// A number that no other slot of any ring has.
-    #[inline(always)]
     pub(crate) fn index(self) -> usize {
         const { assert!(bram::ring(0).is_multiple_of(Self::TABLE * Packet::BYTES)) };
         self.0 as usize / Packet::BYTES % Self::TABLE
     }
 
     /// The mask proves the alignment and the bounds to the optimiser.
-    #[inline(always)]
     fn offset(self) -> usize {
         self.0 as usize & ((bram::SIZE / 2 - 1) & !(Packet::BYTES - 1))
     }
 
-    #[inline(always)]
     pub(crate) fn load(self, board: &impl Board, offset: usize) -> u64 {
         board.bram().get(self.offset() + offset)
     }
 
-    #[inline(always)]
     pub(crate) fn store(self, board: &impl Board, offset: usize, value: u64) {
         board.bram().set(self.offset() + offset, value);
     }
@@ -112,18 +101,15 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    #[inline(always)]
     pub(crate) fn queue(self) -> QueueId {
         QueueId((self.slot.index() / bram::SLOTS as usize) as u8)
     }
 
-    #[inline(always)]
     pub(crate) fn event(self, index: u64) -> Event {
         let (header, function) = (Header(self.first_word as u16), (self.first_word >> 16) as u16);
         Event::Started { queue: self.queue().number(), index, header, function }
     }
 
-    #[inline(always)]
     pub(crate) fn is_chained(self, board: &impl Board) -> bool {
         Header(self.first_word as u16).barrier() && !board.is_stock()
     }
@@ -133,13 +119,13 @@ impl Head {
     }
 
     /// Copies the packet out of its slot. Word 6 is reserved in every layout.
+    #[inline(always)]
     pub(crate) fn packet(self, board: &impl Board) -> Packet {
         fence();
         let word = |n: usize| self.slot.load(board, 8 * n);
         Packet([self.first_word, word(1), word(2), word(3), word(4), word(5), 0, word(7)])
     }
 
-    #[inline(always)]
     pub(crate) fn ticket(self, index: u64, timed: bool) -> Ticket {
         Ticket {
             queue: self.queue(),
@@ -171,7 +157,6 @@ impl Ticket {
     };
 
     /// Puts part of a reply into the slot.
-    #[inline(always)]
     pub(crate) fn store(&self, board: &impl Board, offset: usize, value: u64) {
         self.slot.store(board, offset, value);
     }
@@ -225,18 +210,15 @@ impl Queue {
     };
 
     /// Whether every packet that started has retired.
-    #[inline(always)]
     pub(crate) fn is_drained(&self) -> bool {
         self.read == self.next
     }
 
-    #[inline(always)]
     pub(crate) fn read_index(&self) -> u64 {
         self.read
     }
 
     /// Takes up a drained queue from where BRAM says that it is: a new host may have moved it.
-    #[inline(always)]
     pub(crate) fn resume(&mut self, board: &impl Board, id: QueueId, read: u64) {
         if read != self.read {
             core::hint::cold_path();
@@ -250,19 +232,16 @@ impl Queue {
     }
 
     /// Whether another packet is among the `published`, in a slot of its own.
-    #[inline(always)]
     pub(crate) fn has_next(&self, published: u64) -> bool {
         self.next < published && self.next - self.read < self.size.get()
     }
 
     /// The next packet, which there must be.
-    #[inline(always)]
     pub(crate) fn head(&self, board: &impl Board) -> Head {
         self.peek(board, self.next)
     }
 
     /// A published packet that has not started.
-    #[inline(always)]
     pub(crate) fn peek(&self, board: &impl Board, index: u64) -> Head {
         let place = (index % self.size) as u32;
         let slot = Slot(self.ring.0.wrapping_add(place.wrapping_mul(Packet::BYTES as u32)));
@@ -270,7 +249,6 @@ impl Queue {
     }
 
     /// Whether the next packet may run.
-    #[inline(always)]
     pub(crate) fn verdict(&self, chained: bool) -> Result<(), Status> {
         if self.is_cancelled(self.next) {
             Err(Status::CANCELLED)
@@ -282,7 +260,6 @@ impl Queue {
     }
 
     /// Counts the next packet as started, and returns its index.
-    #[inline(always)]
     pub(crate) fn count_started(&mut self, chained: bool) -> u64 {
         let index = self.next;
         self.next = index + 1;
@@ -308,12 +285,10 @@ impl Queue {
     }
 
     /// Whether a packet that has not retired was cancelled.
-    #[inline(always)]
     pub(crate) fn is_cancelled(&self, index: u64) -> bool {
         index < self.cancel_end && self.cancelled & self.cancel_bit(index) != 0
     }
 
-    #[inline(always)]
     fn cancel_bit(&self, index: u64) -> u64 {
         1 << ((self.cancel_end - 1 - index) % u64::from(u64::BITS))
     }
@@ -407,8 +382,14 @@ impl Queues {
         Self(queues)
     };
 
+    /// [`complete`](Self::complete) for a packet that takes a signal and has succeeded.
+    #[inline(always)]
+    pub(crate) fn succeed(&mut self, board: &impl Board, ticket: &Ticket) {
+        notify(board, ticket.slot, ticket.signal(board), ticket.timed);
+        self[ticket.queue].retire(board, ticket.queue, ticket.index);
+    }
+
     /// Tells the host that a packet has ended.
-    #[inline(never)]
     pub(crate) fn complete(&mut self, board: &impl Board, ticket: Ticket, end: Result<(), Status>) {
         let queue = &mut self[ticket.queue];
         if let Err(status) = end {
@@ -428,14 +409,12 @@ impl Queues {
 impl core::ops::Index<QueueId> for Queues {
     type Output = Queue;
 
-    #[inline(always)]
     fn index(&self, id: QueueId) -> &Queue {
         &self.0[id.index()]
     }
 }
 
 impl core::ops::IndexMut<QueueId> for Queues {
-    #[inline(always)]
     fn index_mut(&mut self, id: QueueId) -> &mut Queue {
         &mut self.0[id.index()]
     }

@@ -24,12 +24,18 @@ pub(crate) struct Context<'a, B> {
 
 impl<'a, B: Board> Context<'a, B> {
     /// The `len` bytes at `address` in the queue's heap, and their device address.
+    #[inline(never)]
     pub(crate) fn resolve(
         &self,
         address: HostAddr,
         len: Bytes,
     ) -> Result<(DeviceAddr, View<'a>), Status> {
         self.heap.resolve(self.board, address, len)
+    }
+
+    /// A copy to hand to a function that is not inlined, so that this one can stay in registers.
+    pub(crate) fn reborrow(&mut self) -> Context<'_, B> {
+        Context { state: self.state, ..*self }
     }
 
     /// Finds the packet's completion signal.
@@ -47,7 +53,6 @@ impl<'a, B: Board> Context<'a, B> {
     }
 
     /// Stores the packet's return field.
-    #[inline(always)]
     pub(crate) fn reply(&self, value: u64) {
         self.ticket.store(self.board, slot::RETURN, value);
     }

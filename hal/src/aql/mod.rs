@@ -13,6 +13,7 @@ mod ring;
 mod shape;
 mod signal;
 mod status;
+mod translate;
 
 pub use caller::{CallError, Caller};
 pub use packet::{

@@ -10,9 +10,7 @@ use core::ops::{Bound, Deref, RangeBounds};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{AccessError, Block, Pool, PoolError, View};
-use crate::aql::{CallError, Caller, RawQueue, Signal};
-use crate::wait::Wait;
-use crate::{Bytes, DeviceAddr, HostAddr};
+use crate::{Bytes, HostAddr};
 
 /// Plain data: no padding, and every bit pattern is a value. Integers, floats and arrays of them
 /// qualify, and so does a struct that derives these `zerocopy` traits.
@@ -127,15 +125,6 @@ impl<T: Element, P: PoolRef> Buffer<T, P> {
     pub fn sync_for_cpu(&self) {
         self.as_slice().sync_for_cpu();
     }
-
-    /// See [`Slice::device_address`].
-    pub fn device_address<Q: RawQueue, S: Signal>(
-        &self,
-        caller: &mut Caller<'_, Q, S>,
-        wait: impl Wait,
-    ) -> Result<DeviceAddr, CallError> {
-        self.as_slice().device_address(caller, wait)
-    }
 }
 
 impl<T: Element, P: PoolRef> Drop for Buffer<T, P> {
@@ -154,7 +143,7 @@ impl<T: Element, P: PoolRef> fmt::Debug for Buffer<T, P> {
 /// Part of a [`Buffer`].
 pub struct Slice<'a, T, P: ?Sized> {
     memory: View<'a>,
-    pool: &'a P,
+    pub(crate) pool: &'a P,
     element: PhantomData<T>,
 }
 
@@ -214,22 +203,6 @@ impl<'a, T: Element, P: Pool + ?Sized> Slice<'a, T, P> {
     /// Makes the device's writes visible to the host. Call it after the device has finished.
     pub fn sync_for_cpu(&self) {
         self.pool.sync_for_cpu(self.memory);
-    }
-
-    /// Where DMA engines find the first element.
-    ///
-    /// The first call on a pool submits a TRANSLATE packet, and later ones reuse its answer.
-    /// [`Caller::translate`] always asks.
-    pub fn device_address<Q: RawQueue, S: Signal>(
-        &self,
-        caller: &mut Caller<'_, Q, S>,
-        wait: impl Wait,
-    ) -> Result<DeviceAddr, CallError> {
-        let ask = |address| caller.translate(address, wait);
-        match self.pool.translation() {
-            Some(known) => known.resolve(self.host_address(), ask),
-            None => ask(self.host_address()),
-        }
     }
 }
 

@@ -12,7 +12,7 @@
 
 use core::ptr::NonNull;
 
-pub(super) use target::{copy, fill, stream};
+pub(super) use target::{copy, fill};
 
 pub trait Word: Copy {
     #[doc(hidden)]
@@ -104,38 +104,6 @@ mod target {
         }
     }
 
-    /// As `copy` for ranges that do not overlap, with stores that bypass the cache.
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    pub(in crate::mem) unsafe fn stream(target: *mut u8, source: *const u8, len: usize) {
-        const LINE: usize = 64;
-        let head = (target.addr().wrapping_neg() % LINE).min(len);
-        let tail = len - (len - head) % LINE;
-        // SAFETY: the three parts make up the caller's ranges, and the loop stores whole, aligned
-        // lines. Its fence orders those stores before any later one.
-        unsafe {
-            copy(target, source, head);
-            if head < tail {
-                asm!(
-                    "2:",
-                    ".irp part, 0, 16, 32, 48",
-                    "movdqu {data}, [{source} + {at} + \\part]",
-                    "movntdq [{target} + {at} + \\part], {data}",
-                    ".endr",
-                    "add {at}, 64",
-                    "cmp {at}, {tail}",
-                    "jb 2b",
-                    "sfence",
-                    source = in(reg) source, target = in(reg) target, tail = in(reg) tail,
-                    at = inout(reg) head => _, data = out(xmm_reg) _, options(nostack),
-                );
-            }
-            copy(target.add(tail), source.add(tail), len - tail);
-        }
-    }
-
-    #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-    pub(in crate::mem) use self::copy as stream;
-
     #[inline]
     pub(in crate::mem) unsafe fn fill(target: *mut u8, byte: u8, len: usize) {
         if len != 0 {
@@ -181,8 +149,6 @@ mod target {
         // SAFETY: the caller vouches for the ranges, and other threads are locked out.
         unsafe { target.copy_from(source, len) }
     }
-
-    pub(in crate::mem) use self::copy as stream;
 
     pub(in crate::mem) unsafe fn fill(target: *mut u8, byte: u8, len: usize) {
         let _turn = TURN.lock();

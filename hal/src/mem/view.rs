@@ -225,20 +225,6 @@ impl<'a> View<'a> {
         })
     }
 
-    /// As [`copy_from`](Self::copy_from), but past the cache where it can. That spares a long copy
-    /// from reading its target first.
-    #[doc(hidden)]
-    pub fn stream_from(&self, source: View<'_>) -> Result<(), AccessError> {
-        let target = self.slice(0, source.len)?;
-        let apart = target.start.addr().get().abs_diff(source.start.addr().get()) >= source.len;
-        if !(apart && target.is_ram() && source.is_ram()) {
-            return target.copy_from(source);
-        }
-        // SAFETY: both sides hold `source.len` bytes, and they do not overlap.
-        unsafe { ram::stream(target.start.as_ptr(), source.start.as_ptr(), source.len) };
-        Ok(())
-    }
-
     /// Sets every byte of the view to `byte`.
     pub fn fill(&self, byte: u8) {
         // SAFETY: only the view's own bytes are written.
@@ -342,20 +328,6 @@ mod tests {
 
     #[repr(align(64))]
     struct Aligned([u8; 96]);
-
-    #[test]
-    fn a_streamed_copy_is_a_move_at_every_alignment() {
-        let before: [u8; 640] = core::array::from_fn(|n| (n % 251) as u8);
-        for (to, from) in (0..70).flat_map(|to| [(to, 40), (to, 320), (to + 300, 3)]) {
-            for len in [0, 1, 63, 64, 65, 127, 128, 191, 256] {
-                let (mut memory, mut expected) = (before, before);
-                let view = View::from_mut(&mut memory);
-                view.slice(to, len).unwrap().stream_from(view.slice(from, len).unwrap()).unwrap();
-                expected.copy_within(from..from + len, to);
-                assert_eq!(memory, expected, "{len} bytes from {from} to {to}");
-            }
-        }
-    }
 
     #[test]
     fn bulk_access_touches_exactly_its_range_at_every_alignment() {

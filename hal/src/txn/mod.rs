@@ -32,6 +32,7 @@ mod read;
 mod record;
 mod replay;
 mod source;
+mod token;
 
 pub use error::{Error, ErrorKind};
 pub use header::{APERTURE, Family, Header, TRANSLATED_BUFFERS, Target, Version};

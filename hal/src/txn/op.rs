@@ -17,7 +17,7 @@ pub(super) mod opcode {
     pub(crate) const FIRST_OPAQUE: u8 = 130;
 }
 
-pub(super) const DEEPEST_PREEMPTION: u32 = 3;
+pub(super) const MAX_PREEMPTION_LEVEL: u32 = 3;
 
 /// One operation. Its addresses count columns from the partition's first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

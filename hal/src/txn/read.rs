@@ -2,7 +2,7 @@
 //! validation can give an error or other operations, but never a read outside its bytes.
 
 use super::error::at_most;
-use super::op::{DEEPEST_PREEMPTION, opcode};
+use super::op::{MAX_PREEMPTION_LEVEL, opcode};
 use super::{Error, ErrorKind, Header, Op, Payload, Source, TokenSync, Version};
 use crate::{Bytes, Col, Direction, RegAddr, Row, TileId};
 
@@ -167,7 +167,7 @@ impl<S: Source> Fields<S> {
             }
             opcode::NO_OP => (Op::NoOp, 4),
             opcode::PREEMPT => {
-                at_most("the preemption level", level.into(), DEEPEST_PREEMPTION)?;
+                at_most("the preemption level", level.into(), MAX_PREEMPTION_LEVEL)?;
                 (Op::Preempt { level }, 4)
             }
             opcode::LOAD_PDI => {

@@ -3,7 +3,7 @@
 use core::cell::RefCell;
 
 use super::error::at_most;
-use super::op::{DEEPEST_PREEMPTION, opcode};
+use super::op::{MAX_PREEMPTION_LEVEL, opcode};
 use super::{Error, ErrorKind, Header, Op, Source, Target, TokenSync, Version};
 use crate::RegAddr;
 use crate::bus::{Bus, BusError, ReadBus};
@@ -161,7 +161,7 @@ impl<K: Sink> State<K> {
             }
             Op::NoOp => self.fixed(&[code]),
             Op::Preempt { level } => {
-                let level = at_most("the preemption level", level.into(), DEEPEST_PREEMPTION)?;
+                let level = at_most("the preemption level", level.into(), MAX_PREEMPTION_LEVEL)?;
                 self.fixed(&[code | level << 8])
             }
             Op::LoadPdi { id, size, address } => {

@@ -1,5 +1,6 @@
 //! What a release promises: its command line, its files and its manual.
 
+mod cycles;
 mod help;
 mod json;
 mod manual;

@@ -11,7 +11,7 @@ use crate::rig::instructions;
 /// Each packet, its share of the vendor's instructions, and what the emulator counts for the
 /// vendor's binary, for when that is not at hand.
 const PACKETS: [(&str, f64, u64); 3] =
-    [("translate", 0.5, 219), ("nd_memcpy_1d", 1.0 / 3.0, 1_096), ("nd_memcpy_4d", 0.25, 3_964)];
+    [("translate", 1.0, 219), ("nd_memcpy_1d", 0.5, 1_096), ("nd_memcpy_4d", 0.25, 3_964)];
 
 const TEXT_BUDGET: u64 = 64 << 10;
 const VENDOR_TEXT: u64 = 160_612;

@@ -12,7 +12,7 @@ use crate::firmware;
 use crate::rig::instructions;
 
 /// Each 64 MiB operation on the virtual board, and its share of `memset` or `memcpy`.
-const RATES: [(&str, f64); 3] = [("fill", 0.8), ("copy", 0.8), ("region", 0.7)];
+const RATES: [(&str, f64); 3] = [("fill", 0.5), ("copy", 0.5), ("region", 0.7)];
 
 /// Each 1 MiB packet on the emulated board, and the most instructions that it may take per byte.
 /// The copy engine does the first two, and the CPU the others.

@@ -168,8 +168,7 @@ impl Feed {
             let slot = id.shim_slot(self.next_slot.into());
             self.next_slot = self.next_slot.wrapping_add(1);
             self.given.push_back(length);
-            let descriptor = Descriptor::external(address, length)
-                .with_axi(Axi { secure: true, ..Axi::burst(16) });
+            let descriptor = Descriptor::external(address, length).with_axi(Axi::VCK5000);
             #[expect(unsafe_code)]
             // SAFETY: the row lies in a buffer that the job holds until the channel is idle or has
             // been stopped. If it cannot be stopped, the buffer is never handed out again.

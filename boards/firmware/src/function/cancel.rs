@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use aie_hal::aql::command::{Cancel, Command, ReadRegister, WriteRegister};
-use aie_hal::aql::{Decoded, Status};
+use aie_hal::aql::{Decoded, Packet, Status};
 
 use crate::processor::State;
 use crate::queue::{self, QueueId};
@@ -63,13 +63,10 @@ fn apply(
 }
 
 /// The operands of a packet of queue `id`, if it cancels packets of that same queue.
-pub(crate) fn of_own_queue(id: QueueId, packet: Decoded) -> Option<Cancel> {
-    match packet {
-        Decoded::AgentDispatch(call) if call.function == Cancel::FUNCTION => {
-            Cancel::decode(&call).ok().filter(|cancel| cancel.queue == id.number())
-        }
-        _ => None,
-    }
+#[inline(always)]
+pub(crate) fn of_own_queue(id: QueueId, packet: Packet) -> Option<Cancel> {
+    let cancel = super::operands::<Cancel>(packet).ok()?;
+    (super::of(packet) == Some(Cancel::FUNCTION) && cancel.queue == id.number()).then_some(cancel)
 }
 
 /// Applies the cancels that wait on a blocked queue for packets ahead of them, since their turn
@@ -84,7 +81,7 @@ pub(crate) fn look_ahead(
     let mut found = false;
     for index in state.queues[id].take_unseen(published) {
         let packet = state.queues[id].peek(board, index).packet(board);
-        if let Some(cancel) = of_own_queue(id, packet.decode())
+        if let Some(cancel) = of_own_queue(id, packet)
             && !state.queues[id].is_cancelled(index)
             && state.heap(board, id).signal(board, packet.completion()).is_ok()
         {

@@ -13,7 +13,7 @@ use crate::task::Context;
 use crate::{Board, Turn, array, copier};
 
 /// The longest list. A design for the whole array has about 3,000 blocks.
-const MOST_BLOCKS: u32 = 1 << 16;
+const MAX_BLOCKS: u32 = 1 << 16;
 const BLOCKS_PER_TURN: usize = 32;
 const DESCRIPTOR_BYTES: Bytes = Bytes(64);
 
@@ -150,7 +150,7 @@ impl Load {
             }
         };
         if block.is_some() {
-            if self.count == MOST_BLOCKS {
+            if self.count == MAX_BLOCKS {
                 return Err(Status::MALFORMED);
             }
             self.count += 1;

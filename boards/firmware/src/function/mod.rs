@@ -19,59 +19,93 @@ use aie_hal::aql::command::{
     InitializeSegment, Lock, NdMemcpy, Progress, ReadRegister, ReserveChannel, SetHeap, SetTiming,
     StopChannel, StorageBatch, Transaction, Translate, WriteRegister,
 };
-use aie_hal::aql::{AgentDispatch, Decoded, Status};
+use aie_hal::aql::{AgentDispatch, Decoded, Packet, PacketType, Status};
 use aie_hal::bus::{Bus, ReadBus};
 
+use crate::heap::Heap;
 use crate::queue::Ticket;
 use crate::shared::slot;
-use crate::task::{Context, Task};
+use crate::task::{Context, Running, Task};
 use crate::{Board, Event, array};
 
 /// The first function that the vendor's firmware lacks.
 const FIRST_OF_OURS: u16 = 0x200;
 
 /// How a packet that was not refused began.
-#[expect(clippy::large_enum_variant, reason = "there is no allocator, and it lives for one call")]
+#[repr(u32)]
 pub(crate) enum Started {
     /// It has done its work, and is to be completed.
     Done,
     /// A DMA channel or the table of checks has its ticket, and later packets may start.
     Pending,
-    /// It goes on in turns.
-    Task(Task),
+    /// It holds up its queue, and goes on in turns.
+    Running,
 }
 
-/// Runs or starts any packet that takes a signal.
+/// The function that a packet calls, if it is an agent dispatch.
+pub(crate) fn of(packet: Packet) -> Option<u16> {
+    let is_call = packet.header().packet_type() == Some(PacketType::AgentDispatch);
+    is_call.then_some((packet.0[0] >> 16) as u16)
+}
+
+/// Unlike [`Packet::decode`], this leaves the packet in registers.
 #[inline(always)]
-pub(crate) fn start(cx: &mut Context<'_, impl Board>, packet: Decoded) -> Result<Started, Status> {
-    match packet {
-        Decoded::AgentDispatch(call) if call.function == NdMemcpy::FUNCTION => {
+fn operands<C: Command>(Packet([_, _, a, b, c, d, ..]): Packet) -> Result<C, Status> {
+    C::decode(&AgentDispatch::new(C::FUNCTION, [a, b, c, d]))
+}
+
+/// Runs or starts any packet that takes a signal. One that goes on in turns is put in `running`.
+#[inline(always)]
+pub(crate) fn start(
+    cx: &mut Context<'_, impl Board>,
+    packet: Packet,
+    running: &mut Option<Running>,
+) -> Result<Started, Status> {
+    match of(packet) {
+        Some(Translate::FUNCTION) => {
+            let Translate { address } = operands(packet)?;
+            cx.reply(cx.heap.locate(cx.board, address, Bytes(1))?.0);
+            Ok(Started::Done)
+        }
+        Some(NdMemcpy::FUNCTION) => {
             let (transfers, queues) = (&mut cx.state.transfers, &mut cx.state.queues);
-            transfers.submit(cx.board, queues, &cx.heap, cx.ticket, NdMemcpy::decode(&call)?)?;
+            transfers.submit(cx.board, queues, &cx.heap, cx.ticket, operands(packet)?)?;
             Ok(Started::Pending)
         }
-        Decoded::AgentDispatch(call)
-            if call.function == CheckGuards::FUNCTION && !cx.board.is_stock() =>
-        {
-            cx.state.checks.submit(cx.board, &cx.heap, cx.ticket, CheckGuards::decode(&call)?)?;
-            Ok(Started::Pending)
-        }
-        Decoded::BarrierAnd(barrier) | Decoded::BarrierOr(barrier) => {
-            let needs_all = matches!(packet, Decoded::BarrierAnd(_));
-            Ok(Started::Task(Task::Barrier(barrier::Wait::start(cx, &barrier, needs_all)?)))
-        }
-        Decoded::AgentDispatch(call) if call.function < FIRST_OF_OURS || !cx.board.is_stock() => {
-            match start_task(cx, &call)? {
-                Some(task) => Ok(Started::Task(task)),
-                None => run_at_once(cx, &call).map(|()| Started::Done),
-            }
-        }
-        _ => Err(Status::UNSUPPORTED),
+        _ => start_other(cx.reborrow(), packet, running),
     }
 }
 
-/// Checks the operands of a long-running function; `None` if `call` is not one.
 #[inline(never)]
+fn start_other(
+    mut cx: Context<'_, impl Board>,
+    packet: Packet,
+    running: &mut Option<Running>,
+) -> Result<Started, Status> {
+    let (cx, packet) = (&mut cx, packet.decode());
+    let task = match packet {
+        Decoded::BarrierAnd(barrier) | Decoded::BarrierOr(barrier) => {
+            let needs_all = matches!(packet, Decoded::BarrierAnd(_));
+            Task::Barrier(barrier::Wait::start(cx, &barrier, needs_all)?)
+        }
+        Decoded::AgentDispatch(call) if call.function < FIRST_OF_OURS || !cx.board.is_stock() => {
+            if call.function == CheckGuards::FUNCTION {
+                let check = CheckGuards::decode(&call)?;
+                cx.state.checks.submit(cx.board, &cx.heap, cx.ticket, check)?;
+                return Ok(Started::Pending);
+            }
+            match start_task(cx, &call)? {
+                Some(task) => task,
+                None => return run_at_once(cx, &call).map(|()| Started::Done),
+            }
+        }
+        _ => return Err(Status::UNSUPPORTED),
+    };
+    *running = Some(Running { task, ticket: cx.ticket, heap: cx.heap });
+    Ok(Started::Running)
+}
+
+/// Checks the operands of a long-running function; `None` if `call` is not one.
 fn start_task(
     cx: &mut Context<'_, impl Board>,
     call: &AgentDispatch,
@@ -95,7 +129,6 @@ fn start_task(
     }))
 }
 
-#[inline(never)]
 fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result<(), Status> {
     match call.function {
         InitializeDevice::FUNCTION => reset::device(cx)?,
@@ -103,9 +136,6 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
         Hello::FUNCTION => cx.board.log(Event::Hello(Hello::decode(call)?.value)),
         GetCapabilities::FUNCTION => info::capabilities(cx, GetCapabilities::decode(call)?)?,
         GetInfo::FUNCTION => info::attribute(cx, GetInfo::decode(call)?, call.return_value),
-        Translate::FUNCTION => {
-            cx.reply(cx.resolve(Translate::decode(call)?.address, Bytes(1))?.0.0)
-        }
         BuildId::FUNCTION => info::build_id(cx),
         Progress::FUNCTION => {
             let owed = cx.state.transfers.owed(cx.board, Progress::decode(call)?.channel)?;
@@ -124,7 +154,7 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
             cx.state.queues[cx.ticket.queue].timing = SetTiming::decode(call)?.on;
             cx.reply(cx.board.ticks_per_second());
         }
-        // `set_heap` checked it, and its signal has since been found in the new heap.
+        // `moved_heap` checked it, and its signal has since been found in the new heap.
         SetHeap::FUNCTION => cx.state.heaps[cx.ticket.queue.heap_owner().index()] = cx.heap,
         _ => return Err(Status::UNSUPPORTED),
     }
@@ -132,15 +162,11 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
 }
 
 /// Runs either register packet.
-#[inline(always)]
-pub(crate) fn register(
-    board: &impl Board,
-    ticket: &Ticket,
-    call: &AgentDispatch,
-) -> Result<(), Status> {
-    let WriteRegister { address, value } = WriteRegister::decode(call)?;
+#[inline(never)]
+pub(crate) fn register(board: &impl Board, ticket: &Ticket, packet: Packet) -> Result<(), Status> {
+    let WriteRegister { address, value } = operands(packet)?;
     array::place(address.0.into(), 4, 0)?;
-    if call.function == ReadRegister::FUNCTION {
+    if of(packet) == Some(ReadRegister::FUNCTION) {
         let value = board.array().read(address)?;
         ticket.store(board, slot::arg(2), value.into());
         Ok(())
@@ -149,11 +175,13 @@ pub(crate) fn register(
     }
 }
 
-/// Moves the heap for this packet alone.
-pub(crate) fn set_heap(
-    cx: &mut Context<'_, impl Board>,
-    call: &AgentDispatch,
-) -> Result<(), Status> {
-    let SetHeap { base, size } = SetHeap::decode(call)?;
-    cx.heap.move_to(cx.board, base, size)
+/// The heap that a SET_HEAP packet makes of `heap`.
+#[inline(always)]
+pub(crate) fn moved_heap(
+    board: &impl Board,
+    mut heap: Heap,
+    packet: Packet,
+) -> Result<Heap, Status> {
+    let SetHeap { base, size } = operands(packet)?;
+    heap.move_to(board, base, size).map(|()| heap)
 }

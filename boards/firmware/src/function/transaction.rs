@@ -22,6 +22,7 @@ pub(crate) struct Replay {
     timer: Timer,
 }
 
+#[inline(never)]
 fn open<'a>(
     cx: &Context<'a, impl Board>,
     packet: command::Transaction,

@@ -1,6 +1,6 @@
 //! ND_MEMCPY: transfers that overlap across channels and queue up on one.
 
-mod lane;
+mod feeder;
 mod rows;
 mod shim;
 
@@ -10,7 +10,7 @@ use aie_hal::aql::command::{Channel, NdMemcpy, Owed, ReserveChannel};
 use aie_hal::aql::{Dimension, NdShape, Status};
 use aie_hal::{DeviceAddr, Words};
 
-use self::lane::{Lane, LaneId};
+use self::feeder::{ChannelIndex, Feeder};
 use crate::heap::Heap;
 use crate::queue::{QueueId, Queues, Slot, Ticket};
 use crate::{Activity, Board, Event, Turn, array};
@@ -28,7 +28,7 @@ struct Job {
 /// The packets of one channel, oldest first.
 #[derive(Clone, Copy, Debug)]
 struct Line {
-    lane: Lane,
+    feeder: Feeder,
     head: Option<Slot>,
     tail: Slot,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Transfers {
     stopped: u128,
     /// The shim channels that a host uses even while they read as idle.
     reserved: u128,
-    lines: [Line; LaneId::COUNT],
+    lines: [Line; ChannelIndex::COUNT],
     /// Every slot of every ring may hold a transfer.
     jobs: [Job; Slot::TABLE],
 }
@@ -52,17 +52,16 @@ impl Transfers {
     pub(crate) const IDLE: Self = {
         let shape = NdShape { row_bytes: 0, outer: [Dimension { count: 0, stride: 0 }; 3] };
         let job = Job { ticket: Ticket::BLANK, first_row: DeviceAddr(0), shape, next: None };
-        let line = Line { lane: Lane::IDLE, head: None, tail: Ticket::BLANK.slot };
+        let line = Line { feeder: Feeder::IDLE, head: None, tail: Ticket::BLANK.slot };
         Self {
             busy: 0,
             stopped: 0,
             reserved: 0,
-            lines: [line; LaneId::COUNT],
+            lines: [line; ChannelIndex::COUNT],
             jobs: [job; Slot::TABLE],
         }
     };
 
-    #[inline(always)]
     pub(crate) fn is_busy(&self) -> bool {
         self.busy | self.stopped != 0
     }
@@ -77,13 +76,16 @@ impl Transfers {
         ticket: Ticket,
         NdMemcpy { channel, buffer, shape }: NdMemcpy,
     ) -> Result<(), Status> {
-        let id = LaneId::of(channel)?;
-        let (first_row, _) = heap.resolve(board, buffer, shape.extent())?;
+        let id = ChannelIndex::of(channel)?;
+        let first_row = heap.locate(board, buffer, shape.extent())?;
         rows::check(&shape, first_row)?;
 
         if self.append(id, Job { ticket, first_row, shape, next: None }) {
-            self.lines[id.index()].lane.begin(&shape, first_row);
+            self.lines[id.index()].feeder.begin(&shape, first_row);
             self.advance(board, queues, id);
+            if self.lines[id.index()].head.is_some() {
+                self.busy |= id.bit();
+            }
         } else {
             board.log(Event::ChannelBusy(channel));
         }
@@ -92,7 +94,7 @@ impl Transfers {
 
     /// Puts a job at the end of a channel's line, and says whether it is also the first.
     #[inline(always)]
-    fn append(&mut self, id: LaneId, job: Job) -> bool {
+    fn append(&mut self, id: ChannelIndex, job: Job) -> bool {
         let (line, slot) = (&mut self.lines[id.index()], job.ticket.slot);
         self.jobs[slot.index()] = job;
         let ahead = core::mem::replace(&mut line.tail, slot);
@@ -101,14 +103,13 @@ impl Transfers {
             return false;
         }
         line.head = Some(slot);
-        self.busy |= id.bit();
         true
     }
 
     /// Stops a channel, if the hardware has been given any of its first packet.
     #[cold]
-    fn stop(&mut self, board: &impl Board, id: LaneId) {
-        if self.lines[id.index()].lane.started {
+    fn stop(&mut self, board: &impl Board, id: ChannelIndex) {
+        if self.lines[id.index()].feeder.started {
             id.stop(board);
             self.stopped |= id.col().map_or(0, |_| id.bit());
         }
@@ -118,7 +119,7 @@ impl Transfers {
     #[inline(never)]
     pub(crate) fn poll(&mut self, board: &impl Board, queues: &mut Queues) -> Activity {
         let mut moved = self.stopped != 0 && self.reset_stopped_shims(board);
-        for id in LaneId::each(self.busy) {
+        for id in ChannelIndex::each(self.busy) {
             moved |= self.advance(board, queues, id);
         }
         match (moved, self.busy) {
@@ -130,15 +131,21 @@ impl Transfers {
 
     /// Gives one channel a turn, and says whether anything happened.
     #[inline(never)]
-    fn advance(&mut self, board: &impl Board, queues: &mut Queues, id: LaneId) -> bool {
+    fn advance(&mut self, board: &impl Board, queues: &mut Queues, id: ChannelIndex) -> bool {
         let line = &mut self.lines[id.index()];
-        let Some(head) = line.head.filter(|_| self.stopped & id.bit() == 0) else { return false };
+        let Some(head) = line.head else { return false };
+        if self.stopped != 0 {
+            core::hint::cold_path();
+            if self.stopped & id.bit() != 0 {
+                return false;
+            }
+        }
         let job = &self.jobs[head.index()];
-        match line.lane.advance(board, id, &job.shape) {
+        match line.feeder.advance(board, id, &job.shape) {
             Ok(Turn::Waiting) => return false,
             Ok(Turn::Progress) => {}
             Ok(Turn::Done) => {
-                queues.complete(board, job.ticket, Ok(()));
+                queues.succeed(board, &job.ticket);
                 self.promote(id, job.next);
             }
             Err(status) => self.remove(board, queues, id, status, &|job| job.slot == head),
@@ -148,11 +155,11 @@ impl Transfers {
 
     /// Makes `head` the channel's first packet.
     #[inline(always)]
-    fn promote(&mut self, id: LaneId, head: Option<Slot>) {
+    fn promote(&mut self, id: ChannelIndex, head: Option<Slot>) {
         let line = &mut self.lines[id.index()];
         line.head = head;
         match head.map(|head| &self.jobs[head.index()]) {
-            Some(job) => line.lane.begin(&job.shape, job.first_row),
+            Some(job) => line.feeder.begin(&job.shape, job.first_row),
             None => self.busy &= !id.bit(),
         }
     }
@@ -163,7 +170,7 @@ impl Transfers {
         &mut self,
         board: &impl Board,
         queues: &mut Queues,
-        id: LaneId,
+        id: ChannelIndex,
         status: Status,
         doomed: &dyn Fn(&Ticket) -> bool,
     ) {
@@ -195,7 +202,7 @@ impl Transfers {
         packets: Range<u64>,
     ) {
         let doomed = |ticket: &Ticket| ticket.queue == queue && packets.contains(&ticket.index);
-        for id in LaneId::each(self.busy) {
+        for id in ChannelIndex::each(self.busy) {
             self.remove(board, queues, id, Status::CANCELLED, &doomed);
         }
         self.reset_stopped_shims(board);
@@ -208,11 +215,9 @@ impl Transfers {
         queues: &mut Queues,
         channel: Channel,
     ) -> Result<(), Status> {
-        let id = LaneId::of(channel)?;
+        let id = ChannelIndex::of(channel)?;
         let shim = id.shim().ok_or(Status::BAD_ARGUMENT)?;
-        shim.set_enabled(board, false)?;
-        // The store is posted. A read behind it proves that it has arrived.
-        shim.load(board)?;
+        shim.disable(board)?;
         self.stopped |= id.bit();
         self.reserved &= !id.bit();
         self.remove(board, queues, id, Status::CANCELLED, &|_| true);
@@ -226,7 +231,7 @@ impl Transfers {
         board: &impl Board,
         ReserveChannel { channel, reserved }: ReserveChannel,
     ) -> Result<bool, Status> {
-        let id = LaneId::of(channel)?;
+        let id = ChannelIndex::of(channel)?;
         id.col().ok_or(Status::BAD_ARGUMENT)?;
         if !reserved {
             self.reserved &= !id.bit();
@@ -240,14 +245,15 @@ impl Transfers {
     }
 
     /// Cancels every transfer through the shims of `cols`, and ends their reservations.
+    #[inline(never)]
     pub(crate) fn cancel_columns(
         &mut self,
         board: &impl Board,
         queues: &mut Queues,
         cols: Range<u8>,
     ) {
-        let in_cols = |id: &LaneId| id.col().is_some_and(|col| cols.contains(&col.0));
-        for id in LaneId::each(self.busy | self.reserved).filter(in_cols) {
+        let in_cols = |id: &ChannelIndex| id.col().is_some_and(|col| cols.contains(&col.0));
+        for id in ChannelIndex::each(self.busy | self.reserved).filter(in_cols) {
             self.reserved &= !id.bit();
             self.remove(board, queues, id, Status::CANCELLED, &|_| true);
         }
@@ -255,13 +261,13 @@ impl Transfers {
 
     /// Cancels every transfer through the programmable logic.
     pub(crate) fn cancel_pl(&mut self, board: &impl Board, queues: &mut Queues) {
-        for id in LaneId::each(self.busy).filter(|id| id.col().is_none()) {
+        for id in ChannelIndex::each(self.busy).filter(|id| id.col().is_none()) {
             self.remove(board, queues, id, Status::CANCELLED, &|_| true);
         }
     }
 
     pub(crate) fn shims_were_reset(&mut self, cols: Range<u8>) {
-        for id in LaneId::each(self.stopped) {
+        for id in ChannelIndex::each(self.stopped) {
             if id.col().is_some_and(|col| cols.contains(&col.0)) {
                 self.stopped &= !id.bit();
             }
@@ -272,15 +278,15 @@ impl Transfers {
     #[cold]
     pub(crate) fn reset_stopped_shims(&mut self, board: &impl Board) -> bool {
         let before = self.stopped;
-        for id in LaneId::each(before) {
-            let at_rest = |other: LaneId| {
+        for id in ChannelIndex::each(before) {
+            let at_rest = |other: ChannelIndex| {
                 let line = &self.lines[other.index()];
                 self.reserved & other.bit() == 0
-                    && !(line.head.is_some() && line.lane.started)
-                    && other.shim().is_some_and(|shim| shim.load(board).is_ok_and(|l| l.held == 0))
+                    && !(line.head.is_some() && line.feeder.started)
+                    && other.shim().is_some_and(|shim| shim.held(board) == Ok(0))
             };
             if self.stopped & id.bit() != 0
-                && LaneId::each(id.siblings() & !self.stopped).all(at_rest)
+                && ChannelIndex::each(id.siblings() & !self.stopped).all(at_rest)
                 && id.col().is_some_and(|col| array::reset_shim_in_place(board, col).is_ok())
             {
                 self.stopped &= !id.siblings();
@@ -292,8 +298,8 @@ impl Transfers {
     /// What the packets on `channel` have yet to move, and what the board knows of descriptors that
     /// the host pushed itself.
     pub(crate) fn owed(&self, board: &impl Board, channel: Channel) -> Result<Owed, Status> {
-        let id = LaneId::of(channel)?;
-        let Line { lane, head, .. } = self.lines[id.index()];
+        let id = ChannelIndex::of(channel)?;
+        let Line { feeder, head, .. } = self.lines[id.index()];
         let mut shapes = core::iter::successors(head, |job| self.jobs[job.index()].next)
             .map(|job| self.jobs[job.index()].shape);
         let words = |shape: NdShape, rows: u64| rows.saturating_mul((shape.row_bytes / 4).into());
@@ -303,13 +309,13 @@ impl Transfers {
         // What the hardware holds, and the most that this can be.
         let (holds_any, at_most) = match id.shim() {
             _ if self.stopped & id.bit() != 0 => (false, 0),
-            Some(shim) => shim.load(board).map(|l| (l.held != 0, of_first(l.held.into())))?,
-            None => (first.is_some() && lane.moving != 0, u64::from(lane.moving / 4)),
+            Some(shim) => shim.held(board).map(|held| (held != 0, of_first(held.into())))?,
+            None => (first.is_some() && feeder.moving != 0, u64::from(feeder.moving / 4)),
         };
         let held = if holds_any { board.words_left(channel) } else { Some(Words(0)) };
-        let handed_over = (u64::from(lane.row_done) + u64::from(lane.moving)) / 4;
+        let handed_over = (u64::from(feeder.row_done) + u64::from(feeder.moving)) / 4;
         let waiting = shapes
-            .fold(of_first(lane.rows.left).saturating_sub(handed_over), |sum, s| {
+            .fold(of_first(feeder.rows.left).saturating_sub(handed_over), |sum, s| {
                 sum.saturating_add(words(s, s.rows()))
             });
         let words = Words(waiting.saturating_add(held.map_or(at_most, |held| held.0)));

@@ -1,18 +1,18 @@
 //! Walking the rows of a transfer.
 
 use aie_hal::DeviceAddr;
-use aie_hal::aql::{NdShape, Status};
+use aie_hal::aql::{Dimension, NdShape, Status};
 
 /// Refuses a shape that a DMA engine would cut short or round.
 #[inline(always)]
 pub(super) fn check(shape: &NdShape, first_row: DeviceAddr) -> Result<(), Status> {
     let [a, b, c] = shape.outer;
     // The stride of a loop that runs once means nothing, and may be uninitialised.
-    let strides = [a, b, c].map(|d| if d.count > 1 { d.stride } else { 0 });
+    let stride = |d: Dimension| if d.count > 1 { d.stride } else { 0 };
     let empty = shape.row_bytes == 0 || a.count == 0 || b.count == 0 || c.count == 0;
     if empty || !shape.row_bytes.is_multiple_of(4) {
         Err(Status::BAD_LENGTH)
-    } else if !(first_row.0 | u64::from(strides[0] | strides[1] | strides[2])).is_multiple_of(4) {
+    } else if !(first_row.0 | u64::from(stride(a) | stride(b) | stride(c))).is_multiple_of(4) {
         Err(Status::MISALIGNED)
     } else {
         Ok(())
@@ -31,7 +31,6 @@ pub(super) struct Rows {
 impl Rows {
     pub(super) const NONE: Self = Self { left: 0, next: DeviceAddr(0), turns: [0; 2] };
 
-    #[inline(always)]
     pub(super) fn new(shape: &NdShape, first_row: DeviceAddr) -> Self {
         Self { left: shape.rows(), next: first_row, turns: [0; 2] }
     }

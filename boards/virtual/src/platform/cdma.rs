@@ -31,10 +31,6 @@ const COMPLETE: u32 = 1 << 31;
 /// The bytes of one piece of a copy, and the pieces of one [`Cdma::run`].
 const PIECE: usize = 0x4000;
 const PIECES: usize = 64;
-/// From this size, a piece is worth the fence that follows a copy past the host's cache.
-const WORTH_STREAMING: usize = 0x2000;
-/// So many pieces of a long copy within memory share one such fence.
-const STREAMED: usize = 16;
 
 struct Refusal {
     status: u32,
@@ -123,13 +119,10 @@ impl Cdma {
     /// Copies a bounded amount, and returns whether it had anything to do.
     pub(super) fn run(&mut self, array: &mut Array, system: &dyn SystemMemory) -> bool {
         let was_busy = self.is_busy();
-        let mut pieces = 0;
-        while pieces < PIECES && self.is_busy() {
-            if self.stream(system) {
-                pieces += STREAMED;
-                continue;
+        for _ in 0..PIECES {
+            if !self.is_busy() {
+                break;
             }
-            pieces += 1;
             if let Err(Refusal { status, address, why }) = self.step(array, system) {
                 if self.chained && status <= DECODE_ERROR {
                     self.mark_descriptor(status << 24, system);
@@ -141,27 +134,6 @@ impl Cdma {
             }
         }
         was_busy
-    }
-
-    /// Copies [`STREAMED`] pieces, if nothing can go wrong in them and the transfer has more.
-    fn stream(&mut self, system: &dyn SystemMemory) -> bool {
-        const BYTES: usize = STREAMED * PIECE;
-        let Some(Transfer { source, destination, len }) = &mut self.transfer else { return false };
-        let memory = |address: u64| {
-            let is_plain = address.is_multiple_of(4) && !ARRAY.contains(&address);
-            system.view(DeviceAddr(address), BYTES).filter(|_| is_plain)
-        };
-        let streamed = *len > BYTES
-            && source.abs_diff(*destination) >= BYTES as u64
-            && memory(*source)
-                .zip(memory(*destination))
-                .is_some_and(|(from, to)| to.stream_from(from).is_ok());
-        if streamed {
-            *source += BYTES as u64;
-            *destination += BYTES as u64;
-            *len -= BYTES;
-        }
-        streamed
     }
 
     fn step(&mut self, array: &mut Array, system: &dyn SystemMemory) -> Result<(), Refusal> {
@@ -245,9 +217,7 @@ fn copy_piece(
     let memory =
         |address| system.view(DeviceAddr(address), piece).filter(|_| in_array(address).is_none());
     if let (Some(from), Some(to)) = (memory(source), memory(destination)) {
-        let copied =
-            if piece < WORTH_STREAMING { to.copy_from(from) } else { to.stream_from(from) };
-        return copied.map(|()| rest).or(Err(no_memory(DECODE_ERROR, destination)));
+        return to.copy_from(from).map(|()| rest).or(Err(no_memory(DECODE_ERROR, destination)));
     }
 
     let (mut bytes, mut words) = (vec![0; piece], Vec::new());

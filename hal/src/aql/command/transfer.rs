@@ -49,7 +49,7 @@ impl Channel {
         u64::from_le_bytes(place) | (self.direction as u64) << 60
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_operand(operand: u64) -> Result<Self, Status> {
         let engine = match byte(operand, 2) {
             1 => Engine::Pl,
@@ -101,7 +101,7 @@ impl Command for NdMemcpy {
         AgentDispatch::new(Self::FUNCTION, args)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(call: &AgentDispatch) -> Result<Self, Status> {
         let [channel, buffer, low, high] = call.args;
         let dimension = |bits: u64| Dimension { count: bits as u16, stride: (bits >> 16) as u16 };

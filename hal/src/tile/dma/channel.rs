@@ -140,11 +140,16 @@ handle! {
 
 impl<'a, C: Chip, B: Bus> Tile<'a, C, B> {
     /// DMA channel `id` of this tile.
-    #[inline]
+    #[inline(always)]
     pub fn channel(self, id: ChannelId) -> Result<Channel<'a, C, B>, Error> {
-        let dma = self.check().has(Field::Dma, self.layout().dma)?;
-        self.check().index(Field::Channel, id.index, dma.channels)?;
-        Ok(Channel { tile: self, dma, id })
+        self.with_layout(
+            #[inline(always)]
+            |_, layout| {
+                let dma = self.check().has(Field::Dma, layout.dma)?;
+                self.check().index(Field::Channel, id.index, dma.channels)?;
+                Ok(Channel { tile: self, dma, id })
+            },
+        )
     }
 }
 

@@ -66,6 +66,9 @@ pub struct Axi {
 }
 
 impl Axi {
+    /// What AMD's firmware gives the VCK5000's shims: secure bursts of 16 beats.
+    pub const VCK5000: Self = Self { secure: true, ..Self::burst(16) };
+
     /// Bursts of `beats`, and everything else zero.
     #[inline]
     pub const fn burst(beats: u8) -> Self {

@@ -11,16 +11,17 @@ use crate::tile::{Error, Field};
 
 pub(super) type Registers = [u32; DescriptorLayout::MAX_WORDS];
 
-/// `address_field` names the address in errors.
+/// `address_field` names the address in errors, and `alignment` is what it must have.
 #[inline(always)]
 pub(super) fn encode(
     check: Check,
     dma: &DmaLayout,
     descriptor: &Descriptor,
     address_field: Field,
+    alignment: u32,
 ) -> Result<Registers, Error> {
     let layout = dma.descriptor;
-    let mut encoder = Encoder { check, layout, descriptor, words: [0; _] };
+    let mut encoder = Encoder { check, layout, descriptor, alignment, words: [0; _] };
     encoder.buffer(address_field)?;
     encoder.locks((layout.acquire, descriptor.acquire), (layout.release, descriptor.release))?;
     encoder.put(layout.valid, descriptor.valid.into());
@@ -40,6 +41,7 @@ struct Encoder<'a> {
     check: Check,
     layout: &'a DescriptorLayout,
     descriptor: &'a Descriptor,
+    alignment: u32,
     words: Registers,
 }
 
@@ -90,8 +92,8 @@ impl Encoder<'_> {
     /// Checks that the descriptor's length fits at `address`.
     #[inline(always)]
     fn word_address(&self, field: Field, address: u64) -> Result<u64, Error> {
-        let DescriptorLayout { address_space, alignment, .. } = *self.layout;
-        self.check.aligned(field, address, alignment)?;
+        let address_space = self.layout.address_space;
+        self.check.aligned(field, address, self.alignment)?;
         self.check.range(field, address, 0, address_space - 1)?;
         self.check.within(address, self.descriptor.length.0, address_space)?;
         Ok(address / 4)

@@ -1,10 +1,11 @@
 //! The registers that hold one descriptor.
 
 use super::encode::{Registers, encode};
-use super::{Address, Descriptor};
+use super::{Address, Axi, Descriptor};
 use crate::bus::{Bus, ReadBus};
 use crate::tile::layout::{DmaLayout, TileLayout};
 use crate::tile::{Chip, Error, Field, Tile, TileKind};
+use crate::{Bytes, DeviceAddr};
 
 handle! {
     /// One of a tile's places for a [`Descriptor`]. All its channels share them.
@@ -45,8 +46,10 @@ impl<C: Chip, B: Bus> Slot<'_, C, B> {
         check.supports(Field::ExternalAddress, matches!(descriptor.address, Address::Local(_)))?;
         // Each arm sees one constant layout.
         match (self.tile.kind(), tiles.memory_tile) {
-            (TileKind::Memory, Some(layout)) => self.store(layout, descriptor, Field::LocalAddress),
-            _ => self.store(tiles.core_tile, descriptor, Field::LocalAddress),
+            (TileKind::Memory, Some(layout)) => {
+                self.store(layout, descriptor, Field::LocalAddress, None)
+            }
+            _ => self.store(tiles.core_tile, descriptor, Field::LocalAddress, None),
         }
     }
 
@@ -61,7 +64,21 @@ impl<C: Chip, B: Bus> Slot<'_, C, B> {
         let check = self.tile.check();
         check.supports(Field::ExternalAddress, self.tile.kind().is_shim())?;
         check.supports(Field::LocalAddress, matches!(descriptor.address, Address::External(_)))?;
-        self.store(self.tile.architecture().shim_noc, descriptor, Field::ExternalAddress)
+        self.store(self.tile.architecture().shim_noc, descriptor, Field::ExternalAddress, None)
+    }
+
+    /// As [`write_external`](Self::write_external) for a plain row of memory, which may start on
+    /// any word. AMD's driver asks an AIE1 shim for 16 bytes, but AMD's hosts do not all keep to
+    /// that, and a command processor has to serve them.
+    ///
+    /// # Safety
+    /// As for [`write_external`](Self::write_external).
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    pub unsafe fn write_row(self, start: DeviceAddr, length: Bytes, axi: Axi) -> Result<(), Error> {
+        self.tile.check().supports(Field::ExternalAddress, self.tile.kind().is_shim())?;
+        let row = Descriptor::external(start, length).with_axi(axi);
+        self.store(self.tile.architecture().shim_noc, &row, Field::ExternalAddress, Some(4))
     }
 
     /// Marks the slot as not valid with one store, which also clears the fields beside that bit.
@@ -84,9 +101,11 @@ impl<C: Chip, B: Bus> Slot<'_, C, B> {
         tile: &TileLayout,
         descriptor: &Descriptor,
         address: Field,
+        alignment: Option<u32>,
     ) -> Result<(), Error> {
         let dma = self.tile.check().has(Field::Dma, tile.dma)?;
-        let words = encode(self.tile.check(), dma, descriptor, address)?;
+        let alignment = alignment.unwrap_or(dma.descriptor.alignment);
+        let words = encode(self.tile.check(), dma, descriptor, address, alignment)?;
         let words = &words[..dma.descriptor.words.into()];
         self.tile.write_block(dma.descriptor_offset(self.index), words)
     }

@@ -1,12 +1,11 @@
-//! Task-complete tokens, from AIE2 on. A wait for one that no task issues never ends.
+//! Task-complete tokens, from AIE2 on.
 
 use super::{Channel, ChannelId, Task};
 use crate::bus::Bus;
 use crate::tile::layout::DmaLayout;
 use crate::tile::{Chip, Description, Error};
-use crate::txn::{self, Op, Recorder, Sink, Source, TokenSync};
 use crate::wait::Wait;
-use crate::{Col, RegAddr, Row, TileId};
+use crate::{RegAddr, Row, TileId};
 
 /// The right to wait once for the token of a task. Only
 /// [`Channel::push_awaitable`] makes one, so waits cannot outnumber tokens.
@@ -14,8 +13,8 @@ use crate::{Col, RegAddr, Row, TileId};
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use = "a token that nobody awaits satisfies the next wait too early"]
 pub struct Ticket {
-    tile: TileId,
-    channel: ChannelId,
+    pub(crate) tile: TileId,
+    pub(crate) channel: ChannelId,
 }
 
 impl<C: Chip, B: Bus> Channel<'_, C, B> {
@@ -26,68 +25,10 @@ impl<C: Chip, B: Bus> Channel<'_, C, B> {
     }
 }
 
-impl<K: Sink> Recorder<K> {
-    /// Records a wait for a channel's next token. Await a channel's tickets in the order that they
-    /// were made.
-    pub fn await_token(&self, ticket: Ticket) -> Result<(), txn::Error> {
-        let Ticket { tile, channel: ChannelId { direction, index: channel } } = ticket;
-        self.push(Op::<&[u8]>::Sync(TokenSync { tile, columns: 1, rows: 1, direction, channel }))
-    }
-}
-
-/// Tokens issued and not yet awaited, for each column, row and channel of the largest chip.
-struct Balances([[[u16; 12]; 11]; 38]);
-
-impl Balances {
-    fn of(&mut self, tile: TileId, channel: ChannelId) -> Option<&mut u16> {
-        let channels = self.0.get_mut(usize::from(tile.col.0))?.get_mut(usize::from(tile.row.0))?;
-        channels.get_mut(2 * usize::from(channel.index) + channel.direction as usize)
-    }
-}
-
 impl Description {
-    /// Checks that a transaction from any source, given as its operations, never waits for a token
-    /// before it has pushed a task that issues one. This takes 10 KiB of stack.
-    ///
-    /// # Errors
-    /// [`Error::NoToken`] for the first such wait.
-    pub fn check_tokens<S: Source>(
-        &self,
-        ops: impl IntoIterator<Item = Op<S>>,
-    ) -> Result<(), Error> {
-        let mut balances = Balances([[[0; _]; _]; _]);
-        let note_write = |balances: &mut Balances, address, value| {
-            let issuer = self.token_issuer(address, value);
-            if let Some(balance) = issuer.and_then(|(tile, channel)| balances.of(tile, channel)) {
-                *balance = balance.saturating_add(1);
-            }
-        };
-        for op in ops {
-            match op {
-                Op::Write { address, value } | Op::MaskedWrite { address, value, .. } => {
-                    note_write(&mut balances, address, value);
-                }
-                Op::BlockWrite { address, data } => {
-                    for (address, value) in (address.0..=u32::MAX).step_by(4).zip(data.words()) {
-                        note_write(&mut balances, RegAddr(address), value);
-                    }
-                }
-                Op::Sync(sync) => {
-                    let channel = ChannelId::new(sync.direction, sync.channel);
-                    for tile in rectangle(sync) {
-                        let balance = balances.of(tile, channel).filter(|balance| **balance > 0);
-                        *balance.ok_or(Error::NoToken { tile, channel })? -= 1;
-                    }
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
     /// The channel that a write makes issue a token. A transaction counts columns from its
     /// partition's first, so any of its shims may have a DMA engine.
-    fn token_issuer(&self, address: RegAddr, value: u32) -> Option<(TileId, ChannelId)> {
+    pub(crate) fn token_issuer(&self, address: RegAddr, value: u32) -> Option<(TileId, ChannelId)> {
         let (tile, offset) = self.locate(address)?;
         let layout =
             if tile.row == Row(0) { self.layout().shim_noc } else { self.tile_layout(tile)? };
@@ -95,10 +36,4 @@ impl Description {
         let channel = ChannelId::all(dma.channels).find(|&id| dma.queue_offset(id) == offset)?;
         Some((tile, channel))
     }
-}
-
-fn rectangle(TokenSync { tile, columns, rows, .. }: TokenSync) -> impl Iterator<Item = TileId> {
-    let span = |first: u8, count: u8| (0..count).map(move |n| first.saturating_add(n));
-    span(tile.col.0, columns)
-        .flat_map(move |col| span(tile.row.0, rows).map(move |row| TileId::new(Col(col), Row(row))))
 }

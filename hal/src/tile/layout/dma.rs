@@ -1,7 +1,6 @@
 //! The shape of a DMA engine's registers.
 
 use super::{Bits, at, bits};
-use crate::Direction;
 use crate::tile::ChannelId;
 
 /// The DMA engine of a tile.
@@ -53,10 +52,9 @@ impl DmaLayout {
 
     #[inline]
     pub const fn status_offset(&self, channel: ChannelId) -> u32 {
-        let base = match channel.direction {
-            Direction::S2mm => self.status_base[0],
-            Direction::Mm2s => self.status_base[1],
-        };
+        // As arithmetic, since a choice between the two would stay a load from the table.
+        let [s2mm, mm2s] = self.status_base;
+        let base = s2mm + channel.direction as u32 * (mm2s - s2mm);
         if self.shared_status { base } else { base + 4 * channel.index as u32 }
     }
 

@@ -10,7 +10,7 @@ const WORD: u64 = 4;
 /// Below this, the CPU is done before the copy engine would be set up.
 const SMALLEST_BLOCK: u64 = 128;
 /// The most that one block moves, so that other queues get their turn at the engine.
-const LARGEST_BLOCK: u64 = 4 << 20;
+const MAX_BLOCK_BYTES: u64 = 4 << 20;
 
 /// Where a stretch's bytes come from.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ impl Stretch {
 
     /// The next step, which must be finished before another is taken. No block exceeds `limit`.
     pub(super) fn next(&mut self, limit: u32) -> Option<Step> {
-        let limit = LARGEST_BLOCK.min(limit.into());
+        let limit = MAX_BLOCK_BYTES.min(limit.into());
         (self.done < self.len).then(|| match self.source {
             Source::Pattern(pattern) => self.next_fill(pattern, limit),
             Source::Memory(source) => self.next_copy(source.0, limit),

@@ -4,10 +4,11 @@ use core::task::Poll;
 
 use aie_hal::aql::command::{Channel, Engine};
 use aie_hal::aql::{NdShape, Status};
+use aie_hal::tile::ChannelId;
 use aie_hal::{Col, DeviceAddr, Direction};
 
 use super::rows::Rows;
-use super::shim::{DEPTH, ShimChannel};
+use super::shim::{DEPTH, Errors, NO_ERRORS, ShimChannel};
 use crate::array::{CHIP, COLUMNS};
 use crate::{Board, Turn, engine};
 
@@ -34,9 +35,9 @@ const DMAS: ([u8; SHIM_DMAS], [u8; COLUMNS as usize]) = {
 
 /// The number of a channel: four for each shim DMA, then the two in the programmable logic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct LaneId(u8);
+pub(super) struct ChannelIndex(u8);
 
-impl LaneId {
+impl ChannelIndex {
     const SHIM: u8 = 4 * SHIM_DMAS as u8;
     pub(super) const COUNT: usize = Self::SHIM as usize + 2;
 
@@ -53,7 +54,6 @@ impl LaneId {
     }
 
     /// The members of a set that has a [`bit`](Self::bit) for each.
-    #[inline(always)]
     pub(super) fn each(mut set: u128) -> impl Iterator<Item = Self> {
         core::iter::from_fn(move || {
             let lowest = (set != 0).then(|| Self(set.trailing_zeros() as u8));
@@ -62,7 +62,6 @@ impl LaneId {
         })
     }
 
-    #[inline(always)]
     pub(super) fn bit(self) -> u128 {
         1 << self.index()
     }
@@ -72,20 +71,18 @@ impl LaneId {
         0xF << (self.index() & !3)
     }
 
-    #[inline(always)]
     pub(super) fn index(self) -> usize {
         usize::from(self.0).min(Self::COUNT - 1)
     }
 
     /// The column, unless the channel is in the programmable logic.
-    #[inline(always)]
     pub(super) fn col(self) -> Option<Col> {
         DMAS.0.get(usize::from(self.0 / 4)).copied().map(Col)
     }
 
-    #[inline(always)]
     pub(super) fn shim(self) -> Option<ShimChannel> {
-        self.col().map(|col| ShimChannel::new(col, self.0))
+        let direction = if self.0 & 2 == 0 { Direction::S2mm } else { Direction::Mm2s };
+        self.col().map(|col| ShimChannel { col, id: ChannelId::new(direction, self.0 % 2) })
     }
 
     fn pl_direction(self) -> Direction {
@@ -96,7 +93,7 @@ impl LaneId {
     pub(super) fn stop(self, board: &impl Board) {
         match self.shim() {
             // A shim that does not answer moves no data either.
-            Some(shim) => _ = shim.set_enabled(board, false),
+            Some(shim) => _ = shim.disable(board),
             None => board.pl_dma().into_iter().for_each(|dma| dma.stop(self.pl_direction())),
         }
     }
@@ -104,22 +101,28 @@ impl LaneId {
 
 /// How far a channel has got with its first packet.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Lane {
+pub(super) struct Feeder {
     pub(super) rows: Rows,
     /// Whether the hardware has been given any of it.
     pub(super) started: bool,
     /// Shim: which descriptor is next.
     turn: u8,
     /// Shim: the error flags that were already set at the start.
-    old_errors: u8,
+    old_errors: Errors,
     /// Programmable logic: the bytes of the next row that have moved, and those that are moving.
     pub(super) row_done: u32,
     pub(super) moving: u32,
 }
 
-impl Lane {
-    pub(super) const IDLE: Self =
-        Self { rows: Rows::NONE, started: false, turn: 0, old_errors: 0, row_done: 0, moving: 0 };
+impl Feeder {
+    pub(super) const IDLE: Self = Self {
+        rows: Rows::NONE,
+        started: false,
+        turn: 0,
+        old_errors: NO_ERRORS,
+        row_done: 0,
+        moving: 0,
+    };
 
     #[inline(always)]
     pub(super) fn begin(&mut self, shape: &NdShape, first_row: DeviceAddr) {
@@ -131,7 +134,7 @@ impl Lane {
     pub(super) fn advance(
         &mut self,
         board: &impl Board,
-        id: LaneId,
+        id: ChannelIndex,
         shape: &NdShape,
     ) -> Result<Turn, Status> {
         match id.shim() {
@@ -150,13 +153,14 @@ impl Lane {
         let mut turn = Turn::Waiting;
         for _ in 0..REFILLS {
             let load = shim.load(board)?;
+            if load.errors != NO_ERRORS {
+                self.note_errors(load.errors)?;
+            }
             if !self.started {
-                (self.started, self.old_errors) = (true, load.errors);
+                self.started = true;
                 if !load.running {
                     shim.set_enabled(board, true)?;
                 }
-            } else if load.errors & !self.old_errors != 0 {
-                return Err(Status::DEVICE_FAULT);
             }
             let room = u64::from(DEPTH.saturating_sub(load.held)).min(self.rows.left);
             if room == 0 {
@@ -170,6 +174,15 @@ impl Lane {
             turn = Turn::Progress;
         }
         Ok(turn)
+    }
+
+    /// The flags are sticky, so those that were set before the first row are not this packet's.
+    #[cold]
+    fn note_errors(&mut self, errors: Errors) -> Result<(), Status> {
+        if !self.started {
+            self.old_errors = errors;
+        }
+        if errors == self.old_errors { Ok(()) } else { Err(Status::DEVICE_FAULT) }
     }
 
     #[inline(never)]
