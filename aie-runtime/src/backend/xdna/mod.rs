@@ -1,6 +1,6 @@
 //! `xdna`: a Ryzen AI NPU through the ioctls of Linux's `amdxdna` driver, with no XRT.
 //!
-//! It has never met an NPU. Its tests run against a stand-in for the driver.
+//! It has never met an NPU. Its tests run against `aie-accel`, our model of the driver.
 
 #![allow(unsafe_code)]
 
@@ -8,7 +8,7 @@ mod context;
 mod kernel;
 mod memory;
 #[cfg(all(test, feature = "virtual"))]
-mod stand_in;
+mod model;
 #[cfg(all(test, feature = "virtual"))]
 mod tests;
 mod uapi;

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use aie_accel::{Chip, Injected, Linux, Process};
 use aie_hal::aql::Status;
 use aie_hal::tile::{ChannelId, Description};
 use aie_hal::{Col, TileId};
@@ -8,7 +9,7 @@ use rustix::io::Errno;
 
 use super::kernel::Kernel;
 use super::memory::Object;
-use super::stand_in::StandIn;
+use super::model::Model;
 use super::uapi::{
     self, ConfigureContext, CreateBo, CreateContext, DestroyContext, Execute, GetInfo, Request,
     TimelineWait,
@@ -19,11 +20,15 @@ use aie_program::Instructions;
 
 const LONG: Duration = Duration::from_secs(600);
 
-fn open(driver: &Arc<StandIn>) -> Result<Device> {
+fn model() -> Arc<Model> {
+    Model::new(Chip::Npu1, Linux::V7)
+}
+
+fn open(driver: &Arc<Model>) -> Result<Device> {
     open_as(driver, Description::NPU1)
 }
 
-fn open_as(driver: &Arc<StandIn>, chip: &'static Description) -> Result<Device> {
+fn open_as(driver: &Arc<Model>, chip: &'static Description) -> Result<Device> {
     let name = Name::Xdna(0);
     let connection = Connection::Npu(super::over(&name, driver.clone(), chip)?);
     connection.open(&name, Role::Owner).map(Device::over)
@@ -60,23 +65,23 @@ fn transpose(design: &Design, rows: usize, timeout: Duration) -> Result<()> {
     Ok(())
 }
 
-fn fail<R: Request>(driver: &StandIn, errors: &[Errno]) {
-    driver.0.lock().unwrap().errors.insert(R::NUMBER, errors.iter().copied().collect());
+fn fail<R: Request>(driver: &Model, errors: &[Errno]) {
+    driver.state().errors.insert(R::NUMBER, errors.iter().copied().collect());
 }
 
-/// The stand-in's NPU sees no write and shows no result without a flush and a fence, which another
+/// The model's NPU sees no write and shows no result without a flush and a fence, which another
 /// runtime once left out.
 #[test]
 fn one_program_runs_on_the_driver_and_on_the_virtual_npu_and_leaves_no_handle() {
-    let driver = Arc::new(StandIn::default());
-    for device in [open(&driver).unwrap(), Device::open("virtual:npu1").unwrap()] {
+    let (driver, old) = (model(), Model::new(Chip::Npu1, Linux::V6_18));
+    for device in [open(&driver), open(&old), Device::open("virtual:npu1")].map(Result::unwrap) {
         let design = device.load(&mirror()).unwrap();
         for rows in [1, 5, 300, 5] {
             transpose(&design, rows, LONG).unwrap();
         }
     }
-    let state = driver.0.lock().unwrap();
-    assert_eq!(state.open_handles(), 0);
+    assert_eq!(driver.driver.open_handles(), 0);
+    let state = driver.state();
     let order = [
         GetInfo::NUMBER,
         CreateBo::NUMBER,
@@ -94,7 +99,7 @@ fn compiled_designs_give_the_same_answer_through_the_driver() {
     let Some(corpus) = std::env::var_os("AIE_CORPUS").map(std::path::PathBuf::from) else {
         return eprintln!("skipped: AIE_CORPUS names no folder of compiled designs");
     };
-    let device = open(&Arc::default()).unwrap();
+    let device = open(&model()).unwrap();
     let design =
         device.load(&Program::open(corpus.join("rocr_add_one/design.pdi")).unwrap()).unwrap();
     let stream = Instructions::open(corpus.join("rocr_add_one/insts.txt")).unwrap();
@@ -113,10 +118,9 @@ fn compiled_designs_give_the_same_answer_through_the_driver() {
 #[test]
 fn the_self_test_moves_data_through_the_driver_and_leaves_the_registers_alone() {
     use crate::selftest::{Verdict, checks};
-    for (chip, with_design) in
-        [(Description::NPU1, Verdict::Pass), (Description::NPU2, Verdict::Skip)]
-    {
-        let device = open_as(&Arc::default(), chip).unwrap();
+    for (npu, with_design) in [(Chip::Npu1, Verdict::Pass), (Chip::Npu2, Verdict::Skip)] {
+        let (driver, chip) = (Model::new(npu, Linux::V7), npu.description());
+        let device = open_as(&driver, chip).unwrap();
         for report in checks().map(|check| check.run(&device)) {
             match report.name {
                 "dma.tiles" => assert_eq!(report.verdict, with_design, "{chip}: {report:?}"),
@@ -130,21 +134,21 @@ fn the_self_test_moves_data_through_the_driver_and_leaves_the_registers_alone() 
 /// The kernel's own partial sync once counted pages from the buffer's start and not the range's.
 #[test]
 fn a_flush_covers_every_line_of_any_range_and_no_other() {
-    let driver = Arc::new(StandIn::default());
+    let driver = model();
     let kernel: Arc<dyn Kernel> = driver.clone();
     let object = Object::mapped(&kernel, uapi::SHARED, 32 * 4096, 0).unwrap();
     let pages = (0..32).flat_map(|first| (first + 1..=32).map(move |end| first * 4096..end * 4096));
     for range in pages.chain([63..65, 1..2, 64..129, 100..4000]) {
         kernel.flush(object.view().slice(range.start, range.len()).unwrap());
-        let base = object.view().address().0 as usize;
-        let lines = (range.start & !63..range.end).step_by(64).map(|line| base + line);
-        assert!(driver.0.lock().unwrap().lines_flushed.drain(..).eq(lines), "{range:?}");
+        let base = object.view().address().0;
+        let lines = (range.start & !63..range.end).step_by(64).map(|line| base + line as u64);
+        assert!(driver.state().lines_flushed.drain(..).eq(lines), "{range:?}");
     }
 }
 
 #[test]
 fn every_end_but_success_is_an_error_and_the_next_job_works() {
-    let driver = Arc::new(StandIn::default());
+    let driver = model();
     let device = open(&driver).unwrap();
     let design = device.load(&mirror()).unwrap();
     let ends = [
@@ -156,24 +160,23 @@ fn every_end_but_success_is_an_error_and_the_next_job_works() {
         (9, Status::DEVICE_FAULT),
     ];
     for (state, expected) in ends {
-        driver.0.lock().unwrap().verdict = Some(state);
+        driver.driver.inject(Injected::State(state));
         let error = transpose(&design, 4, LONG).unwrap_err();
         assert!(matches!(error, Error::Failed { status, .. } if status == expected), "{error}");
         transpose(&design, 4, LONG).unwrap();
     }
 
-    driver.0.lock().unwrap().verdict = Some(0);
+    driver.driver.inject(Injected::Hang);
     let late = transpose(&design, 4, Duration::from_millis(20)).unwrap_err();
     assert!(late.diagnosis().unwrap().to_string().contains("virtual:npu1"), "{late}");
-    assert!(driver.0.lock().unwrap().verdict.take().is_some());
     transpose(&design, 4, LONG).unwrap();
     drop((design, device));
-    assert_eq!(driver.0.lock().unwrap().open_handles(), 0);
+    assert_eq!(driver.driver.open_handles(), 0);
 }
 
 #[test]
 fn interrupted_calls_are_repeated_and_refused_ones_named() {
-    let driver = Arc::new(StandIn::default());
+    let driver = model();
     fail::<CreateBo>(&driver, &[Errno::NOMEM]);
     assert!(open(&driver).unwrap_err().to_string().contains("ulimit -l"));
     fail::<GetInfo>(&driver, &[Errno::INTR, Errno::AGAIN]);
@@ -197,15 +200,15 @@ fn interrupted_calls_are_repeated_and_refused_ones_named() {
     fail::<CreateBo>(&driver, &[Errno::NOMEM; 2]);
     assert!(matches!(device.pool().alloc::<u8>(1 << 20), Err(Error::Pool(_))));
     drop((design, device));
-    assert_eq!(driver.0.lock().unwrap().open_handles(), 0);
+    assert_eq!(driver.driver.open_handles(), 0);
 }
 
 #[test]
 fn what_the_npu_wrote_reaches_the_host_only_after_a_flush_and_its_fence() {
-    let driver = Arc::new(StandIn::default());
+    let driver = model();
     let kernel: Arc<dyn Kernel> = driver.clone();
     let object = Object::mapped(&kernel, uapi::SHARED, 4096, 0).unwrap();
-    driver.0.lock().unwrap().on_device(object.handle()).fill(7);
+    driver.machine.dma_write(object.view().address().0, &[7; 4096]).unwrap();
     kernel.flush_line(object.view());
     assert_eq!(object.view().load::<u8>(0), Ok(0), "stale until the fence");
     kernel.flush(object.view().slice(64, 1).unwrap());
