@@ -1,4 +1,4 @@
-//! A model of Linux's `amdxdna` driver with a virtual Ryzen AI NPU behind it, and [`exec`], which
+//! A model of Linux's `amdxdna` driver with a virtual Ryzen AI NPU behind it, and [`exec()`], which
 //! puts that model at `/dev/accel/accel0` for an unmodified program.
 //!
 //! [`Driver`] knows nothing of how calls reach it: it sees its callers through [`Process`]. The crate

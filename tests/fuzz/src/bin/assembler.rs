@@ -7,7 +7,9 @@ use aie_runtime::program::Module;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let source = String::from_utf8_lossy(input);
-    for (isa, generation) in [(Generation::Aie1, Generation::Aie1), (Generation::Aie2, Generation::Aie2)] {
+    for (isa, generation) in
+        [(Generation::Aie1, Generation::Aie1), (Generation::Aie2, Generation::Aie2)]
+    {
         // The same bytes as machine code, for the decoder.
         let _ = Listing::new(isa, &input[..input.len().min(64)]).to_string();
         match aie_isa::assemble(isa, &source) {
