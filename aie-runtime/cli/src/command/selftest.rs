@@ -31,6 +31,10 @@ pub(crate) struct Selftest {
     filter: Option<String>,
 }
 
+fn count(reports: &[Report], verdict: Verdict) -> usize {
+    reports.iter().filter(|report| report.verdict == verdict).count()
+}
+
 impl Selftest {
     pub(crate) fn run(self, device: &Selection) -> Result<()> {
         let junit = self.junit.clone().map(ReportFile::create).transpose()?;
@@ -43,7 +47,8 @@ impl Selftest {
         let outcome = self.choose().and_then(|checks| {
             let device = device.open()?;
             name.clone_from(&device.info().name);
-            self.run_checks(&checks, &device, &mut reports)
+            self.run_checks(&checks, &device, &mut reports)?;
+            Ok(self.summarise(&name, &reports)?)
         });
         if let Err(error) = &outcome {
             reports.push(Report::failure("selftest", format!("{error:#}")));
@@ -51,17 +56,18 @@ impl Selftest {
         let saved = junit.map(|file| file.finish(&selftest::to_junit(&name, &reports)));
         outcome?;
         saved.transpose()?;
-
-        let count = |verdict| reports.iter().filter(|report| report.verdict == verdict).count();
-        let [passed, failed, skipped] = [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(count);
-        match self.json {
-            true => writeln!(stdout(), "{}", selftest::to_json(&name, &reports)),
-            false => {
-                writeln!(stdout(), "{name}: {passed} passed, {failed} failed, {skipped} skipped")
-            }
-        }?;
+        let failed = count(&reports, Verdict::Fail);
         ensure!(failed == 0, "{failed} of {} checks failed", reports.len());
         Ok(())
+    }
+
+    fn summarise(&self, device: &str, reports: &[Report]) -> std::io::Result<()> {
+        if self.json {
+            return writeln!(stdout(), "{}", selftest::to_json(device, reports));
+        }
+        let [passed, failed, skipped] =
+            [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|verdict| count(reports, verdict));
+        writeln!(stdout(), "{device}: {passed} passed, {failed} failed, {skipped} skipped")
     }
 
     fn choose(&self) -> Result<Vec<Check>> {
