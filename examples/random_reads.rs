@@ -4,7 +4,7 @@
 //! cargo run --release --example random_reads direct|relay|pread ROUNDS
 //! ```
 //!
-//! A round is 16,384 reads: one batch, or as many `pread` calls.
+//! A round is 16,384 reads: 16 batches that each fill the payload, or as many `pread` calls.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -12,7 +12,7 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use aie_runtime::Device;
-use aie_runtime::storage::{Mode, Request, Storage, StorageOptions};
+use aie_runtime::storage::{Batch, Mode, Request, Storage, StorageOptions};
 use anyhow::{Result, bail, ensure};
 
 const BLOCK: usize = 4096;
@@ -53,13 +53,11 @@ fn reads() -> impl Iterator<Item = (u64, usize)> {
     (0..READS).map(move |n| (scatter(n), n % PAYLOAD_BLOCKS))
 }
 
-/// Reads in flight may land in any order, so each block must hold one of those aimed at it.
+/// Each block must hold the last one that was aimed at it.
 fn verify(payload: &[u8]) -> Result<()> {
-    let mut found = [false; PAYLOAD_BLOCKS];
-    for (block, slot) in reads() {
-        found[slot] |= payload[slot * BLOCK..][..8] == block.to_le_bytes();
+    for (block, slot) in reads().skip(READS - PAYLOAD_BLOCKS) {
+        ensure!(payload[slot * BLOCK..][..8] == block.to_le_bytes(), "slot {slot} is wrong");
     }
-    ensure!(found.iter().all(|&found| found), "the payload holds a block that was not asked for");
     Ok(())
 }
 
@@ -80,15 +78,19 @@ fn with_storage(mode: Mode, rounds: u32) -> Result<Duration> {
     let storage = Storage::open_with(&device, [numbered_file()?], PAYLOAD_BLOCKS * BLOCK, options)?;
     let request =
         |(block, slot)| Request::read(0, block * BLOCK as u64, (slot * BLOCK) as u64, BLOCK as u32);
+    let finish = |batches: Vec<Batch>| {
+        batches.iter().try_for_each(|batch| batch.wait(device.timeout()).map(drop))
+    };
 
-    let (started, mut running) = (Instant::now(), None);
+    let (started, mut running) = (Instant::now(), Vec::new());
     for _ in 0..rounds {
-        // Queue the next batch before waiting, so that the ring does not stand idle between them.
+        // Queue the next round before waiting, so that the ring does not stand idle between them.
         let requests: Vec<_> = reads().map(request).collect();
-        let next = storage.submit_exact(&device.queue(), &requests)?;
-        running.replace(next).map(|batch| batch.wait(device.timeout())).transpose()?;
+        let batches = requests.chunks(PAYLOAD_BLOCKS);
+        let next = batches.map(|batch| storage.submit_exact(&device.queue(), batch));
+        finish(std::mem::replace(&mut running, next.collect::<Result<_, _>>()?))?;
     }
-    running.map(|batch| batch.wait(device.timeout())).transpose()?;
+    finish(running)?;
     let elapsed = started.elapsed();
     verify(&storage.payload().to_vec()?).map(|()| elapsed)
 }

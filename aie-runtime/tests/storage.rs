@@ -137,7 +137,7 @@ fn short_reads_and_errors_are_reported_for_each_request() {
                 Request::read(0, 0, PAYLOAD as u64, 0),
                 Request::read(0, 0, 12, 2),
                 Request::write(1, 0, 100, 4),
-                Request::write(0, 0, 100, 4),
+                Request::write(0, 2, 100, 4),
                 Request::read(1, 0, 14, 2),
             ];
             let mut results =
@@ -298,7 +298,7 @@ fn the_file_size_limit_gives_errors_and_no_signal() {
             let mapped = memory.map::<u8>(Bytes(0), 200).unwrap();
             let before = getrlimit(Resource::Fsize).current;
             limit(Some(100));
-            let requests = [Request::write(0, 90, 0, 20), Request::write(0, 100, 0, 1)];
+            let requests = [Request::write(0, 90, 0, 20), Request::write(0, 100, 10, 1)];
             let results = storage.submit(&device.queue(), &requests).unwrap().wait(LONG).unwrap();
             assert_eq!(plain(results), [Ok(10), Err(ErrorKind::FileTooLarge)]);
             let published = device.queue().publish(&mapped).unwrap().wait(LONG);
@@ -349,4 +349,22 @@ fn bad_input_is_refused_before_anything_is_sent() {
     let other = Device::open("virtual:vck5000").unwrap();
     refusal(storage.submit(&other.queue(), &[good]).unwrap_err(), "another device");
     assert_eq!(device.counts(), sent);
+}
+
+#[test]
+fn requests_whose_order_would_matter_are_refused() {
+    let (device, file) = (Device::open("virtual:vck5000").unwrap(), holding(b"0123456789"));
+    let storage = Storage::open(&device, [file.try_clone().unwrap(), file], 64).unwrap();
+    let submit = |requests: &[Request]| storage.submit_exact(&device.queue(), requests);
+    let (long, within) = (Request::read(0, 0, 0, 8), Request::read(0, 1, 1, 2));
+    for (third, place) in [
+        (Request::read(0, 0, 7, 2), "byte 7 of the payload"),
+        (Request::write(0, 20, 4, 2), "byte 4 of the payload"),
+        (Request::write(1, 6, 32, 2), "byte 6 of file 0"),
+    ] {
+        let error = submit(&[long, within, third]).unwrap_err().to_string();
+        assert!(error.contains(&format!("requests 0 and 2 both use {place}")), "{error}");
+    }
+    submit(&[long, within, Request::read(1, 0, 8, 2)]).unwrap().wait(LONG).unwrap();
+    assert_eq!(storage.payload().slice(..10).unwrap().to_vec().unwrap(), b"0123456701");
 }

@@ -41,7 +41,7 @@ impl Queue {
     }
 
     /// Puts a stream of tiles back into `image`. Their halos, and whatever overhangs the tiling's
-    /// region, are left out.
+    /// region, are left out. `stream` has [`Tiling::stream_size`], or that rounded up to whole words.
     pub fn scatter_tiles<T: Element>(
         &self,
         stream: &Buffer<T>,
@@ -49,6 +49,13 @@ impl Queue {
         image: &Image,
     ) -> Result<Event> {
         let sides = [&checked_stream(image, tiling, stream)?, &image.memory];
+        // A longer stream was most likely made for another tiling, such as one with halos.
+        let (needed, size) = (tiling.stream_size(), Bytes(sides[0].len() as u64));
+        if size.0 > needed.0.next_multiple_of(4) {
+            return Err(Error::Invalid(format!(
+                "the tiles take {needed}, but the buffer holds {size}; give a slice to drop the rest"
+            )));
+        }
         self.copy_planned("scattering the tiles", Plan::Scatter(*tiling), sides, image.on_host)
     }
 

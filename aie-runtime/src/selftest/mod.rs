@@ -72,7 +72,12 @@ impl Check {
     /// Runs it on `device`.
     pub fn run(&self, device: &Device) -> Report {
         let started = Instant::now();
-        let (verdict, detail) = match (self.body)(device) {
+        let outcome = match (self.body)(device) {
+            // The memory of a board that is gone may go on answering.
+            outcome @ (Ok(_) | Err(Error::Unsupported(_))) => device.check_health().and(outcome),
+            failure => failure,
+        };
+        let (verdict, detail) = match outcome {
             Ok(detail) => (Verdict::Pass, detail),
             Err(Error::Unsupported(reason)) => (Verdict::Skip, reason),
             Err(error) => (Verdict::Fail, error.to_string()),

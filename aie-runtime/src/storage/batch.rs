@@ -139,6 +139,7 @@ pub(super) fn submit(
         check(request, session.files.len(), payload.len())
             .map_err(|fault| Error::Invalid(format!("request {n} {fault}")))?;
     }
+    super::overlap::check(requests, &storage.identities)?;
 
     let (device, offset) = (payload.device(), requests_offset(requests.len()));
     let tables =

@@ -27,6 +27,7 @@ mod batch;
 #[cfg(target_os = "linux")]
 mod direct;
 mod flush;
+mod overlap;
 mod relay;
 mod session;
 #[cfg(all(test, target_os = "linux", feature = "virtual"))]
@@ -99,6 +100,8 @@ impl Default for StorageOptions {
 /// them, so a `Storage` may be dropped at any time.
 pub struct Storage {
     session: Arc<Session>,
+    /// For each file, what [`overlap::check`] knows it by.
+    identities: Vec<Option<usize>>,
     payload: Buffer<u8>,
     why_relay: Option<String>,
     /// Batches that may still run, oldest first.
@@ -163,8 +166,9 @@ impl Storage {
                 Some(cause.to_string()),
             ),
         };
+        let identities = overlap::identities(&files)?;
         let session = Arc::new(Session::new(server, files, device.timeout())?);
-        Ok(Self { session, payload, why_relay, pending: Mutex::default() })
+        Ok(Self { session, identities, payload, why_relay, pending: Mutex::default() })
     }
 
     /// The mode in use.
@@ -183,14 +187,14 @@ impl Storage {
         &self.payload
     }
 
-    /// Submits `requests` as one packet. They run in any order, so none may rely on another.
+    /// Submits `requests` as one packet. They run in any order.
     ///
     /// The batch succeeds whatever the operating system answers: look at each result. After a short
     /// read, the rest of its range of the payload is as it was.
     ///
     /// # Errors
     /// [`Error::Invalid`], with nothing sent, if a request names no registered file, no operation
-    /// or bytes outside the payload.
+    /// or bytes outside the payload, or if the order of two requests would change the result.
     pub fn submit(&self, queue: &Queue, requests: &[Request]) -> Result<Batch> {
         batch::submit(self, queue, requests, false)
     }

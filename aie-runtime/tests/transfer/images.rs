@@ -127,7 +127,7 @@ proptest! {
             let (queue, stream) = (device.queue(), device.pool().copy_from(&vec![0xEEu8; tiles.len()]).unwrap());
             let restored = side.image(device, layout, &before);
             queue.gather_tiles(&side.image(device, layout, &data), &tiling, &stream).unwrap();
-            queue.scatter_tiles(&stream, &tiling, &restored).unwrap();
+            queue.scatter_tiles(&stream.slice(..tiles.len() - GUARD).unwrap(), &tiling, &restored).unwrap();
             assert!(stream.to_vec().unwrap() == tiles, "on {device:?}");
             assert!(restored.to_vec().unwrap() == expected, "on {device:?}");
         });
@@ -227,13 +227,14 @@ fn bad_requests_are_refused_and_write_nothing() {
         assert!(matches!(device.pool().image(grey(u32::MAX, u32::MAX)), Err(Error::Pool(_))));
 
         let tiling = Tiling::new(&layout, all, [4, 4]).unwrap();
-        let short = device.pool().zeroed::<u8>(31).unwrap();
+        let [short, long] = [31, 36].map(|len| device.pool().zeroed::<u8>(len).unwrap());
         assert_eq!(
             refusal(queue.gather_tiles(&image, &tiling, &buffer).map(drop)),
             ImageError::Overlap
         );
         for (result, reason) in [
             (queue.scatter_tiles(&short, &tiling, &image).map(drop), "the tiles need 32 bytes"),
+            (queue.scatter_tiles(&long, &tiling, &image).map(drop), "the buffer holds 36 bytes"),
             (queue.scatter_tiles(&short, &tiling, &over("r:u8")).map(drop), "another layout"),
             (image.write(all, &[0; 33]), "the region holds 32 bytes"),
         ] {

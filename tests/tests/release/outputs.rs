@@ -67,7 +67,7 @@ fn a_write_that_fails_halfway_changes_nothing() {
 
 #[test]
 fn one_output_that_fails_holds_back_the_others() {
-    let run = "aie run add.airbin --in a.npy --in b.npy --out old.npy:i32[128]@sum";
+    let run = "aie run add.airbin --in a.npy@a --in b.npy@b --out old.npy:i32[128]@sum";
     for (rest, cause) in [
         ("--out /dev/full:i32[128]@sum", "cannot write /dev/full"),
         ("--out new:i32[128]@sum --trace no/trace", "cannot write no/trace"),

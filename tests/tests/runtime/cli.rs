@@ -79,6 +79,17 @@ fn the_self_test_fails_on_a_broken_board() {
 }
 
 #[test]
+fn no_check_passes_on_a_board_whose_server_was_killed() {
+    use aie_runtime::selftest::{self, Verdict};
+    let mut server = Server::start("virtual:vck5000");
+    let device = Device::open(&server.name()).unwrap();
+    server.end("KILL");
+    for report in selftest::checks().map(|check| check.run(&device)) {
+        assert_eq!(report.verdict, Verdict::Fail, "{report:?}");
+    }
+}
+
+#[test]
 fn a_self_test_that_does_not_finish_leaves_a_red_report() {
     use std::io::BufRead;
     let folder = tempfile::tempdir().unwrap();

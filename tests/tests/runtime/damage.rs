@@ -79,7 +79,7 @@ fn a_region_mends_no_texel_beside_it() {
                 let source = Image::over(&sound, layout).unwrap();
                 queue.copy_region(&source, region, image, region.origin).unwrap();
             },
-            &|image| drop(queue.scatter_tiles(&sound, &tiling, image).unwrap()),
+            &|image| drop(queue.scatter_tiles(&sound.slice(..8).unwrap(), &tiling, image).unwrap()),
         ];
         for write in writes {
             let buffer = damaged(device, 32);
