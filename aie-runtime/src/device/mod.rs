@@ -22,7 +22,7 @@ use self::addresses::Addresses;
 use crate::backend::{self, Backend, Connection, Counts, Info, Name, Role};
 use crate::diagnosis::Snapshot;
 use crate::error::{Error, Result};
-use crate::sched::{Scheduler, Waiter};
+use crate::sched::{Handoffs, Scheduler, Waiter};
 
 /// A board, real or virtual. Clones share it, and any thread may use it.
 ///
@@ -36,6 +36,8 @@ struct Open {
     addresses: Addresses,
     /// Each [`Queue`](crate::Queue) from `new_queue` has a clone of the token of its hardware queue.
     queue_users: Vec<Arc<()>>,
+    /// Those of the default queue.
+    handoffs: Arc<Handoffs>,
     scheduler: Arc<Scheduler>,
 }
 
@@ -112,9 +114,14 @@ impl Device {
         Self(Arc::new(Open {
             array: Array::new(chip, Registers(scheduler.clone())),
             addresses: Addresses::default(),
+            handoffs: Arc::default(),
             queue_users: (0..queues).map(|_| Arc::default()).collect(),
             scheduler,
         }))
+    }
+
+    pub(crate) fn default_handoffs(&self) -> &Arc<Handoffs> {
+        &self.0.handoffs
     }
 
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {

@@ -8,7 +8,7 @@ use super::semaphore::Place;
 use super::{ExternalBuffer, Semaphore};
 use crate::backend::{Context, Step, Work};
 use crate::memory::Use;
-use crate::sched::Operation;
+use crate::sched::{Handoff, Operation};
 use crate::{Error, Event, Queue, Result};
 
 impl Queue {
@@ -24,57 +24,71 @@ impl Queue {
         timeout: Duration,
     ) -> Result<Event> {
         let wait = SemaphoreWait { semaphore: semaphore.clone(), value, timeout, begun: None };
-        self.enqueue_external("the semaphore wait", Vec::new(), wait)
+        self.lead(&self.handoffs.inward, external_operation("the semaphore wait", None, wait))
     }
 
-    /// Signals `semaphore` once the events given to [`after`](Self::after) have all succeeded:
-    /// at once if there are none, and never if one fails.
+    /// Signals `semaphore` once the events given to [`after`](Self::after) have all succeeded, and
+    /// never if one fails. If there are none, it follows this queue's earlier publishes.
     pub fn signal_semaphore(&self, semaphore: &Semaphore, value: u64) -> Result<Event> {
         let semaphore = semaphore.clone();
         let signal = move |_: &Context<'_>| semaphore.signal(value).map_err(Error::from);
-        self.enqueue_external("the semaphore signal", Vec::new(), signal)
+        self.follow(
+            &self.handoffs.outward,
+            external_operation("the semaphore signal", None, signal),
+        )
     }
 
     /// Makes what a peer has written to the file visible to later operations on `external`.
+    ///
+    /// Unless it has an [`after`](Self::after), it follows this queue's earlier semaphore waits.
     pub fn acquire<T: Element>(&self, external: &ExternalBuffer<T>) -> Result<Event> {
         self.device.check_owns(external.buffer().device(), "buffer")?;
         let (target, source) = (external.buffer().writing(), external.staged_from.clone());
-        self.enqueue_external(
+        let acquire = external_operation(
             "acquiring shared memory",
-            vec![target.clone()],
+            Some(target.clone()),
             move |_: &Context<'_>| {
                 fence();
                 let Some((file, offset)) = &source else { return Ok(()) };
                 file.load(*offset, target.view()).map_err(Error::from)
             },
-        )
+        );
+        self.follow(&self.handoffs.inward, acquire)
     }
 
     /// Makes what earlier operations wrote to `external` visible to whoever else holds the file.
     pub fn publish<T: Element>(&self, external: &ExternalBuffer<T>) -> Result<Event> {
         self.device.check_owns(external.buffer().device(), "buffer")?;
         let (source, target) = (external.buffer().reading(), external.staged_from.clone());
-        self.enqueue_external(
+        let publish = external_operation(
             "publishing shared memory",
-            vec![source.clone()],
+            Some(source.clone()),
             move |Context { backend, .. }: &Context<'_>| {
                 backend.heap().sync_for_cpu(source.view());
                 let Some((file, offset)) = &target else { return Ok(()) };
                 file.store(*offset, source.view()).map_err(Error::from)?;
                 backend.check_health()
             },
-        )
+        );
+        self.lead(&self.handoffs.outward, publish)
     }
 
-    fn enqueue_external(
-        &self,
-        name: &str,
-        uses: Vec<Use>,
-        work: impl Work + 'static,
-    ) -> Result<Event> {
-        let operation = Operation::new(name, Some(Box::new(work)));
-        self.enqueue(Operation { uses, is_external: true, ..operation })
+    fn lead(&self, handoff: &Handoff, operation: Operation) -> Result<Event> {
+        self.enqueue(operation).inspect(|event| handoff.lead(event.completion.clone()))
     }
+
+    fn follow(&self, handoff: &Handoff, mut operation: Operation) -> Result<Event> {
+        let leaders = handoff.take_leaders();
+        if self.after.is_empty() {
+            operation.after = leaders;
+        }
+        self.enqueue(operation).inspect(|event| handoff.follow(event.completion.clone()))
+    }
+}
+
+fn external_operation(name: &str, memory: Option<Use>, work: impl Work + 'static) -> Operation {
+    let operation = Operation::new(name, Some(Box::new(work)));
+    Operation { uses: Vec::from_iter(memory), is_external: true, ..operation }
 }
 
 struct SemaphoreWait {

@@ -12,7 +12,7 @@ use crate::backend::Work;
 use crate::buffer::Argument;
 use crate::device::Device;
 use crate::error::Result;
-use crate::sched::{Completion, Operation};
+use crate::sched::{Completion, Handoffs, Operation};
 
 /// Where operations are submitted. Each gives an [`Event`].
 ///
@@ -25,6 +25,7 @@ pub struct Queue {
     /// The hardware queue that carries its packets.
     pub(crate) index: usize,
     pub(crate) after: Arc<[Arc<Completion>]>,
+    pub(crate) handoffs: Arc<Handoffs>,
     /// Counts the queue and its clones as one user of that.
     _user: Option<Arc<Arc<()>>>,
 }
@@ -33,7 +34,8 @@ impl Device {
     /// The default queue.
     pub fn queue(&self) -> Queue {
         let index = self.backend().capabilities().queues.start;
-        Queue { device: self.clone(), index, after: Arc::new([]), _user: None }
+        let handoffs = self.default_handoffs().clone();
+        Queue { device: self.clone(), index, after: Arc::new([]), handoffs, _user: None }
     }
 
     /// A queue that other queues do not hold up.
@@ -42,7 +44,7 @@ impl Device {
     /// over any job that finds the ring full, which is slower; other operations wait for room.
     pub fn new_queue(&self) -> Queue {
         let (index, user) = self.least_used_queue();
-        Queue { index, _user: user.map(Arc::new), ..self.queue() }
+        Queue { index, handoffs: Arc::default(), _user: user.map(Arc::new), ..self.queue() }
     }
 }
 

@@ -179,3 +179,28 @@ fn a_device_with_a_wait_outstanding_closes_with_its_last_handle() {
         assert!(!path.exists());
     }
 }
+
+#[test]
+fn a_frame_passes_from_semaphore_to_semaphore_in_order_with_no_after() {
+    let (device, file) = (open(OURS), memfd(&[1; 32], SealFlags::empty()));
+    let memory = import(&device, &file, 32).unwrap();
+    let [input, output] = [0, 16].map(|at| memory.map::<u8>(Bytes(at), 16).unwrap());
+    let [ready, done] = [(); 2].map(|()| Semaphore::timeline().unwrap());
+    device.queue().wait_semaphore(&ready, 1, PATIENCE).unwrap();
+    let acquired = device.queue().acquire(&input).unwrap();
+    device.queue().copy(input.buffer(), output.buffer()).unwrap();
+    device.queue().publish(&output).unwrap();
+    let signalled = device.queue().signal_semaphore(&done, 1).unwrap();
+    device
+        .new_queue()
+        .acquire(&memory.map::<u8>(Bytes(0), 4).unwrap())
+        .unwrap()
+        .wait(PATIENCE)
+        .unwrap();
+    assert!(acquired.poll().is_none() && signalled.poll().is_none());
+
+    file.write_all_at(&[7; 16], 0).unwrap();
+    ready.signal(1).unwrap();
+    done.wait(1, PATIENCE).unwrap();
+    assert_eq!(contents(&file), [7; 32]);
+}
