@@ -24,6 +24,8 @@
 
 mod backend;
 mod buffer;
+#[cfg(feature = "virtual")]
+mod debugger;
 mod design;
 mod device;
 mod diagnosis;
@@ -58,8 +60,6 @@ pub use aie_hal::pattern::Pattern;
 pub use aie_hal::{Bytes, Col, DeviceAddr, HostAddr, Row, TileId};
 pub use aie_program as program;
 pub use aie_program::{OutputFile, Program, graph};
-#[cfg(feature = "virtual")]
-pub use aie_virtual as virtual_board;
 pub use backend::{Counts, Firmware, Info};
 pub use buffer::{Argument, Buffer, Pool};
 pub use design::{Design, Global};
@@ -71,6 +71,11 @@ pub use queue::{Event, Queue, Trigger};
 pub use run::Run;
 pub use tensor::{Shape, Tensor};
 pub use trace::Trace;
+#[cfg(feature = "virtual")]
+pub use {
+    aie_virtual as virtual_board,
+    debugger::{Debugger, Halt},
+};
 
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}

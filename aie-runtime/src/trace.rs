@@ -26,8 +26,8 @@ impl Device {
     /// Starts recording, and discards a recording that is under way.
     ///
     /// Every device records its operations, from submission until the host saw them complete. The
-    /// virtual board adds its cores, locks and DMA channels; their time counts the model's work,
-    /// not cycles. Each of the two keeps `limit` events and counts the rest.
+    /// virtual board adds its cores, locks and DMA channels; their time counts cycles during a
+    /// profile, and else the model's work. Each of the two keeps `limit` events and counts the rest.
     pub fn start_trace(&self, limit: usize) {
         self.scheduler().start_recording(limit);
         self.backend().model().into_iter().for_each(|model| model.start_trace(limit));
@@ -68,13 +68,17 @@ impl Device {
 }
 
 impl Trace {
-    fn add_array(&mut self, Timeline { tracks, overrun }: Timeline) {
+    fn add_array(&mut self, Timeline { tracks, overrun, has_cycles }: Timeline) {
         self.overrun += overrun;
         self.events.push(name(
             "process_name",
             ARRAY,
             0,
-            "virtual array (time is the model's work)",
+            if has_cycles {
+                "virtual array (time is cycles)"
+            } else {
+                "virtual array (time is the model's work)"
+            },
         ));
         for (number, (track, spans)) in (1..).zip(tracks) {
             self.events.extend(spans.into_iter().map(|Span { name, time }| {

@@ -63,6 +63,8 @@ pub fn words(seed: u64, len: usize) -> Vec<u32> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/timing.md")]
+    struct Timing;
     #[doc = include_str!("../../docs/virtual-board.md")]
     struct VirtualBoard;
     #[doc = include_str!("../../docs/storage.md")]

@@ -30,6 +30,11 @@ impl ServingThread {
         &self.board
     }
 
+    /// The folder that holds the BARs.
+    pub fn dir(&self) -> &std::path::Path {
+        self.dir.path()
+    }
+
     /// The name by which clients open it.
     pub fn name(&self) -> String {
         format!("pci:{}", self.dir.path().display())

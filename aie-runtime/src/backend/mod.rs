@@ -208,11 +208,17 @@ pub(crate) fn discover() -> Vec<Name> {
     names
 }
 
-/// The model behind a board that is served in `folder`, if one is and this build can reach it.
+/// See `simulator::served`, whose promise this needs. A build with no simulator finds no model.
 #[cfg(unix)]
-fn served_model(_folder: &std::path::Path) -> std::io::Result<Option<Box<dyn Model>>> {
+#[allow(unsafe_code)]
+unsafe fn served_model(
+    _folder: &std::path::Path,
+    _dram: aie_hal::mem::View<'_>,
+    _role: Role,
+) -> std::io::Result<Option<(Box<dyn Model>, bool)>> {
     cfg_select! {
-        feature = "virtual" => { simulator::served(_folder) }
+        // SAFETY: the caller's promise.
+        feature = "virtual" => { unsafe { simulator::served(_folder, _dram, _role) } }
         _ => { Ok(None) }
     }
 }
@@ -226,6 +232,7 @@ pub(crate) enum Connection {
 impl Connection {
     pub(crate) fn to(name: &Name, role: Role) -> Result<Self> {
         match name {
+            Name::Seeded(name, _) => Self::to(name, role),
             #[cfg(feature = "virtual")]
             Name::Virtual { .. } | Name::VirtualNpu => simulator::connect(name, role),
             #[cfg(unix)]

@@ -29,6 +29,8 @@ pub(crate) struct Timeline {
     pub(crate) tracks: Vec<(String, Vec<Span>)>,
     /// How many events did not fit.
     pub(crate) overrun: u64,
+    /// Whether times are cycles, and not the work of the model.
+    pub(crate) has_cycles: bool,
 }
 
 #[derive(Debug)]
@@ -59,6 +61,15 @@ pub(crate) trait Model: Any + Send + Sync {
 
     /// The words that a channel has yet to move.
     fn words_owed(&self, tile: TileId, channel: ChannelId) -> Option<u64>;
+
+    /// Lets `seed` choose the order in which the array's units run.
+    fn set_seed(&self, seed: u64);
+
+    /// Fails once the disk under a served board has refused a page.
+    fn check_disk(&self) -> Result<()>;
+
+    /// Has a served board clear all that this owner has left there.
+    fn release(&self);
 
     fn start_trace(&self, limit: usize);
 

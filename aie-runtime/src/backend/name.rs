@@ -16,6 +16,8 @@ pub(crate) enum Name {
         host_window: bool,
     },
     VirtualNpu,
+    /// A virtual device whose units run in the order that a seed chooses.
+    Seeded(Box<Name>, u64),
     Pci(PathBuf),
     /// A full PCI address, such as `0000:03:00.0`.
     Vfio(String),
@@ -71,6 +73,14 @@ impl Name {
     }
 
     fn parse_virtual(text: &str) -> Result<Self, String> {
+        if let Some((before, rest)) = text.split_once(",seed=") {
+            let (seed, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
+            let seed = seed.parse().map_err(|_| format!("the seed {seed:?} is no whole number"))?;
+            return match Self::parse_virtual(&format!("{before}{after}"))? {
+                Self::Seeded(..) => Err("it has two seeds".into()),
+                name => Ok(Self::Seeded(name.into(), seed)),
+            };
+        }
         let mut parts = text.split(',');
         match parts.next() {
             Some("vck5000" | "") => {}
@@ -84,7 +94,7 @@ impl Name {
                 "host-window" => host_window = true,
                 _ => {
                     return Err(format!(
-                        "{option:?} is not an option; there are stock and host-window"
+                        "{option:?} is not an option; there are stock, host-window and seed=N"
                     ));
                 }
             }
@@ -124,6 +134,7 @@ impl fmt::Display for Name {
             Self::Virtual { host_window: true, .. } => f.write_str("virtual:vck5000,host-window"),
             Self::Virtual { .. } => f.write_str("virtual:vck5000"),
             Self::VirtualNpu => f.write_str("virtual:npu1"),
+            Self::Seeded(name, seed) => write!(f, "{name},seed={seed}"),
             Self::Pci(folder) => write!(f, "pci:{}", folder.display()),
             Self::Vfio(address) => write!(f, "vfio:{address}"),
             Self::Amdair => f.write_str("amdair"),
@@ -150,6 +161,7 @@ mod tests {
             ("vfio:03:00.0", "vfio:0000:03:00.0"),
             ("hsa:./lib.so", "hsa:./lib.so"),
             ("xdna", "xdna:0"),
+            ("virtual:vck5000,seed=7,stock", "virtual:vck5000,stock,seed=7"),
         ] {
             assert_eq!(text.parse::<Name>().unwrap().to_string(), full);
         }
@@ -162,6 +174,7 @@ mod tests {
             ("", "use virtual:vck5000"),
             ("virtual:vck190", "vck5000 and npu1"),
             ("virtual:vck5000,fast", "\"fast\" is not an option"),
+            ("virtual:npu1,seed=x", "no whole number"),
             ("pci:", "folder"),
             ("vfio:03:20.0", "PCI address"),
         ] {

@@ -18,11 +18,13 @@ use crate::error::{Error, Result};
 pub(crate) const IDS: [u16; 2] = [0x10EE, 0xB034];
 
 struct Files {
+    /// First, since it guards a mapping and so has to go before that.
+    model: Option<Box<dyn Model>>,
     /// BAR 0 and BAR 2. One of them carries our lock.
     bars: [(File, MmapRaw); 2],
     /// A server's lock file, if it was locked when we opened the board.
     served: Option<File>,
-    model: Option<Box<dyn Model>>,
+    follows_crash: bool,
     _claim: Option<Claim>,
 }
 
@@ -49,6 +51,10 @@ impl Link for Files {
 
     fn model(&self) -> Option<&dyn Model> {
         self.model.as_deref()
+    }
+
+    fn follows_crash(&self) -> bool {
+        self.follows_crash
     }
 
     fn is_alive(&self) -> bool {
@@ -140,10 +146,13 @@ pub(super) fn connect(name: &Name, folder: &Path, role: Role) -> Result<Connecti
     if function {
         enable(folder);
     }
-    let model = super::served_model(folder);
+    // SAFETY: `files` drops the model before the mapping.
+    let model = unsafe { super::served_model(folder, bar_view(&bars[0].1), role) };
+    let (model, follows_crash) = model.map_err(|cause| name.refusal(cause.to_string()))?.unzip();
     let files = Files {
         bars,
-        model: model.map_err(|cause| name.refusal(format!("its server: {cause}")))?,
+        model,
+        follows_crash: follows_crash == Some(true),
         served: File::open(folder.join("server.lock")).ok().filter(is_locked),
         _claim: claim,
     };

@@ -68,6 +68,8 @@ impl Device {
     /// | `virtual:npu1` | a new virtual Ryzen AI NPU in this process |
     /// | `xdna[:N]` | a Ryzen AI NPU through Linux's `amdxdna` driver |
     ///
+    /// A virtual device also takes `,seed=N`, which chooses another order for its cores and channels.
+    ///
     /// If the last process to use the board did not close it, the array is reset.
     pub fn open(name: &str) -> Result<Self> {
         Self::connect(&name.parse()?, Role::Owner)
@@ -103,7 +105,11 @@ impl Device {
     }
 
     pub(crate) fn connect(name: &Name, role: Role) -> Result<Self> {
-        Ok(Self::over(Connection::to(name, role)?.open(name, role)?))
+        let backend = Connection::to(name, role)?.open(name, role)?;
+        if let (Name::Seeded(_, seed), Some(model)) = (name, backend.model()) {
+            model.set_seed(*seed);
+        }
+        Ok(Self::over(backend))
     }
 
     pub(crate) fn over(backend: Arc<dyn Backend>) -> Self {

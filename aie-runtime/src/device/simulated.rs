@@ -1,10 +1,14 @@
 //! What a [`Device`] offers when it is a virtual one.
 
-use aie_virtual::{Board, Incident};
+use aie_virtual::{Board, Incident, Profile};
 
 use super::Device;
 use crate::backend::simulator;
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+fn no_cycles() -> Error {
+    Error::Unsupported("only a virtual device in this process counts cycles".into())
+}
 
 impl Device {
     /// Takes over a virtual board that the caller has made, with packet functions of its own, say.
@@ -15,6 +19,18 @@ impl Device {
     /// The board, if it is a virtual one in this process: for its incidents, and to inject faults.
     pub fn virtual_board(&self) -> Option<&Board> {
         simulator::board_of(&**self.backend())
+    }
+
+    /// Counts cycles from now on, which makes the device slower. It takes a virtual device in this
+    /// process.
+    pub fn start_profile(&self) -> Result<()> {
+        simulator::with_platform_of(&**self.backend(), |it| it.start_profile())
+            .ok_or_else(no_cycles)
+    }
+
+    /// The cycles since [`start_profile`](Self::start_profile), and where they went.
+    pub fn stop_profile(&self) -> Result<Profile> {
+        simulator::with_platform_of(&**self.backend(), |it| it.stop_profile()).ok_or_else(no_cycles)
     }
 
     /// What a virtual device has noticed so far: misuse, faults, and the guesses that its results

@@ -37,7 +37,7 @@ pub use kernel::{Core, CoreError, Kernel, KernelError};
 /// The model itself, for the other crates of this project. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::array::{Event, EventKind, SystemMemory, Trace};
+    pub use crate::array::{RecordKind, SystemMemory, Trace, TraceRecord};
     pub use crate::board::{HostMemory, ServedMonitor};
     pub use crate::cpu::{disassemble_bundle, register_words};
     pub use crate::monitor::{Monitor, Watch, WatchedKernel, WatchedRegion, WatchedStack};

@@ -118,12 +118,9 @@ fn what_an_earlier_design_left_in_memory_counts_as_unwritten_but_survives_rearmi
     assert_eq!(causes(&device), []);
 
     let design = device.load(&one_pass(8, || true)).unwrap();
-    assert_eq!(receive(&design).wait(LONG).unwrap().to_vec().unwrap(), [7; 16], "by luck");
-    assert_eq!(
-        device.incidents().iter().map(ToString::to_string).collect::<Vec<_>>(),
-        [
-            "tile (2, 1): descriptor 0 of MM2S 0 read offset 0x420 of tile (2, 1), which nothing has written"
-        ]
+    assert_mentions(
+        receive(&design).wait(LONG).unwrap_err(),
+        &["descriptor 0 of MM2S 0 read offset 0x420 of tile (2, 1), which nothing has written"],
     );
 }
 

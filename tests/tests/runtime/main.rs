@@ -3,6 +3,7 @@
 mod buffers;
 mod cli;
 mod damage;
+mod debugging;
 mod diagnosis;
 mod dispatch;
 mod examples;

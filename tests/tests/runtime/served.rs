@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use aie_runtime::{Device, Error};
-use aie_tests::{Server, words};
+use aie_tests::{Server, ServingThread, words};
 
 use crate::{LONG, Loop, OBJECT, assert_mentions};
 
@@ -83,4 +83,33 @@ fn opening_proves_that_the_firmware_answers() {
     let mut server = Server::start("virtual:vck5000");
     server.end("KILL");
     assert_mentions(Device::open(&server.name()).unwrap_err(), &["firmware did not answer"]);
+}
+
+#[test]
+fn a_client_finds_nothing_of_the_last_ones_design_and_all_that_it_poked() {
+    let server = ServingThread::start("");
+    let [used, poked] = [2, 9].map(|col| aie_hal::TileId::new(aie_hal::Col(col), aie_hal::Row(1)));
+    let first = Device::open(&server.name()).unwrap();
+    Loop::new(&first, 2, 1).assert_works(1);
+    [used, poked].into_iter().for_each(|tile| first.poke(tile, 0x7000, 5).unwrap());
+    drop(first);
+
+    let mut start = vec![1; 1 << 20];
+    let mut dram = std::fs::File::open(server.dir().join("resource0")).unwrap();
+    std::io::Read::read_exact(&mut dram, &mut start).unwrap();
+    assert!(start.iter().all(|&byte| byte == 0));
+    let next = Device::open(&server.name()).unwrap();
+    assert_eq!([used, poked].map(|tile| next.peek(tile, 0x7000).unwrap()), [0, 5]);
+}
+
+/// The kernel refuses a page past the end of a file as it does one that the disk has no room for.
+#[test]
+fn a_page_that_the_disk_refuses_is_an_error_that_names_the_folder() {
+    let server = ServingThread::start("");
+    let device = Device::open(&server.name()).unwrap();
+    let dram = std::fs::File::options().write(true).open(server.dir().join("resource0")).unwrap();
+    dram.set_len(1 << 20).unwrap();
+    let error =
+        device.pool().copy_from(&vec![7u8; 2 << 20]).and_then(|it| it.to_vec()).unwrap_err();
+    assert_mentions(error, &[&format!("the disk that holds {} is full", server.dir().display())]);
 }

@@ -28,9 +28,18 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         name: "cores/aie2/gemm".into(),
         unit: "ms",
         target: Target::AtMost(6.0),
-        measure: Box::new(move || product_times(&folder)),
+        measure: Box::new(move || product_times(&folder, false)),
     });
-    [sum("sum", None)].into_iter().chain(vendor_sum).chain(product).collect()
+    let timed = in_corpus("gemm_i16_512_16core").map(|folder| Benchmark {
+        name: "cores/aie2/timed".into(),
+        unit: "ms",
+        target: Target::AtMost(5.0),
+        measure: Box::new(move || {
+            let [ours, baseline] = [true, false].map(|is_timed| product_times(&folder, is_timed));
+            Ok(Figure { ours: ours?.ours, baseline: baseline?.ours })
+        }),
+    });
+    [sum("sum", None)].into_iter().chain(vendor_sum).chain(product).chain(timed).collect()
 }
 
 fn workloads() -> Result<PathBuf> {
@@ -46,7 +55,7 @@ fn instructions_per_bundle(design: Option<&Path>) -> Result<Figure> {
 }
 
 /// A whole `aie run` beside the host's own product alone: the best of several of each.
-fn product_times(design: &Path) -> Result<Figure> {
+fn product_times(design: &Path, is_timed: bool) -> Result<Figure> {
     let (aie, native) =
         (build_executable(&mut cargo("build --quiet --release -p aie-cli"))?, workloads()?);
     let folder = tempfile::tempdir()?;
@@ -62,6 +71,9 @@ fn product_times(design: &Path) -> Result<Figure> {
     run.arg("run").arg(design.join("design.xclbin")).arg("--insts").arg(design.join("insts.txt"));
     run.args(["--device", "virtual:npu1", "--in"]).arg(&a).arg("--in").arg(&b);
     run.arg("--out").arg(format!("{}:i32[{SIDE},{SIDE}]", ours.display()));
+    if is_timed {
+        run.arg("--profile").arg(folder.path().join("profile.json"));
+    }
     let mut best = Figure { ours: f64::MAX, baseline: f64::MAX };
     for _ in 0..5 {
         let start = Instant::now();

@@ -13,6 +13,7 @@ mod run;
 mod selftest;
 mod serve;
 mod status;
+mod trace;
 
 use std::path::Path;
 
@@ -34,6 +35,7 @@ pub(crate) enum Command {
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     Exec(exec::Exec),
     Disasm(disasm::Disasm),
+    Trace(trace::Trace),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
     Reset,
@@ -56,6 +58,7 @@ impl Command {
             #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
             Self::Exec(command) => command.run(device),
             Self::Disasm(command) => command.run(),
+            Self::Trace(command) => command.run(),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aie_runtime::program::Instructions;
-use aie_runtime::{Col, Error, Program};
-use aie_virtual::Cause;
+use aie_runtime::{Col, Error, Program, TileId};
+use aie_virtual::{Cause, Profile};
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, ValueHint};
+use serde_json::{Value, json};
 
 use super::naming;
 use crate::device::Selection;
@@ -52,6 +53,9 @@ pub(crate) struct Run {
     /// Write a timeline for Perfetto, also if the job fails.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Count cycles on a virtual device, write where they went as JSON, and name the bottleneck.
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
     #[command(flatten)]
     files: Files,
 }
@@ -139,6 +143,24 @@ fn note_doubts(device: &aie_runtime::Device) {
     }
 }
 
+fn profile_json(profile: &Profile) -> Value {
+    let tile = |tile: TileId| json!([tile.col.0, tile.row.0]);
+    let stalls = |stalls: &[(&str, u64)]| stalls.iter().copied().collect::<Value>();
+    let cores = profile.cores.iter().map(|core| {
+        json!({"tile": tile(core.tile), "kernel": core.kernel, "bundles": core.bundles, "stalls": stalls(&core.stalls)})
+    });
+    let channels = profile.channels.iter().map(|it| {
+        json!({
+            "tile": tile(it.tile), "channel": it.channel.to_string(), "words": it.words,
+            "busy": it.busy, "stalls": stalls(&it.stalls),
+        })
+    });
+    json!({
+        "cycles": profile.cycles, "summary": profile.to_string(),
+        "cores": cores.collect::<Value>(), "channels": channels.collect::<Value>(),
+    })
+}
+
 impl Run {
     /// An output may replace an input, which has been read by then, and no other file may be lost.
     fn check_paths(&self) -> Result<()> {
@@ -151,7 +173,12 @@ impl Run {
             }
         }
         let all = sources().chain(self.files.0.iter().map(|(_, file)| &file.path));
-        self.trace.as_ref().map(|trace| check_distinct("--trace", trace, all)).transpose()?;
+        self.trace
+            .as_ref()
+            .map(|trace| check_distinct("--trace", trace, all.clone()))
+            .transpose()?;
+        let all = all.chain(&self.trace);
+        self.profile.as_ref().map(|path| check_distinct("--profile", path, all)).transpose()?;
         Ok(())
     }
 
@@ -189,6 +216,10 @@ impl Run {
         if trace_file.is_some() {
             device.start_trace(TRACE_EVENTS);
         }
+        let profile_file = self.profile.map(ReportFile::create).transpose()?;
+        if profile_file.is_some() {
+            device.start_profile()?;
+        }
         let outcome = run.execute(&device, self.timeout);
         note_doubts(&device);
         // A request that was refused has no timeline, and must not replace an old one.
@@ -198,8 +229,14 @@ impl Run {
             true => anyhow::Error::new(error).context(LACKS_STREAM),
             false => error.into(),
         });
-        let Some(file) = trace_file.filter(|_| !is_refused) else { return outcome };
         let trace = device.stop_trace();
+        let outcome = outcome.and_then(|()| {
+            let Some(file) = profile_file else { return Ok(()) };
+            let profile = device.stop_profile()?;
+            eprintln!("{profile}");
+            file.finish(&format!("{:#}\n", profile_json(&profile)))
+        });
+        let Some(file) = trace_file.filter(|_| !is_refused) else { return outcome };
         if trace.overrun() != 0 {
             eprintln!("warning: the trace lacks its last {} events", trace.overrun());
         }

@@ -87,6 +87,7 @@ impl Backend for Aql {
 
     fn check_health(&self) -> Result<()> {
         let gone = |reason| Err(Error::Gone { device: self.info.name.clone(), reason });
+        self.link.model().map_or(Ok(()), Model::check_disk)?;
         if let Some((bram, boot)) = self.bram {
             if bram.load::<u32>(bram::csr::VERSION)? == u32::MAX {
                 return gone("it reads as all ones");
@@ -193,6 +194,7 @@ impl Backend for Aql {
     fn mark_clean(&self) {
         if let Some(claim) = &self.claim {
             claim.set(false);
+            self.link.model().into_iter().for_each(Model::release);
         }
     }
 }

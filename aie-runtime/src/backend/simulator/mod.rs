@@ -37,9 +37,31 @@ pub(super) fn connect(name: &Name, role: Role) -> Result<Connection> {
     board::connect(name, board, role).map(Connection::Aql)
 }
 
-/// The model behind a board that is served in `folder`, if one is.
-pub(super) fn served(folder: &Path) -> std::io::Result<Option<Box<dyn Model>>> {
-    Ok(ServedMonitor::connect(folder)?.map(|monitor| Box::new(Simulator::Served(monitor)) as _))
+/// The model behind a board that is served in `folder`, if one is, and whether its last owner
+/// crashed. An owner gets the board with nothing of earlier clients in it.
+///
+/// # Safety
+/// `dram` is the whole mapping of BAR 0, which outlives the model.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub(super) unsafe fn served(
+    folder: &Path,
+    dram: aie_hal::mem::View<'_>,
+    role: Role,
+) -> std::io::Result<Option<(Box<dyn Model>, bool)>> {
+    let Some(mut monitor) = ServedMonitor::connect(folder)? else { return Ok(None) };
+    // SAFETY: the caller's promise.
+    unsafe { monitor.guard(dram)? };
+    let follows_crash = role == Role::Owner && monitor.take_over()?;
+    Ok(Some((Box::new(Simulator::Served(monitor)), follows_crash)))
+}
+
+/// Lends the array's model to `visit`, for work that takes one in this process.
+pub(crate) fn with_platform_of<T>(
+    backend: &dyn Backend,
+    visit: impl FnOnce(&mut Platform) -> T,
+) -> Option<T> {
+    simulator_of(backend)?.with_platform(visit)
 }
 
 fn simulator_of(backend: &dyn Backend) -> Option<&Simulator> {
@@ -161,6 +183,23 @@ impl Model for Simulator {
 
     fn words_owed(&self, tile: TileId, channel: ChannelId) -> Option<u64> {
         self.with_platform(|model| model.words_owed(tile, channel))?.ok().map(|words| words.0)
+    }
+
+    fn set_seed(&self, seed: u64) {
+        self.with_platform(|model| model.set_seed(seed));
+    }
+
+    fn check_disk(&self) -> Result<()> {
+        let Self::Served(monitor) = self else { return Ok(()) };
+        monitor.check_disk().map_err(Error::io("use the board's memory"))
+    }
+
+    fn release(&self) {
+        if let Self::Served(monitor) = self
+            && let Err(error) = monitor.release()
+        {
+            tracing::warn!(%error, "the served board keeps this client's data until the next opens it");
+        }
     }
 
     fn start_trace(&self, limit: usize) {

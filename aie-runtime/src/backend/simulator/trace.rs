@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aie_hal::TileId;
-use aie_virtual::internal::{Event, EventKind, Trace};
+use aie_virtual::internal::{RecordKind, Trace, TraceRecord};
 
 use crate::backend::{Span, Timeline};
 
@@ -25,22 +25,22 @@ impl Track {
 pub(super) fn timeline(recorded: &Trace) -> Timeline {
     let origin = recorded.events.first().map_or(0, |event| event.time);
     let mut tracks: BTreeMap<(TileId, String), Track> = BTreeMap::new();
-    for &Event { time, tile, kind, .. } in &recorded.events {
+    for &TraceRecord { time, tile, kind, .. } in &recorded.events {
         let (part, text) = match kind {
-            EventKind::CoreRunning => ("core".into(), Some("running".into())),
-            EventKind::CoreWaitsForLock { lock } => {
+            RecordKind::CoreRunning => ("core".into(), Some("running".into())),
+            RecordKind::CoreWaitsForLock { lock } => {
                 ("core".into(), Some(format!("waits for lock {lock}")))
             }
-            EventKind::CoreWaitsForStream => ("core".into(), Some("waits for a stream".into())),
-            EventKind::CoreStopped => ("core".into(), None),
-            EventKind::LockAcquired { lock, .. } => (format!("lock {lock}"), Some("held".into())),
-            EventKind::LockReleased { lock, value } => {
+            RecordKind::CoreWaitsForStream => ("core".into(), Some("waits for a stream".into())),
+            RecordKind::CoreStopped => ("core".into(), None),
+            RecordKind::LockAcquired { lock, .. } => (format!("lock {lock}"), Some("held".into())),
+            RecordKind::LockReleased { lock, value } => {
                 (format!("lock {lock}"), Some(format!("free with {value}")))
             }
-            EventKind::TransferStarted { channel, descriptor } => {
+            RecordKind::TransferStarted { channel, descriptor } => {
                 (channel.to_string(), Some(format!("descriptor {descriptor}")))
             }
-            EventKind::TransferFinished { channel, .. } => (channel.to_string(), None),
+            RecordKind::TransferFinished { channel, .. } => (channel.to_string(), None),
             _ => continue,
         };
         tracks.entry((tile, part)).or_default().switch(time - origin, text);
@@ -50,5 +50,9 @@ pub(super) fn timeline(recorded: &Trace) -> Timeline {
         track.switch(end, None);
         (format!("{tile} {part}"), track.spans)
     };
-    Timeline { tracks: tracks.into_iter().map(finish).collect(), overrun: recorded.overrun }
+    Timeline {
+        tracks: tracks.into_iter().map(finish).collect(),
+        overrun: recorded.overrun,
+        has_cycles: recorded.has_cycles,
+    }
 }

@@ -7,7 +7,7 @@ use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::Generation;
 use super::timing;
-use super::trace::EventKind;
+use super::trace::RecordKind;
 use crate::cpu::Interpreter;
 use crate::kernel::Kernel;
 
@@ -237,7 +237,7 @@ impl Array {
         };
         fabric.time_core_action(tile);
         if core.state != State::Running {
-            fabric.trace(tile, EventKind::CoreRunning);
+            fabric.trace(tile, RecordKind::CoreRunning);
         }
         let is_stepping = core.steps > 0 || fabric.needs_single_steps(tile);
         engine.set_single_steps(is_stepping);
@@ -293,10 +293,10 @@ impl Array {
         match core.state {
             State::Running => fabric.wake(Unit::Core(tile as u16)),
             State::Stalled(Stall::Lock(lock)) => {
-                fabric.trace(tile, EventKind::CoreWaitsForLock { lock })
+                fabric.trace(tile, RecordKind::CoreWaitsForLock { lock })
             }
-            State::Stalled(_) => fabric.trace(tile, EventKind::CoreWaitsForStream),
-            _ => fabric.trace(tile, EventKind::CoreStopped),
+            State::Stalled(_) => fabric.trace(tile, RecordKind::CoreWaitsForStream),
+            _ => fabric.trace(tile, RecordKind::CoreStopped),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::memory::SystemMemory;
 use super::pattern::Pattern;
 use super::route::Origin;
 use super::stream::{Payload, copy};
-use super::trace::EventKind;
+use super::trace::RecordKind;
 use super::{packet, written};
 
 /// The most words in one burst, which keeps staged data in the host's first-level cache.
@@ -111,7 +111,7 @@ impl Fabric {
             if self.timing.is_some() {
                 self.time_grant(index);
             }
-            self.trace(tile, EventKind::TransferStarted { channel: id, descriptor });
+            self.trace(tile, RecordKind::TransferStarted { channel: id, descriptor });
         }
     }
 
@@ -265,7 +265,7 @@ impl Fabric {
             }
         }
         let (tile, release) = (channel.tile, state.transfer.release);
-        let finished = EventKind::TransferFinished { channel: channel.id, words: state.moved };
+        let finished = RecordKind::TransferFinished { channel: channel.id, words: state.moved };
         if self.timing.is_some() {
             self.time_finish(index, tokens);
         }

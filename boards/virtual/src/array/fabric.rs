@@ -18,7 +18,7 @@ use super::order::Order;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
 use super::timing::Timing;
-use super::trace::{EventKind, Tracer};
+use super::trace::{RecordKind, Tracer};
 use super::undefined::UndefinedWord;
 use super::written::{FLAG_BYTES, TaintedLine};
 use crate::monitor::{WatchedKernel, WatchedStack};
@@ -290,7 +290,7 @@ impl Fabric {
     }
 
     #[inline]
-    pub(crate) fn trace(&mut self, tile: usize, kind: EventKind) {
+    pub(crate) fn trace(&mut self, tile: usize, kind: RecordKind) {
         if let Some(tracer) = &mut self.tracer {
             let time = self.timing.as_ref().map_or(self.now, |timing| timing.at);
             tracer.record(time, self.tiles[tile].id, kind);

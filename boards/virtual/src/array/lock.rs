@@ -4,7 +4,7 @@ use aie_hal::tile::LockKind;
 
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
-use super::trace::EventKind;
+use super::trace::RecordKind;
 
 /// The highest value of a counting lock.
 pub(crate) const MAX_COUNT: u8 = 63;
@@ -79,8 +79,10 @@ impl Fabric {
         }
         let Lock { value, held } = *state;
         let (kind, changed) = match op {
-            LockOp::Acquire(by) => (EventKind::LockAcquired { lock, value }, !held && by < Some(0)),
-            LockOp::Release(_) => (EventKind::LockReleased { lock, value }, true),
+            LockOp::Acquire(by) => {
+                (RecordKind::LockAcquired { lock, value }, !held && by < Some(0))
+            }
+            LockOp::Release(_) => (RecordKind::LockReleased { lock, value }, true),
         };
         if self.timing.is_some() {
             self.time_lock(tile, lock, op, [before, value]);

@@ -53,7 +53,7 @@ use self::stream::Reader;
 pub(crate) use self::timing::StreamOperation;
 pub use self::timing::{ChannelProfile, CoreProfile, Profile};
 pub(crate) use self::trace::Tracer;
-pub use self::trace::{Event, EventKind, Trace};
+pub use self::trace::{RecordKind, Trace, TraceRecord};
 pub(crate) use self::watch::Allowed;
 
 /// The work of one [`Array::run`]. A word moved and a bundle executed each count one.

@@ -8,7 +8,7 @@ use aie_hal::tile::ChannelId;
 #[non_exhaustive]
 pub struct Trace {
     /// The events that fitted, oldest first.
-    pub events: Vec<Event>,
+    pub events: Vec<TraceRecord>,
     /// How many later ones did not.
     pub overrun: u64,
     /// Whether times are cycles, as they are while those are counted.
@@ -18,19 +18,19 @@ pub struct Trace {
 /// One thing that happened in a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Event {
+pub struct TraceRecord {
     /// Its cycle, or else the work that the model had done by then.
     pub time: u64,
     /// Where it happened.
     pub tile: TileId,
     /// What happened.
-    pub kind: EventKind,
+    pub kind: RecordKind,
 }
 
-/// What an [`Event`] is about.
+/// What a [`TraceRecord`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum EventKind {
+pub enum RecordKind {
     /// The core began to execute, or went on after a wait.
     CoreRunning,
     /// The core waits for a lock.
@@ -79,9 +79,9 @@ pub(crate) struct Tracer {
 
 impl Tracer {
     #[cold]
-    pub(crate) fn record(&mut self, time: u64, tile: TileId, kind: EventKind) {
+    pub(crate) fn record(&mut self, time: u64, tile: TileId, kind: RecordKind) {
         if self.trace.events.len() < self.limit {
-            self.trace.events.push(Event { time, tile, kind });
+            self.trace.events.push(TraceRecord { time, tile, kind });
         } else {
             self.trace.overrun += 1;
         }

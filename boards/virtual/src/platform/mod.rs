@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use aie_hal::bus::BusError;
 use aie_hal::tile::ChannelId;
-use aie_hal::{Col, DeviceAddr, RegAddr, TileId, Words};
+use aie_hal::{DeviceAddr, RegAddr, TileId, Words};
 
 use self::cdma::Cdma;
 use self::npi::Npi;
@@ -18,7 +18,7 @@ use self::pl_dma::PlDma;
 use crate::array::layout::{NPU1, NPU2, XCVC1902};
 use crate::array::{Array, Incident, Order, Profile, SystemMemory, Trace, Tracer};
 use crate::kernel::Kernel;
-use crate::monitor::{Watch, WatchedStack};
+use crate::monitor::Watch;
 
 const CDMA: Range<u64> = 0xA400_0000..0xA401_0000;
 const DNA: Range<u64> = 0xF125_0020..0xF125_0030;
@@ -213,26 +213,6 @@ impl Platform {
     /// See [`Monitor::faults`](crate::internal::Monitor::faults).
     pub fn faults(&self, columns: Range<u8>) -> Vec<Incident> {
         self.array.fabric.incidents.faults(columns)
-    }
-
-    /// Tells the model that a new design is about to take `col`: what its memories hold counts as
-    /// unwritten. A reset does not, since a design may keep data across one.
-    pub fn forget_design(&mut self, col: Col) {
-        let fabric = &mut self.array.fabric;
-        let Some(shim) = fabric.index(TileId::shim(col)) else { return };
-        for tile in fabric.column(shim) {
-            fabric.forget_writes(tile);
-            fabric.tiles[tile].stack = None;
-        }
-    }
-
-    /// Has the core of `tile` report it if, after its next start, its stack outgrows `room`, which
-    /// holds offsets in its own memory.
-    pub fn watch_stack(&mut self, tile: TileId, name: &str, room: Range<u32>) {
-        if let Some(index) = self.array.core_index(tile) {
-            self.array.fabric.tiles[index].stack =
-                Some(WatchedStack { tile, name: name.into(), bytes: room });
-        }
     }
 
     /// How many bundles other than no-ops the core of `tile` has executed since its reset. The

@@ -4,7 +4,7 @@ use aie_hal::tile::{Axis, ChannelFault, ChannelId, ChannelStall, Descriptor, Loc
 use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col, DeviceAddr};
 use aie_virtual::Cause;
-use aie_virtual::internal::{EventKind, PlatformError};
+use aie_virtual::internal::{PlatformError, RecordKind};
 use proptest::prelude::*;
 
 use crate::rig::{DRAM, DRAM_SIZE, MM2S, OUTPUT, Rig, S2MM, at, data, external, local};
@@ -263,10 +263,10 @@ fn the_trace_keeps_the_first_events_and_counts_the_rest() {
         |tile, kind| whole.events.iter().position(|e| (e.tile, e.kind) == (tile, kind)).unwrap();
     assert!(
         [
-            place(at(2, 3), EventKind::LockAcquired { lock: 0, value: 0 }),
-            place(at(2, 3), EventKind::TransferStarted { channel: S2MM, descriptor: 0 }),
-            place(at(2, 3), EventKind::LockReleased { lock: 0, value: 1 }),
-            place(at(2, 0), EventKind::TransferFinished { channel: S2MM, words: 8 }),
+            place(at(2, 3), RecordKind::LockAcquired { lock: 0, value: 0 }),
+            place(at(2, 3), RecordKind::TransferStarted { channel: S2MM, descriptor: 0 }),
+            place(at(2, 3), RecordKind::LockReleased { lock: 0, value: 1 }),
+            place(at(2, 0), RecordKind::TransferFinished { channel: S2MM, words: 8 }),
         ]
         .is_sorted()
     );

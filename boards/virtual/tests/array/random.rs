@@ -2,7 +2,7 @@
 
 use aie_hal::{DeviceAddr, TileId};
 use aie_virtual::Kernel;
-use aie_virtual::internal::EventKind;
+use aie_virtual::internal::RecordKind;
 
 use crate::rig::{DRAM, MM2S, Rig, S2MM, at};
 
@@ -106,7 +106,7 @@ fn abuse(rig: &Rig, aie2: bool, seed: u64) -> usize {
     trace
         .events
         .iter()
-        .filter(|event| matches!(event.kind, EventKind::TransferFinished { words: 1.., .. }))
+        .filter(|event| matches!(event.kind, RecordKind::TransferFinished { words: 1.., .. }))
         .count()
 }
 
