@@ -190,6 +190,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Says that this process has stopped all its work, so the next need not reset the device.
     fn mark_clean(&self) {}
+
+    /// Before closing, waits for calls that went unanswered, if they could outlive the device.
+    fn finish_calls(&self, _: Limit) -> Result<()> {
+        Ok(())
+    }
 }
 
 fn no_packets() -> Error {

@@ -43,7 +43,7 @@ struct Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        self.scheduler.close();
+        self.scheduler.close(std::mem::take(&mut self.addresses));
     }
 }
 

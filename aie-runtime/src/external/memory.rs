@@ -4,7 +4,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use aie_hal::Bytes;
-use aie_hal::aql::command::NdMemcpy;
 use aie_hal::mem::{Element, View};
 
 use super::ExternalError;
@@ -61,7 +60,7 @@ impl ExternalMemory {
         }
         let start = offset.0 as usize;
         if let Some(all) = &self.in_place
-            && offset.0.is_multiple_of(NdMemcpy::ALIGNMENT)
+            && offset.0.is_multiple_of(self.device.backend().capabilities().alignment)
         {
             let buffer = all.slice(start..start + bytes)?.cast()?;
             return Ok(ExternalBuffer { buffer, staged_from: None });

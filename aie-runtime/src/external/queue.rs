@@ -9,6 +9,7 @@ use super::{ExternalBuffer, Semaphore};
 use crate::backend::{Context, Step, Work};
 use crate::memory::Use;
 use crate::sched::{Handoff, Operation};
+use crate::sync::Mutex;
 use crate::{Error, Event, Queue, Result};
 
 impl Queue {
@@ -73,16 +74,18 @@ impl Queue {
         self.lead(&self.handoffs.outward, publish)
     }
 
-    fn lead(&self, handoff: &Handoff, operation: Operation) -> Result<Event> {
-        self.enqueue(operation).inspect(|event| handoff.lead(event.completion.clone()))
+    fn lead(&self, handoff: &Mutex<Handoff>, operation: Operation) -> Result<Event> {
+        self.enqueue(operation).inspect(|event| handoff.lock().lead(event.completion.clone()))
     }
 
-    fn follow(&self, handoff: &Handoff, mut operation: Operation) -> Result<Event> {
-        let leaders = handoff.take_leaders();
-        if self.after.is_empty() {
-            operation.after = leaders;
+    fn follow(&self, handoff: &Mutex<Handoff>, operation: Operation) -> Result<Event> {
+        if !self.after.is_empty() {
+            return self.enqueue(operation);
         }
-        self.enqueue(operation).inspect(|event| handoff.follow(event.completion.clone()))
+        let mut handoff = handoff.lock();
+        let event = self.enqueue(Operation { after: handoff.pending(), ..operation })?;
+        handoff.follow(event.completion.clone());
+        Ok(event)
     }
 }
 

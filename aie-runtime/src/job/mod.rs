@@ -52,7 +52,12 @@ impl<B> Job<B> {
         match result {
             Ok(()) => Ok(self.buffers),
             Err(error) => {
-                let buffers = self.event.cancel().ok().map(|()| self.buffers);
+                let stopped = self.event.cancel();
+                // It may have finished just too late for the wait, and changed the design's state.
+                if self.event.completion.has_succeeded() {
+                    return Ok(self.buffers);
+                }
+                let buffers = stopped.ok().map(|()| self.buffers);
                 Err(JobError { error: Box::new(error), buffers })
             }
         }

@@ -296,7 +296,7 @@ impl State {
         tracing::debug!(columns = ?config.columns, ?how, "loading a design");
         self.clear(id, &config)?;
         let design = self.design_mut(id)?;
-        design.ports.restart();
+        design.ports.restart(how == Restart::Rearm);
         design.writes.restart(how == Restart::Reload);
         design.last_job_only_sends = false;
         self.backend
@@ -312,6 +312,7 @@ impl State {
         loader(self.limit)?;
         let design = self.design_mut(id)?;
         (design.is_abandoned, design.was_reset) = (false, false);
+        design.writes.missed.clear();
         design.ports.parts.iter_mut().for_each(|part| part.broken = None);
         Ok(())
     }

@@ -94,6 +94,7 @@ impl State {
             let dependents = node.later.iter().filter(|(_, edge)| *edge != Edge::Order);
             queue.extend(dependents.map(|&(later, _)| (later, failure.clone())));
         }
+        self.ledger.withdraw_rounds();
     }
 
     fn stop_one(&mut self, id: OpId, stopping: &mut BTreeSet<OpId>) -> Result<()> {

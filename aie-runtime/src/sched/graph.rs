@@ -217,7 +217,11 @@ impl State {
         mut edges: Vec<(OpId, Edge)>,
         job: Option<Job>,
     ) -> OpId {
-        let failed = operation.after.iter().find_map(|it| it.outcome()?.clone().err());
+        let failure_of = |earlier: &Arc<Completion>| match self.nodes.get(&earlier.id()) {
+            Some(Node { phase: Phase::Stopping(failure), .. }) => Some(failure.clone()),
+            _ => earlier.outcome()?.clone().err(),
+        };
+        let failed = operation.after.iter().find_map(failure_of);
         for access in &operation.uses {
             // A read fails only if the very bytes that it needs were left unwritten.
             let kinds = &[Edge::Order, Edge::Success][..1 + usize::from(access.writes())];

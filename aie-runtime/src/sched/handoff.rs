@@ -9,39 +9,39 @@ use crate::sync::Mutex;
 #[derive(Default)]
 pub(crate) struct Handoffs {
     /// Semaphore waits, which acquires follow.
-    pub(crate) inward: Handoff,
+    pub(crate) inward: Mutex<Handoff>,
     /// Publishes, which semaphore signals follow.
-    pub(crate) outward: Handoff,
+    pub(crate) outward: Mutex<Handoff>,
 }
 
 /// Operations of one kind that lead, and of another that follow.
 #[derive(Default)]
-pub(crate) struct Handoff(Mutex<Pending>);
-
-#[derive(Default)]
-struct Pending {
+pub(crate) struct Handoff {
     leaders: Vec<Arc<Completion>>,
-    /// While it runs, it stands for the leaders before it.
+    /// It stands for the leaders before it.
     follower: Option<Arc<Completion>>,
 }
 
+/// A failure that the user knows of holds nothing back.
+fn matters(operation: &Completion) -> bool {
+    operation.outcome().is_none_or(|it| it.as_ref().is_err_and(|failure| !failure.is_reported()))
+}
+
 impl Handoff {
-    pub(crate) fn lead(&self, leader: Arc<Completion>) {
-        let leaders = &mut self.0.lock().leaders;
-        if leaders.len().is_power_of_two() {
-            leaders.retain(|it| !it.has_succeeded());
+    pub(crate) fn lead(&mut self, leader: Arc<Completion>) {
+        if self.leaders.len() == self.leaders.capacity() {
+            self.leaders.retain(|it| matters(it));
         }
-        leaders.push(leader);
+        self.follower.take_if(|it| it.outcome().is_some());
+        self.leaders.push(leader);
     }
 
-    /// Takes what the next follower comes after.
-    pub(crate) fn take_leaders(&self) -> Vec<Arc<Completion>> {
-        let Pending { mut leaders, follower } = std::mem::take(&mut *self.0.lock());
-        leaders.extend(follower.filter(|it| it.outcome().is_none()));
-        leaders
+    /// What the next follower comes after.
+    pub(crate) fn pending(&self) -> Vec<Arc<Completion>> {
+        self.leaders.iter().chain(&self.follower).filter(|it| matters(it)).cloned().collect()
     }
 
-    pub(crate) fn follow(&self, follower: Arc<Completion>) {
-        self.0.lock().follower = Some(follower);
+    pub(crate) fn follow(&mut self, follower: Arc<Completion>) {
+        *self = Self { leaders: Vec::new(), follower: Some(follower) };
     }
 }

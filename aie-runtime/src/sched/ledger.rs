@@ -91,6 +91,8 @@ pub(super) struct Ledger {
     pub(super) designs: BTreeMap<DesignId, LoadedDesign>,
     /// The design of each write by name that is not over.
     pub(super) writes: HashMap<OpId, DesignId>,
+    /// The designs whose pending writes may still wait for jobs that have been withdrawn.
+    withdrawn: BTreeSet<DesignId>,
     last_design: u64,
 }
 
@@ -150,7 +152,7 @@ impl Ledger {
 
     pub(super) fn note_end(&mut self, id: OpId, job: Option<&Job>, succeeded: bool) {
         if let Some(design) = self.writes.remove(&id).and_then(|it| self.designs.get_mut(&it)) {
-            design.writes.note_end(id);
+            design.writes.note_end(id, succeeded);
         }
         let Some(job) = job else { return };
         for track in &job.tracks {
@@ -233,6 +235,7 @@ impl Ledger {
         for part in parts {
             let is_hit = |port: usize| ports.all[port].part == part;
             let lost = job.shares.iter().filter(|(port, _)| is_hit(*port));
+            let is_in_part = lost.clone().next().is_some();
             let lost = lost.filter(|(port, _)| moved_data || ports.all[*port].is_input());
             let first_round = lost.map(|(port, span)| span.start / ports.all[*port].round).min();
             let hit =
@@ -258,7 +261,7 @@ impl Ledger {
             let part = &mut ports.parts[part];
             if moved_data {
                 part.broken.get_or_insert_with(|| failure.clone());
-            } else if first_round.is_some() && !job.is_self_contained {
+            } else if is_in_part && !job.is_self_contained {
                 part.missing.push(failure.clone());
             }
         }
@@ -266,8 +269,16 @@ impl Ledger {
             let port = &mut ports.all[*port];
             port.submitted = port.submitted.min(span.start).max(port.succeeded);
         }
-        design.writes.withdraw_rounds(ports);
+        design.last_job_only_sends |= job.receives() && !job.sends();
+        self.withdrawn.extend(job.design);
         victims
+    }
+
+    /// Lets pending writes wait no more for the jobs that have been withdrawn.
+    pub(super) fn withdraw_rounds(&mut self) {
+        while let Some(id) = self.withdrawn.pop_first() {
+            self.designs.entry(id).and_modify(|it| it.writes.withdraw_rounds(&it.ports));
+        }
     }
 
     /// If `id` is a write by name that has failed, later jobs would run with the old value.

@@ -33,7 +33,7 @@
 //!
 //! # Locks
 //!
-//! In this order: a storage's list of batches; [`Scheduler::state`]; then any one of an allocation's
+//! In this order: a storage's list of batches, or a [`Handoff`]; [`Scheduler::state`]; then any one of an allocation's
 //! history, the AQL backend's channels or its control signal; last, the simulator's own. Register
 //! accesses and control calls do not need the scheduler's lock. No waker is woken under it.
 
@@ -135,7 +135,7 @@ impl Scheduler {
         let (is_busy, is_urgent) = (state.is_busy(), state.is_urgent());
         let is_crowded = state.nodes.len() > MAX_IDLE_BACKLOG;
         drop(state);
-        if is_busy && is_crowded {
+        if is_busy && is_crowded && !is_urgent {
             self.poll();
         }
         if is_busy {
@@ -250,8 +250,9 @@ impl Scheduler {
     }
 
     /// Cancels what is still running. If that cannot be proven to have worked, the next process
-    /// resets the array, and memory that could reach other hands is never freed.
-    pub(crate) fn close(&self) {
+    /// resets the array, and memory that could reach other hands is never freed. Nor is `named`,
+    /// which unanswered calls may use.
+    pub(crate) fn close(&self, named: impl Sized) {
         self.progress.stop();
         let mut state = self.enter();
         state.limit = Limit::of(self.timeout().min(CLOSE_TIMEOUT)).for_cleanup();
@@ -259,8 +260,8 @@ impl Scheduler {
             true => self.backend.check_health().and_then(|()| state.cancel_all()),
             false => Ok(()),
         };
-        let rest = state.take_operations();
-        match stopped {
+        let rest = (state.take_operations(), named);
+        match self.backend.finish_calls(state.limit).and(stopped) {
             Ok(()) => self.backend.mark_clean(),
             Err(_) if self.backend.capabilities().contains_memory => {}
             Err(error) => {

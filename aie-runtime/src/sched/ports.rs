@@ -53,7 +53,7 @@ pub(super) struct Part {
     pub(super) runs_ahead: bool,
     /// The failure that has left it in an unknown state.
     pub(super) broken: Option<Failure>,
-    /// The failures of jobs that were to send what later jobs would receive.
+    /// The failures of jobs that only send or only receive, whose place a later job would take.
     pub(super) missing: Vec<Failure>,
 }
 
@@ -216,16 +216,14 @@ impl Ports {
         )))
     }
 
-    /// Refuses a receiver that the user may have meant for a sender which has failed, and which
-    /// would get the next sender's data. Once the user knows of that failure, it has changed nothing.
+    /// Refuses a receiver that would get other data than the user may mean, because an earlier sender
+    /// or receiver has failed. Once the user knows of that failure, it has changed nothing.
     pub(super) fn check_nothing_is_missing(&mut self, shares: &[Share]) -> Result<()> {
         for output in shares.iter().map(|it| &self.all[it.0]).filter(|port| !port.is_input()) {
             let missing = &mut self.parts[output.part].missing;
             missing.retain(|failure| !failure.is_reported());
             if let Some(failure) = missing.first() {
-                return Err(failure
-                    .passed_on("the job that was to send its data")
-                    .report("the job"));
+                return Err(failure.passed_on("a job that shares its data").report("the job"));
             }
         }
         Ok(())
@@ -253,9 +251,12 @@ impl Ports {
         })
     }
 
-    /// Forgets all jobs.
-    pub(super) fn restart(&mut self) {
+    /// Forgets all jobs, but with `keeps_memory` not the state that they left there.
+    pub(super) fn restart(&mut self, keeps_memory: bool) {
         self.all.iter_mut().for_each(|port| (port.submitted, port.succeeded) = (0, 0));
-        self.parts.iter_mut().for_each(|part| (part.carried, part.missing) = Default::default());
+        for part in &mut self.parts {
+            part.carried = part.state.clone().filter(|_| keeps_memory && part.carried.is_some());
+            part.missing.clear();
+        }
     }
 }

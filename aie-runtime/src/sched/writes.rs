@@ -69,6 +69,9 @@ pub(super) struct Writes {
     /// The kernels with gates, by part.
     gated: HashMap<usize, Vec<usize>>,
     pending: BTreeMap<OpId, Pending>,
+    /// The writes that failed, or came while the design was unfit, and all since. Each has the
+    /// number of its operation or of the next.
+    pub(super) missed: Vec<(OpId, Patch)>,
     /// For each port, the latest write of each kernel, or of none, that holds it back.
     holds: HashMap<usize, HashMap<Option<usize>, OpId>>,
     /// The latest write that belongs to no such kernel.
@@ -116,8 +119,9 @@ impl Writes {
         holds.values().copied().collect()
     }
 
-    pub(super) fn note_end(&mut self, id: OpId) {
-        self.pending.remove(&id);
+    pub(super) fn note_end(&mut self, id: OpId, succeeded: bool) {
+        let write = self.pending.remove(&id).filter(|_| !succeeded || !self.missed.is_empty());
+        self.missed.extend(write.map(|write| (id, (write.place, write.bytes))));
     }
 
     /// Lets the pending writes wait no more for jobs that have been withdrawn.
@@ -132,7 +136,10 @@ impl Writes {
 
     /// The writes that have not been made yet, oldest first.
     pub(super) fn unmade(&self) -> Vec<Patch> {
-        self.pending.values().map(|write| (write.place, write.bytes.clone())).collect()
+        let pending = self.pending.iter().map(|(&id, it)| (id, (it.place, it.bytes.clone())));
+        let mut all: Vec<_> = self.missed.iter().cloned().chain(pending).collect();
+        all.sort_by_key(|&(id, _)| id);
+        all.into_iter().map(|(_, patch)| patch).collect()
     }
 
     /// `config` with what the host has written as first values.
@@ -228,7 +235,7 @@ impl State {
         let splits_jobs = self.backend.capabilities().splits_jobs;
         let design = self.design(id)?;
         let (ports, writes) = (&design.ports, &design.writes);
-        let mut planned = Vec::new();
+        let (mut planned, mut missed) = (Vec::new(), Vec::new());
         for &(tile, offset) in places {
             let kernel = writes.owner(tile, offset).filter(|_| splits_jobs);
             // A design that is to be loaded again gets the value then.
@@ -236,6 +243,7 @@ impl State {
                 ports.parts[writes.kernels[kernel].part].broken.is_some() && design.jobs.is_empty()
             };
             if design.is_abandoned || kernel.is_some_and(is_unfit) {
+                missed.push((self.next_id(), ((tile, offset), bytes.clone())));
                 continue;
             }
             let (mark, mut after_firings, mut edges) =
@@ -258,6 +266,7 @@ impl State {
         }
         let writes = &mut self.design_mut(id)?.writes;
         places.iter().for_each(|&(tile, offset)| writes.note_written(tile, offset, &bytes));
+        writes.missed.extend(missed);
         let mut completions = Vec::new();
         for (pending, work, completion, mut edges) in planned {
             let write = self.next_id();
@@ -283,8 +292,9 @@ impl State {
             let sent = inputs.map(|port| port.rounds()).min().unwrap_or(u64::MAX);
             let received = ports.in_part(index).filter(|it| !it.is_input()).map(|it| it.rounds());
             let received = if ports.knows_rates { received.min() } else { received.max() };
-            let may_read_it = part.state.is_some() || ports.knows_rates;
-            if may_read_it && design.last_job_only_sends && received.is_some_and(|it| it < sent) {
+            let may_hold_data =
+                ports.knows_rates || part.state.is_some() && design.last_job_only_sends;
+            if may_hold_data && received.is_some_and(|it| it < sent) {
                 return Err(Error::Invalid(format!(
                     "`{name}` cannot be written while an earlier job's data may still be in the \
                      design, which cannot tell how far that has got; submit the job that receives \
@@ -297,7 +307,13 @@ impl State {
                     port.is_input() || entry.is_two_way || entry.end / port.round <= sent
                 };
                 let line = self.ledger.channels.get(&port.track).into_iter().flatten();
-                jobs.extend(line.rev().find(|(_, entry)| is_earlier(entry)).map(|(&job, _)| job));
+                // Any of them may yet be withdrawn. The last write waits for those before it.
+                for (&job, _) in line.rev().filter(|(_, entry)| is_earlier(entry)) {
+                    jobs.push(job);
+                    if Some(job) < design.writes.last_unpaced {
+                        break;
+                    }
+                }
             }
         }
         Ok(jobs.into_iter().map(|job| (job, Edge::Order)).collect())

@@ -137,3 +137,34 @@ fn a_design_that_cannot_tell_how_far_it_has_got_takes_writes_between_whole_jobs(
         );
     });
 }
+
+#[test]
+fn a_write_waits_for_every_earlier_job_though_the_latest_is_withdrawn() {
+    let file = include_str!("../../data/saved/0.1.0/amplifier.airbin.hex");
+    let program = Program::from_bytes(aie_tests::from_hex(file)).unwrap();
+    on_every_board(|device| {
+        let graph = Loaded { design: device.load(&program).unwrap() };
+        let frame = || vec![graph.input("samples", 5, 1024), graph.output("scaled", 1024)];
+        let trigger = device.queue().trigger().unwrap();
+        graph.set("gain", 2);
+        let held = device.queue().after([trigger.event()]).unwrap();
+        let (first, second) = (graph.design.submit_on(&held, frame()), graph.start(frame()));
+        graph.set("gain", 3);
+        second.cancel().unwrap();
+        trigger.fire();
+        assert_eq!(Loaded::values(first.unwrap()).unwrap(), [10]);
+        assert_eq!(graph.run(frame()).unwrap(), [15]);
+    });
+}
+
+#[test]
+fn a_write_after_a_failure_outlasts_a_rearming() {
+    on_every_board(|device| {
+        let graph = Loaded::new(device, scale);
+        graph.set("gain", 2);
+        graph.start([graph.input("x", 5, 64), graph.output("y", 128)]).wait(SHORT).unwrap_err();
+        graph.set("gain", 3);
+        graph.design.rearm().unwrap();
+        assert_eq!(graph.run([graph.input("x", 5, 64), graph.output("y", 64)]).unwrap(), [15]);
+    });
+}

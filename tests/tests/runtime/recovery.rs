@@ -127,10 +127,7 @@ fn a_receiver_fails_with_its_sender_whichever_came_first() {
 
         drop(doomed_send());
         graph.run([graph.input("a", 2, 16)]).unwrap();
-        assert_mentions(
-            graph.run([graph.output("a_out", 16)]).unwrap_err(),
-            &["was to send its data"],
-        );
+        assert_mentions(graph.run([graph.output("a_out", 16)]).unwrap_err(), &["shares its data"]);
         assert_eq!(graph.run([graph.output("a_out", 16)]).unwrap(), [2]);
 
         // Whoever has seen the failure can simply send again.
@@ -171,5 +168,30 @@ fn a_fault_in_a_core_fails_the_job_and_names_the_kernel_and_the_argument() {
             device.info().records_incidents
                 && device.incidents().iter().any(|it| it.cause.is_fault())
         );
+    });
+}
+
+#[test]
+fn state_that_outlasts_a_rearming_is_still_missed_after_a_failure() {
+    on_every_board(|device| {
+        let graph = Loaded::new(device, running_total);
+        add_ten(&graph).unwrap();
+        graph.design.rearm().unwrap();
+        graph.start([graph.input("x", 1, 16), graph.output("total", 32)]).wait(SHORT).unwrap_err();
+        assert!(matches!(add_ten(&graph), Err(Error::StateLost { .. })));
+    });
+}
+
+#[test]
+fn a_receiver_does_not_get_the_frame_of_one_that_failed_unseen() {
+    on_every_board(|device| {
+        let (graph, trigger) = (Loaded::new(device, two_chains), device.queue().trigger().unwrap());
+        let held = device.queue().after([trigger.event()]).unwrap();
+        let _sent = [1, 2].map(|value| graph.start([graph.input("a", value, 16)]));
+        let first = graph.design.submit_on(&held, [graph.output("a_out", 16)]).unwrap();
+        drop(trigger);
+        assert_mentions(graph.run([graph.output("a_out", 16)]).unwrap_err(), &["shares its data"]);
+        first.wait(LONG).unwrap_err();
+        assert_eq!(graph.run([graph.output("a_out", 16)]).unwrap(), [1]);
     });
 }

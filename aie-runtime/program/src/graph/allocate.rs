@@ -343,7 +343,7 @@ impl Allocator<'_> {
         }
     }
 
-    /// What no other kernel's needs may congested out: variables, table, zeros, gate and parameters.
+    /// What no other kernel's needs may crowd out: variables, table, zeros, gate and parameters.
     fn own_memory(&mut self, kernel: usize, overhead: Overhead) -> Result<()> {
         let (graph, tile) = (self.graph, self.tiles[kernel]);
         let spec = &graph.kernels[kernel];

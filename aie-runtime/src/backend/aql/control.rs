@@ -189,7 +189,7 @@ impl Aql {
 
     /// Waits for the packets of calls that went unanswered, which would yet complete the control
     /// signal.
-    fn catch_up(&self, operation: &str, limit: Limit) -> Result<()> {
+    pub(super) fn catch_up(&self, operation: &str, limit: Limit) -> Result<()> {
         if self.is_silent.load(Relaxed) {
             let (ring, mut waiter) = (&self.queue(0)?.ring, self.waiter(limit));
             let in_flight = || ring.in_flight().map_err(|error| self.broken(error));

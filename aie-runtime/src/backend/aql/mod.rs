@@ -191,6 +191,14 @@ impl Backend for Aql {
         counts
     }
 
+    fn finish_calls(&self, limit: Limit) -> Result<()> {
+        if self.capabilities().contains_memory {
+            return Ok(());
+        }
+        let leak = |_: &Error| std::mem::forget(std::mem::take(&mut *self.retained.lock()));
+        self.catch_up("closing the device", limit).inspect_err(leak)
+    }
+
     fn mark_clean(&self) {
         if let Some(claim) = &self.claim {
             claim.set(false);
