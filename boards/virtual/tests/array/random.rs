@@ -54,6 +54,11 @@ fn abuse(rig: &Rig, aie2: bool, seed: u64) -> usize {
     });
     rig.platform().attach(at(2, 2), echo).unwrap();
     rig.platform().start_trace(10_000);
+    match seed % 4 {
+        1 | 2 => rig.platform().start_profile(),
+        3 => rig.platform().set_seed(seed),
+        _ => {}
+    }
     let span = rig.array.description().tile_span().0;
     for step in 0..4000 {
         let tile: TileId = at(random.pick(&[2, 3]), random.below(3) as u8);
@@ -95,6 +100,17 @@ fn abuse(rig: &Rig, aie2: bool, seed: u64) -> usize {
                 _ = [channel.set_reset(true), channel.set_reset(false), channel.enable()];
                 channel.push_unchecked(random.below(16) as u8).unwrap();
             }
+            // Timers, counters, trace units and debug registers, with events that do occur.
+            9 if seed % 4 == 2 => {
+                let base = random.pick(&[
+                    0x1_1000, 0x1_4000, 0x1_4100, 0x3_1000, 0x3_1500, 0x3_2000, 0x3_4000, 0x9_4000,
+                ]);
+                let offset =
+                    base % span as u32 + random.pick(&[0, 8, 0x10, 0x18, 0x20, 0xD0, 0xE0, 0xF8]);
+                let events = [(); 4].map(|()| random.pick(&[0, 1, 23, 26, 75, 107, 126, 127]));
+                rig.poke(tile, offset, u32::from_le_bytes(events));
+                rig.peek(tile, offset);
+            }
             _ => rig.poke(tile, start + 4 * random.below(words), random.value()),
         }
         if step % 100 == 0 {
@@ -102,6 +118,7 @@ fn abuse(rig: &Rig, aie2: bool, seed: u64) -> usize {
         }
     }
     assert!(rig.platform().incidents().len() <= 256);
+    assert!(rig.platform().stop_profile().to_string().contains("cycles"));
     let trace = rig.platform().stop_trace();
     trace
         .events

@@ -67,3 +67,38 @@ fn a_directory_holds_one_board_and_the_next_is_another() {
     let error = Board::create_in(kept.join("below-a-file"), BoardOptions::default()).unwrap_err();
     assert!(error.to_string().contains("below-a-file"));
 }
+
+#[test]
+fn spinning_cores_get_little_time_while_a_host_asks_one_thing_after_another() {
+    let host = Host::new();
+    let code =
+        aie_isa::assemble(aie_isa::Generation::Aie1, "again: add r1, r1, #1\nj #again").unwrap();
+    let words = code
+        .code()
+        .chunks(4)
+        .map(|word| word.iter().rev().fold(0, |all, &it| all << 8 | u32::from(it)));
+    let (words, tiles): (Vec<_>, Vec<_>) =
+        (words.collect(), (0..400).map(|n| (n / 8, 1 + n % 8)).collect());
+    let register =
+        |&(col, row): &(u32, u32), offset: u32| aie_hal::RegAddr(col << 23 | row << 18 | offset);
+    host.board.with_platform(|array| {
+        for tile in &tiles {
+            array.array_write_block(register(tile, 0x2_0000), &words).unwrap();
+            array.array_write(register(tile, 0x3_2000), 1).unwrap();
+        }
+    });
+    let laps = || -> u32 {
+        let r1 = |tile| {
+            host.board.with_platform(|array| array.array_read(register(tile, 0x3_0010)).unwrap())
+        };
+        tiles.iter().map(r1).sum()
+    };
+    host.board.run();
+    let in_one_slice = laps();
+    for _ in 0..500 {
+        let signal = host.submit(1, Hello { value: 0 }.packet());
+        host.board.run();
+        assert_eq!(host.status(signal), OK);
+    }
+    assert!((in_one_slice + 1..2 * in_one_slice).contains(&laps()), "{} of {in_one_slice}", laps());
+}
