@@ -28,9 +28,7 @@ impl Program {
         let mut text = String::new();
         for (index, image) in self.images().iter().enumerate() {
             for Unit { owners, code, labels } in units(image) {
-                let isa = image.generation().unwrap_or_else(|| {
-                    if reads_as_aie2(&code) { Generation::Aie2 } else { Generation::Aie2p }
-                });
+                let isa = generation_of(image, &code);
                 let mut listing = Listing::new(isa, &code);
                 for (address, name) in &labels {
                     listing.label(*address, name);
@@ -49,6 +47,12 @@ impl Program {
         }
         Ok(text)
     }
+}
+
+/// The generation of one of `image`'s programs. An NPU's design does not say, but its code shows.
+pub(super) fn generation_of(image: &Image, code: &[u8]) -> Generation {
+    let shown = || if reads_as_aie2(code) { Generation::Aie2 } else { Generation::Aie2p };
+    image.generation().unwrap_or_else(shown)
 }
 
 /// Start-up code for AIE2P stops making sense as AIE2 within a few bundles.

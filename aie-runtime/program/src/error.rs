@@ -57,6 +57,9 @@ pub enum ProgramError {
         /// The line, the column and the mistake, and then the text of that line.
         cause: String,
     },
+    /// Machine code that a real core would run wrongly.
+    #[error("real hardware cannot run this design, so build it again from its source: {0}")]
+    Hazard(Box<crate::Hazard>),
     /// An import that nothing defines.
     #[error("`{module}` on tile {tile} imports `{symbol}`, which nothing defines")]
     #[non_exhaustive]

@@ -21,6 +21,8 @@ pub struct Image {
     pub(super) compile_options: String,
     pub(super) link_options: String,
     pub(super) content: Content,
+    /// A `.o` file, or the members of an archive, with their names.
+    pub(super) objects: Vec<(String, aie_isa::Object)>,
 }
 
 #[derive(Clone)]
@@ -42,6 +44,7 @@ impl Image {
             compile_options: none(),
             link_options: none(),
             content,
+            objects: Vec::new(),
         }
     }
 
@@ -63,6 +66,10 @@ impl Image {
 
     pub(super) fn foreign(what: &str) -> Self {
         Self::new(Content::Foreign(what.into()))
+    }
+
+    pub(super) fn of_objects(what: &str, objects: Vec<(String, aie_isa::Object)>) -> Self {
+        Self { objects, ..Self::foreign(what) }
     }
 
     /// Takes a wrapper's word for the generation, where the image itself does not say.
@@ -128,13 +135,7 @@ impl Image {
 
     /// The program memory of each core that has code, from address 0 to the last 128-bit line in use.
     pub fn code(&self) -> Vec<(TileId, Vec<u8>)> {
-        let Some(config) = self.config() else { return Vec::new() };
-        let code = |tile| {
-            let mut bytes = config.contents(tile, Space::Program, config.steps.iter());
-            bytes.resize(bytes.len().next_multiple_of(16), 0);
-            (tile, bytes)
-        };
-        config.programmed_cores().into_iter().map(code).collect()
+        self.config().map(Config::code).unwrap_or_default()
     }
 
     /// Its kernels, globals, buffers and stacks.
@@ -145,6 +146,18 @@ impl Image {
     /// Its ports.
     pub fn ports(&self) -> &[Port] {
         self.config().map_or(&[], |config| &config.ports)
+    }
+}
+
+impl Config {
+    /// As [`Image::code`].
+    pub(crate) fn code(&self) -> Vec<(TileId, Vec<u8>)> {
+        let code = |tile| {
+            let mut bytes = self.contents(tile, Space::Program, self.steps.iter());
+            bytes.resize(bytes.len().next_multiple_of(16), 0);
+            (tile, bytes)
+        };
+        self.programmed_cores().into_iter().map(code).collect()
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod bind;
 mod builder;
+mod check;
 #[expect(missing_docs, reason = "internal")]
 mod config;
 #[expect(missing_docs, reason = "internal")]
@@ -47,9 +48,11 @@ use std::sync::Arc;
 
 use aie_hal::Col;
 use aie_hal::tile::Description;
+pub use aie_isa::check::{Level, Rule};
 pub use half::{bf16, f16};
 
 pub use self::builder::Builder;
+pub use self::check::{Hazard, Hazards};
 use self::config::Config;
 pub use self::element::{ElementType, Typed};
 pub use self::error::ProgramError;

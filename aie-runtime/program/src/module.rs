@@ -12,6 +12,7 @@ use aie_isa::Object;
 use aie_isa::object::{Binding, Origin, Section, SectionKind, Symbol, SymbolKind};
 
 use super::format::region::{Region, Source, printable};
+use super::input::decode_text;
 use super::{ProgramError, Result, read_file};
 
 /// The vendor's compilers mark a core's stack with these.
@@ -91,6 +92,21 @@ impl Module {
             fault(format!("{error}, in this {generation} code:\n  {line}"))
         })?;
         Ok(Self::new(name, generation, assembled))
+    }
+
+    /// Assembles the text file at `path`. The module takes the file's name.
+    pub fn assemble_file(path: impl AsRef<Path>, generation: Generation) -> Result<Self> {
+        let (path, bytes) = (path.as_ref(), read_file(path.as_ref())?);
+        Self::assemble(
+            &path.file_stem().unwrap_or_default().to_string_lossy(),
+            generation,
+            &decode_text(&bytes),
+        )
+    }
+
+    /// The module as a core ELF file, which [`from_elf`](Self::from_elf) reads back.
+    pub fn to_elf(&self) -> Vec<u8> {
+        self.0.object.to_elf()
     }
 
     /// Its name.

@@ -42,6 +42,10 @@ impl Device {
     /// designs in different columns run side by side.
     pub fn load(&self, program: &Program) -> Result<Design> {
         let config = Arc::new(program.place(self.info().chip)?);
+        // A model runs a loop that is too short for a real core, and records an incident.
+        if !self.info().records_incidents {
+            config.check_loops(self.info().chip.generation())?;
+        }
         Ok(Design { id: self.scheduler().load(&config)?, queue: self.new_queue(), config })
     }
 }

@@ -25,9 +25,11 @@
 
 mod asm;
 mod bundle;
+pub mod check;
 mod integer;
 mod listing;
 pub mod object;
+mod reference;
 mod relocation;
 mod set;
 // Shared with the virtual board's interpreters, and free to change in any release.
@@ -37,9 +39,15 @@ pub mod table;
 
 pub use aie_hal::tile::Generation;
 pub use asm::{AssembleError, assemble};
+// For tests of the cores, which need code that breaks the rules.
+#[doc(hidden)]
+pub use asm::assemble_unchecked;
 pub use bundle::{Bundle, DecodeError, decode};
 pub use integer::parse_integer;
 pub use listing::Listing;
+// For the manual.
+#[doc(hidden)]
+pub use reference::reference;
 pub use relocation::{RelocateError, RelocationKind};
 
 pub use self::object::Object;

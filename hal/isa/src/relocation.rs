@@ -47,6 +47,12 @@ impl RelocationKind {
         Self(FIRST_OPERAND_TYPE + position as u32)
     }
 
+    /// Whether it is for the operation at `position` of its bundle, which lies in `slot`. The
+    /// vendors' compilers put a symbol only into a branch or a long move.
+    pub(crate) fn is_for(self, position: usize, slot: &str) -> bool {
+        if self.0 < WORD_TYPE { slot == "lng" } else { self == Self::operand(position) }
+    }
+
     /// Writes `value` into the bundle or word at the start of `place`.
     pub fn apply(self, isa: Generation, place: &mut [u8], value: i64) -> Result<(), RelocateError> {
         if !matches!(self.0, WORD_TYPE | FIRST_OPERAND_TYPE..=LAST_OPERAND_TYPE) {

@@ -20,6 +20,7 @@ fn an_example_of_each_command_runs_as_printed() {
 
     let (folder, server) = (crate::folder(), aie_tests::Server::start("virtual:vck5000"));
     std::os::unix::fs::symlink(server.dir(), folder.path().join("board")).unwrap();
+    std::fs::write(folder.path().join("scale.s"), "done").unwrap();
     for name in commands() {
         let help = succeed(aie().args([&name, "--help"]));
         let examples = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);

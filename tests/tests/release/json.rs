@@ -15,6 +15,7 @@ fn every_key_that_the_manual_lists_is_printed() {
         ("selftest translate", "", "device checks"),
         ("selftest translate", "/checks/0", "name status detail"),
         ("status --device virtual:npu1", "", "state findings"),
+        ("check add.airbin", "", "findings bundles unknown"),
         ("inspect add.airbin", "", "container images warnings"),
         ("inspect add.airbin", "/images/0", "kind name version compile_options link_options"),
         ("inspect add.airbin", "/images/0", "target first_column columns rows entry tiles"),

@@ -1,6 +1,7 @@
 //! What a release promises: its command line, its files and its manual.
 
 mod cycles;
+mod cores;
 mod help;
 mod json;
 mod manual;

@@ -14,6 +14,8 @@ use aie_runtime::graph::{Code, Graph};
 use aie_runtime::hal::tile::Description;
 use aie_runtime::program::{ElementType, Instructions, Module, SymbolKind};
 
+use aie_runtime::program::Level;
+use aie_runtime::virtual_board::{Cause, Incident};
 use aie_runtime::{
     Buffer, Bytes, Col, Design, Device, Job, Pattern, Program, Row, Snapshot, TileId,
 };
@@ -121,12 +123,16 @@ fn the_airbin_runs_by_its_names(file: Vec<u8>) {
 
 fn the_stream_runs(pdi: Vec<u8>, stream: Vec<u8>) {
     let device = Device::open("virtual:npu1").unwrap();
-    let design = device.load(&Program::from_bytes(pdi).unwrap()).unwrap();
+    let program = Program::from_bytes(pdi).unwrap();
+    let has_short_loop = !program.check(Level::Observed).unwrap().findings.is_empty();
+    let design = device.load(&program).unwrap();
     let input = device.pool().copy_from(&SAMPLES).unwrap();
     let output: Buffer<i32> = device.pool().zeroed(SAMPLES.len()).unwrap();
     let stream = Instructions::from_bytes(stream).unwrap();
     design.launch(&stream, &[input.as_input(), output.as_output()]).unwrap().wait(LONG).unwrap();
     assert_eq!(output.to_vec().unwrap(), SAMPLES.map(|it| it * 3));
+    let is_short = |it: &Incident| matches!(it.cause, Cause::ShortLoop(_));
+    assert_eq!(device.incidents().iter().any(is_short), has_short_loop);
 }
 
 fn the_module_links(file: Vec<u8>) {

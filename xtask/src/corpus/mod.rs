@@ -4,6 +4,7 @@
 
 mod aie1;
 mod amd_gemm;
+mod hazards;
 mod job;
 mod npu1;
 mod read;
@@ -93,6 +94,7 @@ pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
     let aie = build_release("aie")?;
     let mut tally = Tally { filter: filter.into(), ..Tally::default() };
     read::check(corpus, &mut tally)?;
+    hazards::check_all(corpus, &mut tally)?;
     for folder in entries(corpus)?.iter().filter(|entry| entry.is_dir()) {
         run_design(folder, &aie, &mut tally)?;
     }

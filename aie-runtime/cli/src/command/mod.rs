@@ -1,5 +1,7 @@
 //! The subcommands, one module each.
 
+mod asm;
+mod check;
 mod completions;
 mod disasm;
 mod doctor;
@@ -34,8 +36,10 @@ pub(crate) enum Command {
     Run(run::Run),
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     Exec(exec::Exec),
+    Asm(asm::Asm),
     Disasm(disasm::Disasm),
     Trace(trace::Trace),
+    Check(check::Check),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
     Reset,
@@ -57,8 +61,10 @@ impl Command {
             Self::Run(command) => command.run(device),
             #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
             Self::Exec(command) => command.run(device),
+            Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Trace(command) => command.run(),
+            Self::Check(command) => command.run(),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),

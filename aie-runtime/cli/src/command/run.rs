@@ -135,6 +135,7 @@ fn note_doubts(device: &aie_runtime::Device) {
             Cause::Guess(guess) if named.insert(guess.split(" (").next().map(String::from)) => {
                 eprintln!("note: {incident}")
             }
+            Cause::ShortLoop(_) => eprintln!("warning: {incident}"),
             cause if cause.is_fault() => {
                 eprintln!("warning: {incident}")
             }

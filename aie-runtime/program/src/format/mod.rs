@@ -109,6 +109,7 @@ fn read_nested(image: Region<'_>, depth: u8) -> Result<Found> {
 fn read_any(region: Region<'_>, depth: u8) -> Result<Option<Found>> {
     let found = match region.bytes() {
         bytes if bytes.starts_with(elf::MAGIC) => read_elf(region, depth)?,
+        bytes if bytes.starts_with(b"!<arch>\n") => read_archive(region)?,
         bytes if xclbin::recognise(bytes) => xclbin::read(region)?,
         bytes if cdo::is_pdi(bytes) => cdo::read_pdi(region)?,
         bytes if cdo::is_cdo(bytes) => cdo::read_cdo(region)?,
@@ -135,6 +136,17 @@ fn read_text(file: Region<'_>) -> Result<Option<Found>> {
     Ok(Some(found))
 }
 
+fn read_archive(region: Region<'_>) -> Result<Found> {
+    let members = Object::read_archive(region.bytes());
+    let members =
+        members.map_err(|error| region.named("archive").invalid(error.offset, error.cause))?;
+    let part = Part::new("archive", region).with_detail(format!("{} members", members.len()));
+    Ok(Found::one(
+        part,
+        Image::of_objects("an archive of object files, which are yet to be linked", members),
+    ))
+}
+
 fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
     if let [_, _, _, _, _, ELFDATA2MSB, ..] = region.bytes() {
         return Ok(Found::foreign(region, "an ELF file for a big-endian machine"));
@@ -142,10 +154,11 @@ fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
     if Object::recognise(region.bytes()) {
         let object = read_object(region)?;
         if !object.is_placed() {
-            return Ok(Found::foreign(
-                region,
+            let image = Image::of_objects(
                 "an object file, which its compiler has yet to link",
-            ));
+                vec![("object".into(), object)],
+            );
+            return Ok(Found::one(Part::new("object file", region), image));
         }
         let module = Module::of_object("core", object, region)?;
         return Ok(Found::one(Part::new("core ELF", region), Image::of_modules(vec![module])));

@@ -238,12 +238,22 @@ pub enum Cause {
     /// A result rests on behaviour that no source documents.
     #[error("the model relied on a guess: {0}")]
     Guess(String),
+    /// A hardware loop is set up too late for a real core, as release 0.1.0 assembled short ones.
+    /// The model runs it all the same.
+    #[error("a real core could not run this loop, so build the design again: {0}")]
+    ShortLoop(String),
 }
 
 impl Cause {
     /// Whether it stops a unit or makes a result wrong. Working designs cause some of the others.
     pub const fn is_fault(&self) -> bool {
-        !matches!(self, Self::LiveDescriptorRewritten { .. } | Self::ClockOff | Self::Guess(_))
+        !matches!(
+            self,
+            Self::LiveDescriptorRewritten { .. }
+                | Self::ClockOff
+                | Self::Guess(_)
+                | Self::ShortLoop(_)
+        )
     }
 
     /// Whether it comes from the code of its tile's core.

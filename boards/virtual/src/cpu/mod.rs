@@ -27,6 +27,7 @@ mod translate;
 mod undefined;
 
 use aie_isa::Generation;
+use aie_isa::check::short_loops;
 
 use self::debug::RegisterMap;
 pub use self::debug::{disassemble_bundle, register_words};
@@ -43,6 +44,9 @@ pub(crate) struct Interpreter {
     register_map: &'static RegisterMap,
     loop_registers: LoopRegisters,
     position: Position,
+    /// Whether the program's loops are still to be checked.
+    unchecked: bool,
+    isa: Generation,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +69,8 @@ impl Interpreter {
             register_map,
             loop_registers: LoopRegisters::of(isa),
             position: Position::Start(0),
+            unchecked: true,
+            isa,
         }
     }
 
@@ -114,6 +120,17 @@ impl Interpreter {
         stop
     }
 
+    /// Looks once, and only after the program has set up a loop.
+    fn report_short_loops(&mut self, ports: &mut Ports<'_>) {
+        let end: u32 = self.machine.file.get(self.loop_registers.end);
+        if self.unchecked && (1..ports.program().len() as u32).contains(&end) {
+            self.unchecked = false;
+            if let Some(first) = short_loops(self.isa, ports.program()).first() {
+                ports.report(Cause::ShortLoop(format!("at {:#x}, {}", first.address, first.text)));
+            }
+        }
+    }
+
     /// The address of the bundle that the core is at, or waits in.
     fn pc(&self) -> u32 {
         match self.position {
@@ -131,6 +148,7 @@ impl Engine for Interpreter {
         }
         let stop = self.execute(ports, budget);
         self.machine.memory.report(ports);
+        self.report_short_loops(ports);
         for (guess, pc) in self.machine.file.take_guesses() {
             ports.report(Cause::Guess(format!("{guess} (first at {pc:#x})")));
         }
@@ -178,5 +196,6 @@ impl Engine for Interpreter {
 
     fn program_changed(&mut self) {
         self.blocks.invalidate();
+        self.unchecked = true;
     }
 }

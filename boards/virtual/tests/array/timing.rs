@@ -17,7 +17,7 @@ const STOP: u8 = 126;
 const EVENTS: [u8; 8] = [26, 33, 34, 37, 75, 79, 45, 23];
 
 fn start_core(rig: &Rig, tile: TileId, source: &str) {
-    let object = aie_isa::assemble(rig.array.description().generation(), source).unwrap();
+    let object = aie_isa::assemble_unchecked(rig.array.description().generation(), source).unwrap();
     start_code(rig, tile, object.code());
 }
 
@@ -225,7 +225,7 @@ fn a_vendors_kernel_takes_the_traced_72_cycles() {
     {
         code[section.address as usize..][..section.bytes.len()].copy_from_slice(&section.bytes);
     }
-    let call = aie_isa::assemble(Generation::Aie2, &call).unwrap();
+    let call = aie_isa::assemble_unchecked(Generation::Aie2, &call).unwrap();
     code[..call.code().len()].copy_from_slice(call.code());
     let [_, starts, ends, multiplies, ..] = traced(|rig| {
         rig.write_memory(TILE, 0x4000, &data(1, 512));

@@ -1,20 +1,6 @@
 //! A position in the source, and the small things that can be read there.
 
-use std::collections::HashMap;
-
 use super::AssembleError;
-use crate::parse_integer;
-
-/// Names that `.equ` has given to numbers.
-pub(super) type Constants<'a> = HashMap<&'a str, i64>;
-
-/// A number, or a symbol plus a number.
-#[derive(Clone, Copy)]
-pub(super) struct Expression<'a> {
-    pub(super) symbol: Option<&'a str>,
-    pub(super) number: i64,
-    pub(super) at: Cursor<'a>,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
@@ -27,12 +13,16 @@ pub(super) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+pub(super) fn is_in_name(c: char) -> bool {
+    is_word(c) || c == '.' || c == '$'
+}
+
 /// What an editor may put at the start of a file. It takes no room.
 const ZERO_WIDTH_SPACE: char = '\u{feff}';
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(line_number: usize, line: &'a str) -> Self {
-        Self { line_number, line: line.split("//").next().unwrap_or(line), offset: 0 }
+        Self { line_number, line, offset: 0 }
     }
 
     pub(super) fn rest(&self) -> &'a str {
@@ -74,62 +64,9 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn name(&mut self) -> Result<&'a str, AssembleError> {
-        if !self.skip_blanks().rest().starts_with(|c: char| is_word(c) && !c.is_ascii_digit()) {
+        if !self.skip_blanks().rest().starts_with(|c: char| is_in_name(c) && !c.is_ascii_digit()) {
             return Err(self.error("expected a name"));
         }
-        Ok(self.take_while(is_word))
-    }
-
-    /// Reads numbers, constants and at most one symbol, joined by `+` and `-`.
-    pub(super) fn expression(
-        &mut self,
-        constants: &Constants<'_>,
-    ) -> Result<Expression<'a>, AssembleError> {
-        let mut sum = Expression { symbol: None, number: 0, at: self.skip_blanks() };
-        let mut negative = self.eat('-');
-        loop {
-            let at = self.skip_blanks();
-            let term = self.take_while(is_word);
-            let value = if term.is_empty() {
-                return Err(at.error("expected a number or a name"));
-            } else if term.starts_with(|c: char| c.is_ascii_digit()) {
-                parse_integer(term)
-                    .ok_or_else(|| at.error(format!("`{term}` is not a valid number")))?
-            } else if let Some(&value) = constants.get(term) {
-                value
-            } else if negative || sum.symbol.replace(term).is_some() {
-                return Err(at.error("an expression can only add one symbol to a number"));
-            } else {
-                0
-            };
-            let total = if negative {
-                sum.number.checked_sub(value)
-            } else {
-                sum.number.checked_add(value)
-            };
-            sum.number = total.ok_or_else(|| at.error("the sum overflows"))?;
-            negative = self.eat('-');
-            if !negative && !self.eat('+') {
-                return Ok(sum);
-            }
-        }
-    }
-
-    /// Reads an expression whose value must be known now and lie in `min..=max`.
-    pub(super) fn constant(
-        &mut self,
-        constants: &Constants<'_>,
-        min: i64,
-        max: i64,
-    ) -> Result<i64, AssembleError> {
-        match self.expression(constants)? {
-            Expression { symbol: Some(name), at, .. } => {
-                Err(at.error(format!("`{name}` is not a constant that `.equ` has defined")))
-            }
-            Expression { number, .. } if (min..=max).contains(&number) => Ok(number),
-            Expression { number, at, .. } => {
-                Err(at.error(format!("{number} is outside {min} to {max}")))
-            }
-        }
+        Ok(self.take_while(is_in_name))
     }
 }

@@ -8,16 +8,17 @@ use crate::RelocationKind;
 use crate::object::{Section, SectionKind};
 use crate::set::InstructionSet;
 
-/// Compiled code sets the loop registers at least this many bundles before the loop's last.
-const LOOP_SET_UP_CYCLES: i64 = 7;
-
 /// Far more than four memories can use, and far fewer than ELF can count.
 const MAX_SECTIONS: usize = 1024;
+
+const DIRECTIVES: &str = ".text, .data, .rodata, .bss, .word, .half, .byte, .zero, .align, .equ, \
+    .global, .extern, .loop, .endloop, .rept, .endr, .raw or .endraw";
 
 impl<'a> Assembler<'a> {
     pub(super) fn directive(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
         let at = *cursor;
-        match cursor.take_while(|c| !c.is_whitespace()) {
+        let word = cursor.take_while(|c| !c.is_whitespace());
+        match word.to_ascii_lowercase().as_str() {
             ".text" => self.current = 0,
             ".data" => self.start_section(SectionKind::Data, at, cursor)?,
             ".rodata" => self.start_section(SectionKind::ReadOnly, at, cursor)?,
@@ -32,18 +33,28 @@ impl<'a> Assembler<'a> {
             }
             ".align" => self.align(cursor)?,
             ".equ" => self.equate(cursor)?,
-            ".global" => self.list(cursor, |this, cursor| this.symbols.export(cursor))?,
+            ".global" | ".globl" => {
+                self.list(cursor, |this, cursor| this.symbols.export(cursor))?
+            }
             ".extern" => self.list(cursor, |this, cursor| this.symbols.import(cursor))?,
             ".loop" => self.start_loop(at)?,
             ".endloop" => self.end_loop(at)?,
+            ".rept" => {
+                let count = cursor.constant(&self.constants, 0, u32::MAX.into())?;
+                self.lines.repeat(count as u32, at)?;
+            }
+            ".endr" => self.lines.end_repeat(at)?,
             ".raw" if !self.raw => {
                 self.code.settle();
-                self.raw = true;
+                (self.raw, self.needs_check) = (true, true);
             }
             ".endraw" if self.raw => self.raw = false,
             ".raw" => return Err(at.error("the last `.raw` has not ended")),
             ".endraw" => return Err(at.error("this `.endraw` has no `.raw`")),
-            other => return Err(at.error(format!("unknown directive `{}`", other.escape_debug()))),
+            _ => {
+                let word = word.escape_debug();
+                return Err(at.error(format!("unknown directive `{word}`; expected {DIRECTIVES}")));
+            }
         }
         Ok(())
     }
@@ -137,6 +148,9 @@ impl<'a> Assembler<'a> {
         }
         if self.current == 0 {
             self.code.align(alignment as usize);
+            if let Some(open) = &mut self.open_loop {
+                open.alignment = open.alignment.max(alignment as usize);
+            }
             return Ok(());
         }
         let padding = self.address().next_multiple_of(alignment) - self.address();
@@ -160,16 +174,10 @@ impl<'a> Assembler<'a> {
     /// Appends a move of an address that is not known yet, and gives the bundle's address.
     fn move_address(&mut self, register: &str, at: Cursor<'a>) -> Result<usize> {
         let text = format!("{} {register}, #0", InstructionSet::of(self.isa).move_address);
-        let (bundle, _) = self.parse_bundle(&mut Cursor::new(0, &text))?;
+        let parsed = self.parse_bundle(&mut Cursor::new(0, &text))?;
+        let (bundle, _) = self.pack(&parsed, at)?;
+        self.origins.push((self.code.bytes.len(), at));
         self.code.schedule(&bundle).map_err(|message| at.error(message))
-    }
-
-    /// Makes the move at `bundle` load the next address.
-    fn point_here(&mut self, bundle: usize, at: Cursor<'a>) -> Result<()> {
-        let here = self.code.bytes.len() as i64;
-        let moved =
-            RelocationKind::operand(0).apply(self.isa, &mut self.code.bytes[bundle..], here);
-        moved.map_err(|error| at.error(error.to_string()))
     }
 
     fn start_loop(&mut self, at: Cursor<'a>) -> Result<()> {
@@ -177,23 +185,36 @@ impl<'a> Assembler<'a> {
         if self.raw || self.open_loop.is_some() {
             return Err(at.error("a `.loop` cannot lie inside `.raw` or another `.loop`"));
         }
-        let sets_start = self.move_address("ls", at)?;
-        let sets_end = self.move_address("le", at)?;
-        self.code.settle();
-        self.open_loop = Some(OpenLoop { at, sets_end, set_up_in_cycle: self.code.cycle() });
+        let moves = [self.move_address("ls", at)?, self.move_address("le", at)?];
         self.code.prepare_target();
-        self.point_here(sets_start, at)
+        let (start, symbols) = (self.code.mark(), self.symbols.count());
+        self.open_loop = Some(OpenLoop { at, moves, start, symbols, alignment: TARGET_ALIGNMENT });
+        Ok(())
     }
 
-    /// Ends the body with a full-size no-op, as compiled code ends it with a full-size bundle.
     fn end_loop(&mut self, at: Cursor<'a>) -> Result<()> {
         self.need_text(at)?;
         let open = self.open_loop.take().filter(|_| !self.raw);
         let open = open.ok_or_else(|| at.error("this `.endloop` has no `.loop` at its level"))?;
-        self.code.idle(open.set_up_in_cycle + LOOP_SET_UP_CYCLES - self.code.cycle());
-        self.code.prepare_target();
-        self.point_here(open.sets_end, at)?;
-        self.code.nop(TARGET_ALIGNMENT);
+        let (start, moved) = (open.start.address, self.code.end_loop(open.start, open.alignment));
+        // Code outside the loop could jump to a label within it.
+        self.needs_check |= self.symbols.count() > open.symbols;
+        self.symbols.move_code(open.symbols, start as u32, moved as u32);
+        for (address, _) in
+            self.origins.iter_mut().rev().take_while(|(address, _)| *address >= start)
+        {
+            *address += moved;
+        }
+        let end = self.code.bytes.len() - TARGET_ALIGNMENT;
+        self.origins.push((end, at));
+        for (bundle, address) in open.moves.into_iter().zip([start + moved, end]) {
+            let set = RelocationKind::operand(0).apply(
+                self.isa,
+                &mut self.code.bytes[bundle..],
+                address as i64,
+            );
+            set.map_err(|error| at.error(error.to_string()))?;
+        }
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! When a bundle may issue, so that it acts as if all earlier ones had finished.
 
+use crate::check::Level;
+use crate::check::usage::Usage;
 use crate::set::InstructionSet;
 use crate::table::{Span, Stages, Value};
 use crate::{Bundle, Generation};
@@ -54,11 +56,25 @@ fn accesses(bundle: &Bundle, cycle: i64) -> Vec<Access> {
     all
 }
 
+/// Whether `first` writes nothing that `second` reads, so that they can issue one after the other
+/// and act as if they were one bundle.
+pub(super) fn can_precede(first: &Bundle, second: &Bundle) -> bool {
+    let read = accesses(second, 0);
+    accesses(first, 0).iter().filter(|access| access.stages.write.is_some()).all(|written| {
+        !read
+            .iter()
+            .any(|access| access.stages.read.is_some() && access.span.overlaps(written.span))
+    })
+}
+
 /// The accesses still in flight along straight-line code.
 pub(super) struct Hazards {
     /// The cycle in which the next bundle issues.
     now: i64,
     in_flight: Vec<Access>,
+    generation: Generation,
+    /// The ports that recent operations hold, each with the cycle in which it issued.
+    recent: Vec<(i64, Usage)>,
     last_lock: i64,
     last_memory: i64,
     /// How far the compiler keeps lock operations from each other and from memory accesses.
@@ -71,16 +87,25 @@ impl Hazards {
         let InstructionSet { lock_distance, first_read_stage, .. } = *InstructionSet::of(isa);
         let long_ago = -LONGEST_LATENCY;
         let (last_lock, last_memory) = (long_ago, long_ago);
-        Self { now: 0, in_flight: vec![], last_lock, last_memory, lock_distance, first_read_stage }
+        Self {
+            now: 0,
+            in_flight: vec![],
+            generation: isa,
+            recent: vec![],
+            last_lock,
+            last_memory,
+            lock_distance,
+            first_read_stage,
+        }
     }
 
     pub(super) fn now(&self) -> i64 {
         self.now
     }
 
-    /// How many no-ops must come before `bundle`.
-    pub(super) fn wait_for(&self, bundle: &Bundle) -> i64 {
-        let mut ready = self.now;
+    /// How many no-ops, and at least `least`, must come before `bundle`.
+    pub(super) fn wait_for(&self, bundle: &Bundle, least: i64) -> i64 {
+        let mut ready = self.now + least.max(0);
         for later in accesses(bundle, self.now) {
             let earlier = self.in_flight.iter().filter(|access| access.span.overlaps(later.span));
             ready = earlier.fold(ready, |ready, access| ready.max(access.allows(&later)));
@@ -92,6 +117,15 @@ impl Hazards {
                 ready = ready.max(self.last_lock + self.lock_distance);
             }
         }
+        let usages = Usage::of(self.generation, bundle, Level::Documented);
+        let conflicts = |ready: i64| {
+            self.recent.iter().any(|(cycle, earlier)| {
+                usages.iter().any(|later| earlier.conflict(later, ready - cycle).is_some())
+            })
+        };
+        while conflicts(ready) {
+            ready += 1;
+        }
         ready - self.now
     }
 
@@ -99,13 +133,17 @@ impl Hazards {
     pub(super) fn wait_to_settle(&self) -> i64 {
         let settled = self.in_flight.iter().map(|access| access.settles(self.first_read_stage));
         let locks = self.last_lock.max(self.last_memory) + self.lock_distance;
-        settled.fold(locks.max(self.now), i64::max) - self.now
+        let ports = self.recent.iter().map(|(cycle, usage)| cycle + usage.reach() + 1);
+        settled.chain(ports).fold(locks.max(self.now), i64::max) - self.now
     }
 
     pub(super) fn issue(&mut self, bundle: &Bundle) {
         let now = self.now;
         self.in_flight.retain(|access| access.cycle + LONGEST_LATENCY > now);
         self.in_flight.extend(accesses(bundle, now));
+        self.recent.retain(|(cycle, usage)| cycle + usage.reach() > now);
+        let usages = Usage::of(self.generation, bundle, Level::Documented);
+        self.recent.extend(usages.into_iter().map(|usage| (now, usage)));
         for row in bundle.operations().iter().map(|operation| operation.row) {
             if row.is_lock() {
                 self.last_lock = now;

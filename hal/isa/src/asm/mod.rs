@@ -3,17 +3,26 @@
 mod code;
 mod cursor;
 mod directive;
+mod explain;
+mod expression;
 mod hazards;
+mod lines;
 mod operation;
 mod symbols;
 
 use std::ops::Range;
 
-use self::code::Code;
-use self::cursor::{Constants, Cursor, Expression};
+use self::code::{Code, Mark, writes};
+use self::cursor::Cursor;
+use self::expression::{Constants, Expression};
+use self::hazards::can_precede;
+use self::lines::{Lines, without_comments};
+use self::operation::Parsed;
 use self::symbols::{Fixup, Symbols};
+use crate::check::usage::{Conflict, Usage, within};
+use crate::check::{Level, Rule};
 use crate::object::{Section, SectionKind};
-use crate::table::{Table, Value};
+use crate::table::Table;
 use crate::{Bundle, Generation, Object, RelocationKind};
 
 const PROGRAM_BYTES: usize = 16 * 1024;
@@ -32,11 +41,12 @@ pub struct AssembleError {
 }
 
 type Result<T, E = AssembleError> = std::result::Result<T, E>;
+type Packed<'a> = (Bundle, Vec<(RelocationKind, Expression<'a>)>);
 
 /// Assembles a program for one core.
 ///
 /// A line holds `label:`, a directive or one bundle, whose operations are joined by `;`. Comments
-/// start with `//`. Each bundle acts as if all earlier ones had finished, and a branch acts at once:
+/// are Rust's. Each bundle acts as if all earlier ones had finished, and a branch acts at once:
 /// the assembler adds the no-ops and the alignment for that.
 ///
 /// | Directive | Does |
@@ -49,11 +59,23 @@ type Result<T, E = AssembleError> = std::result::Result<T, E>;
 /// | `.equ NAME, VALUE` | names a number |
 /// | `.global NAME`, `.extern NAME` | exports a label; imports a symbol that the linker resolves |
 /// | `.loop` to `.endloop` | a hardware loop, whose body runs `lc` times |
-/// | `.raw` to `.endraw` | keeps the bundles exactly as written |
+/// | `.rept COUNT` to `.endr` | repeats the lines between |
+/// | `.raw` to `.endraw` | keeps the bundles exactly as written, if they pass [`check`](crate::check) |
 pub fn assemble(isa: Generation, source: &str) -> Result<Object> {
+    run(isa, source, true)
+}
+
+/// As [`assemble`], but code may break the rules of the pipeline.
+pub fn assemble_unchecked(isa: Generation, source: &str) -> Result<Object> {
+    run(isa, source, false)
+}
+
+fn run(isa: Generation, source: &str, is_checked: bool) -> Result<Object> {
+    let source = without_comments(source)?;
     let mut assembler = Assembler {
         isa,
         table: Table::of(isa),
+        lines: Lines::new(&source),
         code: Code::new(isa),
         sections: vec![Section::new(SectionKind::Code, 0)],
         current: 0,
@@ -61,17 +83,28 @@ pub fn assemble(isa: Generation, source: &str) -> Result<Object> {
         open_loop: None,
         constants: Constants::new(),
         symbols: Symbols::default(),
+        origins: Vec::new(),
+        needs_check: false,
     };
-    let lines = source.lines().flat_map(|line| line.split('\r'));
-    for (index, line) in lines.enumerate() {
-        assembler.line(Cursor::new(index + 1, line))?;
+    while let Some(line) = assembler.lines.next_line()? {
+        assembler.line(line)?;
     }
-    if let Some(open) = assembler.open_loop {
+    let Assembler { code, mut sections, open_loop, symbols, origins, needs_check, .. } = assembler;
+    if let Some(open) = open_loop {
         return Err(open.at.error("this `.loop` has no `.endloop`"));
     }
-    assembler.sections[0].size = assembler.code.bytes.len() as u32;
-    assembler.sections[0].bytes = assembler.code.bytes;
-    assembler.symbols.link(isa, assembler.sections)
+    (sections[0].size, sections[0].bytes) = (code.bytes.len() as u32, code.bytes);
+    let object = symbols.link(isa, sections)?;
+    if is_checked && needs_check {
+        let mut findings =
+            object.check(isa, Level::Observed).into_iter().flat_map(|it| it.1.findings);
+        if let Some(finding) = findings.next() {
+            let origin = origins.iter().rfind(|(address, _)| *address <= finding.address as usize);
+            let at = origin.map_or(Cursor::new(1, ""), |&(_, at)| at);
+            return Err(at.error(format!("{}: {}", finding.rule, finding.text)));
+        }
+    }
+    Ok(object)
 }
 
 /// The addresses at which a core sees data memory, and where data goes unless the source says.
@@ -84,14 +117,19 @@ fn data_space(isa: Generation) -> (Range<u32>, u32) {
 #[derive(Clone, Copy)]
 struct OpenLoop<'a> {
     at: Cursor<'a>,
-    /// The address of the bundle that sets `le`.
-    sets_end: usize,
-    set_up_in_cycle: i64,
+    /// The addresses of the bundles that set `ls` and `le`.
+    moves: [usize; 2],
+    start: Mark,
+    /// How many symbols there were before it.
+    symbols: usize,
+    /// The largest that its body asks for.
+    alignment: usize,
 }
 
 struct Assembler<'a> {
     isa: Generation,
     table: &'static Table,
+    lines: Lines<'a>,
     code: Code,
     /// The first stands for `code`.
     sections: Vec<Section>,
@@ -100,6 +138,10 @@ struct Assembler<'a> {
     open_loop: Option<OpenLoop<'a>>,
     constants: Constants<'a>,
     symbols: Symbols<'a>,
+    /// Where the code from each address on was written.
+    origins: Vec<(usize, Cursor<'a>)>,
+    /// Whether the code can take a path, or has a spacing, that the scheduler did not choose.
+    needs_check: bool,
 }
 
 impl<'a> Assembler<'a> {
@@ -150,19 +192,19 @@ impl<'a> Assembler<'a> {
         if self.current == 0 { Ok(()) } else { Err(at.error("code must follow `.text`")) }
     }
 
-    /// Reads a bundle, and the expressions that some of its operations wait for.
-    fn parse_bundle<'s>(
-        &self,
-        cursor: &mut Cursor<'s>,
-    ) -> Result<(Bundle, Vec<(RelocationKind, Expression<'s>)>)> {
-        let start = *cursor;
-        let mut parsed = vec![operation::parse(self.table, cursor, &self.constants)?];
-        while cursor.eat(';') && parsed.len() < self.table.slots.len() {
-            parsed.push(operation::parse(self.table, cursor, &self.constants)?);
+    fn parse_bundle<'s>(&self, cursor: &mut Cursor<'s>) -> Result<Vec<Parsed<'s>>> {
+        let mut parsed = vec![operation::parse(self.isa, cursor, &self.constants)?];
+        while parsed.len() < self.table.slots.len() && cursor.eat(';') {
+            parsed.push(operation::parse(self.isa, cursor, &self.constants)?);
         }
+        Ok(parsed)
+    }
+
+    /// The bundle, and the expressions that some of its operations wait for.
+    fn pack<'s>(&self, parsed: &[Parsed<'s>], at: Cursor<'a>) -> Result<Packed<'s>> {
         let choices: Vec<_> = parsed.iter().map(|one| one.choices.as_slice()).collect();
         let (bundle, positions) = Bundle::pack(self.table, &choices, 0)
-            .ok_or_else(|| start.error("no bundle format has a slot for each of these"))?;
+            .ok_or_else(|| at.error(explain::no_format(self.table, &choices)))?;
         let waiting = parsed.iter().zip(positions).filter_map(|(one, position)| {
             one.symbolic.map(|expression| (RelocationKind::operand(position), expression))
         });
@@ -170,26 +212,71 @@ impl<'a> Assembler<'a> {
     }
 
     fn bundle(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
-        let start = *cursor;
-        self.need_text(start)?;
-        let (bundle, waiting) = self.parse_bundle(cursor)?;
-        let address = if self.raw {
-            self.code.push(&bundle)
-        } else if sets_loop_end(&bundle) {
-            return Err(start.error("set `le` with `.loop`, or between `.raw` and `.endraw`"));
-        } else {
-            self.code.schedule(&bundle).map_err(|message| start.error(message))?
-        } as u32;
-        for (relocation, expression) in waiting {
-            self.symbols.refer(Fixup { section: 0, address, relocation, expression });
+        let at = *cursor;
+        self.need_text(at)?;
+        let parsed = self.parse_bundle(cursor)?;
+        let packed = self.pack(&parsed, at)?;
+        self.origins.push((self.code.bytes.len(), at));
+        if self.raw {
+            let address = self.code.push(&packed.0);
+            self.refer(address, packed);
+            return Ok(());
+        }
+        // That makes a backward edge which the scheduler cannot see.
+        if writes(&packed.0, &["le"]) {
+            return Err(at.error("set `le` with `.loop`, or between `.raw` and `.endraw`"));
+        }
+        self.needs_check |= parsed.iter().any(Parsed::jumps_to_a_number);
+        for part in self.split(&parsed, packed, at)? {
+            let address = self.code.schedule(&part.0).map_err(|message| at.error(message))?;
+            self.refer(address, part);
         }
         Ok(())
     }
-}
 
-/// Whether `bundle` makes a backward edge that the scheduler cannot see.
-fn sets_loop_end(bundle: &Bundle) -> bool {
-    bundle.operations().iter().flat_map(|operation| operation.operands()).any(|(operand, value)| {
-        operand.stages.write.is_some() && matches!(value, Value::Register(r) if r.name == "le")
-    })
+    fn refer(&mut self, address: usize, (_, waiting): Packed<'a>) {
+        for (relocation, expression) in waiting {
+            self.symbols.refer(Fixup {
+                section: 0,
+                address: address as u32,
+                relocation,
+                expression,
+            });
+        }
+    }
+
+    /// The bundle, or if its operations compete for a port, each of them in an order with the same effect.
+    fn split(
+        &self,
+        parsed: &[Parsed<'a>],
+        whole: Packed<'a>,
+        at: Cursor<'a>,
+    ) -> Result<Vec<Packed<'a>>> {
+        let usages = Usage::of(self.isa, &whole.0, Level::Documented);
+        let Some((first, second, Conflict { rule, cause })) = within(&usages) else {
+            return Ok(vec![whole]);
+        };
+        let (first, second) = (&first.operation, &second.operation);
+        let refusal =
+            || at.error(format!("`{first}` and `{second}` cannot share a bundle: {cause}"));
+        if rule != Rule::Port {
+            return Err(refusal());
+        }
+        let alone = parsed.chunks(1).map(|one| self.pack(one, at));
+        let (mut left, mut parts) = (alone.collect::<Result<Vec<_>>>()?, Vec::new());
+        while !left.is_empty() {
+            let can_go = |&index: &usize| {
+                let (this, mut others) =
+                    (&left[index].0, left.iter().enumerate().filter(|it| it.0 != index));
+                let must_be_last = this
+                    .operations()
+                    .iter()
+                    .any(|it| it.row.is_branch() || it.row.family == "done");
+                others.all(|(_, (other, _))| !must_be_last && can_precede(this, other))
+            };
+            let next = (0..left.len()).find(can_go).ok_or_else(refusal)?;
+            parts.push(left.remove(next));
+        }
+        Ok(parts)
+    }
 }

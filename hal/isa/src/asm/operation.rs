@@ -1,9 +1,10 @@
 //! Matches the text of one operation against the table's rows.
 
-use std::collections::BTreeSet;
-
 use super::AssembleError;
-use super::cursor::{Constants, Cursor, Expression, is_word};
+use super::cursor::{Cursor, is_word};
+use super::explain::{Mismatch, Problem, explain};
+use super::expression::{Constants, Expression};
+use crate::Generation;
 use crate::table::{Class, Kind, Number, Operation, Row, Table, pieces};
 
 /// One operation of the source.
@@ -14,25 +15,12 @@ pub(super) struct Parsed<'a> {
     pub(super) symbolic: Option<Expression<'a>>,
 }
 
-enum Problem {
-    Expected(char),
-    End,
-    NotInClass(Class),
-    OutOfRange(i64, Number),
-    Other(AssembleError),
-}
-
-/// Why a row does not match.
-struct Mismatch<'a> {
-    /// How far the row did match. The row that gets furthest explains the error.
-    progress: usize,
-    at: Cursor<'a>,
-    problem: Problem,
-}
-
-impl<'a> Mismatch<'a> {
-    fn new(at: Cursor<'a>, problem: Problem) -> Self {
-        Self { progress: at.offset, at, problem }
+impl Parsed<'_> {
+    /// Whether it is a branch whose target is not just a symbol.
+    pub(super) fn jumps_to_a_number(&self) -> bool {
+        let is_direct = |row: &Row| row.is_branch() && row.first_number().is_some();
+        self.choices.iter().any(|choice| is_direct(choice.row))
+            && self.symbolic.is_none_or(|target| target.number != 0)
     }
 }
 
@@ -40,38 +28,33 @@ struct Match<'a> {
     word: u128,
     symbolic: Option<Expression<'a>>,
     cursor: Cursor<'a>,
+    /// Whether `[p0]` was taken for `[p0, #0]`.
+    implies_offset: bool,
 }
 
 /// Reads one operation, up to the next `;` or the end of the line.
 pub(super) fn parse<'a>(
-    table: &'static Table,
+    generation: Generation,
     cursor: &mut Cursor<'a>,
     constants: &Constants<'_>,
 ) -> Result<Parsed<'a>, AssembleError> {
     let start = cursor.skip_blanks();
-    let mnemonic = { start }.take_while(|c| !c.is_whitespace() && c != ';');
-    let stem = { start }.take_while(is_word);
-    let mut parsed = Parsed { choices: Vec::new(), symbolic: None };
-    let mut mismatches = Vec::new();
-    for row in table.rows().filter(|row| row.text.starts_with(stem)) {
+    let stem = { start }.take_while(is_word).to_ascii_lowercase();
+    let (mut matches, mut mismatches) = (Vec::new(), Vec::new());
+    for row in Table::of(generation).rows().filter(|row| row.text.starts_with(&stem)) {
         match match_row(row, start, constants) {
-            Ok(found) => {
-                parsed.choices.extend(Operation::decode(row, found.word));
-                (parsed.symbolic, *cursor) = (found.symbolic, found.cursor);
-            }
+            Ok(found) => matches.push((row, found)),
             Err(mismatch) => mismatches.push(mismatch),
         }
     }
+    let implies_offset = matches.iter().all(|(_, found)| found.implies_offset);
+    let mut parsed = Parsed { choices: Vec::new(), symbolic: None };
+    for (row, found) in matches.into_iter().filter(|(_, it)| it.implies_offset == implies_offset) {
+        parsed.choices.extend(Operation::decode(row, found.word));
+        (parsed.symbolic, *cursor) = (found.symbolic, found.cursor);
+    }
     if parsed.choices.is_empty() {
-        let known = |mismatch: &Mismatch<'_>| mismatch.progress > start.offset + mnemonic.len();
-        return Err(explain(mismatches.into_iter().filter(known).collect()).unwrap_or_else(|| {
-            let exists = table.rows().any(|row| row.text.split(' ').next() == Some(mnemonic));
-            start.error(match (mnemonic, exists) {
-                ("", _) => "expected an operation".to_owned(),
-                (_, true) => format!("`{mnemonic}` needs operands"),
-                (_, false) => format!("unknown operation `{}`", mnemonic.escape_debug()),
-            })
-        }));
+        return Err(explain(generation, start, mismatches));
     }
     if parsed.symbolic.is_some() {
         // The value is not known yet, so leave it the most room.
@@ -87,13 +70,19 @@ fn match_row<'a>(
     cursor: Cursor<'a>,
     constants: &Constants<'_>,
 ) -> Result<Match<'a>, Mismatch<'a>> {
-    let mut found = Match { word: row.pattern.bits, symbolic: None, cursor };
+    let mut found = Match { word: row.pattern.bits, symbolic: None, cursor, implies_offset: false };
     let mut registers = vec![None; row.operands.len()];
     for (literal, name) in pieces(row.text) {
-        match_literal(literal, &mut found.cursor)?;
-        let Some(index) = row.operands.iter().position(|operand| Some(operand.name) == name) else {
+        let index = row.operands.iter().position(|operand| Some(operand.name) == name);
+        if let Some(operand) = index.map(|index| &row.operands[index])
+            && let (", #", "o", Kind::Number(number)) = (literal, operand.name, operand.kind)
+            && let Some(zero) = number.encode(0).filter(|_| { found.cursor }.eat(']'))
+        {
+            (found.word, found.implies_offset) = (operand.field.set(found.word, zero), true);
             continue;
-        };
+        }
+        match_literal(literal, &mut found.cursor)?;
+        let Some(index) = index else { continue };
         let operand = &row.operands[index];
         let bits = match operand.kind {
             Kind::Class(class) => {
@@ -131,7 +120,9 @@ fn match_literal<'a>(literal: &str, cursor: &mut Cursor<'a>) -> Result<(), Misma
         }
         match expected {
             ' ' if !cursor.splits_word() && !cursor.rest().starts_with('.') => {}
-            _ if cursor.rest().starts_with(expected) => cursor.offset += 1,
+            _ if cursor.rest().starts_with(|c: char| c.eq_ignore_ascii_case(&expected)) => {
+                cursor.offset += 1
+            }
             _ => return Err(Mismatch::new(*cursor, Problem::Expected(expected))),
         }
         if expected == '[' {
@@ -146,7 +137,11 @@ fn match_class<'a>(class: Class, cursor: &mut Cursor<'a>) -> Result<usize, Misma
     let rest = cursor.rest();
     let entries = class.iter().enumerate().rev();
     let (code, len) = entries
-        .filter_map(|(code, entry)| Some((code, rest.strip_prefix(&entry.as_ref()?.name)?)))
+        .filter_map(|(code, entry)| {
+            let name = &entry.as_ref()?.name;
+            let (word, after) = rest.split_at_checked(name.len())?;
+            word.eq_ignore_ascii_case(name).then_some((code, after))
+        })
         .filter(|(_, after)| !after.starts_with(is_word))
         .map(|(code, after)| (code, rest.len() - after.len()))
         .max_by_key(|&(_, len)| len)
@@ -177,55 +172,4 @@ fn match_number<'a>(
             "`{name}` is not a constant, and only an operation's first number can be a symbol"
         ))))),
     }
-}
-
-fn explain(mismatches: Vec<Mismatch<'_>>) -> Option<AssembleError> {
-    let furthest = mismatches.iter().map(|mismatch| mismatch.progress).max()?;
-    let mut wanted = BTreeSet::new();
-    let mut registers = BTreeSet::new();
-    let mut place = None;
-    for Mismatch { at, problem, .. } in mismatches.into_iter().filter(|m| m.progress == furthest) {
-        place = Some(at);
-        match problem {
-            Problem::Other(error) => return Some(error),
-            Problem::OutOfRange(value, number) => {
-                let (min, max, step) = (number.min(), number.max(), number.scale);
-                let error = crate::RelocateError::OutOfRange { value, min, max, step };
-                return Some(at.error(error.to_string()));
-            }
-            Problem::Expected(mark) if is_word(mark) => {}
-            Problem::Expected(mark) => wanted.extend([format!("`{mark}`")]),
-            Problem::End => wanted.extend(["the end of the operation".to_owned()]),
-            Problem::NotInClass(class) => {
-                registers.extend(class.iter().flatten().map(|entry| split_index(&entry.name)));
-            }
-        }
-    }
-    let wanted: Vec<_> = ranges(registers).into_iter().chain(wanted).collect();
-    Some(place?.error(match wanted.as_slice() {
-        [] => "no form of this operation takes such an operand".to_owned(),
-        [only] => format!("expected {only}"),
-        _ => format!("expected one of {}", wanted.join(", ")),
-    }))
-}
-
-fn split_index(name: &str) -> (&str, Option<u32>) {
-    let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    (prefix, name[prefix.len()..].parse().ok())
-}
-
-/// Shortens sorted register names to the likes of `r0-r15`.
-fn ranges(names: BTreeSet<(&str, Option<u32>)>) -> Vec<String> {
-    let names: Vec<_> = names.into_iter().collect();
-    let show = |(prefix, index): &(&str, Option<u32>)| match index {
-        Some(index) => format!("{prefix}{index}"),
-        None => (*prefix).to_owned(),
-    };
-    names
-        .chunk_by(|a, b| a.0 == b.0 && a.1.map(|index| index + 1) == b.1)
-        .map(|run| match run {
-            [first, .., last] => format!("{}-{}", show(first), show(last)),
-            _ => run.iter().map(show).collect(),
-        })
-        .collect()
 }

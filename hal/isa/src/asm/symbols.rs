@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::Result;
-use super::cursor::{Cursor, Expression};
+use super::cursor::Cursor;
+use super::expression::Expression;
 use crate::object::{Binding, Origin, Relocation, Section, Symbol, SymbolKind};
 use crate::{Generation, Object, RelocationKind};
 
@@ -72,6 +73,22 @@ impl<'a> Symbols<'a> {
 
     pub(super) fn refer(&mut self, fixup: Fixup<'a>) {
         self.fixups.push(fixup);
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.symbols.len()
+    }
+
+    /// Follows the code from `start` on, which has moved by `distance`. Its labels are those after
+    /// the first `earlier` symbols.
+    pub(super) fn move_code(&mut self, earlier: usize, start: u32, distance: u32) {
+        let labels =
+            self.symbols[earlier..].iter_mut().filter(|it| it.origin == Origin::Section(0));
+        labels.for_each(|label| label.address += distance);
+        let in_code = self.fixups.iter_mut().rev().filter(|fixup| fixup.section == 0);
+        in_code
+            .take_while(|fixup| fixup.address >= start)
+            .for_each(|fixup| fixup.address += distance);
     }
 
     /// Keeps what follows `address` out of the size of the label before it.

@@ -4,7 +4,7 @@ mod read;
 mod write;
 
 pub use self::read::ReadError;
-use crate::{Generation, Listing, RelocationKind};
+use crate::{Generation, Listing, RelocationKind, decode};
 
 /// The ELF machine number of every generation of cores.
 const MACHINE: ::object::elf::Machine = ::object::elf::Machine(264);
@@ -165,6 +165,22 @@ impl Object {
     /// The cores that it is for. Old objects from Chess do not say.
     pub fn generation(&self) -> Option<Generation> {
         self.generation
+    }
+
+    /// Its generation, or if it does not say, the one as which more of its code decodes.
+    pub fn likely_generation(&self) -> Generation {
+        let decoded = |generation| {
+            let next = |&at: &usize| Some(at + decode(generation, &self.code()[at..]).ok()?.size());
+            std::iter::successors(Some(0), next).last()
+        };
+        let guess = || {
+            if decoded(Generation::Aie2) > decoded(Generation::Aie1) {
+                Generation::Aie2
+            } else {
+                Generation::Aie1
+            }
+        };
+        self.generation.unwrap_or_else(guess)
     }
 
     /// Whether its sections have their addresses.

@@ -195,6 +195,8 @@ pub struct MemoryAccess {
 pub struct Operand {
     pub name: &'static str,
     pub stages: Stages,
+    /// What the table calls the class of its field, or nothing if it has no field.
+    pub(crate) class: &'static str,
     pub(crate) kind: Kind,
     pub(crate) field: Field,
     /// The network, and how the names of the registers on it start.

@@ -180,7 +180,8 @@ impl Parser {
             };
             (name, Field::default(), kind)
         };
-        row.operands.push(Operand { name, stages, kind, field, bypass });
+        let class = head.split_once(':').map_or("", |(_, class)| class);
+        row.operands.push(Operand { name, stages, class, kind, field, bypass });
         Some(())
     }
 

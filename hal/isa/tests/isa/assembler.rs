@@ -36,6 +36,9 @@ fn no_ops_cover_exactly_each_latency() {
             "vbcst.8 x1, r0\nvadd.8 x2, x1, x1\nvst wl2, [p0, #0]",
             "vbcst.8 vadd.8 - vst",
         ),
+        // The product and the sum would need the same write port.
+        (Generation::Aie2, "mul r1, r2, r3\nadd r4, r5, r6", "mul - add"),
+        (Generation::Aie2, "mov r1, r2; st r1, [p0]", "st mov"),
         (Generation::Aie2, "j #0\ndone", "j - - - - - done"),
         (Generation::Aie2, ".raw\nlda r1, [p0, #0]\nadd r2, r1, #1\nj #0\ndone", "lda add j done"),
     ] {
@@ -68,11 +71,33 @@ fn data_is_laid_out_as_written() {
 }
 
 #[test]
+fn what_people_type_gives_the_same_code() {
+    for generation in [Generation::Aie2, Generation::Aie2p] {
+        let code = |source: &str| assemble(generation, source).unwrap().code().to_vec();
+        for (typed, plain) in [
+            ("ADD R1, R2, #0X1F\nDone", "add r1, r2, #31\ndone"),
+            (".L1: .l$2:\njnz r1, #.L1", "a: jnz r1, #a"),
+            ("nop /* a\r\n b // */ \n", "nop"),
+            ("add r1, /* one */ r2, r3 // no /* here", "add r1, r2, r3"),
+            ("lda r1, [p2]\nvst wl0, [ p1 ]", "lda r1, [p2, #0]\nvst wl0, [p1, #0]"),
+            (".EQU N, 4\nmovxm r0, #2 + N * (N - 1) << 1 | ~-2 & 7 / 2 % 2", "movxm r0, #29"),
+            (".rept 2\nnop\n.rept 1 + 1\ndone\n.endr\n.endr", "nop\ndone\ndone\nnop\ndone\ndone"),
+            (".rept 0\n.rept 3\nfrob\n.endr\n.ENDR\ndone", "done"),
+        ] {
+            assert_eq!(code(typed), code(plain), "{typed}");
+        }
+    }
+}
+
+#[test]
 fn errors_give_the_place_and_the_cause() {
     for (source, expected) in [
         ("nop\n  frob r1", "line 2, column 3: unknown operation `frob`"),
         ("add.x r1", "line 1, column 1: unknown operation `add.x`"),
-        ("add", "line 1, column 1: `add` needs operands"),
+        (
+            "add",
+            "line 1, column 1: `add` needs other operands; expected `add <r>, <r>, #<n>`, `add <r>, <r>, <r>`",
+        ),
         ("sub r1, r16, r2", "line 1, column 9: expected r0-r15"),
         ("sub r1, r2 r3", "line 1, column 12: expected `,`"),
         ("done r1", "line 1, column 6: expected the end of the operation"),
@@ -96,7 +121,26 @@ fn errors_give_the_place_and_the_cause() {
         (".data 0x3fffe\n.word 1", "past the end of data memory"),
         (".data 0x38004\n.word 1\n.data 0x38000\n.word 1, 2", "column 10: this overlaps"),
         ("nop\n.align 16384\nnop", "line 3, column 1: the code outgrows"),
-        (".frob", "unknown directive `.frob`"),
+        (".frob", "unknown directive `.frob`; expected .text, .data"),
+        ("sbu r1, r2, r3", "unknown operation `sbu`; expected `sbc` or `sub`"),
+        ("movxm r1, #1", "`movxm`, which AIE2 has and AIE1 has not"),
+        ("j there", "column 3: expected `#`"),
+        ("nop /* é\n */ /* open", "line 2, column 5: this `/*` has no `*/`"),
+        ("/* é */ frob", "line 1, column 9"),
+        (".rept 2\nnop", "line 1, column 1: this `.rept` has no `.endr`"),
+        (".rept 0\nnop", "this `.rept` has no `.endr`"),
+        (".endr", "this `.endr` has no `.rept`"),
+        (".rept 99999\n.rept 99999\n.endr          \n.endr", "makes over 4 MiB"),
+        (".equ A, 1 / 0", "1 / 0 has no value"),
+        (".equ A, 1 << 63", "has no value"),
+        (".equ A, (1", "expected `)`"),
+        (&format!(".equ A, {}", "(".repeat(100_000)), "nest only 32 deep"),
+        ("x: j #x * 2", "`x` is not a constant"),
+        ("j #18\n.align 64", "line 1, column 1: alignment"),
+        (
+            "lda r1, [p0]; rel #0, #1, r0",
+            "cannot share a bundle: they must be 5 or more cycles apart",
+        ),
     ] {
         let error = assemble(Generation::Aie1, source).unwrap_err().to_string();
         assert!(error.contains(expected), "{source:?} gave {error:?}");
@@ -121,7 +165,7 @@ fn a_listing_names_labels_and_skips_padding() {
 proptest! {
     #[test]
     fn any_text_gives_a_module_or_a_place_in_it(
-        source in "((lda|vlda\\.|mov|j|add|\\.(word|data|equ|loop|endloop|raw|align|zero)|x:) \
+        source in "((lda|vlda\\.|mov|j|add|\\.(word|data|equ|rept|endr|loop|endloop|raw|align|zero)|x:) \
                    (r1|p0|x|é|-|0x|[0-9]{1,20}|[\\[\\]#,;+ ]){0,8}\n){0,4}"
     ) {
         for isa in [Generation::Aie1, Generation::Aie2] {

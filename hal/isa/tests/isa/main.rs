@@ -2,4 +2,6 @@
 
 mod assembler;
 mod elf;
+mod hazards;
+mod reference;
 mod vectors;

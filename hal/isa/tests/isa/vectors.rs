@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use aie_isa::{DecodeError, Generation, Listing, assemble, decode};
+use aie_isa::{DecodeError, Generation, Listing, assemble_unchecked, decode};
 use proptest::prelude::*;
 
 fn check(isa: Generation, vectors: &str) -> usize {
@@ -14,7 +14,7 @@ fn check(isa: Generation, vectors: &str) -> usize {
         let bundle = decode(isa, &bytes).unwrap_or_else(|error| panic!("{line}: {error}"));
         assert_eq!((bundle.to_string().as_str(), bundle.size()), (text, bytes.len()));
 
-        let module = assemble(isa, &format!(".raw\n{text}"));
+        let module = assemble_unchecked(isa, &format!(".raw\n{text}"));
         let module = module.unwrap_or_else(|error| panic!("{line}: {error}"));
         assert_eq!(decode(isa, module.code()).unwrap().to_string(), text);
         // Only AIE1 has several encodings for one text.
@@ -59,8 +59,9 @@ fn bad_bytes_say_why() {
 
 #[test]
 fn a_listing_keeps_zero_no_ops_and_skips_what_lies_between_functions() {
-    let code =
-        |text: &str| assemble(Generation::Aie2p, &format!(".raw\n{text}")).unwrap().code().to_vec();
+    let code = |text: &str| {
+        assemble_unchecked(Generation::Aie2p, &format!(".raw\n{text}")).unwrap().code().to_vec()
+    };
     // The delay slots are zeros, and so is what fills the line after them.
     let mut bytes = code("paddxm [sp], #64\nret lr");
     bytes.resize(32, 0);
@@ -75,10 +76,10 @@ fn a_listing_keeps_zero_no_ops_and_skips_what_lies_between_functions() {
 
 proptest! {
     #[test]
-    fn whatever_decodes_assembles_to_the_same_text(bytes: [u8; 16]) {
+    fn whatever_decodes_assemble_uncheckeds_to_the_same_text(bytes: [u8; 16]) {
         for isa in Generation::ALL {
             let Ok(bundle) = decode(isa, &bytes) else { continue };
-            let module = assemble(isa, &format!(".raw\n{bundle}")).unwrap();
+            let module = assemble_unchecked(isa, &format!(".raw\n{bundle}")).unwrap();
             prop_assert_eq!(decode(isa, module.code()).unwrap().to_string(), bundle.to_string());
         }
     }

@@ -13,7 +13,7 @@ mod stops;
 
 use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, RegAddr};
-use aie_isa::{Generation, Object, assemble};
+use aie_isa::{Generation, Object, assemble_unchecked};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Platform, SystemMemory};
@@ -99,7 +99,8 @@ impl Rig {
 
     /// Resets the core and loads `source`, with its data into the tile's own memory.
     fn load(&mut self, source: &str) -> &mut Self {
-        let module = assemble(self.isa, source).unwrap_or_else(|error| panic!("{error}\n{source}"));
+        let module = assemble_unchecked(self.isa, source)
+            .unwrap_or_else(|error| panic!("{error}\n{source}"));
         self.write(CONTROL, 2).write_bytes(PROGRAM, module.code());
         for section in &module.sections()[1..] {
             let mut bytes = section.bytes.clone();

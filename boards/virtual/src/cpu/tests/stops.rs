@@ -76,7 +76,7 @@ fn the_host_can_move_the_program_counter_and_replace_the_code() {
     assert_eq!(rig.set("pc", skip).finish().get::<u32>("r1"), 2);
 
     rig.load("spin: j #spin").run();
-    let patch = assemble(Aie1, "mov.s12 r1, #9\ndone").unwrap();
+    let patch = assemble_unchecked(Aie1, "mov.s12 r1, #9\ndone").unwrap();
     assert_eq!(rig.write_bytes(PROGRAM, patch.code()).finish().get::<u32>("r1"), 9);
 }
 
