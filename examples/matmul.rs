@@ -68,6 +68,29 @@ const AIE2_KERNEL: &str = "
         vst.srs.s32.s64 bmh0, s0, [p2], #32
 ";
 
+/// The AIE1 kernel as AIE2P spells it.
+const AIE2P_KERNEL: &str = "
+        .extern block, inner
+        movxm r10, #block
+row:    mov p4, p1
+        movxm r11, #block
+column: mov p3, p0
+        movx r8, #0
+        movxm lc, #inner
+        .loop
+        lda r4, [p3], #4
+        lda r5, [p4], #4
+        mul r4, r4, r5
+        add r8, r8, r4
+        .endloop
+        st r8, [p2], #4
+        add r11, r11, #-1
+        jnz r11, #column
+        mov p0, p3
+        add r10, r10, #-1
+        jnz r10, #row
+";
+
 /// What one generation's kernel wants.
 struct Plan {
     kernel: &'static str,
@@ -81,15 +104,17 @@ struct Plan {
 
 impl Plan {
     fn new(generation: Generation, inner: usize) -> Self {
+        let scalar = |kernel| {
+            // The largest block whose double buffers leave a core some memory.
+            let block =
+                [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
+            let constants = vec![("block", block), ("inner", inner)];
+            Self { kernel, constants, block, inner, runs: [inner; 2] }
+        };
         match generation {
-            Generation::Aie1 => {
-                // The largest block whose double buffers leave a core some memory.
-                let block =
-                    [8, 4, 2].into_iter().find(|block| 16 * block * inner < 30_000).unwrap_or(1);
-                let constants = vec![("block", block), ("inner", inner)];
-                Self { kernel: AIE1_KERNEL, constants, block, inner, runs: [inner; 2] }
-            }
-            Generation::Aie2 | Generation::Aie2p => {
+            Generation::Aie1 => scalar(AIE1_KERNEL),
+            Generation::Aie2p => scalar(AIE2P_KERNEL),
+            Generation::Aie2 => {
                 let inner = inner.next_multiple_of(4);
                 let constants = vec![("steps", inner / 4)];
                 Self { kernel: AIE2_KERNEL, constants, block: 4, inner, runs: [4, 1] }

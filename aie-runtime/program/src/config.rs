@@ -32,11 +32,20 @@ pub struct Step {
     pub action: Action,
 }
 
+/// What an NPU design's file asks of the driver. Its width is that of [`Config::columns`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Partition {
+    /// Which of the firmware's functions runs its kernel: 0, or 1 for the arguments of 2023.
+    pub function: u8,
+    pub operations_per_cycle: Option<u32>,
+}
+
 /// The function through which a host starts an NPU design.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: String,
     pub id: Option<u64>,
+    pub function: u8,
     pub arguments: Vec<Argument>,
 }
 
@@ -64,7 +73,7 @@ impl Entry {
 pub struct Config {
     /// The chip whose tiles the steps name.
     pub chip: &'static Description,
-    /// `None` for an NPU file, which does not say whether it is for AIE2 or AIE2P.
+    /// `None` for an NPU file, if neither its code nor its width tells AIE2 from AIE2P.
     pub generation: Option<Generation>,
     /// The file itself, wherever its format allows.
     pub bytes: Arc<Vec<u8>>,
@@ -84,6 +93,7 @@ pub struct Config {
     pub symbols: Vec<Symbol>,
     pub labels: Vec<Label>,
     pub entry: Option<Entry>,
+    pub partition: Option<Partition>,
     /// The PDI in `bytes` that the steps came from, which an NPU's driver takes as it is.
     pub pdi: Option<Range<usize>>,
     /// Whether the steps are already the sections of an AIRBIN.
@@ -107,6 +117,7 @@ impl Config {
             symbols: Vec::new(),
             labels: Vec::new(),
             entry: None,
+            partition: None,
             pdi: None,
             is_flat: false,
         }

@@ -7,8 +7,9 @@ use aie_hal::elf::Space;
 use aie_isa::{Generation, Listing};
 
 use super::config::Config;
+use super::generation::likelier;
 use super::image::Content;
-use super::{Image, Module, Program, ProgramError, Result, SymbolKind};
+use super::{Image, Module, Program, ProgramError, Result, SymbolKind, printable};
 
 /// Every window onto data memory is made of whole pieces of this size, below the limit.
 const WINDOW_PIECE: u32 = 0x8000;
@@ -22,7 +23,7 @@ struct Unit {
 }
 
 impl Program {
-    /// Lists the machine code of every core, with the symbols that the file has. Cores with the same
+    /// Lists the machine code of every core or object file, with the symbols that the file has. Cores with the same
     /// code share a listing.
     pub fn disassemble(&self) -> Result<String> {
         let mut text = String::new();
@@ -37,6 +38,18 @@ impl Program {
                 let _ =
                     write!(text, "{gap}// image {index}, {isa}: {}\n{listing}", owners.join(", "));
             }
+            for (name, object) in &image.objects {
+                let isa = object.likely_generation();
+                for (section, listing) in object.listings(isa) {
+                    let gap = if text.is_empty() { "" } else { "\n" };
+                    let place = printable(format!("{name}, {}", section.name).as_bytes());
+                    let start = match section.address {
+                        0 => String::new(),
+                        address => format!(", addresses from {address:#x}"),
+                    };
+                    let _ = write!(text, "{gap}// image {index}, {isa}: {place}{start}\n{listing}");
+                }
+            }
         }
         if text.is_empty() {
             let place = self.found.part.kind.into();
@@ -49,24 +62,16 @@ impl Program {
     }
 }
 
-/// The generation of one of `image`'s programs. An NPU's design does not say, but its code shows.
+/// The generation of one of `image`'s programs, or else the NPU's that suits its code better.
 pub(super) fn generation_of(image: &Image, code: &[u8]) -> Generation {
-    let shown = || if reads_as_aie2(code) { Generation::Aie2 } else { Generation::Aie2p };
-    image.generation().unwrap_or_else(shown)
-}
-
-/// Start-up code for AIE2P stops making sense as AIE2 within a few bundles.
-fn reads_as_aie2(code: &[u8]) -> bool {
-    let next = |&at: &usize| Some(at + aie_isa::decode(Generation::Aie2, &code[at..]).ok()?.size());
-    let starts: Vec<usize> = std::iter::successors(Some(0), next).take(7).collect();
-    starts.len() == 7 || starts.last().is_some_and(|&end| code[end..].iter().all(|&byte| byte == 0))
+    image.generation().unwrap_or_else(|| likelier(code))
 }
 
 fn units(image: &Image) -> Vec<Unit> {
     let config = match &image.content {
         Content::Design(config) => config,
         Content::Unlinked(modules, _) => return modules.iter().flat_map(unlinked).collect(),
-        Content::Stream(_) | Content::Foreign(_) => return Vec::new(),
+        Content::Stream(_) | Content::Sequence(_) | Content::Foreign(_) => return Vec::new(),
     };
     let mut units: Vec<Unit> = Vec::new();
     for (tile, code) in image.code() {

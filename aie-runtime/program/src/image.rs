@@ -31,6 +31,8 @@ pub(super) enum Content {
     /// Modules that do not link by themselves, and why.
     Unlinked(Vec<Module>, String),
     Stream(Instructions),
+    /// The operations of a DPU sequence, as text.
+    Sequence(Vec<String>),
     /// What it is instead.
     Foreign(String),
 }
@@ -62,6 +64,10 @@ impl Image {
 
     pub(super) fn of_stream(stream: Instructions) -> Self {
         Self::new(Content::Stream(stream))
+    }
+
+    pub(super) fn of_sequence(operations: Vec<String>) -> Self {
+        Self::new(Content::Sequence(operations))
     }
 
     pub(super) fn foreign(what: &str) -> Self {
@@ -98,6 +104,7 @@ impl Image {
         match &self.content {
             Content::Design(config) => config.misfit(chip).map_or(Ok(config), Err),
             Content::Unlinked(_, why) | Content::Foreign(why) => Err(why.clone()),
+            Content::Sequence(_) => Err("a DPU sequence, which can only be inspected".into()),
             Content::Stream(_) => {
                 Err("an instruction stream, which runs on a design that is loaded".into())
             }
@@ -124,12 +131,14 @@ impl Image {
         &self.link_options
     }
 
-    /// The generation that it is for. An NPU's xclbin, PDI or CDO does not tell AIE2 from AIE2P.
+    /// The generation that it is for. An NPU's xclbin, PDI or CDO does not say, and has one only
+    /// where its code or its width shows it.
     pub fn generation(&self) -> Option<Generation> {
         match &self.content {
             Content::Design(config) => config.generation,
             Content::Unlinked(modules, _) => modules.first().map(|module| module.0.generation),
-            Content::Stream(_) | Content::Foreign(_) => None,
+            Content::Foreign(_) => self.objects.iter().find_map(|(_, object)| object.generation()),
+            Content::Stream(_) | Content::Sequence(_) => None,
         }
     }
 

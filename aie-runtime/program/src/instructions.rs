@@ -1,5 +1,6 @@
 //! The instruction stream that runs one job on an NPU design.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -8,7 +9,7 @@ use aie_hal::txn::{Header, Recorder, Target, Transaction};
 
 use super::image::Content;
 use super::reach::{Reach, StreamFault};
-use super::{Program, ProgramError, Result};
+use super::{Image, Program, ProgramError, Result, choices};
 
 /// An instruction stream, whatever form its file had, as a transaction. Clones are cheap.
 #[derive(Clone)]
@@ -17,15 +18,24 @@ pub struct Instructions {
     pub(crate) header: Header,
     /// How many places a control ELF asks the host to fill in.
     pub(super) host_patches: usize,
+    /// What its load operations refer to, by id.
+    pub(super) pdis: Arc<BTreeMap<u16, Arc<[u8]>>>,
     reach: Arc<OnceLock<Result<Reach, StreamFault>>>,
 }
 
 impl Instructions {
     pub(super) fn new(bytes: &[u8], header: Header) -> Self {
-        Self { bytes: bytes.into(), header, host_patches: 0, reach: Arc::default() }
+        Self {
+            bytes: bytes.into(),
+            header,
+            host_patches: 0,
+            pdis: Arc::default(),
+            reach: Arc::default(),
+        }
     }
 
     /// Reads a transaction stream, a legacy stream or a control ELF, as bytes or hexadecimal text.
+    /// Of several streams it takes that of the kernel `main`; [`Image::instructions`] gives any.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::of(&Program::open(path)?)
     }
@@ -66,30 +76,53 @@ impl Instructions {
         Ok(Self { bytes: recorder.finish()?.into(), header, ..self.clone() })
     }
 
+    /// The PDI that a load operation with `id` puts on the array, if the stream came in a full ELF.
+    pub fn pdi(&self, id: u16) -> Option<&[u8]> {
+        self.pdis.get(&id).map(|pdi| &**pdi)
+    }
+
     #[doc(hidden)]
     pub fn shared(&self) -> Arc<[u8]> {
         self.bytes.clone()
     }
 
     fn of(file: &Program) -> Result<Self> {
-        let invalid = |cause: &str| ProgramError::InvalidBinary {
-            place: file.found.part.kind.into(),
-            cause: cause.into(),
+        let is_stream =
+            |it: &&Image| matches!(it.content, Content::Stream(_) | Content::Sequence(_));
+        let streams: Vec<&Image> = file.images().iter().filter(is_stream).collect();
+        let main: Vec<_> = streams.iter().filter(|it| it.name().starts_with("main:")).collect();
+        let cause = match (&streams[..], &main[..]) {
+            ([image], _) | (_, &[image]) => return image.instructions(),
+            ([], _) => "the file holds no instruction stream".into(),
+            _ => format!(
+                "the file holds {} instruction streams; with `Image::instructions`, {}",
+                streams.len(),
+                choices(streams.iter().map(|image| format!("`{}`", image.name())))
+            ),
         };
-        let stream = file.images().iter().find_map(|image| match &image.content {
-            Content::Stream(stream) => Some(stream),
-            _ => None,
-        });
-        let stream = stream.ok_or_else(|| invalid("the file holds no instruction stream"))?;
-        let is_patch = |op| matches!(op, Ok(aie_hal::txn::Op::Patch { .. }));
-        let patches_itself =
-            Transaction::open(stream.as_bytes()).is_ok_and(|txn| txn.ops().any(is_patch));
-        if stream.host_patches != 0 && !patches_itself {
-            return Err(invalid(
+        Err(ProgramError::InvalidBinary { place: file.found.part.kind.into(), cause })
+    }
+}
+
+impl Image {
+    /// The instruction stream that this image is.
+    pub fn instructions(&self) -> Result<Instructions> {
+        let patches_itself = |stream: &Instructions| {
+            let is_patch = |op| matches!(op, Ok(aie_hal::txn::Op::Patch { .. }));
+            Transaction::open(stream.as_bytes()).is_ok_and(|txn| txn.ops().any(is_patch))
+        };
+        let (place, cause) = match &self.content {
+            Content::Stream(stream) if stream.host_patches == 0 || patches_itself(stream) => {
+                return Ok(stream.clone());
+            }
+            Content::Stream(_) => (
+                "control ELF",
                 "its buffer addresses are given only by ELF relocations, which are not supported",
-            ));
-        }
-        Ok(stream.clone())
+            ),
+            Content::Sequence(_) => ("DPU sequence", "it can be inspected, but not run"),
+            _ => ("image", "it is not an instruction stream"),
+        };
+        Err(ProgramError::InvalidBinary { place: place.into(), cause: cause.into() })
     }
 }
 

@@ -19,6 +19,7 @@ mod error;
 mod flatten;
 mod format;
 mod gate;
+mod generation;
 pub mod graph;
 mod handover;
 mod image;
@@ -72,7 +73,7 @@ pub use self::symbol::{Resource, Symbol, SymbolKind};
 /// What `aie-runtime` loads and runs a program with. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::config::{Action, Config, Step};
+    pub use crate::config::{Action, Config, Partition, Step};
     pub use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
     pub use crate::format::region::printable;
     pub use crate::input::{decode_text, read_at_most};

@@ -19,8 +19,9 @@ use super::{ProgramError, Result, read_file};
 const STACK_START: &str = "_sp_start_value_DM_stack";
 const STACK_END: &str = "_sp_end_value_DM_stack";
 
-/// Where an ELF file gives its type.
+/// Where an ELF file gives its type and its entry point.
 const ELF_TYPE_AT: u64 = 16;
+const ELF_ENTRY_AT: u64 = 24;
 
 /// Code and data for one core, with the symbols that it exports and imports. Clones are cheap.
 #[derive(Clone)]
@@ -136,6 +137,10 @@ impl Module {
             let cause = "not an executable; link an object file with its compiler first";
             return Err(file.named("core ELF").invalid(ELF_TYPE_AT, cause));
         };
+        if object.entry() != 0 {
+            let cause = "the entry point is not 0, where every core starts";
+            return Err(file.named("core ELF").invalid(ELF_ENTRY_AT, cause));
+        }
         Ok(Self::new(name, generation, object))
     }
 

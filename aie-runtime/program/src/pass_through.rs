@@ -19,13 +19,14 @@ impl Program {
     /// `object` bytes with two buffers in each tile, so transfers must be whole objects. With no
     /// tiles it turns round in the shim's switch.
     ///
-    /// The arguments must suit a VCK5000. A second image is for npu1: it stops at the top of the
+    /// The arguments must suit a VCK5000. There is also an image for each NPU: it stops at the top of the
     /// column, and lies in column 1 if `col` has no shim DMA there.
     pub fn pass_through(col: Col, tiles: u8, object: Bytes) -> Result<Self> {
         let mut found = Found::built(Image::of(design(Description::XCVC1902, col, tiles, object)?));
-        let npu = Description::NPU1;
-        let col = if npu.has_shim_dma(col) { col } else { Col(1) };
-        found.images.push(Image::of(design(npu, col, tiles.min(npu.rows() - 1), object)?));
+        for npu in [Description::NPU1, Description::NPU2] {
+            let col = if npu.has_shim_dma(col) { col } else { Col(1) };
+            found.images.push(Image::of(design(npu, col, tiles.min(npu.rows() - 1), object)?));
+        }
         Ok(Self { found: Arc::new(found), first_column: None })
     }
 }

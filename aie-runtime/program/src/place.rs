@@ -61,6 +61,11 @@ impl Config {
         if usize::from(first.0) + self.columns.len() > chip.columns().into() {
             return Some(Obstacle::Edge);
         }
+        // A driver gives out the column without shim DMA only with the whole array.
+        let is_narrower = self.columns.len() < chip.columns().into();
+        if self.partition.is_some() && is_narrower && !chip.has_shim_dma(first) {
+            return Some(Obstacle::NoDma(first));
+        }
         let mut moved = dma.iter().map(|&col| self.moved(col, first));
         moved.find(|&col| !chip.has_shim_dma(col)).map(Obstacle::NoDma)
     }

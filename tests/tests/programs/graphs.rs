@@ -179,10 +179,6 @@ fn wrong_connections_are_refused_by_name() {
         },
         &["`typo`: line 2"],
     );
-    assert_says(
-        pipeline(1, 4).build(Description::NPU2).unwrap_err(),
-        &["only for AIE1 arrays and npu1"],
-    );
 }
 
 #[test]

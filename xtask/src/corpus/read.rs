@@ -7,16 +7,10 @@ use aie_runtime::program::{Instructions, Program};
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Skip, Tally, entries};
+use super::{Tally, entries};
 
 /// The endings of logs and linker scripts.
 const NOT_PROGRAMS: [&str; 3] = ["csv", "ld", "bcf"];
-
-/// Kernel objects, full ELFs and the files called `file.*` include forms that are not supported.
-fn must_open(file: &Path) -> bool {
-    file.file_stem().is_none_or(|stem| stem != "file" && stem != "full")
-        && file.extension().is_none_or(|ending| ending != "o" && ending != "a")
-}
 
 pub(super) fn check(corpus: &Path, tally: &mut Tally) -> Result<()> {
     for entry in entries(corpus)? {
@@ -26,10 +20,7 @@ pub(super) fn check(corpus: &Path, tally: &mut Tally) -> Result<()> {
             if file.extension().is_some_and(|ending| NOT_PROGRAMS.iter().any(|it| ending == *it)) {
                 continue;
             }
-            tally.check(&format!("read {}", name.escape_debug()), || match check_file(&file) {
-                Err(error) if !must_open(&file) => Err(Skip(format!("{error:#}")).into()),
-                outcome => outcome,
-            });
+            tally.check(&format!("read {}", name.escape_debug()), || check_file(&file));
         }
     }
     Ok(())
@@ -70,6 +61,15 @@ fn check_file(file: &Path) -> Result<String> {
             ensure!(count(&image["operations"]) != 0, "no operation was decoded");
             Ok(format!("{format}, {} operations", count(&image["operations"])))
         }
+        Some("dpu_sequence") => {
+            ensure!(count(&image["operations"]) != 0, "no operation was decoded");
+            Ok(format!("{format}, {} operations", count(&image["operations"])))
+        }
+        Some("objects") => match program.disassemble() {
+            Ok(listing) => Ok(format!("{format}, {} lines of code", listing.lines().count())),
+            Err(_) if file.ends_with("tables.o") => Ok(format!("{format}, only data")),
+            Err(error) => Err(error.into()),
+        },
         _ if file.file_stem().is_some_and(|stem| stem == "firmware") => {
             Ok(format!("not a design: {}", image["reason"]))
         }

@@ -1,4 +1,4 @@
-//! Words written as hexadecimal text, one to a line.
+//! Words written as hexadecimal text, with line ends or commas between them.
 
 use super::region::{Region, printable};
 use crate::Result;
@@ -14,11 +14,15 @@ pub(super) fn lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     })
 }
 
-/// As [`lines`], without comments, which start with `#`.
-fn word_lines(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
-    lines(bytes).filter_map(|(offset, line)| {
-        let code = line.split(|&byte| byte == b'#').next()?.trim_ascii_end();
-        (!code.is_empty()).then_some((offset, code))
+/// What stands between line ends and commas, without comments, which start with `#` or `//`.
+fn fields(bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    lines(bytes).flat_map(|(offset, line)| {
+        let comment =
+            (0..line.len()).find(|&at| matches!(line[at..], [b'#', ..] | [b'/', b'/', ..]));
+        let code = line[..comment.unwrap_or(line.len())].trim_ascii_end();
+        // Only the last field may be empty: another is a word that has gone missing.
+        let fields = code.split_inclusive(|&byte| byte == b',');
+        fields.map(move |field| (offset, field.strip_suffix(b",").unwrap_or(field).trim_ascii()))
     })
 }
 
@@ -46,16 +50,16 @@ pub(super) fn expect_word(text: Region<'_>, offset: u64, line: &[u8]) -> Result<
     })
 }
 
-/// Whether the first line is a word.
+/// Whether the first field is a word.
 pub(super) fn recognise(bytes: &[u8]) -> bool {
-    word_lines(bytes).next().is_some_and(|(_, line)| word(line).is_some())
+    fields(bytes).next().is_some_and(|(_, line)| word(line).is_some())
 }
 
 /// The words as little-endian bytes.
 pub(super) fn decode(text: Region<'_>) -> Result<Vec<u8>> {
     let text = text.named("hexadecimal text");
     let mut bytes = Vec::new();
-    for (offset, line) in word_lines(text.bytes()) {
+    for (offset, line) in fields(text.bytes()) {
         bytes.extend(expect_word(text, offset, line)?.to_le_bytes());
     }
     Ok(bytes)

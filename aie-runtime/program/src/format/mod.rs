@@ -2,7 +2,9 @@
 
 pub(super) mod airbin;
 mod cdo;
+mod control_elf;
 mod dataflow;
+mod dpu;
 pub(super) mod elf;
 mod hex;
 mod names;
@@ -160,14 +162,20 @@ fn read_elf(region: Region<'_>, depth: u8) -> Result<Found> {
             );
             return Ok(Found::one(Part::new("object file", region), image));
         }
+        if object.entry() != 0 {
+            let why =
+                format!("its entry point is {:#x}, and every core starts at 0", object.entry());
+            let image = Image::of_objects(&why, vec![("core".into(), object)]);
+            return Ok(Found::one(Part::new("core ELF", region), image));
+        }
         let module = Module::of_object("core", object, region)?;
         return Ok(Found::one(Part::new("core ELF", region), Image::of_modules(vec![module])));
     }
     let elf = Elf::read(region)?;
     match (elf.header.osabi, elf.header.e_machine) {
-        (stream::CONTROL_ABI, _) => return stream::read_control_elf(&elf),
+        (control_elf::ABI, _) => return control_elf::read(&elf),
         // AMD's GPU code has the same number.
-        (stream::PAGED_CONTROL_ABI, machine) if machine != EM_AMDGPU => {
+        (control_elf::PAGED_ABI, machine) if machine != EM_AMDGPU => {
             return Ok(Found::foreign(
                 region,
                 "a paged control ELF, whose command language is not public",
@@ -210,7 +218,7 @@ fn why_unknown(bytes: &[u8]) -> &'static str {
             "this is a boot image for a whole Versal device, not a design"
         }
         [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] => {
-            "this is a compressed file or an archive; unpack it first"
+            "this is a compressed file or a zip archive; unpack it first"
         }
         _ if text.starts_with("Xilinx ASCII") => {
             "this is a boot-time CDO in text form, not a design"

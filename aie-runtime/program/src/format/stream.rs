@@ -1,16 +1,11 @@
 //! Instruction streams. Every form becomes a transaction, so that only one needs running.
 
-use ::elf::abi::SHT_DYNSYM;
 use aie_hal::txn::{self, Op, Payload, Recorder, TokenSync, Transaction, Version};
 use aie_hal::{Bytes, Col, Direction, RegAddr, Row, TileId};
 
-use super::elf::Elf;
 use super::region::{Region, Source};
-use super::{Found, Part, hex};
+use super::{Found, Part, dpu, hex};
 use crate::{Image, Instructions, ProgramError, Result};
-
-pub(super) const CONTROL_ABI: u8 = 0x45;
-pub(super) const PAGED_CONTROL_ABI: u8 = 0x40;
 
 const MAX_PREAMBLE: u32 = 64;
 const WRITE: u8 = 2;
@@ -21,8 +16,10 @@ const DESCRIPTOR_BYTES: u32 = 32;
 /// Legacy streams do not say how wide they are. This is the whole of the first NPU.
 const LEGACY_COLUMNS: u8 = 5;
 
+/// The fourth byte counts the array's rows. With 1, 2 or 12 there, the word starts a DPU sequence.
 fn is_transaction(bytes: &[u8]) -> bool {
     matches!(bytes, [0, 1, 1..=9, ..] | [1, 0, 1..=9, ..])
+        && !matches!(bytes.get(3), Some(1 | 2 | 12))
 }
 
 fn is_legacy(bytes: &[u8]) -> bool {
@@ -32,14 +29,14 @@ fn is_legacy(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn recognise(bytes: &[u8]) -> bool {
-    is_transaction(bytes) || is_legacy(bytes)
+    is_transaction(bytes) || is_legacy(bytes) || dpu::recognise(bytes)
 }
 
 pub(super) fn read(stream: Region<'_>) -> Result<Found> {
-    let (kind, instructions) = if is_transaction(stream.bytes()) {
-        ("transaction stream", transaction(stream)?)
-    } else {
-        ("legacy stream", legacy(stream.named("legacy stream"))?)
+    let (kind, instructions) = match stream.bytes() {
+        bytes if is_legacy(bytes) => ("legacy stream", legacy(stream.named("legacy stream"))?),
+        bytes if dpu::recognise(bytes) && !is_transaction(bytes) => return dpu::read(stream),
+        _ => ("transaction stream", transaction(stream)?),
     };
     Ok(Found::one(Part::new(kind, stream), Image::of_stream(instructions)))
 }
@@ -59,32 +56,6 @@ pub(super) fn read_text(text: Region<'_>) -> Result<Found> {
         other => other,
     })?);
     Ok(found)
-}
-
-pub(super) fn read_control_elf(elf: &Elf<'_>) -> Result<Found> {
-    let text = elf
-        .section(".ctrltext")
-        .ok_or_else(|| elf.region.invalid(0, "a control ELF needs a `.ctrltext` section"))?;
-    let mut instructions = transaction(text.data)?;
-    let mut part = Part::new("control ELF", elf.region);
-    part.children.push(Part::new("transaction stream", text.data));
-    let symbols = elf.symbols(SHT_DYNSYM)?;
-    for (table, relocation) in elf.relocations() {
-        let (name, _) = symbols.get(relocation.r_sym as usize).ok_or_else(|| {
-            table.data.invalid(
-                0,
-                format_args!(
-                    "a relocation names symbol {}, which does not exist",
-                    relocation.r_sym
-                ),
-            )
-        })?;
-        table.data.spend(name.len() as u64)?;
-        let detail = format!("byte {:#x} takes the address of `{name}`", relocation.r_offset);
-        part.children.push(Part::new("relocation", table.data).with_detail(detail));
-        instructions.host_patches += 1;
-    }
-    Ok(Found::one(part, Image::of_stream(instructions)))
 }
 
 fn transaction(stream: Region<'_>) -> Result<Instructions> {

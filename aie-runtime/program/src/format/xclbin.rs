@@ -4,7 +4,7 @@ use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use super::region::{Region, printable};
 use super::{Found, IMAGE_COST, Part, cdo};
-use crate::config::{Argument, Entry};
+use crate::config::{Argument, Entry, Partition};
 use crate::{Image, ProgramError, Result};
 
 pub(super) const METADATA: u32 = 2;
@@ -79,7 +79,8 @@ fn read_partition(section: Region<'_>, entries: &[Entry]) -> Result<Found> {
     for record in list("PDI record", section, 120, 96)? {
         let pdi = section.part("PDI", record.u32(20)?.into(), record.u32(16)?.into())?;
         pdi.spend(IMAGE_COST)?;
-        let (part, mut config) = cdo::configuration_of_pdi(pdi)?;
+        // Early packagers left the CDO's header out of a transformed PDI's length.
+        let (part, mut config) = cdo::configuration_of_pdi(pdi, cdo::CDO_HEADER_BYTES)?;
         let mut ids = Vec::new();
         for group in list("CDO group", record, 24, 96)? {
             for id in list("kernel id", group, 16, 8)? {
@@ -90,6 +91,11 @@ fn read_partition(section: Region<'_>, entries: &[Entry]) -> Result<Found> {
         let named = entries.iter().find(|entry| entry.id.is_some_and(|id| ids.contains(&id)));
         config.entry = named.or(entries.first()).cloned();
         section.spend(config.entry.as_ref().map_or(0, Entry::weight))?;
+        let partition = Partition {
+            function: config.entry.as_ref().map_or(0, |entry| entry.function),
+            operations_per_cycle: Some(section.u32(8)?),
+        };
+        config.set_partition(width.into(), partition).map_err(|why| section.invalid(32, why))?;
         let name = config.entry.as_ref().map(|entry| entry.name.clone()).unwrap_or_default();
         found.adopt(Found::one(part, Image { name, ..Image::of(config) }));
     }
@@ -122,12 +128,19 @@ fn read_entries(xml: Region<'_>) -> Result<Vec<Entry>> {
                             entries.push(Entry {
                                 name: tag.name(),
                                 id: None,
+                                function: 0,
                                 arguments: Vec::new(),
                             });
                         }
                     }
                     ("extended-data", Some(entry)) if in_dpu_kernel => {
                         entry.id = tag.number("dpu_kernel_id").ok();
+                        entry.function = match tag.get("functional") {
+                            None => 0,
+                            Some(_) => u8::try_from(tag.number("functional")?).map_err(|_| {
+                                xml.invalid(tag.offset, "attribute `functional` is more than 255")
+                            })?,
+                        };
                     }
                     ("arg", Some(entry)) if in_dpu_kernel => entry.arguments.push(Argument {
                         name: tag.name(),

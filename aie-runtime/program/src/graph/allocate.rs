@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use aie_hal::tile::{ChannelId, Description, TileKind};
+use aie_hal::tile::{ChannelId, Description, Generation, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
 use super::check::{Ends, Terminal};
@@ -19,12 +19,18 @@ use crate::handover::Locking;
 use crate::routes::End;
 use crate::{ElementType, SymbolKind};
 
-/// What the widest vector load needs.
-const ALIGNMENT: usize = 32;
 /// Accesses to different banks do not stall each other.
 const BANKS: usize = 4;
 /// A writer that sends by DMA fills one object while the other leaves.
 pub(super) const SENDING_DEPTH: usize = 2;
+
+/// What the widest vector load needs.
+fn alignment(chip: &Description) -> usize {
+    match chip.generation() {
+        Generation::Aie1 | Generation::Aie2 => 32,
+        Generation::Aie2p => 64,
+    }
+}
 
 /// Equal buffers in one tile, used in turn.
 #[derive(Debug)]
@@ -69,10 +75,10 @@ impl Need {
         Self { name, kind, element, bytes, skew: 0, depth: 1, has_locks: false, direction: None }
     }
 
-    fn memory(&self) -> usize {
+    fn memory(&self, chip: &Description) -> usize {
         self.bytes
             .saturating_add(self.skew)
-            .checked_next_multiple_of(ALIGNMENT)
+            .checked_next_multiple_of(alignment(chip))
             .unwrap_or(usize::MAX)
             .saturating_mul(self.depth)
     }
@@ -198,20 +204,20 @@ pub(super) fn allocate(
     let size = chip.data_memory(TileKind::Core).0 as usize;
     for tile in taken.values() {
         // Side by side they are known to fit.
-        if !lay_out(&mut done.rings, tile, size, size / BANKS) {
-            lay_out(&mut done.rings, tile, size, size);
+        if !lay_out(chip, &mut done.rings, tile, size, size / BANKS) {
+            lay_out(chip, &mut done.rings, tile, size, size);
         }
     }
     Ok(done)
 }
 
 /// Gives the tile's buffers their offsets, starting each in the next bank where there is room.
-fn lay_out(rings: &mut [Ring], tile: &Taken, size: usize, bank: usize) -> bool {
+fn lay_out(chip: &Description, rings: &mut [Ring], tile: &Taken, size: usize, bank: usize) -> bool {
     let mut free: Vec<Range<usize>> = Vec::from_iter(Some(tile.variables..size));
     let mut wishes = (0..size).step_by(bank).cycle();
     for &ring in &tile.rings {
         let skew = rings[ring].skew;
-        let bytes = (skew + rings[ring].bytes).next_multiple_of(ALIGNMENT);
+        let bytes = (skew + rings[ring].bytes).next_multiple_of(alignment(chip));
         for (offset, wish) in rings[ring].offsets.iter_mut().zip(&mut wishes) {
             let from = |least: usize| {
                 free.iter()
@@ -241,7 +247,9 @@ impl Allocator<'_> {
             needs.iter().map(of).fold(taken, usize::saturating_add)
         };
         match needs[0].direction {
-            _ if total(taken.memory, &Need::memory) > chip.data_memory(kind).0 as usize => {
+            _ if total(taken.memory, &|need| need.memory(chip))
+                > chip.data_memory(kind).0 as usize =>
+            {
                 Some("data memory")
             }
             _ if total(taken.locks, &|need| self.locks(need)) > chip.locks(kind).into() => {
@@ -307,7 +315,7 @@ impl Allocator<'_> {
             self.done.chains.len() - 1
         });
         for need @ &Need { kind, element, bytes, skew, depth, has_locks, .. } in needs {
-            taken.memory += need.memory();
+            taken.memory += need.memory(self.chip);
             taken.rings.push(self.done.rings.len());
             let first_lock = has_locks.then(|| advance(&mut taken.locks, self.locks(need)));
             let (name, offsets) = (need.name.clone(), vec![0; depth]);
@@ -360,7 +368,7 @@ impl Allocator<'_> {
             if self.shortage(tile, &need).is_some() {
                 return Err(self.refusal(kernel, &need));
             }
-            let variables = need[0].memory();
+            let variables = need[0].memory(self.chip);
             self.taken.insert(tile, Taken { variables, memory: variables, ..Taken::default() });
         }
         // A kernel is the first to take anything in its own tile.
@@ -414,7 +422,7 @@ impl Allocator<'_> {
     fn skew(&self, reader: Terminal) -> usize {
         let Argument::Read { view, .. } = self.graph.argument(reader) else { return 0 };
         let start = view.start.wrapping_mul(self.graph.fifos[view.fifo].element.size());
-        start.wrapping_neg() % ALIGNMENT
+        start.wrapping_neg() % alignment(self.chip)
     }
 
     /// Puts a FIFO between two kernels in a memory that both reach, if there is one with room.

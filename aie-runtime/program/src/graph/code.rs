@@ -24,7 +24,8 @@ impl Code {
     /// the generation of the chip that the graph is built for.
     ///
     /// Argument `n`, of at most eight, has its address in `pn` and its number of elements in `rn`.
-    /// Objects and the parts of a split start at multiples of 32 bytes. Every register but `lr` may
+    /// Objects and the parts of a split start at multiples of 32 bytes, or 64 on AIE2P.
+    /// Every register but `lr` may
     /// be changed, none keeps its value for the next firing, and there is no stack. What it reads, it
     /// must not write.
     pub fn assembly(source: &str) -> Self {

@@ -360,7 +360,7 @@ impl Source<'_> {
                 keeps_it
             });
             self.lines(&format!("{wide} p0, #{TABLE} + {}", 4 * (HEADER_WORDS + index)));
-            self.lines(&format!("lda p2, [p0{in_place}]\npadda [p2], #4\nlda r2, [p2], #4"));
+            self.lines(&format!("lda p2, [p0{in_place}]\nlda r1, [p2], #4\nlda r2, [p2], #4"));
             self.lines(&format!("lda r3, [p2{in_place}]\nst r3, [p0{in_place}]"));
             let (acquired, _) = self.locking.acquire(0, awaits);
             let (released, value) = self.locking.release(0, awaits);

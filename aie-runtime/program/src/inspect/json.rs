@@ -8,7 +8,7 @@ use super::survey::Survey;
 use crate::format::Part;
 use crate::image::Content;
 use crate::routes::End;
-use crate::{Image, Program, Resource};
+use crate::{Image, Program, Resource, printable};
 
 fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> Value) -> Value {
     items.into_iter().map(each).collect()
@@ -40,6 +40,13 @@ fn image(image: &Image) -> Value {
             json!({"kind": "modules", "reason": why, "modules": list(modules, |module| json!({
                 "name": module.name(), "target": module.0.generation.to_string(), "exports": module.exports(), "imports": module.imports(),
             }))})
+        }
+        Content::Sequence(operations) => json!({"kind": "dpu_sequence", "operations": operations}),
+        Content::Foreign(what) if !image.objects.is_empty() => {
+            json!({"kind": "objects", "reason": what, "objects": list(&image.objects, |(name, object)| {
+                let ([exports, imports], target) = (super::linkage(object), object.likely_generation());
+                json!({"name": printable(name.as_bytes()), "target": target.to_string(), "exports": exports, "imports": imports})
+            })})
         }
         Content::Foreign(what) => json!({"kind": "other", "reason": what}),
     };

@@ -8,8 +8,10 @@ mod text;
 use std::fmt;
 
 use aie_hal::txn::{Op, Transaction};
+use aie_isa::Object;
+use aie_isa::object::{Binding, Origin};
 
-use super::{Instructions, Program};
+use super::{Instructions, Program, printable};
 
 /// A program's container tree, targets, tiles, symbols, routes, descriptor chains and decoded
 /// streams. It prints as the text of `aie inspect`.
@@ -32,7 +34,9 @@ impl Inspection<'_> {
 
     /// A drawing of the first design's placement and routes, if there is a design.
     pub fn to_svg(self) -> Option<String> {
-        let config = self.0.images().iter().find_map(|image| image.config())?;
+        let designs = self.0.images().iter().filter_map(|image| image.config());
+        // A full ELF starts with empty ones.
+        let config = designs.min_by_key(|config| config.steps.is_empty())?;
         Some(svg::Drawing(&survey::Survey::of(config)).to_string())
     }
 }
@@ -41,6 +45,16 @@ impl fmt::Display for Inspection<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         text::program(f, self.0)
     }
+}
+
+/// The names that an object file exports, and those that it imports.
+fn linkage(object: &Object) -> [Vec<String>; 2] {
+    [false, true].map(|is_import| {
+        let symbols = object.symbols().iter().filter(|symbol| {
+            symbol.binding != Binding::Local && matches!(symbol.origin, Origin::Import) == is_import
+        });
+        symbols.map(|symbol| printable(symbol.name.as_bytes())).collect()
+    })
 }
 
 /// Each operation of a stream as a line of text.

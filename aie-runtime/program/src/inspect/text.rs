@@ -7,7 +7,7 @@ use aie_hal::{Col, Direction, Row, TileId};
 use super::survey::Survey;
 use crate::format::Part;
 use crate::image::Content;
-use crate::{Image, Program, Resource};
+use crate::{Image, Program, Resource, printable};
 
 pub(super) fn program(f: &mut Formatter<'_>, program: &Program) -> Result {
     part(f, &program.found.part, 0)?;
@@ -66,7 +66,23 @@ fn image(f: &mut Formatter<'_>, index: usize, image: &Image) -> Result {
                 section(f, &format!("{} module `{}`", module.0.generation, module.name()), lines)
             })
         }
-        Content::Foreign(what) => writeln!(f, "  {what}"),
+        Content::Sequence(operations) => {
+            writeln!(f, "  DPU sequence, which can only be inspected")?;
+            section(f, "operations", operations.iter().cloned())
+        }
+        Content::Foreign(what) => {
+            writeln!(f, "  {what}")?;
+            image.objects.iter().try_for_each(|(name, object)| {
+                let [exports, imports] = super::linkage(object).map(|names| names.join(", "));
+                let sections =
+                    object.sections().iter().filter(|it| it.size != 0).map(|it| {
+                        format!("{:6} bytes  {}", it.size, printable(it.name.as_bytes()))
+                    });
+                let lines = [format!("exports: {exports}"), format!("imports: {imports}")];
+                let (target, name) = (object.likely_generation(), printable(name.as_bytes()));
+                section(f, &format!("{target} object `{name}`"), lines.into_iter().chain(sections))
+            })
+        }
     }
 }
 

@@ -54,8 +54,9 @@ fn every_sample_opens() {
 #[test]
 fn a_file_cut_short_is_refused_wherever_its_format_gives_a_length() {
     for (target, file) in samples::all() {
-        // A legacy stream and a row of OffloadBinaries have none, and may end between two items.
-        let has_length = file != words(&samples::LEGACY) && target != "offload_binary";
+        // These, and a row of OffloadBinaries, have none, and may end between two items.
+        let lists = [words(&samples::LEGACY), words(&crate::npu_files::DPU_SEQUENCE)];
+        let has_length = !lists.contains(&file) && target != "offload_binary";
         for len in 0..file.trim_ascii_end().len() {
             match Program::from_bytes(&file[..len]) {
                 Ok(_) => {
@@ -82,7 +83,7 @@ fn wrong_checksums_name_their_header() {
 }
 
 #[test]
-fn a_transformed_pdi_is_called_that() {
+fn half_a_transformed_pdis_mark_is_refused() {
     assert_says(refusal(patched(samples::pdi(), 0xD0 + 4 * 28, 1)), &["transformed"]);
 }
 

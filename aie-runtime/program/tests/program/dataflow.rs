@@ -39,7 +39,7 @@ fn sample(frame: Option<usize>) -> Graph {
 
 #[test]
 fn leads_follow_delays_and_rates() {
-    for chip in [CHIP, Description::NPU1] {
+    for chip in [CHIP, Description::NPU1, Description::NPU2] {
         let found = dataflow(&sample(None).build(chip).unwrap(), chip);
         let [first, second] = &found.components[..] else { panic!("{found:?}") };
         assert_eq!(first.inputs, ["a", "b"]);
@@ -110,7 +110,7 @@ fn it_is_moved_and_saved_with_its_design() {
 fn a_pass_through_is_one_stateless_component() {
     for tiles in [0, 2] {
         let program = Program::pass_through(Col(2), tiles, Bytes(64)).unwrap();
-        for chip in [CHIP, Description::NPU1] {
+        for chip in [CHIP, Description::NPU1, Description::NPU2] {
             let [component] = &dataflow(&program, chip).components[..] else { panic!() };
             assert_eq!(
                 (leads(&component.outputs[0].1), &component.state),

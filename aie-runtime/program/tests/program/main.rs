@@ -5,6 +5,7 @@ mod dataflow;
 mod embedded;
 mod formats;
 mod linking;
+mod npu_files;
 mod offload;
 mod reach;
 mod samples;

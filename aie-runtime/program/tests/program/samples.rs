@@ -174,7 +174,10 @@ pub(crate) const KERNEL_XML: &str = r#"<?xml version="1.0"?><project><platform><
 </kernel></core></device></platform></project>"#;
 
 pub(crate) fn xclbin(xml: &str) -> Vec<u8> {
-    let pdi = pdi();
+    xclbin_of(xml, &pdi())
+}
+
+pub(crate) fn xclbin_of(xml: &str, pdi: &[u8]) -> Vec<u8> {
     let mut partition = vec![0; 384];
     put(&mut partition, 32, &[1]);
     put(&mut partition, 120, &words(&[1, 184]));
@@ -381,6 +384,9 @@ pub(crate) fn all() -> Vec<(&'static str, Vec<u8>)> {
         ("stream", words(&LEGACY)),
         ("hex_text", hex_text(&TRANSACTION).into()),
         ("control_elf", control_elf()),
+        ("control_elf", crate::npu_files::full_elf("_Z4mainPc", 2)),
+        ("pdi", crate::npu_files::transformed_pdi()),
+        ("stream", words(&crate::npu_files::DPU_SEQUENCE)),
         ("offload_elf", elf(0, 62, 0, &[section(".llvm.offloading", 0x6FFF_4C0B, bundle.clone())])),
         ("offload_elf", noted(&notes, &[("0", spirv()), ("1", core_elf(Generation::Aie1))])),
         ("offload_binary", bundle),

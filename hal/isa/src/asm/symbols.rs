@@ -113,7 +113,7 @@ impl<'a> Symbols<'a> {
         }
         self.measure(&sections);
         let (symbols, frames) = (self.symbols, Vec::new());
-        Ok(Object { generation: Some(isa), is_placed: true, sections, symbols, frames })
+        Ok(Object { generation: Some(isa), is_placed: true, entry: 0, sections, symbols, frames })
     }
 
     fn resolve(&self, isa: Generation, fixup: &Fixup<'a>, section: &mut Section) -> Result<()> {

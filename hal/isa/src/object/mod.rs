@@ -18,6 +18,7 @@ const MACHINE: ::object::elf::Machine = ::object::elf::Machine(264);
 pub struct Object {
     pub(crate) generation: Option<Generation>,
     pub(crate) is_placed: bool,
+    pub(crate) entry: u32,
     pub(crate) sections: Vec<Section>,
     pub(crate) symbols: Vec<Symbol>,
     pub(crate) frames: Vec<Frame>,
@@ -162,6 +163,11 @@ impl Section {
 }
 
 impl Object {
+    /// Its entry point. A core always starts at 0.
+    pub fn entry(&self) -> u32 {
+        self.entry
+    }
+
     /// The cores that it is for. Old objects from Chess do not say.
     pub fn generation(&self) -> Option<Generation> {
         self.generation

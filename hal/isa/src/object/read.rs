@@ -75,10 +75,6 @@ impl Object {
                 return Err(fault(offset_of!(Header, e_type) as u32, cause));
             }
         };
-        if header.e_entry(LE) != 0 {
-            let cause = "the entry point is not 0, where every core starts";
-            return Err(fault(offset_of!(Header, e_entry) as u32, cause));
-        }
         let flags = header.e_flags(LE).0;
         let generation = Generation::from_elf_flags(flags);
         if generation.is_none() && (is_placed || flags != 0) {
@@ -94,7 +90,8 @@ impl Object {
             if is_placed { reader.segments(header) } else { reader.sections() }?;
         let symbols = reader.symbols(&sections, &homes)?;
         reader.relocations(&mut sections, &homes, &symbols)?;
-        Ok(Self { generation, is_placed, sections, symbols, frames: reader.frames()? })
+        let (entry, frames) = (header.e_entry(LE), reader.frames()?);
+        Ok(Self { generation, is_placed, entry, sections, symbols, frames })
     }
 
     /// Reads every member of an `ar` archive, and gives each with its name.

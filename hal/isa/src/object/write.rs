@@ -65,6 +65,7 @@ impl Object {
         writer.write_file_header(&FileHeader {
             e_type: if self.is_placed { elf::ET_EXEC } else { elf::ET_REL },
             e_machine: MACHINE,
+            e_entry: self.entry.into(),
             e_flags: elf::FileFlags(self.generation.map_or(0, |it| it.elf_flags())),
             ..FileHeader::default()
         })?;
