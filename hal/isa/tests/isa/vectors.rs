@@ -50,6 +50,15 @@ fn the_full_sets_match_both_ways() {
 }
 
 #[test]
+fn the_store_slot_can_step_the_stack_pointer() {
+    let object = aie_isa::assemble(Generation::Aie2, "padds [sp], #288").unwrap();
+    let word = u32::from_le_bytes(*object.code().first_chunk().unwrap());
+    assert_eq!(word >> 6 & 0x1F_FFFF, 0x9C9);
+    let bundle = aie_isa::decode(Generation::Aie2, object.code()).unwrap();
+    assert_eq!(bundle.to_string(), "padds [sp], #288");
+}
+
+#[test]
 fn bad_bytes_say_why() {
     let error = decode(Generation::Aie1, &[0x07, 0, 0]).unwrap_err();
     assert_eq!(error, DecodeError::Truncated { needed: 8, available: 3 });
