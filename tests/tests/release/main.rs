@@ -1,7 +1,7 @@
 //! What a release promises: its command line, its files and its manual.
 
-mod cycles;
 mod cores;
+mod cycles;
 mod help;
 mod json;
 mod manual;
