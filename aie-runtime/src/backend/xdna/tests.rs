@@ -217,13 +217,13 @@ fn what_the_npu_wrote_reaches_the_host_only_after_a_flush_and_its_fence() {
 
 #[test]
 fn a_short_loop_is_refused_by_hardware() {
-    let driver = Arc::new(StandIn::default());
+    let device = open(&model()).unwrap();
     let (chip, tile) = (Description::NPU1, TileId::new(Col(1), aie_hal::Row(2)));
     let load = |source| {
         let file = aie_isa::assemble_unchecked(chip.generation(), source).unwrap().to_elf();
         let mut builder = Program::builder(chip);
         builder.module(tile, &aie_program::Module::from_elf("count", file).unwrap()).unwrap();
-        open(&driver).unwrap().load(&builder.build().unwrap()).map(drop)
+        device.load(&builder.build().unwrap()).map(drop)
     };
     load("mov lc, r0\n.loop\nnop\n.endloop\ndone").unwrap();
     let short = ".raw\nmovxm ls, #end\nmovxm le, #end\n.align 16\nend: done";
