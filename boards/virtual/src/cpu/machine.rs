@@ -2,8 +2,6 @@
 
 use std::slice;
 
-use aie_isa::Generation;
-
 use super::file::{BRANCH, File, NOT_TAKEN};
 use super::guess::Guess;
 use super::memory::DataMemory;
@@ -15,7 +13,6 @@ use crate::array::engine::{Ports, Stop};
 
 /// What steps act on.
 pub(super) struct Machine {
-    pub(super) isa: Generation,
     pub(super) file: File,
     pub(super) memory: DataMemory,
     pub(super) undefined: Undefined,
@@ -30,9 +27,8 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn new(isa: Generation) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            isa,
             file: File::new(),
             memory: DataMemory::new(),
             undefined: Undefined::default(),
@@ -83,7 +79,8 @@ impl Machine {
     }
 
     /// Runs the steps that cannot stop the core, and gives the first other one.
-    #[inline(always)]
+    // Alone, its loop keeps everything in registers.
+    #[inline(never)]
     fn run_plain<'a>(
         &mut self,
         steps: &mut slice::Iter<'a, Step>,
@@ -94,6 +91,8 @@ impl Machine {
                 Action::Compute(compute) => compute(&mut self.file, step),
                 Action::Memory(access) if access(&mut self.memory, array, &mut self.file, step) => {
                 }
+                // One that fails has done nothing, and fails again where that is reported.
+                Action::Checked(compute) if compute(&mut self.file, step).is_ok() => {}
                 _ => return Some(step),
             }
         }

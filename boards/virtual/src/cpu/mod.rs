@@ -61,7 +61,7 @@ impl Interpreter {
     /// A core fresh out of reset.
     pub(crate) fn new(isa: Generation) -> Self {
         let register_map = RegisterMap::of(isa);
-        let mut machine = Machine::new(isa);
+        let mut machine = Machine::new();
         register_map.reset(&mut machine.file);
         Self {
             machine,

@@ -1,7 +1,5 @@
 //! The steps that reach locks, streams, the cascade and events.
 
-use aie_hal::tile::LockKind;
-
 use super::machine::Machine;
 use super::step::{PortOp, Step, Unknown};
 use crate::array::Beat;
@@ -25,13 +23,8 @@ pub(super) fn perform(
         PortOp::Acquire { with_value } => {
             ports.acquire(lock, with_value.then_some(value)).map_err(Stop::Stalled)?;
         }
-        PortOp::Release { with_value } => {
-            ports.release(lock, with_value.then_some(value));
-            // Designs let several cores feed one counting lock, and rely on their keeping in step.
-            if machine.isa.lock_kind() == LockKind::Counting {
-                return Err(Stop::Yielded);
-            }
-        }
+        PortOp::Release { with_value } => ports.release(lock, with_value.then_some(value)),
+        PortOp::Yield => return Err(Stop::Yielded),
         PortOp::Get { blocking } => {
             let (word, status) = match ports.get(first as u8) {
                 Ok(beat) => (beat.word, 1 | u32::from(beat.last) << 1),

@@ -59,6 +59,8 @@ pub(super) enum PortOp {
     Release {
         with_value: bool,
     },
+    /// Lets the rest of the array run.
+    Yield,
     /// From the stream's number, to the word and the status: success, then the last-word flag.
     Get {
         blocking: bool,

@@ -105,17 +105,24 @@ impl Field {
         self.0.count_ones()
     }
 
-    fn positions(self) -> impl Iterator<Item = (usize, u32)> {
-        let rest = std::iter::successors(Some(self.0), |bits| Some(bits & bits.wrapping_sub(1)));
-        rest.take_while(|&bits| bits != 0).map(u128::trailing_zeros).enumerate()
+    /// Each run of adjacent bits, lowest first: its mask, and how far above its place in the value it lies.
+    fn runs(self) -> impl Iterator<Item = (u128, u32)> {
+        let (mut rest, mut taken) = (self.0, 0);
+        std::iter::from_fn(move || {
+            let start = (rest != 0).then(|| rest.trailing_zeros())?;
+            let run = rest & !rest.wrapping_add(1 << start);
+            let distance = start - taken;
+            (rest, taken) = (rest ^ run, taken + run.count_ones());
+            Some((run, distance))
+        })
     }
 
     pub(crate) fn get(self, word: u128) -> u128 {
-        self.positions().fold(0, |value, (bit, at)| value | (word >> at & 1) << bit)
+        self.runs().fold(0, |value, (run, distance)| value | (word & run) >> distance)
     }
 
     pub(crate) fn set(self, word: u128, value: u128) -> u128 {
-        self.positions().fold(word & !self.0, |word, (bit, at)| word | (value >> bit & 1) << at)
+        self.runs().fold(word & !self.0, |word, (run, distance)| word | value << distance & run)
     }
 }
 

@@ -125,7 +125,7 @@ impl Lanes<'_> {
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn eight<const BYTES: usize>(&self, first: usize) -> __m256i {
+    pub(in crate::cpu) fn eight<const BYTES: usize>(&self, first: usize) -> __m256i {
         let raw = self.load(first * BYTES, 8 * BYTES);
         self.unsign::<BYTES>(if BYTES == 1 {
             _mm256_cvtepi8_epi32(raw)
@@ -149,7 +149,7 @@ impl Lanes<'_> {
     /// One lane, eight times.
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub(in crate::cpu) fn repeat<const BYTES: usize>(&self, lane: usize) -> __m256i {
+    fn repeat<const BYTES: usize>(&self, lane: usize) -> __m256i {
         _mm256_permutevar8x32_epi32(
             self.eight::<BYTES>(lane / 8 * 8),
             _mm256_set1_epi32((lane % 8) as i32),

@@ -87,6 +87,10 @@ impl LaneType {
     }
 }
 
+/// Nobody who takes a lock reaches its buffer before this stage of the release. Compiled code relies
+/// on that: it may issue a buffer's last store just after the release.
+const REACTION_STAGE: u32 = 8;
+
 fn lock(op: &mut Lowering, acquire: bool) {
     let with_value = true;
     let port =
@@ -97,6 +101,10 @@ fn lock(op: &mut Lowering, acquire: bool) {
         condition = op.input("c");
     }
     op.port(port, 1, &[op.input("l"), op.input("v"), condition], &[]);
+    // Designs let several cores feed one counting lock, and rely on their keeping in step.
+    if !acquire {
+        op.port(PortOp::Yield, REACTION_STAGE, &[], &[]);
+    }
 }
 
 fn divide_step(file: &mut File, step: &Step) {

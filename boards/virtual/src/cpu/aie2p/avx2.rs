@@ -2,10 +2,12 @@
 
 use std::arch::x86_64::*;
 
+use zerocopy::transmute;
+
 use super::multiply::multiply_accumulate;
 use crate::cpu::aie2::avx2::{Lanes, pack, unpack, wide};
 use crate::cpu::aie2::multiply::Configuration;
-use crate::cpu::file::{File, ZEROS};
+use crate::cpu::file::{File, LONGEST_VALUE, ZEROS};
 use crate::cpu::host::with_avx2;
 use crate::cpu::step::{Checked, Step, Unknown};
 
@@ -19,9 +21,6 @@ pub(super) fn version(factors: [i8; 3]) -> Option<Checked> {
     }
 }
 
-/// An accumulator, as eight of the host's vectors.
-type Rows = [[i64; 4]; 8];
-
 #[inline]
 #[target_feature(enable = "avx2")]
 fn multiply<const ADD: bool, const NEGATE: bool>(
@@ -29,17 +28,36 @@ fn multiply<const ADD: bool, const NEGATE: bool>(
     step: &Step,
 ) -> Result<(), Unknown> {
     let configuration = Configuration(file.input(step, 2));
-    let a = Lanes { bytes: file.bytes(step.inputs[0], 64), signed: configuration.a_is_signed() };
-    let b = Lanes { bytes: file.bytes(step.inputs[1], 64), signed: configuration.b_is_signed() };
     let first = if ADD && !configuration.clears_first() { step.inputs[3] } else { ZEROS };
-    let after = match configuration.mode() {
+    match configuration.mode() {
         _ if configuration.changes_terms() => return other_modes(file, step),
-        0x08 => bytes::<NEGATE>(&a, &b, file.get(first)),
-        0x1A => halfwords::<NEGATE>(&a, &b, file.get(first)),
+        0x08 => bytes::<NEGATE>(file, step, first),
+        0x1A => halfwords::<NEGATE>(file, step, first),
         _ => return other_modes(file, step),
-    };
-    file.output(step, 0, after);
+    }
     Ok(())
+}
+
+#[inline(always)]
+fn factors<'a>(file: &'a File, step: &Step) -> (Lanes<'a>, Lanes<'a>) {
+    let configuration = Configuration(file.input(step, 2));
+    let lanes = |input: usize, signed| Lanes { bytes: file.bytes(step.inputs[input], 64), signed };
+    (lanes(0, configuration.a_is_signed()), lanes(1, configuration.b_is_signed()))
+}
+
+/// Adds to, or takes from, 32 bytes of the accumulator at `first`, and gives the same bytes of the
+/// result. Two accumulators are the same or lie apart, so each part can be done alone.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn update(
+    file: &mut File,
+    [first, result]: [u16; 2],
+    part: usize,
+    change: impl FnOnce(__m256i) -> __m256i,
+) {
+    let before = file.bytes(first, LONGEST_VALUE).as_chunks::<32>().0[part];
+    let after: [u8; 32] = transmute!(unpack(change(pack(transmute!(before)))));
+    file.bytes_mut(result, LONGEST_VALUE).as_chunks_mut().0[part] = after;
 }
 
 #[inline(never)]
@@ -63,7 +81,8 @@ macro_rules! unrolled {
 /// terms of a row of `a` and two rows of `b`, interleaved.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn bytes<const NEGATE: bool>(a: &Lanes<'_>, b: &Lanes<'_>, before: Rows) -> Rows {
+fn bytes<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
+    let (a, b) = factors(file, step);
     let extend = |lanes: __m128i, signed: bool| {
         let mask = _mm256_set1_epi16(-i16::from(signed) | 0xFF);
         _mm256_and_si256(_mm256_cvtepi8_epi16(lanes), mask)
@@ -72,31 +91,32 @@ fn bytes<const NEGATE: bool>(a: &Lanes<'_>, b: &Lanes<'_>, before: Rows) -> Rows
     let pairs = unrolled!(|k in 0 1 2 3| {
         extend(_mm_shuffle_epi8(b.load(16 * k, 16), interleave), b.signed)
     });
-    unrolled!(|row in 0 1 2 3 4 5 6 7| {
-        let terms = extend(_mm_broadcastq_epi64(a.load(8 * row, 8)), a.signed);
-        let first = _mm256_add_epi32(
-            _mm256_madd_epi16(_mm256_shuffle_epi32::<0x00>(terms), pairs[0]),
-            _mm256_madd_epi16(_mm256_shuffle_epi32::<0x55>(terms), pairs[1]),
-        );
-        let second = _mm256_add_epi32(
-            _mm256_madd_epi16(_mm256_shuffle_epi32::<0xAA>(terms), pairs[2]),
-            _mm256_madd_epi16(_mm256_shuffle_epi32::<0xFF>(terms), pairs[3]),
-        );
-        let (sum, products) = (pack(before[row]), _mm256_add_epi32(first, second));
-        unpack(if NEGATE { _mm256_sub_epi32(sum, products) } else { _mm256_add_epi32(sum, products) })
-    })
+    let terms: [[i32; 4]; 8] =
+        transmute!(unrolled!(|k in 0 1 2 3| unpack(extend(a.load(16 * k, 16), a.signed))));
+    // A broadcast from memory is one instruction, and from a register two.
+    let terms = std::hint::black_box(&terms);
+    let accumulators = [first, step.outputs[0]];
+    unrolled!(|row in 0 1 2 3 4 5 6 7| update(file, accumulators, row, |mut sum| {
+        for k in 0..4 {
+            let product = _mm256_madd_epi16(_mm256_set1_epi32(terms[row][k]), pairs[k]);
+            sum = if NEGATE { _mm256_sub_epi32(sum, product) } else { _mm256_add_epi32(sum, product) };
+        }
+        sum
+    }));
 }
 
 /// 4x4 times 4x8, into 64-bit lanes.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn halfwords<const NEGATE: bool>(a: &Lanes<'_>, b: &Lanes<'_>, before: Rows) -> Rows {
-    unrolled!(|part in 0 1 2 3 4 5 6 7| {
-        let mut sum = pack(before[part]);
+fn halfwords<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
+    let (a, b) = factors(file, step);
+    let terms: [[i32; 4]; 4] = transmute!([unpack(a.eight::<2>(0)), unpack(a.eight::<2>(8))]);
+    let halves = unrolled!(|half in 0 1 2 3 4 5 6 7| b.four::<2>(4 * half));
+    let accumulators = [first, step.outputs[0]];
+    unrolled!(|part in 0 1 2 3 4 5 6 7| update(file, accumulators, part, |mut sum| {
         for k in 0..4 {
-            let factors = (a.repeat::<2>(part / 2 * 4 + k), b.four::<2>(k * 8 + part % 2 * 4));
-            sum = wide::<NEGATE>(sum, factors);
+            sum = wide::<NEGATE>(sum, (_mm256_set1_epi32(terms[part / 2][k]), halves[2 * k + part % 2]));
         }
-        unpack(sum)
-    })
+        sum
+    }));
 }

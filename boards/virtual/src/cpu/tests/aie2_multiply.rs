@@ -143,8 +143,9 @@ fn bfloat_products_accumulate_in_single_precision() {
     let mut rig = Rig::new(Aie2, source);
     rig.set("x0", [a, b].map(|lanes| lanes.map(|lane| (lane.to_bits() >> 16) as u16)));
     rig.set("cm0", [0.25f32; 16]).set("r0", 0x1C).set("r1", 0x3C).finish();
-    let product =
-        from_fn(|lane| (0..8).map(|k| matrix::<8, 4>(lane, k)).map(|(i, j)| a[i] * b[j]).sum());
+    let product = from_fn(|lane| {
+        (0..8).map(|k| matrix::<8, 4>(lane, k)).map(|(i, j)| a[i] * b[j]).sum::<f32>()
+    });
     assert_eq!(rig.get::<[f32; 16]>("cm3"), product);
     assert_eq!(rig.get::<[f32; 16]>("cm1"), product.map(|sum| sum + 0.25));
     assert_eq!(rig.get::<[f32; 16]>("cm2"), from_fn(|i| -a[i] * b[i] - a[i + 16] * b[i + 16]));

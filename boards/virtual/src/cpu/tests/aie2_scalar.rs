@@ -120,6 +120,15 @@ fn cores_keep_in_step_from_release_to_release() {
 }
 
 #[test]
+fn a_store_just_after_a_release_lands_before_anybody_reacts() {
+    let mut rig = Rig::empty(Aie2);
+    rig.at(2, 4).prepare("acq #0, r0\nlda r1, [p0, #0]").set("r0", -1).set("p0", 0x4_0000).run();
+    rig.at(2, 3).prepare(".raw\nrel #48, r0\nnop\nst r1, [p0, #0]\n.endraw");
+    rig.write(0, 1).set("r0", 1).set("r1", 2).set("p0", 0x7_0000).finish();
+    assert_eq!(rig.at(2, 4).get::<u32>("r1"), 2);
+}
+
+#[test]
 fn the_processor_bus_reaches_the_tile_once_it_is_enabled() {
     let source = "movxm p0, #0x9F020\nlda.tm r1, [p0]\nadd r1, r1, #1\nst.tm r1, [p0]";
     let mut rig = Rig::new(Aie2, source);

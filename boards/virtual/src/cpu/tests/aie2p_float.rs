@@ -52,7 +52,7 @@ fn block_floats_multiply_as_matrices() {
     let (a, b) = (matrices[0], matrices[1..].as_flattened());
     for (register, columns) in [("dm3", 8), ("dm4", 16)] {
         let dot = |lane: usize| {
-            (0..8).map(|k| a[lane / columns * 8 + k] * b[lane % columns * 8 + k]).sum()
+            (0..8).map(|k| a[lane / columns * 8 + k] * b[lane % columns * 8 + k]).sum::<f32>()
         };
         assert_eq!(rig.get::<[f32; 64]>(register), from_fn(dot), "{columns} columns");
     }

@@ -7,6 +7,7 @@
 mod lower;
 mod optimise;
 mod pipeline;
+mod shared;
 mod task;
 
 use std::collections::HashMap;
@@ -82,6 +83,7 @@ pub(super) struct StepDetails {
     pub(super) outputs: [u16; MAX_OUTPUTS],
 }
 
+#[derive(Clone)]
 pub(super) enum Exit {
     Next { at_loop_end: bool },
     Done,
@@ -246,14 +248,17 @@ impl Blocks {
         }
         let entry = Entry { pc, loop_end: file.get(self.loop_registers.end), in_flight };
         *self.by_entry.entry(entry).or_insert_with_key(|entry| {
-            let mut draft = pipeline::issue(
-                entry,
-                &mut self.bundles,
-                program,
-                self.loop_registers,
-                self.is_single,
-            );
-            optimise::remove_copies(&mut draft);
+            let draft = shared::draft((self.bundles.isa, self.is_single), entry, program, || {
+                let mut draft = pipeline::issue(
+                    entry,
+                    &mut self.bundles,
+                    program,
+                    self.loop_registers,
+                    self.is_single,
+                );
+                optimise::remove_copies(&mut draft);
+                draft
+            });
             self.blocks.push(draft.finish(
                 entry.clone(),
                 self.loop_registers,

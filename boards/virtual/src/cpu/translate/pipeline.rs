@@ -60,6 +60,7 @@ pub(super) struct InFlight {
 }
 
 /// A value in flight, as one block sees it.
+#[derive(Clone)]
 pub(super) struct Value {
     pub(super) len: u16,
     /// Its offset in the file, if another block relies on that.
@@ -67,13 +68,14 @@ pub(super) struct Value {
 }
 
 /// A block whose values have no offsets yet.
+#[derive(Clone)]
 pub(super) struct Draft {
     pub(super) tasks: Vec<Option<Task>>,
     pub(super) values: Vec<Value>,
     cycles: u32,
     busy_cycles: u32,
     issued: Vec<u16>,
-    end: u32,
+    pub(super) end: u32,
     exit: Exit,
     left_in_flight: InFlight,
 }
@@ -285,8 +287,7 @@ impl Draft {
                 Repeat::ForEver
             }
             Exit::Next { at_loop_end: true }
-                if actions()
-                    .all(|action| matches!(action, Action::Compute(_) | Action::Memory(_)))
+                if actions().all(|action| !matches!(action, Action::Port(_)))
                     && written.all(|register| ![BRANCH, start, end, count].contains(&register)) =>
             {
                 Repeat::Counted
