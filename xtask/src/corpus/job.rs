@@ -1,7 +1,7 @@
 //! A design's job and its known answer, checked through the library and through `aie run`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -123,6 +123,19 @@ impl Job {
     }
 }
 
+/// A job whose files lie in one folder, for `aie run` in that folder.
+pub(crate) struct Staged {
+    pub(crate) arguments: Vec<String>,
+    job: Job,
+    output: PathBuf,
+}
+
+impl Staged {
+    pub(crate) fn check_output(&self) -> Result<()> {
+        self.job.check(&fs::read(&self.output)?)
+    }
+}
+
 /// The instruction stream of an NPU design.
 pub(super) fn stream(folder: &Path) -> Result<Option<Vec<u8>>> {
     find(folder, "insts")?.or(find(folder, "host")?).map(|file| read::contents(&file)).transpose()
@@ -168,34 +181,43 @@ impl Design {
         launch().map_err(|error| self.or_skip(error))
     }
 
-    /// Runs one job with the command, which must choose the device, and print only notes of guesses.
-    pub(super) fn run_command(&self, folder: &Path, aie: &Path) -> Result<String> {
-        let (job, scratch) = ((self.job)(folder)?, tempfile::tempdir()?);
+    /// Puts the design in `folder`, and the inputs of a fresh job, into `scratch`.
+    pub(super) fn stage(&self, folder: &Path, scratch: &Path) -> Result<Staged> {
+        let job = (self.job)(folder)?;
         let design = find(folder, "design")?.context("it has no design")?;
-        let mut command = Command::new(aie);
-        command.env_remove(Device::VARIABLE).env_remove("AIE_LOG").current_dir(&scratch);
-        command.arg("run").arg(design.canonicalize()?);
-        command.arg(format!("--timeout={}", TIMEOUT.as_secs()));
+        let name = design.file_name().unwrap_or_default().display().to_string();
+        fs::copy(&design, scratch.join(&name))?;
+        let mut arguments = vec![name, format!("--timeout={}", TIMEOUT.as_secs())];
         if let Some(stream) = stream(folder)? {
-            fs::write(scratch.path().join("insts"), job.fill_in(stream)?)?;
-            command.arg("--insts=insts");
+            fs::write(scratch.join("insts"), job.fill_in(stream)?)?;
+            arguments.push("--insts=insts".into());
         }
         for (index, buffer) in job.buffers.iter().enumerate() {
             if buffer.is_output {
-                command.arg(format!("--out=output:{}", buffer.shape()));
+                arguments.push(format!("--out=output:{}", buffer.shape()));
             } else {
-                fs::write(scratch.path().join(format!("input{index}")), &buffer.bytes)?;
-                command.arg(format!("--in=input{index}"));
+                fs::write(scratch.join(format!("input{index}")), &buffer.bytes)?;
+                arguments.push(format!("--in=input{index}"));
             }
         }
+        Ok(Staged { arguments, job, output: scratch.join("output") })
+    }
+
+    /// Runs one job with the command, which must choose the device, and print only notes of guesses.
+    pub(super) fn run_command(&self, folder: &Path, aie: &Path) -> Result<String> {
+        let scratch = tempfile::tempdir()?;
+        let staged = self.stage(folder, scratch.path())?;
+        let mut command = Command::new(aie);
+        command.env_remove(Device::VARIABLE).env_remove("AIE_LOG").current_dir(&scratch);
+        command.arg("run").args(&staged.arguments);
         let ended = command.output()?;
         let errors = String::from_utf8_lossy(&ended.stderr);
         if !ended.status.success() {
             return Err(self.or_skip(anyhow::anyhow!("{}", errors.trim_end())));
         }
-        job.check(&fs::read(scratch.path().join("output"))?)?;
+        staged.check_output()?;
         let other = errors.lines().find(|line| !line.starts_with("note: "));
         ensure!(other.is_none(), "the answer is right, but it printed: {}", other.unwrap_or(""));
-        Ok(format!("{}, with {} notes of guesses", job.answer, errors.lines().count()))
+        Ok(format!("{}, with {} notes of guesses", staged.job.answer, errors.lines().count()))
     }
 }

@@ -17,6 +17,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use self::job::Design;
+pub(crate) use self::job::Staged;
 use crate::cargo::{build_executable, cargo};
 
 /// Each virtual device, and the designs that run on it.
@@ -104,6 +105,13 @@ pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
     ensure!(failed == 0, "{failed} checks failed");
     ensure!(passed != 0, "no check passed on {}", corpus.display());
     Ok(())
+}
+
+/// Prepares a job of the design in `folder` for `aie run` in `scratch`.
+pub(crate) fn stage(folder: &Path, scratch: &Path) -> Result<Staged> {
+    let mut designs = DESIGNS.iter().flat_map(|(_, designs)| *designs);
+    let design = designs.find(|design| folder.ends_with(design.name));
+    design.context("no answer is known for it")?.stage(folder, scratch)
 }
 
 fn run_design(folder: &Path, aie: &Path, tally: &mut Tally) -> Result<()> {

@@ -11,19 +11,23 @@ pub(super) struct Programs {
     pub(super) aie: PathBuf,
     pub(super) quickstart: PathBuf,
     pub(super) client: PathBuf,
+    pub(super) matmul: PathBuf,
+    pub(super) npu_function: PathBuf,
 }
 
 impl Programs {
     pub(super) fn build() -> Result<Self> {
         // The same packages each time, or Cargo would pick other features and build all anew.
         let build = |target: &str| {
-            let packages = "--package aie-cli --package aie-examples --package aie-rig-client";
+            let packages = "-p aie-cli -p aie-examples -p aie-rig-client -p aie-rig-npu";
             build_executable(&mut cargo(&format!("build --quiet --release {packages} {target}")))
         };
         Ok(Self {
             aie: build("--bin aie")?,
             quickstart: build("--example quickstart")?,
             client: build("--bin client")?,
+            matmul: build("--example matmul")?,
+            npu_function: build("--bin npu-function")?,
         })
     }
 }

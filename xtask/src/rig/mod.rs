@@ -1,5 +1,7 @@
 //! `cargo xtask rig`: each path to a real board, run against the most real counterpart there is.
 
+#[cfg(target_os = "linux")]
+mod amdxdna;
 mod board;
 mod boot;
 mod emulated;
@@ -49,6 +51,13 @@ pub(crate) enum Rig {
         #[arg(long)]
         elf: Option<PathBuf>,
     },
+    /// Run the self-test, graphs and a pyxrt host through Linux's NPU driver, in guests.
+    #[cfg(target_os = "linux")]
+    Amdxdna {
+        /// Only the guests with this in their name, such as `npu1` or a kernel's version.
+        #[arg(default_value = "")]
+        filter: String,
+    },
     /// Drive a real HSA runtime through our bindings, in a Linux guest.
     #[cfg(target_os = "linux")]
     Hsa,
@@ -71,6 +80,8 @@ pub(crate) fn run(rig: Rig) -> Result<()> {
         Rig::Amdair { module, rocr, elf } => {
             linux::amdair(&module, rocr.as_deref(), elf.as_deref())
         }
+        #[cfg(target_os = "linux")]
+        Rig::Amdxdna { filter } => amdxdna::run(&filter),
         #[cfg(target_os = "linux")]
         Rig::Hsa => linux::hsa(),
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

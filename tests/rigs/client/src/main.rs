@@ -1,5 +1,7 @@
 //! What the rigs need of a host program beyond the `aie` command. `AIE_DEVICE` chooses the board.
 
+mod npu;
+
 use std::time::Duration;
 
 use aie_hal::aql::NdShape;
@@ -28,6 +30,10 @@ enum Job {
     Chatter { messages: u32 },
     /// Call the firmware's first user function.
     Call { operand: u64 },
+    /// Keep a running total across changes of a parameter, and across this shell command.
+    Total { between: String },
+    /// Print the error of a job that never ends, and then run one that does.
+    Hang,
 }
 
 const COLUMN: Col = Col(6);
@@ -43,6 +49,8 @@ fn main() -> Result<()> {
         Job::Allocate { mebibytes } => {
             Ok(Device::from_env()?.pool().alloc::<u8>(mebibytes << 20).map(drop)?)
         }
+        Job::Total { between } => npu::total(&Device::from_env()?, &between),
+        Job::Hang => npu::hang(&Device::from_env()?),
         Job::Pl => pl(&Device::from_env()?),
         Job::Chatter { messages } => {
             let device = Device::from_env()?;
