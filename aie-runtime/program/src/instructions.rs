@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use aie_hal::txn::{Header, Recorder, Target, Transaction};
+use aie_hal::txn::{Header, Op, Recorder, Transaction};
 
 use super::image::Content;
 use super::reach::{Reach, StreamFault};
@@ -64,14 +64,14 @@ impl Instructions {
         reach.as_ref().map_err(|fault| fault.clone().into())
     }
 
-    /// The same stream after the operations that `first` records, which must start no transfer.
-    pub(crate) fn after(
+    /// What `recorder` holds, and then this stream with `change` made to each operation. Its
+    /// transfers must stay the same.
+    pub(crate) fn rewritten(
         &self,
-        target: Target,
-        first: impl FnOnce(Recorder<Vec<u8>>) -> Result<Recorder<Vec<u8>>>,
+        recorder: Recorder<Vec<u8>>,
+        change: impl Fn(Op<&[u8]>) -> Op<&[u8]>,
     ) -> Result<Self> {
-        let recorder = first(Recorder::new(Vec::new(), self.header.version, target))?;
-        Transaction::parse(self.as_bytes())?.ops().try_for_each(|op| recorder.push(op?))?;
+        Transaction::parse(self.as_bytes())?.ops().try_for_each(|op| recorder.push(change(op?)))?;
         let header = recorder.header();
         Ok(Self { bytes: recorder.finish()?.into(), header, ..self.clone() })
     }
@@ -79,6 +79,11 @@ impl Instructions {
     /// The PDI that a load operation with `id` puts on the array, if the stream came in a full ELF.
     pub fn pdi(&self, id: u16) -> Option<&[u8]> {
         self.pdis.get(&id).map(|pdi| &**pdi)
+    }
+
+    /// Forgets its reach, since it may now name other columns.
+    pub(crate) fn unchecked(self) -> Self {
+        Self { reach: Arc::default(), ..self }
     }
 
     #[doc(hidden)]
@@ -108,7 +113,7 @@ impl Image {
     /// The instruction stream that this image is.
     pub fn instructions(&self) -> Result<Instructions> {
         let patches_itself = |stream: &Instructions| {
-            let is_patch = |op| matches!(op, Ok(aie_hal::txn::Op::Patch { .. }));
+            let is_patch = |op| matches!(op, Ok(Op::Patch { .. }));
             Transaction::open(stream.as_bytes()).is_ok_and(|txn| txn.ops().any(is_patch))
         };
         let (place, cause) = match &self.content {

@@ -32,6 +32,7 @@ mod output;
 mod pass_through;
 mod place;
 mod port;
+mod preamble;
 mod reach;
 mod recording;
 mod registers;
@@ -77,6 +78,7 @@ pub mod internal {
     pub use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
     pub use crate::format::region::printable;
     pub use crate::input::{decode_text, read_at_most};
+    pub use crate::preamble::Mark;
     pub use crate::reach::{Binding, Role};
     pub use crate::routes::{End, Switch, Switches, Walk};
     pub use crate::stacks::GUARD_WORD;

@@ -30,9 +30,9 @@ const AXI: Axi = Axi { cache: 2, ..Axi::burst(16) };
 const ADDRESS_WORD: (u32, u32) = (0x1_D004, 0x20);
 
 /// A stream counts columns from the design's first, so all of them must have shim DMA.
-const TILES: &Description = Description::NPU2;
+pub(crate) const TILES: &Description = Description::NPU2;
 
-type Tiles = Array<&'static Description, Recorder<Vec<u8>>>;
+pub(crate) type Tiles = Array<&'static Description, Recorder<Vec<u8>>>;
 
 /// Bytes for a stream to store in a tile's data memory before its transfers start.
 ///
@@ -71,7 +71,8 @@ impl Program {
         let resolve = |(name, pattern): &'_ (&str, Pattern)| {
             config.port(name, None).map(|port| (port.col, port.channel, pattern.clone()))
         };
-        let transfers = transfers.iter().map(resolve).collect::<Result<_, _>>()?;
+        let transfers: Vec<_> = transfers.iter().map(resolve).collect::<Result<_, _>>()?;
+        config.check_rounds(&transfers)?;
         config.instructions(&Switches::of(&config), &[], transfers)
     }
 }
@@ -133,18 +134,6 @@ impl Config {
         Ok(Instructions::new(&tiles.into_bus().finish()?, header))
     }
 
-    /// `stream`, which is for this design, with `writes` made first.
-    pub fn prepend(&self, writes: &[TileWrite], stream: &Instructions) -> Result<Instructions> {
-        let target = stream.header().target;
-        stream.after(
-            target.with_columns(target.columns.max(self.columns.len() as u8)),
-            |recorder| {
-                let tiles = Array::new(TILES, recorder);
-                self.store(&tiles, writes).map(|()| tiles.into_bus())
-            },
-        )
-    }
-
     fn stream_target(&self) -> Result<Target> {
         let target = self.chip.is_npu().then(|| Target::of(self.chip)).ok_or_else(|| {
             ProgramError::Unsupported(format!("{} runs no instruction streams", self.chip))
@@ -153,11 +142,11 @@ impl Config {
     }
 
     /// A tile as a stream numbers it.
-    fn relative(&self, tile: TileId) -> TileId {
+    pub(crate) fn relative(&self, tile: TileId) -> TileId {
         TileId::new(Col(tile.col.0.wrapping_sub(self.columns.start)), tile.row)
     }
 
-    fn store(&self, tiles: &Tiles, writes: &[TileWrite]) -> Result<()> {
+    pub(crate) fn store(&self, tiles: &Tiles, writes: &[TileWrite]) -> Result<()> {
         writes.iter().try_for_each(|TileWrite { tile, offset, bytes }| {
             Ok(tiles.tile(self.relative(*tile))?.data_memory()?.write(*offset, bytes)?)
         })
@@ -172,13 +161,37 @@ impl Config {
         Ok(tiles.bus().poll(address, u32::MAX, value, &mut NoWait)?)
     }
 
+    /// The bytes that `transfers` move through the port called `name`, and those of one round.
+    fn share(&self, name: &str, transfers: &[(Col, ChannelId, Pattern)]) -> Option<(u64, u64)> {
+        let port = self.ports.iter().find(|port| port.name() == name)?;
+        let own = transfers.iter().filter(|it| (it.0, it.1) == (port.col, port.channel));
+        Some((own.fold(0u64, |sum, it| sum.saturating_add(it.2.size().0)), port.object_size()?.0))
+    }
+
+    /// Refuses transfers that would leave data in a graph for the next job.
+    fn check_rounds(&self, transfers: &[(Col, ChannelId, Pattern)]) -> Result<()> {
+        for component in self.dataflow.iter().flat_map(|it| &it.components) {
+            let outputs = || component.outputs.iter().map(|(name, _)| name);
+            let share = |name: &String| self.share(name, transfers).filter(|it| it.1 != 0);
+            let received = outputs().filter_map(share).map(|(bytes, round)| bytes / round).min();
+            for name in component.inputs.iter().chain(outputs()) {
+                let Some((bytes, round)) = share(name) else { continue };
+                let fitting = received.unwrap_or(bytes / round) * round;
+                if bytes > fitting {
+                    let cause = format!(
+                        "it moves {bytes} bytes, and the outputs' whole rounds go with {fitting}"
+                    );
+                    return Err(ProgramError::Mismatch { name: name.clone(), cause });
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// How often `transfers` fire each kernel that counts its firings, where they do at all.
     fn firings(&self, transfers: &[(Col, ChannelId, Pattern)]) -> Result<Vec<(&Pace, u32)>> {
         let rounds_at = |name: &String| {
-            let port = self.ports.iter().find(|port| port.name() == name)?;
-            let own = transfers.iter().filter(|it| (it.0, it.1) == (port.col, port.channel));
-            let bytes = own.fold(0u64, |sum, it| sum.saturating_add(it.2.size().0));
-            bytes.checked_div(port.object_size()?.0)
+            self.share(name, transfers).and_then(|(bytes, round)| bytes.checked_div(round))
         };
         let mut firings = Vec::new();
         for component in self.dataflow.iter().flat_map(|it| &it.components) {

@@ -106,6 +106,11 @@ pub(crate) trait Backend: Send + Sync {
         self.model().map_or(Motion::Unknown, Model::run)
     }
 
+    /// Sleeps in the driver until a job ends, or for at most `time`. Returns `false` if it cannot.
+    fn block(&self, _time: std::time::Duration) -> bool {
+        false
+    }
+
     /// The array's registers. Every access has taken effect when it returns.
     fn registers(&self, limit: Limit) -> Box<dyn ReadBus + '_>;
 
@@ -239,7 +244,7 @@ impl Connection {
         match name {
             Name::Seeded(name, _) => Self::to(name, role),
             #[cfg(feature = "virtual")]
-            Name::Virtual { .. } | Name::VirtualNpu => simulator::connect(name, role),
+            Name::Virtual { .. } | Name::VirtualNpu { .. } => simulator::connect(name, role),
             #[cfg(unix)]
             Name::Pci(folder) => pci::connect(name, folder, role).map(Self::Aql),
             #[cfg(target_os = "linux")]

@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use aie_hal::tile::Description;
+
 use crate::error::Error;
 
-const FORMS: &str =
-    "use virtual:vck5000, virtual:npu1, pci:DIR, vfio:ADDRESS, amdair, hsa[:LIBRARY] or xdna[:N]";
+const FORMS: &str = "use virtual:vck5000, virtual:npu1, virtual:npu2, pci:DIR, vfio:ADDRESS, amdair, hsa[:LIBRARY] or xdna[:N]";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Name {
@@ -15,9 +16,13 @@ pub(crate) enum Name {
         stock: bool,
         host_window: bool,
     },
-    VirtualNpu,
     /// A virtual device whose units run in the order that a seed chooses.
     Seeded(Box<Name>, u64),
+    VirtualNpu {
+        chip: &'static Description,
+        /// Whether a design is loaded again before every job, as the real driver may do.
+        reloads: bool,
+    },
     Pci(PathBuf),
     /// A full PCI address, such as `0000:03:00.0`.
     Vfio(String),
@@ -72,6 +77,20 @@ impl Name {
         }
     }
 
+    fn parse_virtual_npu<'a>(
+        chip: &'static Description,
+        options: impl Iterator<Item = &'a str>,
+    ) -> Result<Self, String> {
+        let mut reloads = false;
+        for option in options {
+            match option {
+                "reload" => reloads = true,
+                _ => return Err(format!("{option:?} is not an option; there is reload")),
+            }
+        }
+        Ok(Self::VirtualNpu { chip, reloads })
+    }
+
     fn parse_virtual(text: &str) -> Result<Self, String> {
         if let Some((before, rest)) = text.split_once(",seed=") {
             let (seed, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
@@ -84,8 +103,9 @@ impl Name {
         let mut parts = text.split(',');
         match parts.next() {
             Some("vck5000" | "") => {}
-            Some("npu1") if !text.contains(',') => return Ok(Self::VirtualNpu),
-            _ => return Err("the virtual boards are vck5000 and npu1".into()),
+            Some("npu1") => return Self::parse_virtual_npu(Description::NPU1, parts),
+            Some("npu2") => return Self::parse_virtual_npu(Description::NPU2, parts),
+            _ => return Err("the virtual boards are vck5000, npu1 and npu2".into()),
         }
         let (mut stock, mut host_window) = (false, false);
         for option in parts {
@@ -133,8 +153,9 @@ impl fmt::Display for Name {
             Self::Virtual { stock: true, .. } => f.write_str("virtual:vck5000,stock"),
             Self::Virtual { host_window: true, .. } => f.write_str("virtual:vck5000,host-window"),
             Self::Virtual { .. } => f.write_str("virtual:vck5000"),
-            Self::VirtualNpu => f.write_str("virtual:npu1"),
             Self::Seeded(name, seed) => write!(f, "{name},seed={seed}"),
+            Self::VirtualNpu { chip, reloads: true } => write!(f, "virtual:{chip},reload"),
+            Self::VirtualNpu { chip, .. } => write!(f, "virtual:{chip}"),
             Self::Pci(folder) => write!(f, "pci:{}", folder.display()),
             Self::Vfio(address) => write!(f, "vfio:{address}"),
             Self::Amdair => f.write_str("amdair"),
@@ -160,6 +181,7 @@ mod tests {
             ("0001:AF:00.0", "pci:/sys/bus/pci/devices/0001:af:00.0"),
             ("vfio:03:00.0", "vfio:0000:03:00.0"),
             ("hsa:./lib.so", "hsa:./lib.so"),
+            ("virtual:npu2,reload", "virtual:npu2,reload"),
             ("xdna", "xdna:0"),
             ("virtual:vck5000,seed=7,stock", "virtual:vck5000,stock,seed=7"),
         ] {
@@ -172,7 +194,7 @@ mod tests {
         for (text, hint) in [
             ("gpu", "use virtual:vck5000"),
             ("", "use virtual:vck5000"),
-            ("virtual:vck190", "vck5000 and npu1"),
+            ("virtual:vck190", "vck5000, npu1 and npu2"),
             ("virtual:vck5000,fast", "\"fast\" is not an option"),
             ("virtual:npu1,seed=x", "no whole number"),
             ("pci:", "folder"),

@@ -1,6 +1,7 @@
 //! Typed memory on the device.
 
 mod argument;
+mod map;
 mod pool;
 
 use std::fmt;

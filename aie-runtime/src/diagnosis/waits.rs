@@ -14,7 +14,7 @@ impl Search<'_> {
         let stream = |index: u8| End { tile, port: Port::core(index) };
         Some(match status.stall {
             _ if status.done => {
-                State::Halted("has finished its program; `Design::rearm` runs it again".into())
+                State::Halted("has finished its program; `Design::reload` runs it again".into())
             }
             _ if status.error_halted => State::Halted(format!("was halted by an error at {pc:#x}")),
             _ if status.debug_halted => {

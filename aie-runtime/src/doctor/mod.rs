@@ -80,7 +80,9 @@ pub fn survey() -> Vec<Observation> {
     let cards = Vec::<Name>::new();
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     let cards: Vec<Name> = cards.into_iter().chain(crate::backend::xdna::discover()).collect();
-    if cards.is_empty() {
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    xdna::check_unbound(&mut host);
+    if cards.is_empty() && !host.has_problem() {
         host.warning(
             "boards",
             "there is no VCK5000 on the PCI bus, and no NPU with its driver",
@@ -114,9 +116,9 @@ fn examine_named(name: &Name) -> Vec<Observation> {
 fn check_firmware(report: &mut Report, name: &Name) {
     const RELOAD: &str = "load the firmware again, as docs/firmware.md describes";
     let error = match Device::connect(name, Role::Owner) {
-        Ok(device) if *name == Name::VirtualNpu => {
+        Ok(device) if matches!(name, Name::VirtualNpu { .. }) => {
             let chip = device.info().chip;
-            let detail = format!("{chip} in this process; it needs no driver, and runs no AIE2P");
+            let detail = format!("{chip} in this process; it needs no driver");
             return report.ok("model", detail);
         }
         Ok(device) => return report.ok("firmware", format!("{} answers", device.info().firmware)),
@@ -129,9 +131,11 @@ fn check_firmware(report: &mut Report, name: &Name) {
             "{RELOAD}. A card that reads as all ones has lost its link: reboot without cutting \
              the power. A served board must be served again"
         ),
-        (_, Name::Xdna(_)) => "the driver needs Linux on x86-64, the IOMMU switched on and a \
-            locked-memory limit above 64 MiB. `dmesg` has its own reasons"
-            .into(),
+        (_, Name::Xdna(_)) => {
+            "the driver needs the IOMMU, with PASID: switch it on in the firmware \
+            set-up, and boot without amd_iommu=off. `dmesg` has the driver's own reasons"
+                .into()
+        }
         (_, Name::Hsa(_)) => "only AMD's ROCr for the VCK5000 has an AIE agent: name that library \
             as hsa:PATH, and see that `aie doctor --device amdair` passes"
             .into(),

@@ -63,6 +63,10 @@ struct History {
     /// The bytes that still hold what an earlier owner left. They are zeroed on first use, unless
     /// that use overwrites them.
     stale: RangeSet<usize>,
+    /// The bytes that have not been written since they were flushed from the host's caches.
+    flushed: RangeSet<usize>,
+    /// Whether it can be written in ways that leave no record.
+    is_exposed: bool,
 }
 
 impl Allocation {
@@ -87,7 +91,9 @@ impl Allocation {
 
     /// Zeroes whatever is stale, before the memory is reached in ways that leave no record.
     pub(crate) fn initialise(&self) {
-        let stale = std::mem::take(&mut self.history.lock().stale);
+        let mut history = self.history.lock();
+        (history.is_exposed, history.flushed) = (true, RangeSet::new());
+        let stale = std::mem::take(&mut history.stale);
         stale.iter().for_each(|range| self.zero(range));
     }
 
@@ -198,8 +204,25 @@ impl Use {
     /// Forgets the failures under the bytes that this use is about to write.
     pub(crate) fn begin(&self) {
         if self.writes {
-            self.allocation.history.lock().damage.clear(&self.bytes);
+            let mut history = self.allocation.history.lock();
+            history.damage.clear(&self.bytes);
+            if !self.bytes.span.is_empty() && !history.flushed.is_empty() {
+                history.flushed.remove(self.bytes.span.clone());
+            }
         }
+    }
+
+    /// The parts of [`view`](Self::view) that may be dirty in the host's caches. The caller flushes
+    /// them.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    pub(crate) fn take_unflushed(&self) -> Vec<Range<usize>> {
+        let (mut history, span) = (self.allocation.history.lock(), &self.bytes.span);
+        let own = |gap: Range<usize>| gap.start - span.start..gap.end - span.start;
+        let gaps: Vec<_> = history.flushed.gaps(span).map(own).collect();
+        if !gaps.is_empty() && !history.is_exposed {
+            history.flushed.insert(span.clone());
+        }
+        gaps
     }
 
     /// Notes that the bytes that it was to write cannot be read.

@@ -11,7 +11,7 @@ use aie_hal::tile::{Description, Generation};
 use aie_program::{Image, Instructions};
 
 use self::file::{File, Role};
-use crate::{Device, Error, Program, Result, Shape};
+use crate::{Device, Program, Result, Shape};
 
 /// One job whose buffers are files. See [`Tensor::open`](crate::Tensor::open) for their formats.
 ///
@@ -75,19 +75,14 @@ impl Run {
 
     /// The name of the virtual device that fits the program. If none does, it is the one that the
     /// program was built for, so that [`execute`](Self::execute) gives the real cause.
-    ///
-    /// # Errors
-    /// [`Error::Unsupported`] for a second-generation NPU's stream.
     pub fn virtual_device(&self) -> Result<&'static str> {
-        if self
-            .instructions
-            .as_ref()
-            .is_some_and(|it| it.header().target.family.is_for(Description::NPU2))
-        {
-            let reason = "this design is for an AIE2P NPU, which is not modelled; it can be inspected, or run on `xdna`";
-            return Err(Error::Unsupported(reason.into()));
-        }
         let fits = |chip| self.program.image_for(chip).is_ok();
+        let is_newer = |it: &Instructions| it.header().target.family.is_for(Description::NPU2);
+        if self.instructions.as_ref().is_some_and(is_newer)
+            || fits(Description::NPU2) && !fits(Description::NPU1) && !fits(Description::XCVC1902)
+        {
+            return Ok("virtual:npu2");
+        }
         let is_for_npu = |image: &Image| {
             image.generation().is_none_or(|generation| match generation {
                 Generation::Aie1 => false,

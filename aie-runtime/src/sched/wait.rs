@@ -19,6 +19,8 @@ use crate::sync::{Backoff, Limit, Mutex};
 
 /// How long past its deadline a wait may go on for the scheduler's lock.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
+/// How long a waiter sleeps in a driver before it looks for work that other threads have added.
+const MAX_BLOCK: Duration = Duration::from_millis(10);
 const HEALTH_PERIOD: Duration = Duration::from_millis(2);
 /// How long nothing must have moved before the array is searched for a deadlock. Another thread's
 /// next job usually comes sooner.
@@ -63,10 +65,12 @@ impl<'s> Waiter<'s> {
     }
 
     fn rest(&mut self) {
+        let left = self.timeout.saturating_sub(self.started.elapsed());
         match &self.turn {
             Some(turn) if turn.motion == Motion::Moved => self.backoff = Backoff::default(),
             // The other party, such as the kernel's poller, needs the processor more than a spin.
             Some(turn) if turn.is_external => self.backoff.sleep(),
+            _ if self.scheduler.backend.block(left.min(MAX_BLOCK)) => {}
             _ => self.backoff.pause(),
         }
     }

@@ -10,6 +10,7 @@ mod packets;
 mod random;
 mod rates;
 mod recipe;
+mod reloads;
 
 use std::time::Duration;
 

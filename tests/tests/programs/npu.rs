@@ -9,8 +9,9 @@ use crate::{assert_says, hang, run, tile};
 
 const CHIP: &Description = Description::NPU1;
 
+/// No graph here has state, so none may notice that the driver loads it again.
 fn npu() -> Device {
-    Device::open("virtual:npu1").unwrap()
+    Device::open("virtual:npu1,reload").unwrap()
 }
 
 /// Multiplies its first argument by its third, into its second.

@@ -157,7 +157,7 @@ fn a_stream_for_more_columns_than_its_design_is_refused() {
 }
 
 #[test]
-fn our_pdi_headers_are_those_of_amds_tools_and_aie2p_is_not_modelled() {
+fn our_pdi_headers_are_those_of_amds_tools_and_aie2p_does_not_run_on_npu1() {
     let (Some(theirs), Some(newer)) =
         (corpus("rocr_add_one/design.pdi"), corpus("npu2_reciprocal"))
     else {
@@ -170,17 +170,6 @@ fn our_pdi_headers_are_those_of_amds_tools_and_aie2p_is_not_modelled() {
         assert_eq!(ours[range.clone()], theirs[range]);
     }
 
-    let folder = tempfile::tempdir().unwrap();
-    let mut run = aie();
-    run.current_dir(folder.path())
-        .arg("run")
-        .arg(newer.join("design.xclbin"))
-        .arg("--insts")
-        .arg(newer.join("insts.bin"));
-    assert_mentions(
-        String::from_utf8_lossy(&run.args(["--out", "out:f32[4]"]).output().unwrap().stderr),
-        &["AIE2P", "not modelled"],
-    );
     let device = Device::open("virtual:npu1").unwrap();
     let stream = Instructions::open(newer.join("insts.bin")).unwrap();
     assert!(matches!(

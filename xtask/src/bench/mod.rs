@@ -3,6 +3,7 @@
 mod cores;
 mod firmware;
 mod host;
+mod launch;
 mod program;
 mod scale;
 mod storage;
@@ -38,6 +39,7 @@ pub(crate) struct Benchmark {
 fn benchmarks() -> Vec<Benchmark> {
     [
         host::benchmarks(),
+        launch::benchmarks(),
         tile::benchmarks(),
         firmware::benchmarks(),
         program::benchmarks(),
@@ -82,11 +84,13 @@ pub(crate) fn run(as_json: bool, filter: &str) -> Result<()> {
 }
 
 /// The instructions that `command` runs within the functions that match `pattern`, and its output.
+/// With several patterns between `|`, a match within another is left out.
 fn count_instructions(pattern: &str, command: &Command) -> Result<(f64, String)> {
     let profile = tempfile::NamedTempFile::new()?;
     let text = crate::cargo::output(
         Command::new("valgrind")
-            .args(["--quiet", "--tool=callgrind", &format!("--toggle-collect={pattern}")])
+            .args(["--quiet", "--tool=callgrind"])
+            .args(pattern.split('|').map(|name| format!("--toggle-collect={name}")))
             .arg(format!("--callgrind-out-file={}", profile.path().display()))
             .arg(command.get_program())
             .args(command.get_args()),

@@ -27,7 +27,7 @@ const LACKS_STREAM: &str =
     after_help = "A file is a NumPy array (.npy), rows of numbers (.csv, .tsv, .txt) or raw bytes. SHAPE \
     is like i32[512,512]; text needs it where the design declares no type. PORT is a \
     port's name or COL.CH; `aie inspect` lists them. Without it, files take the ports in order. NPU \
-    buffers go in argument order. Without --device, an NPU design runs on virtual:npu1.\n\nExamples:\n  \
+    buffers go in argument order. Without --device, an NPU design runs on a virtual NPU.\n\nExamples:\n  \
     aie run add.airbin --in a.npy --in b.npy --out 'sum.npy:i32[16,16]'\n  \
     aie run final.xclbin --insts insts.bin --in 'in.csv:u8[4096]' --out 'out.raw:u8[4096]'"
 )]

@@ -18,6 +18,7 @@ pub(crate) use self::shims::StreamFault;
 pub struct Reach {
     arguments: Vec<ArgumentReach>,
     columns: u8,
+    loads_pdi: bool,
 }
 
 /// What a stream does to one buffer.
@@ -36,6 +37,11 @@ impl Reach {
     /// Each buffer in order, up to the last that the stream names.
     pub fn arguments(&self) -> &[ArgumentReach] {
         &self.arguments
+    }
+
+    /// Whether the stream loads a design itself.
+    pub fn loads_pdi(&self) -> bool {
+        self.loads_pdi
     }
 
     /// One more than the highest column that the stream names.

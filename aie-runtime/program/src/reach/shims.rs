@@ -116,6 +116,7 @@ impl Shims {
                 self.name_column(sync.tile.col.0.saturating_add(sync.columns.saturating_sub(1)));
                 self.waits += 1;
             }
+            Op::LoadPdi { .. } => self.reach.loads_pdi = true,
             _ => {}
         }
         Ok(())

@@ -1,9 +1,13 @@
 //! NPUs. They have no AQL queues: a driver loads a design, and a job is an instruction stream.
 
+mod session;
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use aie_hal::aql::command::Channel;
 use aie_hal::bus::{Bus, BusError, ReadBus};
@@ -12,7 +16,9 @@ use aie_hal::txn::Transaction;
 use aie_hal::wait::While;
 use aie_hal::{Col, RegAddr};
 use aie_program::Instructions;
-use aie_program::internal::{Config, Switches};
+use aie_program::internal::{Config, Mark};
+pub(crate) use session::Recent;
+use session::Session;
 
 use super::transaction::check_fit;
 use super::{
@@ -35,14 +41,13 @@ pub(crate) trait Driver: Send + Sync {
     /// Stops everything in `columns`, for certain.
     fn unload(&self, columns: Range<u8>) -> Result<()>;
 
-    /// The work that runs `stream` for the design that starts at `first`. Stopping that work is
-    /// left to [`unload`](Self::unload).
-    fn job(
-        &self,
-        columns: Range<u8>,
-        stream: &Instructions,
-        buffers: Vec<Use>,
-    ) -> Result<Box<dyn Work>>;
+    /// The work that runs a stream. Stopping that work is left to [`unload`](Self::unload).
+    fn job(&self, submission: Submission) -> Result<Box<dyn Work>>;
+
+    /// See [`Backend::block`].
+    fn block(&self, _time: Duration) -> bool {
+        false
+    }
 
     /// The tiles' registers, which a real NPU keeps from the host.
     fn registers(&self) -> Box<dyn ReadBus + '_> {
@@ -54,6 +59,22 @@ pub(crate) trait Driver: Send + Sync {
     }
 }
 
+/// A stream that is ready to run, and its buffers.
+pub(crate) struct Submission {
+    /// Those of its design.
+    pub(crate) columns: Range<u8>,
+    pub(crate) stream: Instructions,
+    pub(crate) buffers: Vec<Use>,
+    /// The register that the stream waits at for ever if its design has lost its state.
+    pub(crate) mark: Option<RegAddr>,
+}
+
+/// Why a stream stops at its [`mark`](Submission::mark).
+pub(crate) fn state_lost() -> &'static str {
+    "the driver has loaded the design again, as it does after 5 idle seconds, after sleep and to \
+     share the NPU, and the state that earlier jobs left is gone"
+}
+
 /// An open driver, and the pool that it keeps mapped.
 pub(crate) struct Connection {
     pub(crate) pool: AnyPool,
@@ -63,8 +84,8 @@ pub(crate) struct Connection {
 pub(crate) struct Npu {
     info: Info,
     capabilities: Capabilities,
-    /// The routes of each loaded design by its first column, once a stream has needed them.
-    switches: Mutex<HashMap<u8, Arc<Switches>>>,
+    /// For each loaded design, by its first column.
+    sessions: Mutex<HashMap<u8, Session>>,
     heap: Arc<Heap>,
     driver: Arc<dyn Driver>,
 }
@@ -94,7 +115,7 @@ impl Npu {
                 contains_memory: is_virtual,
                 is_writable: role == Role::Owner,
             },
-            switches: Mutex::default(),
+            sessions: Mutex::default(),
             heap: Heap::new(pool, true, Box::new(driver.clone())),
             driver,
         }
@@ -104,9 +125,34 @@ impl Npu {
         if self.capabilities.is_writable { Ok(()) } else { Err(Error::read_only()) }
     }
 
-    fn switches(&self, design: &Config) -> Arc<Switches> {
-        let mut all = self.switches.lock();
-        all.entry(design.columns.start).or_insert_with(|| Switches::of(design).into()).clone()
+    fn with_session<T>(&self, design: &Config, visit: impl FnOnce(&mut Session) -> T) -> T {
+        let mut sessions = self.sessions.lock();
+        visit(sessions.entry(design.columns.start).or_insert_with(|| Session::new(design)))
+    }
+
+    /// The work of `stream`. With `has_state` it needs what earlier jobs left, or leaves some.
+    fn run(
+        &self,
+        design: &Config,
+        session: &mut Session,
+        stream: &Instructions,
+        buffers: Vec<Use>,
+        has_state: bool,
+    ) -> Result<Box<dyn Work>> {
+        let is_marked = session.is_marked.clone();
+        let mut job = |mark, buffers| {
+            let (columns, stream) =
+                (design.columns.clone(), session.prepare(design, mark, stream)?);
+            let mark = (mark == Mark::Await).then(|| design.mark_address()).flatten();
+            self.driver.job(Submission { columns, stream, buffers, mark })
+        };
+        // Which job is the first to start is not known yet, since earlier ones may be cancelled.
+        let as_first = match has_state && !is_marked.load(Relaxed) {
+            true => Some((is_marked, job(Mark::Set, buffers.clone())?)),
+            false => None,
+        };
+        let job = job(if has_state { Mark::Await } else { Mark::Ignore }, buffers)?;
+        Ok(Box::new(Launch { job, as_first, columns: design.columns.clone() }))
     }
 }
 
@@ -131,6 +177,10 @@ impl Backend for Npu {
         self.driver.model()
     }
 
+    fn block(&self, time: Duration) -> bool {
+        self.driver.block(time)
+    }
+
     fn registers(&self, _: Limit) -> Box<dyn ReadBus + '_> {
         let registers = self.driver.registers();
         if self.capabilities.is_writable { registers } else { Box::new(ReadOnly(Some(registers))) }
@@ -146,9 +196,9 @@ impl Backend for Npu {
     }
 
     fn prepare_load(self: Arc<Self>, config: &Arc<Config>) -> Result<Loader> {
-        let config = config.clone();
+        let config = config.marked();
         Ok(Box::new(move |limit| {
-            self.switches.lock().remove(&config.columns.start);
+            self.sessions.lock().remove(&config.columns.start);
             self.driver.load(&config, limit)
         }))
     }
@@ -165,9 +215,11 @@ impl Backend for Npu {
             (channel.col, ChannelId::new(channel.direction, channel.index), pattern.clone())
         };
         let transfers = job.transfers.iter().map(transfer).collect();
-        let stream = design.instructions(&self.switches(design), &[], transfers)?;
         let buffers = job.transfers.iter().map(|transfer| transfer.memory.clone()).collect();
-        self.launch(design, &stream, buffers)
+        self.with_session(design, |session| {
+            let stream = session.stream_for(design, transfers)?;
+            self.run(design, session, &stream, buffers, session.has_state)
+        })
     }
 
     fn launch(
@@ -176,8 +228,9 @@ impl Backend for Npu {
         stream: &Instructions,
         buffers: Vec<Use>,
     ) -> Result<Box<dyn Work>> {
-        let job = self.driver.job(design.columns.clone(), stream, buffers)?;
-        Ok(Box::new(Launch { job, columns: design.columns.clone() }))
+        self.with_session(design, |session| {
+            self.run(design, session, stream, buffers, session.has_state)
+        })
     }
 
     fn write_tile(
@@ -187,19 +240,33 @@ impl Backend for Npu {
     ) -> Result<Box<dyn Work>> {
         let TileWrite { tile, offset, bytes, .. } = write;
         let write = aie_program::internal::TileWrite { tile, offset, bytes: bytes.to_vec() };
-        let stream = design.instructions(&self.switches(design), &[write], Vec::new())?;
-        self.launch(design, &stream, Vec::new())
+        self.with_session(design, |session| {
+            let stream = session.write(design, std::slice::from_ref(&write), Vec::new())?;
+            let is_parameter = design.is_parameter(&write);
+            match is_parameter {
+                true => session.set_parameter(write),
+                false => session.has_state = true,
+            }
+            self.run(design, session, &stream, Vec::new(), !is_parameter)
+        })
     }
 }
 
 /// A driver's job, which can be stopped only together with its design.
 struct Launch {
     job: Box<dyn Work>,
+    /// Whether its design is marked, and what runs in place of `job` if not.
+    as_first: Option<(Arc<AtomicBool>, Box<dyn Work>)>,
     columns: Range<u8>,
 }
 
 impl Work for Launch {
     fn step(&mut self, context: &Context<'_>) -> Result<Step> {
+        if let Some((is_marked, first)) = self.as_first.take()
+            && !is_marked.swap(true, Relaxed)
+        {
+            self.job = first;
+        }
         self.job.step(context)
     }
 
@@ -218,7 +285,7 @@ impl Work for Launch {
                 ChannelReport { channel, owed: None, is_split: false }
             })
         });
-        Report { channels: channels.collect(), ..Report::default() }
+        Report { channels: channels.collect(), ..self.job.report(context) }
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aie_hal::TileId;
-use aie_hal::tile::ChannelId;
+use aie_hal::tile::{ChannelId, Description};
 use aie_program::internal::{Config, KernelInfo};
 use aie_virtual::internal::{
     Monitor, Npu, Platform, ServedMonitor, Watch, WatchedKernel, WatchedRegion, WatchedStack,
@@ -24,7 +24,9 @@ use crate::error::{Error, Result};
 use crate::memory::Backing;
 
 pub(super) fn names() -> impl Iterator<Item = Name> {
-    [Name::Virtual { stock: false, host_window: false }, Name::VirtualNpu].into_iter()
+    let npus = [Description::NPU1, Description::NPU2];
+    let npus = npus.map(|chip| Name::VirtualNpu { chip, reloads: false });
+    [Name::Virtual { stock: false, host_window: false }].into_iter().chain(npus)
 }
 
 pub(super) fn connect(name: &Name, role: Role) -> Result<Connection> {

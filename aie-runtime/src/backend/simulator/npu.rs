@@ -1,4 +1,4 @@
-//! `virtual:npu1`: the model of a first Ryzen AI NPU, in this process.
+//! `virtual:npu1` and `virtual:npu2`: the model of a Ryzen AI NPU, in this process.
 
 #![allow(unsafe_code)]
 
@@ -7,17 +7,17 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
+use aie_hal::RegAddr;
+use aie_hal::aql::Status;
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::{GrowingTable, MappedPool, View};
 use aie_hal::tile::Description;
-use aie_hal::{Col, RegAddr};
-use aie_program::Instructions;
 use aie_program::internal::Config;
-use aie_virtual::internal::{HostViews, Npu, NpuError, NpuJob, NpuTurn};
+use aie_virtual::internal::{Awaited, HostViews, Npu, NpuError, NpuJob, NpuTurn};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Simulator;
-use crate::backend::npu::{Connection, Driver};
+use crate::backend::npu::{Connection, Driver, Submission, state_lost};
 use crate::backend::{Context, Firmware, Model, Name, Step, Work};
 use crate::error::{Error, Result};
 use crate::memory::Use;
@@ -32,11 +32,12 @@ struct VirtualNpu {
     _memory: MmapRaw,
 }
 
-#[derive(Default)]
 struct State {
     model: Arc<std::sync::Mutex<Npu>>,
     /// The buffers of each design's job in progress. Any job's turn moves the data of all.
-    lent: Mutex<BTreeMap<Col, Vec<Use>>>,
+    lent: Mutex<BTreeMap<u8, Vec<Use>>>,
+    /// Each design's PDI by its first column, if that is loaded again before every job.
+    pdis: Option<Mutex<BTreeMap<u8, Vec<u8>>>>,
 }
 
 impl State {
@@ -46,6 +47,9 @@ impl State {
 }
 
 pub(super) fn connect(name: &Name) -> Result<Connection> {
+    let unknown = || name.refusal("there is no model of it");
+    let Name::VirtualNpu { chip, reloads } = *name else { return Err(unknown()) };
+    let model = Arc::new(Npu::of(chip).ok_or_else(unknown)?.into());
     let len = POOL_BYTES.try_into().unwrap_or(1 << 30);
     let memory = MmapOptions::new().len(len).no_reserve_swap().map_anon();
     let memory = MmapRaw::from(
@@ -55,14 +59,15 @@ pub(super) fn connect(name: &Name) -> Result<Connection> {
         NonNull::new(memory.as_mut_ptr()).ok_or_else(|| name.refusal("it is mapped at 0"))?;
     // SAFETY: the driver keeps the mapping for as long as the pool.
     let pool = Box::new(MappedPool::<GrowingTable>::new(unsafe { View::ram(start, len) }));
-    let state = Arc::<State>::default();
+    let state =
+        Arc::new(State { model, lent: Mutex::default(), pdis: reloads.then(Mutex::default) });
     let simulator = Simulator::Npu(state.model.clone());
     Ok(Connection { pool, driver: Box::new(VirtualNpu { state, simulator, _memory: memory }) })
 }
 
 impl Driver for VirtualNpu {
     fn chip(&self) -> &'static Description {
-        Description::NPU1
+        self.state.model().chip()
     }
 
     fn firmware(&self) -> Firmware {
@@ -70,32 +75,25 @@ impl Driver for VirtualNpu {
     }
 
     fn load(&self, config: &Config, _: Limit) -> Result<()> {
-        let mut model = self.state.model();
-        model.forget_incidents(config.columns.clone());
-        for (tile, kernel) in &config.kernels {
-            let attached = model.platform().attach(*tile, kernel.clone());
-            attached.map_err(|error| Error::Invalid(error.to_string()))?;
+        let pdi = config.steps_as_pdi()?;
+        self.state.model().load_pdi(&pdi, config.columns.clone())?;
+        if let Some(pdis) = &self.state.pdis {
+            pdis.lock().insert(config.columns.start, pdi);
         }
-        Ok(model.load_pdi(&config.steps_as_pdi()?, config.columns.clone())?)
+        Ok(())
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
-        self.state.lent.lock().retain(|first, _| !columns.contains(&first.0));
+        self.state.lent.lock().retain(|first, _| !columns.contains(first));
         self.state.model().reset(columns);
         Ok(())
     }
 
-    fn job(
-        &self,
-        columns: Range<u8>,
-        stream: &Instructions,
-        buffers: Vec<Use>,
-    ) -> Result<Box<dyn Work>> {
-        let addresses: Vec<_> = buffers.iter().map(|it| it.view().address().0).collect();
-        let (bytes, addresses) = stream.bind(&addresses)?;
-        let first = Col(columns.start);
-        let job = self.state.model().start(bytes, columns, addresses)?;
-        Ok(Box::new(Job { state: self.state.clone(), first, job, buffers }))
+    fn job(&self, submission: Submission) -> Result<Box<dyn Work>> {
+        let addresses: Vec<_> = submission.buffers.iter().map(|it| it.addresses().start).collect();
+        let (stream, addresses) = submission.stream.bind(&addresses)?;
+        let job = self.state.model().start(stream, submission.columns.clone(), addresses)?;
+        Ok(Box::new(Job { state: self.state.clone(), job, submission, has_started: false }))
     }
 
     fn registers(&self) -> Box<dyn ReadBus + '_> {
@@ -133,30 +131,56 @@ impl ReadBus for State {
 
 struct Job {
     state: Arc<State>,
-    first: Col,
     job: NpuJob,
-    buffers: Vec<Use>,
+    submission: Submission,
+    has_started: bool,
+}
+
+impl Job {
+    fn take_turn(&mut self) -> Result<Step> {
+        let Submission { columns, stream, buffers, mark } = &self.submission;
+        let (mut lent, mut model) = (self.state.lent.lock(), self.state.model());
+        if !std::mem::replace(&mut self.has_started, true) {
+            lent.insert(columns.start, buffers.clone());
+            let pdis = self.state.pdis.as_ref().map(|pdis| pdis.lock());
+            if let Some(pdi) = pdis.as_ref().and_then(|pdis| pdis.get(&columns.start)) {
+                model.reload(pdi, columns.clone())?;
+            }
+        }
+        let views: Vec<_> = lent.values().flatten().map(Use::view).collect();
+        match model.resume(&mut self.job, &HostViews(&views))? {
+            NpuTurn::Moved(Some(Awaited::Register(at))) | NpuTurn::Stuck(Awaited::Register(at))
+                if Some(at) == *mark =>
+            {
+                Err(Error::failed_with("the job", Status::ABORTED, state_lost()))
+            }
+            NpuTurn::Moved(_) => Ok(Step::Advanced),
+            // A unit that met something which the model lacks has stopped, and the rest waits for it.
+            NpuTurn::Stuck(_) => {
+                let mut faults = model.platform().faults(columns.clone()).into_iter();
+                match faults.find(|it| matches!(it.cause, aie_virtual::Cause::NotModelled(_))) {
+                    Some(fault) => Err(Error::Incident(Box::new(fault))),
+                    None => Ok(Step::Stalled),
+                }
+            }
+            NpuTurn::Finished => Ok(Step::Done),
+            NpuTurn::LoadPdi { id, .. } => {
+                let lacking =
+                    || Error::Invalid(format!("the stream loads PDI {id}, which its file lacks"));
+                model.load_pdi(stream.pdi(id).ok_or_else(lacking)?, columns.clone())?;
+                Ok(Step::Advanced)
+            }
+        }
+    }
 }
 
 impl Work for Job {
     fn step(&mut self, _: &Context<'_>) -> Result<Step> {
-        let mut lent = self.state.lent.lock();
-        lent.entry(self.first).or_insert_with(|| self.buffers.clone());
-        let all: Vec<_> = lent.values().flatten().map(Use::view).collect();
-        let turn = self.state.model().resume(&mut self.job, &HostViews(&all));
-        if !matches!(turn, Ok(NpuTurn::Moved(_) | NpuTurn::Stuck(_))) {
-            lent.remove(&self.first);
+        let step = self.take_turn();
+        if !matches!(step, Ok(Step::Advanced | Step::Stalled)) {
+            self.state.lent.lock().remove(&self.submission.columns.start);
         }
-        Ok(match turn? {
-            NpuTurn::Moved(_) => Step::Advanced,
-            NpuTurn::Stuck(_) => Step::Stalled,
-            NpuTurn::Finished => Step::Done,
-            NpuTurn::LoadPdi { id, .. } => {
-                return Err(Error::Invalid(format!(
-                    "the stream loads PDI {id}, which its file lacks"
-                )));
-            }
-        })
+        step
     }
 }
 

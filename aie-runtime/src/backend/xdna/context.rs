@@ -3,22 +3,31 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use aie_hal::aql::Status;
+use aie_hal::txn::TRANSLATED_BUFFERS;
+use aie_program::Instructions;
+use aie_program::internal::Config;
+use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
 use zerocopy::IntoBytes;
 
 use super::kernel::Kernel;
 use super::memory::Object;
 use super::uapi::{
-    self, ConfigureContext, CreateContext, DestroyContext, DestroySyncobj, Execute, Qos,
+    self, ConfigureContext, CreateContext, DestroyContext, DestroySyncobj, Execute, Qos, STATE_NEW,
     TimelineWait, Units,
 };
-use crate::{Error, Result};
+use crate::backend::npu::Recent;
+use crate::error::{Error, Result};
 
-/// What ROCr asks for.
+/// What ROCr asks for, and we do unless the design says.
 const OPERATIONS_PER_CYCLE: u32 = 0x800;
-const STATE_NEW: u32 = 1;
-const STATE_COMPLETED: u32 = 4;
+/// The firmware's function for the streams of 2023. We send those as transactions, which it lacks.
+const LEGACY_FUNCTION: u8 = 1;
+/// A command's words before its buffers.
+const HEAD_WORDS: usize = 7;
+const PACKET_WORDS: usize = HEAD_WORDS + 2 * TRANSLATED_BUFFERS;
 /// XRT's kind of command, in the header's top bits. The opcode beside it, START_CU, is zero.
 const FOR_COMPUTE_UNIT: u32 = 3 << 28;
 /// The first argument: the instructions are a transaction stream.
@@ -35,22 +44,88 @@ pub(super) struct Context {
     syncobj: u32,
     /// The firmware loads it again whenever the context gets its columns back.
     pdi: Object,
+    /// A design's jobs run one at a time, so they share it.
+    packet: Object,
+    /// The point on `syncobj` of the command that has not been seen to end.
+    running: Option<u64>,
+    streams: Recent<StreamKey, Arc<Stream>>,
+}
+
+/// A stream's bytes, and the addresses that are written into it.
+type StreamKey = (Arc<[u8]>, Vec<u64>);
+
+/// A stream in the heap, and how many buffers its command passes.
+pub(super) struct Stream {
+    object: Object,
+    buffers: usize,
+}
+
+pub(super) enum Outcome {
+    Running,
+    /// With this state in its packet.
+    Ended(u32),
+}
+
+/// Waits until any of `points` on `syncobjs` is reached, and says whether one was in time.
+pub(super) fn wait(
+    kernel: &(dyn Kernel + 'static),
+    syncobjs: &[u32],
+    points: &[u64],
+    time: Duration,
+) -> Result<bool> {
+    let now = clock_gettime(ClockId::Monotonic);
+    let request = TimelineWait {
+        handles: pointer(syncobjs),
+        points: pointer(points),
+        timeout_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec + time.as_nanos() as i64,
+        count: syncobjs.len().min(points.len()) as u32,
+        flags: uapi::WAIT_FOR_SUBMIT,
+        ..Default::default()
+    };
+    // SAFETY: both lists outlive the call, and are as long as the request says.
+    match unsafe { kernel.call("wait for the job", request) } {
+        Err(Error::Io { cause, .. }) if Errno::from_io_error(&cause) == Some(Errno::TIME) => {
+            Ok(false)
+        }
+        waited => waited.map(|_| true),
+    }
+}
+
+/// Old drivers pass the firmware's refusal on as EINVAL.
+fn has_code_of_limit(cause: &std::io::Error) -> bool {
+    matches!(Errno::from_io_error(cause), Some(Errno::NOSPC | Errno::INVAL))
 }
 
 impl Context {
-    pub(super) fn new(kernel: &Arc<dyn Kernel>, pdi: Object, tiles: u32) -> Result<Self> {
+    pub(super) fn new(kernel: &Arc<dyn Kernel>, pdi: Object, design: &Config) -> Result<Self> {
+        let (chip, columns) = (design.chip, design.columns.len());
+        let packet = Object::mapped(kernel, uapi::COMMAND, 4 * PACKET_WORDS, 0)?;
         let qos = Qos { first_column: uapi::ANY_COLUMN, ..Qos::default() };
+        let stated = design.partition.and_then(|it| it.operations_per_cycle);
         let request = CreateContext {
             qos: pointer(&qos),
-            max_opc: OPERATIONS_PER_CYCLE,
-            num_tiles: tiles,
+            max_opc: stated.unwrap_or(OPERATIONS_PER_CYCLE),
+            num_tiles: columns as u32 * u32::from(chip.rows() - chip.first_core_row().0),
             ..Default::default()
         };
         // SAFETY: `qos` outlives the call.
-        let CreateContext { handle, syncobj, .. } =
-            unsafe { kernel.call("reserve columns", request) }?;
-        let context = Self { kernel: kernel.clone(), handle: Some(handle), syncobj, pdi };
-        let units = Units { count: 1, pdi: context.pdi.handle(), ..Units::default() };
+        let created = unsafe { kernel.call("reserve columns", request) };
+        let CreateContext { handle, syncobj, .. } = created.map_err(|error| match error {
+            Error::Io { cause, .. } if has_code_of_limit(&cause) => Error::Io {
+                action: format!(
+                    "get a context of {columns} columns (all programs together can have 6 on the \
+                     first NPU and 16 on the second; unload a design or end a program)"
+                ),
+                cause,
+            },
+            other => other,
+        })?;
+        let (kernel, streams) = (kernel.clone(), Recent::default());
+        let context =
+            Self { kernel, handle: Some(handle), syncobj, pdi, packet, running: None, streams };
+        let function = design.partition.map(|it| it.function).filter(|&it| it != LEGACY_FUNCTION);
+        let (pdi, function) = (context.pdi.handle(), function.unwrap_or(0));
+        let units = Units { count: 1, pdi, function, ..Units::default() };
         let request = ConfigureContext {
             handle,
             value: pointer(&units),
@@ -58,28 +133,55 @@ impl Context {
             ..Default::default()
         };
         // SAFETY: `units` outlives the call, and is as long as the request says.
-        unsafe { kernel.call("load the design", request) }?;
+        unsafe { context.kernel.call("load the design", request) }?;
         Ok(context)
     }
 
-    /// Starts `stream` on `buffers`, each a handle and an address, all of them flushed.
-    pub(super) fn execute(&self, stream: Object, buffers: &[(u32, u64)]) -> Result<Command> {
-        let split = |value: u64| [value as u32, (value >> 32) as u32];
-        let mut words = vec![0, 1];
-        words.extend([TRANSACTION, stream.address].into_iter().flat_map(split));
-        words.push(stream.view().len() as u32 / 4);
-        words.extend(buffers.iter().flat_map(|&(_, address)| split(address)));
-        words[0] = FOR_COMPUTE_UNIT | (words.len() as u32 - 1) << 12 | STATE_NEW;
-        let packet = Object::mapped(&self.kernel, uapi::COMMAND, size_of_val(&words[..]), 0)?;
-        packet.view().write(0, words.as_bytes())?;
+    /// `stream` for buffers at `addresses`. It is copied to `heap` unless a recent job had it too.
+    pub(super) fn stream(
+        &mut self,
+        heap: &Arc<Object>,
+        stream: &Instructions,
+        addresses: &[u64],
+    ) -> Result<Arc<Stream>> {
+        let (source, inside) =
+            (stream.shared(), addresses.get(TRANSLATED_BUFFERS..).unwrap_or(&[]));
+        match self.streams.find(|(known, theirs)| Arc::ptr_eq(known, &source) && theirs == inside) {
+            Some(known) => Ok(known),
+            None => {
+                let (bytes, passed) = stream.bind(addresses)?;
+                let object = Object::in_heap(heap, &bytes).or_else(|_| {
+                    self.streams.clear();
+                    Object::in_heap(heap, &bytes)
+                })?;
+                let stream = Arc::new(Stream { object, buffers: passed.len() });
+                Ok(self.streams.insert((source, inside.to_vec()), stream))
+            }
+        }
+    }
 
-        let mut handles: Vec<u32> =
-            buffers.iter().map(|&(handle, _)| handle).chain([stream.handle()]).collect();
-        handles.sort_unstable();
-        handles.dedup();
+    /// Starts `stream` on flushed buffers at `addresses`, which lie in the objects of `handles`.
+    pub(super) fn execute(
+        &mut self,
+        stream: &Stream,
+        addresses: &[u64],
+        handles: &mut Vec<u32>,
+    ) -> Result<()> {
+        let Stream { object, buffers } = stream;
+        let split = |value: u64| [value as u32, (value >> 32) as u32];
+        let len = HEAD_WORDS + 2 * buffers;
+        let head = [FOR_COMPUTE_UNIT | (len as u32 - 1) << 12 | STATE_NEW, 1].into_iter();
+        let words = (head.chain(split(TRANSACTION)).chain(split(object.address)))
+            .chain([object.view().len() as u32 / 4])
+            .chain(addresses.iter().copied().flat_map(split));
+        let mut packet = [0; PACKET_WORDS];
+        packet[..len].iter_mut().zip(words).for_each(|(place, word)| *place = word);
+        self.packet.view().write(0, packet.as_bytes())?;
+
+        handles.push(object.handle());
         let request = Execute {
             context: self.handle.unwrap_or_default(),
-            command: packet.handle().into(),
+            command: self.packet.handle().into(),
             command_count: 1,
             args: pointer(&handles[..]),
             arg_count: handles.len() as u32,
@@ -87,41 +189,28 @@ impl Context {
         };
         // SAFETY: `handles` outlives the call, and is as long as the request says.
         let Execute { sequence, .. } = unsafe { self.kernel.call("submit the job", request) }?;
-        Ok(Command { sequence, packet, _stream: stream })
+        self.running = Some(sequence);
+        Ok(())
     }
 
-    /// Whether `command` is over, without blocking. An end other than success is an error.
-    pub(super) fn poll(&self, command: &Command) -> Result<bool> {
-        // The timeout is a moment on the monotonic clock, and zero is long past.
-        let request = TimelineWait {
-            handles: pointer(&self.syncobj),
-            points: pointer(&command.sequence),
-            count: 1,
-            flags: uapi::WAIT_FOR_SUBMIT,
-            ..Default::default()
+    /// The syncobj and the point to wait for, while a command runs.
+    pub(super) fn awaited(&self) -> Option<(u32, u64)> {
+        self.running.map(|point| (self.syncobj, point))
+    }
+
+    /// What the latest command's packet shows. With `asks` the driver is asked too.
+    pub(super) fn outcome(&mut self, asks: bool) -> Result<Outcome> {
+        let is_over = match self.running.filter(|_| asks) {
+            Some(point) => wait(&*self.kernel, &[self.syncobj], &[point], Duration::ZERO)?,
+            None => false,
         };
-        // SAFETY: both values outlive the call.
-        match unsafe { self.kernel.call("wait for the job", request) } {
-            Err(Error::Io { cause, .. })
-                if cause.raw_os_error() == Some(rustix::io::Errno::TIME.raw_os_error()) =>
-            {
-                return Ok(false);
-            }
-            waited => waited?,
-        };
-        let (status, detail): (_, String) = match command.packet.view().load::<u32>(0)? & 0xF {
-            STATE_COMPLETED => return Ok(true),
-            5 => (Status::DEVICE_FAULT, "the NPU's firmware reported an error".into()),
-            6 => (Status::ABORTED, "the driver aborted it".into()),
-            8 => (
-                Status::TIMEOUT,
-                "the driver's watchdog ended it, which it also does to a job that is only slow"
-                    .into(),
-            ),
-            STATE_NEW => (Status::UNSUPPORTED, "it never reached the NPU's firmware".into()),
-            state => (Status::DEVICE_FAULT, format!("it ended in state {state}")),
-        };
-        Err(Error::failed_with("the job", status, detail))
+        let state = self.packet.view().load::<u32>(0)? & 0xF;
+        // States below that of success are those of a command on its way.
+        if state < uapi::STATE_COMPLETED && !is_over {
+            return Ok(Outcome::Running);
+        }
+        self.running = None;
+        Ok(Outcome::Ended(state))
     }
 
     /// Ends the context and every command on it.
@@ -143,11 +232,4 @@ impl Drop for Context {
         // SAFETY: the request holds no pointer.
         let _ = unsafe { self.kernel.try_call(DestroySyncobj { handle: self.syncobj, pad: 0 }) };
     }
-}
-
-/// A submitted command, and the objects that the driver reads while it runs.
-pub(super) struct Command {
-    sequence: u64,
-    packet: Object,
-    _stream: Object,
 }

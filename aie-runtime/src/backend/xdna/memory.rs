@@ -77,10 +77,10 @@ impl Object {
         // SAFETY: the mapping lasts until the object is dropped, and `view` lends it no longer.
         let memory = unsafe { View::ram(start.map_err(Error::io("map a buffer"))?, len) };
         let mut object = Self { memory, address: 0, handle, heap: None };
-        // Where the NPU shares our address space, the answer depends on the mapping.
+        // Where the NPU shares our address space, the answer depends on the mapping. Drivers
+        // from before March 2026 give none, and always share it.
         object.address = match object.handle.info()?.xdna_addr {
-            // Drivers from before March 2026 give none for a shared buffer.
-            u64::MAX => memory.address().0,
+            uapi::NO_ADDRESS => memory.address().0,
             address => address,
         };
         Ok(object)

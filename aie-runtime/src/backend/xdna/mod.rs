@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod context;
+mod job;
 mod kernel;
 mod memory;
 #[cfg(all(test, feature = "virtual"))]
@@ -18,20 +19,21 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use aie_hal::Col;
 use aie_hal::tile::Description;
-use context::{Command, Context};
+use aie_hal::{Col, Row, TileId};
+use context::Context;
+use job::Job;
 use kernel::{Kernel, Node};
 use memory::{Object, Objects, SharedObjects};
+use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::npu::{self, Connection};
-use super::{Firmware, Name, Step, Work, pci};
-use crate::error::{Error, Result};
-use crate::memory::Use;
+use super::npu::{self, Connection, Submission};
+use super::{Firmware, Name, Work, pci};
+use crate::error::Result;
 use crate::sync::{Limit, Mutex};
-use aie_program::Instructions;
 use aie_program::internal::Config;
 
 /// The PCI ids of the NPUs whose commands go through the kernel, and their arrays.
@@ -50,20 +52,38 @@ pub(crate) fn discover() -> impl Iterator<Item = Name> {
     (0..MOST_NODES).filter(|&number| chip_of(number).is_some()).map(Name::Xdna)
 }
 
+/// Describes each NPU on the bus that the driver has not taken.
+pub(crate) fn unbound() -> impl Iterator<Item = String> {
+    let functions = pci::discover(|ids| CHIPS.iter().any(|&(known, _)| known == ids));
+    functions.into_iter().filter_map(|function| {
+        let Name::Pci(folder) = function else { return None };
+        let address = folder.file_name()?.display().to_string();
+        let cause = match std::path::Path::new("/sys/bus/pci/drivers/amdxdna").exists() {
+            true => "amdxdna is loaded and has failed to start it",
+            false => "amdxdna is not loaded",
+        };
+        (pci::linked(&folder, "driver").is_none())
+            .then(|| format!("there is an NPU at {address}, but {cause}"))
+    })
+}
+
 pub(super) fn connect(name: &Name, number: u32) -> Result<Connection> {
     let path = format!("/dev/accel/accel{number}");
     // Checked first, since these ioctl numbers mean other things to other drivers.
     let chip = chip_of(number).ok_or_else(|| {
-        name.refusal(format!(
-            "{path} is not a Ryzen AI NPU; is the amdxdna module (Linux 6.14 or later) loaded?"
-        ))
+        name.setup_refusal(unbound().next().unwrap_or_else(|| {
+            format!(
+                "{path} is not a Ryzen AI NPU; is the amdxdna module (Linux 6.14 or later) loaded?"
+            )
+        }))
     })?;
     let node = File::options().read(true).write(true).open(&path).map_err(|cause| {
-        name.refusal(match cause.kind() {
-            std::io::ErrorKind::InvalidInput => {
+        name.refusal(match Errno::from_io_error(&cause) {
+            // Each is some driver's answer when it cannot share the process's address space.
+            Some(Errno::INVAL | Errno::NOSPC | Errno::NODEV | Errno::OPNOTSUPP) => {
                 format!("{path}: the driver needs the IOMMU, with PASID, switched on")
             }
-            std::io::ErrorKind::PermissionDenied => {
+            Some(Errno::ACCESS | Errno::PERM) => {
                 format!("{path}: {cause}; join the group that owns it")
             }
             _ => format!("{path}: {cause}"),
@@ -82,15 +102,11 @@ fn over(name: &Name, kernel: Arc<dyn Kernel>, chip: &'static Description) -> Res
         )));
     }
     let version = query(&*kernel, uapi::INFO_FIRMWARE)?;
-    let heap = Object::heap(&kernel).map_err(|error| {
-        name.refusal(format!(
-            "{error}; its heap needs a locked-memory limit (ulimit -l) above 64 MiB"
-        ))
-    })?;
+    let heap = Object::heap(&kernel).map_err(|error| name.refusal(format!("its heap: {error}")))?;
     let objects = Arc::new(Objects::new(&kernel)?);
     let pool = Box::new(SharedObjects(objects.clone()));
     let driver = Driver { contexts: Mutex::default(), objects, heap, kernel };
-    let driver = Box::new(Xdna { driver: Arc::new(driver), chip, core_rows, version });
+    let driver = Box::new(Xdna { driver: Arc::new(driver), chip, version });
     Ok(Connection { pool, driver })
 }
 
@@ -110,7 +126,6 @@ fn query<T: FromBytes + IntoBytes>(kernel: &(dyn Kernel + 'static), param: u32) 
 struct Xdna {
     driver: Arc<Driver>,
     chip: &'static Description,
-    core_rows: u16,
     version: [u32; 4],
 }
 
@@ -134,8 +149,7 @@ impl npu::Driver for Xdna {
 
     fn load(&self, config: &Config, _: Limit) -> Result<()> {
         let pdi = Object::in_heap(&self.driver.heap, &config.to_pdi()?)?;
-        let tiles = config.columns.len() as u32 * u32::from(self.core_rows);
-        let context = Context::new(&self.driver.kernel, pdi, tiles)?;
+        let context = Context::new(&self.driver.kernel, pdi, config)?;
         self.driver.contexts.lock().insert(config.columns.start, context);
         Ok(())
     }
@@ -149,56 +163,33 @@ impl npu::Driver for Xdna {
         Ok(())
     }
 
-    fn job(
-        &self,
-        columns: Range<u8>,
-        stream: &Instructions,
-        buffers: Vec<Use>,
-    ) -> Result<Box<dyn Work>> {
-        let first = Col(columns.start);
-        let locate = |buffer: &Use| {
-            let place = self.driver.objects.locate(buffer.view());
-            place.ok_or_else(|| {
-                Error::Unsupported("an NPU reaches only buffers from its own pool".into())
-            })
-        };
-        let places = buffers.iter().map(locate).collect::<Result<_>>()?;
-        let (driver, stream) = (self.driver.clone(), stream.clone());
-        Ok(Box::new(Job { command: None, first, stream, buffers, places, driver }))
+    fn job(&self, submission: Submission) -> Result<Box<dyn Work>> {
+        Ok(Box::new(Job::new(&self.driver, submission)?))
+    }
+
+    fn block(&self, time: Duration) -> bool {
+        let (syncobjs, points): (Vec<_>, Vec<_>) =
+            self.driver.contexts.lock().values().filter_map(Context::awaited).unzip();
+        !points.is_empty() && context::wait(&*self.driver.kernel, &syncobjs, &points, time).is_ok()
     }
 }
 
-struct Job {
-    command: Option<Command>,
-    first: Col,
-    stream: Instructions,
-    buffers: Vec<Use>,
-    places: Vec<(u32, u64)>,
-    driver: Arc<Driver>,
-}
-
-impl Work for Job {
-    fn step(&mut self, _: &super::Context<'_>) -> Result<Step> {
-        let Driver { contexts, heap, kernel, .. } = &*self.driver;
-        let contexts = contexts.lock();
-        let context = contexts
-            .get(&self.first.0)
-            .ok_or_else(|| Error::Invalid("its design is not loaded".into()))?;
-        // Before, so that no dirty line lands on the results. After, to drop what was prefetched.
-        let flush = || self.buffers.iter().for_each(|buffer| kernel.flush(buffer.view()));
-        match &self.command {
-            None => {
-                flush();
-                let addresses: Vec<_> = self.places.iter().map(|place| place.1).collect();
-                let stream = Object::in_heap(heap, &self.stream.bind(&addresses)?.0)?;
-                self.command = Some(context.execute(stream, &self.places)?);
-                Ok(Step::Advanced)
-            }
-            Some(command) if context.poll(command)? => {
-                flush();
-                Ok(Step::Done)
-            }
-            Some(_) => Ok(Step::Stalled),
-        }
+impl Driver {
+    /// The tile, in the NPU's own columns, of an error that the array has raised `since` then. Old
+    /// drivers do not tell.
+    fn array_error(&self, since: SystemTime) -> Option<TileId> {
+        let mut error = uapi::ArrayError::default();
+        let request = uapi::GetArray {
+            param: uapi::ARRAY_LAST_ERROR,
+            element_size: size_of_val(&error) as u32,
+            count: 1,
+            pad: 0,
+            buffer: std::ptr::from_mut(&mut error).expose_provenance() as u64,
+        };
+        // SAFETY: `error` outlives the call, is as long as the request says, and takes any bytes.
+        unsafe { self.kernel.try_call(request) }.ok()?;
+        let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(error.microseconds))?;
+        let [col, row, ..] = error.place.to_le_bytes();
+        (error.code != 0 && time >= since).then_some(TileId::new(Col(col), Row(row)))
     }
 }

@@ -88,7 +88,6 @@ fn one_program_runs_on_the_driver_and_on_the_virtual_npu_and_leaves_no_handle() 
         CreateContext::NUMBER,
         ConfigureContext::NUMBER,
         Execute::NUMBER,
-        TimelineWait::NUMBER,
         DestroyContext::NUMBER,
     ];
     assert!(order.map(|call| state.calls.iter().position(|&it| it == call).unwrap()).is_sorted());
@@ -178,7 +177,7 @@ fn every_end_but_success_is_an_error_and_the_next_job_works() {
 fn interrupted_calls_are_repeated_and_refused_ones_named() {
     let driver = model();
     fail::<CreateBo>(&driver, &[Errno::NOMEM]);
-    assert!(open(&driver).unwrap_err().to_string().contains("ulimit -l"));
+    assert!(open(&driver).unwrap_err().to_string().contains("its heap"));
     fail::<GetInfo>(&driver, &[Errno::INTR, Errno::AGAIN]);
     let device = open(&driver).unwrap();
     assert_eq!(device.info().firmware.to_string(), "NPU firmware 1.5.2.380");
@@ -229,4 +228,68 @@ fn a_short_loop_is_refused_by_hardware() {
     let short = ".raw\nmovxm ls, #end\nmovxm le, #end\n.align 16\nend: done";
     let error = load(short).unwrap_err().to_string();
     assert!(error.contains("build it again") && error.contains("loop-setup"), "{error}");
+}
+
+#[test]
+fn a_repeated_job_only_submits_and_waits_and_flushes_only_what_has_changed() {
+    let driver = model();
+    let device = open(&driver).unwrap();
+    let (design, pool) = (device.load(&mirror()).unwrap(), device.pool());
+    let all = Pattern::of::<u32>(&[4096], &[1]).unwrap();
+    let stream = mirror().instructions(Description::NPU1, &[("in0", all.clone()), ("out0", all)]);
+    let (input, output) =
+        (pool.copy_from(&[1u32; 4096]).unwrap(), pool.zeroed::<u32>(4096).unwrap());
+    let (stream, start) = (stream.unwrap(), input.view().address().0);
+    let launch = || {
+        driver.state().calls.clear();
+        driver.state().lines_flushed.clear();
+        design
+            .launch(&stream, &[input.as_input(), output.as_output()])
+            .unwrap()
+            .wait(LONG)
+            .unwrap();
+        assert_eq!(output.to_vec().unwrap(), input.to_vec().unwrap());
+        let state = driver.state();
+        let lines = state.lines_flushed.iter().filter(|line| (start..start + 16384).contains(line));
+        (state.calls.iter().filter(|&&it| it != TimelineWait::NUMBER).count(), lines.count())
+    };
+    assert_eq!(launch().1, 256);
+    assert_eq!(launch(), (1, 0));
+    input.write(1000, &[2]).unwrap();
+    assert_eq!(launch(), (1, 1));
+}
+
+#[test]
+fn a_suspend_keeps_a_parameter_and_fails_a_job_that_needs_state() {
+    use crate::graph::{Code, Graph};
+    const ADD: &str = "lda r5, [p1, #0]\nlda r4, [p0, #0]\nadd r4, r4, r5\nst r4, [p2, #0]";
+    for has_state in [false, true] {
+        let (driver, mut graph) = (model(), Graph::new());
+        let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 1));
+        let bias = (!has_state).then(|| graph.parameter("bias", &[0]));
+        let kernel = graph.kernel("add", &Code::assembly(ADD)).reads(x);
+        match bias {
+            Some(bias) => kernel.takes(bias).writes(y),
+            None => kernel.reads_delayed(y, 1).writes(y),
+        };
+        graph.output("y", y);
+        let device = open(&driver).unwrap();
+        let (design, pool) =
+            (device.load(&graph.build(Description::NPU1).unwrap()).unwrap(), device.pool());
+        let add_ten = || -> Result<i32> {
+            let (x, y) = (pool.copy_from(&[10])?, pool.zeroed(1)?);
+            let job = design.submit([x.to(design.port("x")?), y.from(design.port("y")?)])?;
+            Ok(job.wait(LONG)?[1].to_vec()?[0])
+        };
+        match has_state {
+            true => assert_eq!(add_ten().unwrap(), 10),
+            false => design.global::<i32>("bias").unwrap().set(10).unwrap(),
+        }
+        assert_eq!(add_ten().unwrap(), 20);
+        driver.driver.suspend();
+        match add_ten() {
+            Ok(sum) => assert_eq!((sum, has_state), (20, false)),
+            Err(error) => assert!(has_state && error.to_string().contains("state"), "{error}"),
+        }
+    }
 }

@@ -38,6 +38,9 @@ structures! {
         command_count: u32, arg_count: u32, sequence: u64
     }
     GetInfo = GET_INFO 0xC010_6447 { param: u32, size: u32, buffer: u64 }
+    GetArray = GET_ARRAY 0xC018_644A { param: u32, element_size: u32, count: u32, pad: u32, buffer: u64 }
+    /// The array's latest error: when it was, by the wall clock, and its row and column.
+    ArrayError { code: u64, microseconds: u64, place: u64 }
     GemClose = GEM_CLOSE 0x4008_6409 { handle: u32, pad: u32 }
     DestroySyncobj = SYNCOBJ_DESTROY 0xC008_64C0 { handle: u32, pad: u32 }
     TimelineWait = SYNCOBJ_TIMELINE_WAIT 0xC030_64CA {
@@ -57,6 +60,16 @@ pub(super) const HEAP: u32 = 2;
 pub(super) const IN_HEAP: u32 = 3;
 pub(super) const COMMAND: u32 = 4;
 
+/// States of a command.
+pub(super) const STATE_NEW: u32 = 1;
+pub(super) const STATE_COMPLETED: u32 = 4;
+pub(super) const STATE_ERROR: u32 = 5;
+pub(super) const STATE_ABORTED: u32 = 6;
+pub(super) const STATE_TIMEOUT: u32 = 8;
+
+/// What a driver answers for an address that it does not know.
+pub(super) const NO_ADDRESS: u64 = u64::MAX;
+pub(super) const ARRAY_LAST_ERROR: u32 = 2;
 pub(super) const INFO_SHAPE: u32 = 1;
 pub(super) const INFO_FIRMWARE: u32 = 8;
 pub(super) const ANY_COLUMN: u32 = 0xFF;
@@ -86,6 +99,7 @@ mod tests {
         layout!(BoInfo 0xc0306444, 48: ext 0, ext_flags 8, handle 16, pad 20, map_offset 24, vaddr 32, xdna_addr 40);
         layout!(Execute 0xc0386446, 56: ext 0, ext_flags 8, context 16, kind 20, command 24, args 32, command_count 40, arg_count 44, sequence 48);
         layout!(GetInfo 0xc0106447, 16: param 0, size 4, buffer 8);
+        layout!(GetArray 0xc018644a, 24: param 0, element_size 4, count 8, pad 12, buffer 16);
         layout!(GemClose 0x40086409, 8: handle 0, pad 4);
         layout!(DestroySyncobj 0xc00864c0, 8: handle 0, pad 4);
         layout!(TimelineWait 0xc03064ca, 48: handles 0, points 8, timeout_ns 16, count 24, flags 28, first_signaled 32, pad 36, deadline_ns 40);

@@ -181,6 +181,12 @@ impl Array {
         self.follow_column_clock(shim);
     }
 
+    /// Zeroes the data memories of a column.
+    pub(crate) fn zero_column(&mut self, col: Col) {
+        let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };
+        self.fabric.column(shim).for_each(|tile| self.zero_data(tile));
+    }
+
     /// Resets every tile of a column, and leaves nothing of its memories or kernels.
     pub(crate) fn clear_column(&mut self, col: Col) {
         let Some(shim) = self.fabric.index(TileId::shim(col)) else { return };

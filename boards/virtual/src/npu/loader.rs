@@ -58,6 +58,14 @@ impl Npu {
         Ok(())
     }
 
+    /// What the driver does to a context after a pause: it starts again from `pdi`, with no data.
+    /// Kernels that are Rust functions stay attached.
+    pub fn reload(&mut self, pdi: &[u8], columns: Range<u8>) -> Result<(), NpuError> {
+        self.last_pdi.remove(&columns.start);
+        columns.clone().for_each(|col| self.platform().array.zero_column(Col(col)));
+        self.load_pdi(pdi, columns)
+    }
+
     fn run_command(
         &self,
         code: u32,

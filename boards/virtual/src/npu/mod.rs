@@ -148,11 +148,6 @@ impl Npu {
         self.last_pdi.retain(|first, _| !columns.contains(first));
         columns.for_each(|col| self.platform().array.clear_column(Col(col)));
     }
-
-    /// Drops what is on record for `columns`, so that the next design is not blamed for it.
-    pub fn forget_incidents(&mut self, columns: Range<u8>) {
-        self.platform().array.fabric.incidents.forget(columns);
-    }
 }
 
 impl Bus for Npu {

@@ -1,0 +1,110 @@
+//! What the host keeps for a loaded design, so that each job's stream stands on its own and is
+//! written only once.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use aie_hal::Col;
+use aie_hal::pattern::Pattern;
+use aie_hal::tile::ChannelId;
+use aie_program::Instructions;
+use aie_program::internal::{Config, Mark, Switches, TileWrite};
+
+use crate::error::Result;
+
+/// The latest few values, for a host that goes round a handful of different jobs.
+pub(crate) struct Recent<K, V>(VecDeque<(K, V)>);
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<K, V: Clone> Recent<K, V> {
+    const LIMIT: usize = 8;
+
+    pub(crate) fn find(&self, is_wanted: impl Fn(&K) -> bool) -> Option<V> {
+        self.0.iter().find(|(key, _)| is_wanted(key)).map(|(_, value)| value.clone())
+    }
+
+    pub(crate) fn insert(&mut self, key: K, value: V) -> V {
+        self.0.truncate(Self::LIMIT - 1);
+        self.0.push_front((key, value.clone()));
+        value
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+pub(super) type Transfers = Vec<(Col, ChannelId, Pattern)>;
+
+pub(super) struct Session {
+    pub(super) has_state: bool,
+    /// Whether a job that leaves state has started.
+    pub(super) is_marked: Arc<AtomicBool>,
+    switches: Option<Switches>,
+    /// What has been written to its parameters since it was loaded, oldest first.
+    parameters: Vec<TileWrite>,
+    written: Recent<Transfers, Instructions>,
+    prepared: Recent<(Arc<[u8]>, Mark), Instructions>,
+}
+
+impl Session {
+    pub(super) fn new(design: &Config) -> Self {
+        let (is_marked, switches, parameters, written, prepared) = Default::default();
+        Self { has_state: design.has_state(), is_marked, switches, parameters, written, prepared }
+    }
+
+    pub(super) fn stream_for(
+        &mut self,
+        design: &Config,
+        transfers: Transfers,
+    ) -> Result<Instructions> {
+        if let Some(stream) = self.written.find(|known| *known == transfers) {
+            return Ok(stream);
+        }
+        let stream = self.write(design, &[], transfers.clone())?;
+        Ok(self.written.insert(transfers, stream))
+    }
+
+    pub(super) fn write(
+        &mut self,
+        design: &Config,
+        writes: &[TileWrite],
+        transfers: Transfers,
+    ) -> Result<Instructions> {
+        let switches = self.switches.get_or_insert_with(|| Switches::of(design));
+        Ok(design.instructions(switches, writes, transfers)?)
+    }
+
+    /// Has every later stream make `write` first.
+    pub(super) fn set_parameter(&mut self, write: TileWrite) {
+        let end = |it: &TileWrite| it.offset.0 + it.bytes.len() as u64;
+        self.parameters.retain(|old| {
+            old.tile != write.tile || old.offset < write.offset || end(old) > end(&write)
+        });
+        self.parameters.push(write);
+        self.prepared.clear();
+    }
+
+    /// `stream` as it must run on a design that may just have been loaded again.
+    pub(super) fn prepare(
+        &mut self,
+        design: &Config,
+        mark: Mark,
+        stream: &Instructions,
+    ) -> Result<Instructions> {
+        let bytes = stream.shared();
+        match self.prepared.find(|(known, kind)| Arc::ptr_eq(known, &bytes) && *kind == mark) {
+            Some(prepared) => Ok(prepared),
+            None => {
+                let prepared = design.prepend(mark, &self.parameters, stream)?;
+                Ok(self.prepared.insert((bytes, mark), prepared))
+            }
+        }
+    }
+}
