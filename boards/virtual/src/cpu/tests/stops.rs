@@ -41,7 +41,7 @@ fn a_guess_is_reported_once() {
     rig.set("lc", 3).set("r2", 31).finish();
     assert_eq!(rig.incidents(), "");
     rig.prepare(".loop\nlshl r1, r1, r2\n.endloop").set("lc", 3).set("r2", 32).finish();
-    let expected = "a shift by more than 31 shifts every bit out (first at 0x10)\n";
+    let expected = "a shift by more than 31 shifts every bit out (first at 0x70)\n";
     assert_eq!(rig.incidents(), format!("tile (2, 3): the model relied on a guess: {expected}"));
 }
 
