@@ -220,14 +220,14 @@ fn main() -> Result<()> {
 }
 
 #[test]
-fn products_that_wrap_are_exact_on_both_generations() {
+fn products_that_wrap_are_exact_on_every_generation() {
     let wide = |rows, columns| {
         let small = Matrix::random(rows, columns);
         Matrix::from_fn(rows, columns, |row, column| {
             small.at(row, column).wrapping_mul(0x3779_B1F5)
         })
     };
-    for name in ["virtual:vck5000", "virtual:npu1"] {
+    for name in ["virtual:vck5000", "virtual:npu1", "virtual:npu2"] {
         let device = Device::open(name).unwrap();
         for (rows, inner, columns) in [(1, 1, 1), (17, 9, 100), (2, 1000, 3)] {
             let (a, b) = (wide(rows, inner), wide(inner, columns));

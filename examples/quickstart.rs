@@ -16,7 +16,7 @@ const OBJECT: usize = 4096;
 /// A file goes through in pieces, so that it may be larger than the pool.
 const PIECE: usize = 32 * OBJECT;
 
-/// One firing. `p0` and `p1` point at the two objects, and `r0` counts their words. Both
+/// One firing. `p0` and `p1` point at the two objects, and `r0` counts their words. All
 /// generations of core have these instructions.
 const INVERT: &str = "
     mov lc, r0

@@ -3,7 +3,7 @@
 //!
 //! `cargo run --release --example stencil [GRID.npy [RESULT.npy]]`, with an `i32` grid of up to 768
 //! columns. The result lacks a border of two. `AIE_DEVICE` chooses the board. The kernels keep to
-//! what AIE1 and AIE2 spell alike, so they also run on an NPU.
+//! what AIE1 and AIE2 spell alike, so they also run on npu1.
 
 use std::num::Wrapping;
 use std::path::PathBuf;

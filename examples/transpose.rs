@@ -135,7 +135,7 @@ fn block_transposer(device: &Device) -> Result<Program> {
 
 #[test]
 fn matrices_of_any_shape_are_transposed() {
-    for name in ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1"] {
+    for name in ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1", "virtual:npu2"] {
         let device = Device::open(name).unwrap();
         let matrix = Tensor::new(&[1.0f32, 2.0, 3.0, 4.0, f32::INFINITY, 6.0], &[2, 3]).unwrap();
         let turned = transpose::<f32>(&device, &matrix).unwrap();

@@ -165,6 +165,9 @@ fn the_examples_check_their_own_results() {
         assert_says(succeed(&mut example(name)), &["ok  "]);
     }
     assert_says(succeed(example("stencil").env("AIE_DEVICE", "virtual:npu1")), &["ok  "]);
+    for name in ["quickstart", "transpose", "matmul"] {
+        assert_says(succeed(example(name).env("AIE_DEVICE", "virtual:npu2")), &["ok  "]);
+    }
     let refusal = example("globals").env("AIE_DEVICE", "virtual:npu1").output().unwrap();
     assert_says(
         String::from_utf8_lossy(&refusal.stderr),

@@ -32,7 +32,7 @@ fn firings(design: &Design) -> u32 {
 
 #[test]
 fn a_source_follows_the_parameters_of_the_job_that_receives() {
-    for name in ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1"] {
+    for name in ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1", "virtual:npu2"] {
         for code in copiers() {
             let device = Device::open(name).unwrap();
             let design = device.load(&source(&code).build(device.info().chip).unwrap()).unwrap();
@@ -41,7 +41,7 @@ fn a_source_follows_the_parameters_of_the_job_that_receives() {
                 assert_eq!(receive(&design, len), vec![level; len], "{name}, {code:?}");
             }
             // An NPU's streams count each job's firings from zero.
-            assert_eq!(firings(&design), if name == "virtual:npu1" { 0 } else { 10 });
+            assert_eq!(firings(&design), if name.contains("npu") { 0 } else { 10 });
             design.reload().unwrap();
             assert_eq!(receive(&design, 3), [2; 3]);
         }

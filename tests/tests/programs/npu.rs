@@ -70,6 +70,30 @@ fn a_fan_of_any_width_works_until_the_memory_tiles_run_out() {
 }
 
 #[test]
+fn every_core_of_the_second_npu_takes_a_kernel() {
+    let (device, mut graph) = (Device::open("virtual:npu2").unwrap(), Graph::new());
+    // Each stage moves a part of its input that a 64-byte load needs aligned.
+    let code = Code::assembly(
+        "vlda x0, [p0, #0]\nvst x0, [p1, #0]\npadda [p1], #64\nvst x0, [p1, #0]
+         lda r8, [p0, #0]\nadd r8, r8, #1\nst r8, [p1, #0]",
+    );
+    let mut fifo = graph.input::<i32>("x", 48);
+    let mut part = graph.split(fifo, 2)[1];
+    for stage in 0..32 {
+        fifo = graph.fifo(&format!("after{stage}"), 32);
+        graph.kernel(&format!("k{stage}"), &code).reads(part).writes(fifo);
+        part = graph.split(fifo, 2)[1];
+    }
+    graph.output("y", fifo);
+    let program = graph.build(Description::NPU2).unwrap();
+    assert_eq!(program.images()[0].code().len(), 32);
+    assert_says(program.inspect().to_svg().unwrap(), &["k31"]);
+    let y = run(&device.load(&program).unwrap(), &Vec::from_iter(0..48), 32).unwrap();
+    let expected = [55].into_iter().chain(25..40).chain([56]).chain(25..40);
+    assert_eq!(y, Vec::from_iter(expected));
+}
+
+#[test]
 fn a_starved_graph_is_diagnosed_and_keeps_its_parameters() {
     let (design, (x, mut y)) =
         (npu().load(&fan(2, 3).build(CHIP).unwrap()).unwrap(), samples(2, 3, 1));

@@ -141,8 +141,9 @@ fn config(cases: u32) -> Config {
     }
 }
 
-fn npu() -> Device {
-    Device::open("virtual:npu1").unwrap()
+/// Either NPU, by the case's seed.
+fn npu(seed: u32) -> Device {
+    Device::open(["virtual:npu1", "virtual:npu2"][seed as usize % 2]).unwrap()
 }
 
 proptest! {
@@ -155,7 +156,7 @@ proptest! {
 
     #[test]
     fn they_do_on_an_npu_too(recipe in recipe(true, ONE_RATE), seed in any::<u32>()) {
-        prop_assert!(compare(&npu(), &recipe, seed)?.is_some());
+        prop_assert!(compare(&npu(seed), &recipe, seed)?.is_some());
     }
 
     #[test]
@@ -165,7 +166,7 @@ proptest! {
 
     #[test]
     fn they_do_with_mixed_rates_on_an_npu(recipe in recipe(true, MIXED_RATES), seed in any::<u32>()) {
-        compare(&npu(), &recipe, seed)?;
+        compare(&npu(seed), &recipe, seed)?;
     }
 }
 

@@ -220,7 +220,7 @@ impl Graph {
     }
 
     /// Divides every stream into frames of `rounds`. Windows and delays start each frame from
-    /// zeros, and a transfer must be whole frames, so no job sees anything of the one before.
+    /// zeros, and a transfer must be whole frames, so only a kernel's variables outlast a job.
     ///
     /// A round is one object of each FIFO. Where kernels [hold](Node::reads_held) or
     /// [accumulate](Node::accumulates) objects, it is the fewest after which none is half used.
