@@ -1,15 +1,17 @@
 //! What the benchmarks of the cores measure, in a release build.
 //!
 //! `sum [DESIGN]` adds two matrices on a virtual core, and prints how many bundles did work.
+//! `gemm FOLDER` does the same for the corpus's product of bytes on 32 AIE2P cores.
 //! `product A B OUT` multiplies two on the host, and prints the milliseconds that took.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use aie_hal::tile::{ChannelId, Description, Descriptor, Port};
 use aie_hal::wait::NoWait;
-use aie_runtime::program::Module;
-use aie_runtime::{Buffer, Bytes, Col, Design, Device, Program, Row, ShimPort, TileId};
+use aie_runtime::program::{Instructions, Module};
+use aie_runtime::{Argument, Buffer, Bytes, Col, Design, Device, Program, Row, ShimPort, TileId};
 use anyhow::{Context, Result, bail, ensure};
 
 const COLUMN: Col = Col(7);
@@ -41,8 +43,9 @@ fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["sum"] => sum(&our_design()?, Row(1)),
         ["sum", design] => sum(&Program::open(design)?.at_column(COLUMN), Row(2)),
+        ["gemm", folder] => gemm(Path::new(folder)),
         ["product", a, b, out] => product(a, b, out),
-        _ => bail!("usage: core_workloads sum [DESIGN] | product A B OUT"),
+        _ => bail!("usage: core_workloads sum [DESIGN] | gemm FOLDER | product A B OUT"),
     }
 }
 
@@ -99,6 +102,46 @@ fn measured(
     let job = design.submit([sums.from(first), a.to(first), b.to(second)])?;
     let [sums, ..] = job.wait(Duration::from_secs(120))?;
     Ok(sums)
+}
+
+fn gemm(folder: &Path) -> Result<()> {
+    const ROWS: usize = 128;
+    const INNER: usize = 2048;
+    const COLUMNS: usize = 1024;
+    let device = Device::open("virtual:npu2")?;
+    let design = device.load(&Program::open(folder.join("design.xclbin"))?)?;
+    let stream = Instructions::open(folder.join("insts.txt"))?;
+    let noise =
+        |len| Vec::from_iter((0..len as u32).map(|n| (n.wrapping_mul(0x9E37_79B9) >> 24) as i8));
+    let (a, b, pool) = (noise(ROWS * INNER), noise(INNER * COLUMNS), device.pool());
+    let (inputs, mut output) =
+        ([pool.copy_from(&a)?, pool.copy_from(&b)?], pool.zeroed::<i32>(ROWS * COLUMNS)?);
+    measured_launch(
+        &design,
+        &stream,
+        &[inputs[0].as_input(), inputs[1].as_input(), output.as_output()],
+    )?;
+    for (at, sum) in output.to_vec()?.into_iter().enumerate().step_by(61) {
+        let term =
+            |k| i32::from(a[at / COLUMNS * INNER + k]) * i32::from(b[k * COLUMNS + at % COLUMNS]);
+        ensure!(sum == (0..INNER).map(term).sum::<i32>(), "element {at} of the product is wrong");
+    }
+    let board = device.virtual_board().context("the NPU is not virtual")?;
+    let cores =
+        || Description::NPU2.tiles().filter(|tile| tile.row >= Description::NPU2.first_core_row());
+    println!(
+        "{}",
+        board.with_platform(|platform| cores()
+            .map(|tile| platform.busy_bundles(tile))
+            .sum::<Result<u64, _>>())?
+    );
+    Ok(())
+}
+
+#[inline(never)]
+fn measured_launch(design: &Design, stream: &Instructions, arguments: &[Argument]) -> Result<()> {
+    design.launch(stream, arguments)?.wait(Duration::from_secs(600))?;
+    Ok(())
 }
 
 fn product(a: &str, b: &str, out: &str) -> Result<()> {

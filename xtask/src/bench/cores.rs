@@ -12,7 +12,7 @@ use crate::corpus::samples::random;
 
 const SIDE: usize = 512;
 
-/// The matrix product needs the corpus, which `AIE_CORPUS` names. The sum has a kernel of our own too.
+/// The matrix products need the corpus, which `AIE_CORPUS` names. The sum has a kernel of our own too.
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let in_corpus = |path: &str| {
         Some(Path::new(&std::env::var_os("AIE_CORPUS")?).join(path)).filter(|path| path.exists())
@@ -21,7 +21,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         name: format!("cores/aie1/{name}"),
         unit: "instr./bundle",
         target: Target::AtMost(100.0),
-        measure: Box::new(move || instructions_per_bundle(design.as_deref())),
+        measure: Box::new(move || instructions_per_bundle("sum", design.as_deref())),
     };
     let vendor_sum = in_corpus("aie1_matadd/design.airbin").map(|file| sum("matadd", Some(file)));
     let product = in_corpus("gemm_i16_512_16core").map(|folder| Benchmark {
@@ -39,7 +39,19 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
             Ok(Figure { ours: ours?.ours, baseline: baseline?.ours })
         }),
     });
-    [sum("sum", None)].into_iter().chain(vendor_sum).chain(product).chain(timed).collect()
+    let wide_product = in_corpus("npu2_gemm_i8_32core").map(|folder| Benchmark {
+        name: "cores/aie2p/gemm".into(),
+        unit: "instr./bundle",
+        target: Target::AtMost(300.0),
+        measure: Box::new(move || instructions_per_bundle("gemm", Some(&folder))),
+    });
+    [sum("sum", None)]
+        .into_iter()
+        .chain(vendor_sum)
+        .chain(product)
+        .chain(timed)
+        .chain(wide_product)
+        .collect()
 }
 
 fn workloads() -> Result<PathBuf> {
@@ -47,10 +59,10 @@ fn workloads() -> Result<PathBuf> {
 }
 
 /// Everything from submitting the job to its end, over the bundles that are not no-ops.
-fn instructions_per_bundle(design: Option<&Path>) -> Result<Figure> {
+fn instructions_per_bundle(workload: &str, design: Option<&Path>) -> Result<Figure> {
     let mut run = Command::new(workloads()?);
     let (total, bundles) =
-        count_instructions("core_workloads::measured*", run.arg("sum").args(design))?;
+        count_instructions("core_workloads::measured*", run.arg(workload).args(design))?;
     Ok(Figure { ours: total / bundles.trim().parse::<f64>()?, baseline: 1.0 })
 }
 

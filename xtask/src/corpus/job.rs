@@ -38,12 +38,18 @@ type Check = Box<dyn Fn(&[u8]) -> Result<()>>;
 pub(super) struct Buffer {
     element: ElementType,
     bytes: Vec<u8>,
+    is_input: bool,
     is_output: bool,
 }
 
 impl Buffer {
     pub(super) fn input<T: Typed>(values: &[T]) -> Self {
-        Self { element: T::TYPE, bytes: values.as_bytes().to_vec(), is_output: false }
+        Self {
+            element: T::TYPE,
+            bytes: values.as_bytes().to_vec(),
+            is_input: true,
+            is_output: false,
+        }
     }
 
     /// Holds the place of an argument that the stream never touches.
@@ -52,7 +58,16 @@ impl Buffer {
     }
 
     pub(super) fn output<T: Typed>(len: usize) -> Self {
-        Self { element: T::TYPE, bytes: vec![0; len * size_of::<T>()], is_output: true }
+        Self {
+            element: T::TYPE,
+            bytes: vec![0; len * size_of::<T>()],
+            is_input: false,
+            is_output: true,
+        }
+    }
+
+    pub(super) fn in_place<T: Typed>(values: &[T]) -> Self {
+        Self { is_output: true, ..Self::input(values) }
     }
 
     fn shape(&self) -> String {
@@ -109,11 +124,15 @@ impl Job {
     }
 
     fn launch(&self, design: &aie_runtime::Design, folder: &Path) -> Result<()> {
-        let stream = self.fill_in(stream(folder)?.context("it has no stream")?)?;
+        let stream = match stream(folder)? {
+            Some(stream) => self.fill_in(stream)?,
+            None => fs::read(self::design(folder)?.context("it has no design")?)?,
+        };
         let (mut arguments, mut output) = (Vec::new(), None);
         for buffer in &self.buffers {
             let copy = design.device().pool().copy_from(&buffer.bytes)?;
             arguments.push(match buffer.is_output {
+                true if buffer.is_input => output.insert(copy).as_in_out(),
                 true => output.insert(copy).as_output(),
                 false => copy.as_input(),
             });
@@ -136,7 +155,12 @@ impl Staged {
     }
 }
 
-/// The instruction stream of an NPU design.
+/// A design's file. A full ELF also holds the stream.
+pub(super) fn design(folder: &Path) -> Result<Option<PathBuf>> {
+    Ok(find(folder, "design")?.or(find(folder, "full")?))
+}
+
+/// The instruction stream of an NPU design, if that has a file of its own.
 pub(super) fn stream(folder: &Path) -> Result<Option<Vec<u8>>> {
     find(folder, "insts")?.or(find(folder, "host")?).map(|file| read::contents(&file)).transpose()
 }
@@ -168,7 +192,7 @@ impl Design {
     pub(super) fn launch_twice(&self, folder: &Path, device: &str) -> Result<String> {
         let launch = || {
             let device = Device::open(device)?;
-            let file = find(folder, "design")?.context("it has no design")?;
+            let file = self::design(folder)?.context("it has no design")?;
             let design = device.load(&Program::open(file)?)?;
             (self.job)(folder)?.launch(&design, folder).context("first run")?;
             if self.runs_once {
@@ -184,7 +208,7 @@ impl Design {
     /// Puts the design in `folder`, and the inputs of a fresh job, into `scratch`.
     pub(super) fn stage(&self, folder: &Path, scratch: &Path) -> Result<Staged> {
         let job = (self.job)(folder)?;
-        let design = find(folder, "design")?.context("it has no design")?;
+        let design = self::design(folder)?.context("it has no design")?;
         let name = design.file_name().unwrap_or_default().display().to_string();
         fs::copy(&design, scratch.join(&name))?;
         let mut arguments = vec![name, format!("--timeout={}", TIMEOUT.as_secs())];
@@ -193,7 +217,10 @@ impl Design {
             arguments.push("--insts=insts".into());
         }
         for (index, buffer) in job.buffers.iter().enumerate() {
-            if buffer.is_output {
+            if buffer.is_input && buffer.is_output {
+                fs::write(scratch.join("output"), &buffer.bytes)?;
+                arguments.push("--in-out=output".into());
+            } else if buffer.is_output {
                 arguments.push(format!("--out=output:{}", buffer.shape()));
             } else {
                 fs::write(scratch.join(format!("input{index}")), &buffer.bytes)?;

@@ -7,6 +7,7 @@ mod amd_gemm;
 mod hazards;
 mod job;
 mod npu1;
+mod npu2;
 mod read;
 pub(crate) mod samples;
 mod video;
@@ -21,8 +22,11 @@ pub(crate) use self::job::Staged;
 use crate::cargo::{build_executable, cargo};
 
 /// Each virtual device, and the designs that run on it.
-const DESIGNS: &[(&str, &[Design])] =
-    &[("virtual:vck5000", aie1::DESIGNS), ("virtual:npu1", npu1::DESIGNS)];
+const DESIGNS: &[(&str, &[Design])] = &[
+    ("virtual:vck5000", aie1::DESIGNS),
+    ("virtual:npu1", npu1::DESIGNS),
+    ("virtual:npu2", npu2::DESIGNS),
+];
 
 /// Prints a line for each check, and counts them.
 #[derive(Default)]
@@ -95,11 +99,13 @@ pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
     let aie = build_release("aie")?;
     let mut tally = Tally { filter: filter.into(), ..Tally::default() };
     read::check(corpus, &mut tally)?;
+    read::decode_aie2p(corpus, &mut tally)?;
     hazards::check_all(corpus, &mut tally)?;
     for folder in entries(corpus)?.iter().filter(|entry| entry.is_dir()) {
         run_design(folder, &aie, &mut tally)?;
     }
     aie1::check(corpus, &mut tally);
+    npu2::check(corpus, &mut tally);
     let Tally { passed, failed, skipped, .. } = tally;
     println!("{passed} passed, {failed} failed, {skipped} skipped");
     ensure!(failed == 0, "{failed} checks failed");
@@ -120,13 +126,13 @@ fn run_design(folder: &Path, aie: &Path, tally: &mut Tally) -> Result<()> {
         Some((device, designs.iter().find(|design| design.name == name)?))
     });
     let Some((device, design)) = known else {
-        if find(folder, "design")?.or(find(folder, "full")?).is_some() {
+        if job::design(folder)?.is_some() {
             let unknown = Skip("this task knows no answer for it".into());
             tally.check(&format!("run {}", name.escape_debug()), || Err(unknown.into()));
         }
         return Ok(());
     };
-    if job::stream(folder)?.is_some() {
+    if job::stream(folder)?.is_some() || find(folder, "full")?.is_some() {
         tally.check(&format!("run {name} on {device}"), || design.launch_twice(folder, device));
     }
     tally.check(&format!("run {name} with `aie run`"), || design.run_command(folder, aie));

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use aie_hal::tile::Description;
 use aie_runtime::program::{Instructions, Program};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Tally, entries};
+use super::{Tally, entries, find};
 
 /// The endings of logs and linker scripts.
 const NOT_PROGRAMS: [&str; 3] = ["csv", "ld", "bcf"];
@@ -38,6 +38,27 @@ pub(super) fn contents(file: &Path) -> Result<Vec<u8>> {
         .filter_map(|line| line.trim().strip_suffix(','))
         .filter(|word| word.starts_with("0x"));
     Ok(words.collect::<Vec<_>>().join("\n").into_bytes())
+}
+
+/// The AIE2P table is the whole instruction set, so every bundle of such code must decode.
+pub(super) fn decode_aie2p(corpus: &Path, tally: &mut Tally) -> Result<()> {
+    for folder in entries(corpus)? {
+        let name = folder.file_name().unwrap_or_default().display().to_string();
+        if !name.starts_with("npu2_") && !name.starts_with("object_aie2p_") {
+            continue;
+        }
+        tally.check(&format!("decode {}", name.escape_debug()), || {
+            let mut files = ["design", "full", "kernel"].into_iter();
+            let file = files.find_map(|stem| find(&folder, stem).transpose());
+            let listing = Program::open(file.context("it has no code")??)?.disassemble()?;
+            ensure!(listing.contains("AIE2P"), "its code was taken for another generation's");
+            if let Some(line) = listing.lines().find(|line| line.ends_with("(unknown)")) {
+                bail!("a bundle does not decode: {}", line.trim());
+            }
+            Ok(format!("{} bundles", listing.lines().filter(|line| line.contains(":  ")).count()))
+        });
+    }
+    Ok(())
 }
 
 fn describe(program: &Program) -> Result<Value> {
