@@ -27,7 +27,12 @@ pub struct Queue {
     pub(crate) after: Arc<[Arc<Completion>]>,
     pub(crate) handoffs: Arc<Handoffs>,
     /// Counts the queue and its clones as one user of that.
-    _user: Option<Arc<Arc<()>>>,
+    _user: Option<Arc<Ticket>>,
+}
+
+/// One share of a hardware queue.
+struct Ticket {
+    _token: Arc<()>,
 }
 
 impl Device {
@@ -44,7 +49,12 @@ impl Device {
     /// over any job that finds the ring full, which is slower; other operations wait for room.
     pub fn new_queue(&self) -> Queue {
         let (index, user) = self.least_used_queue();
-        Queue { index, handoffs: Arc::default(), _user: user.map(Arc::new), ..self.queue() }
+        Queue {
+            index,
+            handoffs: Arc::default(),
+            _user: user.map(|_token| Arc::new(Ticket { _token })),
+            ..self.queue()
+        }
     }
 }
 

@@ -249,9 +249,9 @@ impl Ledger {
                         later.last()
                     }
                     // Two jobs that each send and receive, on other ports, have nothing in common.
-                    Some(_) if job.sends() => line.iter().find(|it| {
-                        !(it.1.is_two_way && job.receives()) && (!it.1.is_two_way || *it.0 > id)
-                    }),
+                    Some(_) if job.sends() => {
+                        line.iter().find(|it| !it.1.is_two_way || !job.receives() && *it.0 > id)
+                    }
                     _ => None,
                 };
                 if let Some(first) = first.map(|(&first, _)| first) {
