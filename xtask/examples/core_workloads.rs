@@ -114,7 +114,7 @@ fn gemm(folder: &Path) -> Result<()> {
     let noise =
         |len| Vec::from_iter((0..len as u32).map(|n| (n.wrapping_mul(0x9E37_79B9) >> 24) as i8));
     let (a, b, pool) = (noise(ROWS * INNER), noise(INNER * COLUMNS), device.pool());
-    let (inputs, mut output) =
+    let (inputs, output) =
         ([pool.copy_from(&a)?, pool.copy_from(&b)?], pool.zeroed::<i32>(ROWS * COLUMNS)?);
     measured_launch(
         &design,

@@ -16,7 +16,7 @@ use aie_program::internal::printable;
 const FORMAT: &str = "aie-snapshot";
 const VERSION: u64 = 1;
 /// Several times what the largest array takes, even when reformatted with indents.
-const LARGEST_FILE: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 impl Snapshot {
     /// Writes the snapshot to `path`. A failure leaves any old file as it was.
@@ -43,7 +43,7 @@ impl Snapshot {
     /// Reads a snapshot that [`save`](Self::save) wrote.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = aie_program::internal::read_at_most(path, LARGEST_FILE)
+        let bytes = aie_program::internal::read_at_most(path, MAX_FILE_BYTES)
             .map_err(Error::io(format!("read {path:?}")))?;
         parse(&bytes)
             .map_err(|cause| Error::Invalid(format!("{path:?} is not a snapshot: {cause}")))

@@ -18,7 +18,7 @@ use aie_program::OutputFile;
 use aie_program::{ElementType, Typed};
 
 /// No device has a larger pool.
-const LARGEST_FILE: u64 = 8 << 30;
+const MAX_FILE_BYTES: u64 = 8 << 30;
 
 /// An array in host memory, row-major and little-endian.
 #[derive(Clone, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Tensor {
 
     pub(crate) fn read(path: &Path, expected: Expected<'_>) -> Result<(Self, Encoding)> {
         let named = Encoding::named(path)?;
-        let bytes = aie_program::internal::read_at_most(path, LARGEST_FILE)
+        let bytes = aie_program::internal::read_at_most(path, MAX_FILE_BYTES)
             .map_err(Error::io(format!("read {}", path.display())))?;
         let encoding = named.unwrap_or_else(|| Encoding::of_contents(&bytes));
         let tensor = Self::decode(bytes, encoding, expected)

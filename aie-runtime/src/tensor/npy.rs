@@ -12,7 +12,7 @@ pub(super) const ARCHIVE: &str = "an .npz archive is not supported; keep each ar
 const FIELDS: &str = "its elements are structures; save each field as an array of its own";
 
 /// Room for the most dimensions that an array can have.
-const LONGEST_HEADER: usize = 4096;
+const MAX_HEADER_BYTES: usize = 4096;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -105,7 +105,7 @@ fn check_header(text: &[u8]) -> Result<(), String> {
         return Err(FIELDS.into());
     }
     // The unit of a date is in square brackets.
-    if text.len() > LONGEST_HEADER || count(b"([{") > 3 {
+    if text.len() > MAX_HEADER_BYTES || count(b"([{") > 3 {
         return Err("its NumPy header is damaged".into());
     }
     let mut numbers = text

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 use aie_program::ElementType;
 
 /// NumPy's own limit.
-const MOST_DIMENSIONS: usize = 64;
+const MAX_DIMENSIONS: usize = 64;
 
 /// An element type and the length of each dimension, outermost first. It reads and prints as
 /// `i32[512,512]`.
@@ -21,9 +21,9 @@ pub struct Shape {
 impl Shape {
     /// An array of `element` with these dimensions, unless no memory could hold it.
     pub fn new(element: ElementType, dimensions: &[usize]) -> Result<Self> {
-        if dimensions.len() > MOST_DIMENSIONS {
+        if dimensions.len() > MAX_DIMENSIONS {
             return Err(Error::Invalid(format!(
-                "an array has at most {MOST_DIMENSIONS} dimensions"
+                "an array has at most {MAX_DIMENSIONS} dimensions"
             )));
         }
         let bytes =

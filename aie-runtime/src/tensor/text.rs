@@ -10,7 +10,7 @@ use super::{Shape, Tensor};
 pub(super) const UNTYPED: &str = "it is text, and the type of its numbers is not known; give it as PATH:SHAPE, such as x.csv:i32[16], or name raw bytes .bin";
 
 /// Above this, not every whole number has an `f64`.
-const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+const MAX_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// A spreadsheet's `#N/A`, `#DIV/0!` and the like are bad values, and start no comment.
 fn without_comment(line: &str) -> &str {
@@ -119,7 +119,7 @@ fn encode(element: ElementType, field: &str) -> Result<u64, String> {
             let whole = match field.parse::<i128>() {
                 Ok(whole) => whole,
                 Err(_) if value.fract() != 0.0 => return Err(format!("is not a whole {element}")),
-                Err(_) if value.abs() < LARGEST_EXACT => value as i128,
+                Err(_) if value.abs() < MAX_EXACT => value as i128,
                 Err(_) => return Err("is too large to be exact in that form".into()),
             };
             let fits = decode_whole(element, whole as u64) == whole;

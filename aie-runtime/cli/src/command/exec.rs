@@ -18,7 +18,8 @@ use crate::forms::seconds;
 /// is `virtual:npu1`, the default, or `virtual:npu2`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  aie exec -- ./host -x final.xclbin -i insts.bin\n  \
-    aie exec --device virtual:npu2 -- xrt-smi examine")]
+    aie exec --device virtual:npu2 -- xrt-smi examine\n  \
+    aie exec -- aie selftest --device xdna")]
 pub(crate) struct Exec {
     /// The version of Linux whose driver to behave as.
     #[arg(long, value_enum, value_name = "VERSION", default_value = "7")]

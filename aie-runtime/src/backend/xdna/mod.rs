@@ -40,7 +40,7 @@ use aie_program::internal::Config;
 const CHIPS: [([u16; 2], &Description); 2] =
     [([0x1022, 0x1502], Description::NPU1), ([0x1022, 0x17F0], Description::NPU2)];
 /// Linux's limit on accelerator nodes is higher, but no machine has this many.
-const MOST_NODES: u32 = 16;
+const MAX_NODES: u32 = 16;
 
 /// The array behind accelerator node `number`, if that is an NPU.
 pub(crate) fn chip_of(number: u32) -> Option<&'static Description> {
@@ -49,7 +49,7 @@ pub(crate) fn chip_of(number: u32) -> Option<&'static Description> {
 }
 
 pub(crate) fn discover() -> impl Iterator<Item = Name> {
-    (0..MOST_NODES).filter(|&number| chip_of(number).is_some()).map(Name::Xdna)
+    (0..MAX_NODES).filter(|&number| chip_of(number).is_some()).map(Name::Xdna)
 }
 
 /// Describes each NPU on the bus that the driver has not taken.
