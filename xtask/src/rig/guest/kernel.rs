@@ -23,7 +23,11 @@ impl Kernel {
     pub(crate) fn all(root: &Path) -> Result<Vec<Self>> {
         let folders = ["lib/modules", "usr/lib/modules"].map(|it| std::fs::read_dir(root.join(it)));
         let mut versions: Vec<_> = folders.into_iter().flatten().flatten().flatten().collect();
-        ensure!(!versions.is_empty(), "no kernel in {}: run `.ci/install`", root.display());
+        ensure!(
+            !versions.is_empty(),
+            "no kernel in {}: run `.ci/install`, with `--amdxdna` for that rig",
+            root.display()
+        );
         versions.sort_by_key(|version| version.file_name());
         versions.iter().map(|version| Self::read(root, &version.path())).collect()
     }
