@@ -91,7 +91,8 @@ impl Instructions {
         self.bytes.clone()
     }
 
-    fn of(file: &Program) -> Result<Self> {
+    /// The stream that `file` holds, or that of its kernel `main`.
+    pub fn of(file: &Program) -> Result<Self> {
         let is_stream =
             |it: &&Image| matches!(it.content, Content::Stream(_) | Content::Sequence(_));
         let streams: Vec<&Image> = file.images().iter().filter(is_stream).collect();

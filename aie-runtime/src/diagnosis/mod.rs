@@ -33,6 +33,8 @@ pub(crate) struct Probe<'a> {
     pub(crate) limit: Limit,
     /// The designs that this process has loaded, and whether each is still in its tiles.
     pub(crate) designs: Vec<(Arc<Config>, bool)>,
+    /// Whether the latest turn found that nothing moves until the host acts.
+    pub(crate) is_still: bool,
     /// Keeps the device running for a while.
     pub(crate) let_time_pass: &'a dyn Fn(Duration),
 }

@@ -19,8 +19,6 @@ use aie_program::internal::Switch;
 /// few. That bounds how late the wait's error is.
 const OVERTIME: Duration = Duration::from_millis(700);
 const MIN_TILES: usize = 16;
-/// A device in this process is quick to read, and a small design there gets the same answer every time.
-const MIN_DRIVEN_TILES: usize = 64;
 
 /// Something that can wait, and be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,8 +65,9 @@ pub(super) struct Search<'s> {
 /// Whether a search that has read `tiles` is more than `overtime` past its deadline.
 fn is_out_of_time(probe: &Probe<'_>, tiles: usize, overtime: Duration) -> bool {
     let late = probe.limit.deadline.and_then(|end| Instant::now().checked_duration_since(end));
-    let least = if probe.backend.capabilities().is_driven { MIN_DRIVEN_TILES } else { MIN_TILES };
-    tiles >= least && late.is_some_and(|late| late > overtime)
+    // A standstill in this process is quick to read, and must give the same answer every time.
+    let is_repeatable = probe.is_still && probe.backend.capabilities().is_driven;
+    !is_repeatable && tiles >= MIN_TILES && late.is_some_and(|late| late > overtime)
 }
 
 impl<'s> Search<'s> {

@@ -28,9 +28,10 @@ pub struct Run {
 }
 
 impl Run {
-    /// A run of `program` with no files yet.
+    /// A run of `program` with no files yet. A full ELF brings its own stream.
     pub fn new(program: Program) -> Self {
-        Self { program, instructions: None, files: Vec::new(), partial: false }
+        let instructions = Instructions::of(&program).ok();
+        Self { program, instructions, files: Vec::new(), partial: false }
     }
 
     /// The stream that an NPU design needs. Its buffers are the files in the order given.

@@ -143,7 +143,7 @@ pub(super) struct State {
     /// How many external operations are not over.
     external: usize,
     /// Since when nothing has moved, and the stamp of that time.
-    still_since: Option<(Instant, u64)>,
+    pub(super) still_since: Option<(Instant, u64)>,
     pub(super) backend: Arc<dyn Backend>,
 }
 

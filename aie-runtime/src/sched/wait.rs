@@ -350,8 +350,14 @@ impl Scheduler {
                 waiter.rest();
             }
         };
-        let designs = self.designs();
-        visit(&Probe { backend: &*self.backend, limit, designs, let_time_pass: &let_time_pass })
+        let (designs, is_still) = (self.designs(), self.state.lock().still_since.is_some());
+        visit(&Probe {
+            backend: &*self.backend,
+            limit,
+            designs,
+            is_still,
+            let_time_pass: &let_time_pass,
+        })
     }
 
     fn diagnose(&self, id: OpId, limit: Limit) -> Diagnosis {

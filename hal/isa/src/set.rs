@@ -54,8 +54,8 @@ const AIE2_DOCUMENTED: Limits = Limits {
 };
 
 const AIE2_OBSERVED: Limits = Limits {
-    loop_set_up_bytes: [100, 102, 106],
-    branch_to_loop_end: 118,
+    loop_set_up_bytes: [94, 102, 102],
+    branch_to_loop_end: 112,
     acquire: [cycles(4, 4), cycles(1, 1)],
     release: [cycles(0, 0), cycles(1, 2)],
     ..AIE2_DOCUMENTED

@@ -282,7 +282,10 @@ fn an_npu_design_that_cannot_run_gives_the_real_cause() {
     };
     builder.configure(|array| touch(array, 0).and(touch(array, 7))).unwrap();
     folder.write("wide.pdi", builder.build().unwrap().to_pdi(Description::NPU2).unwrap());
-    folder.refuses("wide.pdi --insts insts --in x.npy", &["npu1", "needs 8 columns"]);
+    let on_npu1 = "wide.pdi --insts insts --in x.npy --device virtual:npu1";
+    folder.refuses(on_npu1, &["npu1", "needs 8 columns"]);
+    // With no device named it goes to the NPU that it fits, and gets as far as its buffers.
+    folder.refuses("wide.pdi --insts insts --in x.npy", &["uses 2 buffers"]);
     folder.refuses("npu.pdi --out y.npy:i32[8] --timeout 1", &["no instruction stream"]);
 
     let Some(xclbin) = aie_tests::corpus("bf16_add/design.xclbin") else { return };

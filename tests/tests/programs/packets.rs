@@ -15,11 +15,13 @@ const LANES: u8 = 10;
 /// Two unrelated halves, `0` and `1`. In each, ten kernels send two copies of the input east, where
 /// all twenty are added up. That is 40 FIFOs for 36 wires.
 fn two_halves() -> Graph {
-    let copy = Code::assembly("lda r8, [p0]\nst r8, [p1]\nst r8, [p2]");
+    let for_each_word =
+        |body: &str| Code::assembly(&format!("mov lc, r0\n.loop\n{body}\n.endloop"));
+    let copy = for_each_word("lda r8, [p0], #4\nst r8, [p1], #4\nst r8, [p2], #4");
     let add = |terms: usize| {
         let adds: String =
-            (0..terms).map(|n| format!("lda r9, [p{n}]\nadd r8, r8, r9\n")).collect();
-        Code::assembly(&format!("mov.s12 r8, #0\n{adds}st r8, [p{terms}]"))
+            (0..terms).map(|n| format!("lda r9, [p{n}], #4\nadd r8, r8, r9\n")).collect();
+        for_each_word(&format!("mov.s12 r8, #0\n{adds}st r8, [p{terms}], #4"))
     };
     let (mut graph, first, next) = (Graph::new(), add(2), add(3));
     for half in 0..2 {

@@ -21,12 +21,15 @@ fn an_example_of_each_command_runs_as_printed() {
     let (folder, server) = (crate::folder(), aie_tests::Server::start("virtual:vck5000"));
     std::os::unix::fs::symlink(server.dir(), folder.path().join("board")).unwrap();
     std::fs::write(folder.path().join("scale.s"), "done").unwrap();
+    let start_of_a_trace = "80220000\nf0000000\n00000000\nfefefefe\n";
+    std::fs::write(folder.path().join("trace.txt"), start_of_a_trace).unwrap();
     for name in commands() {
         let help = succeed(aie().args([&name, "--help"]));
         let examples = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
         // The server above stands for the example that starts one.
-        let can_run =
-            |line: &&str| !["vfio:", ".xclbin", "xrt-smi", "&"].iter().any(|it| line.contains(it));
+        let can_run = |line: &&str| {
+            !["vfio:", ".xclbin", "xrt-smi", "--insts", "&"].iter().any(|it| line.contains(it))
+        };
         let examples: Vec<&str> = examples.filter(can_run).collect();
         assert!(!examples.is_empty(), "{help}");
         for line in examples {

@@ -151,7 +151,7 @@ impl Code {
         let start =
             self.bundles.iter().filter_map(|it| it.sets("ls")).filter(|&it| it <= end).max()?;
         let size = bundle.end - bundle.address;
-        (size + end - start < 100 && self.is_straight(at, self.find(start)?.checked_sub(at)?)).then(
+        (size + end - start < 94 && self.is_straight(at, self.find(start)?.checked_sub(at)?)).then(
             || {
                 let mut bytes = self.bytes.clone();
                 bytes[bundle.address as usize..start as usize].rotate_left(size as usize);

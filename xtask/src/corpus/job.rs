@@ -30,6 +30,7 @@ pub(super) struct Job {
     answer: &'static str,
     buffers: Vec<Buffer>,
     parameters: Vec<i32>,
+    is_partial: bool,
     check: Check,
 }
 
@@ -86,7 +87,7 @@ impl Job {
             values.as_mut_bytes().copy_from_slice(bytes);
             check(&values)
         });
-        Self { answer, buffers, parameters: Vec::new(), check }
+        Self { answer, buffers, parameters: Vec::new(), is_partial: false, check }
     }
 
     /// A job whose last buffer, which follows `inputs`, must come to hold `expected`.
@@ -103,6 +104,11 @@ impl Job {
     /// Fills in a Riallto stream, which starts by writing its parameters.
     pub(super) fn with_parameters(self, parameters: &[i32]) -> Self {
         Self { parameters: parameters.to_vec(), ..self }
+    }
+
+    /// The stream reaches only part of its buffers.
+    pub(super) fn partial(self) -> Self {
+        Self { is_partial: true, ..self }
     }
 
     fn fill_in(&self, stream: Vec<u8>) -> Result<Vec<u8>> {
@@ -131,11 +137,12 @@ impl Job {
         let (mut arguments, mut output) = (Vec::new(), None);
         for buffer in &self.buffers {
             let copy = design.device().pool().copy_from(&buffer.bytes)?;
-            arguments.push(match buffer.is_output {
+            let argument = match buffer.is_output {
                 true if buffer.is_input => output.insert(copy).as_in_out(),
                 true => output.insert(copy).as_output(),
                 false => copy.as_input(),
-            });
+            };
+            arguments.push(if self.is_partial { argument.partial() } else { argument });
         }
         design.launch(&Instructions::from_bytes(stream)?, &arguments)?.wait(TIMEOUT)?;
         self.check(&output.context("it has no output")?.to_vec()?)
@@ -212,6 +219,7 @@ impl Design {
         let name = design.file_name().unwrap_or_default().display().to_string();
         fs::copy(&design, scratch.join(&name))?;
         let mut arguments = vec![name, format!("--timeout={}", TIMEOUT.as_secs())];
+        arguments.extend(job.is_partial.then(|| "--partial".into()));
         if let Some(stream) = stream(folder)? {
             fs::write(scratch.join("insts"), job.fill_in(stream)?)?;
             arguments.push("--insts=insts".into());

@@ -17,11 +17,12 @@ pub(super) const DESIGNS: &[Design] = &[
         let sums = x.iter().zip([1, 2, 3, 4, 42, 6, 7, 8].iter().cycle());
         let sums = sums.map(|(x, addend)| x.wrapping_add(*addend));
         Job::exact("x plus a table", vec![Buffer::input(&x), Buffer::unused()], sums)
-    }),
+    })
+    .running_once(),
     Design::new("npu2_add_two", |_| add_in_place("x + 2", 4, |_| 2)),
     Design::new("npu2_reconfigure", |_| {
         let addend = |at: usize| [2, 3, 0, 5].get(at / 4).copied().unwrap_or(0);
-        add_in_place("the sums of two images in turn", 512, addend)
+        add_in_place("the sums of two images in turn", 512, addend).map(Job::partial)
     }),
     Design::new("npu2_passthrough", |_| {
         let x = random(16_384, |word| word as u8);
@@ -46,7 +47,7 @@ pub(super) const DESIGNS: &[Design] = &[
         let inputs = vec![Buffer::input(&a), Buffer::input(&b)];
         Job::exact("the exact product", inputs, product(&a, &b, 2048))
     }),
-    Design::new("npu2_flash_attention", attend),
+    Design::new("npu2_flash_attention", attend).running_once(),
 ];
 
 fn add_in_place(answer: &'static str, len: usize, addend: fn(usize) -> i32) -> Result<Job> {

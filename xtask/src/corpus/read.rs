@@ -48,7 +48,7 @@ pub(super) fn decode_aie2p(corpus: &Path, tally: &mut Tally) -> Result<()> {
             continue;
         }
         tally.check(&format!("decode {}", name.escape_debug()), || {
-            let mut files = ["design", "full", "kernel"].into_iter();
+            let mut files = ["design", "full", "kernel", "input"].into_iter();
             let file = files.find_map(|stem| find(&folder, stem).transpose());
             let listing = Program::open(file.context("it has no code")??)?.disassemble()?;
             ensure!(listing.contains("AIE2P"), "its code was taken for another generation's");

@@ -15,9 +15,8 @@ use super::naming;
 ///
 /// The timeline goes to standard output. Its microseconds are cycles.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  aie trace out.raw --offset 491520 --insts insts.txt > trace.json"
-)]
+#[command(after_help = "Examples:\n  aie trace trace.txt > trace.json\n  \
+    aie trace out.raw --offset 491520 --insts insts.txt > trace.json")]
 pub(crate) struct Trace {
     /// The buffer: raw bytes, or text with one hexadecimal word on each line.
     file: PathBuf,
