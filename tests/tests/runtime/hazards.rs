@@ -66,7 +66,7 @@ fn a_program_of_one_pass_is_named_on_the_second_job_and_works_once_rearmed() {
     assert_eq!(receive(&design).wait(LONG).unwrap().to_vec().unwrap(), [7; 16]);
     assert_mentions(
         receive(&design).wait(5 * SHORT).unwrap_err(),
-        &["lock 0 of tile (2, 1) to hold 1", "has finished its program", "`Design::rearm`"],
+        &["lock 0 of tile (2, 1) to hold 1", "has finished its program", "`Design::reload`"],
     );
 }
 
