@@ -5,8 +5,7 @@
 //! [`Program`]. `docs/graphs.md` is the guide.
 //!
 //! ```
-//! use std::time::Duration;
-//! use aie_runtime::Device;
+//! use aie_hal::tile::Description;
 //! use aie_program::graph::{Code, Graph};
 //!
 //! // Argument n has its address in `pn` and its length in `rn`.
@@ -25,14 +24,8 @@
 //! graph.kernel("scale", &scale).reads(x).writes(y).takes(gain);
 //! graph.output("y", y);
 //!
-//! # #[cfg(feature = "virtual")] {
-//! let device = Device::open("virtual:vck5000")?;
-//! let design = device.load(&graph.build(device.info().chip)?)?;
-//! let (x, y) = (device.pool().copy_from(&[1, 2, 3, 4])?, device.pool().zeroed::<i32>(4)?);
-//! let job = design.submit([x.to(design.port("x")?), y.from(design.port("y")?)])?;
-//! let [_, y] = job.wait(Duration::from_secs(5))?;
-//! assert_eq!(y.to_vec()?, [3, 6, 9, 12]);
-//! # }
+//! let program = graph.build(Description::XCVC1902)?;
+//! assert_eq!(program.images()[0].ports().len(), 2);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -26,7 +26,8 @@ fn number(value: &Value) -> u32 {
 
 #[test]
 fn registers_read_as_their_reset_values() {
-    // Reading a request makes it, the NPU's firmware turns the clocks on, and events are not modelled.
+    // Reading a request makes it, the NPU's firmware turns the clocks on, timers count, and not every
+    // event is modelled.
     let exempt = [
         "ACQ",
         "REL",
@@ -34,6 +35,8 @@ fn registers_read_as_their_reset_values() {
         "COLUMN_CLOCK",
         "EVT",
         "EVENT",
+        "TIMLOW",
+        "TIMER_LOW",
         "TIMTRI",
         "TIMER_TRIG",
         "ECC",
