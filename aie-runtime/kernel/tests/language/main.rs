@@ -1,0 +1,3 @@
+//! Kernels, run natively and through their IR.
+
+mod ir;
