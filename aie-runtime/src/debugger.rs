@@ -199,7 +199,7 @@ impl Debugger<'_> {
     }
 
     /// Steps a halted core `bundles` times, or up to a breakpoint or a watchpoint. Each line of the
-    /// text has a bundle, with its function and the registers that changed in its cycle.
+    /// text has a bundle, with its function, its source line and the registers that changed in its cycle.
     pub fn log(&self, bundles: usize, timeout: Duration) -> Result<String> {
         let numbered = "r p m dn dj dc s c cb cs x wr wc wd dm cm bm".split(' ');
         let numbered = numbered.flat_map(|prefix| (0..32).map(move |n| format!("{prefix}{n}")));
@@ -241,7 +241,9 @@ impl Debugger<'_> {
         let place = before
             .max_by_key(|it| it.offset)
             .map(|it| format!(" <{}+{:#x}>", it.name, u64::from(pc) - it.offset.0));
-        Ok(format!("{pc:#06x}{}: {bundle}", place.unwrap_or_default()))
+        let line = self.design.config.source_line(self.tile, pc).map(|line| format!(" ({line})"));
+        let (place, line) = (place.unwrap_or_default(), line.unwrap_or_default());
+        Ok(format!("{pc:#06x}{place}{line}: {bundle}"))
     }
 }
 

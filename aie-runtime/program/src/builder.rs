@@ -222,6 +222,7 @@ impl Builder {
             labels: self.labels,
             #[cfg(feature = "virtual")]
             kernels: self.kernels,
+            modules: self.placements.iter().map(|it| (it.tile, it.module.clone())).collect(),
             ..array.into_bus().into_config()
         };
         let controls_core = |action: &Action, offset| {

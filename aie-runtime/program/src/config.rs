@@ -92,6 +92,8 @@ pub struct Config {
     pub dataflow: Option<crate::dataflow::Dataflow>,
     pub symbols: Vec<Symbol>,
     pub labels: Vec<Label>,
+    /// What was linked for each core, for its source lines. A saved design has none.
+    pub modules: Vec<(TileId, crate::Module)>,
     pub entry: Option<Entry>,
     pub partition: Option<Partition>,
     /// The PDI in `bytes` that the steps came from, which an NPU's driver takes as it is.
@@ -116,6 +118,7 @@ impl Config {
             dataflow: None,
             symbols: Vec::new(),
             labels: Vec::new(),
+            modules: Vec::new(),
             entry: None,
             partition: None,
             pdi: None,

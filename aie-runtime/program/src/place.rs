@@ -99,6 +99,7 @@ impl Config {
         placed.kernels.iter_mut().for_each(|(tile, _)| tile.col = self.moved(tile.col, first));
         let tiles = (placed.steps.iter_mut().map(|step| &mut step.tile))
             .chain(&mut placed.cores)
+            .chain(placed.modules.iter_mut().map(|(tile, _)| tile))
             .chain(placed.symbols.iter_mut().map(|symbol| &mut symbol.tile))
             .chain(placed.dataflow.iter_mut().flat_map(|dataflow| dataflow.tiles_mut()))
             .chain(placed.labels.iter_mut().map(|label| &mut label.tile));

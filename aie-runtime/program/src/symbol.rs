@@ -5,6 +5,7 @@ use std::fmt;
 
 use aie_hal::tile::ChannelId;
 use aie_hal::{Bytes, TileId};
+use aie_isa::object::SourceLine;
 
 use super::config::Config;
 use super::format::region::printable;
@@ -136,6 +137,13 @@ impl Config {
             ),
         };
         Err(ProgramError::Lookup { what: "symbol", name: printable(name.as_bytes()), cause })
+    }
+
+    /// The line of source that the code at `address` of `tile` came from.
+    pub fn source_line(&self, tile: TileId, address: u32) -> Option<&SourceLine> {
+        let modules = self.modules.iter().filter(|(at, _)| *at == tile);
+        let mut sections = modules.flat_map(|(_, module)| module.0.object.sections());
+        sections.find_map(|section| section.line_at(address))
     }
 
     /// The user's name for `resource` of `tile`.

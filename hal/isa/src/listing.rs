@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::bundle::hex;
+use crate::object::SourceLine;
 use crate::table::{DELAY_SLOTS, Value};
 use crate::{Bundle, Generation, decode};
 
@@ -20,17 +21,24 @@ pub struct Listing<'a> {
     labels: BTreeMap<i64, Vec<String>>,
     /// For each bundle that waits for the linker, the symbols that it waits for.
     awaited: BTreeMap<usize, Vec<String>>,
+    lines: &'a [SourceLine],
 }
 
 impl<'a> Listing<'a> {
     /// The listing of `code`, which starts at address 0.
     pub fn new(isa: Generation, code: &'a [u8]) -> Self {
-        Self { isa, code, labels: BTreeMap::new(), awaited: BTreeMap::new() }
+        Self { isa, code, labels: BTreeMap::new(), awaited: BTreeMap::new(), lines: &[] }
     }
 
     /// Names an address in code or data. Jumps to it and constants equal to it are annotated.
     pub fn label(&mut self, address: u32, name: &str) -> &mut Self {
         self.labels.entry(address.into()).or_default().push(name.escape_debug().to_string());
+        self
+    }
+
+    /// Shows where each run of code came from, if that is a file.
+    pub fn lines(&mut self, lines: &'a [SourceLine]) -> &mut Self {
+        self.lines = lines;
         self
     }
 
@@ -75,6 +83,7 @@ impl fmt::Display for Listing<'_> {
         let mut address = 0;
         // Bundles left until the end of the flow, once a jump or a return is under way.
         let mut flow_ends_in = None;
+        let mut lines = self.lines.iter().peekable();
         while address < end {
             let rest = &self.code[address..];
             let blank = !zeros_are_code && rest.starts_with(&[0; FUNCTION_ALIGNMENT]);
@@ -85,6 +94,10 @@ impl fmt::Display for Listing<'_> {
             }
             for name in self.labels.get(&(address as i64)).into_iter().flatten() {
                 writeln!(f, "{name}:")?;
+            }
+            let reached = std::iter::from_fn(|| lines.next_if(|it| it.offset as usize <= address));
+            if let Some(line) = reached.last().filter(|it| it.line != 0 && !it.file.is_empty()) {
+                writeln!(f, "// {line}")?;
             }
             flow_ends_in = flow_ends_in.and_then(|left: u32| left.checked_sub(1));
             let bundle = decode(self.isa, rest);

@@ -30,6 +30,7 @@ pub(crate) struct Limits {
     pub(crate) between_locks: i64,
     /// How far a load, and a store, keep from an acquire.
     pub(crate) acquire: [Clearance; 2],
+    pub(crate) conditional_acquire: [Clearance; 2],
     pub(crate) release: [Clearance; 2],
 }
 
@@ -50,13 +51,15 @@ const AIE2_DOCUMENTED: Limits = Limits {
     branch_to_loop_end: 128,
     between_locks: 4,
     acquire: [cycles(4, 4); 2],
+    conditional_acquire: [cycles(4, 4); 2],
     release: [cycles(4, 4); 2],
 };
 
 const AIE2_OBSERVED: Limits = Limits {
     loop_set_up_bytes: [94, 102, 102],
     branch_to_loop_end: 112,
-    acquire: [cycles(4, 4), cycles(1, 1)],
+    acquire: [cycles(1, 4), cycles(1, 1)],
+    conditional_acquire: [cycles(1, 1); 2],
     release: [cycles(0, 0), cycles(1, 2)],
     ..AIE2_DOCUMENTED
 };

@@ -75,7 +75,7 @@ fn a_breakpoint_and_a_watchpoint_find_a_planted_bug() {
         assert_eq!(core.wait(LONG).unwrap(), Halt::Watchpoint, "{log}");
         // The load is still in flight.
         let log = log + &core.log(8, LONG).unwrap();
-        for part in ["add r9, r10, r10", "r8=0x15", "r9=0x3e8", "<k0.twice+"] {
+        for part in ["(line 5): add r9, r10, r10", "r8=0x15", "r9=0x3e8", "<k0.twice+"] {
             assert!(log.contains(part), "{part}: {log}");
         }
         assert!(core.break_at(Bytes(3)).is_err() && core.register("r99").is_err());

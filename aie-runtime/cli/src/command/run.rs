@@ -193,9 +193,10 @@ impl Run {
         for (name, value) in &self.set {
             program = program.with_setting(name, value)?;
         }
-        // Only an NPU's files leave their generation open.
-        let lacks_stream =
-            self.insts.is_none() && program.images().iter().all(|it| it.generation().is_none());
+        // A design that has names was saved from a graph or a builder, and needs no stream.
+        let is_bare = self.insts.is_none()
+            && Instructions::of(&program).is_err()
+            && program.images().iter().all(|it| it.symbols().is_empty());
         let mut run = aie_runtime::Run::new(program);
         if self.partial {
             run = run.partial();
@@ -226,6 +227,7 @@ impl Run {
         // A request that was refused has no timeline, and must not replace an old one.
         let is_refused =
             matches!(outcome, Err(Error::Invalid(_) | Error::Program(_) | Error::Io { .. }));
+        let lacks_stream = is_bare && device.info().chip.is_npu();
         let outcome = outcome.map_err(|error| match lacks_stream && error.diagnosis().is_some() {
             true => anyhow::Error::new(error).context(LACKS_STREAM),
             false => error.into(),

@@ -199,7 +199,8 @@ pub(super) fn assemble(
     };
     let mut source =
         Source { text: String::new(), labels: 0, shape, dialect, locking: Locking::of(chip) };
-    source.lines(&format!(".extern {TABLE}, {COUNTER}, {GATE}\n.global __start\n__start:"));
+    source
+        .lines(&format!(".line 0\n.extern {TABLE}, {COUNTER}, {GATE}\n.global __start\n__start:"));
     source.rewind();
     source.lines("__fire:");
     if shape.pacing == Pacing::Gated {
@@ -211,7 +212,7 @@ pub(super) fn assemble(
         source.count_firing();
     }
     source.release();
-    source.lines(&format!("j #__fire\n__kernel:\n{body}\n.text\nret lr"));
+    source.lines(&format!("j #__fire\n__kernel:\n.line 1\n{body}\n.line 0\n.text\nret lr"));
 
     let assemble = |text| Module::assemble(name, chip.generation(), text);
     // By itself the body gives errors with the line numbers that its author sees.

@@ -4,7 +4,7 @@ use super::AssembleError;
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
-    line_number: usize,
+    pub(super) line_number: usize,
     line: &'a str,
     pub(super) offset: usize,
 }

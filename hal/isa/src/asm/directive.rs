@@ -12,7 +12,7 @@ use crate::set::InstructionSet;
 const MAX_SECTIONS: usize = 1024;
 
 const DIRECTIVES: &str = ".text, .data, .rodata, .bss, .word, .half, .byte, .zero, .align, .equ, \
-    .global, .extern, .loop, .endloop, .rept, .endr, .raw or .endraw";
+    .global, .extern, .loop, .endloop, .rept, .endr, .line, .raw or .endraw";
 
 impl<'a> Assembler<'a> {
     pub(super) fn directive(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
@@ -44,6 +44,7 @@ impl<'a> Assembler<'a> {
                 self.lines.repeat(count as u32, at)?;
             }
             ".endr" => self.lines.end_repeat(at)?,
+            ".line" => self.number_lines(at, cursor)?,
             ".raw" if !self.raw => {
                 self.code.settle();
                 (self.raw, self.needs_check) = (true, true);
@@ -168,6 +169,16 @@ impl<'a> Assembler<'a> {
         if self.symbols.knows(name) || self.constants.insert(name, value).is_some() {
             return Err(at.error(format!("`{name}` is already defined")));
         }
+        Ok(())
+    }
+
+    fn number_lines(&mut self, at: Cursor<'a>, cursor: &mut Cursor<'a>) -> Result<()> {
+        let number = cursor.constant(&self.constants, 0, u32::MAX.into())? as u32;
+        let file = cursor.eat('"').then(|| cursor.take_while(|c| c != '"'));
+        if file.is_some() && !cursor.eat('"') {
+            return Err(cursor.error("expected `\"`"));
+        }
+        self.numbering.restart(at, number, file.unwrap_or_default());
         Ok(())
     }
 

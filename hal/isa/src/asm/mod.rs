@@ -7,6 +7,7 @@ mod explain;
 mod expression;
 mod hazards;
 mod lines;
+mod numbering;
 mod operation;
 mod symbols;
 
@@ -17,6 +18,7 @@ use self::cursor::Cursor;
 use self::expression::{Constants, Expression};
 use self::hazards::can_precede;
 use self::lines::{Lines, without_comments};
+use self::numbering::Numbering;
 use self::operation::Parsed;
 use self::symbols::{Fixup, Symbols};
 use crate::check::usage::{Conflict, Usage, within};
@@ -60,6 +62,7 @@ type Packed<'a> = (Bundle, Vec<(RelocationKind, Expression<'a>)>);
 /// | `.global NAME`, `.extern NAME` | exports a label; imports a symbol that the linker resolves |
 /// | `.loop` to `.endloop` | a hardware loop, whose body runs `lc` times |
 /// | `.rept COUNT` to `.endr` | repeats the lines between |
+/// | `.line NUMBER ["FILE"]` | numbers the lines that follow, for listings and the debugger |
 /// | `.raw` to `.endraw` | keeps the bundles exactly as written, if they pass [`check`](crate::check) |
 pub fn assemble(isa: Generation, source: &str) -> Result<Object> {
     run(isa, source, true)
@@ -84,11 +87,13 @@ fn run(isa: Generation, source: &str, is_checked: bool) -> Result<Object> {
         constants: Constants::new(),
         symbols: Symbols::default(),
         origins: Vec::new(),
+        numbering: Numbering::new(),
         needs_check: false,
     };
     while let Some(line) = assembler.lines.next_line()? {
         assembler.line(line)?;
     }
+    assembler.sections[0].lines = assembler.numbering.table(&assembler.origins);
     let Assembler { code, mut sections, open_loop, symbols, origins, needs_check, .. } = assembler;
     if let Some(open) = open_loop {
         return Err(open.at.error("this `.loop` has no `.endloop`"));
@@ -140,6 +145,7 @@ struct Assembler<'a> {
     symbols: Symbols<'a>,
     /// Where the code from each address on was written.
     origins: Vec<(usize, Cursor<'a>)>,
+    numbering: Numbering,
     /// Whether the code can take a path, or has a spacing, that the scheduler did not choose.
     needs_check: bool,
 }

@@ -51,7 +51,11 @@ impl Usage {
             let lateness = |stage| i64::from(stage) - InstructionSet::of(generation).memory_stage;
             Some(lateness(read.or(write)?)..=lateness(write.or(read)?))
         });
-        let guard = if row.family.starts_with("acq") { &limits.acquire } else { &limits.release };
+        let guard = match row.family {
+            "acq.cond" => &limits.conditional_acquire,
+            family if family.starts_with("acq") => &limits.acquire,
+            _ => &limits.release,
+        };
         let results = operation.operands().filter_map(|(operand, value)| match value {
             Value::Register(register) if matches!(operand.name, "d" | "m") => {
                 Some((register, operand.stages.write?.into()))

@@ -3,6 +3,9 @@
 mod read;
 mod write;
 
+use std::fmt;
+use std::sync::Arc;
+
 pub use self::read::ReadError;
 use crate::{Generation, Listing, RelocationKind, decode};
 
@@ -55,6 +58,28 @@ pub struct Section {
     pub bytes: Vec<u8>,
     /// The places in `bytes` that wait for a symbol's value.
     pub relocations: Vec<Relocation>,
+    /// Where its code was written, in the order of the offsets. An ELF file does not keep this.
+    pub lines: Vec<SourceLine>,
+}
+
+/// The line of source that the code from `offset` on came from, up to the next such entry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceLine {
+    /// Counted from the start of the section.
+    pub offset: u32,
+    /// Empty for text that came from no file.
+    pub file: Arc<str>,
+    /// Counted from 1. Code that nobody wrote has line 0.
+    pub line: u32,
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.file {
+            "" => write!(f, "line {}", self.line),
+            file => write!(f, "{}:{}", file.escape_debug(), self.line),
+        }
+    }
 }
 
 /// A place that waits for a symbol's address plus an addend.
@@ -154,7 +179,14 @@ impl SectionKind {
 impl Section {
     pub(crate) fn new(kind: SectionKind, address: u32) -> Self {
         let (name, bytes, relocations) = (kind.name().into(), Vec::new(), Vec::new());
-        Self { name, kind, address, alignment: 1, size: 0, bytes, relocations }
+        Self { name, kind, address, alignment: 1, size: 0, bytes, relocations, lines: Vec::new() }
+    }
+
+    /// The line of source that the code at `address` came from.
+    pub fn line_at(&self, address: u32) -> Option<&SourceLine> {
+        let offset = address.checked_sub(self.address).filter(|&offset| offset < self.size)?;
+        let before = &self.lines[..self.lines.partition_point(|line| line.offset <= offset)];
+        before.last().filter(|line| line.line != 0)
     }
 
     pub(crate) fn end(&self) -> u32 {
@@ -236,6 +268,7 @@ impl Object {
         }
         listings.retain(|(section, _)| section.kind == SectionKind::Code && section.size > 0);
         for (section, listing) in &mut listings {
+            listing.lines(&section.lines);
             for &Relocation { offset, symbol, addend, .. } in &section.relocations {
                 let name = &self.symbols[symbol].name;
                 match addend {

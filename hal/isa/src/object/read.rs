@@ -172,6 +172,7 @@ impl<'a> Reader<'a> {
                 let is_writable = header.sh_flags(LE).contains(elf::SHF_WRITE);
                 let is_stored = header.sh_type(LE) != elf::SHT_NOBITS;
                 sections.push(Section {
+                    lines: Vec::new(),
                     name: self.name(header)?,
                     alignment: header.sh_addralign(LE).max(1),
                     size: header.sh_size(LE),

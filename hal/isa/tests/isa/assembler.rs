@@ -176,3 +176,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn code_knows_its_source_lines() {
+    let source = ".raw\nnop\n\nnop\n.line 0\nnop\n.line 40 \"k.rs\"\n.rept 2\nnop\n.endr\nnop";
+    let object = aie_isa::assemble(aie_isa::Generation::Aie2, source).unwrap();
+    let line = |address| object.sections()[0].line_at(address).map(|line| line.to_string());
+    let lines = [0, 2, 4, 6, 8, 10, 12].map(|address| line(address).unwrap_or_default());
+    assert_eq!(lines, ["line 2", "line 4", "", "k.rs:41", "k.rs:41", "k.rs:43", ""]);
+    let listing = object.listings(aie_isa::Generation::Aie2)[0].1.to_string();
+    assert_eq!(listing.matches("// k.rs:4").count(), 2, "{listing}");
+}

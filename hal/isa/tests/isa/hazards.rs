@@ -57,9 +57,15 @@ fn each_rule_holds_to_the_cycle() {
 
 #[test]
 fn what_chess_does_is_flagged_only_against_the_documents() {
-    for source in
-        ["st r1, [p0]; mov r2, r3", "rel #0, r0 / lda r1, [p0]", "st.s8 r0, [p0] / lda r1, [p1]"]
-    {
+    for source in [
+        "st r1, [p0]; mov r2, r3",
+        "rel #0, r0 / lda r1, [p0]",
+        "lda r1, [p0] / acq #0, r0",
+        "acq.cond #0, r0, r26 / lda r1, [p0]",
+        "st.s8 r0, [p0] / lda r1, [p1]",
+        "mul r1, r2, r3 / movx crsat, r4",
+        "mov.d1 r5, r6 / mov p0, r1",
+    ] {
         assert_eq!(rules(Aie2, source, Level::Observed), [], "{source}");
         assert_eq!(rules(Aie2, source, Level::Documented).len(), 1, "{source}");
     }
