@@ -61,6 +61,8 @@ pub fn words(seed: u64, len: usize) -> Vec<u32> {
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../data/saved/0.1.0/manual.md")]
+    struct Released;
     #[doc = include_str!("../../README.md")]
     struct Readme;
     #[doc = include_str!("../../docs/timing.md")]
