@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use aie_hal::{Bytes, TileId};
 
+use crate::schedule::Turns;
+
 /// The rates and state of a whole design. Every port belongs to exactly one component.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Dataflow {
@@ -43,6 +45,8 @@ pub struct Component {
     /// What it carries from one round to the next, in the user's names, if anything.
     pub state: Option<String>,
     pub kernels: Vec<KernelInfo>,
+    /// An order in which its ports can move, for all of them or for none.
+    pub schedule: Vec<Turns>,
 }
 
 impl Component {

@@ -38,6 +38,7 @@ mod recording;
 mod registers;
 #[expect(missing_docs, reason = "internal")]
 mod routes;
+mod schedule;
 mod stacks;
 mod stream;
 mod symbol;
@@ -81,6 +82,7 @@ pub mod internal {
     pub use crate::preamble::Mark;
     pub use crate::reach::{Binding, Role};
     pub use crate::routes::{End, Switch, Switches, Walk};
+    pub use crate::schedule::Turns;
     pub use crate::stacks::GUARD_WORD;
     pub use crate::stream::TileWrite;
     pub use crate::symbol::Label;
@@ -163,9 +165,21 @@ impl Program {
         Ok(self.place(chip)?.to_pdi()?.into())
     }
 
-    /// Writes [`to_airbin`](Self::to_airbin) to `path`. A failure leaves any old file as it was.
+    /// The program as one file that keeps its names: an [xclbin](Self::to_xclbin) if it is for an
+    /// NPU, and else an [AIRBIN](Self::to_airbin).
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut designs = self.images().iter().filter_map(Image::config);
+        if designs.clone().any(|design| !design.chip.is_npu()) || designs.next().is_none() {
+            return self.to_airbin();
+        }
+        let fits = self.image_for(Description::NPU1).is_ok();
+        let chip = if fits { Description::NPU1 } else { Description::NPU2 };
+        self.to_xclbin(chip, self.image_for(chip)?.ports().len())
+    }
+
+    /// Writes [`to_bytes`](Self::to_bytes) to `path`. A failure leaves any old file as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.to_airbin()?);
+        let (path, bytes) = (path.as_ref(), self.to_bytes()?);
         crate::output::OutputFile::replace(path, &bytes).map_err(|cause| ProgramError::Io {
             action: "write",
             path: path.into(),

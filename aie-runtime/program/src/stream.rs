@@ -1,6 +1,6 @@
 //! Writing the instruction stream that makes an NPU run transfers through a design's ports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use aie_hal::bus::Bus;
 use aie_hal::pattern::{Pattern, Piece};
@@ -15,6 +15,7 @@ use aie_hal::{Bytes, Col, DeviceAddr, TileId};
 use super::config::Config;
 use super::dataflow::Pace;
 use super::routes::{End, Switches};
+use super::schedule::Moment;
 use super::stacks::GUARD_WORD;
 use super::{Instructions, Program};
 use crate::{ProgramError, Result};
@@ -52,6 +53,8 @@ pub struct TileWrite {
 struct ChannelTasks {
     /// Each with the argument that it is for.
     pieces: std::vec::IntoIter<(u32, Piece)>,
+    /// If its graph has a schedule: its component, and when each piece that is not over ends.
+    ends: Option<(usize, VecDeque<Moment>)>,
     running: u8,
     pushed: u64,
     bytes_pushed: u64,
@@ -80,9 +83,9 @@ impl Program {
 impl Config {
     /// Each transfer is a column of this design, a channel there, and the order of its buffer.
     ///
-    /// A stream can wait for only one channel at a time. When queues are full it waits for the one
-    /// that has been given the smallest share of its data, which suits any design whose ports
-    /// advance at steady rates.
+    /// A stream can wait for only one channel at a time. Within a graph it waits for the task that
+    /// ends first by the graph's schedule, so it cannot stall. Otherwise it waits for the channel
+    /// that has been given the smallest share of its data, which suits steady rates.
     ///
     /// The stream makes `writes` first. It assumes that the kernels' counters and gates are at
     /// zero, and leaves them so, which lets it run any number of times. It does not end while the
@@ -107,15 +110,7 @@ impl Config {
             for (&(col, channel), queue) in &mut channels {
                 queue.fill(&tiles, col, channel)?;
             }
-            let urgency = |queue: &ChannelTasks| {
-                (u128::from(queue.bytes_pushed) << 32) / u128::from(queue.bytes)
-            };
-            let waiting = channels.iter_mut().filter(|(_, queue)| queue.running > 0);
-            let Some((&(col, channel), queue)) = waiting.min_by_key(|(_, queue)| urgency(queue))
-            else {
-                break;
-            };
-            queue.running -= 1;
+            let Some((col, channel)) = retire_next(&mut channels) else { break };
             let (tile, direction) = (TileId::shim(col), channel.direction);
             let sync = TokenSync { tile, columns: 1, rows: 1, direction, channel: channel.index };
             tiles.bus().push::<&[u8]>(Op::Sync(sync))?;
@@ -227,14 +222,38 @@ impl Config {
             let place = (Col(col.0 - self.columns.start), channel);
             pieces.entry(place).or_default().extend(tasks.map(|piece| (argument, piece)));
         }
-        let queue = |pieces: Vec<(u32, Piece)>| ChannelTasks {
-            bytes: pieces.iter().map(|(_, piece)| size(piece)).sum(),
-            pieces: pieces.into_iter(),
-            running: 0,
-            pushed: 0,
-            bytes_pushed: 0,
+        let queue = |(place, pieces): (_, Vec<(u32, Piece)>)| {
+            let tasks = ChannelTasks {
+                bytes: pieces.iter().map(|(_, piece)| size(piece)).sum(),
+                ends: self.ends(place, &pieces),
+                pieces: pieces.into_iter(),
+                running: 0,
+                pushed: 0,
+                bytes_pushed: 0,
+            };
+            (place, tasks)
         };
-        Ok(pieces.into_iter().map(|(place, pieces)| (place, queue(pieces))).collect())
+        Ok(pieces.into_iter().map(queue).collect())
+    }
+
+    /// The component of a channel, and when its schedule has each of `pieces` end.
+    fn ends(
+        &self,
+        (col, channel): (Col, ChannelId),
+        pieces: &[(u32, Piece)],
+    ) -> Option<(usize, VecDeque<Moment>)> {
+        let place = (Col(col.0 + self.columns.start), channel);
+        let port = self.ports.iter().find(|port| (port.col, port.channel) == place)?;
+        let mut components = self.dataflow.as_ref()?.components.iter().enumerate();
+        let (component, turns) = components.find_map(|(index, component)| {
+            Some((index, component.schedule.iter().find(|turns| turns.port == port.name)?))
+        })?;
+        let (clock, mut moved) = (turns.clock(), 0);
+        let end = |(_, piece): &(u32, Piece)| {
+            moved += size(piece);
+            clock(moved - 1)
+        };
+        Some((component, pieces.iter().map(end).collect()))
     }
 
     /// Sends the channels' task-complete tokens south to the firmware, unless the design does.
@@ -264,11 +283,34 @@ impl Config {
     }
 }
 
+/// Chooses the task to wait for, and gives its channel.
+fn retire_next(
+    channels: &mut BTreeMap<(Col, ChannelId), ChannelTasks>,
+) -> Option<(Col, ChannelId)> {
+    let due = Vec::from_iter(channels.values().filter_map(ChannelTasks::due));
+    let is_safe = |queue: &ChannelTasks| {
+        let overtakes = |(own, end)| due.iter().any(|&(other, first)| other == own && first < end);
+        queue.running > 0 && !queue.due().is_some_and(overtakes)
+    };
+    let share =
+        |queue: &ChannelTasks| (u128::from(queue.bytes_pushed) << 32) / u128::from(queue.bytes);
+    let safe = channels.iter_mut().filter(|(_, queue)| is_safe(queue));
+    let (&place, queue) = safe.min_by_key(|(_, queue)| share(queue))?;
+    queue.running -= 1;
+    queue.ends.iter_mut().for_each(|(_, ends)| _ = ends.pop_front());
+    Some(place)
+}
+
 fn size(piece: &Piece) -> u64 {
     piece.descriptor.length.0 * u64::from(piece.runs)
 }
 
 impl ChannelTasks {
+    /// Its component, and when its oldest task ends.
+    fn due(&self) -> Option<(usize, Moment)> {
+        self.ends.as_ref().and_then(|(component, ends)| Some((*component, *ends.front()?)))
+    }
+
     /// Starts as many pieces as there are descriptors free.
     fn fill(&mut self, tiles: &Tiles, col: Col, channel: ChannelId) -> Result<()> {
         let shim = tiles.tile(TileId::shim(col))?;

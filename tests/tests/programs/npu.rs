@@ -2,10 +2,10 @@
 
 use aie_runtime::graph::{Code, Graph, GraphError};
 use aie_runtime::hal::tile::Description;
-use aie_runtime::{Bytes, Device, Pattern};
-use aie_tests::{aie, succeed};
+use aie_runtime::{Bytes, Device, Pattern, Program};
+use aie_tests::{COPY, aie, succeed};
 
-use crate::{assert_says, hang, run, tile};
+use crate::{LONG, assert_says, hang, run, tile};
 
 const CHIP: &Description = Description::NPU1;
 
@@ -120,6 +120,71 @@ fn a_saved_graph_runs_in_a_fresh_process() {
     let line = "run fan.pdi --insts fan.bin --in x --out y:i32[224]";
     succeed(aie().current_dir(folder.path()).args(line.split(' ')));
     assert_eq!(std::fs::read(folder.path().join("y")).unwrap(), bytes(y));
+}
+
+#[test]
+fn one_saved_file_keeps_its_names_and_needs_no_stream() {
+    let folder = tempfile::tempdir().unwrap();
+    let (x, mut y) = samples(2, 3, 4);
+    y.chunks_mut(6).zip(x.chunks(6)).for_each(|(y, x)| y[..3].copy_from_slice(&x[..3]));
+    let bytes = |words: &[i32]| Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()));
+    std::fs::write(folder.path().join("x.bin"), bytes(&x)).unwrap();
+    for name in ["virtual:npu1,reload", "virtual:npu2"] {
+        let (device, path) = (Device::open(name).unwrap(), folder.path().join("fan"));
+        fan(2, 3).build(device.info().chip).unwrap().save(&path).unwrap();
+        let saved = Program::open(&path).unwrap();
+        assert_eq!(saved.images()[0].generation(), Some(device.info().chip.generation()));
+        let design = device.load(&saved).unwrap();
+        design.global::<i32>("gain0").unwrap().set(1).unwrap();
+        assert_eq!(run(&design, &x, y.len()).unwrap(), y);
+        assert_says(design.global::<f32>("gain0").unwrap_err(), &["holds i32"]);
+
+        let line = "run fan --set gain0=1 --in x.bin --out y.bin:i32[24]@y";
+        succeed(aie().current_dir(folder.path()).args(line.split(' ')));
+        assert_eq!(std::fs::read(folder.path().join("y.bin")).unwrap(), bytes(&y));
+    }
+}
+
+#[test]
+fn a_saved_graph_notices_that_its_state_is_gone() {
+    let mut graph = Graph::new();
+    let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 1));
+    graph.kernel("delay", &Code::assembly(COPY)).reads_delayed(x, 1).writes(y);
+    graph.output("y", y);
+    let saved = Program::from_bytes(graph.build(CHIP).unwrap().to_bytes().unwrap()).unwrap();
+    let design = npu().load(&saved).unwrap();
+    assert_eq!(run(&design, &[1, 2], 2).unwrap(), [0, 1]);
+    assert_says(hang(&design, &[3, 4], 2), &["loaded the design again"]);
+}
+
+#[test]
+fn a_stream_waits_for_its_tasks_in_the_order_of_the_graph() {
+    // All of `first` must arrive before the second object of `later` can, and before any output.
+    const LEN: usize = 64;
+    const OBJECTS: usize = 24;
+    let (mut graph, copy) = (Graph::new(), Code::assembly(COPY));
+    let [first, later] = ["first", "later"].map(|name| graph.input::<i32>(name, LEN));
+    let [last, y] = ["last", "y"].map(|name| graph.fifo::<i32>(name, LEN));
+    graph.kernel("keep", &copy).reads(first).accumulates(last, OBJECTS);
+    graph.kernel("pass", &copy).reads(later).writes(y).reads_held(last, OBJECTS);
+    graph.output("y", y);
+    for name in ["virtual:npu1", "virtual:npu2,seed=3"] {
+        let device = Device::open(name).unwrap();
+        let file = graph.build(device.info().chip).unwrap().to_bytes().unwrap();
+        let design = device.load(&Program::from_bytes(file).unwrap()).unwrap();
+        // Two rounds, in an order that takes a task for each object.
+        let order =
+            Pattern::of::<i32>(&[6, 2, 2, 2, 2, 2, 2, 8], &[512, 8, 16, 32, 64, 128, 256, 1]);
+        let (order, data) = (order.unwrap(), Vec::from_iter(0..(2 * OBJECTS * LEN) as i32));
+        let (pool, port) = (device.pool(), |name| design.port(name).unwrap());
+        let transfers = [
+            pool.alloc(data.len()).unwrap().from(port("y")),
+            pool.copy_from(&data).unwrap().to(port("later")),
+            pool.copy_from(&data).unwrap().to(port("first")),
+        ];
+        let job = design.submit(transfers.map(|it| it.with_pattern(order.clone()))).unwrap();
+        assert!(job.wait(LONG).unwrap()[0].to_vec().unwrap() == data);
+    }
 }
 
 #[test]

@@ -59,6 +59,7 @@ fn save_all(folder: &Path) {
     let transfers = [("samples", whole.clone()), ("scaled", whole)];
     let stream = amplifier(chip).instructions(chip, &transfers).unwrap();
     save("amplifier.pdi", &amplifier(chip).to_pdi(chip).unwrap());
+    save("amplifier.xclbin", &amplifier(chip).to_bytes().unwrap());
     save("original.stream", stream.as_bytes());
     let original = Transaction::parse(stream.as_bytes()).unwrap();
     let compact = Recorder::new(Vec::new(), Version::Compact, original.header().target);
@@ -87,7 +88,12 @@ fn open_all(folder: &Path) {
     let read = |name: &str| {
         crate::from_hex(&fs::read_to_string(folder.join(format!("{name}.hex"))).unwrap())
     };
-    the_airbin_runs_by_its_names(read("amplifier.airbin"));
+    let boards = ["virtual:vck5000", "virtual:vck5000,stock"];
+    the_design_runs_by_its_names(read("amplifier.airbin"), boards);
+    if !folder.ends_with("0.1.0") {
+        let boards = ["virtual:npu1", "virtual:npu1,reload"];
+        the_design_runs_by_its_names(read("amplifier.xclbin"), boards);
+    }
     for stream in ["original.stream", "compact.stream"] {
         the_stream_runs(read("amplifier.pdi"), read(stream));
     }
@@ -99,7 +105,7 @@ fn open_all(folder: &Path) {
     }
 }
 
-fn the_airbin_runs_by_its_names(file: Vec<u8>) {
+fn the_design_runs_by_its_names(file: Vec<u8>, boards: [&str; 2]) {
     let program = Program::from_bytes(file).unwrap();
     assert!(program.warnings().is_empty(), "{:?}", program.warnings());
     let ports = program.images()[0].ports().iter();
@@ -113,7 +119,7 @@ fn the_airbin_runs_by_its_names(file: Vec<u8>) {
     // The names of a channel and of a tile.
     assert_mentions(program.inspect().to_json(), &["S2MM 0 `samples`", "\"name\": \"amplifier\""]);
 
-    for (board, gain) in [("virtual:vck5000", None), ("virtual:vck5000,stock", Some(-7))] {
+    for (board, gain) in boards.into_iter().zip([None, Some(-7)]) {
         let set = gain.map(|gain| program.with_values("gain", &[gain]).unwrap());
         let design = Device::open(board).unwrap().load(set.as_ref().unwrap_or(&program)).unwrap();
         let [_, scaled] = start(&design, &SAMPLES).wait(LONG).unwrap();

@@ -10,6 +10,7 @@ use aie_hal::{Bytes, Col, TileId};
 use super::names::Record;
 use crate::config::Config;
 use crate::dataflow::{Component, Dependence, Gate, KernelInfo, Pace, Region};
+use crate::schedule::Turns;
 
 const COMPONENT: u8 = 32;
 const INPUT: u8 = 33;
@@ -20,7 +21,9 @@ const REGION: u8 = 37;
 const PACE: u8 = 38;
 const KERNEL_DEPENDENCE: u8 = 39;
 const GATE: u8 = 40;
-pub(super) const KINDS: std::ops::RangeInclusive<u8> = COMPONENT..=GATE;
+const TURNS: u8 = 41;
+const RUN_OF_TURNS: u8 = 42;
+pub(super) const KINDS: std::ops::RangeInclusive<u8> = COMPONENT..=RUN_OF_TURNS;
 
 pub(super) fn write(config: &Config, mut emit: impl FnMut(Record<'_>)) {
     let nowhere = TileId::shim(Col(config.columns.start));
@@ -36,6 +39,10 @@ pub(super) fn write(config: &Config, mut emit: impl FnMut(Record<'_>)) {
             for Dependence { port, lead } in inputs {
                 record(OUTPUT_DEPENDENCE, nowhere, 0, halves(*lead), port);
             }
+        }
+        for Turns { port, object, runs } in &component.schedule {
+            record(TURNS, nowhere, 0, [*object, 0], port);
+            runs.iter().for_each(|&run| record(RUN_OF_TURNS, nowhere, 0, run.into(), ""));
         }
         for KernelInfo { name, tile, regions, pace } in &component.kernels {
             record(KERNEL, *tile, 0, [0, 0], name);
@@ -68,13 +75,16 @@ pub(super) fn read(record: Record<'_>, config: &mut Config) -> Result<(), &'stat
         components.push(Component { state, ..Component::default() });
         return Ok(());
     }
-    let Component { inputs, outputs, kernels, .. } = components.last_mut().ok_or(ORPHAN)?;
+    let Component { inputs, outputs, kernels, schedule, .. } =
+        components.last_mut().ok_or(ORPHAN)?;
     let dependence = |port| Dependence { port, lead: u64::from(b) << 32 | u64::from(a) };
     let kernel = kernels.last_mut().ok_or(ORPHAN);
     match kind {
         INPUT => inputs.push(name),
         OUTPUT => outputs.push((name, Vec::new())),
         OUTPUT_DEPENDENCE => outputs.last_mut().ok_or(ORPHAN)?.1.push(dependence(name)),
+        TURNS => schedule.push(Turns { port: name, object: a, runs: Vec::new() }),
+        RUN_OF_TURNS => schedule.last_mut().ok_or(ORPHAN)?.runs.push((a, b)),
         KERNEL if is_core => kernels.push(KernelInfo { name, tile, regions: None, pace: None }),
         REGION if is_memory(b) => {
             let region = Region { name, tile, bytes: a..a + b, writable: detail != 0 };
@@ -104,7 +114,14 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
         return Err("two ports have one name".into());
     }
     let mut tiles = BTreeSet::new();
-    for Component { inputs, outputs, kernels, .. } in &dataflow.components {
+    for component @ Component { inputs, outputs, kernels, schedule, .. } in &dataflow.components {
+        for turns in schedule {
+            let port = unclaimed.get(&turns.port).filter(|_| component.has_port(&turns.port));
+            let sizes = port.and_then(|port| port.object).zip(turns.round());
+            if !sizes.is_some_and(|(frame, round)| frame.0.is_multiple_of(round)) {
+                return Err(format!("the schedule of `{}` does not suit that port", turns.port));
+            }
+        }
         let ports = inputs.iter().map(|name| (name, true));
         for (name, is_input) in ports.chain(outputs.iter().map(|(name, _)| (name, false))) {
             let port = unclaimed.remove(name);

@@ -1,9 +1,9 @@
-//! Our own AIRBIN section: symbols, ports, labels, the cores to start, and rates and state.
+//! Our own section of an AIRBIN or xclbin: symbols, ports, labels, the cores to start, and rates and state.
 //!
 //! It is a version word and then records. Each record is four bytes (kind, column, row, detail),
 //! three words (two operands and the name's length) and the name, padded to a whole word.
 
-use aie_hal::tile::{ChannelId, TileKind};
+use aie_hal::tile::{ChannelId, Generation, TileKind};
 use aie_hal::{Bytes, Col, Direction, Row, TileId};
 
 use super::dataflow;
@@ -30,6 +30,7 @@ const TILE_NAME: u8 = 17;
 const LOCK_NAME: u8 = 18;
 const CHANNEL_NAME: u8 = 19;
 const STARTED_CORE: u8 = 20;
+const GENERATION: u8 = 24;
 
 /// One record, whatever its kind.
 pub(super) struct Record<'a> {
@@ -45,9 +46,12 @@ fn channel_code(channel: ChannelId) -> u32 {
 }
 
 pub(super) fn write(config: &Config) -> Vec<u8> {
+    // A PDI counts columns from the design's first, starts its cores itself, and names no generation.
+    let is_beside_pdi = config.chip.is_npu();
+    let west = if is_beside_pdi { config.columns.start } else { 0 };
     let mut bytes = VERSION.to_le_bytes().to_vec();
     let mut emit = |Record { kind, tile, detail, operands: [a, b], name }: Record<'_>| {
-        bytes.extend([kind, tile.col.0, tile.row.0, detail]);
+        bytes.extend([kind, tile.col.0 - west, tile.row.0, detail]);
         bytes.extend([a, b, name.len() as u32].into_iter().flat_map(u32::to_le_bytes));
         bytes.extend(name.bytes());
         bytes.resize(bytes.len().next_multiple_of(4), 0);
@@ -56,7 +60,10 @@ pub(super) fn write(config: &Config) -> Vec<u8> {
         let detail = element.map_or(0, |element| element as u8);
         emit(Record { kind, tile, detail, operands, name });
     };
-    for &tile in &config.cores {
+    if let Some(generation) = config.generation.filter(|_| is_beside_pdi) {
+        record(GENERATION, TileId::shim(Col(west)), None, [generation.elf_flags(), 0], "");
+    }
+    for &tile in config.cores.iter().filter(|_| !is_beside_pdi) {
         record(STARTED_CORE, tile, None, [0, 0], "");
     }
     for symbol in &config.symbols {
@@ -169,6 +176,11 @@ fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<
         }
         (STARTED_CORE, _) if tile_kind != TileKind::Core => return Err(missing("a core")),
         (STARTED_CORE, _) => config.cores.push(tile),
+        (GENERATION, _) => {
+            let generation = Generation::from_elf_flags(first as u32);
+            let unknown = || record.invalid(4, format_args!("there is no generation {first}"));
+            config.generation = Some(generation.ok_or_else(unknown)?);
+        }
         _ if dataflow::KINDS.contains(&kind) => {
             let operands = [first as u32, second as u32];
             dataflow::read(Record { kind, tile, detail, operands, name: &name }, config)

@@ -3,11 +3,12 @@
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use super::region::{Region, printable};
-use super::{Found, IMAGE_COST, Part, cdo};
+use super::{Found, IMAGE_COST, Part, cdo, names};
 use crate::config::{Argument, Entry, Partition};
 use crate::{Image, ProgramError, Result};
 
 pub(super) const METADATA: u32 = 2;
+pub(super) const USER_METADATA: u32 = 16;
 pub(super) const AIE_PARTITION: u32 = 32;
 
 pub(super) fn recognise(bytes: &[u8]) -> bool {
@@ -22,6 +23,7 @@ fn section_name(kind: u32) -> &'static str {
         7 => "CONNECTIVITY",
         8 => "IP_LAYOUT",
         14 => "BUILD_METADATA",
+        USER_METADATA => "USER_METADATA",
         18 => "PDI",
         22 => "SYSTEM_METADATA",
         25 => "AIE_METADATA",
@@ -36,10 +38,14 @@ fn section_name(kind: u32) -> &'static str {
 pub(super) fn read(file: Region<'_>) -> Result<Found> {
     let header = file.part("xclbin header", 0, 0x1C8)?;
     let xclbin = file.part("xclbin", 0, header.u64(0x130)?)?;
-    let mut sections = Vec::new();
+    let (mut sections, mut names) = (Vec::new(), None);
     for entry in xclbin.table("xclbin section table", 0x1C8, header.u32(0x1C0)?.into(), 40)? {
         let kind = entry.u32(0)?;
-        sections.push((kind, xclbin.part(section_name(kind), entry.u64(24)?, entry.u64(32)?)?));
+        let section = xclbin.part(section_name(kind), entry.u64(24)?, entry.u64(32)?)?;
+        if kind == USER_METADATA && entry.part("section name", 4, 16)?.text(0)? == names::SECTION {
+            names = Some(section);
+        }
+        sections.push((kind, section));
     }
     let entries = match sections.iter().find(|(kind, _)| *kind == METADATA) {
         Some(&(_, xml)) => read_entries(xml)?,
@@ -50,7 +56,7 @@ pub(super) fn read(file: Region<'_>) -> Result<Found> {
     let mut found = Found::new(Part::new("xclbin", xclbin).with_detail(platform));
     for (kind, section) in sections {
         if kind == AIE_PARTITION {
-            found.adopt(read_partition(section, &entries)?);
+            found.adopt(read_partition(section, &entries, names.take())?);
         } else {
             found.part.children.push(Part::new(section_name(kind), section));
         }
@@ -67,7 +73,12 @@ pub(super) fn read(file: Region<'_>) -> Result<Found> {
     Ok(found)
 }
 
-fn read_partition(section: Region<'_>, entries: &[Entry]) -> Result<Found> {
+/// `names` are those of the first PDI.
+fn read_partition(
+    section: Region<'_>,
+    entries: &[Entry],
+    mut names: Option<Region<'_>>,
+) -> Result<Found> {
     // A list is a count and an offset from the section's start.
     let list = |what, record: Region<'_>, at, size| {
         section.table(what, record.u32(at + 4)?.into(), record.u32(at)?.into(), size)
@@ -96,6 +107,11 @@ fn read_partition(section: Region<'_>, entries: &[Entry]) -> Result<Found> {
             operations_per_cycle: Some(section.u32(8)?),
         };
         config.set_partition(width.into(), partition).map_err(|why| section.invalid(32, why))?;
+        if let Some(names) = names.take() {
+            found.warnings.extend(names::read(names, &mut config)?);
+            // A design with names is loaded from its steps, so that the loss of its state shows.
+            config.pdi = None;
+        }
         let name = config.entry.as_ref().map(|entry| entry.name.clone()).unwrap_or_default();
         found.adopt(Found::one(part, Image { name, ..Image::of(config) }));
     }

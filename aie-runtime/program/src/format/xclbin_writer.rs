@@ -4,7 +4,8 @@ use aie_hal::tile::Description;
 use uuid::Uuid;
 use zerocopy::IntoBytes;
 
-use super::xclbin::{AIE_PARTITION, METADATA};
+use super::names;
+use super::xclbin::{AIE_PARTITION, METADATA, USER_METADATA};
 use crate::{Program, ProgramError, Result};
 
 const MEM_TOPOLOGY: u32 = 6;
@@ -32,7 +33,7 @@ const STREAM_BANK: u32 = 1;
 
 impl Program {
     /// The program as an xclbin for an NPU of `chip`, for a host that is written for XRT. A job also
-    /// needs [`instructions`](Self::instructions).
+    /// needs [`instructions`](Self::instructions) there. Its names are in a section that XRT skips.
     ///
     /// Its one kernel has mlir-aie's name and arguments: `MLIR_AIE(3, stream, words, ...)`, with
     /// `buffers` buffers at the end. The same program always gives the same bytes.
@@ -54,6 +55,7 @@ impl Program {
             (METADATA, metadata(buffers).into()),
             (IP_LAYOUT, kernels()),
             (CONNECTIVITY, connections(buffers)),
+            (USER_METADATA, names::write(&config)),
         ]))
     }
 }
@@ -83,7 +85,9 @@ fn container(sections: &[(u32, Vec<u8>)]) -> Vec<u8> {
     let mut file = vec![0; TABLE + 40 * sections.len()];
     for (n, (kind, content)) in sections.iter().enumerate() {
         let place = [append(&mut file, content).into(), content.len() as u64];
-        let entry = record(40, &[(0, kind.as_bytes()), (24, place.as_bytes())]);
+        let name = if *kind == USER_METADATA { names::SECTION } else { "" };
+        let entry =
+            record(40, &[(0, kind.as_bytes()), (4, name.as_bytes()), (24, place.as_bytes())]);
         file[TABLE + 40 * n..][..40].copy_from_slice(&entry);
     }
     let header = record(

@@ -28,6 +28,8 @@ pub(super) struct Ends {
     pub(super) component: usize,
     /// The most kernels that fire one after another before it has its first object.
     pub(super) stage: u32,
+    /// If it has a port: when each object of a round moves, among those of its component's ports.
+    pub(super) turns: Vec<u32>,
 }
 
 impl Ends {

@@ -12,6 +12,7 @@ use super::pacing::Leads;
 use super::variables::{Variables, variables};
 use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
 use crate::printable;
+use crate::schedule::Turns;
 
 /// Each input port, and how far the graph gets without it.
 type Inputs = [(String, Leads)];
@@ -34,6 +35,12 @@ impl Layout {
             let inputs = dependences(&leads, |it| Some(it.fifos[port.fifo]?.saturating_mul(bytes)));
             let component = components.entry(self.ends[port.fifo].component).or_default();
             component.outputs.push((printable(port.name.as_bytes()), inputs));
+        }
+        // Only an instruction stream has to choose which port to wait for.
+        for port in self.allocation.ports.iter().filter(|_| self.chip.is_npu()) {
+            let (ends, object) = (&self.ends[port.fifo], self.graph.fifos[port.fifo].bytes());
+            let turns = Turns::new(printable(port.name.as_bytes()), object as u32, &ends.turns);
+            components.entry(ends.component).or_default().schedule.push(turns);
         }
         for (kernel, spec) in self.graph.kernels[..self.tiles.len()].iter().enumerate() {
             let Some(fifo) = spec.arguments.iter().find_map(|it| it.fifo()) else { continue };

@@ -12,8 +12,10 @@ use super::check::Ends;
 use super::code::Body;
 use super::expand::has_memory_tiles;
 use super::fit::Fitter;
+use super::multiplex::Multiplex;
 use super::node::KernelSpec;
 use super::pacing::Pacing;
+use super::route::Net;
 use super::switching::Junction;
 use super::variables::has_data;
 use super::wrapper::{self, Shape};
@@ -66,11 +68,18 @@ impl Layout {
         Self::fit(plain, ends, chip)
     }
 
-    fn fit(graph: Graph, ends: Vec<Ends>, chip: &'static Description) -> Result<Self> {
+    fn fit(graph: Graph, mut ends: Vec<Ends>, chip: &'static Description) -> Result<Self> {
         let (modules, pacings) = assemble(&graph, &ends, chip)?;
         let (tiles, allocation, junctions) =
             Fitter { graph: &graph, chip, ends: &ends, modules: &modules, pacings: &pacings }
                 .fit()?;
+        let shared = allocation.nets.iter().filter(|net| net.flows.len() > 1);
+        let multiplex = |net: &Net| Multiplex(net.flows.iter().map(|flow| flow.fifo).collect());
+        let multiplexes = Vec::from_iter(shared.map(multiplex));
+        // They take turns, which may rule out the order of the ports that was found without them.
+        if !multiplexes.is_empty() {
+            graph.simulate_round(&mut ends, &multiplexes)?;
+        }
         Ok(Self { graph, chip, ends, tiles, modules, allocation, junctions })
     }
 

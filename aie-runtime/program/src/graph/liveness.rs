@@ -35,6 +35,8 @@ struct Simulation<'a> {
     before: Vec<Option<(usize, bool)>>,
     fired: Vec<u32>,
     delivered: Vec<u32>,
+    /// For each component, how many objects have crossed its ports.
+    turns: Vec<u32>,
     /// Those whose wait may be over.
     woken: Vec<Actor>,
     /// Who waits for each kernel, and then for each FIFO.
@@ -42,7 +44,7 @@ struct Simulation<'a> {
 }
 
 impl Graph {
-    /// Sets each FIFO's `stage`, and raises its `depths` to what a round needs.
+    /// Sets each FIFO's `stage` and `turns`, and raises its `depths` to what a round needs.
     pub(super) fn simulate_round(
         &self,
         ends: &mut [Ends],
@@ -56,12 +58,14 @@ impl Graph {
             }
         }
         let actors = (0..kernels).map(Actor::Kernel).chain((0..fifos).map(Actor::Fifo));
+        ends.iter_mut().for_each(|ends| ends.turns.clear());
         let mut simulation = Simulation {
             graph: self,
             ends,
             before,
             fired: vec![0; kernels],
             delivered: vec![0; fifos],
+            turns: vec![0; fifos],
             woken: actors.clone().collect(),
             sleepers: vec![Vec::new(); kernels + fifos],
         };
@@ -111,7 +115,14 @@ impl Simulation<'_> {
 
     fn step(&mut self, actor: Actor) {
         match actor {
-            Actor::Fifo(fifo) => self.delivered[fifo] += 1,
+            Actor::Fifo(fifo) => {
+                self.delivered[fifo] += 1;
+                if self.graph.fifos[fifo].has_port() {
+                    let turn = &mut self.turns[self.ends[fifo].component];
+                    self.ends[fifo].turns.push(*turn);
+                    *turn += 1;
+                }
+            }
             Actor::Kernel(kernel) => {
                 self.fired[kernel] += 1;
                 if self.fired[kernel] == 1 {

@@ -97,6 +97,10 @@ struct FifoSpec {
 }
 
 impl FifoSpec {
+    fn has_port(&self) -> bool {
+        self.from_host || !self.to_host.is_empty()
+    }
+
     fn bytes(&self) -> usize {
         self.len.saturating_mul(self.element.size())
     }
