@@ -148,6 +148,17 @@ pub enum Error {
         /// What the program reserves for it.
         size: aie_hal::Bytes,
     },
+    /// A kernel has failed a check of its own, such as that of an index, and its core has stopped.
+    #[error("kernel `{kernel}` on tile {tile} stopped: {message}")]
+    #[non_exhaustive]
+    KernelFailed {
+        /// The kernel's name.
+        kernel: String,
+        /// Where it runs.
+        tile: aie_hal::TileId,
+        /// What failed, and where in the source if its compiler says.
+        message: String,
+    },
     /// The pool gave no memory.
     #[error(transparent)]
     Pool(#[from] PoolError),

@@ -13,6 +13,7 @@ mod check;
 mod config;
 #[expect(missing_docs, reason = "internal")]
 mod dataflow;
+mod dialect;
 mod disassemble;
 mod element;
 mod error;
@@ -26,6 +27,7 @@ mod image;
 mod input;
 mod inspect;
 mod instructions;
+mod library;
 mod link;
 mod module;
 mod output;
@@ -64,6 +66,7 @@ pub(crate) use self::format::region::printable;
 pub use self::image::Image;
 pub use self::inspect::Inspection;
 pub use self::instructions::Instructions;
+pub use self::library::Library;
 pub use self::module::Module;
 pub use self::output::OutputFile;
 pub use self::port::Port;
@@ -83,7 +86,7 @@ pub mod internal {
     pub use crate::reach::{Binding, Role};
     pub use crate::routes::{End, Switch, Switches, Walk};
     pub use crate::schedule::Turns;
-    pub use crate::stacks::GUARD_WORD;
+    pub use crate::stacks::{GUARD_WORD, RECORD_BYTES};
     pub use crate::stream::TileWrite;
     pub use crate::symbol::Label;
 }

@@ -16,8 +16,8 @@ use super::input::decode_text;
 use super::{ProgramError, Result, read_file};
 
 /// The vendor's compilers mark a core's stack with these.
-const STACK_START: &str = "_sp_start_value_DM_stack";
-const STACK_END: &str = "_sp_end_value_DM_stack";
+pub(crate) const STACK_START: &str = "_sp_start_value_DM_stack";
+pub(crate) const STACK_END: &str = "_sp_end_value_DM_stack";
 
 /// Where an ELF file gives its type and its entry point.
 const ELF_TYPE_AT: u64 = 16;
@@ -84,14 +84,8 @@ impl Module {
 
     /// Assembles `source` for the cores of `generation`. `docs/cores.md` gives the language.
     pub fn assemble(name: &str, generation: Generation, source: &str) -> Result<Self> {
-        let fault = |cause| ProgramError::Assembly { module: printable(name.as_bytes()), cause };
-        let assembled = aie_isa::assemble(generation, source).map_err(|error| {
-            // The source is often a string within a Rust file, whose lines are hard to count.
-            let mut lines = source.lines().flat_map(|line| line.split('\r'));
-            let line = lines.nth(error.line.saturating_sub(1)).unwrap_or_default();
-            let line = printable(line.trim().replace('\t', " ").as_bytes());
-            fault(format!("{error}, in this {generation} code:\n  {line}"))
-        })?;
+        let assembled = aie_isa::assemble(generation, source)
+            .map_err(|error| assembly_error(name, generation, source, &error))?;
         Ok(Self::new(name, generation, assembled))
     }
 
@@ -144,7 +138,7 @@ impl Module {
         Ok(Self::new(name, generation, object))
     }
 
-    fn new(name: &str, generation: Generation, object: Object) -> Self {
+    pub(crate) fn new(name: &str, generation: Generation, object: Object) -> Self {
         let symbols = object.symbols();
         let definitions: Vec<_> =
             symbols.iter().filter_map(|symbol| define(&object, symbol)).collect();
@@ -153,6 +147,20 @@ impl Module {
         let (name, stack) = (printable(name.as_bytes()), stack(&object, &definitions));
         Self(Arc::new(Contents { name, generation, object, definitions, imports, stack }))
     }
+}
+
+pub(crate) fn assembly_error(
+    name: &str,
+    generation: Generation,
+    source: &str,
+    error: &aie_isa::AssembleError,
+) -> ProgramError {
+    // The source is often a string within a Rust file, whose lines are hard to count.
+    let mut lines = source.lines().flat_map(|line| line.split('\r'));
+    let line = lines.nth(error.line.saturating_sub(1)).unwrap_or_default();
+    let line = printable(line.trim().replace('\t', " ").as_bytes());
+    let cause = format!("{error}, in this {generation} code:\n  {line}");
+    ProgramError::Assembly { module: printable(name.as_bytes()), cause }
 }
 
 /// Reads a core's ELF file, and pays from the file's budget for what it holds.

@@ -92,6 +92,6 @@ impl Design {
             return Ok(());
         }
         let limit = self.scheduler().begin_call();
-        check_guards(&**self.device().backend(), self.config.guarded_stacks(), limit)
+        check_guards(&**self.device().backend(), &self.config, self.config.guarded_stacks(), limit)
     }
 }

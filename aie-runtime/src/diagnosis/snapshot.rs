@@ -113,10 +113,10 @@ impl Snapshot {
             .designs
             .iter()
             .find(|(it, is_loaded)| *is_loaded && it.columns.contains(&tile.col.0));
-        for stack in design.iter().flat_map(|it| it.0.guarded_stacks()).filter(|it| it.tile == tile)
-        {
-            match check_guards(device.backend, [stack], device.limit) {
-                Err(lost @ Error::StackOverflow { .. }) => {
+        let Some((design, _)) = design else { return Ok(()) };
+        for stack in design.guarded_stacks().filter(|it| it.tile == tile) {
+            match check_guards(device.backend, design, [stack], device.limit) {
+                Err(lost @ (Error::StackOverflow { .. } | Error::KernelFailed { .. })) => {
                     self.overflows.insert((Some(tile), lost.to_string()));
                 }
                 outcome => outcome?,

@@ -17,6 +17,7 @@ use crate::backend::{self, Hold, JobSpec, Loader, TransferSpec};
 use crate::diagnosis;
 use crate::error::{Error, Result};
 use crate::memory::Use;
+use crate::sync::Limit;
 
 /// How a design starts afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +112,23 @@ impl Scheduler {
     /// The loaded designs, and whether each is still in its tiles.
     pub(crate) fn designs(&self) -> Vec<(Arc<Config>, bool)> {
         self.state.lock().designs()
+    }
+
+    /// Fails the work of each design in which a kernel has stopped at a failed check.
+    pub(super) fn fail_stopped_designs(&self, limit: Limit) {
+        let is_at_work =
+            |it: &LoadedDesign| !it.jobs.is_empty() && !it.is_abandoned && !it.was_reset;
+        let state = self.state.lock();
+        let designs = state.ledger.designs.iter().filter(|(_, design)| is_at_work(design));
+        let designs = Vec::from_iter(designs.map(|(&id, design)| (id, design.config.clone())));
+        drop(state);
+        for (id, design) in designs.iter().filter(|(_, it)| it.fallible_kernel().is_some()) {
+            let found =
+                backend::check_guards(&*self.backend, design, design.guarded_stacks(), limit);
+            if let Err(failed @ Error::KernelFailed { .. }) = found {
+                self.state.lock().fail_design(Some(*id), failed.into());
+            }
+        }
     }
 
     /// Whether a design's columns have been reset since it was loaded.

@@ -28,6 +28,9 @@ const SEARCH_AFTER: Duration = Duration::from_millis(50);
 /// How long another thread gets to end a deadlock through the registers, as by releasing a lock.
 const REGISTER_GRACE: Duration = Duration::from_secs(1);
 
+/// The longest that a wait goes on without looking for a kernel that has failed.
+const FAILURE_PERIOD: Duration = Duration::from_millis(250);
+
 /// A deadline that takes a turn at each pause.
 pub(crate) struct Waiter<'s> {
     scheduler: &'s Scheduler,
@@ -120,6 +123,8 @@ struct Waiting<'s> {
     counted: Option<u64>,
     /// What a search of the array found at a standstill, and the stamp of that.
     searched: Option<(u64, Diagnosis)>,
+    /// When it last looked for a kernel that has failed.
+    looked: Instant,
     /// Whether its thread does nothing else, as that of a future may.
     blocks: bool,
 }
@@ -134,7 +139,7 @@ impl<'s> Waiting<'s> {
         operation.waiters.fetch_add(1, Relaxed);
         scheduler.waiters.fetch_add(blocks.into(), Relaxed);
         let waiter = Waiter::new(scheduler, timeout);
-        Self { waiter, operation, counted: None, searched: None, blocks }
+        Self { looked: waiter.started, waiter, operation, counted: None, searched: None, blocks }
     }
 
     /// Takes a turn. Gives a result once `is_done`, or once it is too late or hopeless.
@@ -144,7 +149,15 @@ impl<'s> Waiting<'s> {
             return Some(Ok(()));
         }
         let deadlock = self.find_deadlock();
-        if !is_last && deadlock.is_none() {
+        let is_over = is_last || deadlock.is_some();
+        if self.waiter.turn.is_some() && (is_over || self.is_time_to_look()) {
+            self.waiter.scheduler.fail_stopped_designs(self.waiter.limit());
+            self.looked = Instant::now();
+            if is_done() {
+                return Some(Ok(()));
+            }
+        }
+        if !is_over {
             return None;
         }
         let (scheduler, limit, id) =
@@ -157,6 +170,13 @@ impl<'s> Waiting<'s> {
         });
         // Reading the registers takes time, in which the operation may have finished.
         Some(if is_done() { Ok(()) } else { Err(error) })
+    }
+
+    /// A device that moves only in turns shows a failure as a standstill, and is not disturbed before.
+    fn is_time_to_look(&self) -> bool {
+        let is_driven = || self.waiter.scheduler.backend.capabilities().is_driven;
+        self.looked.elapsed() > FAILURE_PERIOD
+            && (self.waiter.stillness().is_some() || !is_driven())
     }
 
     /// The diagnosis, if nothing that could yet be submitted would help.

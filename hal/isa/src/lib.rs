@@ -27,6 +27,7 @@ mod asm;
 mod bundle;
 pub mod check;
 mod integer;
+pub mod link;
 mod listing;
 pub mod object;
 mod reference;
@@ -38,7 +39,7 @@ mod set;
 pub mod table;
 
 pub use aie_hal::tile::Generation;
-pub use asm::{AssembleError, assemble};
+pub use asm::{AssembleError, assemble, assemble_relocatable};
 // For tests of the cores, which need code that breaks the rules.
 #[doc(hidden)]
 pub use asm::assemble_unchecked;

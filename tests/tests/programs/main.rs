@@ -1,8 +1,10 @@
 //! Programs and graphs on the virtual board, through the library and the `aie` command.
 
+mod builtins;
 mod commands;
 mod designs;
 mod files;
+mod functions;
 mod gates;
 mod graphs;
 mod npu;

@@ -4,6 +4,11 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use aie_hal::Bytes;
+use aie_hal::tile::Generation;
+
+use super::Signature;
+use super::function::{Function, Origin};
+use crate::Library;
 
 /// What a kernel does at each firing. Clones are cheap, and kernels may share one.
 #[derive(Clone)]
@@ -11,6 +16,7 @@ pub struct Code(pub(super) Arc<Body>);
 
 pub(super) enum Body {
     Assembly(String),
+    Function(Function),
     /// The bytes of its own tile's memory that its stack and variables may use.
     External(u32),
     /// No code at all: the DMA of a memory tile moves the data.
@@ -30,6 +36,34 @@ impl Code {
     /// must not write.
     pub fn assembly(source: &str) -> Self {
         Self(Arc::new(Body::Assembly(source.into())))
+    }
+
+    /// The function `symbol` of `library`, called at each firing with the arguments that
+    /// `signature` describes.
+    ///
+    /// Only what it reaches is linked, and its stack is sized from the frames. Its variables keep
+    /// their values between firings, and the host sees them as `KERNEL.NAME`.
+    pub fn function(library: &Library, symbol: &str, signature: Signature) -> Self {
+        Self::of_function(symbol, signature, Origin::Library(library.clone()))
+    }
+
+    /// As [`function`](Self::function), from the relocatable object that `compile` makes when a
+    /// graph is first built for a generation.
+    #[doc(hidden)]
+    pub fn compiled(
+        symbol: &str,
+        signature: Signature,
+        compile: impl Fn(Generation) -> Result<aie_isa::Object, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self::of_function(
+            symbol,
+            signature,
+            Origin::Compiler(Box::new(compile), Default::default()),
+        )
+    }
+
+    fn of_function(symbol: &str, signature: Signature, origin: Origin) -> Self {
+        Self(Arc::new(Body::Function(Function { symbol: symbol.into(), signature, origin })))
     }
 
     /// A whole core program that another compiler will build, with `memory` for its stack and
@@ -74,6 +108,7 @@ impl fmt::Debug for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self.0 {
             Body::Assembly(_) => "assembly",
+            Body::Function(_) => "a compiled function",
             Body::Relay => "a relay",
             Body::External(_) => "an external program",
             #[cfg(feature = "virtual")]

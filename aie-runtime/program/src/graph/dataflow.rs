@@ -9,7 +9,7 @@ use super::allocate::Ring;
 use super::code::Body;
 use super::node::Argument;
 use super::pacing::Leads;
-use super::variables::{Variables, variables};
+use super::variables::{Variables, stack, variables};
 use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
 use crate::printable;
 use crate::schedule::Turns;
@@ -137,6 +137,10 @@ impl Layout {
             bytes,
             writable: is_writable,
         }));
+        let tile = self.tiles[kernel];
+        let stack = self.modules[kernel].iter().filter_map(|it| stack(self.chip, it, tile));
+        let region = |bytes| Region { name: "its stack".into(), tile, bytes, writable: true };
+        regions.extend(stack.filter(|bytes| !bytes.is_empty()).map(region));
         Some(regions)
     }
 }

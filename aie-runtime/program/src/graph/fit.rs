@@ -13,7 +13,7 @@ use super::pacing::Pacing;
 use super::place::{Spacing, usable_columns};
 use super::route::{Congestion, route};
 use super::switching::{Junction, assign_arbiters};
-use super::variables::variables;
+use super::variables::module_for;
 use super::{Graph, GraphError, Result, wrapper};
 use crate::Module;
 
@@ -22,7 +22,7 @@ pub(super) struct Fitter<'a> {
     pub(super) graph: &'a Graph,
     pub(super) chip: &'static Description,
     pub(super) ends: &'a [Ends],
-    pub(super) modules: &'a [Option<Module>],
+    pub(super) modules: &'a [Vec<Module>],
     pub(super) pacings: &'a [Pacing],
 }
 
@@ -116,15 +116,16 @@ impl Fitter<'_> {
 
     /// How far the kernel's variables reach into the memory of `tile`, if they all lie there.
     fn variables(&self, kernel: usize, tile: TileId) -> Option<usize> {
-        let Some(module) = &self.modules[kernel] else { return Some(0) };
-        let runs = variables(self.chip, module, tile)?;
-        Some(runs.iter().map(|run| run.bytes.end as usize).max().unwrap_or(0))
+        match &self.modules[kernel][..] {
+            [] => Some(0),
+            modules => module_for(self.chip, modules, tile).map(|(_, end)| end),
+        }
     }
 
     fn overhead(&self, kernel: usize, tile: TileId) -> Overhead {
         let (spec, pacing) = (&self.graph.kernels[kernel], self.pacings[kernel]);
         match *spec.code.0 {
-            Body::Assembly(_) => {}
+            Body::Assembly(_) | Body::Function(_) => {}
             Body::External(bytes) => {
                 return Overhead { variables: bytes as usize, ..Overhead::default() };
             }

@@ -17,7 +17,7 @@ use super::node::KernelSpec;
 use super::pacing::Pacing;
 use super::route::Net;
 use super::switching::Junction;
-use super::variables::has_data;
+use super::variables::{has_data, module_for};
 use super::wrapper::{self, Shape};
 use super::{Graph, GraphError, Result};
 use crate::Module;
@@ -50,8 +50,9 @@ impl Layout {
             }
             let is_external = |kernel: &&KernelSpec| matches!(*kernel.code.0, Body::External(_));
             if let Some(kernel) = graph.kernels.iter().find(is_external) {
-                let cause =
-                    format!("on {chip} a kernel is assembly or Rust; it cannot be external");
+                let cause = format!(
+                    "on {chip} a kernel cannot be external; link its function with `Code::function`"
+                );
                 return Err(GraphError::invalid(&kernel.name, cause));
             }
         }
@@ -80,6 +81,10 @@ impl Layout {
         if !multiplexes.is_empty() {
             graph.simulate_round(&mut ends, &multiplexes)?;
         }
+        let module = |(kernel, modules): (usize, &Vec<Module>)| {
+            Some(module_for(chip, modules, *tiles.get(kernel)?)?.0.clone())
+        };
+        let modules = modules.iter().enumerate().map(module).collect();
         Ok(Self { graph, chip, ends, tiles, modules, allocation, junctions })
     }
 
@@ -98,30 +103,38 @@ impl Layout {
     }
 }
 
-/// Each kernel's code and pacing. A body is assembled once for each shape of loop that it is given.
+/// Each kernel's pacing, and its code for each kind of tile that needs its own. A body is assembled
+/// or linked once for each loop that it is given.
 fn assemble(
     graph: &Graph,
     ends: &[Ends],
     chip: &Description,
-) -> Result<(Vec<Option<Module>>, Vec<Pacing>)> {
-    let mut made = HashMap::new();
+) -> Result<(Vec<Vec<Module>>, Vec<Pacing>)> {
+    let mut made: HashMap<_, Vec<Module>> = HashMap::new();
     let assemble = |(kernel, runs_ahead): (&KernelSpec, bool)| {
-        let pacing = Pacing::of(kernel, false, runs_ahead);
-        let Body::Assembly(body) = &*kernel.code.0 else { return Ok((None, pacing)) };
-        let mut module = |pacing| -> Result<Module> {
+        let (body, name) = (&*kernel.code.0, &kernel.name);
+        let call = match body {
+            Body::Function(it) => Some(it.signature.bind(graph, kernel, &it.symbol)?),
+            _ => None,
+        };
+        let mut modules = |pacing| -> Result<Vec<Module>> {
             let shape = Shape::of(graph, ends, kernel, pacing);
-            let module = match made.entry((Arc::as_ptr(&kernel.code.0), shape)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let module = wrapper::assemble(chip, &kernel.name, body, &new.key().1)?;
-                    new.insert(module)
-                }
+            let new = match made.entry((Arc::as_ptr(&kernel.code.0), shape, call.clone())) {
+                Entry::Occupied(known) => return Ok(known.get().clone()),
+                Entry::Vacant(new) => new,
             };
-            Ok(module.clone())
+            let (_, shape, call) = new.key();
+            let modules = match (body, call) {
+                (Body::Assembly(body), _) => vec![wrapper::assemble(chip, name, body, shape)?],
+                (Body::Function(function), Some(call)) => function.link(chip, name, shape, call)?,
+                _ => Vec::new(),
+            };
+            Ok(new.insert(modules).clone())
         };
         // Only assembling tells whether the body has variables.
-        let pacing = Pacing::of(kernel, has_data(&module(pacing)?), runs_ahead);
-        Ok((Some(module(pacing)?), pacing))
+        let has_data = modules(Pacing::of(kernel, false, runs_ahead))?.iter().any(has_data);
+        let pacing = Pacing::of(kernel, has_data, runs_ahead);
+        Ok((modules(pacing)?, pacing))
     };
     graph.kernels.iter().zip(graph.runs_ahead(ends)).map(assemble).collect()
 }

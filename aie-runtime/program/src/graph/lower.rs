@@ -174,7 +174,7 @@ impl Layout {
                 check_constants(spec, &[])?;
                 builder.kernel(&spec.name, tile, self.rust_kernel(kernel, function))?;
             }
-            (Body::Assembly(_) | Body::External(_), Some(module)) => {
+            (body @ (Body::Assembly(_) | Body::Function(_) | Body::External(_)), Some(module)) => {
                 let gate = own.gate.and_then(|lock| lock_id(self.chip, tile, tile, lock));
                 let of_loop = [
                     (wrapper::TABLE, table.map(address)),
@@ -183,6 +183,9 @@ impl Layout {
                 ];
                 let mut imports = module.imports();
                 imports.retain(|import| of_loop.iter().all(|(name, _)| name != import));
+                if let Body::Function(function) = body {
+                    imports.extend(function.signature.constants());
+                }
                 check_constants(spec, &imports)?;
                 let of_loop = of_loop.map(|(name, value)| Some((name.into(), value?.into())));
                 let bindings =
@@ -210,7 +213,7 @@ fn check_constants(kernel: &KernelSpec, imports: &[&str]) -> Result<()> {
     let is_unused = |(name, _): &&(String, i64)| !imports.contains(&name.as_str());
     let Some((name, _)) = kernel.constants.iter().find(is_unused) else { return Ok(()) };
     let cause = format!(
-        "its code does not use the constant `{}`, which must be an `.extern` of assembly and not an `.equ` or a label; {}",
+        "its code does not use the constant `{}`, which must be in its signature, or be an `.extern` of assembly and not an `.equ` or a label; {}",
         printable(name.as_bytes()),
         choices(imports.iter().map(|&import| import.into()))
     );

@@ -39,6 +39,7 @@ mod external;
 #[cfg(feature = "virtual")]
 mod firing;
 mod fit;
+mod function;
 mod layout;
 mod liveness;
 mod lower;
@@ -49,6 +50,7 @@ mod place;
 mod rates;
 mod relay;
 mod route;
+mod signature;
 mod switching;
 mod variables;
 mod wrapper;
@@ -66,6 +68,7 @@ pub use self::firing::Firing;
 pub use self::layout::Layout;
 pub use self::node::Node;
 use self::node::{Argument, KernelSpec};
+pub use self::signature::{Signature, Slot};
 use crate::{ElementType, Program, Typed};
 
 type Result<T, E = GraphError> = std::result::Result<T, E>;

@@ -8,7 +8,7 @@ use aie_hal::tile::Description;
 use aie_isa::object::SectionKind;
 
 use crate::Module;
-use crate::module::segment;
+use crate::module::{Stack, segment};
 
 /// A run of `.data`, `.bss` or `.rodata` in the kernel's own tile.
 pub(super) struct Variables<'m> {
@@ -45,4 +45,23 @@ pub(super) fn variables<'m>(
         }
     }
     Some(runs)
+}
+
+/// The offsets of the module's stack in the memory of `tile`, unless it lies elsewhere.
+pub(super) fn stack(chip: &Description, module: &Module, tile: TileId) -> Option<Range<u32>> {
+    let Some(Stack { room, .. }) = &module.0.stack else { return Some(0..0) };
+    let (_, start) = chip.core_address(tile, room.start).filter(|(home, _)| *home == tile)?;
+    Some(start..start + room.len() as u32)
+}
+
+/// The first of `modules` that can run on `tile`, and how far into its memory that reaches.
+pub(super) fn module_for<'m>(
+    chip: &'static Description,
+    modules: &'m [Module],
+    tile: TileId,
+) -> Option<(&'m Module, usize)> {
+    modules.iter().find_map(|module| {
+        let ends = variables(chip, module, tile)?.into_iter().map(|run| run.bytes.end);
+        Some((module, ends.fold(stack(chip, module, tile)?.end, u32::max) as usize))
+    })
 }

@@ -1,4 +1,4 @@
-//! The loop around an assembly kernel: acquire, call, release.
+//! The loop around a kernel: acquire, call, release.
 //!
 //! The loop depends only on the shape of the arguments, so like kernels share their machine code.
 //! Addresses and locks come from a table in each one's tile:
@@ -18,13 +18,14 @@
 //! A kernel whose values the host can change also counts its firings, and may wait at a gate. The
 //! counter and the gate's limit are two words apart from the table.
 
-use aie_hal::tile::{Description, Generation};
+use aie_hal::tile::Description;
 
 use super::check::Ends;
 use super::node::{Argument, KernelSpec};
 use super::pacing::Pacing;
 use super::{Graph, GraphError, Result};
 use crate::Module;
+use crate::dialect::Dialect;
 use crate::handover::{Awaits, Locking};
 
 /// The symbol by which the loop finds its table.
@@ -35,47 +36,8 @@ pub(super) const GATE: &str = "__gate";
 const POINTER_REGISTERS: usize = 8;
 const HEADER_WORDS: usize = 2;
 const ENTRY_WORDS: usize = 3;
-
-/// How one generation spells what the loop needs.
-struct Dialect {
-    /// Loads a constant of 20 bits, and a small signed one.
-    wide: &'static str,
-    narrow: &'static str,
-    call: &'static str,
-    branch_if_zero: &'static str,
-    branch_unless_zero: &'static str,
-    /// Chooses its first source if `condition` is not zero, and else its second.
-    select: &'static str,
-    condition: &'static str,
-    /// What follows a pointer that is used as it is.
-    in_place: &'static str,
-    /// The operands of a lock request for lock `r2` with the value `r6`.
-    request: &'static str,
-}
-
-const AIE1: Dialect = Dialect {
-    wide: "mov.u20",
-    narrow: "mov.s12",
-    call: "jal",
-    branch_if_zero: "beqz",
-    branch_unless_zero: "bnez",
-    select: "ite_nez",
-    condition: "r0",
-    in_place: "",
-    request: "r2, #1, r6",
-};
-
-const AIE2: Dialect = Dialect {
-    wide: "movxm",
-    narrow: "movx",
-    call: "jl",
-    branch_if_zero: "jz",
-    branch_unless_zero: "jnz",
-    select: "sel.nez",
-    condition: "r27",
-    in_place: ", #0",
-    request: "r2, r6",
-};
+/// The bytes from the word with one argument's address to that with the next's.
+pub(super) const ADDRESS_STRIDE: usize = 8;
 
 /// All that the loop depends on.
 #[derive(PartialEq, Eq, Hash)]
@@ -120,6 +82,11 @@ impl Shape {
         });
         let frame = graph.frame.map(|rounds| rounds * kernel.rate(ends));
         Self { connections: connections.collect(), frame, pointers: pointers(arguments), pacing }
+    }
+
+    /// An expression for the word that holds the first argument's address during a call.
+    pub(super) fn addresses(&self) -> String {
+        format!("{TABLE} + {}", 4 * (HEADER_WORDS + self.connections.len() + 1))
     }
 }
 
@@ -193,10 +160,29 @@ pub(super) fn assemble(
         );
         return Err(GraphError::invalid(name, cause));
     }
-    let dialect = match chip.generation() {
-        Generation::Aie1 => &AIE1,
-        Generation::Aie2 | Generation::Aie2p => &AIE2,
-    };
+    let call = call_assembly(Dialect::of(chip.generation()), shape);
+    let source = format!("{}__kernel:\n.line 1\n{body}\n.line 0\n.text\nret lr\n", around(chip, shape, &call));
+    let assemble = |text| Module::assemble(name, chip.generation(), text);
+    // By itself the body gives errors with the line numbers that its author sees.
+    Ok(assemble(&source).or_else(|error| assemble(body).and(Err(error)))?)
+}
+
+/// Assembly takes the address and the length of each argument.
+fn call_assembly(Dialect { wide, call, in_place, .. }: &Dialect, shape: &Shape) -> String {
+    let mut lines = vec![format!("{wide} p7, #{} - 4", shape.addresses())];
+    for n in 0..shape.pointers {
+        lines.push(format!("lda r{n}, [p7], #4"));
+        lines.push(match n + 1 == POINTER_REGISTERS {
+            true => format!("lda p{n}, [p7{in_place}]"),
+            false => format!("lda p{n}, [p7], #4"),
+        });
+    }
+    format!("{}\n{call} #__kernel", lines.join("\n"))
+}
+
+/// The loop, with `call` for each firing. That may change any register.
+pub(super) fn around(chip: &Description, shape: &Shape, call: &str) -> String {
+    let dialect = Dialect::of(chip.generation());
     let mut source =
         Source { text: String::new(), labels: 0, shape, dialect, locking: Locking::of(chip) };
     source
@@ -207,16 +193,13 @@ pub(super) fn assemble(
         source.wait_at_gate();
     }
     source.acquire();
-    source.call();
+    source.lines(call);
     if shape.pacing != Pacing::Free {
         source.count_firing();
     }
     source.release();
-    source.lines(&format!("j #__fire\n__kernel:\n.line 1\n{body}\n.line 0\n.text\nret lr"));
-
-    let assemble = |text| Module::assemble(name, chip.generation(), text);
-    // By itself the body gives errors with the line numbers that its author sees.
-    Ok(assemble(&source.text).or_else(|error| assemble(body).and(Err(error)))?)
+    source.lines("j #__fire");
+    source.text
 }
 
 struct Source<'a> {
@@ -289,8 +272,7 @@ impl Source<'_> {
     /// Notes each argument's address, and waits for the newest object of each connection.
     fn acquire(&mut self) {
         let Dialect { wide, select, condition, in_place, branch_unless_zero, .. } = self.dialect;
-        let first_address = 4 * (HEADER_WORDS + self.shape.connections.len() + 1);
-        self.lines(&format!("{wide} p0, #{TABLE}\n{wide} p1, #{TABLE} + {first_address}"));
+        self.lines(&format!("{wide} p0, #{TABLE}\n{wide} p1, #{}", self.shape.addresses()));
         self.lines("lda r4, [p0], #4\nlda r5, [p0], #4");
         for &Connection { window, history, awaits, hold, cleared } in &self.shape.connections {
             self.lines("lda r3, [p0], #4");
@@ -318,22 +300,6 @@ impl Source<'_> {
             }
             has_it.into_iter().for_each(|(_, has_it)| self.lines(&format!("{has_it}:")));
         }
-    }
-
-    fn call(&mut self) {
-        let (Dialect { wide, call, in_place, .. }, shape) = (self.dialect, self.shape);
-        self.lines(&format!(
-            "{wide} p7, #{TABLE} + {}",
-            4 * (HEADER_WORDS + shape.connections.len())
-        ));
-        for n in 0..shape.pointers {
-            self.lines(&format!("lda r{n}, [p7], #4"));
-            match n + 1 == POINTER_REGISTERS {
-                true => self.lines(&format!("lda p{n}, [p7{in_place}]")),
-                false => self.lines(&format!("lda p{n}, [p7], #4")),
-            }
-        }
-        self.lines(&format!("{call} #__kernel"));
     }
 
     /// Adds one to the table's word at `offset`, modulo `period`, and leaves the result in `r4`.

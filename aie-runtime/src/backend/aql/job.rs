@@ -241,8 +241,8 @@ impl Job {
     }
 
     fn check_guards(&self, context: &Context<'_>) -> Result<()> {
-        let stacks = self.guarded.iter().flat_map(|design| design.guarded_stacks());
-        check_guards(context.backend, stacks, context.limit)
+        let Some(design) = &self.guarded else { return Ok(()) };
+        check_guards(context.backend, design, design.guarded_stacks(), context.limit)
     }
 }
 

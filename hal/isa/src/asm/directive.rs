@@ -11,6 +11,9 @@ use crate::set::InstructionSet;
 /// Far more than four memories can use, and far fewer than ELF can count.
 const MAX_SECTIONS: usize = 1024;
 
+/// The most that data in a relocatable object can be aligned to.
+const MOST_ALIGNED: u32 = 256;
+
 const DIRECTIVES: &str = ".text, .data, .rodata, .bss, .word, .half, .byte, .zero, .align, .equ, \
     .global, .extern, .loop, .endloop, .rept, .endr, .line, .raw or .endraw";
 
@@ -80,7 +83,14 @@ impl<'a> Assembler<'a> {
         cursor: &mut Cursor<'a>,
     ) -> Result<()> {
         let (space, first) = data_space(self.isa);
-        let address = if cursor.at_end() {
+        let address = if cursor.at_end() && !self.is_placed {
+            // Far enough aligned for any `.align` within it.
+            self.sections[1..]
+                .last()
+                .map_or(space.start, |it| it.end().next_multiple_of(MOST_ALIGNED))
+        } else if !self.is_placed {
+            return Err(cursor.error("the linker chooses the addresses of a relocatable object"));
+        } else if cursor.at_end() {
             self.sections[1..].last().map_or(first, |last| last.end().next_multiple_of(4))
         } else {
             cursor.constant(&self.constants, space.start.into(), (space.end - 1).into())? as u32
@@ -146,6 +156,13 @@ impl<'a> Assembler<'a> {
         let alignment = cursor.constant(&self.constants, 1, PROGRAM_BYTES as i64)? as u32;
         if !alignment.is_power_of_two() {
             return Err(at.error("an alignment must be a power of two"));
+        }
+        if !self.is_placed {
+            if self.current != 0 && alignment > MOST_ALIGNED {
+                return Err(at.error(format!("relocatable data aligns to at most {MOST_ALIGNED}")));
+            }
+            let section = &mut self.sections[self.current];
+            section.alignment = section.alignment.max(alignment);
         }
         if self.current == 0 {
             self.code.align(alignment as usize);
@@ -225,6 +242,7 @@ impl<'a> Assembler<'a> {
                 address as i64,
             );
             set.map_err(|error| at.error(error.to_string()))?;
+            self.symbols.note_loop_bound(bundle as u32, address as i32);
         }
         Ok(())
     }

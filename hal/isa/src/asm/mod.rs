@@ -20,7 +20,7 @@ use self::hazards::can_precede;
 use self::lines::{Lines, without_comments};
 use self::numbering::Numbering;
 use self::operation::Parsed;
-use self::symbols::{Fixup, Symbols};
+use self::symbols::{Fixup, Symbols, unplace};
 use crate::check::usage::{Conflict, Usage, within};
 use crate::check::{Level, Rule};
 use crate::object::{Section, SectionKind};
@@ -65,15 +65,21 @@ type Packed<'a> = (Bundle, Vec<(RelocationKind, Expression<'a>)>);
 /// | `.line NUMBER ["FILE"]` | numbers the lines that follow, for listings and the debugger |
 /// | `.raw` to `.endraw` | keeps the bundles exactly as written, if they pass [`check`](crate::check) |
 pub fn assemble(isa: Generation, source: &str) -> Result<Object> {
-    run(isa, source, true)
+    run(isa, source, true, true)
+}
+
+/// As [`assemble`], for the [linker](crate::link) to place. Each `.global` label of the code starts
+/// a function, and a section of data takes no address.
+pub fn assemble_relocatable(isa: Generation, source: &str) -> Result<Object> {
+    run(isa, source, true, false)
 }
 
 /// As [`assemble`], but code may break the rules of the pipeline.
 pub fn assemble_unchecked(isa: Generation, source: &str) -> Result<Object> {
-    run(isa, source, false)
+    run(isa, source, false, true)
 }
 
-fn run(isa: Generation, source: &str, is_checked: bool) -> Result<Object> {
+fn run(isa: Generation, source: &str, is_checked: bool, is_placed: bool) -> Result<Object> {
     let source = without_comments(source)?;
     let mut assembler = Assembler {
         isa,
@@ -89,6 +95,7 @@ fn run(isa: Generation, source: &str, is_checked: bool) -> Result<Object> {
         origins: Vec::new(),
         numbering: Numbering::new(),
         needs_check: false,
+        is_placed,
     };
     while let Some(line) = assembler.lines.next_line()? {
         assembler.line(line)?;
@@ -99,7 +106,7 @@ fn run(isa: Generation, source: &str, is_checked: bool) -> Result<Object> {
         return Err(open.at.error("this `.loop` has no `.endloop`"));
     }
     (sections[0].size, sections[0].bytes) = (code.bytes.len() as u32, code.bytes);
-    let object = symbols.link(isa, sections)?;
+    let (object, uses) = symbols.link(isa, sections)?;
     if is_checked && needs_check {
         let mut findings =
             object.check(isa, Level::Observed).into_iter().flat_map(|it| it.1.findings);
@@ -109,7 +116,7 @@ fn run(isa: Generation, source: &str, is_checked: bool) -> Result<Object> {
             return Err(at.error(format!("{}: {}", finding.rule, finding.text)));
         }
     }
-    Ok(object)
+    Ok(if is_placed { object } else { unplace(object, uses) })
 }
 
 /// The addresses at which a core sees data memory, and where data goes unless the source says.
@@ -148,6 +155,7 @@ struct Assembler<'a> {
     numbering: Numbering,
     /// Whether the code can take a path, or has a spacing, that the scheduler did not choose.
     needs_check: bool,
+    is_placed: bool,
 }
 
 impl<'a> Assembler<'a> {

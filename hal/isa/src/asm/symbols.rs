@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::Result;
 use super::cursor::Cursor;
 use super::expression::Expression;
-use crate::object::{Binding, Origin, Relocation, Section, Symbol, SymbolKind};
+use crate::check::ALIGNMENT;
+use crate::object::{Binding, Origin, Relocation, Section, SectionKind, Symbol, SymbolKind};
 use crate::{Generation, Object, RelocationKind};
 
 /// A place that waits for the value of an expression with a symbol in it.
@@ -24,6 +25,42 @@ pub(super) struct Symbols<'a> {
     /// Sections and addresses at which padding starts.
     object_ends: Vec<(usize, u32)>,
     fixups: Vec<Fixup<'a>>,
+    /// The uses of its own addresses that have been filled in.
+    uses: Vec<Use>,
+}
+
+/// A section, and a relocation that would fill a place in it again.
+pub(super) type Use = (usize, Relocation);
+
+/// Stands for the start of the code in a [`Use`].
+const CODE: usize = usize::MAX;
+
+/// Takes the addresses from `object`, and gives it a relocation for each of its `uses` of one.
+pub(super) fn unplace(mut object: Object, uses: Vec<Use>) -> Object {
+    let code = object.symbols.len();
+    object.symbols.push(Symbol {
+        name: SectionKind::Code.name().into(),
+        kind: SymbolKind::Section,
+        binding: Binding::Local,
+        origin: Origin::Section(0),
+        address: 0,
+        size: 0,
+    });
+    for (section, relocation) in uses {
+        let symbol = if relocation.symbol == CODE { code } else { relocation.symbol };
+        object.sections[section].relocations.push(Relocation { symbol, ..relocation });
+    }
+    for symbol in &mut object.symbols {
+        if let Origin::Section(home) = symbol.origin {
+            symbol.address -= object.sections[home].address;
+        }
+    }
+    for section in &mut object.sections {
+        let least = if section.kind == SectionKind::Code { ALIGNMENT } else { 4 };
+        (section.address, section.alignment) = (0, section.alignment.max(least));
+        section.relocations.sort_by_key(|relocation| relocation.offset);
+    }
+    Object { is_placed: false, ..object }
 }
 
 impl<'a> Symbols<'a> {
@@ -75,6 +112,12 @@ impl<'a> Symbols<'a> {
         self.fixups.push(fixup);
     }
 
+    /// Notes that the bundle at `offset` moves `address`, in the code, into `ls` or `le`.
+    pub(super) fn note_loop_bound(&mut self, offset: u32, address: i32) {
+        let kind = RelocationKind::operand(0);
+        self.uses.push((0, Relocation { offset, kind, symbol: CODE, addend: address }));
+    }
+
     pub(super) fn count(&self) -> usize {
         self.symbols.len()
     }
@@ -97,7 +140,11 @@ impl<'a> Symbols<'a> {
     }
 
     /// Fills in every use of a label, and records every use of an import.
-    pub(super) fn link(mut self, isa: Generation, mut sections: Vec<Section>) -> Result<Object> {
+    pub(super) fn link(
+        mut self,
+        isa: Generation,
+        mut sections: Vec<Section>,
+    ) -> Result<(Object, Vec<Use>)> {
         for &(name, at) in &self.exports {
             let symbol = self.indices.get(name).map(|&index| &mut self.symbols[index]);
             let Some(symbol) = symbol.filter(|symbol| symbol.origin != Origin::Import) else {
@@ -108,15 +155,16 @@ impl<'a> Symbols<'a> {
                 symbol.kind = SymbolKind::Function;
             }
         }
-        for fixup in &self.fixups {
-            self.resolve(isa, fixup, &mut sections[fixup.section])?;
+        for fixup in std::mem::take(&mut self.fixups) {
+            self.resolve(isa, &fixup, &mut sections[fixup.section])?;
         }
         self.measure(&sections);
         let (symbols, frames) = (self.symbols, Vec::new());
-        Ok(Object { generation: Some(isa), is_placed: true, entry: 0, sections, symbols, frames })
+        let generation = Some(isa);
+        Ok((Object { generation, is_placed: true, entry: 0, sections, symbols, frames }, self.uses))
     }
 
-    fn resolve(&self, isa: Generation, fixup: &Fixup<'a>, section: &mut Section) -> Result<()> {
+    fn resolve(&mut self, isa: Generation, fixup: &Fixup<'a>, section: &mut Section) -> Result<()> {
         let Expression { symbol: name, number, at } = fixup.expression;
         let (name, kind) = (name.unwrap_or_default(), fixup.relocation);
         let addend = i32::try_from(number).map_err(|_| at.error("the offset is too large"))?;
@@ -128,6 +176,7 @@ impl<'a> Symbols<'a> {
             section.relocations.push(Relocation { offset, kind, symbol, addend });
             return Ok(());
         }
+        self.uses.push((fixup.section, Relocation { offset, kind, symbol, addend }));
         let value = i64::from(self.symbols[symbol].address) + number;
         kind.apply(isa, &mut section.bytes[offset as usize..], value)
             .map_err(|error| at.error(format!("`{name}`: {error}")))

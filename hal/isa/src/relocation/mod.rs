@@ -1,5 +1,9 @@
 //! Putting a symbol's value into code or data.
 
+mod vendor;
+
+use self::vendor::Range;
+use crate::table::Field;
 use crate::{DecodeError, Generation, decode};
 
 // Clear of the types that llvm-aie uses, so that neither is taken for the other.
@@ -56,7 +60,7 @@ impl RelocationKind {
     /// Writes `value` into the bundle or word at the start of `place`.
     pub fn apply(self, isa: Generation, place: &mut [u8], value: i64) -> Result<(), RelocateError> {
         if !matches!(self.0, WORD_TYPE | FIRST_OPERAND_TYPE..=LAST_OPERAND_TYPE) {
-            return Err(RelocateError::Unsupported(self.0));
+            return self.apply_as_vendor(isa, place, value);
         }
         let out_of_range = |min, max, step| RelocateError::OutOfRange { value, min, max, step };
         let Some(position) = self.0.checked_sub(FIRST_OPERAND_TYPE) else {
@@ -75,6 +79,31 @@ impl RelocationKind {
         let (_, slot) = bundle.format.slots[position as usize];
         bundle.word = slot.set(bundle.word, field.set(operation.word, bits));
         place[..bundle.size()].copy_from_slice(&bundle.bytes());
+        Ok(())
+    }
+
+    /// The vendor's types name the bits of a field, so the bundle need not decode.
+    fn apply_as_vendor(
+        self,
+        isa: Generation,
+        place: &mut [u8],
+        value: i64,
+    ) -> Result<(), RelocateError> {
+        let (family, bytes, start) =
+            vendor::find(isa, self.0).ok_or(RelocateError::Unsupported(self.0))?;
+        let place = place.get_mut(..bytes).ok_or(RelocateError::NoField)?;
+        let count = 1i64 << family.runs.iter().map(|(bits, _)| bits).sum::<u32>();
+        let (min, max) = match family.range {
+            Range::Unsigned => (0, count - 1),
+            Range::Signed => (-count / 2, count / 2 - 1),
+            Range::Either => (-count / 2, count - 1),
+        };
+        if !(min..=max).contains(&value) {
+            return Err(RelocateError::OutOfRange { value, min, max, step: 1 });
+        }
+        let mask = family.runs.iter().map(|(bits, at)| ((1 << bits) - 1) << (start + at)).sum();
+        let word = place.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+        place.copy_from_slice(&Field(mask).set(word, value as u128).to_le_bytes()[..bytes]);
         Ok(())
     }
 }
