@@ -33,9 +33,9 @@ impl Config {
         })
     }
 
-    /// The name of the first kernel that has checks of its own to fail.
-    pub fn fallible_kernel(&self) -> Option<&str> {
-        self.failure_stubs().next().map(|(_, kernel, _)| kernel)
+    /// Whether any kernel has checks of its own to fail.
+    pub fn can_fail(&self) -> bool {
+        self.failure_stubs().next().is_some()
     }
 
     /// The kernel and the message of the failure that the last two words of `stack` record.

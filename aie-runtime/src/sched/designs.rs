@@ -122,7 +122,7 @@ impl Scheduler {
         let designs = state.ledger.designs.iter().filter(|(_, design)| is_at_work(design));
         let designs = Vec::from_iter(designs.map(|(&id, design)| (id, design.config.clone())));
         drop(state);
-        for (id, design) in designs.iter().filter(|(_, it)| it.fallible_kernel().is_some()) {
+        for (id, design) in designs.iter().filter(|(_, it)| it.can_fail()) {
             let found =
                 backend::check_guards(&*self.backend, design, design.guarded_stacks(), limit);
             if let Err(failed @ Error::KernelFailed { .. }) = found {

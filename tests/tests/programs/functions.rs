@@ -122,7 +122,7 @@ fn a_function_keeps_state_and_gets_just_its_stack_and_what_it_reaches() {
         );
         let design = device.load(&program).unwrap();
         assert_eq!(run(&design, &[1, 2, 3, 4], 4).unwrap(), [103, 109, 118, 130]);
-        design.global::<i32>("k.total").unwrap().write(&[0]).unwrap();
+        design.global::<i32>("k.total").unwrap().set(0).unwrap();
         assert_eq!(run(&design, &[5, 6], 2).unwrap(), [15, 33]);
     }
 
@@ -267,6 +267,8 @@ fn recursion_needs_a_stack_size_and_is_guarded() {
         assert_eq!(stacks.count(), 2, "a stack and its guard");
         let design = device.load(&program).unwrap();
         assert_eq!(run(&design, &[4], 1).unwrap(), [4]);
-        assert_says(run(&design, &[5], 1).unwrap_err(), &["stack"]);
+        assert_says(run(&design, &[5], 1).unwrap_err(), &["the job failed"]);
+        let incidents = Vec::from_iter(device.incidents().iter().map(ToString::to_string));
+        assert_says(incidents.join("\n"), &["`k.stack`"]);
     }
 }

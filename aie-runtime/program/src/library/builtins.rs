@@ -53,7 +53,7 @@ fn translate(dialect: &Dialect, line: &str) -> String {
     let code = line.split("//").next().unwrap_or_default().trim();
     let constant = |operands: &str| {
         let (register, value) = operands.split_once(", ")?;
-        Some(dialect.constant(register, parse_integer(value)? as u32))
+        Some(dialect.constant(register, parse_integer::<i64>(value)? as u32))
     };
     match code.split_once(' ') {
         Some(("set", operands)) => constant(operands).unwrap_or_else(|| code.into()),

@@ -67,6 +67,8 @@ pub(crate) struct Submission {
     pub(crate) buffers: Vec<Use>,
     /// The register that the stream waits at for ever if its design has lost its state.
     pub(crate) mark: Option<RegAddr>,
+    /// Whether a kernel of its design can stop at a failed check.
+    pub(crate) is_fallible: bool,
 }
 
 /// Why a stream stops at its [`mark`](Submission::mark).
@@ -144,7 +146,8 @@ impl Npu {
             let (columns, stream) =
                 (design.columns.clone(), session.prepare(design, mark, stream)?);
             let mark = (mark == Mark::Await).then(|| design.mark_address()).flatten();
-            self.driver.job(Submission { columns, stream, buffers, mark })
+            let is_fallible = session.is_fallible;
+            self.driver.job(Submission { columns, stream, buffers, mark, is_fallible })
         };
         // Which job is the first to start is not known yet, since earlier ones may be cancelled.
         let as_first = match has_state && !is_marked.load(Relaxed) {

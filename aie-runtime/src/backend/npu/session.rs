@@ -44,6 +44,7 @@ pub(super) type Transfers = Vec<(Col, ChannelId, Pattern)>;
 
 pub(super) struct Session {
     pub(super) has_state: bool,
+    pub(super) is_fallible: bool,
     /// Whether a job that leaves state has started.
     pub(super) is_marked: Arc<AtomicBool>,
     switches: Option<Switches>,
@@ -56,7 +57,8 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(design: &Config) -> Self {
         let (is_marked, switches, parameters, written, prepared) = Default::default();
-        Self { has_state: design.has_state(), is_marked, switches, parameters, written, prepared }
+        let (has_state, is_fallible) = (design.has_state(), design.can_fail());
+        Self { has_state, is_fallible, is_marked, switches, parameters, written, prepared }
     }
 
     pub(super) fn stream_for(

@@ -138,7 +138,7 @@ struct Job {
 
 impl Job {
     fn take_turn(&mut self) -> Result<Step> {
-        let Submission { columns, stream, buffers, mark } = &self.submission;
+        let Submission { columns, stream, buffers, mark, .. } = &self.submission;
         let (mut lent, mut model) = (self.state.lent.lock(), self.state.model());
         if !std::mem::replace(&mut self.has_started, true) {
             lent.insert(columns.start, buffers.clone());

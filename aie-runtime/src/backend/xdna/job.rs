@@ -80,7 +80,11 @@ impl Job {
     }
 
     fn suspicion(&self) -> Option<String> {
-        self.submission.mark.map(|_| format!("It also waits for ever if {}", state_lost()))
+        let Submission { mark, is_fallible, .. } = self.submission;
+        let failed = "a kernel has stopped at a failed check, whose message a virtual NPU shows";
+        let causes = is_fallible.then_some(failed).into_iter().chain(mark.map(|_| state_lost()));
+        let causes = Vec::from_iter(causes).join(", or if ");
+        (!causes.is_empty()).then(|| format!("It also waits for ever if {causes}"))
     }
 }
 
