@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use aie_hal::TileId;
 use aie_hal::elf::Space;
+use aie_isa::object::SourceLine;
 use aie_isa::{Generation, Listing};
 
 use super::config::Config;
@@ -20,6 +21,7 @@ struct Unit {
     owners: Vec<String>,
     code: Vec<u8>,
     labels: Vec<(u32, String)>,
+    lines: Vec<SourceLine>,
 }
 
 impl Program {
@@ -28,9 +30,10 @@ impl Program {
     pub fn disassemble(&self) -> Result<String> {
         let mut text = String::new();
         for (index, image) in self.images().iter().enumerate() {
-            for Unit { owners, code, labels } in units(image) {
+            for Unit { owners, code, labels, lines } in units(image) {
                 let isa = generation_of(image, &code);
                 let mut listing = Listing::new(isa, &code);
+                listing.lines(&lines);
                 for (address, name) in &labels {
                     listing.label(*address, name);
                 }
@@ -78,10 +81,24 @@ fn units(image: &Image) -> Vec<Unit> {
         let (owner, labels) = (format!("tile {tile}"), labels(config, tile));
         match units.iter_mut().find(|unit| unit.code == code && unit.labels == labels) {
             Some(unit) => unit.owners.push(owner),
-            None => units.push(Unit { owners: vec![owner], code, labels }),
+            None => {
+                units.push(Unit { owners: vec![owner], code, labels, lines: lines(config, tile) })
+            }
         }
     }
     units
+}
+
+fn lines(config: &Config, core: TileId) -> Vec<SourceLine> {
+    let modules = config.modules.iter().filter(|(tile, _)| *tile == core);
+    let sections = modules.flat_map(|(_, module)| module.0.object.sections());
+    let lines = sections.flat_map(|section| {
+        section
+            .lines
+            .iter()
+            .map(|it| SourceLine { offset: section.address + it.offset, ..it.clone() })
+    });
+    lines.collect()
 }
 
 fn labels(config: &Config, core: TileId) -> Vec<(u32, String)> {
@@ -115,7 +132,7 @@ fn unlinked(Module(module): &Module) -> Option<Unit> {
     }
     let labels = module.definitions.iter().map(|one| (one.address, one.name.clone())).collect();
     let owners = vec![format!("module {}, not linked", module.name)];
-    (!code.is_empty()).then_some(Unit { owners, code, labels })
+    (!code.is_empty()).then_some(Unit { owners, code, labels, lines: Vec::new() })
 }
 
 #[cfg(test)]

@@ -80,9 +80,11 @@ unused: CALL #missing
 outer:  FRAME [sp], #64
         st lr, [sp, #-4]
         CALL #inner
-        lda lr, [sp, #-4]
+        lda r1, [sp, #-4]
+        mov lr, r1
         FRAME [sp], #-64
         ret lr
+        .line 40 \"totals.c\"
 inner:  FRAME [sp], #128
         WIDE p2, #pointer
         lda p2, [p2]
@@ -111,8 +113,7 @@ table:  .word 2, 3
 
 #[test]
 fn a_function_keeps_state_and_gets_just_its_stack_and_what_it_reaches() {
-    let source = TOTALS.replace("lda lr, [sp, #-4]", "lda r1, [sp, #-4]\nmov lr, r1");
-    let code = Code::function(&library(&source), "outer", words(2, 2).value(2));
+    let code = Code::function(&library(TOTALS), "outer", words(2, 2).value(2));
     for device in devices() {
         let program = pipe(&code, 2, 2).build(device.info().chip).unwrap();
         assert_eq!(size_of(&program, "k.stack"), Some(192));
@@ -120,6 +121,7 @@ fn a_function_keeps_state_and_gets_just_its_stack_and_what_it_reaches() {
         assert!(
             program.check(aie_runtime::program::Level::Documented).unwrap().findings.is_empty()
         );
+        assert_says(program.disassemble().unwrap(), &["totals.c:40"]);
         let design = device.load(&program).unwrap();
         assert_eq!(run(&design, &[1, 2, 3, 4], 4).unwrap(), [103, 109, 118, 130]);
         design.global::<i32>("k.total").unwrap().set(0).unwrap();

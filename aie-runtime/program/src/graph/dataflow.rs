@@ -76,7 +76,7 @@ impl Layout {
         let external = matches!(*spec.code.0, Body::External(_))
             .then(|| format!("the variables of the external kernel `{}`", spec.name));
         let variable = || {
-            let Variables { first, .. } = self.variables(kernel).find(|it| it.is_writable)?;
+            let Variables { first, .. } = self.variables(kernel).find(|it| it.is_state)?;
             Some(match first {
                 Some(name) => format!("`{}.{name}`", spec.name),
                 None => format!("the variables of `{}`", spec.name),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use aie_hal::TileId;
 use aie_hal::elf::Space;
 use aie_hal::tile::Description;
+use aie_isa::link::SCRATCH_SECTION;
 use aie_isa::object::SectionKind;
 
 use crate::Module;
@@ -14,12 +15,15 @@ use crate::module::{Stack, segment};
 pub(super) struct Variables<'m> {
     pub(super) bytes: Range<u32>,
     pub(super) is_writable: bool,
+    /// Whether it carries values from one firing to the next.
+    pub(super) is_state: bool,
     /// The first label in it.
     pub(super) first: Option<&'m str>,
 }
 
 pub(super) fn has_data(module: &Module) -> bool {
-    module.0.segments().any(|segment| segment.space == Space::Data)
+    let mut sections = module.0.object.sections().iter();
+    sections.any(|it| it.kind != SectionKind::Code && it.size > 0 && it.name != SCRATCH_SECTION)
 }
 
 /// The module's data, if it all lies in the memory of `tile` when that tile's core runs it.
@@ -40,6 +44,7 @@ pub(super) fn variables<'m>(
             runs.extend((piece.size != 0).then_some(Variables {
                 bytes,
                 is_writable: section.kind.is_writable(),
+                is_state: section.kind.is_writable() && section.name != SCRATCH_SECTION,
                 first,
             }));
         }

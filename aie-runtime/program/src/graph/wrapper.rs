@@ -161,7 +161,10 @@ pub(super) fn assemble(
         return Err(GraphError::invalid(name, cause));
     }
     let call = call_assembly(Dialect::of(chip.generation()), shape);
-    let source = format!("{}__kernel:\n.line 1\n{body}\n.line 0\n.text\nret lr\n", around(chip, shape, &call));
+    let source = format!(
+        "{}__kernel:\n.line 1\n{body}\n.line 0\n.text\nret lr\n",
+        around(chip, shape, &call)
+    );
     let assemble = |text| Module::assemble(name, chip.generation(), text);
     // By itself the body gives errors with the line numbers that its author sees.
     Ok(assemble(&source).or_else(|error| assemble(body).and(Err(error)))?)

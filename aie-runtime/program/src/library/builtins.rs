@@ -20,7 +20,7 @@ use aie_isa::{Object, assemble_relocatable, parse_integer};
 
 use crate::dialect::Dialect;
 
-const SOURCE: &str = concat!(include_str!("float.s"), include_str!("support.s"));
+const SOURCE: &str = concat!(".line 0\n", include_str!("float.s"), include_str!("support.s"));
 const SCRATCH: [&str; 8] = ["$t", "$u", "$k", "$s", "$e", "$m", "$f", "$n"];
 /// The imports that fail the job, and their messages.
 const FAILURES: [(&str, &str); 2] =

@@ -142,7 +142,7 @@ fn check_size(chip: &Description, program: &Object, start: u32) -> Result<(), St
 /// the core with its locks held, so that nothing which it wrote goes on.
 fn stubs(generation: Generation, failures: &[&str]) -> Result<Object, String> {
     let Dialect { wide, call, in_place, .. } = Dialect::of(generation);
-    let mut source = format!(".extern {STACK_END}\n.global __fail\n");
+    let mut source = format!(".line 0\n.extern {STACK_END}\n.global __fail\n");
     for (index, failure) in failures.iter().enumerate() {
         // The code that jumps here may have loads in flight.
         let _ = writeln!(source, ".global __fail{index}\n__fail{index}:\n.rept 8\nnop\n.endr");

@@ -36,6 +36,9 @@ use crate::{Generation, Object};
 /// Code fails its job by jumping to an import whose name is this and then a message.
 pub const FAILURE_PREFIX: &str = "__aie_fail_";
 
+/// The name of a section whose data lasts only for one call, and so is no state of its kernel.
+pub const SCRATCH_SECTION: &str = ".scratch";
+
 /// Why objects cannot be linked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

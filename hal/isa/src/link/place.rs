@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{LinkError, Part, PartId, Result, Selection, Target};
 use crate::check::ALIGNMENT;
-use crate::object::{Binding, Frame, Origin, Relocation, Section, SectionKind, Symbol, SymbolKind};
+use crate::object::{
+    Binding, Frame, Origin, Relocation, Section, SectionKind, SourceLine, Symbol, SymbolKind,
+};
 use crate::table::Table;
 use crate::{Bundle, Object};
 
@@ -42,7 +44,7 @@ impl Selection<'_> {
         parts.sort_by_key(|(id, _)| addresses[id]);
         for (id, part) in parts {
             let address = addresses[id];
-            let home = self.make_room(&mut object, part, address)?;
+            let home = self.make_room(&mut object, part, id.start, address)?;
             let section = &mut object.sections[home];
             let base = address - section.address;
             for &(relocation, target) in &part.uses {
@@ -98,8 +100,14 @@ impl Selection<'_> {
         Ok(addresses)
     }
 
-    /// Appends the bytes of `part`, and gives their section. All code shares the first.
-    fn make_room(&self, object: &mut Object, part: &Part<'_>, address: u32) -> Result<usize> {
+    /// Appends `part`, from `start` in its old section, and gives its new one. All code shares the first.
+    fn make_room(
+        &self,
+        object: &mut Object,
+        part: &Part<'_>,
+        start: u32,
+        address: u32,
+    ) -> Result<usize> {
         let Section { kind, name, alignment, .. } = part.section;
         let is_code = *kind == SectionKind::Code;
         let before = if is_code { object.sections.first() } else { object.sections[1..].last() };
@@ -120,6 +128,14 @@ impl Selection<'_> {
         code.bytes.extend(part.bytes);
         code.size = address + part.size;
         code.bytes.resize(code.size as usize, 0);
+        let unknown = SourceLine { offset: start, file: "".into(), line: 0 };
+        let first =
+            SourceLine { offset: start, ..part.section.line_at(start).unwrap_or(&unknown).clone() };
+        let within = |line: &&SourceLine| (start + 1..start + part.size).contains(&line.offset);
+        let lines = [&first].into_iter().chain(part.section.lines.iter().filter(within));
+        code.lines.extend(
+            lines.map(|it| SourceLine { offset: it.offset - start + address, ..it.clone() }),
+        );
         Ok(0)
     }
 }
