@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// Of the matrices that are added.
 const SIDE: usize = 192;
 /// The words in a row of the stencil's grid.
-const ROW: usize = 256;
+pub(super) const ROW: usize = 256;
 
 /// The jobs of `aie run`.
 pub(super) const DESIGNS: &[Design] = &[
@@ -117,7 +117,7 @@ fn check_grid(grid: &[i32], output: &[i32]) -> Result<()> {
 }
 
 /// Output word `at`. The limiter takes its flux from the first lane of each group of eight.
-fn diffuse(grid: &[i32], at: usize) -> i32 {
+pub(super) fn diffuse(grid: &[i32], at: usize) -> i32 {
     use std::num::Wrapping;
     let (row, column, stride) = (at / ROW, at % ROW, ROW as isize);
     let here = (ROW * (2 + row % 4 + row / 4) + column + 2) as isize;

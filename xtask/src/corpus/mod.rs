@@ -6,9 +6,11 @@ mod aie1;
 mod amd_gemm;
 mod hazards;
 mod job;
+mod kernels;
 mod npu1;
 mod npu2;
 mod read;
+mod relink;
 pub(crate) mod samples;
 mod video;
 
@@ -104,6 +106,8 @@ pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
     for folder in entries(corpus)?.iter().filter(|entry| entry.is_dir()) {
         run_design(folder, &aie, &mut tally)?;
     }
+    relink::check(corpus, &mut tally)?;
+    kernels::check(corpus, &mut tally);
     aie1::check(corpus, &mut tally);
     npu2::check(corpus, &mut tally);
     let Tally { passed, failed, skipped, .. } = tally;

@@ -56,9 +56,8 @@ fn vector(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(), NotModell
         "vups" | "vsrs" | "vsrsm" | "vpack" | "vunpack" | "vconv" | "vfloor" => {
             convert::lower(op, &name[1..], types, op.input("a"), op.output("d"))
         }
-        "vshuffle" | "vshift" | "vbcst" | "vextbcst" | "vextract" | "vinsert" | "vpush" => {
-            permute::lower(op, name, types)
-        }
+        "vshuffle" | "vshift" | "vbcst" | "vbcstshfl" | "vextbcst" | "vextract" | "vinsert"
+        | "vpush" => permute::lower(op, name, types),
         "vclr" => {
             op.copy(Operand::ZERO, op.output("d"));
             Ok(())

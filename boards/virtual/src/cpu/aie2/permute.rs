@@ -20,6 +20,13 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
             op.act(Action::Checked(shuffle), 0, &[a, b, op.input("c")], &[d]);
             return Ok(());
         }
+        ("vbcstshfl", [lane_type]) => {
+            let lanes = op.temporary(d.len());
+            one_lane(op, "vbcst", lane_type, lanes)?;
+            let inputs = [lanes, Operand::ZERO, op.input("c")];
+            op.act(Action::Checked(shuffle_broadcast), 0, &inputs, &[d]);
+            return Ok(());
+        }
         ("vshift", []) => {
             op.compute(shift, &[a, b, op.input("s")], &[d]);
             return Ok(());
@@ -148,6 +155,14 @@ pub(in crate::cpu) use shuffles;
 
 fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
     shuffle_as(file.input(step, 2), file, step)
+}
+
+/// Silicon is reported to shuffle a broadcast with zeros, and to do something else in mode 0.
+fn shuffle_broadcast(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    match file.input(step, 2) {
+        0 => Err(Unknown { what: "the shuffle mode of a broadcast", value: 0 }),
+        mode => shuffle_as(mode, file, step),
+    }
 }
 
 pub(in crate::cpu) fn shuffle_as(mode: u32, file: &mut File, step: &Step) -> Result<(), Unknown> {

@@ -219,3 +219,12 @@ fn bfloat_converts_and_compares() {
     assert_eq!(rig.get::<[i32; 4]>("x1"), [256, -258, 1, -2]);
     assert_eq!((rig.get::<[u16; 4]>("x2"), rig.get("r16")), ([0x4380, 0, 0x3FC0, 0], 0b1010_u32));
 }
+
+#[test]
+fn a_broadcast_is_shuffled_with_zeros() {
+    let mut rig = Rig::empty(Aie2);
+    for (mode, half) in [(2u32, 0x5678u16), (3, 0x1234)] {
+        rig.prepare("vbcstshfl.32 x2, r0, r29").set("r0", 0x1234_5678u32).set("r29", mode);
+        assert_eq!(rig.finish().get::<[[u16; 16]; 2]>("x2"), [[half; 16], [0; 16]]);
+    }
+}
