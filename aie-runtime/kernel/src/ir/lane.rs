@@ -133,8 +133,9 @@ pub fn narrow(from: Element, to: Element, a: u64, shift: u32, rounding: Rounding
     saturate(to, (value + bias) >> shift)
 }
 
+/// The integer of `element` that is nearest to `value`.
 #[inline]
-fn saturate(element: Element, value: i128) -> u64 {
+pub fn saturate(element: Element, value: i128) -> u64 {
     let (least, greatest) = element.range();
     from_integer(element, value.clamp(least, greatest))
 }

@@ -166,6 +166,15 @@ pub enum Shape {
 }
 
 impl Shape {
+    /// The matrix product whose factors and result have so many lanes, each a power of two.
+    pub const fn matrix(a: u32, b: u32, result: u32) -> Option<Self> {
+        let k = (a * b / result).isqrt();
+        if k == 0 || k > a || k > b || k * k * result != a * b {
+            return None;
+        }
+        Some(Self::Matrix { m: a / k, k, n: b / k })
+    }
+
     /// The lanes of `a` and `b` whose products are summed into `lane`.
     #[inline]
     pub fn terms(self, lane: usize) -> impl Iterator<Item = (usize, usize)> {

@@ -1,0 +1,187 @@
+//! Calls of helpers, of the methods that the compiler knows, and of macros.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Expr, ExprCall, ExprPath, Lit, Macro, Token};
+
+use crate::body::{Body, Helper};
+
+/// Methods whose result has a type that only rustc knows.
+const INFERRED: &str = "bitcast cast concat default from from_array from_bits from_f32 from_fn into \
+    load part shift_round_saturate shift_round_even_saturate shift_saturate splat sum widening_mul \
+    zero";
+
+/// Methods whose result follows from their arguments.
+const PLAIN: &str = "abs abs_diff all any as_flattened as_flattened_mut as_mut_slice as_slice \
+    cast_signed cast_unsigned ceil chunks_exact chunks_exact_mut clamp clone cloned copied \
+    copy_from_slice count_ones deinterleave div_ceil enumerate exp fill floor fold for_each \
+    interleave into_iter is_empty is_multiple_of is_power_of_two iter iter_mut leading_zeros len ln \
+    mac mac_matrix mac_sliding map max min msc mul_add next_multiple_of pow powi recip reduce_max \
+    reduce_min reduce_sum rem_euclid rev reversed rotate_left rotate_right round round_ties_even \
+    rsqrt saturating_add saturating_sub select signum simd_eq simd_ge simd_gt simd_le simd_lt \
+    simd_ne skip slide split_at split_at_mut sqrt step_by store swap swizzle take tanh to_array \
+    to_bits to_f32 trailing_zeros transpose trunc unsigned_abs windows wrapping_abs wrapping_add \
+    wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub zip";
+
+/// Types whose names do not start with a capital, and modules of `std` with functions that we know.
+const OWNERS: &str = "i8 u8 i16 u16 i32 u32 i64 u64 isize usize f32 f64 bf16 bool array cmp mem";
+
+fn is_among(list: &str, name: &str) -> bool {
+    list.split(' ').any(|other| other == name)
+}
+
+fn advice(name: &str) -> String {
+    let instead = match name {
+        "get" | "get_mut" | "first" | "last" | "get_unchecked" => "write an index, as in `x[i]`",
+        "unwrap" | "expect" | "unwrap_or" | "try_into" | "try_from" => "write `as`, or `assert!`",
+        "chunks" | "as_chunks" => "write `chunks_exact`",
+        "chunks_mut" | "as_chunks_mut" => "write `chunks_exact_mut`",
+        "collect" | "to_vec" | "push" | "new" | "with_capacity" => {
+            "it has no heap, so write an array, as in `[0; 64]`"
+        }
+        "filter" | "find" | "position" | "count" | "take_while" | "next" | "contains" | "chain"
+        | "flatten" | "flat_map" | "product" | "reduce" | "sort" | "reverse" => {
+            "write a `for` loop"
+        }
+        "powf" => "write `(y * x.ln()).exp()`",
+        "exp2" | "log2" | "log10" => "write `exp` or `ln`, with a factor",
+        "sin" | "cos" | "tan" | "atan2" => "write a polynomial, or look it up in a `const` table",
+        _ if name.starts_with("checked_") || name.starts_with("overflowing_") => {
+            "write the `wrapping_` or `saturating_` method"
+        }
+        _ => "write a `#[kernel]` function that does it, and call that",
+    };
+    format!("a kernel cannot call `{name}`; {instead}")
+}
+
+impl Body {
+    pub(crate) fn method(&mut self, expr: &mut Expr) -> TokenStream {
+        let Expr::MethodCall(call) = expr else { return TokenStream::new() };
+        let name = call.method.clone();
+        if call.args.is_empty() && (name == "min" || name == "max") {
+            return self
+                .refuse(&name, &format!("a kernel has no `Option`; write `fold` with `{name}`"));
+        }
+        let arguments = self.list([&mut *call.receiver].into_iter().chain(&mut call.args));
+        self.builtin(&name, &arguments, expr)
+    }
+
+    fn builtin(
+        &mut self,
+        name: &syn::Ident,
+        arguments: &TokenStream,
+        expr: &mut Expr,
+    ) -> TokenStream {
+        let text = name.to_string();
+        let through = match text.as_str() {
+            "vectors" => "items",
+            "vectors_mut" => "items_mut",
+            _ if is_among(INFERRED, &text) => "value",
+            _ if is_among(PLAIN, &text) => return quote!(Expr::Method(#text, None, #arguments)),
+            _ => return self.refuse(name, &advice(&text)),
+        };
+        let fact = self.probed(expr, through);
+        quote!(Expr::Method(#text, Some(#fact), #arguments))
+    }
+
+    pub(crate) fn call(&mut self, expr: &mut Expr) -> TokenStream {
+        let Expr::Call(call) = expr else { return TokenStream::new() };
+        let arguments = self.list(&mut call.args);
+        let path = match &*call.func {
+            Expr::Path(path) if self.local(&call.func).is_none() => path.clone(),
+            _ => {
+                let closure = self.expression(&mut call.func);
+                return quote!(Expr::Apply(&#closure, #arguments));
+            }
+        };
+        let mut names = path.path.segments.iter().rev().map(|segment| &segment.ident);
+        let Some(name) = names.next() else { return TokenStream::new() };
+        let owner = names.next().map(ToString::to_string).unwrap_or_default();
+        if name == "size_of" {
+            let fact = self.constant(expr);
+            quote!(Expr::Constant(#fact))
+        } else if name.to_string().starts_with(char::is_uppercase) {
+            self.refuse(name, "a kernel has no structs or enums; write a tuple or a number")
+        } else if path.qself.is_some()
+            || owner.starts_with(char::is_uppercase)
+            || is_among(OWNERS, &owner)
+        {
+            self.builtin(name, &arguments, expr)
+        } else {
+            let fact = self.helper(path, call);
+            quote!(Expr::Call(#fact, #arguments))
+        }
+    }
+
+    /// `use` brings in the function, and its type if it has one. If not, the name goes on meaning
+    /// the stand-in of an outer scope, whose bound fails with advice.
+    fn helper(&mut self, mut path: ExprPath, call: &mut ExprCall) -> usize {
+        let span = path.span();
+        let alias = format_ident!("__Helper{}", self.helpers.len(), span = span);
+        let generics =
+            path.path.segments.last_mut().map(|last| std::mem::take(&mut last.arguments));
+        let anything = call.args.iter().map(|_| quote!(_: impl Sized));
+        self.helpers.push(Helper {
+            import: quote_spanned!(span=> use #path as #alias;),
+            stand_in: quote_spanned! {span=>
+                enum #alias {}
+                impl #alias {
+                    fn __call<T>(_: __aie::Probe<__aie::PlainFunction>, #(#anything),*) -> T {
+                        __aie::never()
+                    }
+                }
+            },
+        });
+        let (probe, fact) = self.probe(span, "helper");
+        *call.func = Expr::Verbatim(quote_spanned!(span=> #alias #generics::__call));
+        call.args.insert(0, Expr::Verbatim(probe.into_token_stream()));
+        fact
+    }
+
+    /// The tree and the shadow of a macro.
+    pub(crate) fn macro_call(&mut self, call: &Macro) -> (TokenStream, TokenStream) {
+        let name = call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+        // These still count in the shadow, since they may be what chooses a type.
+        if is_among(
+            "print println eprint eprintln debug_assert debug_assert_eq debug_assert_ne",
+            &name,
+        ) {
+            return (quote!(Expr::Tuple(&[])), call.to_token_stream());
+        }
+        let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
+        let mut arguments: Vec<_> = arguments.into_iter().flatten().collect();
+        let message = |text: Option<&Expr>| match text {
+            Some(Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. })) => text.value(),
+            _ => format!("`{name}!({})` failed", call.tokens),
+        };
+        match (name.as_str(), &mut arguments[..]) {
+            ("dbg", [value]) => (self.expression(value), quote!((#value))),
+            ("panic" | "unreachable" | "todo" | "unimplemented", rest) => {
+                let message = message(rest.first());
+                (quote!(Expr::Assert(None, #message)), call.to_token_stream())
+            }
+            ("assert", [condition, rest @ ..]) => {
+                let (message, tree) = (message(rest.first()), self.expression(condition));
+                let shadow = quote!(::core::assert!(#condition, ""));
+                (quote!(Expr::Assert(Some(&#tree), #message)), shadow)
+            }
+            ("assert_eq" | "assert_ne", [left, right, rest @ ..]) => {
+                let (message, equal) = (message(rest.first()), name == "assert_eq");
+                let trees = [self.expression(left), self.expression(right)];
+                let shadow = quote!(::core::assert!((#left) == (#right), ""));
+                (quote!(Expr::AssertEqual(#equal, &[#(#trees),*], #message)), shadow)
+            }
+            _ => {
+                let advice = match name.as_str() {
+                    "vec" => "it has no heap, so write an array, as in `[0; 64]`",
+                    "matches" => "write `match`",
+                    _ => "write a `#[kernel]` function instead",
+                };
+                let text = format!("a kernel cannot use `{name}!`; {advice}");
+                (self.refuse(&call.path, &text), TokenStream::new())
+            }
+        }
+    }
+}

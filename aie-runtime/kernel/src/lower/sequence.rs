@@ -1,0 +1,216 @@
+//! Iterators. Each knows its length, and can give any of its items.
+
+use std::rc::Rc;
+
+use super::item::{Item, Place, UNIT};
+use super::{Flow, Lowering};
+use crate::ir::{Binary, Comparison, Element, Type, Value};
+use crate::syntax::Layout;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Sequence {
+    pub(super) count: Value,
+    source: Source,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Source {
+    /// From `start`, and how each number compares with the end.
+    Numbers {
+        start: Value,
+        end: (Comparison, Value),
+    },
+    /// References to the items of a resolved place, to its vectors, or to slices of it.
+    Items(Place),
+    Vectors(Place, u32),
+    Windows {
+        place: Place,
+        size: Value,
+        step: Value,
+    },
+    Copied(Rc<Sequence>),
+    Enumerated(Rc<Sequence>),
+    Reversed(Rc<Sequence>),
+    Zipped(Rc<Sequence>, Rc<Sequence>),
+    Sampled {
+        all: Rc<Sequence>,
+        start: Value,
+        step: Value,
+    },
+    Mapped(Rc<Sequence>, Item),
+}
+
+impl Item {
+    pub(super) fn sequence(count: Value, source: Source) -> Self {
+        Self::Sequence(Rc::new(Sequence { count, source }))
+    }
+}
+
+impl Lowering {
+    /// `into_iter`.
+    pub(super) fn sequence(&mut self, item: Item) -> Flow<Rc<Sequence>> {
+        let (count, source) = match item {
+            Item::Sequence(sequence) => return Ok(sequence),
+            Item::Range { start: Some(start), end, inclusive } => {
+                let ty = self.emit.ty(start);
+                self.ensure_held(ty)?;
+                let (inclusive, greatest) = (inclusive || end.is_none(), ty.element.range().1);
+                let end = end.unwrap_or_else(|| self.emit.splat(ty, greatest));
+                let comparison = if inclusive { Comparison::Le } else { Comparison::Lt };
+                (
+                    self.count(start, end, inclusive)?,
+                    Source::Numbers { start, end: (comparison, end) },
+                )
+            }
+            Item::Reference(place) => {
+                let place = self.resolve(place)?;
+                (self.len(&place)?, Source::Items(place))
+            }
+            Item::Parts(_) | Item::Array(_) => {
+                let array = Item::Reference(self.temporary(item));
+                let references = self.sequence(array)?;
+                (references.count, Source::Copied(references))
+            }
+            _ => return self.fail("a kernel iterates only over ranges, arrays and slices"),
+        };
+        Ok(Rc::new(Sequence { count, source }))
+    }
+
+    fn count(&mut self, start: Value, end: Value, inclusive: bool) -> Flow<Value> {
+        let has_some = self.emit.compare(Comparison::Le, start, end);
+        let wide =
+            if self.emit.ty(start).element.is_signed() { Element::I32 } else { Element::U32 };
+        let (start, end) = (self.convert(start, wide)?, self.convert(end, wide)?);
+        let end = self.emit.binary(Binary::Max, end, start);
+        let distance = self.emit.binary(Binary::Sub, end, start);
+        let distance = self.convert(distance, Element::U32)?;
+        if !inclusive {
+            return Ok(distance);
+        }
+        let distance = self.emit.with(Binary::Min, distance, i128::from(u32::MAX) - 1);
+        let last = self.convert(has_some, Element::U32)?;
+        Ok(self.emit.binary(Binary::Add, distance, last))
+    }
+
+    /// The item at `index`, which is below the count.
+    pub(super) fn nth(&mut self, sequence: &Sequence, index: Value) -> Flow<Item> {
+        self.emit.assume_order(Comparison::Lt, index, sequence.count);
+        Ok(match &sequence.source {
+            &Source::Numbers { start, end: (comparison, end) } => {
+                let step = self.convert(index, self.emit.ty(start).element)?;
+                let number = self.emit.binary(Binary::Add, start, step);
+                self.emit.assume_order(comparison, number, end);
+                self.emit.assume_order(Comparison::Le, start, number);
+                Item::Value(number)
+            }
+            Source::Items(place) => Item::Reference(self.item_at(place, index)),
+            Source::Vectors(place, lanes) => {
+                let start = self.emit.with(Binary::Mul, index, (*lanes).into());
+                Item::Reference(self.lanes_at(place, start, *lanes))
+            }
+            Source::Windows { place, size, step } => {
+                let start = self.emit.binary(Binary::Mul, index, *step);
+                Item::Reference(self.window(place, start, *size))
+            }
+            Source::Copied(references) => match self.nth(references, index)? {
+                Item::Reference(place) => self.read(&place)?,
+                other => other,
+            },
+            Source::Enumerated(all) => Item::Parts(vec![Item::Value(index), self.nth(all, index)?]),
+            Source::Zipped(a, b) => Item::Parts(vec![self.nth(a, index)?, self.nth(b, index)?]),
+            Source::Reversed(all) => {
+                let last = self.emit.with(Binary::Sub, all.count, 1);
+                let index = self.emit.binary(Binary::Sub, last, index);
+                self.nth(all, index)?
+            }
+            Source::Sampled { all, start, step } => {
+                let distance = self.emit.binary(Binary::Mul, index, *step);
+                let index = self.emit.binary(Binary::Add, *start, distance);
+                self.nth(all, index)?
+            }
+            Source::Mapped(all, closure) => {
+                let item = self.nth(all, index)?;
+                self.apply(closure.clone(), vec![item])?
+            }
+        })
+    }
+
+    pub(super) fn sequence_method(
+        &mut self,
+        name: &str,
+        receiver: Item,
+        arguments: &[Item],
+        result: Option<&Layout>,
+    ) -> Flow<Item> {
+        if let (Item::Parts(_) | Item::Array(_), "map", [closure]) = (&receiver, name, arguments) {
+            return self.map_array(receiver, closure);
+        }
+        let all = self.sequence(receiver)?;
+        let (count, zero, one) = (all.count, self.emit.index(0), self.emit.index(1));
+        Ok(match (name, arguments) {
+            ("into_iter", []) => Item::Sequence(all),
+            ("copied" | "cloned", []) => Item::sequence(count, Source::Copied(all)),
+            ("enumerate", []) => Item::sequence(count, Source::Enumerated(all)),
+            ("rev", []) => Item::sequence(count, Source::Reversed(all)),
+            ("map", [closure]) => Item::sequence(count, Source::Mapped(all, closure.clone())),
+            ("zip", [other]) => {
+                let other = self.sequence(other.clone())?;
+                let count = self.emit.binary(Binary::Min, count, other.count);
+                Item::sequence(count, Source::Zipped(all, other))
+            }
+            ("take", &[Item::Value(most)]) => {
+                let count = self.emit.binary(Binary::Min, count, most);
+                Item::sequence(count, Source::Sampled { all, start: zero, step: one })
+            }
+            ("skip", &[Item::Value(start)]) => {
+                let count = self.count(start, count, false)?;
+                Item::sequence(count, Source::Sampled { all, start, step: one })
+            }
+            ("step_by", &[Item::Value(step)]) => {
+                let count = self.divide_up(count, step)?;
+                Item::sequence(count, Source::Sampled { all, start: zero, step })
+            }
+            ("for_each", [closure]) => {
+                self.fold(&all, UNIT, &mut |this, _, item| this.apply(closure.clone(), vec![item]))?
+            }
+            ("fold", [start, closure]) => {
+                self.fold(&all, start.clone(), &mut |this, total, item| {
+                    this.apply(closure.clone(), vec![total, item])
+                })?
+            }
+            ("sum", []) => {
+                let ty = if let Some(&Layout::Value(ty)) = result { ty } else { Type::U32 };
+                let start = Item::Value(self.emit.splat(ty, 0));
+                self.fold(&all, start, &mut |this, total, item| {
+                    let (total, item) = (this.value(total)?, this.value(item)?);
+                    this.arithmetic(Binary::Add, total, item).map(Item::Value)
+                })?
+            }
+            _ => return self.unknown_method(name),
+        })
+    }
+
+    fn fold(
+        &mut self,
+        all: &Sequence,
+        start: Item,
+        step: &mut dyn FnMut(&mut Self, Item, Item) -> Flow<Item>,
+    ) -> Flow<Item> {
+        let start = self.writable(start)?;
+        let total = self.temporary(start);
+        self.repeat(Some(all.count), false, &mut |this, index| {
+            let (so_far, item) = (this.read(&total)?, this.nth(all, index)?);
+            step(this, so_far, item).and_then(|next| this.write(&total, next)).map(|()| UNIT)
+        })?;
+        self.read(&total)
+    }
+
+    fn map_array(&mut self, array: Item, closure: &Item) -> Flow<Item> {
+        let all = self.sequence(array)?;
+        let mapped = (0..self.required(all.count, "the length")?).map(|index| {
+            let index = self.emit.index(index);
+            self.nth(&all, index).and_then(|item| self.apply(closure.clone(), vec![item]))
+        });
+        mapped.collect::<Flow<_>>().map(Item::Parts)
+    }
+}
