@@ -1,32 +1,49 @@
-//! `cargo xtask firmware` and `cargo xtask log`: the VCK5000's image and its messages.
+//! `cargo xtask firmware`: the boards' images.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use elf::ElfBytes;
 use elf::abi::{SHF_ALLOC, SHF_EXECINSTR, SHT_NOBITS};
 use elf::endian::LittleEndian;
 
-use crate::cargo::{build_executable, cargo};
+use crate::cargo::build_executable;
 use crate::cross::cargo_for;
 
 pub(crate) const TARGET: &str = "aarch64-unknown-none-softfloat";
 
-/// Builds the standard image.
+/// A board that the project has an image for.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Image {
+    /// The command processor for a host.
+    Vck5000,
+    /// An application that is its own command processor.
+    Vek280,
+}
+
+/// Builds the VCK5000's standard image.
 pub(crate) fn build() -> Result<PathBuf> {
-    build_image("--bin aie-vck5000")
+    Image::Vck5000.build(None)
 }
 
-/// Builds an image of `boards/vck5000/examples`.
-pub(crate) fn build_example(name: &str) -> Result<PathBuf> {
-    build_image(&format!("--example {name}"))
+impl Image {
+    /// Builds the board's standard image, or one of its crate's examples.
+    pub(crate) fn build(self, example: Option<&str>) -> Result<PathBuf> {
+        let (package, features) = match self {
+            Self::Vck5000 => ("aie-vck5000", ""),
+            Self::Vek280 => ("aie-vek280", "--features image"),
+        };
+        let target = example.map_or(format!("--bin {package}"), |name| format!("--example {name}"));
+        build_executable(&mut builder(&format!("--package {package} {features} {target}"))?)
+    }
 }
 
-fn build_image(selection: &str) -> Result<PathBuf> {
-    let arguments = format!("build --quiet --profile firmware --package aie-vck5000 {selection}");
-    let level = std::env::var_os("DEFMT_LOG").unwrap_or_else(|| "info".into());
-    build_executable(cargo_for(TARGET, &arguments)?.env("DEFMT_LOG", level))
+/// The command that builds the image which `selection` names.
+pub(crate) fn builder(selection: &str) -> Result<Command> {
+    let mut command = cargo_for(TARGET, &format!("build --quiet --profile firmware {selection}"))?;
+    command.env("DEFMT_LOG", std::env::var_os("DEFMT_LOG").unwrap_or_else(|| "info".into()));
+    Ok(command)
 }
 
 /// The bytes that an image takes in memory.
@@ -56,25 +73,10 @@ impl Size {
 }
 
 /// Builds an image, and prints its size and then its path.
-pub(crate) fn run(example: Option<&str>) -> Result<()> {
-    let image = example.map_or_else(build, build_example)?;
+pub(crate) fn run(image: Image, example: Option<&str>) -> Result<()> {
+    let image = image.build(example)?;
     let Size { text, data, zeroed } = Size::of(&image)?;
     println!("{text} bytes of code, {data} of data, {zeroed} of variables and stack");
     println!("{}", image.display());
-    Ok(())
-}
-
-/// A command that prints the messages that `image` wrote to `input`.
-pub(crate) fn log_decoder(image: &Path, input: &Path) -> Result<Command> {
-    let mut build = cargo("build --quiet --package aie-rigs --features log --bin log");
-    let mut decoder = Command::new(build_executable(&mut build)?);
-    decoder.args([image, input]);
-    Ok(decoder)
-}
-
-/// Prints the messages of a serial port or a capture.
-pub(crate) fn log(image: Option<PathBuf>, input: &Path) -> Result<()> {
-    let status = log_decoder(&image.map_or_else(build, Ok)?, input)?.status()?;
-    ensure!(status.success(), "the log was not decoded");
     Ok(())
 }

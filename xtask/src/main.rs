@@ -50,19 +50,14 @@ enum Task {
         /// Make only the checks whose name contains this.
         filter: Option<String>,
     },
-    /// Build the VCK5000's firmware image, and print its size and its path.
+    /// Build a board's firmware image, and print its size and its path.
     Firmware {
-        /// Build this one of `boards/vck5000/examples` instead.
+        /// The board.
+        #[arg(value_enum, default_value = "vck5000")]
+        board: firmware::Image,
+        /// Build this example of the board's crate instead.
         #[arg(long)]
         example: Option<String>,
-    },
-    /// Decode the firmware's log.
-    Log {
-        /// A serial port, or a capture of one.
-        input: PathBuf,
-        /// The image that wrote it, if not the standard one as it builds now.
-        #[arg(long)]
-        elf: Option<PathBuf>,
     },
     /// Build the HAL for three bare-metal targets, and lint the firmware for its own.
     NoStd,
@@ -105,10 +100,9 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Ci { quick } => ci(quick),
         Task::Bench { json, filter } => bench::run(json, filter.as_deref().unwrap_or_default()),
-        Task::Firmware { example } => firmware::run(example.as_deref()),
+        Task::Firmware { board, example } => firmware::run(board, example.as_deref()),
         Task::Capi { dir, profile } => capi::run(dir, &profile),
         Task::Corpus { dir, filter } => corpus::run(&dir, filter.as_deref().unwrap_or_default()),
-        Task::Log { input, elf } => firmware::log(elf, &input),
         Task::NoStd => no_std::run(),
         Task::ReleaseCheck { debug } => release::install::check(debug),
         Task::Rig(rig) => rig::run(rig),

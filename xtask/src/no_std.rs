@@ -20,6 +20,8 @@ pub(crate) fn run() -> Result<()> {
         }
     }
     output(&mut cargo_for(firmware::TARGET, "check -p aie-firmware -p hsa-sys")?)?;
-    let mut lint = cargo_for(firmware::TARGET, "clippy -p aie-vck5000 --bins --examples")?;
+    let images = "-p aie-versal -p aie-vck5000 -p aie-vek280 --features aie-vek280/image";
+    let mut lint =
+        cargo_for(firmware::TARGET, &format!("clippy {images} --lib --bins --examples"))?;
     output(lint.args(["--", "-D", "warnings"])).map(drop)
 }

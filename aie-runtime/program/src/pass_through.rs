@@ -10,7 +10,7 @@ use super::dataflow::{Component, Dataflow, Dependence};
 use super::format::Found;
 use super::handover::{Span, start_chain, start_empty};
 use super::recording::RecordingArray;
-use super::{Image, Port, Program, Result};
+use super::{Image, Port, Program, ProgramError, Result};
 
 impl Program {
     /// A design that needs no core: what enters port `in` comes out of port `out`.
@@ -19,13 +19,20 @@ impl Program {
     /// `object` bytes with two buffers in each tile, so transfers must be whole objects. With no
     /// tiles it turns round in the shim's switch.
     ///
-    /// The arguments must suit a VCK5000. There is also an image for each NPU: it stops at the top of the
-    /// column, and lies in column 1 if `col` has no shim DMA there.
+    /// There is an image for each chip, which stops at the top of its column. `col` must have shim
+    /// DMA on a VCK5000; on a chip where it has none, the image lies in a low column.
     pub fn pass_through(col: Col, tiles: u8, object: Bytes) -> Result<Self> {
-        let mut found = Found::built(Image::of(design(Description::XCVC1902, col, tiles, object)?));
-        for npu in [Description::NPU1, Description::NPU2] {
-            let col = if npu.has_shim_dma(col) { col } else { Col(1) };
-            found.images.push(Image::of(design(npu, col, tiles.min(npu.rows() - 1), object)?));
+        if Description::ALL.iter().all(|chip| tiles >= chip.rows()) {
+            let cause = format!("no chip has {tiles} tiles above a shim");
+            return Err(ProgramError::Unsupported(cause));
+        }
+        let image = |chip: &'static Description, col| {
+            design(chip, col, tiles.min(chip.rows() - 1), object).map(Image::of)
+        };
+        let mut found = Found::built(image(Description::XCVC1902, col)?);
+        for chip in [Description::NPU1, Description::NPU2, Description::XCVE2802] {
+            let fallback = chip.shim_dma_columns().find(|col| col.0 > 0).unwrap_or(col);
+            found.images.push(image(chip, if chip.has_shim_dma(col) { col } else { fallback })?);
         }
         Ok(Self { found: Arc::new(found), first_column: None })
     }

@@ -2,15 +2,40 @@
 
 use aie_hal::RegAddr;
 use aie_hal::bus::{Bus, BusError, Request};
-use aie_hal::tile::Array;
-use aie_hal::wait::Wait;
+use aie_hal::tile::{Array, Description};
+use aie_hal::txn::{Recorder, Target, Version};
+use aie_hal::wait::{NoWait, Wait};
 
 use crate::config::{Action, Config, Step};
+use crate::{Program, ProgramError};
+
+impl Program {
+    /// The program as a transaction stream for the whole array of `chip`, which firmware can embed.
+    /// A TRANSACTION packet at column 0 loads it into columns that have been reset, and starts its
+    /// cores. It holds no names: [`Image::ports`](crate::Image::ports) says where data goes.
+    pub fn to_transaction(&self, chip: &'static Description) -> crate::Result<Vec<u8>> {
+        let config = self.place(chip)?;
+        if let Some(tile) = config.rust_cores().first() {
+            let cause = format!("a transaction cannot hold the Rust function of tile {tile}");
+            return Err(ProgramError::Unsupported(cause));
+        }
+        config.check_loops(chip.generation())?;
+        config.to_transaction()
+    }
+}
 
 impl Config {
     /// The register that `step` acts on.
     pub fn address(&self, step: &Step) -> Result<RegAddr, BusError> {
         self.chip.address(step.tile, step.offset).ok_or(BusError::BadAddress(RegAddr(step.offset)))
+    }
+
+    /// What [`write_to`](Self::write_to) does, as a stream for the whole array.
+    pub fn to_transaction(&self) -> crate::Result<Vec<u8>> {
+        let target = Target::of(self.chip).with_columns(self.chip.columns());
+        let recorder = Recorder::new(Vec::new(), Version::Compact, target);
+        self.write_to(&recorder, &mut NoWait)?;
+        Ok(recorder.finish()?)
     }
 
     /// Carries out the steps over `bus`, and starts the cores.

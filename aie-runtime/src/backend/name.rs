@@ -8,11 +8,13 @@ use aie_hal::tile::Description;
 
 use crate::error::Error;
 
-const FORMS: &str = "use virtual:vck5000, virtual:npu1, virtual:npu2, pci:DIR, vfio:ADDRESS, amdair, hsa[:LIBRARY] or xdna[:N]";
+const FORMS: &str = "use virtual:vck5000, virtual:vek280, virtual:npu1, virtual:npu2, pci:DIR, vfio:ADDRESS, amdair, hsa[:LIBRARY] or xdna[:N]";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Name {
     Virtual {
+        /// One of [`Name::CARDS`].
+        card: &'static str,
         stock: bool,
         host_window: bool,
     },
@@ -34,6 +36,9 @@ pub(crate) enum Name {
 impl Name {
     pub(crate) const VARIABLE: &str = "AIE_DEVICE";
 
+    /// The virtual boards that take AQL packets. The first is the default device.
+    pub(crate) const CARDS: [&str; 2] = ["vck5000", "vek280"];
+
     /// Where Linux lists PCI functions.
     pub(crate) const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 
@@ -41,7 +46,7 @@ impl Name {
     pub(crate) fn from_env() -> Result<Self, Error> {
         match std::env::var_os(Self::VARIABLE).filter(|name| !name.is_empty()) {
             Some(name) => name.to_string_lossy().parse(),
-            None => Ok(Self::Virtual { stock: false, host_window: false }),
+            None => Ok(Self::Virtual { card: Self::CARDS[0], stock: false, host_window: false }),
         }
     }
 
@@ -101,12 +106,13 @@ impl Name {
             };
         }
         let mut parts = text.split(',');
-        match parts.next() {
-            Some("vck5000" | "") => {}
+        let card = match parts.next() {
+            Some("") => Self::CARDS[0],
             Some("npu1") => return Self::parse_virtual_npu(Description::NPU1, parts),
             Some("npu2") => return Self::parse_virtual_npu(Description::NPU2, parts),
-            _ => return Err("the virtual boards are vck5000, npu1 and npu2".into()),
-        }
+            name => (Self::CARDS.into_iter().find(|&card| Some(card) == name))
+                .ok_or("the virtual boards are vck5000, vek280, npu1 and npu2")?,
+        };
         let (mut stock, mut host_window) = (false, false);
         for option in parts {
             match option {
@@ -122,7 +128,7 @@ impl Name {
         if stock && host_window {
             return Err("the stock platform has no host window".into());
         }
-        Ok(Self::Virtual { stock, host_window })
+        Ok(Self::Virtual { card, stock, host_window })
     }
 }
 
@@ -150,9 +156,11 @@ impl FromStr for Name {
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Virtual { stock: true, .. } => f.write_str("virtual:vck5000,stock"),
-            Self::Virtual { host_window: true, .. } => f.write_str("virtual:vck5000,host-window"),
-            Self::Virtual { .. } => f.write_str("virtual:vck5000"),
+            Self::Virtual { card, stock: true, .. } => write!(f, "virtual:{card},stock"),
+            Self::Virtual { card, host_window: true, .. } => {
+                write!(f, "virtual:{card},host-window")
+            }
+            Self::Virtual { card, .. } => write!(f, "virtual:{card}"),
             Self::Seeded(name, seed) => write!(f, "{name},seed={seed}"),
             Self::VirtualNpu { chip, reloads: true } => write!(f, "virtual:{chip},reload"),
             Self::VirtualNpu { chip, .. } => write!(f, "virtual:{chip}"),
@@ -182,6 +190,7 @@ mod tests {
             ("vfio:03:00.0", "vfio:0000:03:00.0"),
             ("hsa:./lib.so", "hsa:./lib.so"),
             ("virtual:npu2,reload", "virtual:npu2,reload"),
+            ("virtual:vek280,host-window", "virtual:vek280,host-window"),
             ("xdna", "xdna:0"),
             ("virtual:vck5000,seed=7,stock", "virtual:vck5000,stock,seed=7"),
         ] {
@@ -194,7 +203,7 @@ mod tests {
         for (text, hint) in [
             ("gpu", "use virtual:vck5000"),
             ("", "use virtual:vck5000"),
-            ("virtual:vck190", "vck5000, npu1 and npu2"),
+            ("virtual:vck190", "vck5000, vek280, npu1 and npu2"),
             ("virtual:vck5000,fast", "\"fast\" is not an option"),
             ("virtual:npu1,seed=x", "no whole number"),
             ("pci:", "folder"),

@@ -12,7 +12,7 @@ fn whole_array(chip: &Description) -> Target {
     Target::of(chip).with_columns(chip.columns())
 }
 
-pub(super) fn recorder_for(chip: &Description) -> Recorder<Vec<u8>> {
+fn recorder_for(chip: &Description) -> Recorder<Vec<u8>> {
     Recorder::new(Vec::new(), Version::Compact, whole_array(chip))
 }
 

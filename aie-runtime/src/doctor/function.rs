@@ -70,6 +70,23 @@ pub(super) fn check_for_vfio(report: &mut Report, address: &str) {
         system::check_access(report, &["/dev/vfio/vfio".into(), node.into()], &fix);
     }
     system::check_locked_memory(report);
+    check_reset(report, &folder);
+}
+
+/// The card's design has no function-level reset, so Linux would use a stronger one. That also
+/// resets the BRAM's controller and the CDMA, under the running firmware.
+pub(super) fn check_reset(report: &mut Report, folder: &Path) {
+    let file = folder.join("reset_method");
+    // A function that has no reset has no such file.
+    let Ok(methods) = fs::read_to_string(&file) else { return };
+    match methods.trim() {
+        "" => report.ok("reset", "vfio-pci will not reset it"),
+        methods => report.warning(
+            "reset",
+            format!("vfio-pci resets it on each open ({methods}), which may stop the firmware"),
+            format!("as root: echo > {}", file.display()),
+        ),
+    }
 }
 
 fn binding_commands(folder: &Path) -> String {

@@ -116,3 +116,16 @@ fn a_library_that_is_no_hsa_runtime_is_refused() {
         assert!(Device::open(library).unwrap_err().to_string().contains(words));
     }
 }
+
+#[test]
+fn a_reset_on_each_open_is_warned_of() {
+    let root = tempfile::tempdir().unwrap();
+    for (methods, health, words) in [("bus\n", Health::Warning, "echo > "), ("", Health::Ok, "not")]
+    {
+        fs::write(root.path().join("reset_method"), methods).unwrap();
+        let mut report = Report::about("card");
+        function::check_reset(&mut report, root.path());
+        let observation = found(&report.observations, "reset");
+        assert!(observation.0 == health && observation.1.contains(words), "{observation:?}");
+    }
+}

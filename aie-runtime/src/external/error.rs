@@ -46,6 +46,9 @@ pub enum ExternalError {
         /// For a timeline, the value that it had reached and the value waited for.
         timeline: Option<(u64, u64)>,
     },
+    /// Something was published to a descriptor that is not open for writing.
+    #[error("the shared descriptor is read-only")]
+    ReadOnly,
     /// The operating system refused.
     #[error("cannot {action} the shared descriptor: {cause}")]
     #[non_exhaustive]

@@ -10,11 +10,13 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
+use std::time::{Duration, Instant};
 
 use aie_hal::Bytes;
 use aie_hal::mem::{View, fence};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{OFlags, SealFlags, SeekFrom};
+use rustix::io::Errno;
 use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 
 use super::ExternalError;
@@ -24,8 +26,12 @@ const TMPFS_MAGIC: u32 = 0x0102_1994;
 const DMA_BUF_MAGIC: u32 = 0x444D_4142;
 
 const DMA_BUF_IOCTL_SYNC: Opcode = opcode::write::<u64>(b'b', 0);
+const DMA_BUF_SYNC_READ: u64 = 1;
+/// A store may cover only part of a cache line, so the rest must be up to date too.
 const DMA_BUF_SYNC_READ_WRITE: u64 = 3;
 const DMA_BUF_SYNC_END: u64 = 4;
+/// How long an exporter may keep asking for another try.
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -43,18 +49,24 @@ pub(super) struct SharedFile {
     file: File,
     kind: Kind,
     size: Bytes,
+    is_writable: bool,
     mapping: Option<MmapRaw>,
 }
 
 impl SharedFile {
     pub(super) fn open(descriptor: OwnedFd, size: Bytes) -> Result<Self, ExternalError> {
         let file = File::from(descriptor);
-        let kind = kind_of(&file)?;
-        let mut shared = Self { file, kind, size, mapping: None };
+        let flags = rustix::fs::fcntl_getfl(&file).map_err(ExternalError::io("examine"))?;
+        let (kind, is_writable) =
+            (kind_of(&file, flags)?, flags & OFlags::RWMODE != OFlags::RDONLY);
+        let mut shared = Self { file, kind, size, is_writable, mapping: None };
         shared.check_size()?;
         if kind != Kind::Plain {
             let len = usize::try_from(size.0).map_err(|_| ErrorKind::OutOfMemory.into());
-            let mapping = len.and_then(|len| MmapOptions::new().len(len).map_raw(&shared.file));
+            let mapping = len.and_then(|len| match is_writable {
+                true => MmapOptions::new().len(len).map_raw(&shared.file),
+                false => MmapOptions::new().len(len).map_raw_read_only(&shared.file),
+            });
             shared.mapping = Some(mapping.map_err(ExternalError::io("map"))?);
         }
         Ok(shared)
@@ -67,8 +79,8 @@ impl SharedFile {
     /// The memory, if it is mapped.
     fn view(&self) -> Option<View<'_>> {
         let mapping = self.mapping.as_ref()?;
-        // SAFETY: the mapping is readable and writable, lives as long as `self` and is never lent
-        // as a reference. Its file cannot shrink, so every page stays backed.
+        // SAFETY: the mapping lives as long as `self` and is never lent as a reference. Its file
+        // cannot shrink, so every page stays backed. Only `load` uses one that is read-only.
         Some(unsafe { View::ram(NonNull::new(mapping.as_mut_ptr())?, mapping.len()) })
     }
 
@@ -76,6 +88,10 @@ impl SharedFile {
     /// access through a mapping, which a device does not do.
     pub(super) fn coherent_view(&self) -> Option<View<'_>> {
         self.view().filter(|_| self.kind == Kind::Sealed)
+    }
+
+    fn check_writable(&self) -> Result<(), ExternalError> {
+        if self.is_writable { Ok(()) } else { Err(ExternalError::ReadOnly) }
     }
 
     /// Fails if the file is shorter than what was imported.
@@ -93,7 +109,7 @@ impl SharedFile {
 
     /// Fills `target` with the bytes at `offset`, all of which are within the imported size.
     pub(super) fn load(&self, offset: usize, target: View<'_>) -> Result<(), ExternalError> {
-        self.in_chunks(target.len(), |at, chunk| {
+        self.in_chunks(DMA_BUF_SYNC_READ, target.len(), |at, chunk| {
             match self.view() {
                 Some(view) => view.read(offset + at, chunk).map_err(io::Error::other)?,
                 None => self.file.read_exact_at(chunk, (offset + at) as u64)?,
@@ -105,7 +121,8 @@ impl SharedFile {
 
     /// Stores `source` at `offset`, all of which is within the imported size.
     pub(super) fn store(&self, offset: usize, source: View<'_>) -> Result<(), ExternalError> {
-        self.in_chunks(source.len(), |at, chunk| {
+        self.check_writable()?;
+        self.in_chunks(DMA_BUF_SYNC_READ_WRITE, source.len(), |at, chunk| {
             source.read(at, chunk).map_err(io::Error::other)?;
             match self.view() {
                 Some(view) => view.write(offset + at, chunk).map_err(io::Error::other),
@@ -119,6 +136,7 @@ impl SharedFile {
 
     fn in_chunks(
         &self,
+        access: u64,
         len: usize,
         mut copy: impl FnMut(usize, &mut [u8]) -> io::Result<()>,
     ) -> Result<(), ExternalError> {
@@ -126,11 +144,11 @@ impl SharedFile {
         // A write would quietly grow a file that has shrunk.
         self.check_size()?;
         let mut chunk = vec![0; len.min(CHUNK)];
-        self.tell_exporter(DMA_BUF_SYNC_READ_WRITE)?;
+        self.tell_exporter(access)?;
         let copied =
             (0..len).step_by(CHUNK).try_for_each(|at| copy(at, &mut chunk[..CHUNK.min(len - at)]));
         fence();
-        self.tell_exporter(DMA_BUF_SYNC_READ_WRITE | DMA_BUF_SYNC_END)?;
+        self.tell_exporter(access | DMA_BUF_SYNC_END)?;
         copied.map_err(ExternalError::io("copy through"))
     }
 
@@ -140,7 +158,20 @@ impl SharedFile {
         }
         // SAFETY: the file is a dma-buf, whose sync request reads one `u64` of flags.
         let sync = || unsafe { ioctl(&self.file, Setter::<DMA_BUF_IOCTL_SYNC, u64>::new(flags)) };
-        rustix::io::retry_on_intr(sync).map_err(ExternalError::io("synchronise"))
+        repeat_while_busy(sync).map_err(ExternalError::io("synchronise"))
+    }
+}
+
+/// The kernel asks that a sync be repeated after either of two errors.
+fn repeat_while_busy(mut call: impl FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
+    let started = Instant::now();
+    loop {
+        match call() {
+            Err(Errno::INTR | Errno::AGAIN) if started.elapsed() < SYNC_TIMEOUT => {
+                std::thread::sleep(started.elapsed() / 8);
+            }
+            outcome => return outcome,
+        }
     }
 }
 
@@ -150,13 +181,12 @@ impl AsFd for SharedFile {
     }
 }
 
-fn kind_of(file: &File) -> Result<Kind, ExternalError> {
+fn kind_of(file: &File, flags: OFlags) -> Result<Kind, ExternalError> {
     let system = rustix::fs::fstatfs(file).map_err(ExternalError::io("examine"))?.f_type as u32;
     if system == DMA_BUF_MAGIC {
         return Ok(Kind::DmaBuf);
     }
     let regular = file.metadata().map_err(ExternalError::io("examine"))?.is_file();
-    let flags = rustix::fs::fcntl_getfl(file).map_err(ExternalError::io("examine"))?;
     // In append mode, Linux ignores the offset of a positioned write.
     if !regular || flags.contains(OFlags::APPEND) {
         return Err(ExternalError::WrongKind {
@@ -183,4 +213,16 @@ pub(super) fn sealed_memfd(size: Bytes) -> Result<OwnedFd, ExternalError> {
         rustix::io::Result::Ok(memfd)
     };
     create().map_err(ExternalError::io("create"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sync_is_repeated_only_while_the_exporter_asks_for_that() {
+        let mut answers = [Errno::AGAIN, Errno::INTR, Errno::INVAL, Errno::AGAIN].into_iter();
+        assert_eq!(repeat_while_busy(|| answers.next().map_or(Ok(()), Err)), Err(Errno::INVAL));
+        assert_eq!(repeat_while_busy(|| answers.next().map_or(Ok(()), Err)), Ok(()));
+    }
 }

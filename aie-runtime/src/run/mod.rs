@@ -84,6 +84,9 @@ impl Run {
         {
             return Ok("virtual:npu2");
         }
+        if fits(Description::XCVE2802) && !fits(Description::NPU1) && !fits(Description::XCVC1902) {
+            return Ok("virtual:vek280");
+        }
         let is_for_npu = |image: &Image| {
             image.generation().is_none_or(|generation| match generation {
                 Generation::Aie1 => false,

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use aie_hal::aql::command::{Attribute, Command, Features, GetInfo};
 use aie_hal::aql::{AgentDispatch, Barrier, Packet, SignalHandle, Status};
+use aie_hal::tile::TileKind;
 
 use super::{Check, expect, needs_packets, status_of};
 use crate::{Device, Error, Event, Result};
@@ -30,11 +31,12 @@ fn expect_held(event: &Event) -> Result<()> {
 }
 
 fn wrap(device: &Device) -> Result<String> {
+    let chip = device.info().chip;
     let program_memory = GetInfo { attribute: Attribute::PROGRAM_MEMORY };
     // Three answers against 64 slots, so that each slot's last answer is the wrong one.
     let questions = [
-        (DATA_MEMORY, 32768),
-        (program_memory, 16384),
+        (DATA_MEMORY, chip.data_memory(TileKind::Core).0),
+        (program_memory, chip.program_memory().0),
         (GetInfo { attribute: Attribute::REGIONS }, 1),
     ];
     for (n, (question, answer)) in questions.iter().cycle().take(200).enumerate() {

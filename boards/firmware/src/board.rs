@@ -3,15 +3,18 @@
 use aie_hal::aql::command::Channel;
 use aie_hal::aql::{Header, Status, Turn, bram};
 use aie_hal::bus::ReadBus;
-use aie_hal::mem::View;
+use aie_hal::mem::{AccessError, View};
+use aie_hal::tile::Description;
 use aie_hal::{Bytes, DeviceAddr, HostAddr, Words};
 
 use crate::{Call, CopyEngine, PlDma};
 
-/// A board with an XCVC1902's array, memory shared with a host, and a clock.
+/// A board with a Versal chip's array, memory shared with a host, and a clock.
 ///
 /// No method may block. They take `&self` because views of memory stay in use across calls.
 pub trait Board {
+    /// The chip. Its register tables fold into the code.
+    const CHIP: &'static Description = Description::XCVC1902;
     /// The device address of [`dram`](Self::dram), as the shims' DMAs see it: a multiple of 64.
     const DRAM_BASE: DeviceAddr = bram::DRAM_BASE;
     /// The device address of the array.
@@ -33,7 +36,8 @@ pub trait Board {
     /// Its rate.
     fn ticks_per_second(&self) -> u64;
 
-    /// Stores a register of the array's NPI block, which drives its resets.
+    /// Stores a register of the array's NPI block, which drives its resets. The store must have
+    /// arrived before any later access to the array.
     fn write_npi(&self, offset: u32, value: u32);
 
     /// The engine that loads designs, and fills and copies memory. Without one the CPU does that.
@@ -43,9 +47,23 @@ pub trait Board {
     }
 
     /// The DMA in the programmable logic. Without one, transfers through it are unsupported.
+    ///
+    /// It is first asked for when a packet needs it, so the same image can serve a platform that
+    /// lacks it.
     #[inline]
     fn pl_dma(&self) -> Option<&dyn PlDma> {
         None
+    }
+
+    /// Copies what the copy engine cannot: up to 1 KiB between two views of
+    /// [`memory`](Self::memory) that have one length, any alignment, and may overlap. The default
+    /// makes only aligned accesses, which a board whose memory allows others can better.
+    ///
+    /// # Errors
+    /// If the lengths differ, or exceed that limit.
+    #[inline]
+    fn move_bytes(&self, target: View<'_>, source: View<'_>) -> Result<(), AccessError> {
+        crate::function::bulk::cpu::copy(target, source)
     }
 
     /// The `len` bytes at `address`, if packets may name all of them: by default, if they lie in
@@ -128,6 +146,7 @@ pub trait Board {
 
 /// Something that the command processor did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Event {
     /// A packet was taken from a ring. This happens for every packet.

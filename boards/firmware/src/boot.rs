@@ -1,11 +1,11 @@
 //! Laying out BRAM as hosts expect to find it.
 
-use aie_hal::Direction;
 use aie_hal::aql::bram::{self, csr, descriptor};
 use aie_hal::aql::{Header, Packet};
 use aie_hal::mem::{View, fence};
 
 use crate::shared::Fields;
+use crate::transfer::pl;
 use crate::{Board, array};
 
 /// Where the VCK5000's processor sees BRAM. Hosts overwrite the one field that holds it.
@@ -13,6 +13,7 @@ const BRAM_ADDRESS: u64 = 0x201_0000_0000;
 
 /// Why the command processor cannot run on a board. Nothing was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum BootError {
     /// [`Board::bram`] is too short for the queues.
@@ -50,10 +51,7 @@ pub(crate) fn boot(board: &impl Board) {
     if let Some(engine) = board.copy_engine() {
         engine.stop();
     }
-    if let Some(dma) = board.pl_dma() {
-        dma.stop(Direction::S2mm);
-        dma.stop(Direction::Mm2s);
-    }
+    pl::stop_if_used(board);
 
     bram.set(csr::QUEUES, bram::QUEUES as u32);
     let area = bram::QUEUES * bram::PAGE;
@@ -88,7 +86,7 @@ pub(crate) fn boot(board: &impl Board) {
     bram.set(csr::STOPPED, 0u32);
 
     // An array that does not answer shows in the status of the first packet that needs it.
-    let _ = array::enable_clocks(board);
+    let _ = array::prepare(board);
     fence();
     bram.set(csr::VERSION, 1u32);
 }

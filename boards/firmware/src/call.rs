@@ -6,7 +6,7 @@ use aie_hal::aql::command::Command;
 use aie_hal::aql::{AgentDispatch, Status};
 use aie_hal::bus::ReadBus;
 use aie_hal::mem::View;
-use aie_hal::tile::{Array, Xcvc1902};
+use aie_hal::tile::{Array, Description};
 use aie_hal::{Bytes, DeviceAddr, HostAddr};
 
 /// The board, as far as a call may reach it. The bus is the array.
@@ -26,6 +26,7 @@ pub struct Call<'a> {
     pub reply: u64,
     /// Zero on the first call, and kept between the turns of one packet.
     pub state: [u64; 4],
+    pub(crate) chip: &'static Description,
     pub(crate) board: &'a dyn Reach,
 }
 
@@ -65,8 +66,8 @@ impl<'a> Call<'a> {
     ///
     /// The bus refuses an address outside the tiles, and any write to a shim's descriptors: those
     /// belong to the firmware's own transfers, and could aim a DMA at the firmware.
-    pub fn array(&self) -> Array<Xcvc1902, impl ReadBus + use<'a>> {
-        Array::new(Xcvc1902, self.board)
+    pub fn array(&self) -> Array<&'static Description, impl ReadBus + use<'a>> {
+        Array::new(self.chip, self.board)
     }
 
     /// The time since the packet started. The firmware sets no limit on it.

@@ -35,11 +35,18 @@ pub trait PlDma {
         (1 << 14) - 1
     }
 
-    /// Starts an idle channel. Address and length are multiples of 4, and the length is not zero.
+    /// What addresses must be multiples of: a power of two from 4 to 64. An AXI DMA that was built
+    /// without realignment needs the width of its memory bus.
+    fn alignment(&self) -> u32 {
+        4
+    }
+
+    /// Starts an idle channel. The address is [aligned](Self::alignment), and the length is a
+    /// multiple of 4 and not zero.
     fn start(&self, direction: Direction, address: DeviceAddr, bytes: u32);
 
     /// Whether that transfer has ended, and how many bytes it moved: the end of a packet cuts a
-    /// receive short. After an error, [`stop`](Self::stop) comes before the next start.
+    /// receive short, and a longer packet is an error. After an error, [`stop`](Self::stop) comes before the next start.
     fn poll(&self, direction: Direction) -> Poll<Result<u32, Status>>;
 
     /// Stops that channel, which may be idle. It touches no memory afterwards.

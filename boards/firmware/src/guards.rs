@@ -9,7 +9,7 @@ use aie_hal::bus::ReadBus;
 use aie_hal::mem::fence;
 use aie_hal::{Bytes, DeviceAddr};
 
-use crate::array::{self, CHIP};
+use crate::array;
 use crate::heap::Heap;
 use crate::queue::{Completion, QueueId, Queues, Slot, Ticket};
 use crate::shared::{Fields, slot};
@@ -42,9 +42,10 @@ impl Check {
 }
 
 fn compare(board: &impl Board, guard: Guard) -> Result<(), Status> {
-    let (tile, address) = array::place(guard.address.0.into(), 4, 0)?;
-    let memory = CHIP.kind(tile).map_or(Bytes(0), |kind| CHIP.data_memory(kind));
-    if u64::from(address.0) % CHIP.tile_span().0 >= memory.0 {
+    let chip = array::chip(board);
+    let (tile, address) = array::place(board, guard.address.0.into(), 4, 0)?;
+    let memory = chip.kind(tile).map_or(Bytes(0), |kind| chip.data_memory(kind));
+    if u64::from(address.0) % chip.tile_span().0 >= memory.0 {
         Err(Status::BAD_ADDRESS)
     } else if board.array().read(address)? == guard.value {
         Ok(())

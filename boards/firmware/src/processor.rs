@@ -176,7 +176,7 @@ impl Processor {
         board.log(head.event(index));
         if id == QueueId::OBSERVER {
             core::hint::cold_path();
-            verdict = verdict.and_then(|()| observer::permit(packet));
+            verdict = verdict.and_then(|()| observer::permit(board, packet));
         }
 
         let mut heap = self.state.heap(board, id);

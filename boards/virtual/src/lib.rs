@@ -1,7 +1,8 @@
 //! A virtual AI Engine board: the real command-processor firmware on a register-level model of the
 //! array, whose cores run machine code.
 //!
-//! `aie-runtime` opens one as `virtual:vck5000`, and re-exports this crate as `virtual_board`.
+//! `aie-runtime` opens one as `virtual:vck5000` or `virtual:vek280`, and re-exports this crate as
+//! `virtual_board`.
 //!
 //! | To | Use |
 //! |---|---|
@@ -30,7 +31,7 @@ pub use aie_firmware::{Activity, Call, Turn};
 pub use array::{
     Cause, ChannelProfile, CoreProfile, HardwareTrace, Incident, Profile, TraceError, TraceUnit,
 };
-pub use board::{Board, BoardError, BoardOptions, XaieSocket};
+pub use board::{Board, BoardError, BoardOptions, Card, XaieSocket};
 use internal::{Platform, SystemMemory};
 pub use kernel::{Core, CoreError, Kernel, KernelError};
 

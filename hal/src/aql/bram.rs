@@ -51,6 +51,11 @@ pub mod csr {
     pub const DNA: usize = 0x1A8;
     /// u64, *ours*: not zero, and different after each boot.
     pub const BOOT_ID: usize = 0x200;
+    /// u32, *ours*: [`PL_DMA_MARK`] once a packet has used the DMA in the programmable logic.
+    /// Boot keeps it, and touches that engine only if it is set: not every platform has one.
+    pub const PL_DMA_USED: usize = 0x208;
+    /// The value that sets [`PL_DMA_USED`].
+    pub const PL_DMA_MARK: u32 = u32::from_le_bytes(*b"PDMA");
     /// u32, *ours*: [`STOPPED_MARK`] once the firmware has panicked or faulted. Boot clears it,
     /// and so does the vendor's, which zeroes this word and never uses it.
     pub const STOPPED: usize = 0xC0;

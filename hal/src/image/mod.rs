@@ -21,6 +21,7 @@
 
 mod error;
 mod format;
+mod half;
 mod handle;
 mod layout;
 mod mip;

@@ -1,8 +1,6 @@
 //! Texel values, and their conversion to and from stored bytes by OpenCL's rules.
 
-use half::f16;
-
-use super::{Channel, Format, ImageError};
+use super::{Channel, Format, ImageError, half};
 
 /// A texel's value as `[red, green, blue, alpha]`.
 ///
@@ -45,7 +43,7 @@ impl Channel {
             Self::Unorm16 => f64::from(bits) / 65535.0,
             Self::Snorm8 => (f64::from(bits as i8) / 127.0).max(-1.0),
             Self::Snorm16 => (f64::from(bits as i16) / 32767.0).max(-1.0),
-            Self::F16 => f16::from_bits(bits as u16).to_f64(),
+            Self::F16 => half::decode(bits as u16).into(),
             Self::F32 => f32::from_bits(bits).into(),
         }
     }
@@ -59,7 +57,7 @@ impl Channel {
             Self::Unorm16 => round(value.clamp(0.0, 1.0) * 65535.0),
             Self::Snorm8 => round((value * 127.0).clamp(-128.0, 127.0)),
             Self::Snorm16 => round((value * 32767.0).clamp(-32768.0, 32767.0)),
-            Self::F16 => f16::from_f32(value as f32).to_bits().into(),
+            Self::F16 => half::encode(value as f32).into(),
             Self::F32 => (value as f32).to_bits(),
         }
     }

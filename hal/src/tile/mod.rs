@@ -43,6 +43,7 @@ mod owned;
 mod partition;
 mod port;
 mod processor;
+mod reset;
 mod shim;
 mod snapshot;
 mod switch;

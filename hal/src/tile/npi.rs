@@ -1,5 +1,7 @@
 //! The NPI block, which resets the array and guards its protected registers from outside.
 
+use core::ops::Range;
+
 use super::Description;
 
 const MASK: u32 = 0x0;
@@ -25,7 +27,8 @@ pub trait Npi {
     }
 
     /// Pulses the reset of the shims: on AIE1, of those that
-    /// [`Shim::set_reset_enabled`](super::Shim::set_reset_enabled) chose, and later of all.
+    /// [`Shim::set_reset_enabled`](super::Shim::set_reset_enabled) chose, and later of those whose
+    /// protected registers are open. [`Array::reset_shims`](super::Array::reset_shims) does both.
     fn reset_shims(&self) {
         pulse(self, SHIM_RESET);
     }
@@ -61,14 +64,20 @@ fn pulse(npi: &(impl Npi + ?Sized), bit: u32) {
     npi.write_npi(LOCK, NOT_THE_KEY);
 }
 
-/// Runs `work` with the array's protected registers open, and closes them whatever it returns.
-pub(super) fn unprotected<T>(npi: &impl Npi, chip: &Description, work: impl FnOnce() -> T) -> T {
-    // The range of columns starts at 0.
-    let last_column =
-        if chip.layout().protects_by_column { u32::from(chip.columns() - 1) << 8 } else { 0 };
+/// Runs `work` with the protected registers of `columns` open, and closes them whatever it returns.
+/// AIE1 opens those of all columns.
+pub(super) fn unprotected<T>(
+    npi: &impl Npi,
+    chip: &Description,
+    columns: Range<u8>,
+    work: impl FnOnce() -> T,
+) -> T {
+    let range = u32::from(columns.start) << 1 | u32::from(columns.end.saturating_sub(1)) << 8;
+    let range = if chip.layout().protects_by_column { range } else { 0 };
     let set_open = |open: bool| {
-        let protection = last_column | u32::from(open);
-        for (offset, value) in [(LOCK, UNLOCK_KEY), (PROTECTION, protection), (LOCK, 0)] {
+        for (offset, value) in
+            [(LOCK, UNLOCK_KEY), (PROTECTION, range | u32::from(open)), (LOCK, 0)]
+        {
             npi.write_npi(offset, value);
             npi.read_npi(offset);
         }

@@ -36,8 +36,6 @@ impl Default for InitOptions {
     }
 }
 
-/// In `ShimLayout::AXI_CONFIG`: block slave errors and decode errors.
-const BLOCK_AXI_ERRORS: u32 = 0b1100;
 /// The NoC interrupt that AMD's software expects errors on.
 const ERROR_INTERRUPT_LINE: u32 = 1;
 /// In the first of `ShimLayout::module_clocks`: the clock enables, and adaptive gating.
@@ -63,7 +61,7 @@ impl<C: Chip, B: Bus> Array<C, B> {
         let Some(clocks) = self.description().layout().shim.module_clocks else {
             return shims.try_for_each(|shim| shim?.set_column_clock(on));
         };
-        unprotected(&npi, self.description(), || {
+        unprotected(&npi, self.description(), 0..self.description().columns(), || {
             shims.try_for_each(|shim| {
                 let (shim, enables) = (shim?, if on { SHIM_CLOCKS } else { 0 });
                 shim.set_column_clock(on)?;
@@ -81,18 +79,18 @@ impl<C: Chip, B: Bus> Array<C, B> {
         options: InitOptions,
         mut wait: impl Wait,
     ) -> Result<(), Error> {
-        unprotected(&npi, self.description(), || {
+        unprotected(&npi, self.description(), 0..self.description().columns(), || {
             if options.column_reset {
                 self.reset_columns()?;
             }
             if options.shim_reset {
-                self.reset_shims(&npi)?;
+                self.reset_all_shims(&npi)?;
             }
             self.each_shim(|shim| shim.set_column_clock(true))?;
             for col in self.description().shim_dma_columns() {
                 let shim = self.shim(col)?.tile();
                 if options.block_axi_errors {
-                    shim.write(ShimLayout::AXI_CONFIG, BLOCK_AXI_ERRORS)?;
+                    shim.write(ShimLayout::AXI_CONFIG, ShimLayout::BLOCK_AXI_ERRORS)?;
                 }
                 shim.write(ShimLayout::ERROR_INTERRUPT, ERROR_INTERRUPT_LINE)?;
             }
@@ -106,9 +104,9 @@ impl<C: Chip, B: Bus> Array<C, B> {
     /// Resets every tile, clears the memories so that the next user sees nothing of this one, and
     /// stops the column clocks.
     pub fn tear_down(&self, npi: impl Npi, mut wait: impl Wait) -> Result<(), Error> {
-        unprotected(&npi, self.description(), || {
+        unprotected(&npi, self.description(), 0..self.description().columns(), || {
             self.reset_columns()?;
-            self.reset_shims(&npi)?;
+            self.reset_all_shims(&npi)?;
             self.each_shim(|shim| shim.set_column_clock(true))?;
             self.zero_memories(&mut wait)?;
             self.each_tile(|tile| match (tile.kind(), tile.layout().zeroise) {
@@ -129,7 +127,7 @@ impl<C: Chip, B: Bus> Array<C, B> {
         self.each_shim(|shim| shim.set_column_reset(false))
     }
 
-    fn reset_shims(&self, npi: &impl Npi) -> Result<(), Error> {
+    fn reset_all_shims(&self, npi: &impl Npi) -> Result<(), Error> {
         if self.description().layout().shim.reset_enable.is_some() {
             self.each_shim(|shim| shim.set_reset_enabled(true))?;
         }
@@ -161,7 +159,7 @@ impl<C: Chip, B: Bus> Array<C, B> {
         edge(Compass::West) | edge(Compass::East)
     }
 
-    fn each_shim(
+    pub(super) fn each_shim(
         &self,
         mut action: impl FnMut(Shim<'_, C, B>) -> Result<(), Error>,
     ) -> Result<(), Error> {

@@ -27,6 +27,8 @@ prints 1 'is in use' aie reset
 crash
 passes client recover
 
+passes client dma-buf
+
 passes client together vfio:$first pci:$second
 prints 1 'not a VCK5000' aie info --device vfio:00:00.0
 use ''

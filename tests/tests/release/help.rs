@@ -23,6 +23,7 @@ fn an_example_of_each_command_runs_as_printed() {
     std::fs::write(folder.path().join("scale.s"), "done").unwrap();
     let start_of_a_trace = "80220000\nf0000000\n00000000\nfefefefe\n";
     std::fs::write(folder.path().join("trace.txt"), start_of_a_trace).unwrap();
+    crate::log::write_files(folder.path());
     for name in commands() {
         let help = succeed(aie().args([&name, "--help"]));
         let examples = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);

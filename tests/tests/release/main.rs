@@ -4,6 +4,7 @@ mod cores;
 mod cycles;
 mod help;
 mod json;
+mod log;
 mod manual;
 mod numpy;
 #[cfg(unix)]

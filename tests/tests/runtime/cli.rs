@@ -38,7 +38,8 @@ fn quickstart_takes_any_length_on_every_kind_of_virtual_board() {
 #[test]
 fn the_self_test_passes_everywhere_and_keeps_the_vendor_firmwares_rules() {
     let server = Server::start("virtual:vck5000");
-    for device in ["virtual:vck5000", "virtual:vck5000,host-window", &server.name()] {
+    let devices = ["virtual:vck5000", "virtual:vck5000,host-window", "virtual:vek280"];
+    for device in devices.into_iter().chain([&*server.name()]) {
         let results = json_of(aie().args(["selftest", "--device", device]));
         let checks = results["checks"].as_array().unwrap();
         assert!(checks.len() >= 19);
@@ -219,4 +220,14 @@ fn status_explains_another_processs_hang_live_and_from_a_file() {
     let rest = device.pool().copy_from(&data[OBJECT..]).unwrap();
     tiles.design.submit(rest.to(tiles.into)).unwrap().wait(crate::LONG).unwrap();
     assert_eq!(job.wait(crate::LONG).unwrap()[1].to_vec().unwrap(), data);
+}
+
+#[test]
+fn a_served_vek280_tells_its_chip_and_runs_the_quickstart() {
+    let server = Server::start("virtual:vek280");
+    assert_mentions(succeed(aie().args(["info", "--device", &server.name()])), &["xcve2802"]);
+    let printed = succeed(example("quickstart").env("AIE_DEVICE", server.name()));
+    assert_mentions(printed, &["(2, 3)", "came back inverted"]);
+    let refusal = Device::open("virtual:vek280,stock").unwrap_err();
+    assert_mentions(refusal, &["no firmware for the vek280"]);
 }

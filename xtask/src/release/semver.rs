@@ -8,8 +8,8 @@ use crate::cargo::{cargo, output, run};
 /// The line of `Cargo.toml` that a release changes. Unlike a tag or a commit's name, it outlives
 /// any copying or rebasing of the history.
 const RELEASED: &str = r#"^released = "[0-9]"#;
-/// It is empty unless it is built for the board.
-const BARE_METAL: &str = "aie-vck5000";
+/// They are empty unless they are built for a board.
+const BARE_METAL: [&str; 3] = ["aie-vck5000", "aie-vek280", "aie-versal"];
 
 pub(crate) fn check(revision: Option<String>, only: Option<String>) -> Result<()> {
     let Some(baseline) = revision.map_or_else(last_release, |revision| Ok(Some(revision)))? else {
@@ -30,7 +30,7 @@ pub(crate) fn check(revision: Option<String>, only: Option<String>) -> Result<()
         let pattern = format!("^name = \"{}\"$", package.name);
         let is_old = git(&["grep", "--quiet", &pattern, &commit, "--", "*Cargo.toml"]).is_ok();
         let is_chosen = only.as_ref().is_none_or(|name| *name == package.name);
-        package.has_library && package.name != BARE_METAL && is_old && is_chosen
+        package.has_library && !BARE_METAL.contains(&&*package.name) && is_old && is_chosen
     };
     let libraries: Vec<Package> =
         Workspace::read()?.packages.into_iter().filter(is_compared).collect();

@@ -17,9 +17,14 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    /// `image` on an emulated Cortex-A72, with the array model around it.
+    /// `image` on an emulated VCK5000.
     pub(crate) fn emulated(image: &Path) -> Result<Self> {
-        Self::start(Command::new(emulator()?).arg("serve").arg(image))
+        Self::emulated_as("vck5000", image)
+    }
+
+    /// `image` on an emulated Cortex-A72, with the array model and the address map of `board`.
+    pub(super) fn emulated_as(board: &str, image: &Path) -> Result<Self> {
+        Self::start(Command::new(emulator()?).args(["serve", "--board", board]).arg(image))
     }
 
     /// The virtual board, served by the command `aie`.

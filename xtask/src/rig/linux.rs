@@ -18,6 +18,7 @@ pub(super) fn vfio() -> Result<()> {
     let mut guest = guest_with(&programs)?;
     guest.insert("vfio_iommu_type1")?;
     guest.insert("vfio-pci")?;
+    guest.insert("vgem")?;
     guest.run("vfio", &[Board::served(&programs.aie)?, Board::served(&programs.aie)?])
 }
 

@@ -19,13 +19,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub(crate) use self::board::{Board, instructions};
-use crate::firmware;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Rig {
-    /// Boot the firmware on QEMU's Versal machine, and decode its log.
+    /// Boot each image on QEMU's Versal machine, and decode its log.
     Boot {
-        /// An image to run in place of the standard one.
+        /// An image to run in place of the VCK5000's standard one.
         #[arg(long)]
         elf: Option<PathBuf>,
     },
@@ -72,7 +71,7 @@ pub(crate) enum Rig {
 
 pub(crate) fn run(rig: Rig) -> Result<()> {
     match rig {
-        Rig::Boot { elf } => boot::run(&elf.map_or_else(firmware::build, Ok)?),
+        Rig::Boot { elf } => boot::run(elf.as_deref()),
         Rig::Firmware { elf } => emulated::run(elf.as_deref()),
         #[cfg(target_os = "linux")]
         Rig::Vfio => linux::vfio(),

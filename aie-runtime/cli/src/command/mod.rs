@@ -10,6 +10,7 @@ mod exec;
 mod info;
 mod inspect;
 mod list;
+mod log;
 mod memory;
 mod run;
 mod selftest;
@@ -40,6 +41,7 @@ pub(crate) enum Command {
     Disasm(disasm::Disasm),
     Trace(trace::Trace),
     Check(check::Check),
+    Log(log::Log),
     /// Cancel everything and reset the array.
     #[command(after_help = "Example:\n  aie reset --device pci:board")]
     Reset,
@@ -65,6 +67,7 @@ impl Command {
             Self::Disasm(command) => command.run(),
             Self::Trace(command) => command.run(),
             Self::Check(command) => command.run(),
+            Self::Log(command) => command.run(),
             Self::Reset => Ok(device.open()?.reset()?),
             Self::Peek(command) => command.run(device),
             Self::Poke(command) => command.run(device),

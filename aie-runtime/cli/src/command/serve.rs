@@ -13,10 +13,10 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use crate::Usage;
 use crate::device::Selection;
 
-/// Run a virtual VCK5000 that other processes open as pci:DIR, until SIGINT or SIGTERM.
+/// Run a virtual board that other processes open as pci:DIR, until SIGINT or SIGTERM.
 ///
-/// It prints `ready` once they can. With --device virtual:vck5000,stock it offers only what the
-/// vendor's firmware does.
+/// It prints `ready` once they can. It is a VCK5000, unless --device is virtual:vek280. With
+/// virtual:vck5000,stock it offers only what the vendor's firmware does.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  aie serve --dir board &\n  aie selftest --device pci:board")]
 pub(crate) struct Serve {
@@ -59,10 +59,13 @@ fn options(device: &str) -> Result<BoardOptions, Usage> {
     // The variable often names this very board for its clients.
     let is_for_clients = std::env::var_os(Device::VARIABLE).is_some_and(|name| name == device);
     match board {
-        "virtual" | "virtual:vck5000" => {
-            options.parse().map_err(|error| Usage(format!("{device}: {error}")))
+        "virtual" | "virtual:vck5000" | "virtual:vek280" => {
+            let card = board.strip_prefix("virtual:").unwrap_or_default();
+            format!("{card},{options}").parse().map_err(|error| Usage(format!("{device}: {error}")))
         }
         _ if is_for_clients && !board.starts_with("virtual") => Ok(BoardOptions::default()),
-        _ => Err(Usage(format!("only virtual:vck5000 can be served, not {device}"))),
+        _ => Err(Usage(format!(
+            "only virtual:vck5000 and virtual:vek280 can be served, not {device}"
+        ))),
     }
 }

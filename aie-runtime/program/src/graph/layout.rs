@@ -39,15 +39,11 @@ pub struct Layout {
 
 impl Layout {
     pub(super) fn of(graph: &Graph, chip: &'static Description) -> Result<Self> {
-        let (is_supported, takes_external) = match chip.generation() {
-            Generation::Aie1 => (true, true),
-            Generation::Aie2 | Generation::Aie2p => (chip.is_npu(), false),
+        let takes_external = match chip.generation() {
+            Generation::Aie1 => true,
+            Generation::Aie2 | Generation::Aie2p => false,
         };
         if !takes_external {
-            if !is_supported {
-                let cause = "graphs are built only for AIE1 arrays and the NPUs";
-                return Err(GraphError::invalid(chip.name(), cause));
-            }
             let is_external = |kernel: &&KernelSpec| matches!(*kernel.code.0, Body::External(_));
             if let Some(kernel) = graph.kernels.iter().find(is_external) {
                 let cause = format!(

@@ -211,16 +211,24 @@ impl Router {
             used[link] += 1;
             used[link] - 1
         };
-        // A stream keeps its number through a memory tile. Such streams choose first, when both
-        // of their links have given out equally many.
-        let mut fixed = BTreeMap::new();
+        // A stream keeps its number through memory tiles. Such streams choose first, the longest
+        // before the others, when all of their links have given out equally many.
+        let (mut fixed, mut runs) = (BTreeMap::new(), Vec::<(usize, Vec<usize>)>::new());
         for (number, tree) in trees.iter().enumerate() {
             let is_memory = |tile: usize| chip.kind(self.tiles[tile]) == Some(TileKind::Memory);
             for &out in tree.iter().filter(|&&link| is_memory(link / 4)) {
                 if let Some(&into) = tree.iter().find(|&&link| self.links[link].to == out / 4) {
-                    fixed.extend([into, out].map(|link| ((number, link), next(link))));
+                    let mut own = runs.iter_mut().rev().take_while(|(net, _)| *net == number);
+                    match own.find(|(_, run)| run.contains(&into)) {
+                        Some((_, run)) => run.push(out),
+                        None => runs.push((number, vec![into, out])),
+                    }
                 }
             }
+        }
+        runs.sort_by_key(|(_, run)| Reverse(run.len()));
+        for (number, run) in runs {
+            fixed.extend(run.into_iter().map(|link| ((number, link), next(link))));
         }
         for (number, (net, tree)) in nets.iter().zip(trees).enumerate() {
             let (first, has_headers) = (junctions.len(), net.flows.len() > 1);

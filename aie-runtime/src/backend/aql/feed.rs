@@ -41,7 +41,7 @@ pub(super) struct Users {
     pub(super) line: BTreeMap<u64, bool>,
     /// How many of those have started as jobs that the host feeds.
     pub(super) feeding: usize,
-    /// Whether the firmware has been told not to reset the channel's shim. An AIE1 channel that was
+    /// Whether the firmware has been told not to reset the channel's shim. A channel that was
     /// stopped is emptied only by that, and a channel that the host feeds looks idle between rows.
     pub(super) is_reserved: bool,
     /// Whether it stays reserved until its column is reset.
@@ -173,7 +173,7 @@ impl Feed {
             // SAFETY: the row lies in a buffer that the job holds until the channel is idle or has
             // been stopped. If it cannot be stopped, the buffer is never handed out again.
             unsafe { shim.slot(slot)?.write_external(&descriptor) }?;
-            if busy + nth == 0 {
+            if busy + nth == 0 && device.info.chip.generation().channels_need_enable() {
                 channel.set_control(true)?;
             }
             channel.push_unchecked(slot)?;

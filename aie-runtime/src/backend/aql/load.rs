@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use aie_hal::aql::command::{self, Airbin, AirbinEntry, Command, Features};
 use aie_hal::txn::Transaction;
-use aie_hal::wait::NoWait;
 use aie_hal::{Bytes, Col};
 use aie_program::internal::{Action, Config};
 
 use super::Aql;
 use super::registers::Pipeline;
 use crate::backend::Loader;
-use crate::backend::transaction::{check_fit, recorder_for};
+use crate::backend::transaction::check_fit;
 use crate::error::{Error, Result};
 use crate::memory::Scratch;
 use crate::sync::Limit;
@@ -30,9 +29,7 @@ pub(super) fn prepare(device: Arc<Aql>, config: &Config) -> Result<Loader> {
             loaded.inspect_err(|error| device.retain_after(error, table))
         }));
     }
-    let recorder = recorder_for(config.chip);
-    config.write_to(&recorder, &mut NoWait)?;
-    let staged = device.stage_transaction(recorder.finish()?.into(), Col(0))?;
+    let staged = device.stage_transaction(config.to_transaction()?.into(), Col(0))?;
     Ok(Box::new(move |limit| staged.run(&device, limit)))
 }
 

@@ -1,4 +1,4 @@
-//! Boards whose command processor takes AQL packets: the VCK5000, real or virtual.
+//! Boards whose command processor takes AQL packets: Versal cards, real or virtual.
 //!
 //! The first queue carries control calls, which the host waits for at once. The others carry the
 //! user's work. On a board that gives us one queue, that one carries everything, and nothing that

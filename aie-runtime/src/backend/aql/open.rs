@@ -219,6 +219,7 @@ impl Aql {
         if self.has(Features::BASE) {
             let (version, build) = self.query(&BuildId, HANDOVER)?;
             self.info.firmware = Firmware::Native { version, build };
+            self.info.chip = self.ask_chip()?;
         } else if let Some(user) = self.queues.iter().position(|queue| queue.number == 1) {
             // The vendor's firmware serves one user queue, and stalls its other one along with it.
             self.queues = vec![self.queues.swap_remove(user)];
@@ -230,11 +231,28 @@ impl Aql {
         Ok(())
     }
 
+    /// Firmware that does not name its chip is a VCK5000's.
+    fn ask_chip(&self) -> Result<&'static Description> {
+        let name = self.query(&GetInfo { attribute: Attribute::CHIP }, HANDOVER)?.to_le_bytes();
+        match String::from_utf8_lossy(&name).trim_end_matches('\0') {
+            "" => Ok(Description::XCVC1902),
+            name => Description::by_name(name).ok_or_else(|| {
+                Error::Unsupported(format!(
+                    "its firmware drives a chip that is not known: {name:?}"
+                ))
+            }),
+        }
+    }
+
     /// Proves that the firmware finds the pool where we do, by the signal that it must count down.
     fn check_heap(&mut self, name: &Name, claim: &Claim) -> Result<()> {
         let address = claim.0.host_address();
         let DeviceAddr(reply) = self.query(&Translate { address }, HANDOVER)?;
-        self.dram_start = HostAddr(address.0.wrapping_sub(reply).wrapping_add(bram::DRAM_BASE.0));
+        let base = match self.query(&GetInfo { attribute: Attribute::DRAM_BASE }, HANDOVER)? {
+            0 => bram::DRAM_BASE.0,
+            base => base,
+        };
+        self.dram_start = HostAddr(address.0.wrapping_sub(reply).wrapping_add(base));
         if self.control_signal.lock().as_ref().is_some_and(|signal| signal.load() == 0) {
             return Ok(());
         }

@@ -1,4 +1,5 @@
-//! `virtual:vck5000`: a board in this process, reached through the same two BARs as a card.
+//! `virtual:vck5000` and `virtual:vek280`: a board in this process, reached through the same two
+//! BARs as a card.
 
 #![allow(unsafe_code)]
 
@@ -39,8 +40,8 @@ pub(super) fn connect(name: &Name, board: Board, role: Role) -> Result<Connectio
 
 /// Takes over a board that the user has made.
 pub(crate) fn open_board(board: Board) -> Result<Arc<dyn Backend>> {
-    let BoardOptions { stock, host_window, .. } = board.options();
-    let name = Name::Virtual { stock, host_window };
+    let BoardOptions { card, stock, host_window, .. } = board.options();
+    let name = Name::Virtual { card: card.name(), stock, host_window };
     Ok(Arc::new(Aql::open(&name, connect(&name, board, Role::Owner)?, Role::Owner)?))
 }
 

@@ -15,7 +15,7 @@ use aie_program::internal::{Config, KernelInfo};
 use aie_virtual::internal::{
     Monitor, Npu, Platform, ServedMonitor, Watch, WatchedKernel, WatchedRegion, WatchedStack,
 };
-use aie_virtual::{Activity, Board, BoardOptions, Incident};
+use aie_virtual::{Activity, Board, BoardError, BoardOptions, Incident};
 pub(crate) use board::open_board;
 
 use super::model::no_host_window;
@@ -26,16 +26,18 @@ use crate::memory::Backing;
 pub(super) fn names() -> impl Iterator<Item = Name> {
     let npus = [Description::NPU1, Description::NPU2];
     let npus = npus.map(|chip| Name::VirtualNpu { chip, reloads: false });
-    [Name::Virtual { stock: false, host_window: false }].into_iter().chain(npus)
+    let cards = Name::CARDS.map(|card| Name::Virtual { card, stock: false, host_window: false });
+    cards.into_iter().chain(npus)
 }
 
 pub(super) fn connect(name: &Name, role: Role) -> Result<Connection> {
-    let Name::Virtual { stock, host_window } = *name else {
+    let Name::Virtual { card, stock, host_window } = *name else {
         return npu::connect(name).map(Connection::Npu);
     };
-    let mut options = BoardOptions::default();
+    let refusal = |cause: BoardError| name.refusal(cause.to_string());
+    let mut options: BoardOptions = card.parse().map_err(refusal)?;
     (options.stock, options.host_window) = (stock, host_window);
-    let board = Board::new(options).map_err(|cause| name.refusal(cause.to_string()))?;
+    let board = Board::new(options).map_err(refusal)?;
     board::connect(name, board, role).map(Connection::Aql)
 }
 

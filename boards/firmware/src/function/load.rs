@@ -66,8 +66,8 @@ impl Load {
         Self::new(List::Table { airbin, shift: None }, TileRange::default())
     }
 
-    pub(crate) fn configure(configure: Configure) -> Result<Self, Status> {
-        array::check_range(configure.tiles)?;
+    pub(crate) fn configure(board: &impl Board, configure: Configure) -> Result<Self, Status> {
+        array::check_range(board, configure.tiles)?;
         Ok(Self::new(List::Raw(configure.source), configure.tiles))
     }
 
@@ -126,7 +126,7 @@ impl Load {
             (_, Some(_)) if tiles != self.tiles => Err(Status::MALFORMED),
             (_, Some(_)) => Ok(Phase::Copy(block)),
             (_, None) if self.is_airbin() => Ok(Phase::ReleaseLocks(tiles.first.col.0)),
-            (_, None) => Ok(Phase::ReleaseLocks(array::COLUMNS)),
+            (_, None) => Ok(Phase::ReleaseLocks(array::all_columns(cx.board).end)),
         }
     }
 
@@ -199,9 +199,9 @@ fn table_entry<B: Board>(
     if bytes == 0 {
         return Ok(None);
     }
-    let shift = *shift.get_or_insert(i64::from(column.0) - array::column_of(low));
+    let shift = *shift.get_or_insert(i64::from(column.0) - array::column_of(cx.board, low));
     let address = u64::from(high) << 32 | u64::from(low);
-    let (tile, target) = array::place(address, bytes.into(), shift)?;
+    let (tile, target) = array::place(cx.board, address, bytes.into(), shift)?;
     let target = DeviceAddr(B::ARRAY_BASE.0 + u64::from(target.0));
     let source = in_table(offset.into(), bytes.into())?.0;
     Block { target, source, bytes, tile: Some(tile) }.checked().map(Some)
@@ -217,7 +217,12 @@ fn raw_block<B: Board>(
     let len = Bytes(bytes.into());
     cx.heap.device(cx.board, source, len)?;
     if cx.heap.device(cx.board, target, len).is_err() {
-        array::place(target.offset_from(B::ARRAY_BASE).ok_or(Status::BAD_ADDRESS)?.0, len.0, 0)?;
+        array::place(
+            cx.board,
+            target.offset_from(B::ARRAY_BASE).ok_or(Status::BAD_ADDRESS)?.0,
+            len.0,
+            0,
+        )?;
     } else if target.0.abs_diff(source.0) < len.0 {
         return Err(Status::BAD_ARGUMENT);
     }

@@ -22,10 +22,15 @@ impl Locking {
         let (origin, first) = (cx.state.segment.first, &mut request.tiles.first);
         first.col = Col(first.col.0.saturating_add(origin.col.0));
         first.row = Row(first.row.0.saturating_add(origin.row.0));
-        array::check_range(request.tiles)?;
-        let lacks_locks = request.tiles.first.row.0 == 0
-            && array::columns(request.tiles).any(|col| !array::CHIP.has_shim_dma(Col(col)));
-        if request.lock >= array::LOCKS || lacks_locks {
+        array::check_range(cx.board, request.tiles)?;
+        // A range's lowest and highest rows have the fewest locks.
+        let (chip, tiles) = (array::chip(cx.board), request.tiles);
+        let has_lock = |col, row| {
+            let kind = chip.kind(TileId::new(Col(col), Row(row)));
+            kind.is_some_and(|kind| request.lock < chip.locks(kind))
+        };
+        let rows = [tiles.first.row.0, tiles.first.row.0 + tiles.rows - 1];
+        if !array::columns(tiles).all(|col| rows.iter().all(|&row| has_lock(col, row))) {
             return Err(Status::BAD_TILE);
         }
         Ok(Self { request, tiles_done: 0, timer: Timer::STOPPED })

@@ -112,7 +112,9 @@ fn start_task(
 ) -> Result<Option<Task>, Status> {
     Ok(Some(match call.function {
         Lock::FUNCTION => Task::Lock(lock::Locking::start(cx, Lock::decode(call)?)?),
-        Configure::FUNCTION => Task::Load(load::Load::configure(Configure::decode(call)?)?),
+        Configure::FUNCTION => {
+            Task::Load(load::Load::configure(cx.board, Configure::decode(call)?)?)
+        }
         Airbin::FUNCTION => Task::Load(load::Load::airbin(Airbin::decode(call)?)),
         Transaction::FUNCTION => {
             Task::Transaction(transaction::Replay::start(cx, Transaction::decode(call)?)?)
@@ -165,7 +167,7 @@ fn run_at_once(cx: &mut Context<'_, impl Board>, call: &AgentDispatch) -> Result
 #[inline(never)]
 pub(crate) fn register(board: &impl Board, ticket: &Ticket, packet: Packet) -> Result<(), Status> {
     let WriteRegister { address, value } = operands(packet)?;
-    array::place(address.0.into(), 4, 0)?;
+    array::place(board, address.0.into(), 4, 0)?;
     if of(packet) == Some(ReadRegister::FUNCTION) {
         let value = board.array().read(address)?;
         ticket.store(board, slot::arg(2), value.into());

@@ -44,7 +44,7 @@ impl Replay {
     ) -> Result<Self, Status> {
         let stream = open(cx, packet)?;
         let (header, cursor) = (stream.header(), stream.start());
-        if !header.target.family.is_for(aie_hal::tile::Description::XCVC1902) {
+        if !header.target.family.is_for(array::chip(cx.board)) {
             return Err(Status::BAD_ARGUMENT);
         }
         Ok(Self { packet, header, cursor, checked: false, timer: Timer::STOPPED })
@@ -93,7 +93,8 @@ impl Replay {
         {
             return Err(Status::BAD_TILE);
         }
-        let (_, address) = array::place(address.0.into(), bytes, self.packet.column.0.into())?;
+        let (_, address) =
+            array::place(board, address.0.into(), bytes, self.packet.column.0.into())?;
         if !self.checked {
             return Ok(true);
         }

@@ -7,7 +7,7 @@ use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
 use aie_hal::{Bytes, DeviceAddr, HostAddr, RegAddr};
 
-use crate::array::{self, CHIP, SHIM_DESCRIPTORS};
+use crate::array;
 use crate::call::Reach;
 use crate::heap::Heap;
 use crate::task::Context;
@@ -32,7 +32,7 @@ impl UserCall {
     pub(crate) fn advance(&mut self, cx: &Context<'_, impl Board>) -> Result<Turn, Status> {
         let Self { function, args, reply, state, started } = *self;
         let board = &Lent { board: cx.board, heap: cx.heap, started };
-        let mut call = Call { function, args, reply, state, board };
+        let mut call = Call { function, args, reply, state, chip: array::chip(cx.board), board };
         let turn = cx.board.user_function(&mut call);
         (self.reply, self.state) = (call.reply, call.state);
         match turn {
@@ -66,15 +66,16 @@ impl<B: Board> Reach for Lent<'_, B> {
 }
 
 /// On a card, an access to a tile that is not there stops the processor.
-fn check(address: RegAddr) -> Result<(), BusError> {
-    array::place(address.0.into(), 4, 0).map(drop).or(Err(BusError::BadAddress(address)))
+fn check(board: &impl Board, address: RegAddr) -> Result<(), BusError> {
+    array::place(board, address.0.into(), 4, 0).map(drop).or(Err(BusError::BadAddress(address)))
 }
 
 impl<B: Board> Bus for Lent<'_, B> {
     fn write(&self, address: RegAddr, value: u32) -> Result<(), BusError> {
-        check(address)?;
-        match CHIP.locate(address) {
-            Some((tile, offset)) if tile.row.0 == 0 && SHIM_DESCRIPTORS.contains(&offset) => {
+        check(self.board, address)?;
+        let descriptors = array::shim_descriptors(self.board);
+        match B::CHIP.locate(address) {
+            Some((tile, offset)) if tile.row.0 == 0 && descriptors.contains(&offset) => {
                 Err(BusError::BadAddress(address))
             }
             _ => self.board.array().write(address, value),
@@ -88,6 +89,6 @@ impl<B: Board> Bus for Lent<'_, B> {
 
 impl<B: Board> ReadBus for Lent<'_, B> {
     fn read(&self, address: RegAddr) -> Result<u32, BusError> {
-        check(address).and_then(|()| self.board.array().read(address))
+        check(self.board, address).and_then(|()| self.board.array().read(address))
     }
 }

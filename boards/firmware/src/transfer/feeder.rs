@@ -1,7 +1,5 @@
 //! A DMA channel and the packet that it is running.
 
-use core::task::Poll;
-
 use aie_hal::aql::command::{Channel, Engine};
 use aie_hal::aql::{NdShape, Status};
 use aie_hal::tile::ChannelId;
@@ -9,29 +7,31 @@ use aie_hal::{Col, DeviceAddr, Direction};
 
 use super::rows::Rows;
 use super::shim::{DEPTH, Errors, NO_ERRORS, ShimChannel};
-use crate::array::{CHIP, COLUMNS};
-use crate::{Board, Turn, engine};
+use crate::{Board, Turn};
 
 /// How often one turn may refill a shim channel.
 const REFILLS: usize = 8;
 
+/// The most that any chip has.
 const SHIM_DMAS: usize = 16;
 const NO_DMA: u8 = u8::MAX;
 
 /// The column of each shim DMA, and the shim DMA of each column.
-const DMAS: ([u8; SHIM_DMAS], [u8; COLUMNS as usize]) = {
-    let (mut columns, mut numbers) = ([0; SHIM_DMAS], [NO_DMA; COLUMNS as usize]);
-    let (mut col, mut number) = (0, 0);
-    while col < COLUMNS {
-        if CHIP.has_shim_dma(Col(col)) {
-            (columns[number], numbers[col as usize]) = (col, number as u8);
-            number += 1;
+#[inline(always)]
+fn shim_dmas<B: Board>(_: &B) -> &'static ([u8; SHIM_DMAS], [u8; u64::BITS as usize]) {
+    &const {
+        let (mut columns, mut numbers) = ([0; SHIM_DMAS], [NO_DMA; u64::BITS as usize]);
+        let (mut col, mut number) = (0, 0);
+        while col < B::CHIP.columns() {
+            if B::CHIP.has_shim_dma(Col(col)) {
+                (columns[number], numbers[col as usize]) = (col, number as u8);
+                number += 1;
+            }
+            col += 1;
         }
-        col += 1;
+        (columns, numbers)
     }
-    assert!(number == SHIM_DMAS);
-    (columns, numbers)
-};
+}
 
 /// The number of a channel: four for each shim DMA, then the two in the programmable logic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +42,9 @@ impl ChannelIndex {
     pub(super) const COUNT: usize = Self::SHIM as usize + 2;
 
     #[inline(always)]
-    pub(super) fn of(channel: Channel) -> Result<Self, Status> {
+    pub(super) fn of(board: &impl Board, channel: Channel) -> Result<Self, Status> {
         let direction = channel.direction as u8;
-        match (channel.engine, DMAS.1.get(usize::from(channel.col.0))) {
+        match (channel.engine, shim_dmas(board).1.get(usize::from(channel.col.0))) {
             (Engine::Pl, _) => Ok(Self(Self::SHIM + direction)),
             (Engine::Shim, Some(&shim)) if shim != NO_DMA && channel.index < 2 => {
                 Ok(Self(4 * shim + 2 * direction + channel.index))
@@ -75,14 +75,18 @@ impl ChannelIndex {
         usize::from(self.0).min(Self::COUNT - 1)
     }
 
-    /// The column, unless the channel is in the programmable logic.
-    pub(super) fn col(self) -> Option<Col> {
-        DMAS.0.get(usize::from(self.0 / 4)).copied().map(Col)
+    pub(super) fn is_shim(self) -> bool {
+        self.0 < Self::SHIM
     }
 
-    pub(super) fn shim(self) -> Option<ShimChannel> {
+    /// The column, unless the channel is in the programmable logic.
+    pub(super) fn col(self, board: &impl Board) -> Option<Col> {
+        shim_dmas(board).0.get(usize::from(self.0 / 4)).copied().map(Col)
+    }
+
+    pub(super) fn shim(self, board: &impl Board) -> Option<ShimChannel> {
         let direction = if self.0 & 2 == 0 { Direction::S2mm } else { Direction::Mm2s };
-        self.col().map(|col| ShimChannel { col, id: ChannelId::new(direction, self.0 % 2) })
+        self.col(board).map(|col| ShimChannel { col, id: ChannelId::new(direction, self.0 % 2) })
     }
 
     fn pl_direction(self) -> Direction {
@@ -91,7 +95,7 @@ impl ChannelIndex {
 
     /// Stops the hardware in mid-transfer. A shim channel then needs a reset of its shim.
     pub(super) fn stop(self, board: &impl Board) {
-        match self.shim() {
+        match self.shim(board) {
             // A shim that does not answer moves no data either.
             Some(shim) => _ = shim.disable(board),
             None => board.pl_dma().into_iter().for_each(|dma| dma.stop(self.pl_direction())),
@@ -135,9 +139,9 @@ impl Feeder {
         &mut self,
         board: &impl Board,
         id: ChannelIndex,
-        shape: &NdShape,
+        shape: &mut NdShape,
     ) -> Result<Turn, Status> {
-        match id.shim() {
+        match id.shim(board) {
             Some(shim) => self.advance_shim(board, shim, shape),
             None => self.advance_pl(board, id.pl_direction(), shape),
         }
@@ -183,34 +187,5 @@ impl Feeder {
             self.old_errors = errors;
         }
         if errors == self.old_errors { Ok(()) } else { Err(Status::DEVICE_FAULT) }
-    }
-
-    #[inline(never)]
-    fn advance_pl(
-        &mut self,
-        board: &impl Board,
-        direction: Direction,
-        shape: &NdShape,
-    ) -> Result<Turn, Status> {
-        let dma = board.pl_dma().ok_or(Status::UNSUPPORTED)?;
-        if self.moving != 0 {
-            let Poll::Ready(end) = dma.poll(direction) else { return Ok(Turn::Waiting) };
-            let moved = end?;
-            if moved > self.moving || !moved.is_multiple_of(4) {
-                return Err(Status::DEVICE_FAULT);
-            }
-            (self.row_done, self.moving) = (self.row_done + moved, 0);
-            if self.row_done == shape.row_bytes {
-                self.row_done = 0;
-                self.rows.advance(shape);
-            }
-            if self.rows.left == 0 {
-                return Ok(Turn::Done);
-            }
-        }
-        let bytes = (shape.row_bytes - self.row_done).min(engine::largest_piece(dma.limit()));
-        dma.start(direction, DeviceAddr(self.rows.next.0 + u64::from(self.row_done)), bytes);
-        (self.started, self.moving) = (true, bytes);
-        Ok(Turn::Progress)
     }
 }

@@ -1,6 +1,7 @@
 //! ND_MEMCPY: transfers that overlap across channels and queue up on one.
 
 mod feeder;
+pub(crate) mod pl;
 mod rows;
 mod shim;
 
@@ -39,7 +40,7 @@ pub(crate) struct Transfers {
     /// The channels that hold a packet.
     busy: u128,
     /// The shim channels that were stopped in mid-transfer. They take nothing until their shim is
-    /// reset, which is the only way to empty an AIE1 channel.
+    /// reset, which is the only way to empty a shim's channel.
     stopped: u128,
     /// The shim channels that a host uses even while they read as idle.
     reserved: u128,
@@ -76,7 +77,7 @@ impl Transfers {
         ticket: Ticket,
         NdMemcpy { channel, buffer, shape }: NdMemcpy,
     ) -> Result<(), Status> {
-        let id = ChannelIndex::of(channel)?;
+        let id = ChannelIndex::of(board, channel)?;
         let first_row = heap.locate(board, buffer, shape.extent())?;
         rows::check(&shape, first_row)?;
 
@@ -111,7 +112,7 @@ impl Transfers {
     fn stop(&mut self, board: &impl Board, id: ChannelIndex) {
         if self.lines[id.index()].feeder.started {
             id.stop(board);
-            self.stopped |= id.col().map_or(0, |_| id.bit());
+            self.stopped |= if id.is_shim() { id.bit() } else { 0 };
         }
     }
 
@@ -140,13 +141,14 @@ impl Transfers {
                 return false;
             }
         }
-        let job = &self.jobs[head.index()];
-        match line.feeder.advance(board, id, &job.shape) {
+        let job = &mut self.jobs[head.index()];
+        match line.feeder.advance(board, id, &mut job.shape) {
             Ok(Turn::Waiting) => return false,
             Ok(Turn::Progress) => {}
             Ok(Turn::Done) => {
                 queues.succeed(board, &job.ticket);
-                self.promote(id, job.next);
+                let next = job.next;
+                self.promote(id, next);
             }
             Err(status) => self.remove(board, queues, id, status, &|job| job.slot == head),
         }
@@ -215,8 +217,8 @@ impl Transfers {
         queues: &mut Queues,
         channel: Channel,
     ) -> Result<(), Status> {
-        let id = ChannelIndex::of(channel)?;
-        let shim = id.shim().ok_or(Status::BAD_ARGUMENT)?;
+        let id = ChannelIndex::of(board, channel)?;
+        let shim = id.shim(board).ok_or(Status::BAD_ARGUMENT)?;
         shim.disable(board)?;
         self.stopped |= id.bit();
         self.reserved &= !id.bit();
@@ -231,8 +233,8 @@ impl Transfers {
         board: &impl Board,
         ReserveChannel { channel, reserved }: ReserveChannel,
     ) -> Result<bool, Status> {
-        let id = ChannelIndex::of(channel)?;
-        id.col().ok_or(Status::BAD_ARGUMENT)?;
+        let id = ChannelIndex::of(board, channel)?;
+        id.col(board).ok_or(Status::BAD_ARGUMENT)?;
         if !reserved {
             self.reserved &= !id.bit();
         }
@@ -252,7 +254,7 @@ impl Transfers {
         queues: &mut Queues,
         cols: Range<u8>,
     ) {
-        let in_cols = |id: &ChannelIndex| id.col().is_some_and(|col| cols.contains(&col.0));
+        let in_cols = |id: &ChannelIndex| id.col(board).is_some_and(|col| cols.contains(&col.0));
         for id in ChannelIndex::each(self.busy | self.reserved).filter(in_cols) {
             self.reserved &= !id.bit();
             self.remove(board, queues, id, Status::CANCELLED, &|_| true);
@@ -261,14 +263,14 @@ impl Transfers {
 
     /// Cancels every transfer through the programmable logic.
     pub(crate) fn cancel_pl(&mut self, board: &impl Board, queues: &mut Queues) {
-        for id in ChannelIndex::each(self.busy).filter(|id| id.col().is_none()) {
+        for id in ChannelIndex::each(self.busy).filter(|id| !id.is_shim()) {
             self.remove(board, queues, id, Status::CANCELLED, &|_| true);
         }
     }
 
-    pub(crate) fn shims_were_reset(&mut self, cols: Range<u8>) {
+    pub(crate) fn shims_were_reset(&mut self, board: &impl Board, cols: Range<u8>) {
         for id in ChannelIndex::each(self.stopped) {
-            if id.col().is_some_and(|col| cols.contains(&col.0)) {
+            if id.col(board).is_some_and(|col| cols.contains(&col.0)) {
                 self.stopped &= !id.bit();
             }
         }
@@ -283,11 +285,11 @@ impl Transfers {
                 let line = &self.lines[other.index()];
                 self.reserved & other.bit() == 0
                     && !(line.head.is_some() && line.feeder.started)
-                    && other.shim().is_some_and(|shim| shim.held(board) == Ok(0))
+                    && other.shim(board).is_some_and(|shim| shim.held(board) == Ok(0))
             };
             if self.stopped & id.bit() != 0
                 && ChannelIndex::each(id.siblings() & !self.stopped).all(at_rest)
-                && id.col().is_some_and(|col| array::reset_shim_in_place(board, col).is_ok())
+                && id.col(board).is_some_and(|col| array::reset_shim_in_place(board, col).is_ok())
             {
                 self.stopped &= !id.siblings();
             }
@@ -298,7 +300,7 @@ impl Transfers {
     /// What the packets on `channel` have yet to move, and what the board knows of descriptors that
     /// the host pushed itself.
     pub(crate) fn owed(&self, board: &impl Board, channel: Channel) -> Result<Owed, Status> {
-        let id = ChannelIndex::of(channel)?;
+        let id = ChannelIndex::of(board, channel)?;
         let Line { feeder, head, .. } = self.lines[id.index()];
         let mut shapes = core::iter::successors(head, |job| self.jobs[job.index()].next)
             .map(|job| self.jobs[job.index()].shape);
@@ -307,7 +309,7 @@ impl Transfers {
         let of_first = |rows| first.map_or(0, |shape| words(shape, rows));
 
         // What the hardware holds, and the most that this can be.
-        let (holds_any, at_most) = match id.shim() {
+        let (holds_any, at_most) = match id.shim(board) {
             _ if self.stopped & id.bit() != 0 => (false, 0),
             Some(shim) => shim.held(board).map(|held| (held != 0, of_first(held.into())))?,
             None => (first.is_some() && feeder.moving != 0, u64::from(feeder.moving / 4)),

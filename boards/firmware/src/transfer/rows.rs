@@ -3,16 +3,23 @@
 use aie_hal::DeviceAddr;
 use aie_hal::aql::{Dimension, NdShape, Status};
 
+/// Every bit that is set in the address of some row, or in a stride between them.
+#[inline(always)]
+pub(super) fn address_bits(shape: &NdShape, first_row: DeviceAddr) -> u64 {
+    let [a, b, c] = shape.outer;
+    // The stride of a loop that runs once means nothing, and may be uninitialised.
+    let stride = |d: Dimension| if d.count > 1 { d.stride } else { 0 };
+    first_row.0 | u64::from(stride(a) | stride(b) | stride(c))
+}
+
 /// Refuses a shape that a DMA engine would cut short or round.
 #[inline(always)]
 pub(super) fn check(shape: &NdShape, first_row: DeviceAddr) -> Result<(), Status> {
     let [a, b, c] = shape.outer;
-    // The stride of a loop that runs once means nothing, and may be uninitialised.
-    let stride = |d: Dimension| if d.count > 1 { d.stride } else { 0 };
     let empty = shape.row_bytes == 0 || a.count == 0 || b.count == 0 || c.count == 0;
     if empty || !shape.row_bytes.is_multiple_of(4) {
         Err(Status::BAD_LENGTH)
-    } else if !(first_row.0 | u64::from(stride(a) | stride(b) | stride(c))).is_multiple_of(4) {
+    } else if !address_bits(shape, first_row).is_multiple_of(4) {
         Err(Status::MISALIGNED)
     } else {
         Ok(())

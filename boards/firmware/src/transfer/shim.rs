@@ -38,12 +38,15 @@ impl ShimChannel {
         Ok(Load { held, running, errors: (status.fault, status.overflowed) })
     }
 
+    /// A channel with no enable bit is paused instead.
     #[inline(always)]
-    pub(super) fn set_enabled(self, board: &impl Board, on: bool) -> Result<(), Status> {
-        Ok(array::tiles_of(board)
-            .tile(TileId::shim(self.col))?
-            .channel(self.id)?
-            .set_control(on)?)
+    pub(super) fn set_enabled<B: Board>(self, board: &B, on: bool) -> Result<(), Status> {
+        let array = array::tiles_of(board);
+        let channel = array.tile(TileId::shim(self.col))?.channel(self.id)?;
+        Ok(match B::CHIP.generation().channels_need_enable() {
+            true => channel.set_control(on),
+            false => channel.set_paused(!on),
+        }?)
     }
 
     /// How many descriptors it holds, for callers that need no speed.

@@ -4,7 +4,7 @@
 use aie_hal::aql::Status;
 
 use crate::Outcome;
-use crate::effects::{COLUMN, Effects, Task};
+use crate::effects::{COLUMN, Effects, Task, protection};
 
 const DRAM: u64 = 0x8_0000_0000;
 const ARRAY: u64 = 0x200_0000_0000;
@@ -109,5 +109,16 @@ pub(crate) fn apply(name: &str, outcome: &mut Outcome) {
             outcome.signals[0].0 = 0;
         }
         _ => {}
+    }
+    blocks_bus_errors_after_a_reset(&mut outcome.effects);
+}
+
+fn blocks_bus_errors_after_a_reset(effects: &mut Effects) {
+    const WITH_DMA: [u64; 16] = [2, 3, 6, 7, 10, 11, 18, 19, 26, 27, 34, 35, 42, 43, 46, 47];
+    if !effects.npi.is_empty() {
+        let is_whole_array = effects.shims_reset.is_empty();
+        let was_reset = |col: &u64| is_whole_array || effects.shims_reset.contains(col);
+        effects.errors_blocked = WITH_DMA.into_iter().filter(was_reset).collect();
+        effects.npi.extend([protection(1), protection(0)].as_flattened());
     }
 }

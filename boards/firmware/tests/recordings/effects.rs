@@ -8,6 +8,11 @@ pub(crate) type Access = (String, u64, u32);
 pub(crate) const COLUMN: u64 = 1 << 23;
 const TILE: u64 = 1 << 18;
 
+/// The stores that open (1) or close (0) the protected registers.
+pub(crate) fn protection(open: u32) -> [(u64, u32); 3] {
+    [(0xC, 0xF9E8_D7C6), (0x200, open), (0xC, 0)]
+}
+
 /// A descriptor as it was when a shim channel was given it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Task {
@@ -27,6 +32,8 @@ pub(crate) struct Effects {
     pub(crate) npi: Vec<(u64, u32)>,
     pub(crate) shims_reset: Vec<u64>,
     pub(crate) columns_reset: Vec<u64>,
+    /// The shims that were told to block bus errors.
+    pub(crate) errors_blocked: Vec<u64>,
     /// Target, source and bytes.
     pub(crate) copies: Vec<[u64; 3]>,
     /// Address and bytes.
@@ -69,6 +76,10 @@ impl Effects {
             }
             0x3_6048 if value == 0 && self.register(address) == 1 => {
                 self.columns_reset.push(address / COLUMN);
+            }
+            0x1_E020 if value == 0b1100 => {
+                assert_eq!(self.npi.last_chunk(), Some(&protection(1)), "it is protected");
+                return self.errors_blocked.push(address / COLUMN);
             }
             _ => {}
         }

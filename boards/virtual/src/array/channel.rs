@@ -40,6 +40,8 @@ pub(crate) enum Halt {
     NoMemory,
     NoLock,
     NotModelled,
+    /// The PL DMA met a packet that is longer than its transfer.
+    Overrun,
 }
 
 pub(crate) struct Channel {

@@ -237,6 +237,11 @@ impl Fabric {
                 channel,
                 lock: self.unreachable_lock(index).unwrap_or_default(),
             },
+            Halt::Overrun => Cause::TransferRefused {
+                engine: "PL DMA",
+                address: DeviceAddr(halted.state.base),
+                why: "the packet is longer than the receive",
+            },
             Halt::NotModelled => {
                 let feature = halted.unmodelled_feature().unwrap_or_default();
                 Cause::NotModelled(format!("{feature} ({channel}, descriptor {descriptor})"))
@@ -473,7 +478,9 @@ impl Fabric {
         }
         let channel = &mut self.channels[index];
         channel.state.moved += words;
-        if channel.remaining() == 0 || last && channel.finishes_on_last() {
+        if channel.remaining() == 0 && !last && channel.layout.is_none() {
+            self.halt(index, Halt::Overrun);
+        } else if channel.remaining() == 0 || last && channel.finishes_on_last() {
             self.finish(index);
         }
     }

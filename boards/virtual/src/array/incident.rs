@@ -242,6 +242,21 @@ pub enum Cause {
     /// The model runs it all the same.
     #[error("a real core could not run this loop, so build the design again: {0}")]
     ShortLoop(String),
+    /// A protected register was written while the NPI had it closed, and kept its value.
+    #[error("register {offset:#x} ignored a write: it is protected, and the NPI has not opened it")]
+    #[non_exhaustive]
+    ProtectedWrite {
+        /// The register.
+        offset: u32,
+    },
+    /// An offset with no register was accessed while the shims passed bus errors on. On a card,
+    /// that stops the command processor.
+    #[error("offset {offset:#x} has no register, and answered with a bus error")]
+    #[non_exhaustive]
+    BusError {
+        /// The offset.
+        offset: u32,
+    },
 }
 
 impl Cause {

@@ -22,6 +22,7 @@ mod order;
 mod packet;
 mod pattern;
 mod pl;
+mod protection;
 mod registers;
 mod route;
 mod stream;
@@ -43,7 +44,7 @@ pub(crate) use self::fabric::Fabric;
 use self::fabric::Unit;
 pub use self::incident::{Cause, Incident};
 pub(crate) use self::incident::{Incidents, Summary};
-use self::layout::{Device, PROGRAM_SIZE, Role, SHIM_RESET_ENABLE};
+use self::layout::{Device, PROGRAM_SIZE, Role};
 pub use self::memory::SystemMemory;
 pub(crate) use self::memory::{load_words, store_words};
 pub(crate) use self::order::Order;
@@ -73,13 +74,20 @@ pub(crate) struct Array {
     /// What the last turn did beyond its slice. Later runs make up for it, so that short slices
     /// need not cut turns short.
     overrun: u64,
+    /// The columns whose protected registers the NPI has opened.
+    pub(crate) unprotected: std::ops::Range<u8>,
 }
 
 impl Array {
     pub(crate) fn new(device: &'static Device) -> Self {
         let fabric = Fabric::new(device);
         let cores = fabric.tiles.iter().map(|_| CoreUnit::new()).collect();
-        Self { fabric, cores, handlers: HashMap::new(), slice: RUN_WORK, overrun: 0 }
+        let handlers = HashMap::new();
+        let mut array =
+            Self { fabric, cores, handlers, slice: RUN_WORK, overrun: 0, unprotected: 0..0 };
+        (0..device.columns.into()).for_each(|shim| array.follow_column_clock(shim));
+        array.fabric.rewired = false;
+        array
     }
 
     /// Gives ready units their turns, up to a bound. Returns whether there were any.
@@ -218,21 +226,6 @@ impl Array {
         let shims = columns.filter_map(|col| self.fabric.index(TileId::shim(Col(col))));
         let mut channels = shims.flat_map(|shim| self.fabric.tiles[shim].channels.clone());
         channels.any(|channel| self.fabric.channels[channel].has_work())
-    }
-
-    /// Resets the shims that have their reset enabled. They keep the registers that control
-    /// resets and clocks.
-    pub(crate) fn reset_shims(&mut self) {
-        let device = self.fabric.device;
-        for shim in 0..device.columns.into() {
-            let tile = &self.fabric.tiles[shim];
-            if tile.register(SHIM_RESET_ENABLE) & 1 != 0 {
-                let kept = [device.column_clock, device.column_reset, SHIM_RESET_ENABLE];
-                let kept = kept.map(|offset| (offset, tile.register(offset)));
-                self.reset_tile(shim);
-                self.fabric.tiles[shim].state.registers.extend(kept);
-            }
-        }
     }
 
     fn follow_column_clock(&mut self, shim: usize) {

@@ -2,7 +2,7 @@
 
 use aie_hal::{DeviceAddr, Direction};
 
-use super::channel::{ChannelState, Phase};
+use super::channel::{ChannelState, Halt, Phase};
 use super::descriptor::Descriptor;
 use super::fabric::{Fabric, Unit};
 
@@ -13,6 +13,8 @@ pub(crate) enum PlProgress {
     Idle(u32),
     /// The transfer found no memory.
     Failed,
+    /// The packet was longer than the receive.
+    Overrun,
 }
 
 impl Fabric {
@@ -41,6 +43,7 @@ impl Fabric {
         let state = &self.channels[self.pl_channel(direction)].state;
         match state.phase {
             Phase::Idle => PlProgress::Idle(state.moved),
+            Phase::Halted(Halt::Overrun) => PlProgress::Overrun,
             Phase::Halted(_) => PlProgress::Failed,
             _ => PlProgress::Busy,
         }

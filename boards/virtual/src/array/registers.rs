@@ -100,6 +100,10 @@ impl Array {
     #[inline]
     fn locate(&mut self, address: RegAddr, writes: bool) -> Result<(usize, u32), BusError> {
         let (tile, offset) = self.split(address).ok_or(BusError::BadAddress(address))?;
+        if !self.fabric.tiles[tile].layout.pages.hold(offset) && self.raises_bus_error(tile, offset)
+        {
+            return Err(BusError::BadAddress(address));
+        }
         if self.fabric.tiles[tile].gated {
             self.fabric
                 .report(tile, if writes { Cause::WriteWithClockOff } else { Cause::ClockOff });
@@ -267,6 +271,9 @@ impl Array {
 
     pub(super) fn write_tile(&mut self, tile: usize, offset: u32, value: u32) {
         let register = self.decode(tile, offset);
+        if matches!(register, Register::Plain) && self.refuses_write(tile, offset) {
+            return;
+        }
         let fabric = &mut self.fabric;
         match register {
             Register::Memory { at, is_program, .. } => {

@@ -10,8 +10,8 @@ use super::Cause;
 use super::fabric::Fabric;
 
 pub(crate) const LINE: usize = 32;
-/// The flags' share of the arena, in whole pages: enough for 32 MiB.
-pub(crate) const FLAG_BYTES: usize = 1 << 20;
+/// The flags' share of the arena, in whole pages: enough for 64 MiB.
+pub(crate) const FLAG_BYTES: usize = 2 << 20;
 
 pub(crate) const UNWRITTEN: u8 = 0;
 pub(crate) const WRITTEN: u8 = 1;

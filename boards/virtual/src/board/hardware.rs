@@ -1,23 +1,24 @@
 //! The model, as the firmware's [`Board`].
 
 use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
 use std::task::Poll;
 use std::time::{Instant, SystemTime};
 
-use aie_firmware::{Board, Call, CopyEngine, Event, PlDma, Turn};
+use aie_firmware::{Activity, Board, Call, CopyEngine, Event, PlDma, Processor, Turn};
 use aie_hal::aql::command::{Channel, Engine};
 use aie_hal::aql::{Status, bram};
 use aie_hal::bus::{Bus, BusError, ReadBus};
 use aie_hal::mem::View;
-use aie_hal::tile::ChannelId;
+use aie_hal::tile::{ChannelId, Description};
 use aie_hal::{Bytes, DeviceAddr, Direction, HostAddr, RegAddr, TileId, Words};
 
+use super::Card;
 use super::audit::Auditor;
 use super::bars::Bars;
 use super::window::Window;
 use crate::{Platform, SystemMemory};
 
-pub(super) const NPI: u64 = 0xF70A_0000;
 const CDMA: u64 = 0xA400_0000;
 const PL_DMA: u64 = 0x201_8000_0000;
 
@@ -52,6 +53,7 @@ impl Clock {
 
 /// Everything around the command processor but the BARs.
 pub(super) struct Devices {
+    pub(super) card: Card,
     pub(super) platform: RefCell<Platform>,
     pub(super) clock: Clock,
     pub(super) window: Option<Window>,
@@ -82,12 +84,55 @@ impl SystemMemory for Memory<'_> {
     }
 }
 
-pub(super) struct Hardware<'a> {
-    pub(super) bars: &'a Bars,
-    pub(super) devices: &'a Devices,
+/// What a build of the firmware knows of its card.
+trait Build {
+    const CARD: Card;
+    const HAS_PL_DMA: bool;
 }
 
-impl Hardware<'_> {
+enum Vck5000 {}
+enum Vek280 {}
+
+impl Build for Vck5000 {
+    const CARD: Card = Card::Vck5000;
+    const HAS_PL_DMA: bool = true;
+}
+
+impl Build for Vek280 {
+    const CARD: Card = Card::Vek280;
+    const HAS_PL_DMA: bool = false;
+}
+
+impl Devices {
+    /// Boots the card's build of the firmware.
+    pub(super) fn boot(&self, bars: &Bars, processor: &mut Processor) {
+        let booted = match self.card {
+            Card::Vck5000 => processor.boot(&Hardware::<Vck5000>::new(bars, self)),
+            Card::Vek280 => processor.boot(&Hardware::<Vek280>::new(bars, self)),
+        };
+        debug_assert_eq!(booted, Ok(()), "the BARs are whole mappings of the full size");
+    }
+
+    /// Gives that firmware a turn.
+    pub(super) fn step(&self, bars: &Bars, processor: &mut Processor) -> Activity {
+        match self.card {
+            Card::Vck5000 => processor.step(&Hardware::<Vck5000>::new(bars, self)),
+            Card::Vek280 => processor.step(&Hardware::<Vek280>::new(bars, self)),
+        }
+    }
+}
+
+struct Hardware<'a, B> {
+    bars: &'a Bars,
+    devices: &'a Devices,
+    build: PhantomData<B>,
+}
+
+impl<'a, B> Hardware<'a, B> {
+    fn new(bars: &'a Bars, devices: &'a Devices) -> Self {
+        Self { bars, devices, build: PhantomData }
+    }
+
     /// The blocks' addresses are constants, which the model decodes.
     fn write(&self, address: u64, value: u32) {
         let _ = self.devices.platform.borrow_mut().write(DeviceAddr(address), value);
@@ -114,7 +159,7 @@ const fn pl_channel(direction: Direction) -> u64 {
     }
 }
 
-impl CopyEngine for Hardware<'_> {
+impl<B> CopyEngine for Hardware<'_, B> {
     /// A model's copy takes the host's time, during which no other queue is served.
     fn limit(&self) -> u32 {
         4 << 20
@@ -138,7 +183,11 @@ impl CopyEngine for Hardware<'_> {
     }
 }
 
-impl PlDma for Hardware<'_> {
+impl<B> PlDma for Hardware<'_, B> {
+    fn alignment(&self) -> u32 {
+        8
+    }
+
     fn start(&self, direction: Direction, at: DeviceAddr, bytes: u32) {
         let channel = pl_channel(direction);
         self.write(channel + axi::CONTROL, axi::RUN);
@@ -164,7 +213,9 @@ impl PlDma for Hardware<'_> {
     }
 }
 
-impl Board for Hardware<'_> {
+impl<B: Build> Board for Hardware<'_, B> {
+    const CHIP: &'static Description = B::CARD.chip();
+
     #[inline]
     fn array(&self) -> impl ReadBus {
         Array(&self.devices.platform)
@@ -196,7 +247,8 @@ impl Board for Hardware<'_> {
     }
 
     fn write_npi(&self, offset: u32, value: u32) {
-        self.write(NPI + u64::from(offset), value);
+        let npi = self.devices.platform.borrow().npi();
+        self.write(npi.start + u64::from(offset), value);
     }
 
     fn copy_engine(&self) -> Option<&dyn CopyEngine> {
@@ -204,7 +256,7 @@ impl Board for Hardware<'_> {
     }
 
     fn pl_dma(&self) -> Option<&dyn PlDma> {
-        Some(self)
+        B::HAS_PL_DMA.then_some(self)
     }
 
     fn words_left(&self, channel: Channel) -> Option<Words> {

@@ -21,12 +21,12 @@ use std::{fmt, io};
 use aie_firmware::{Activity, Call, Processor, Turn};
 use aie_hal::aql::Status;
 use aie_hal::mem::View;
-use aie_hal::tile::ChannelId;
+use aie_hal::tile::{ChannelId, Description};
 use aie_hal::{HostAddr, TileId};
 
 use self::audit::Auditor;
 use self::bars::Bars;
-use self::hardware::{Clock, Devices, Hardware, Memory};
+use self::hardware::{Clock, Devices, Memory};
 use self::mailbox::{Mailbox, Word};
 pub use self::monitor::ServedMonitor;
 use self::monitor::Session;
@@ -35,12 +35,46 @@ use self::window::Window;
 pub use self::xaie::XaieSocket;
 use crate::{Incident, Kernel, Platform};
 
+/// The card that a [`Board`] models. Both have the same two BARs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Card {
+    /// An XCVC1902 with a CDMA and a DMA in the programmable logic, as in AMD's ROCm AIR platform.
+    #[default]
+    Vck5000,
+    /// An XCVE2802 with a CDMA.
+    Vek280,
+}
+
+impl Card {
+    /// Every card.
+    pub const ALL: &[Self] = &[Self::Vck5000, Self::Vek280];
+
+    /// Its name in lower case, such as `vek280`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Vck5000 => "vck5000",
+            Self::Vek280 => "vek280",
+        }
+    }
+
+    /// Its chip.
+    pub const fn chip(self) -> &'static Description {
+        match self {
+            Self::Vck5000 => Description::XCVC1902,
+            Self::Vek280 => Description::XCVE2802,
+        }
+    }
+}
+
 /// How a [`Board`] differs from a VCK5000 that runs our firmware. By default it does not.
 ///
-/// It parses from names between commas, such as `stock` or `host-window`.
+/// It parses from names between commas, such as `stock` or `vek280,host-window`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BoardOptions {
+    /// Which card it is.
+    pub card: Card,
     /// Offer only what the vendor's firmware does, and record as an [`Incident`] whatever a host
     /// does that would go wrong there.
     pub stock: bool,
@@ -57,10 +91,22 @@ impl FromStr for BoardOptions {
             match name {
                 "stock" => options.stock = true,
                 "host-window" => options.host_window = true,
-                _ => return Err(BoardError::UnknownOption(name.into())),
+                _ => {
+                    let card = Card::ALL.iter().find(|card| card.name() == name);
+                    options.card = *card.ok_or_else(|| BoardError::UnknownOption(name.into()))?;
+                }
             }
         }
-        Ok(options)
+        options.checked()
+    }
+}
+
+impl BoardOptions {
+    fn checked(self) -> Result<Self, BoardError> {
+        match self.card {
+            Card::Vek280 if self.stock => Err(BoardError::NoStockFirmware(self.card)),
+            Card::Vck5000 | Card::Vek280 => Ok(self),
+        }
     }
 }
 
@@ -106,9 +152,12 @@ pub enum BoardError {
     /// The tile does not exist or lacks this channel.
     #[error("there is no channel {1} at {0}")]
     NoChannel(TileId, ChannelId),
+    /// The vendor has no firmware for this card.
+    #[error("the vendor has no firmware for the {}, so it has no option `stock`", .0.name())]
+    NoStockFirmware(Card),
 }
 
-/// A virtual VCK5000: the real command processor on a model of the array.
+/// A virtual [`Card`]: the real command processor on a model of the array.
 ///
 /// A host reaches it only through [`dram`](Self::dram) and [`bram`](Self::bram), as it would a
 /// card. Nothing moves unless somebody calls [`run`](Self::run) or [`serve`](Self::serve).
@@ -162,8 +211,9 @@ impl Board {
     /// A booted board in this process's own memory, of which it uses only what is touched.
     ///
     /// # Errors
-    /// [`BoardError::Map`].
+    /// [`BoardError::Map`] or [`BoardError::NoStockFirmware`].
     pub fn new(options: BoardOptions) -> Result<Self, BoardError> {
+        let options = options.checked()?;
         Ok(Self::boot(Bars::private()?, options))
     }
 
@@ -178,15 +228,20 @@ impl Board {
     /// # Errors
     /// [`BoardError::AlreadyServed`], [`BoardError::Create`] or [`BoardError::Map`].
     pub fn create_in(dir: impl AsRef<Path>, options: BoardOptions) -> Result<Self, BoardError> {
+        let options = options.checked()?;
         Ok(Self::boot(Bars::shared(dir.as_ref())?, options))
     }
 
     fn boot((bars, mailbox): (Bars, Arc<Mailbox>), options: BoardOptions) -> Self {
-        let mut platform = Platform::vck5000();
+        let mut platform = match options.card {
+            Card::Vck5000 => Platform::vck5000(),
+            Card::Vek280 => Platform::vek280(),
+        };
         platform.array.fabric.incidents.publish = Some(mailbox.publisher(Word::Incidents));
         let mut auditor = Auditor::default();
         auditor.incidents.publish = Some(mailbox.publisher(Word::HostRules));
         let devices = Devices {
+            card: options.card,
             platform: RefCell::new(platform),
             clock: Clock::start(),
             window: (options.host_window && !options.stock).then(Window::default),
@@ -200,8 +255,7 @@ impl Board {
             link_is_dead: false,
             session: Session::default(),
         });
-        let booted = inner.processor.boot(&Hardware { bars: &bars, devices: &inner.devices });
-        debug_assert_eq!(booted, Ok(()), "the BARs are whole mappings of the full size");
+        inner.devices.boot(&bars, &mut inner.processor);
         if options.stock {
             // The vendor's firmware leaves this word alone.
             let _ = bars.bram().store(aie_hal::aql::bram::csr::BOOT_ID, 0u64);
@@ -244,7 +298,7 @@ impl Board {
             self.bram().fill(0xFF);
             return Activity::Idle;
         }
-        let activity = processor.step(&Hardware { bars: &self.bars, devices });
+        let activity = devices.step(&self.bars, processor);
         if let Some(auditor) = &mut devices.auditor {
             auditor.get_mut().check_doorbells(self.bram());
         }

@@ -12,12 +12,10 @@ use aie_firmware::Activity;
 use aie_hal::DeviceAddr;
 
 use super::folder::{create_private_file, create_private_folder};
-use super::hardware::NPI;
 use super::{Board, BoardError};
 
 const PORT_FILE: &str = "mesim_output/mesimulator_aximm_port";
-/// A client gets the array and its NPI block, but no DMA engine outside them.
-const BLOCKS: [Range<u64>; 2] = [0x200_0000_0000..0x201_0000_0000, NPI..NPI + 0x1_0000];
+const ARRAY: Range<u64> = 0x200_0000_0000..0x201_0000_0000;
 /// `W`, an address and a value.
 const LONGEST_REQUEST: usize = 32;
 /// How soon the stop flag is noticed.
@@ -176,7 +174,11 @@ fn parse(line: &[u8]) -> Option<(DeviceAddr, Option<u32>)> {
 fn perform(board: &Board, line: &[u8]) -> io::Result<Option<u32>> {
     let (address, value) = parse(line)
         .ok_or_else(|| io::Error::other(format!("`{}` is not a request", line.escape_ascii())))?;
-    if !BLOCKS.iter().any(|block| block.contains(&address.0)) {
+    // A client gets no DMA engine outside the array.
+    if ![ARRAY, board.with_platform(|platform| platform.npi())]
+        .iter()
+        .any(|block| block.contains(&address.0))
+    {
         return Err(io::Error::other(format!(
             "{address} is in neither the array nor its NPI block"
         )));

@@ -15,19 +15,15 @@ use aie_hal::{DeviceAddr, RegAddr, TileId, Words};
 use self::cdma::Cdma;
 use self::npi::Npi;
 use self::pl_dma::PlDma;
-use crate::array::layout::{NPU1, NPU2, XCVC1902};
+use crate::array::layout::{NPU1, NPU2, XCVC1902, XCVE2802};
 use crate::array::{Array, Incident, Order, Profile, SystemMemory, Trace, Tracer};
 use crate::kernel::Kernel;
 use crate::monitor::Watch;
 
 const CDMA: Range<u64> = 0xA400_0000..0xA401_0000;
 const DNA: Range<u64> = 0xF125_0020..0xF125_0030;
-const NPI: Range<u64> = 0xF70A_0000..0xF70B_0000;
 const ARRAY: Range<u64> = 0x200_0000_0000..0x201_0000_0000;
 const PL_DMA: Range<u64> = 0x201_8000_0000..0x201_8001_0000;
-
-/// Stands in for the chip's serial number, and says what it is.
-const DNA_BYTES: &[u8; 16] = b"virtual VCK5000\0";
 
 /// The device has no such thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,12 +58,15 @@ pub struct Platform {
     blocks: Option<Blocks>,
 }
 
-/// The VCK5000's blocks outside the array.
+/// A Versal board's blocks outside the array.
 #[derive(Default)]
 struct Blocks {
+    npi_address: u64,
+    /// Stands in for the chip's serial number, and says what it is.
+    dna: [u8; 16],
     npi: Npi,
     cdma: Cdma,
-    pl_dma: PlDma,
+    pl_dma: Option<PlDma>,
     /// Their registers that only hold their value.
     plain: HashMap<DeviceAddr, u32>,
 }
@@ -81,17 +80,23 @@ enum Block {
     PlDma,
 }
 
-/// The block at `address`, and the offset in it.
-fn decode(address: DeviceAddr) -> Option<(Block, u32)> {
-    let map = [
-        (ARRAY, Block::Array),
-        (CDMA, Block::Cdma),
-        (DNA, Block::Dna),
-        (NPI, Block::Npi),
-        (PL_DMA, Block::PlDma),
-    ];
-    let (range, block) = map.into_iter().find(|(range, _)| range.contains(&address.0))?;
-    address.0.is_multiple_of(4).then_some((block, (address.0 - range.start) as u32))
+impl Blocks {
+    fn npi(&self) -> Range<u64> {
+        self.npi_address..self.npi_address + 0x1_0000
+    }
+
+    /// The block at `address`, and the offset in it.
+    fn decode(&self, address: DeviceAddr) -> Option<(Block, u32)> {
+        let map = [
+            (ARRAY, Block::Array),
+            (CDMA, Block::Cdma),
+            (DNA, Block::Dna),
+            (self.npi(), Block::Npi),
+            (PL_DMA, Block::PlDma),
+        ];
+        let (range, block) = map.into_iter().find(|(range, _)| range.contains(&address.0))?;
+        address.0.is_multiple_of(4).then_some((block, (address.0 - range.start) as u32))
+    }
 }
 
 /// Stores the half of an 8-aligned register pair that `offset` names.
@@ -104,7 +109,23 @@ impl Platform {
     /// A VCK5000 after power-up: 50 columns of AIE1 tiles, the NPI, the CDMA, the PL DMA and the
     /// device DNA.
     pub fn vck5000() -> Self {
-        Self { array: Array::new(&XCVC1902), blocks: Some(Blocks::default()) }
+        let (npi_address, dna) = (0xF70A_0000, *b"virtual VCK5000\0");
+        let blocks =
+            Blocks { npi_address, dna, pl_dma: Some(PlDma::default()), ..Blocks::default() };
+        Self { array: Array::new(&XCVC1902), blocks: Some(blocks) }
+    }
+
+    /// A VEK280 after power-up: 38 columns of AIE2 tiles whose clocks are off, the NPI, a CDMA and
+    /// the device DNA.
+    pub fn vek280() -> Self {
+        let (npi_address, dna) = (0xF6D1_0000, *b"virtual VEK280\0\0");
+        let blocks = Blocks { npi_address, dna, ..Blocks::default() };
+        Self { array: Array::new(&XCVE2802), blocks: Some(blocks) }
+    }
+
+    /// The device addresses of the NPI block. An NPU has none.
+    pub fn npi(&self) -> Range<u64> {
+        self.blocks.as_ref().map_or(0..0, Blocks::npi)
     }
 
     /// The five AIE2 columns of a first-generation Ryzen AI NPU. It has no device addresses: reach
@@ -121,15 +142,16 @@ impl Platform {
     /// Loads the register at a device address. Reading a lock's request address makes the request.
     pub fn read(&mut self, address: DeviceAddr) -> Result<u32, PlatformError> {
         let missing = PlatformError::NoRegister(address);
-        let (blocks, (block, offset)) = self.blocks.as_ref().zip(decode(address)).ok_or(missing)?;
+        let blocks = self.blocks.as_ref().ok_or(missing)?;
+        let (block, offset) = blocks.decode(address).ok_or(missing)?;
         let live = match block {
             Block::Array => return self.array.read(RegAddr(offset)).or(Err(missing)),
             Block::Cdma => blocks.cdma.read(offset),
             Block::Dna => {
-                DNA_BYTES[offset as usize..].first_chunk().map(|b| u32::from_le_bytes(*b))
+                blocks.dna[offset as usize..].first_chunk().map(|b| u32::from_le_bytes(*b))
             }
             Block::Npi => blocks.npi.read(offset),
-            Block::PlDma => blocks.pl_dma.read(offset, &self.array.fabric),
+            Block::PlDma => blocks.pl_dma.as_ref().ok_or(missing)?.read(offset, &self.array.fabric),
         };
         Ok(live.or_else(|| blocks.plain.get(&address).copied()).unwrap_or(0))
     }
@@ -137,7 +159,8 @@ impl Platform {
     /// Stores to the register at a device address.
     pub fn write(&mut self, address: DeviceAddr, value: u32) -> Result<(), PlatformError> {
         let missing = PlatformError::NoRegister(address);
-        let (blocks, (block, offset)) = self.blocks.as_mut().zip(decode(address)).ok_or(missing)?;
+        let blocks = self.blocks.as_mut().ok_or(missing)?;
+        let (block, offset) = blocks.decode(address).ok_or(missing)?;
         match block {
             Block::Array => return self.array.write(RegAddr(offset), value).or(Err(missing)),
             // A region copy starts the engine for each row, so spare those writes the table below.
@@ -148,7 +171,9 @@ impl Platform {
             Block::Cdma => blocks.cdma.write(offset, value),
             Block::Dna => {}
             Block::Npi => blocks.npi.write(offset, value, &mut self.array),
-            Block::PlDma => blocks.pl_dma.write(offset, value, &mut self.array.fabric),
+            Block::PlDma => {
+                blocks.pl_dma.as_mut().ok_or(missing)?.write(offset, value, &mut self.array.fabric)
+            }
         }
         blocks.plain.insert(address, value);
         Ok(())

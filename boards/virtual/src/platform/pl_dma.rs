@@ -1,4 +1,5 @@
-//! The AXI DMA in the programmable logic, in its direct register mode.
+//! The AXI DMA in the programmable logic, in its direct register mode. It is 64 bits wide and
+//! cannot realign, as in the VCK5000's platform.
 
 use aie_hal::{DeviceAddr, Direction};
 
@@ -46,6 +47,7 @@ impl PlDma {
         Some(match (offset, progress) {
             (CONTROL, _) => channel.control,
             (STATUS, _) if channel.refused => HALTED | INTERNAL_ERROR,
+            (STATUS, PlProgress::Overrun) => HALTED | INTERNAL_ERROR,
             (STATUS, PlProgress::Failed) => HALTED | DECODE_ERROR,
             (STATUS, PlProgress::Idle(_)) if channel.control & RUN == 0 => HALTED,
             (STATUS, PlProgress::Idle(_)) if channel.started => IDLE | COMPLETED,
@@ -76,10 +78,10 @@ impl PlDma {
                 if channel.control & RUN == 0 || channel.length == 0 || channel.refused {
                     return;
                 }
-                channel.refused = !(address.0 | u64::from(channel.length)).is_multiple_of(4);
+                channel.refused = !address.0.is_multiple_of(8) || !channel.length.is_multiple_of(4);
                 channel.started = !channel.refused;
                 if channel.refused {
-                    let why = "address and length must be multiples of 4";
+                    let why = "the address must be a multiple of 8, and the length of 4";
                     fabric
                         .incidents
                         .record(None, Cause::TransferRefused { engine: "PL DMA", address, why });

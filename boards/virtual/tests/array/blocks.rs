@@ -45,7 +45,8 @@ fn addresses_outside_every_block_are_refused() {
 
 #[test]
 fn a_block_runs_on_from_memory_into_registers() {
-    let (mut platform, words, mut back) = (Platform::vck5000(), data(1, 8), [0; 8]);
+    let (mut platform, words, mut back) =
+        (crate::rig::vck5000_without_bus_errors(), data(1, 8), [0; 8]);
     for start in [0x7FF0, 0x1_FFF0, 0x2_3FF0].map(|offset| RegAddr(1 << 18 | offset)) {
         platform.array_write_block(start, &words).unwrap();
         platform.array_read_block(start, &mut back).unwrap();

@@ -56,6 +56,23 @@ pub(crate) fn describe(tile: Tile<'_, impl Chip, impl Bus>, slot: u8, descriptor
     }
 }
 
+/// Its shims block bus errors, as after the firmware's boot.
+pub(crate) fn vck5000_without_bus_errors() -> Platform {
+    let (mut platform, chip) = (Platform::vck5000(), Description::XCVC1902);
+    let npi = platform.npi().start;
+    let set_open = |platform: &mut Platform, open| {
+        for (offset, value) in [(0xC, 0xF9E8_D7C6), (0x200, open), (0xC, 0)] {
+            platform.write(DeviceAddr(npi + offset), value).unwrap();
+        }
+    };
+    set_open(&mut platform, 1);
+    for shim in chip.shim_dma_columns().map(TileId::shim) {
+        platform.array_write(chip.address(shim, 0x1_E020).unwrap(), 0b1100).unwrap();
+    }
+    set_open(&mut platform, 0);
+    platform
+}
+
 pub(crate) struct Registers(RefCell<Platform>);
 
 impl Bus for Registers {
@@ -81,7 +98,7 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn vck5000() -> Self {
-        Self::new(Description::XCVC1902, Platform::vck5000())
+        Self::new(Description::XCVC1902, vck5000_without_bus_errors())
     }
 
     pub(crate) fn npu1() -> Self {

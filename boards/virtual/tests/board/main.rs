@@ -9,6 +9,8 @@ mod host;
 mod host_fed;
 mod monitor;
 mod observer;
+mod pl;
+mod protection;
 mod queues;
 mod random;
 #[cfg(unix)]

@@ -11,7 +11,7 @@ use aie_virtual::internal::HostMemory;
 use aie_virtual::{Activity, BoardError};
 use proptest::prelude::*;
 
-use crate::host::{Host, OK, PENDING, pattern, register, row};
+use crate::host::{Host, OK, PENDING, pattern, row};
 
 fn shapes() -> impl Strategy<Value = NdShape> {
     let dimension = (1..5u16, 0..40u16).prop_map(|(count, n)| Dimension { count, stride: 16 * n });
@@ -88,29 +88,6 @@ fn progress_counts_the_words_that_a_channel_is_owed() {
         assert_eq!(host.run(3, row(Direction::Mm2s, 0, buffer, 4 * words).packet()), OK);
         left -= u64::from(words);
         assert_eq!(host.ask(2, Progress { channel }), owed(left));
-    }
-}
-
-#[test]
-fn pl_rows_arrive_whole_however_the_engine_cuts_them() {
-    let host = Host::new();
-    host.write(register(24, 0, 0x3_F10C), 1 << 31);
-    host.write(register(24, 0, 0x3_F00C), 1 << 31 | 3);
-    let data = pattern(60_000);
-    let pl = |direction, buffer, row_bytes: u32| {
-        let rows = Dimension { count: (60_000 / row_bytes) as u16, stride: row_bytes as u16 };
-        let shape = NdShape { row_bytes, outer: [rows, Dimension::ONCE, Dimension::ONCE] };
-        NdMemcpy { channel: Channel::pl(direction), buffer, shape }.packet()
-    };
-    // Each row that is sent ends a packet, and with it the receiver's piece.
-    for (sent, received) in [(60_000, 60_000), (20_000, 20_000), (400, 60_000)] {
-        let output = host.allocate(data.len());
-        let send = host.submit(1, pl(Direction::Mm2s, host.upload(&data), sent));
-        assert_eq!(
-            (host.run(1, pl(Direction::S2mm, output, received)), host.status(send)),
-            (OK, OK)
-        );
-        assert!(host.download(output, data.len()) == data, "{sent} into {received}");
     }
 }
 

@@ -106,7 +106,8 @@ pub struct Lock {
     pub lock: u8,
     /// What to do.
     pub action: LockAction,
-    /// The value to wait for or to leave.
+    /// The value to wait for or to leave. A counting lock has it taken off or added, except that
+    /// an acquire of 0 waits until the count is 0.
     pub value: bool,
 }
 

@@ -83,6 +83,12 @@ impl Attribute {
     pub const SEGMENT_MEMORY: Self = Self(10);
     /// The [`Features`] mask.
     pub const FEATURES: Self = Self(0x100);
+    /// The chip's [name](crate::tile::Description::name), padded with NULs. Firmware that answers
+    /// zero has an XCVC1902.
+    pub const CHIP: Self = Self(0x101);
+    /// The device address of the first byte of BAR 0. Firmware that answers zero has it at
+    /// [`DRAM_BASE`](crate::aql::bram::DRAM_BASE).
+    pub const DRAM_BASE: Self = Self(0x102);
 }
 
 /// Reads an attribute of the agent.

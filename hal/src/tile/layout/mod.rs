@@ -206,6 +206,8 @@ pub struct ShimLayout {
 impl ShimLayout {
     pub const ERROR_INTERRUPT: u32 = 0x1_5010;
     pub const AXI_CONFIG: u32 = 0x1_e020;
+    /// In AXI_CONFIG: block slave errors and decode errors.
+    pub const BLOCK_AXI_ERRORS: u32 = 0b1100;
     pub const MUX: u32 = 0x1_f000;
     pub const DEMUX: u32 = 0x1_f004;
     /// The south slave ports that MUX feeds, and their fields.

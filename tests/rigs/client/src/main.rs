@@ -1,5 +1,7 @@
 //! What the rigs need of a host program beyond the `aie` command. `AIE_DEVICE` chooses the board.
 
+#[cfg(target_os = "linux")]
+mod dma_buf;
 mod npu;
 
 use std::time::Duration;
@@ -11,7 +13,7 @@ use aie_hal::bus::{Bus, ReadBus};
 use aie_hal::tile::Port;
 use aie_hal::{Direction, RegAddr};
 use aie_runtime::{Bytes, Col, Device, Program, TileId};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -26,6 +28,11 @@ enum Job {
     Allocate { mebibytes: usize },
     /// Loop data through the DMA in the programmable logic.
     Pl,
+    /// Read an offset of a tile that has no register, before and after each kind of reset.
+    Stray,
+    /// Import buffers that the kernel's `vgem` driver exports.
+    #[cfg(target_os = "linux")]
+    DmaBuf,
     /// Have the firmware log this many messages, faster than a UART can send them.
     Chatter { messages: u32 },
     /// Call the firmware's first user function.
@@ -52,6 +59,9 @@ fn main() -> Result<()> {
         Job::Total { between } => npu::total(&Device::from_env()?, &between),
         Job::Hang => npu::hang(&Device::from_env()?),
         Job::Pl => pl(&Device::from_env()?),
+        Job::Stray => stray(&Device::from_env()?),
+        #[cfg(target_os = "linux")]
+        Job::DmaBuf => dma_buf::check(&Device::from_env()?),
         Job::Chatter { messages } => {
             let device = Device::from_env()?;
             Ok((0..messages).try_for_each(|value| device.call(&Hello { value }).map(drop))?)
@@ -101,6 +111,18 @@ fn stream(device: &Device, seed: u32) -> Result<()> {
     Ok(())
 }
 
+fn stray(device: &Device) -> Result<()> {
+    const NO_REGISTER: u32 = 0x1_9000;
+    let core = TileId::new(COLUMN, device.info().chip.first_core_row());
+    let peek = || device.array().tile(core)?.read_register(NO_REGISTER);
+    peek()?;
+    device.reset()?;
+    peek()?;
+    stream(device, 1)?;
+    peek()?;
+    Ok(())
+}
+
 fn pl(device: &Device) -> Result<()> {
     /// Where the platform joins that DMA to the array.
     const SHIM: TileId = TileId::shim(Col(24));
@@ -119,10 +141,11 @@ fn pl(device: &Device) -> Result<()> {
     let starved = device.queue().dispatch(&[receive], &[])?;
     starved.cancel()?;
     let cancelled = starved.wait(TIMEOUT);
-    ensure!(
-        matches!(cancelled, Err(aie_runtime::Error::Failed { status: Status::CANCELLED, .. })),
-        "a cancelled transfer gave {cancelled:?}"
-    );
+    match cancelled {
+        Err(error) if error.status() == Some(Status::CANCELLED) => {}
+        Err(error) => return Err(error.into()),
+        Ok(()) => bail!("a starved transfer completed"),
+    }
     let send = packet(Direction::Mm2s, input.host_address());
     device.queue().dispatch(&[receive, send], &[])?.wait(TIMEOUT)?;
     ensure!(output.to_vec()? == data, "the data came back changed");

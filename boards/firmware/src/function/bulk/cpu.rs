@@ -31,7 +31,11 @@ pub(super) fn fill(target: View<'_>, pattern: FillPattern, phase: u64) -> Result
 }
 
 /// Copies between two views of one length, at most [`CHUNK`]. They may overlap.
-pub(super) fn copy(target: View<'_>, source: View<'_>) -> Result<(), AccessError> {
+pub(crate) fn copy(target: View<'_>, source: View<'_>) -> Result<(), AccessError> {
+    // Each slice fails unless its view is long enough.
+    source.slice(0, target.len())?;
+    target.slice(0, target.len().min(CHUNK))?.slice(0, source.len())?;
+
     // Byte `n` of the source is kept `n + skew` bytes into `words`, so its words stay whole.
     let skew = (source.address().0 % 8) as usize;
     let mut words = [0u64; CHUNK / 8 + 2];

@@ -1,6 +1,6 @@
 //! Fills and copies. The copy engine takes the aligned body of each stretch, and the CPU the rest.
 
-mod cpu;
+pub(crate) mod cpu;
 mod stretch;
 
 use aie_hal::aql::Status;
@@ -65,7 +65,7 @@ impl Bulk {
             };
             let moved = match step {
                 Step::Copy { target, source, len } => {
-                    cpu::copy(memory(target, len)?, memory(source, len)?)
+                    board.move_bytes(memory(target, len)?, memory(source, len)?)
                 }
                 Step::Fill { target, pattern, phase, len } => {
                     cpu::fill(memory(target, len)?, pattern, phase)

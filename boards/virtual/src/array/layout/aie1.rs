@@ -3,7 +3,8 @@
 use super::PortGroup::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
 use super::{
     Addressing, ControlBits, Device, DmaLayout, Field, Format, Generation, IterationFields,
-    LockFields, LockLayout, PortList, Role, SHIM_RESET_ENABLE, SwitchLayout, TileLayout,
+    LockFields, LockLayout, Pages, PortList, Protection, Role, SHIM_RESET_ENABLE, SwitchLayout,
+    TileLayout,
 };
 
 /// The chip of the VCK5000.
@@ -22,6 +23,7 @@ pub(crate) static XCVC1902: Device = Device {
     plain_shim: &PLAIN_SHIM,
     column_clock: CLOCK_CONTROL,
     column_reset: 0x3_6048,
+    protection: Protection::Global,
     pl_dma_column: Some(24),
     pad_values: None,
 };
@@ -34,6 +36,17 @@ const NO_ITERATION: IterationFields =
 static CORE_TILE: TileLayout = TileLayout {
     role: Role::Core,
     memory: 0x8000,
+    pages: Pages::of(&[
+        (0x00, 0x07),
+        (0x11, 0x11),
+        (0x14, 0x14),
+        (0x1D, 0x1E),
+        (0x20, 0x23),
+        (0x30, 0x32),
+        (0x34, 0x34),
+        (0x36, 0x36),
+        (0x3F, 0x3F),
+    ]),
     zero_data: None,
     zero_program: None,
     locks: Some(LockLayout { count: 16, requests: 0x1_E000, values: 0x1_EF00 }),
@@ -113,6 +126,7 @@ static CORE_TILE: TileLayout = TileLayout {
 const SHIM: TileLayout = TileLayout {
     role: Role::Shim,
     memory: 0,
+    pages: Pages::of(&[(0x14, 0x15), (0x1D, 0x1F), (0x31, 0x31), (0x33, 0x36), (0x3F, 0x3F)]),
     zero_data: None,
     zero_program: None,
     locks: None,

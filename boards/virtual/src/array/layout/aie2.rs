@@ -3,7 +3,22 @@
 use super::PortGroup::{Control, Core, Dma, East, Fifo, North, South, Trace, West};
 use super::{
     Addressing, ControlBits, Device, DmaLayout, Field, Format, Generation, IterationFields,
-    LockFields, LockLayout, PortList, Role, SwitchLayout, TileLayout,
+    LockFields, LockLayout, Pages, PortList, Protection, Role, SwitchLayout, TileLayout,
+};
+
+/// The chip of the VEK280. Its column clocks are off after a reset.
+pub(crate) static XCVE2802: Device = Device {
+    columns: 38,
+    rows: &{
+        let mut rows = [&CORE_TILE; 10];
+        (rows[0], rows[1]) = (&MEMORY_TILE, &MEMORY_TILE);
+        rows
+    },
+    dma_columns: &[2, 3, 6, 7, 14, 15, 22, 23, 30, 31, 34, 35],
+    dma_shim: &TileLayout { defaults: SHIM_DEFAULTS, ..DMA_SHIM },
+    plain_shim: &TileLayout { defaults: SHIM_DEFAULTS, ..SHIM },
+    protection: Protection::ByColumn,
+    ..NPU
 };
 
 /// The first Ryzen AI NPU, with its five physical columns.
@@ -31,9 +46,10 @@ const NPU: Device = Device {
     rows: &[&MEMORY_TILE, &CORE_TILE, &CORE_TILE, &CORE_TILE, &CORE_TILE],
     dma_columns: &[1, 2, 3, 4],
     dma_shim: &DMA_SHIM,
-    plain_shim: &PLAIN_SHIM,
+    plain_shim: &SHIM,
     column_clock: COLUMN_CLOCK,
     column_reset: 0xF_FF28,
+    protection: Protection::Hidden,
     pl_dma_column: None,
     pad_values: None,
 };
@@ -74,6 +90,19 @@ static AIE2P_CORE_TILE: TileLayout = TileLayout {
 const CORE: TileLayout = TileLayout {
     role: Role::Core,
     memory: 0x1_0000,
+    pages: Pages::of(&[
+        (0x00, 0x0F),
+        (0x11, 0x12),
+        (0x14, 0x14),
+        (0x16, 0x16),
+        (0x1D, 0x1D),
+        (0x1F, 0x24),
+        (0x30, 0x32),
+        (0x34, 0x34),
+        (0x36, 0x36),
+        (0x3F, 0x43),
+        (0x60, 0x60),
+    ]),
     zero_data: Some(0x1_6010),
     zero_program: Some(0x3_6070),
     locks: Some(LockLayout { count: 16, requests: 0x4_0000, values: 0x1_F000 }),
@@ -143,6 +172,17 @@ const CORE: TileLayout = TileLayout {
 static MEMORY_TILE: TileLayout = TileLayout {
     role: Role::Memory,
     memory: 0x8_0000,
+    pages: Pages::of(&[
+        (0x00, 0x7F),
+        (0x91, 0x92),
+        (0x94, 0x94),
+        (0x96, 0x96),
+        (0xA0, 0xA0),
+        (0xB0, 0xB0),
+        (0xC0, 0xC0),
+        (0xD0, 0xDF),
+        (0xFF, 0xFF),
+    ]),
     zero_data: Some(0x9_6048),
     zero_program: None,
     locks: Some(LockLayout { count: 64, requests: 0xD_0000, values: 0xC_0000 }),
@@ -198,6 +238,14 @@ static MEMORY_TILE: TileLayout = TileLayout {
 const SHIM: TileLayout = TileLayout {
     role: Role::Shim,
     memory: 0,
+    pages: Pages::of(&[
+        (0x14, 0x16),
+        (0x1D, 0x1F),
+        (0x31, 0x31),
+        (0x33, 0x36),
+        (0x3F, 0x43),
+        (0xFF, 0xFF),
+    ]),
     zero_data: None,
     zero_program: None,
     locks: None,
@@ -226,9 +274,10 @@ const SHIM: TileLayout = TileLayout {
     ],
 };
 
-static PLAIN_SHIM: TileLayout = SHIM;
+/// Those of an NPU, but for the column clock.
+const SHIM_DEFAULTS: &[(u32, u32)] = SHIM.defaults.split_last().unwrap().1;
 
-static DMA_SHIM: TileLayout = TileLayout {
+const DMA_SHIM: TileLayout = TileLayout {
     locks: Some(LockLayout { count: 16, requests: 0x4_0000, values: 0x1_4000 }),
     dma: Some(DmaLayout {
         channels: 2,

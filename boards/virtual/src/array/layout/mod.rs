@@ -12,7 +12,7 @@ use aie_hal::tile;
 
 pub(crate) use aie_hal::tile::Generation;
 pub(crate) use aie1::XCVC1902;
-pub(crate) use aie2::{NPU1, NPU2};
+pub(crate) use aie2::{NPU1, NPU2, XCVE2802};
 
 /// The shape of one array.
 pub(crate) struct Device {
@@ -36,10 +36,23 @@ pub(crate) struct Device {
     /// The shim registers that gate and reset the tiles above.
     pub(crate) column_clock: u32,
     pub(crate) column_reset: u32,
+    /// What the NPI guards.
+    pub(crate) protection: Protection,
     /// The column whose south port 0 the PL DMA is joined to.
     pub(crate) pl_dma_column: Option<u8>,
     /// The register with the word that MM2S 0 of a memory tile pads with; the others follow.
     pub(crate) pad_values: Option<u32>,
+}
+
+/// Which shim registers ignore a write unless the NPI has opened them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protection {
+    /// An NPU's own firmware holds the NPI, and has blocked bus errors.
+    Hidden,
+    /// [`AXI_CONFIG`], in all columns at once.
+    Global,
+    /// That and all clocks and resets, in a range of columns. A shim reset reaches that range.
+    ByColumn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,16 +72,43 @@ pub(crate) struct TileLayout {
     pub(crate) locks: Option<LockLayout>,
     pub(crate) dma: Option<DmaLayout>,
     pub(crate) switch: SwitchLayout,
+    /// The 4 KiB pages that hold any memory or register.
+    pub(crate) pages: Pages,
     /// Registers without behaviour that do not reset to zero.
     pub(crate) defaults: &'static [(u32, u32)],
 }
 
 pub(crate) const PROGRAM_MEMORY: u32 = 0x2_0000;
 pub(crate) const PROGRAM_SIZE: usize = 0x4000;
+pub(crate) const AXI_CONFIG: u32 = 0x1_E020;
 pub(crate) const SHIM_MUX: u32 = 0x1_F000;
 pub(crate) const SHIM_DEMUX: u32 = 0x1_F004;
 pub(crate) const SHIM_RESET_ENABLE: u32 = 0x3_604C;
 pub(crate) const CASCADE_CONTROL: u32 = 0x3_6060;
+
+/// A bit for each page of a tile.
+pub(crate) struct Pages([u64; 4]);
+
+impl Pages {
+    /// From the first and last page of each run.
+    const fn of(mut runs: &[(u8, u8)]) -> Self {
+        let mut bits = [0; 4];
+        while let [(first, last), rest @ ..] = runs {
+            let mut page = *first as usize;
+            while page <= *last as usize {
+                bits[page / 64] |= 1 << (page % 64);
+                page += 1;
+            }
+            runs = rest;
+        }
+        Self(bits)
+    }
+
+    #[inline]
+    pub(crate) fn hold(&self, offset: u32) -> bool {
+        self.0[offset as usize >> 18 & 3] >> (offset >> 12 & 63) & 1 != 0
+    }
+}
 
 pub(crate) struct LockLayout {
     pub(crate) count: u8,

@@ -12,7 +12,8 @@ use unicorn_engine::HookType;
 
 use crate::image::Image;
 use crate::machine::Machine;
-use crate::memory::{BRAM, Memory};
+use crate::map::Map;
+use crate::memory::Memory;
 use crate::peripherals::Peripherals;
 
 const QUEUE: usize = 1;
@@ -74,8 +75,8 @@ pub(crate) fn run(image: &Image) -> Result<()> {
 }
 
 fn count(image: &Image, case: &Case) -> Result<u64> {
-    let memory = Memory::private()?;
-    let mut machine = Machine::new(image, &memory, Peripherals::new(None, None))?;
+    let memory = Memory::private(&Map::VCK5000)?;
+    let mut machine = Machine::new(&Map::VCK5000, image, &memory, Peripherals::new(None, None))?;
     let executed = Rc::new(Cell::new(0));
     let counter = executed.clone();
     machine.core.add_code_hook(1, 0, move |_, _, _| counter.set(counter.get() + 1))?;
@@ -86,7 +87,7 @@ fn count(image: &Image, case: &Case) -> Result<u64> {
 
     let (rung, completed) = (Rc::new(Cell::new(None)), Rc::new(Cell::new(None)));
     let (now, at) = (executed.clone(), rung.clone());
-    let loop_top = BRAM.0 + bram::doorbell(0) as u64;
+    let loop_top = Map::VCK5000.bram.0 + bram::doorbell(0) as u64;
     machine.core.add_mem_hook(HookType::MEM_READ, loop_top, loop_top, move |_, _, _, _, _| {
         if at.get().is_none() && memory.bram.store(bram::doorbell(QUEUE), 0u64).is_ok() {
             at.set(Some(now.get()));

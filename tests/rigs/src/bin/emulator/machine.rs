@@ -4,13 +4,13 @@
 
 use aie_hal::aql::bram;
 use anyhow::{Context, Error, Result, anyhow, bail};
-use unicorn_engine::{
-    Arch, Arm64Insn, HookType, MemType, Mode, Prot, RegisterARM64, RegisterARM64CP, Unicorn,
-};
+use unicorn_engine::{Arch, HookType, MemType, Mode, Prot, RegisterARM64, Unicorn};
 
 use crate::image::{Image, Start};
-use crate::memory::{BRAM, Memory};
-use crate::peripherals::{BLOCKS, Peripherals};
+use crate::map::Map;
+use crate::memory::Memory;
+use crate::peripherals::{PL_DMA, Peripherals};
+use crate::system;
 
 /// What the core's hooks share.
 pub(crate) struct State {
@@ -19,6 +19,8 @@ pub(crate) struct State {
     pub(crate) polling: bool,
     /// The firmware has stored to shared memory or a register since this was last cleared.
     pub(crate) active: bool,
+    /// The address of a load that the bus has answered with an error, which the core has yet to take.
+    abort: Option<u64>,
     error: Option<Error>,
 }
 
@@ -29,32 +31,31 @@ pub(crate) struct Machine {
 }
 
 const RETURN_INSTRUCTION: u32 = 0xD65F_03C0;
-/// EL3 on its own stack pointer, with every exception masked.
-const PSTATE_AT_RESET: u64 = 0x3CD;
-/// Lower levels are AArch64, so the emulator takes EL3 to be.
-const SCR_EL3: RegisterARM64CP =
-    RegisterARM64CP { op0: 3, op1: 6, crn: 1, crm: 1, op2: 0, val: 1 << 10 };
 
 impl Machine {
-    pub(crate) fn new(image: &Image, memory: &Memory, peripherals: Peripherals) -> Result<Self> {
-        let state = State { peripherals, polling: false, active: false, error: None };
+    pub(crate) fn new(
+        map: &Map,
+        image: &Image,
+        memory: &Memory,
+        peripherals: Peripherals,
+    ) -> Result<Self> {
+        let state = State { peripherals, polling: false, active: false, abort: None, error: None };
         let mut core = Unicorn::new_with_data(Arch::ARM64, Mode::ARM, state)?;
-        for (address, view) in memory.regions() {
+        for (address, view) in memory.regions(map) {
             let start = std::ptr::with_exposed_provenance_mut(view.address().0 as usize);
             // SAFETY: the view is memory that stays mapped, and no reference points into it.
             unsafe { core.mem_map_ptr(address.0, view.len() as u64, Prot::ALL, start)? };
         }
-        map_peripherals(&mut core)?;
-        add_system_registers(&mut core)?;
-        watch(&mut core)?;
+        map_peripherals(&mut core, map)?;
+        system::add_registers(&mut core)?;
+        watch(&mut core, map)?;
 
         for (address, bytes) in &image.segments {
             memory.low_ddr.write(*address as usize, bytes).context("a segment misses low DDR")?;
         }
         match image.start {
             Start::Reset(entry) => {
-                core.reg_write(RegisterARM64::PSTATE, PSTATE_AT_RESET)?;
-                core.reg_write_arm64_coproc(&SCR_EL3)?;
+                system::reset(&mut core)?;
                 core.set_pc(entry)?;
             }
             Start::Main { main, stack, disable_cache } => {
@@ -71,6 +72,9 @@ impl Machine {
     pub(crate) fn run(&mut self, instructions: usize) -> Result<()> {
         let outcome = self.core.emu_start(self.core.pc_read()?, u64::MAX, 0, instructions);
         let at = self.core.pc_read()?;
+        if let Some(address) = self.state().abort.take() {
+            return system::take_external_abort(&mut self.core, address);
+        }
         let outcome = self.state().error.take().map_or(outcome.map_err(Error::from), Err);
         outcome.with_context(|| format!("the firmware faulted near {at:#x}"))
     }
@@ -91,19 +95,19 @@ impl Machine {
     }
 }
 
-fn fail(core: &mut Core<'_>, error: Error) {
+pub(crate) fn fail(core: &mut Core<'_>, error: Error) {
     core.get_data_mut().error.get_or_insert(error);
     // It fails only when the core is not running, and hooks are called only when it is.
     let _ = core.emu_stop();
 }
 
-fn map_peripherals(core: &mut Core<'static>) -> Result<()> {
+fn map_peripherals(core: &mut Core<'static>, map: &Map) -> Result<()> {
     fn word(address: u64, width: usize) -> Result<u64> {
         (width == 4 && address.is_multiple_of(4))
             .then_some(address)
             .with_context(|| format!("a {width}-byte access to the register at {address:#x}"))
     }
-    for (base, size) in BLOCKS {
+    for (address, base, size) in map.blocks() {
         let read = move |core: &mut Core<'_>, offset, width| {
             let peripherals = &mut core.get_data_mut().peripherals;
             let value = word(base + offset, width).and_then(|at| peripherals.read(at));
@@ -116,18 +120,19 @@ fn map_peripherals(core: &mut Core<'static>) -> Result<()> {
                 .and_then(|at| peripherals.write(at, value as u32))
                 .unwrap_or_else(|error| fail(core, error));
         };
-        core.mmio_map(base, size, Some(read), Some(write))?;
+        core.mmio_map(address, size, Some(read), Some(write))?;
     }
     Ok(())
 }
 
-fn watch(core: &mut Core<'static>) -> Result<()> {
+fn watch(core: &mut Core<'static>, map: &Map) -> Result<()> {
+    let (queues, (dram, dram_bytes)) = (map.bram, map.dram);
     let accesses = HookType::MEM_READ | HookType::MEM_WRITE;
-    let last = BRAM.0 + bram::SIZE as u64 - 1;
-    core.add_mem_hook(accesses, BRAM.0, last, |core, access, address, width, _| {
+    let last = queues.0 + bram::SIZE as u64 - 1;
+    core.add_mem_hook(accesses, queues.0, last, move |core, access, address, width, _| {
         let state = core.get_data_mut();
         state.active |= access == MemType::WRITE;
-        state.polling |= access == MemType::READ && address == BRAM.0 + bram::doorbell(1) as u64;
+        state.polling |= access == MemType::READ && address == queues.0 + bram::doorbell(1) as u64;
         // Device memory faults on these, which the emulator by itself lets pass.
         if !address.is_multiple_of(width as u64) {
             fail(core, anyhow!("a misaligned {width}-byte access to BRAM at {address:#x}"));
@@ -135,13 +140,19 @@ fn watch(core: &mut Core<'static>) -> Result<()> {
         true
     })?;
 
-    let last = bram::DRAM_BASE.0 + bram::DRAM_SIZE.0 - 1;
-    core.add_mem_hook(HookType::MEM_WRITE, bram::DRAM_BASE.0, last, |core, _, _, _, _| {
+    let last = dram.0 + dram_bytes as u64 - 1;
+    core.add_mem_hook(HookType::MEM_WRITE, dram.0, last, |core, _, _, _, _| {
         core.get_data_mut().active = true;
         true
     })?;
-    core.add_mem_hook(HookType::MEM_UNMAPPED, 1, 0, |core, _, address, _, _| {
-        fail(core, anyhow!("nothing answers at {address:#x}"));
+    core.add_mem_hook(HookType::MEM_UNMAPPED, 1, 0, |core, access, address, _, _| {
+        // That a core recovers from a bus error was never tried on a card, so booting must not
+        // depend on it.
+        if access == MemType::READ_UNMAPPED && address == PL_DMA && core.get_data().polling {
+            core.get_data_mut().abort = Some(address);
+        } else {
+            fail(core, anyhow!("nothing answers at {address:#x}"));
+        }
         false
     })?;
     core.add_intr_hook(|core, number| {
@@ -152,26 +163,6 @@ fn watch(core: &mut Core<'static>) -> Result<()> {
             _ => "an exception",
         };
         fail(core, anyhow!(name));
-    })?;
-    Ok(())
-}
-
-/// Supplies the timer's count, and the A72's own control register, which the emulator lacks.
-fn add_system_registers(core: &mut Core<'static>) -> Result<()> {
-    const CNTPCT_EL0: [u32; 5] = [3, 3, 14, 0, 1];
-    const CPUECTLR_EL1: [u32; 5] = [3, 1, 15, 2, 1];
-    let name = |r: &RegisterARM64CP| [r.op0, r.op1, r.crn, r.crm, r.op2];
-    // The emulator does not step past a register that it does not know.
-    let step = |core: &mut Core<'_>| core.pc_read().and_then(|at| core.set_pc(at + 4)).is_ok();
-    core.add_insn_sys_hook_arm64(Arm64Insn::UC_ARM64_INS_MRS, 1, 0, move |core, to, register| {
-        match name(register) {
-            CNTPCT_EL0 => core.reg_write(to, core.get_data().peripherals.ticks()).is_ok(),
-            CPUECTLR_EL1 => core.reg_write(to, 0).is_ok() && step(core),
-            _ => false,
-        }
-    })?;
-    core.add_insn_sys_hook_arm64(Arm64Insn::UC_ARM64_INS_MSR, 1, 0, move |core, _, register| {
-        name(register) == CPUECTLR_EL1 && step(core)
     })?;
     Ok(())
 }

@@ -12,8 +12,8 @@ use aie_hal::mem::View;
 use anyhow::{Context, Result};
 use memmap2::{MmapOptions, MmapRaw};
 
-pub(crate) const BRAM: DeviceAddr = DeviceAddr(0x201_0000_0000);
-const LOW_DDR_BYTES: usize = 2 << 30;
+use crate::map::Map;
+
 const BAR2_BYTES: u64 = 1 << 20;
 
 /// The mappings are never undone: the emulated core holds their addresses.
@@ -26,16 +26,16 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// Memory that only this process sees.
-    pub(crate) fn private() -> Result<Self> {
+    pub(crate) fn private(map: &Map) -> Result<Self> {
         Ok(Self {
-            low_ddr: anonymous(LOW_DDR_BYTES)?,
-            dram: anonymous(bram::DRAM_SIZE.0 as usize)?,
+            low_ddr: anonymous(map.low_ddr)?,
+            dram: anonymous(map.dram.1)?,
             bram: anonymous(bram::SIZE)?,
         })
     }
 
     /// Memory whose two BARs are sparse files in `dir`, named as in sysfs.
-    pub(crate) fn shared(dir: &Path) -> Result<Self> {
+    pub(crate) fn shared(map: &Map, dir: &Path) -> Result<Self> {
         let bar = |name: &str, len: u64| -> Result<View<'static>> {
             let path = dir.join(name);
             let file = File::options().read(true).write(true).create_new(true).open(&path);
@@ -44,15 +44,15 @@ impl Memory {
             leak(MmapRaw::map_raw(&file)?)
         };
         Ok(Self {
-            low_ddr: anonymous(LOW_DDR_BYTES)?,
-            dram: bar("resource0", bram::DRAM_SIZE.0)?,
+            low_ddr: anonymous(map.low_ddr)?,
+            dram: bar("resource0", map.dram.1 as u64)?,
             bram: bar("resource2", BAR2_BYTES)?.slice(0, bram::SIZE)?,
         })
     }
 
     /// Each memory, at its device address.
-    pub(crate) fn regions(&self) -> [(DeviceAddr, View<'static>); 3] {
-        [(bram::DRAM_BASE, self.dram), (BRAM, self.bram), (DeviceAddr(0), self.low_ddr)]
+    pub(crate) fn regions(&self, map: &Map) -> [(DeviceAddr, View<'static>); 3] {
+        [(map.dram.0, self.dram), (map.bram, self.bram), (DeviceAddr(0), self.low_ddr)]
     }
 }
 

@@ -10,22 +10,14 @@ use aie_virtual::internal::Platform;
 use anyhow::{Result, bail};
 
 pub(crate) const ARRAY: u64 = 0x200_0000_0000;
-const DNA: u64 = 0xF125_0000;
-const UART: u64 = 0xFF00_0000;
-const SYSTEM_COUNTER: u64 = 0xFF14_0000;
+pub(crate) const CDMA: u64 = 0xA400_0000;
+pub(crate) const PL_DMA: u64 = 0x201_8000_0000;
+// The platform has the blocks above and the NPI, and this file those below.
+pub(crate) const DNA: u64 = 0xF125_0000;
+pub(crate) const UART: u64 = 0xFF00_0000;
+pub(crate) const SYSTEM_COUNTER: u64 = 0xFF14_0000;
 
-/// The address and size of each block. Those without a name here belong to the [`Platform`].
-pub(crate) const BLOCKS: [(u64, u64); 7] = [
-    (ARRAY, 1 << 32),
-    (0xA400_0000, 0x1000),
-    (0xF70A_0000, 0x1000),
-    (0x201_8000_0000, 0x1000),
-    (DNA, 0x1000),
-    (UART, 0x1000),
-    (SYSTEM_COUNTER, 0x1000),
-];
-
-const CDMA_STATUS: u64 = 0xA400_0004;
+const CDMA_STATUS: u64 = CDMA + 4;
 const CDMA_IDLE: u32 = 1 << 1;
 const UART_FLAGS: u64 = UART + 0x18;
 const RECEIVE_EMPTY: u32 = 1 << 4;

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use aie_virtual::internal::Platform;
 use anyhow::Result;
 
 use crate::image::Image;
 use crate::machine::Machine;
+use crate::map::Map;
 use crate::memory::Memory;
 use crate::peripherals::Peripherals;
 
@@ -16,19 +16,19 @@ use crate::peripherals::Peripherals;
 const INSTRUCTIONS_PER_TURN: usize = 2_000;
 const ARRAY_STEPS_PER_TURN: usize = 16;
 
-pub(crate) fn run(image: &Image, dir: &Path) -> Result<()> {
+pub(crate) fn run(map: &Map, image: &Image, dir: &Path) -> Result<()> {
     // The lock tells hosts that the board is alive, as that of `aie serve` does.
     let alive = File::create(dir.join("server.lock"))?;
     alive.try_lock()?;
-    let memory = Memory::shared(dir)?;
+    let memory = Memory::shared(map, dir)?;
     let uart = File::create(dir.join("uart"))?;
-    let mut peripherals = Peripherals::new(Some(Platform::vck5000()), Some(uart));
+    let mut peripherals = Peripherals::new(Some((map.platform)()), Some(uart));
     peripherals.uart_brake = Some(dir.join("uart.hold"));
-    let mut machine = Machine::new(image, &memory, peripherals)?;
+    let mut machine = Machine::new(map, image, &memory, peripherals)?;
     machine.boot()?;
     println!("ready");
 
-    let regions = memory.regions();
+    let regions = memory.regions(map);
     let mut quiet_turns = 0u64;
     loop {
         machine.run(INSTRUCTIONS_PER_TURN)?;

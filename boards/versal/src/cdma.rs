@@ -11,7 +11,6 @@ use aie_hal::mem::fence;
 use volatile_register::{RO, RW};
 
 use crate::axi::{self, Address};
-use crate::map;
 
 #[repr(C)]
 pub(crate) struct Cdma {
@@ -21,13 +20,6 @@ pub(crate) struct Cdma {
     source: Address,
     target: Address,
     bytes: RW<u32>,
-}
-
-impl Cdma {
-    pub(crate) fn get() -> &'static Self {
-        // SAFETY: the block is mapped, and is only accessed through volatile cells.
-        unsafe { &*(map::CDMA.start as *const Self) }
-    }
 }
 
 impl CopyEngine for Cdma {

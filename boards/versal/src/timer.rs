@@ -2,16 +2,14 @@
 
 #![allow(unsafe_code)]
 
+use core::time::Duration;
+
 use aarch64_cpu::asm::barrier;
 use aarch64_cpu::registers::{CNTPCT_EL0, Readable};
 use embedded_hal::delay::DelayNs;
 use volatile_register::{RO, RW};
 
-use crate::map;
-
-/// The rate that the platform design gives the system counter.
-pub(crate) const TICKS_PER_SECOND: u32 = 100_000_000;
-const TICK_NS: u32 = 1_000_000_000 / TICKS_PER_SECOND;
+use crate::map::{self, LAYOUT};
 
 #[repr(C)]
 struct SystemCounter {
@@ -34,9 +32,9 @@ impl Timer {
     pub(crate) fn start() -> Self {
         // SAFETY: the block is mapped, nothing else uses it, and its writes only make it count.
         unsafe {
-            let counter = &*(map::SYSTEM_COUNTER.start as *const SystemCounter);
+            let counter = &*(map::SYSTEM_COUNTER as *const SystemCounter);
             if counter.control.read() & ENABLE == 0 {
-                counter.frequency.write(TICKS_PER_SECOND);
+                counter.frequency.write(LAYOUT.ticks_per_second);
                 counter.control.write(ENABLE);
             }
         }
@@ -50,15 +48,26 @@ pub(crate) fn ticks() -> u64 {
     CNTPCT_EL0.get()
 }
 
+/// How many ticks cover `time`.
+#[inline]
+pub(crate) fn ticks_in(time: Duration) -> u64 {
+    let rate = u64::from(LAYOUT.ticks_per_second);
+    let part = (u64::from(time.subsec_nanos()) * rate).div_ceil(1_000_000_000);
+    time.as_secs().saturating_mul(rate).saturating_add(part)
+}
+
 impl DelayNs for Timer {
     fn delay_ns(&mut self, ns: u32) {
         barrier::isb(barrier::SY);
         let start = ticks();
         // The first tick may be nearly over, so it does not count.
-        while ticks().wrapping_sub(start) <= u64::from(ns.div_ceil(TICK_NS)) {
+        while ticks().wrapping_sub(start) <= ticks_in(Duration::from_nanos(ns.into())) {
             core::hint::spin_loop();
         }
     }
 }
 
-defmt::timestamp!("{=u64:us}", ticks() / u64::from(TICKS_PER_SECOND / 1_000_000));
+defmt::timestamp!("{=u64:us}", {
+    let (ticks, rate) = (ticks(), u64::from(LAYOUT.ticks_per_second));
+    ticks / rate * 1_000_000 + ticks % rate * 1_000_000 / rate
+});

@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use aarch64_cpu::registers::{Readable, SCTLR_EL3};
 
-use crate::map;
+use crate::map::{ADDRESS_BITS, LAYOUT};
 
 /// The memory types, by index: Device-nGnRnE, Normal uncached, Normal write-back.
 const MEMORY_TYPES: u64 = u64::from_le_bytes([0x00, 0x44, 0xFF, 0, 0, 0, 0, 0]);
@@ -29,20 +29,23 @@ const SHARED: u64 = 1 << 2 | 0b10 << 8 | NO_EXECUTE;
 /// Strictly ordered, and a store is complete only when its target has it.
 const REGISTERS: u64 = NO_EXECUTE;
 
-const ADDRESS_BITS: u64 = 42;
 /// Reserved ones, 44 physical bits, and 4 KiB pages in cached, shareable tables.
-const TRANSLATION: u64 = 1 << 31 | 1 << 23 | 0b100 << 16 | 0x3500 | (64 - ADDRESS_BITS);
+const TRANSLATION: u64 = 1 << 31 | 1 << 23 | 0b100 << 16 | 0x3500 | (64 - ADDRESS_BITS as u64);
 
 const MMU_ON: u64 = 1;
 /// Reserved ones, and both caches and the check of the stack's alignment on.
 const CONTROL: u64 = 0x30C5_0830 | 1 << 12 | 1 << 3 | 1 << 2;
+
+/// Enough for any map: the root, and at three levels one table for each end of DRAM and of the
+/// queues, for the image, and for each of six single pages. The array needs one.
+const TABLES: usize = 1 + 3 * (2 + 2 + 1 + 6) + 1;
 
 #[repr(C, align(4096))]
 struct Table([u64; 512]);
 
 /// Translation tables. The first is the root.
 struct Tables {
-    pool: [Table; 16],
+    pool: [Table; TABLES],
     last: usize,
 }
 
@@ -97,8 +100,8 @@ macro_rules! between {
 /// # Safety
 /// Call it once, at EL3, with the MMU off.
 pub(crate) unsafe fn enable() {
-    static mut TABLES: Tables = Tables { pool: [const { Table([0; 512]) }; 16], last: 0 };
-    let tables = &raw mut TABLES;
+    static mut POOL: Tables = Tables { pool: [const { Table([0; 512]) }; TABLES], last: 0 };
+    let tables = &raw mut POOL;
     // SAFETY: the caller comes here only once.
     let tables = unsafe { &mut *tables };
 
@@ -106,18 +109,9 @@ pub(crate) unsafe fn enable() {
     tables.map(between!(__rodata, __data), CONSTANTS);
     tables.map(between!(__data, __bss_end), VARIABLES);
     tables.map(between!(__stack, __stack_end), VARIABLES);
-    tables.map(map::DRAM, SHARED);
-    for block in [
-        map::CDMA,
-        map::DNA,
-        map::NPI,
-        map::UART,
-        map::SYSTEM_COUNTER,
-        map::ARRAY,
-        map::BRAM,
-        map::PL_DMA,
-    ] {
-        tables.map(block, REGISTERS);
+    tables.map(LAYOUT.dram.clone(), SHARED);
+    for block in &LAYOUT.registers {
+        tables.map(block.clone(), REGISTERS);
     }
 
     // SAFETY: the tables map this code and its stack to the addresses they have now.

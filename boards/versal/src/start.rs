@@ -6,23 +6,41 @@ use core::arch::global_asm;
 
 use aarch64_cpu::registers::{CurrentEL, Readable};
 
+use crate::map::LAYOUT;
+use crate::{Timer, mmu};
+
 // The boot loader and the debugger both start core 0 at EL3, with the MMU and caches off.
 global_asm!(
     ".section .text.vectors, \"ax\"",
     ".balign 2048",
-    // No exception is expected and none returns, so each may take the whole stack afresh. That
-    // is what lets a stack overflow be reported.
+    // Only the first half of the table exists, since no lower exception level ever runs.
     "vectors:",
-    ".rept 4",
+    ".rept 2",
     ".irp kind, 0, 1, 2, 3",
     "    .balign 128",
     "    mov x0, \\kind",
     "    b 3f",
     ".endr",
     ".endr",
-    "3:  ldr x1, =__stack_end",
+    // An abort of the probe's load returns to its caller, with the 0 that is in x0.
+    "3:  cbnz x0, 4f",
+    "    mrs x1, elr_el3",
+    "    adr x2, 5f",
+    "    cmp x1, x2",
+    "    b.ne 4f",
+    "    msr elr_el3, x30",
+    "    eret",
+    // No other exception returns, so each may take the whole stack afresh. That is what lets a
+    // stack overflow be reported.
+    "4:  ldr x1, =__stack_end",
     "    mov sp, x1",
     "    b {fault}",
+    "",
+    ".global aie_versal_probe",
+    "aie_versal_probe:",
+    "5:  ldr w0, [x0]",
+    "    mov x0, 1",
+    "    ret",
     "",
     ".global _start",
     "_start:",
@@ -37,6 +55,26 @@ global_asm!(
     "    orr x0, x0, 1 << 6",
     "    msr s3_1_c15_c2_1, x0",
     "    isb",
+    // A debugger resets one core, so the caches may hold lines of the last image. Before the first
+    // store, drop every way and set of both levels. x0 selects the level.
+    "    mov x0, 0",
+    "6:  msr csselr_el1, x0",
+    "    isb",
+    "    mrs x1, ccsidr_el1",
+    "    ubfx x2, x1, 3, 10",
+    "    clz w3, w2",
+    "7:  ubfx x4, x1, 13, 15",
+    "    lsl x5, x2, x3",
+    "    orr x5, x5, x0",
+    "8:  orr x6, x5, x4, lsl {line_bits}",
+    "    dc isw, x6",
+    "    subs x4, x4, 1",
+    "    b.hs 8b",
+    "    subs x2, x2, 1",
+    "    b.hs 7b",
+    "    dsb sy",
+    "    eor x0, x0, 2",
+    "    cbnz x0, 6b",
     "    ldr x0, =__bss",
     "    ldr x1, =__bss_end",
     "2:  stp xzr, xzr, [x0], 16",
@@ -47,25 +85,39 @@ global_asm!(
     "    b {reset}",
     ".ltorg",
     scr = const SCR_RES1 | SCR_EXTERNAL_ABORTS,
+    line_bits = const CACHE_LINE.ilog2(),
     fault = sym crate::stop::fault,
     reset = sym reset,
 );
 
+const CACHE_LINE: usize = 64;
 const SCR_RES1: u64 = 0b11 << 4;
 const SCR_EXTERNAL_ABORTS: u64 = 1 << 3;
 
 unsafe extern "Rust" {
-    /// Defined by [`entry!`](crate::entry).
-    safe fn aie_vck5000_main(board: crate::Vck5000) -> !;
+    /// Defined by [`entry!`](crate::entry), for a [`Versal`](crate::Versal), which is transparent.
+    safe fn aie_versal_main(board: Timer) -> !;
+}
+
+unsafe extern "C" {
+    /// Loads the word at `address`, and says whether the bus gave one in place of an error.
+    #[link_name = "aie_versal_probe"]
+    pub(crate) fn answers(address: usize) -> bool;
 }
 
 extern "C" fn reset() -> ! {
     // SAFETY: this runs once, at EL3, before anything else.
-    let board = unsafe {
-        crate::mmu::enable();
-        crate::Vck5000::take()
-    };
-    aie_vck5000_main(board)
+    unsafe { mmu::enable() };
+    let timer = Timer::start();
+    defmt::info!(
+        "{=str} {=str}, build {=u64:016x}, at EL{=u64}, MMU {=str}",
+        LAYOUT.name,
+        env!("CARGO_PKG_VERSION"),
+        build_id(),
+        exception_level(),
+        if mmu::is_on() { "on" } else { "off" },
+    );
+    aie_versal_main(timer)
 }
 
 /// The hash of the image that the linker's `--build-id=fast` made, or zero without one.
@@ -88,6 +140,6 @@ pub(crate) fn build_id() -> u64 {
     u64::from_be_bytes(unsafe { (*note).id })
 }
 
-pub(crate) fn exception_level() -> u64 {
+fn exception_level() -> u64 {
     CurrentEL.read(CurrentEL::EL)
 }

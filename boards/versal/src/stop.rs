@@ -7,10 +7,11 @@ use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use aarch64_cpu::registers::{ELR_EL3, ESR_EL3, FAR_EL3, Readable};
-use aie_hal::aql::bram::csr;
+use aie_hal::aql::bram::{self, csr};
 use aie_hal::mem::fence;
 
 use crate::log;
+use crate::map::{self, LAYOUT};
 
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
@@ -66,7 +67,8 @@ pub(crate) fn stop(reason: fmt::Arguments<'_>) -> ! {
 
         let mut record = [0; csr::STOPPED_TEXT_BYTES];
         record.iter_mut().zip(text.0.bytes()).for_each(|(place, byte)| *place = byte);
-        let bram = crate::board::bram();
+        // SAFETY: it is in the map.
+        let bram = unsafe { map::view(map::block(LAYOUT.queues, bram::SIZE)) };
         if bram.write(csr::STOPPED_TEXT, &record).is_ok() {
             fence();
             let _ = bram.store(csr::STOPPED, csr::STOPPED_MARK);

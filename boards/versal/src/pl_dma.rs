@@ -11,10 +11,16 @@ use aie_hal::{DeviceAddr, Direction};
 use volatile_register::{RO, RW};
 
 use crate::axi::{self, Address};
-use crate::map;
+use crate::start;
+
+pub(crate) struct AxiDma {
+    registers: &'static Registers,
+    width: u32,
+    limit: u32,
+}
 
 #[repr(C)]
-pub(crate) struct AxiDma {
+struct Registers {
     mm2s: Channel,
     _reserved: RO<u32>,
     s2mm: Channel,
@@ -30,26 +36,44 @@ struct Channel {
     bytes: RW<u32>,
 }
 
-const _: () = assert!(core::mem::offset_of!(AxiDma, s2mm) == 0x30);
+const _: () = assert!(core::mem::offset_of!(Registers, s2mm) == 0x30);
 
 const RUN: u32 = 1;
 const HALTED: u32 = 1;
 
 impl AxiDma {
-    pub(crate) fn get() -> &'static Self {
-        // SAFETY: the block is mapped, and is only accessed through volatile cells.
-        unsafe { &*(map::PL_DMA.start as *const Self) }
+    /// The engine at `address`, if anything answers there.
+    ///
+    /// # Safety
+    /// `address` is mapped as device memory, and anything there is an AXI DMA.
+    pub(crate) unsafe fn find(address: usize, width: u32, length_bits: u32) -> Option<Self> {
+        // SAFETY: reading its control register has no effect.
+        if !unsafe { start::answers(address) } {
+            defmt::warn!("the platform has no PL DMA at {=usize:#x}", address);
+            return None;
+        }
+        // SAFETY: it is only accessed through volatile cells.
+        let registers = unsafe { &*(address as *const Registers) };
+        Some(Self { registers, width, limit: (1 << length_bits) - 1 })
     }
 
     fn channel(&self, direction: Direction) -> &Channel {
         match direction {
-            Direction::Mm2s => &self.mm2s,
-            Direction::S2mm => &self.s2mm,
+            Direction::Mm2s => &self.registers.mm2s,
+            Direction::S2mm => &self.registers.s2mm,
         }
     }
 }
 
 impl PlDma for AxiDma {
+    fn limit(&self) -> u32 {
+        self.limit
+    }
+
+    fn alignment(&self) -> u32 {
+        self.width
+    }
+
     fn start(&self, direction: Direction, address: DeviceAddr, bytes: u32) {
         let channel = self.channel(direction);
         fence();

@@ -7,7 +7,7 @@ use core::cell::UnsafeCell;
 use heapless::Deque;
 use volatile_register::{RO, WO};
 
-use crate::map;
+use crate::map::LAYOUT;
 
 /// A PL011, which the boot loader has set to 115,200 baud.
 #[repr(C)]
@@ -120,7 +120,7 @@ fn is_empty() -> bool {
 #[cold]
 fn send() {
     // SAFETY: the block is mapped and only this function uses it.
-    let uart = unsafe { &*(map::UART.start as *const Uart) };
+    let uart = unsafe { &*(LAYOUT.uart as *const Uart) };
     let dropped = with_log(|Log { queue, .. }| {
         for _ in 0..FIFO_BYTES {
             if uart.flags.read() & TRANSMIT_FULL != 0 {
