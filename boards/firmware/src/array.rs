@@ -50,7 +50,7 @@ pub(crate) fn all_columns<B: Board>(_: &B) -> Range<u8> {
     0..B::CHIP.columns()
 }
 
-/// Evaluate it in a `const` block.
+#[allow(clippy::unwrap_used, reason = "only `const` blocks call it")]
 const fn shim_dma(chip: &Description) -> &'static DmaLayout {
     chip.layout().shim_noc.dma.unwrap()
 }
