@@ -255,3 +255,39 @@ fn trailing_zeros(x: u32) -> u32 {
 fn is_power_of_two(x: u32) -> bool {
     x != 0 && x & x.wrapping_sub(1) == 0
 }
+
+/// Long division of the magnitudes. That of the least number has the bits of a `u64`.
+#[kernel]
+pub(crate) fn divide(a: i64, b: i64) -> i64 {
+    let (mut quotient, mut rest, divisor) = (a.wrapping_abs(), 0i64, b.wrapping_abs());
+    for _ in 0..64 {
+        rest = rest << 1 | i64::from(quotient < 0);
+        let fits = rest ^ i64::MIN >= divisor ^ i64::MIN;
+        rest = if fits { rest.wrapping_sub(divisor) } else { rest };
+        quotient = quotient << 1 | i64::from(fits);
+    }
+    if a ^ b < 0 { quotient.wrapping_neg() } else { quotient }
+}
+
+/// The lowest bit of the word that is converted stands for all that the shift drops.
+#[kernel]
+pub(crate) fn wide_to_f32(x: i64) -> f32 {
+    let size = x.wrapping_abs();
+    let excess = 32 - ((size >> 32) as u32).leading_zeros();
+    let word = (size >> excess) as u32 | u32::from(size >> excess << excess != size);
+    f32::from_bits(((word as f32).to_bits() + (excess << 23)) | (x >> 32) as u32 & 1 << 31)
+}
+
+#[kernel]
+pub(crate) fn wide_from_f32(x: f32) -> i64 {
+    let (bits, exponent) = (x.to_bits(), x.to_bits() >> 23 & 0xFF);
+    let digits = i64::from(bits & 0x7F_FFFF | 0x80_0000);
+    match exponent {
+        0..150 => i64::from(x as i32),
+        150..190 if x < 0.0 => -digits << (exponent - 150),
+        150..190 => digits << (exponent - 150),
+        _ if x < 0.0 => i64::MIN,
+        _ if x > 0.0 => i64::MAX,
+        _ => 0,
+    }
+}

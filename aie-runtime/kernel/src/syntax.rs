@@ -168,7 +168,7 @@ pub enum Constant {
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot use `{Self}`",
     label = "a core has no such type",
-    note = "write `f32`, `bf16`, `bool`, an integer of up to 32 bits or a `Vector`, or an array, \
+    note = "write `f32`, `bf16`, `bool`, `i64`, a narrower integer or a `Vector`, or an array, \
             slice or tuple of those",
     note = "for a float literal, write a suffix, as in `0.5f32`; for a function, write a closure"
 )]

@@ -1,45 +1,50 @@
 //! Rust's operators and conversions, in the IR's terms.
 
+use super::item::Item;
+use super::wide::WIDE;
 use super::{Flow, Lowering};
-use crate::ir::{Binary, Comparison, Element, Op, Type, Value, evaluate};
+use crate::ir::{Binary, Comparison, Element, Op, Type, Value};
 use crate::syntax::Operator;
+use crate::{Kernel, math};
 
 impl Lowering {
     /// An operation that the user's types may not suit.
     pub(super) fn op(&mut self, ty: Type, op: Op) -> Flow<Value> {
+        self.ensure_lanes(ty)?;
         let types: Vec<_> = op.operands().into_iter().map(|value| self.emit.ty(value)).collect();
-        let mut all = types.iter().chain([&ty]);
-        let fits = self.emit.builder.function().fits(&op, ty);
-        if all.any(|ty| ty.element == Element::I64) {
-            let known = |value| Some((self.emit.ty(value), self.emit.lanes(value)?));
-            if let Some(lanes) = evaluate(&op, ty, known) {
-                return Ok(self.emit.constant(ty, lanes));
-            }
-            types.iter().chain([&ty]).try_for_each(|&ty| self.ensure_held(ty))?;
-            if !fits {
-                return self.fail(
-                    "a core cannot do this to `i64` lanes; write `shift_saturate` or `cast` first",
-                );
-            }
-        }
-        self.ensure_held(ty)?;
-        if !fits {
+        // The IR's rules are for after `wide::split`.
+        let is_split =
+            types.iter().all(|&ty| ty.is_scalar()) && types.contains(&WIDE) && ty.is_scalar();
+        if is_split || self.emit.builder.function().fits(&op, ty) {
+            Ok(self.emit.op(ty, op))
+        } else if types.iter().chain([&ty]).any(|ty| ty.element == Element::I64) {
+            self.fail(
+                "a core cannot do this to `i64` lanes; write `shift_saturate` or `cast` first",
+            )
+        } else {
             let types = types.iter().map(Type::to_string).collect::<Vec<_>>().join(" and ");
-            return self.fail(format!("a core cannot make {ty} from {types} in this way"));
+            self.fail(format!("a core cannot make {ty} from {types} in this way"))
         }
-        Ok(self.emit.op(ty, op))
     }
 
-    pub(super) fn ensure_held(&self, ty: Type) -> Flow<()> {
-        if ty == Type::scalar(Element::I64) {
-            self.fail(
-                "a core has `i64` only in vectors; write `i32`, or `widening_mul` on a `Vector`",
-            )
-        } else if !ty.lanes.is_power_of_two() || ty.lanes > Type::MAX_LANES {
-            self.fail(format!("a vector has 2, 4, 8, 16, 32, 64 or 128 lanes, not {}", ty.lanes))
-        } else {
-            Ok(())
+    pub(super) fn ensure_lanes(&self, Type { element, lanes }: Type) -> Flow<()> {
+        let most = Type::MAX_LANES / if element == Element::I64 { 2 } else { 1 };
+        if lanes.is_power_of_two() && lanes <= most {
+            return Ok(());
         }
+        self.fail(format!(
+            "a vector of `{element}` has a power of two of lanes, up to {most}, not {lanes}"
+        ))
+    }
+
+    /// A function of [`math`], on scalars.
+    pub(super) fn builtin<K: Kernel>(&mut self, arguments: &[Value]) -> Flow<Value> {
+        let result = self.call(
+            K::definition(),
+            arguments.iter().map(|&it| Item::Value(it)).collect(),
+            true,
+        )?;
+        self.value(result)
     }
 
     /// A scalar in so many lanes. A vector stays as it is.
@@ -96,6 +101,15 @@ impl Lowering {
                 let fits = self.emit.binary(Binary::Or, is_not_least, keeps_sign);
                 self.check(fits, |_| "attempt to divide with overflow".into())?;
             }
+            if self.emit.ty(a) == WIDE && self.emit.lanes(a).and(self.emit.lanes(b)).is_none() {
+                let quotient = self.builtin::<math::divide>(&[a, b])?;
+                let whole = self.emit.binary(Binary::Mul, quotient, b);
+                return Ok(if op == Binary::Div {
+                    quotient
+                } else {
+                    self.emit.binary(Binary::Sub, a, whole)
+                });
+            }
         }
         self.op(self.emit.ty(a), Op::Binary(op, a, b))
     }
@@ -135,7 +149,7 @@ impl Lowering {
     /// `as`, in the steps that the IR has.
     pub(super) fn convert(&mut self, value: Value, to: Element) -> Flow<Value> {
         let (from, ty) = (self.emit.ty(value).element, self.emit.ty(value).with_element(to));
-        let is_constant = self.emit.lanes(value).is_some();
+
         let step = match (from, to) {
             _ if from == to => return Ok(value),
             (Element::Bool, _) => {
@@ -146,7 +160,12 @@ impl Lowering {
                 };
                 return self.convert(bytes, to);
             }
-            (Element::I64, _) | (_, Element::I64) if is_constant => None,
+            (Element::I64, Element::F32) if ty.is_scalar() => {
+                return self.builtin::<math::wide_to_f32>(&[value]);
+            }
+            (Element::F32, Element::I64) if ty.is_scalar() => {
+                return self.builtin::<math::wide_from_f32>(&[value]);
+            }
             (Element::Bf16, _) | (_, Element::Bf16) if from.is_float() != to.is_float() => {
                 Some(Element::F32)
             }

@@ -2,7 +2,7 @@
 
 use super::emit::Emitter;
 use super::item::{Item, Place};
-use super::{Flow, Interrupt, Lowering, SourceError, prune};
+use super::{Flow, Interrupt, Lowering, SourceError, prune, wide};
 use crate::ir::{Block, Element, Function, Location, Op, Statement, Storage, Value};
 use crate::syntax::{Definition, Layout, Parameter, Passing};
 
@@ -29,6 +29,7 @@ impl Definition {
             return Err(error);
         }
         let mut function = lowering.emit.finish();
+        wide::split(&mut function);
         prune::prune(&mut function);
         function.verify().map_err(|fault| SourceError {
             location: fault.location,
@@ -151,7 +152,7 @@ impl Lowering {
             return self
                 .fail(format!("`{name}` must hold numbers or vectors; write an array of those"));
         };
-        self.ensure_held(ty.with_element(Element::U8))?;
+        self.ensure_lanes(ty)?;
         if let Some(given) = given.filter(|&given| given != layout.elements()) {
             let wanted = layout.elements();
             return self.fail(format!("`{name}` takes {wanted} elements, and is given {given}"));

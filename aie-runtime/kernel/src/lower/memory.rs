@@ -70,7 +70,7 @@ impl Lowering {
     pub(super) fn store(&mut self, memory: &Memory, value: Value) -> Flow<()> {
         let ty = self.emit.ty(value);
         let value = self.convert(value, stored(ty.element))?;
-        self.ensure_held(ty)?;
+
         if self.emit.is_read_only(memory.buffer) {
             return self.fail("this changes a constant; write a copy of it first, with `let mut`");
         }

@@ -26,6 +26,7 @@ mod sequence;
 mod simplify;
 mod slice;
 mod vector;
+mod wide;
 
 use std::rc::Rc;
 

@@ -81,10 +81,6 @@ impl Lowering {
         }
     }
 
-    fn ensure_lanes(&self, ty: Type) -> Flow<()> {
-        self.ensure_held(ty.with_element(Element::U8))
-    }
-
     fn number_method(&mut self, name: &str, values: &[Value], ty: Type) -> Flow<Value> {
         let (element, bits) = (ty.element, i128::from(ty.element.bits()));
         let [unsigned, signed] = match bits {
@@ -93,6 +89,9 @@ impl Lowering {
             _ => [Element::U32, Element::I32],
         };
         match (name, values) {
+            ("cast_unsigned" | "unsigned_abs" | "abs_diff", _) if bits == 64 => {
+                self.fail("a core has no `u64`; write `abs`")
+            }
             ("cast" | "from" | "into" | "from_f32", &[a]) => self.convert(a, element),
             ("to_f32", &[a]) => self.convert(a, Element::F32),
             ("cast_signed", &[a]) => self.convert(a, signed),
@@ -139,9 +138,10 @@ impl Lowering {
             }
             ("pow" | "powi", &[a, exponent]) => self.power(a, exponent),
             _ if element.is_float() => self.unknown_method(name),
-            _ => {
-                self.ensure_held(ty).and_then(|()| self.integer_method(name, values, ty, unsigned))
+            _ if bits == 64 && !matches!(name, "signum" | "rem_euclid") => {
+                self.unknown_method(name)
             }
+            _ => self.integer_method(name, values, ty, unsigned),
         }
     }
 

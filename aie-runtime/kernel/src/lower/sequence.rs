@@ -53,7 +53,10 @@ impl Lowering {
             Item::Sequence(sequence) => return Ok(sequence),
             Item::Range { start: Some(start), end, inclusive } => {
                 let ty = self.emit.ty(start);
-                self.ensure_held(ty)?;
+                if ty.element == Element::I64 {
+                    return self
+                        .fail("a loop counts in 32 bits; write a range of `i32` or `usize`");
+                }
                 let (inclusive, greatest) = (inclusive || end.is_none(), ty.element.range().1);
                 let end = end.unwrap_or_else(|| self.emit.splat(ty, greatest));
                 let comparison = if inclusive { Comparison::Le } else { Comparison::Lt };

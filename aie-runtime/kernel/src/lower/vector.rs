@@ -159,7 +159,7 @@ impl Lowering {
         if scalars.iter().all(|&scalar| scalar == first) {
             return self.broadcast(first, ty.lanes);
         }
-        self.ensure_held(ty)?;
+        self.ensure_lanes(ty)?;
         let known = scalars.iter().map(|&scalar| self.emit.lanes(scalar).map_or(0, |bits| bits[0]));
         let mut vector = self.emit.constant(ty, known.collect());
         for (lane, scalar) in scalars.into_iter().enumerate() {

@@ -50,7 +50,7 @@ fn elementwise_kernels_and_reductions_take_any_length() {
         assert_eq!(run!(maximum<i16>(a, b; y)), each(i16::max));
         assert_eq!(run!(scale<i16>(a, 3i16; y)), each(|a, _| a.wrapping_mul(3)));
         assert_eq!(run!(relu<i16>(a; y)), each(|a, _| a.max(0)));
-        assert_eq!(run!(sum<i16, i32>(a; 0i32)), a.iter().map(|&a| i32::from(a)).sum());
+        assert_eq!(run!(sum<i16, i32>(a; 0i32)), a.iter().map(|&a| i32::from(a)).sum::<i32>());
         assert_eq!(Some(&run!(least<i16>(a; 0i16))), a.iter().min());
         assert_eq!(Some(&run!(greatest<i16>(a; 0i16))), a.iter().max());
         let products = a.iter().zip(&b).map(|(&a, &b)| i32::from(a) * i32::from(b));

@@ -57,3 +57,8 @@ fn arguments_are_checked() {
     let error = library::add::<i8>::function(&[64, 32, 64], &[]).unwrap_err();
     assert_eq!(error.reason, "the inputs differ in length: 64 and 32");
 }
+
+#[test]
+fn what_the_language_lacks_does_not_compile() {
+    trybuild::TestCases::new().compile_fail("tests/refused/*.rs");
+}

@@ -38,6 +38,43 @@ macro_rules! integers {
 integers!(of_i8: i8, of_u8: u8, of_i16: i16, of_u16: u16, of_i32: i32, of_u32: u32);
 
 #[kernel]
+fn wide(x: &[i32], y: &mut [[i64; 20]]) {
+    let mut total = 0i64;
+    for (x, y) in x.windows(4).zip(y) {
+        let a = i64::from(x[0]) << 32 | i64::from(x[1] as u32);
+        let b = (x[2] as i64 * x[3] as i64) >> (x[0] & 63);
+        let divisor = b & !1 | 2;
+        total = if a < b { total.wrapping_add(a) } else { total / 3 };
+        let mut lanes = Vector::<i64, 4>::splat(a).mac(x.load::<4>(0), x[0]);
+        lanes[x[1] as usize & 3] = b;
+        y[..16].copy_from_slice(&[
+            a.wrapping_sub(b),
+            a.wrapping_mul(b),
+            a / divisor,
+            a % divisor,
+            a << (x[3] & 63),
+            !a ^ b.abs(),
+            a.wrapping_neg().max(b),
+            a.saturating_add(b),
+            i64::from(a <= b) + 2 * i64::from(b == 0),
+            a as i16 as i64,
+            (a as f32).to_bits().into(),
+            (b as f32).to_bits().into(),
+            (b as f32 * 4.7) as i64,
+            total,
+            lanes.reduce_sum(),
+            lanes[2],
+        ]);
+        y.store(16, lanes);
+    }
+}
+
+#[test]
+fn wide_scalars_give_the_bits_of_rust() {
+    agree::<wide, _, _>(|x, y| wide(x, y.as_chunks_mut().0), [15, 12 * 20]);
+}
+
+#[kernel]
 fn rounding(x: &[i16], y: &mut [f32]) {
     for (&x, y) in x.iter().zip(y.chunks_exact_mut(7)) {
         let x = f32::from(x) / 4.0;
