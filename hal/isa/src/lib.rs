@@ -26,6 +26,10 @@
 mod asm;
 mod bundle;
 pub mod check;
+// Shared with the kernel compiler, and free to change in any release.
+#[doc(hidden)]
+#[allow(missing_docs, reason = "the names say it")]
+pub mod emit;
 mod integer;
 pub mod link;
 mod listing;

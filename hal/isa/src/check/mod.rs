@@ -16,7 +16,7 @@
 //! ```
 
 mod flow;
-mod ports;
+pub(crate) mod ports;
 mod rules;
 pub(crate) mod usage;
 

@@ -12,7 +12,7 @@ type Text = &'static str;
 
 /// A port's name. One that each register file has is the file's name and then a suffix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Resource(Text, Text);
+pub(crate) struct Resource(pub(crate) Text, pub(crate) Text);
 
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -26,7 +26,7 @@ const AIE2P: [&str; 2] = [
 /// One generation's registers, bundle formats and operations.
 #[derive(Debug, Default)]
 pub struct Table {
-    registers: HashMap<String, &'static Register>,
+    pub(crate) registers: HashMap<String, &'static Register>,
     /// Bundle sizes by the low four bits of the first byte.
     pub(crate) lengths: [u8; 16],
     /// Shortest first.

@@ -1,0 +1,152 @@
+//! Compiles kernels for the cores of every generation of AI Engine.
+//!
+//! A graph does this by itself. Call [`compile`] to see what becomes of a kernel: its
+//! [listing](Compiled::listing), and a [report](Compiled::loops) on each loop.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | unrolling, folding, common subexpressions, hoisting, instruction selection | `lower` |
+//! | dead code, pointers, copies, control registers, registers and spills, the frame | `machine` |
+//! | modulo scheduling of loops, list scheduling of the rest | `schedule` |
+//! | bundle formats, alignment, relocations, source lines | `object` |
+
+#![forbid(unsafe_code)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod lower;
+mod machine;
+mod object;
+mod schedule;
+mod target;
+
+use std::fmt;
+
+use aie_isa::check::Level;
+pub use aie_isa::{Generation, Object};
+use aie_kernel::ir;
+
+use self::lower::Goal;
+use self::machine::{Place, address, allocate, frame, modes, simplify};
+use self::target::Target;
+
+const FAILURE_PREFIX: &str = "__aie_fail_";
+const PROGRAM_BYTES: u32 = 16 * 1024;
+/// Code beyond this is made again without unrolling, to leave room for the core's other code.
+const ROOMY_BYTES: usize = 10 * 1024;
+
+/// Why a kernel could not be compiled.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CompileError {
+    /// The function breaks a rule of the IR.
+    #[error(transparent)]
+    Malformed(#[from] ir::Malformed),
+    /// The code does not fit a core.
+    #[error("the code outgrows the {PROGRAM_BYTES} bytes of program memory: split the kernel in two, or keep fewer vectors in arrays")]
+    TooLarge,
+    /// More values are live at once than the stack frame can hold.
+    #[error("too many values are in use at once: keep some of them in a local array")]
+    TooManyValues,
+    /// A fault of the compiler itself.
+    #[error("the compiler failed, which is a bug in it: {0}")]
+    Internal(String),
+}
+
+impl CompileError {
+    fn internal(reason: String) -> Self {
+        Self::Internal(reason)
+    }
+}
+
+/// How one hardware loop came out. Unrolling may have made several rounds of the source into one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoopReport {
+    /// The file of its source.
+    pub file: String,
+    /// The line of its source.
+    pub line: u32,
+    /// How many rounds it has, if that is a constant.
+    pub rounds: Option<u32>,
+    /// The cycles from the start of one round to that of the next.
+    pub cycles: u32,
+    /// The fewest cycles that any schedule of its operations could take.
+    pub bound: u32,
+    /// What sets that bound.
+    pub limit: String,
+    /// How many rounds are under way at once.
+    pub overlap: u32,
+}
+
+impl fmt::Display for LoopReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, line, rounds, cycles, bound, limit, overlap } = self;
+        let rounds = rounds.map_or(String::new(), |rounds| format!("{rounds} "));
+        write!(f, "{file}:{line}: {rounds}rounds of {cycles} cycles, {overlap} at once; {limit} needs {bound}")
+    }
+}
+
+/// A kernel's machine code.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    object: Object,
+    generation: Generation,
+    stack_bytes: u32,
+    loops: Vec<LoopReport>,
+}
+
+impl Compiled {
+    /// A relocatable object, with a function of the kernel's name. That takes a pointer to each
+    /// argument under the vendor's calling convention. The arguments and the stack must be aligned
+    /// to 64 bytes.
+    pub fn object(&self) -> &Object {
+        &self.object
+    }
+
+    /// The size of the function's frame. It calls nothing.
+    pub fn stack_bytes(&self) -> u32 {
+        self.stack_bytes
+    }
+
+    /// The innermost loops, in the order of the code.
+    pub fn loops(&self) -> &[LoopReport] {
+        &self.loops
+    }
+
+    /// The code as text, with the lines of the source.
+    pub fn listing(&self) -> String {
+        self.object.listings(self.generation).iter().map(|(_, listing)| listing.to_string()).collect()
+    }
+}
+
+/// Compiles `function` for the cores of `generation`. The code has passed the hazard checker.
+pub fn compile(function: &ir::Function, generation: Generation) -> Result<Compiled, CompileError> {
+    function.verify()?;
+    let compiled = match compile_for(function, generation, Goal::Speed) {
+        Ok(fast) if fast.object.code().len() <= ROOMY_BYTES => fast,
+        Ok(_) | Err(CompileError::TooLarge | CompileError::TooManyValues) => {
+            compile_for(function, generation, Goal::Size)?
+        }
+        Err(error) => return Err(error),
+    };
+    let reports = compiled.object.check(generation, Level::Documented);
+    match reports.into_iter().flat_map(|(_, report)| report.findings).next() {
+        Some(it) => Err(CompileError::internal(format!("{} at {:#x}: {}", it.rule, it.address, it.text))),
+        None => Ok(compiled),
+    }
+}
+
+fn compile_for(source: &ir::Function, generation: Generation, goal: Goal) -> Result<Compiled, CompileError> {
+    let mut function = lower::lower(source, Target::of(generation), goal)?;
+    simplify::remove_dead_code(&mut function);
+    frame::share_buffers(&mut function, &Place::Temporary);
+    address::assign_pointers(&mut function);
+    simplify::remove_dead_code(&mut function);
+    simplify::coalesce(&mut function);
+    modes::set_modes(&mut function);
+    let mut allocation = allocate::allocate(&mut function)?;
+    let stack_bytes = frame::add_frame(&mut function, &mut allocation);
+    let schedule = schedule::schedule(&function, &allocation)?;
+    let object = object::write(&source.name, &function, &schedule)?;
+    Ok(Compiled { object, generation, stack_bytes, loops: schedule.reports })
+}

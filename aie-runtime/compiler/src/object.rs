@@ -1,0 +1,153 @@
+//! Lays bundles and data out as a relocatable object.
+
+use std::collections::HashMap;
+
+use aie_isa::Object;
+use aie_isa::emit::{self, ALIGNMENT, ObjectBuilder};
+use aie_isa::object::{Origin, SectionKind, SourceLine, SymbolKind};
+
+use crate::machine::{Arg, BufferId, Function, Place};
+use crate::schedule::{Bundle, Schedule};
+use crate::target::{BUNDLE_BYTES, DATA_ALIGNMENT, Target};
+use crate::{CompileError, FAILURE_PREFIX, PROGRAM_BYTES};
+
+fn sizes_of(target: &Target, bundle: &Bundle) -> impl Iterator<Item = usize> + use<> {
+    target.sizes(bundle.iter().fold(0, |slots, it| slots | 1 << it.operation.row.slot()))
+}
+
+/// The size of each bundle. Distances and alignment come from longer formats, which cost no cycles.
+fn sizes(target: &Target, schedule: &Schedule) -> Vec<usize> {
+    let shortest = |bundle| sizes_of(target, bundle).next().unwrap_or(BUNDLE_BYTES);
+    let mut sizes: Vec<usize> = schedule.bundles.iter().map(shortest).collect();
+    let distances = emit::loop_distances(target.generation);
+    for place in &schedule.loops {
+        sizes[place.last] = BUNDLE_BYTES;
+        let branch = schedule.branches.iter().rfind(|&&branch| branch < place.last);
+        let branch = branch.map(|&branch| (branch, distances.branch_bytes));
+        for (from, least) in branch.into_iter().chain([(place.set_up, distances.set_up_bytes)]) {
+            let mut missing = least.saturating_sub(sizes[from..place.last].iter().sum());
+            for size in sizes[from..place.last].iter_mut().rev() {
+                if missing > 0 {
+                    missing = missing.saturating_sub(BUNDLE_BYTES - std::mem::replace(size, BUNDLE_BYTES));
+                }
+            }
+        }
+    }
+    let mut aligned: Vec<usize> = schedule.labels.iter().flatten().copied().chain([0]).collect();
+    aligned.sort_unstable();
+    for pair in aligned.windows(2) {
+        align(target, &schedule.bundles[pair[0]..pair[1]], &mut sizes[pair[0]..pair[1]]);
+    }
+    sizes
+}
+
+/// Stretches `bundles` as little as can be, so that they end on a multiple of the alignment.
+fn align(target: &Target, bundles: &[Bundle], sizes: &mut [usize]) {
+    // After each bundle, by remainder: the least total, and the size that the bundle has in it.
+    let mut best = vec![[None::<(usize, usize)>; ALIGNMENT]; bundles.len() + 1];
+    best[0][0] = Some((0, 0));
+    for (at, bundle) in bundles.iter().enumerate() {
+        for (total, _) in best[at].into_iter().flatten() {
+            for size in sizes_of(target, bundle).filter(|&size| size >= sizes[at]) {
+                let entry = &mut best[at + 1][(total + size) % ALIGNMENT];
+                *entry = entry.filter(|it| it.0 <= total + size).or(Some((total + size, size)));
+            }
+        }
+    }
+    let mut remainder = 0;
+    for (best, size) in best[1..].iter().zip(sizes).rev() {
+        *size = best[remainder].map_or(BUNDLE_BYTES, |it| it.1);
+        remainder = (remainder + ALIGNMENT - *size) % ALIGNMENT;
+    }
+}
+
+struct Writer<'a> {
+    function: &'a Function,
+    object: ObjectBuilder,
+    /// The symbols of buffers and of failures.
+    symbols: HashMap<Arg, usize>,
+    sections: Vec<(SectionKind, usize)>,
+}
+
+impl Writer<'_> {
+    /// The symbol of `buffer`, which gets its memory when it is first asked for.
+    fn buffer(&mut self, id: BufferId) -> usize {
+        if let Some(&symbol) = self.symbols.get(&Arg::Address(id, 0)) {
+            return symbol;
+        }
+        let buffer = &self.function.buffers[id.0];
+        let (kind, name, bytes) = match &buffer.place {
+            Place::Static { kind, name, bytes } => (*kind, name.clone(), &bytes[..]),
+            _ => (SectionKind::Zeros, None, &[][..]),
+        };
+        let index = self.sections.iter().find(|it| it.0 == kind).map(|it| it.1).unwrap_or_else(|| {
+            self.sections.push((kind, self.object.section(kind, DATA_ALIGNMENT)));
+            self.sections.len()
+        });
+        let section = self.object.section_mut(index);
+        let start = section.size.next_multiple_of(buffer.bytes.min(DATA_ALIGNMENT).next_power_of_two().max(4));
+        section.size = start.saturating_add(buffer.bytes.next_multiple_of(4));
+        if !bytes.is_empty() {
+            section.bytes.resize(start as usize, 0);
+            section.bytes.extend(bytes);
+            section.bytes.resize(section.size as usize, 0);
+        }
+        let kind = if name.is_some() { SymbolKind::Variable } else { SymbolKind::Label };
+        let name = name.unwrap_or_else(|| format!(".Ldata{}", id.0));
+        let symbol = self.object.symbol(&name, kind, Origin::Section(index), start..start.saturating_add(buffer.bytes));
+        *self.symbols.entry(Arg::Address(id, 0)).or_insert(symbol)
+    }
+
+    fn failure(&mut self, index: usize) -> usize {
+        *self.symbols.entry(Arg::Failure(index)).or_insert_with(|| {
+            let name = format!("{FAILURE_PREFIX}{}", self.function.failures[index]);
+            self.object.symbol(&name, SymbolKind::Label, Origin::Import, 0..0)
+        })
+    }
+}
+
+pub(crate) fn write(name: &str, function: &Function, schedule: &Schedule) -> Result<Object, CompileError> {
+    let target = function.target;
+    let sizes = sizes(target, schedule);
+    let ends = sizes.iter().scan(0, |end, &size| Some(*end + size as u32).inspect(|&it| *end = it));
+    let addresses: Vec<u32> = [0].into_iter().chain(ends).collect();
+    let bytes = addresses[sizes.len()];
+    if bytes > PROGRAM_BYTES {
+        return Err(CompileError::TooLarge);
+    }
+    let mut object = ObjectBuilder::new(target.generation);
+    let text = object.section(SectionKind::Code, ALIGNMENT as u32);
+    let entry = object.symbol(name, SymbolKind::Function, Origin::Section(text), 0..bytes);
+    let mut writer = Writer { function, object, symbols: HashMap::new(), sections: Vec::new() };
+    for (id, buffer) in function.buffers.iter().enumerate() {
+        if matches!(buffer.place, Place::Static { name: Some(_), .. }) {
+            writer.buffer(BufferId(id));
+        }
+    }
+    for ((bundle, &size), &offset) in schedule.bundles.iter().zip(&sizes).zip(&addresses) {
+        let operations: Vec<_> = bundle.iter().map(|slot| &slot.operation).collect();
+        let (code, kinds) = (target.table.pack(&operations, size))
+            .ok_or_else(|| CompileError::internal("a bundle has no format".into()))?;
+        for (slot, kind) in bundle.iter().zip(kinds) {
+            let value = match slot.address {
+                Some(Arg::Label(label)) => (entry, addresses[schedule.labels[label.0].unwrap_or(0)] as i32),
+                Some(Arg::Address(buffer, offset)) => (writer.buffer(buffer), offset),
+                Some(Arg::Failure(index)) => (writer.failure(index), 0),
+                _ => continue,
+            };
+            writer.object.relocate(text, offset, kind, value);
+        }
+        let section = writer.object.section_mut(text);
+        section.bytes.extend(code);
+        section.size = bytes;
+        // Faults come from loads and stores, so their lines go first.
+        let slots = bundle.iter().filter(|slot| slot.line != 0);
+        if let Some(slot) = slots.max_by_key(|it| (it.operation.row.memory.is_some(), it.operation.row.slot())) {
+            let (file, line) = function.lines[slot.line as usize].clone();
+            if section.lines.last().is_none_or(|last| (&last.file, last.line) != (&file, line)) {
+                section.lines.push(SourceLine { offset, file, line });
+            }
+        }
+    }
+    Ok(writer.object.finish())
+}
