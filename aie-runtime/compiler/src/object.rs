@@ -85,7 +85,8 @@ impl Writer<'_> {
             self.sections.len()
         });
         let section = self.object.section_mut(index);
-        let start = section.size.next_multiple_of(buffer.bytes.min(DATA_ALIGNMENT).next_power_of_two().max(4));
+        let alignment = self.function.target.description.vectors.as_ref().map_or(4, |it| it.access_bytes);
+        let start = section.size.next_multiple_of(alignment);
         section.size = start.saturating_add(buffer.bytes.next_multiple_of(4));
         if !bytes.is_empty() {
             section.bytes.resize(start as usize, 0);

@@ -10,7 +10,7 @@ use aie_isa::table::{Register, Row, Span, Table};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Class {
     Word,
-    /// What a load of one or two bytes can write.
+    /// What a load of one or two bytes can write, where that is not every word.
     Narrow,
     /// What steers a scalar select.
     Condition,
@@ -132,7 +132,6 @@ const AIE1: Description = Description {
 const AIE2: Description = Description {
     classes: &[
         (Class::Word, "r0..31"),
-        (Class::Narrow, "r0..31"),
         (Class::Condition, "r27"),
         (Class::Pointer, "p0..7"),
         (Class::Step, "m0..7"),
@@ -185,7 +184,6 @@ const AIE2_PAIRS: &str = "r25:r24 r31:r30 r17:r16 r19:r18 r21:r20 r23:r22";
 const AIE2P: Description = Description {
     classes: &[
         (Class::Word, "r0..31"),
-        (Class::Narrow, "r0..31"),
         (Class::Condition, "r27"),
         (Class::Pointer, "p0..7"),
         (Class::Step, "m0..7"),

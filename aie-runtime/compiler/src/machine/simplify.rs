@@ -100,7 +100,8 @@ pub(crate) fn coalesce(function: &mut Function) {
         let mut until = at;
         while let Some(from) = next.take().filter(|&from| from != to) {
             let Some((first, last)) = mentions.within_run(from, at) else { break };
-            if !can_merge(function, &mentions, [from, to], [first, until, last]) {
+            let is_read_later = until != at && last != until;
+            if is_read_later || !can_merge(function, &mentions, [from, to], [first, until, last]) {
                 break;
             }
             // A sum that a loop carries stays in one accumulator through all its terms.
