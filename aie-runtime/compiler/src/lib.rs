@@ -42,7 +42,9 @@ pub enum CompileError {
     #[error(transparent)]
     Malformed(#[from] ir::Malformed),
     /// The code does not fit a core.
-    #[error("the code outgrows the {PROGRAM_BYTES} bytes of program memory: split the kernel in two, or keep fewer vectors in arrays")]
+    #[error(
+        "the code outgrows the {PROGRAM_BYTES} bytes of program memory: split the kernel in two, or keep fewer vectors in arrays"
+    )]
     TooLarge,
     /// More values are live at once than the stack frame can hold.
     #[error("too many values are in use at once: keep some of them in a local array")]
@@ -82,7 +84,10 @@ impl fmt::Display for LoopReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { file, line, rounds, cycles, bound, limit, overlap } = self;
         let rounds = rounds.map_or(String::new(), |rounds| format!("{rounds} "));
-        write!(f, "{file}:{line}: {rounds}rounds of {cycles} cycles, {overlap} at once; {limit} needs {bound}")
+        write!(
+            f,
+            "{file}:{line}: {rounds}rounds of {cycles} cycles, {overlap} at once; {limit} needs {bound}"
+        )
     }
 }
 
@@ -115,7 +120,11 @@ impl Compiled {
 
     /// The code as text, with the lines of the source.
     pub fn listing(&self) -> String {
-        self.object.listings(self.generation).iter().map(|(_, listing)| listing.to_string()).collect()
+        self.object
+            .listings(self.generation)
+            .iter()
+            .map(|(_, listing)| listing.to_string())
+            .collect()
     }
 }
 
@@ -131,12 +140,18 @@ pub fn compile(function: &ir::Function, generation: Generation) -> Result<Compil
     };
     let reports = compiled.object.check(generation, Level::Documented);
     match reports.into_iter().flat_map(|(_, report)| report.findings).next() {
-        Some(it) => Err(CompileError::internal(format!("{} at {:#x}: {}", it.rule, it.address, it.text))),
+        Some(it) => {
+            Err(CompileError::internal(format!("{} at {:#x}: {}", it.rule, it.address, it.text)))
+        }
         None => Ok(compiled),
     }
 }
 
-fn compile_for(source: &ir::Function, generation: Generation, goal: Goal) -> Result<Compiled, CompileError> {
+fn compile_for(
+    source: &ir::Function,
+    generation: Generation,
+    goal: Goal,
+) -> Result<Compiled, CompileError> {
     let mut function = lower::lower(source, Target::of(generation), goal)?;
     simplify::remove_dead_code(&mut function);
     frame::share_buffers(&mut function, &Place::Temporary);

@@ -28,7 +28,8 @@ fn sizes(target: &Target, schedule: &Schedule) -> Vec<usize> {
             let mut missing = least.saturating_sub(sizes[from..place.last].iter().sum());
             for size in sizes[from..place.last].iter_mut().rev() {
                 if missing > 0 {
-                    missing = missing.saturating_sub(BUNDLE_BYTES - std::mem::replace(size, BUNDLE_BYTES));
+                    missing = missing
+                        .saturating_sub(BUNDLE_BYTES - std::mem::replace(size, BUNDLE_BYTES));
                 }
             }
         }
@@ -80,12 +81,14 @@ impl Writer<'_> {
             Place::Static { kind, name, bytes } => (*kind, name.clone(), &bytes[..]),
             _ => (SectionKind::Zeros, None, &[][..]),
         };
-        let index = self.sections.iter().find(|it| it.0 == kind).map(|it| it.1).unwrap_or_else(|| {
-            self.sections.push((kind, self.object.section(kind, DATA_ALIGNMENT)));
-            self.sections.len()
-        });
+        let index =
+            self.sections.iter().find(|it| it.0 == kind).map(|it| it.1).unwrap_or_else(|| {
+                self.sections.push((kind, self.object.section(kind, DATA_ALIGNMENT)));
+                self.sections.len()
+            });
         let section = self.object.section_mut(index);
-        let alignment = self.function.target.description.vectors.as_ref().map_or(4, |it| it.access_bytes);
+        let alignment =
+            self.function.target.description.vectors.as_ref().map_or(4, |it| it.access_bytes);
         let start = section.size.next_multiple_of(alignment);
         section.size = start.saturating_add(buffer.bytes.next_multiple_of(4));
         if !bytes.is_empty() {
@@ -95,7 +98,12 @@ impl Writer<'_> {
         }
         let kind = if name.is_some() { SymbolKind::Variable } else { SymbolKind::Label };
         let name = name.unwrap_or_else(|| format!(".Ldata{}", id.0));
-        let symbol = self.object.symbol(&name, kind, Origin::Section(index), start..start.saturating_add(buffer.bytes));
+        let symbol = self.object.symbol(
+            &name,
+            kind,
+            Origin::Section(index),
+            start..start.saturating_add(buffer.bytes),
+        );
         *self.symbols.entry(Arg::Address(id, 0)).or_insert(symbol)
     }
 
@@ -107,7 +115,11 @@ impl Writer<'_> {
     }
 }
 
-pub(crate) fn write(name: &str, function: &Function, schedule: &Schedule) -> Result<Object, CompileError> {
+pub(crate) fn write(
+    name: &str,
+    function: &Function,
+    schedule: &Schedule,
+) -> Result<Object, CompileError> {
     let target = function.target;
     let sizes = sizes(target, schedule);
     let ends = sizes.iter().scan(0, |end, &size| Some(*end + size as u32).inspect(|&it| *end = it));
@@ -131,7 +143,9 @@ pub(crate) fn write(name: &str, function: &Function, schedule: &Schedule) -> Res
             .ok_or_else(|| CompileError::internal("a bundle has no format".into()))?;
         for (slot, kind) in bundle.iter().zip(kinds) {
             let value = match slot.address {
-                Some(Arg::Label(label)) => (entry, addresses[schedule.labels[label.0].unwrap_or(0)] as i32),
+                Some(Arg::Label(label)) => {
+                    (entry, addresses[schedule.labels[label.0].unwrap_or(0)] as i32)
+                }
                 Some(Arg::Address(buffer, offset)) => (writer.buffer(buffer), offset),
                 Some(Arg::Failure(index)) => (writer.failure(index), 0),
                 _ => continue,
@@ -143,7 +157,9 @@ pub(crate) fn write(name: &str, function: &Function, schedule: &Schedule) -> Res
         section.size = bytes;
         // Faults come from loads and stores, so their lines go first.
         let slots = bundle.iter().filter(|slot| slot.line != 0);
-        if let Some(slot) = slots.max_by_key(|it| (it.operation.row.memory.is_some(), it.operation.row.slot())) {
+        if let Some(slot) =
+            slots.max_by_key(|it| (it.operation.row.memory.is_some(), it.operation.row.slot()))
+        {
             let (file, line) = function.lines[slot.line as usize].clone();
             if section.lines.last().is_none_or(|last| (&last.file, last.line) != (&file, line)) {
                 section.lines.push(SourceLine { offset, file, line });

@@ -52,7 +52,10 @@ pub(crate) enum Pattern {
     /// As `Lanes`, plus the products of as many lanes above those.
     LanePairs(usize),
     Matrix([usize; 3]),
-    Sliding { lanes: usize, taps: usize },
+    Sliding {
+        lanes: usize,
+        taps: usize,
+    },
 }
 
 /// A vector unit.
@@ -311,7 +314,12 @@ impl Target {
     }
 
     /// The register that is `bytes` bytes of `whole`, from `start` on.
-    pub(crate) fn part(&self, whole: &Register, start: u32, bytes: u32) -> Option<&'static Register> {
+    pub(crate) fn part(
+        &self,
+        whole: &Register,
+        start: u32,
+        bytes: u32,
+    ) -> Option<&'static Register> {
         let span = Span { start: whole.spans[0].start + start as u16, len: bytes as u16 };
         self.by_span.get(&span).copied()
     }

@@ -97,7 +97,10 @@ impl Table {
             let positions: Vec<usize> = operations.iter().map(position).collect::<Option<_>>()?;
             let word = format.slots.iter().fold(format.pattern.bits, |word, &(slot, field)| {
                 let operation = operations.iter().find(|it| it.row.slot == slot);
-                field.set(word, operation.map_or(self.slots[slot].rows[0].pattern.bits, |it| it.word))
+                field.set(
+                    word,
+                    operation.map_or(self.slots[slot].rows[0].pattern.bits, |it| it.word),
+                )
             });
             let kinds = positions.into_iter().map(RelocationKind::operand).collect();
             Some((word.to_le_bytes()[..bytes].to_vec(), kinds))

@@ -49,7 +49,9 @@ impl Emitter {
     pub(super) fn home_of(&self, value: &Val) -> Home {
         let Val::Vector(vector) = value else { return Home::Word };
         match (self.sums_chunk(vector), &vector.form) {
-            _ if self.description.vectors.is_none() || vector.ty.element == Element::Bool => Home::Memory,
+            _ if self.description.vectors.is_none() || vector.ty.element == Element::Bool => {
+                Home::Memory
+            }
             (_, Form::Lanes(_)) => Home::Memory,
             (Some(chunk), _) => Home::Registers(self.sums_class(vector.ty.element), chunk),
             _ => Home::Registers(Class::Vector, VECTOR_BYTES),
@@ -59,10 +61,17 @@ impl Emitter {
     pub(super) fn variable(&self, ty: Type, home: Home) -> Variable {
         let regs = match home {
             Home::Word => vec![self.reg(Class::Word)],
-            Home::Registers(class, chunk) => (0..ty.bytes().div_ceil(chunk)).map(|_| self.reg(class)).collect(),
+            Home::Registers(class, chunk) => {
+                (0..ty.bytes().div_ceil(chunk)).map(|_| self.reg(class)).collect()
+            }
             Home::Memory => Vec::new(),
         };
-        Variable { ty, home, regs, memory: (home == Home::Memory).then(|| self.temporary(ty.bytes())) }
+        Variable {
+            ty,
+            home,
+            regs,
+            memory: (home == Home::Memory).then(|| self.temporary(ty.bytes())),
+        }
     }
 
     /// What `variable` holds now. It must not change again within the current region.
@@ -70,7 +79,9 @@ impl Emitter {
         let Variable { ty, home, regs, memory } = variable;
         regs.iter().for_each(|&reg| self.changes_here(reg));
         match (home, memory) {
-            (Home::Registers(_, chunk), _) => Vector::new(*ty, Form::Registers(regs.clone(), *chunk)).into(),
+            (Home::Registers(_, chunk), _) => {
+                Vector::new(*ty, Form::Registers(regs.clone(), *chunk)).into()
+            }
             (_, Some(address)) => Vector::new(*ty, Form::Memory(*address)).into(),
             _ => Val::Scalar(self.word(regs[0])),
         }
@@ -82,11 +93,14 @@ impl Emitter {
         for (at, (variable, value)) in variables.iter().zip(values).enumerate() {
             let sources = match (value, variable.home, variable.memory) {
                 (Val::Scalar(word), ..) => vec![self.in_register(*word)],
-                (Val::Vector(vector), Home::Registers(class, chunk), _) => self.in_registers(vector, class, chunk),
+                (Val::Vector(vector), Home::Registers(class, chunk), _) => {
+                    self.in_registers(vector, class, chunk)
+                }
                 (Val::Vector(vector), _, Some(address)) => {
                     // It can be written in place if no later value needs it, and each lane only itself.
                     let is_needed = |other: &Val, by_lane| other.reads(address.buffer, by_lane);
-                    let is_safe = !is_needed(value, true) && !values[at + 1..].iter().any(|it| is_needed(it, false));
+                    let is_safe = !is_needed(value, true)
+                        && !values[at + 1..].iter().any(|it| is_needed(it, false));
                     match is_safe {
                         true => self.store(address, vector),
                         false => stores.push((address, self.copy_in_memory(vector))),
@@ -143,11 +157,19 @@ impl Emitter {
     }
 
     fn step(&self, counter: Reg, by: i32) {
-        self.push(Inst::new("add").writes("d", counter).reads("a", counter).reads("b", Arg::Number(by)));
+        self.push(
+            Inst::new("add").writes("d", counter).reads("a", counter).reads("b", Arg::Number(by)),
+        );
     }
 
     /// The code of one round, and the values that it leaves in the variables.
-    pub(super) fn round(&self, index: Reg, variables: &[Variable], is_hardware: bool, body: &Body<'_>) -> (Vec<Inst>, Vec<Val>) {
+    pub(super) fn round(
+        &self,
+        index: Reg,
+        variables: &[Variable],
+        is_hardware: bool,
+        body: &Body<'_>,
+    ) -> (Vec<Inst>, Vec<Val>) {
         self.nested(true, || {
             self.changes_here(index);
             if is_hardware {
@@ -161,7 +183,13 @@ impl Emitter {
     }
 
     /// A counted loop. It is a hardware loop if `may_be_straight` and its body has no branch or loop.
-    pub(super) fn repeat(&self, rounds: Rounds, variables: &[Variable], may_be_straight: bool, body: &Body<'_>) {
+    pub(super) fn repeat(
+        &self,
+        rounds: Rounds,
+        variables: &[Variable],
+        may_be_straight: bool,
+        body: &Body<'_>,
+    ) {
         let (Rounds { count, least }, index) = (rounds, self.counter(0.into()));
         let straight = may_be_straight.then(|| self.round(index, variables, true, body).0);
         let straight = straight.filter(|code| code.iter().all(Inst::is_straight));
@@ -205,7 +233,11 @@ impl Emitter {
     }
 
     /// A loop that runs until `body` gives a condition of zero.
-    pub(super) fn repeat_while(&self, variables: &[Variable], body: impl FnOnce(Vec<Val>) -> (Vec<Val>, Word)) {
+    pub(super) fn repeat_while(
+        &self,
+        variables: &[Variable],
+        body: impl FnOnce(Vec<Val>) -> (Vec<Val>, Word),
+    ) {
         let (code, condition) = self.nested(true, || {
             let (next, condition) = body(self.all_current(variables));
             // The condition may be one of the variables.

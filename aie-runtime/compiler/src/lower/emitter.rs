@@ -229,7 +229,8 @@ impl Emitter {
         if let Some(&known) = regions[least..].iter().find_map(|region| region.values.get(&key)) {
             return known;
         }
-        let depth = (least..self.depth()).find(|&it| regions[it + 1].is_loop).unwrap_or(self.depth());
+        let depth =
+            (least..self.depth()).find(|&it| regions[it + 1].is_loop).unwrap_or(self.depth());
         drop(regions);
         let reg = self.define(depth, class, key.1.clone());
         self.regions.borrow_mut()[depth].values.insert(key, reg);
@@ -322,7 +323,8 @@ impl Emitter {
             }
         }
         let (root, is_store) = (Some(self.in_register(root)), inst.operand("d").is_none());
-        let access = Access { buffer, root, offset: offset.constant, bytes, is_store, stride, moves };
+        let access =
+            Access { buffer, root, offset: offset.constant, bytes, is_store, stride, moves };
         Inst { access: Some(access), ..inst }
     }
 }

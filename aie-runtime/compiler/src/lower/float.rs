@@ -25,8 +25,15 @@ impl Emitter {
     }
 
     /// As [`Self::rounded`] for an exponent that may be out of range, with the sign of `signed`.
-    fn packed(&self, signed: Word, exponent: Word, bits: Word, [is_zero, is_infinite]: [Word; 2]) -> Word {
-        let finite = self.select(self.or(is_zero, self.lt(exponent, 1)), 0, self.rounded(exponent, bits));
+    fn packed(
+        &self,
+        signed: Word,
+        exponent: Word,
+        bits: Word,
+        [is_zero, is_infinite]: [Word; 2],
+    ) -> Word {
+        let finite =
+            self.select(self.or(is_zero, self.lt(exponent, 1)), 0, self.rounded(exponent, bits));
         let magnitude = self.select(self.or(is_infinite, self.lt(254, exponent)), INFINITY, finite);
         self.or(magnitude, self.and(signed, SIGN))
     }
@@ -55,12 +62,16 @@ impl Emitter {
     /// Packs a product or a quotient, whose mantissa starts at the top bit of `bits` or the next.
     fn scaled_result(&self, signed: Word, exponent: Word, bits: Word, specials: [Word; 2]) -> Word {
         let zeros = self.ge(bits, 0);
-        self.packed(signed, self.sub(exponent, zeros), self.shift(bits, zeros), specials)
+        let result =
+            self.packed(signed, self.sub(exponent, zeros), self.shift(bits, zeros), specials);
+        // What is both zero and infinite is not a number.
+        self.or(result, self.shift(self.and(specials[0], specials[1]), 22))
     }
 
     /// If `are_short`, both factors are bf16 and their product is exact.
     pub(super) fn float_mul(&self, a: Word, b: Word, are_short: bool) -> Word {
-        let ([left, right], [x, y]) = ([a, b].map(|it| self.exponent(it)), [a, b].map(|it| self.mantissa(it)));
+        let ([left, right], [x, y]) =
+            ([a, b].map(|it| self.exponent(it)), [a, b].map(|it| self.mantissa(it)));
         let bits = if are_short {
             self.mul(self.shr(x, 8), self.shr(y, 8))
         } else {
@@ -97,9 +108,14 @@ impl Emitter {
     /// As Rust's `as`: toward zero, saturating, and 0 for NaN.
     pub(super) fn float_to_integer(&self, float: Word, is_signed: bool) -> Word {
         let (power, sign) = (self.add(self.exponent(float), -127), self.sar(float, 31));
-        let magnitude = self.shr(self.shift(self.mantissa(float), 8), self.and(self.sub(31, power), 31));
+        let magnitude =
+            self.shr(self.shift(self.mantissa(float), 8), self.and(self.sub(31, power), 31));
         let result = match is_signed {
-            true => self.select(self.lt(30, power), self.xor(sign, i32::MAX), self.with_sign(magnitude, sign)),
+            true => self.select(
+                self.lt(30, power),
+                self.xor(sign, i32::MAX),
+                self.with_sign(magnitude, sign),
+            ),
             false => self.select(sign, 0, self.select(self.lt(31, power), -1, magnitude)),
         };
         self.select(self.or(self.lt(power, 0), self.is_nan(float)), 0, result)

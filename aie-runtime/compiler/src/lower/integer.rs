@@ -9,7 +9,8 @@ pub(super) type Wide = [Word; 2];
 impl Emitter {
     /// The low `bits` bits of `word`, extended.
     pub(super) fn extend(&self, word: Word, bits: u32, is_signed: bool) -> Word {
-        let (unused, is_direct) = (32 - bits as i32, self.description.has_unary_operations && word.known().is_none());
+        let (unused, is_direct) =
+            (32 - bits as i32, self.description.has_unary_operations && word.known().is_none());
         match (bits, is_signed) {
             (32, _) => word,
             (8, true) if is_direct => self.unary("extend.s8", word),
@@ -58,7 +59,10 @@ impl Emitter {
         let [low, rest] = self.repeat_words(steps, [low, rest], true, &|_, [low, rest]| {
             let doubled = self.or(self.shift(rest, 1), self.shr(low, 31));
             let fits = self.or(self.geu(doubled, divisor), self.shr(rest, 31));
-            [self.or(self.shift(low, 1), fits), self.select(fits, self.sub(doubled, divisor), doubled)]
+            [
+                self.or(self.shift(low, 1), fits),
+                self.select(fits, self.sub(doubled, divisor), doubled),
+            ]
         });
         [low, rest]
     }
@@ -68,7 +72,10 @@ impl Emitter {
         if is_signed {
             let [quotient, rest] = self.divide(self.abs(a), self.abs(b), false);
             let sign = self.sar(a, 31);
-            return [self.with_sign(quotient, self.xor(sign, self.sar(b, 31))), self.with_sign(rest, sign)];
+            return [
+                self.with_sign(quotient, self.xor(sign, self.sar(b, 31))),
+                self.with_sign(rest, sign),
+            ];
         }
         let quotient = match b.known().map(|it| it as u32) {
             Some(divisor) if divisor.is_power_of_two() => self.shr(a, divisor.ilog2() as i32),
@@ -92,7 +99,8 @@ impl Emitter {
         let [[a0, a1], [b0, b1]] = [a, b].map(|it| [self.extend(it, 16, false), self.shr(it, 16)]);
         let first = self.add(self.mul(a1, b0), self.shr(self.mul(a0, b0), 16));
         let second = self.add(self.mul(a0, b1), self.extend(first, 16, false));
-        let mut high = self.add(self.add(self.mul(a1, b1), self.shr(first, 16)), self.shr(second, 16));
+        let mut high =
+            self.add(self.add(self.mul(a1, b1), self.shr(first, 16)), self.shr(second, 16));
         for ((this, other), _) in [(a, b), (b, a)].into_iter().zip(are_signed).filter(|it| it.1) {
             high = self.sub(high, self.and(self.sar(this, 31), other));
         }
@@ -126,8 +134,13 @@ impl Emitter {
     pub(super) fn shift_wide(&self, [low, high]: Wide, by: Word, is_left: bool) -> Wide {
         let (is_far, by) = (self.and(by, 32), self.and(by, 31));
         if is_left {
-            let (moved, crossing) = (self.shift(low, by), self.shr(self.shr(low, 1), self.sub(31, by)));
-            return self.select_wide(is_far, [0.into(), moved], [moved, self.or(self.shift(high, by), crossing)]);
+            let (moved, crossing) =
+                (self.shift(low, by), self.shr(self.shr(low, 1), self.sub(31, by)));
+            return self.select_wide(
+                is_far,
+                [0.into(), moved],
+                [moved, self.or(self.shift(high, by), crossing)],
+            );
         }
         let near = self.sar_wide([low, high], by);
         self.select_wide(is_far, [near[1], self.sar(high, 31)], near)

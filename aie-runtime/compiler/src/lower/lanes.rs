@@ -19,7 +19,9 @@ const LOOP_WEIGHT: u32 = 12;
 /// Whether each lane of `op` reads only the same lane of the operand at `position`.
 pub(super) fn is_lanewise(op: &Op, position: usize) -> bool {
     match op {
-        Op::Product(product) => product.shape == Shape::Lanes || position == 0 && product.accumulator.is_some(),
+        Op::Product(product) => {
+            product.shape == Shape::Lanes || position == 0 && product.accumulator.is_some()
+        }
         Op::Concat(..) | Op::Slice { .. } | Op::Transpose { .. } | Op::Bitcast(_) => false,
         _ => true,
     }
@@ -48,7 +50,9 @@ impl Emitter {
             _ => {}
         }
         let own = match op {
-            Op::Product(Product { shape: Shape::Matrix { .. } | Shape::Sliding { .. }, .. }) => HEAVY * 3 / 4,
+            Op::Product(Product {
+                shape: Shape::Matrix { .. } | Shape::Sliding { .. }, ..
+            }) => HEAVY * 3 / 4,
             Op::Product(_) | Op::Binary(..) if ty.element.is_float() => 24,
             Op::Narrow { .. } | Op::Product(_) | Op::Convert(_) if ty.element.bits() >= 32 => 4,
             Op::Narrow { .. } | Op::Concat(..) | Op::Transpose { .. } => 4,
@@ -69,7 +73,12 @@ impl Emitter {
     /// `vector` in a form that [`Self::lane`] can read. That is a recipe only if `may_be_recipe`.
     pub(super) fn for_lanes(&self, vector: &Vector, may_be_recipe: bool) -> Vector {
         match &vector.form {
-            Form::Undefined | Form::Constant(_) | Form::Splat(_) | Form::Memory(_) => vector.clone(),
+            Form::Memory(address) if !address.is_aligned(vector.element().bytes().min(4)) => {
+                self.copy_in_memory(&vector.cast(Element::U8)).cast(vector.element())
+            }
+            Form::Undefined | Form::Constant(_) | Form::Splat(_) | Form::Memory(_) => {
+                vector.clone()
+            }
             Form::Lanes(_) if may_be_recipe => vector.clone(),
             _ => Vector::new(vector.ty, Form::Memory(self.in_memory(vector))),
         }
@@ -94,11 +103,17 @@ impl Emitter {
     }
 
     fn spill(&self, vector: &Vector) -> Address {
-        let is_for_lanes = self.description.vectors.is_none() || matches!(vector.form, Form::Lanes(_));
+        let is_for_lanes =
+            self.description.vectors.is_none() || matches!(vector.form, Form::Lanes(_));
         // The vector unit stores no less than half a register.
-        let lanes = vector.ty.lanes.max(if is_for_lanes { 0 } else { 32 / vector.element().bytes() });
+        let lanes =
+            vector.ty.lanes.max(if is_for_lanes { 0 } else { 32 / vector.element().bytes() });
         let address = self.temporary(vector.ty.with_lanes(lanes).bytes());
-        let vector = if vector.element() == Element::Bool && !is_for_lanes { self.mask_as_bytes(vector) } else { vector.clone() };
+        let vector = if vector.element() == Element::Bool && !is_for_lanes {
+            self.mask_as_bytes(vector)
+        } else {
+            vector.clone()
+        };
         self.store(address, &vector.slice(0, lanes));
         address
     }
@@ -114,7 +129,13 @@ impl Emitter {
             vector = vector.cast(Element::U32);
         }
         let (element, lanes, weight) = (vector.element(), vector.ty.lanes as i32, weight(&vector));
-        let store = |index| self.store_lane(self.indexed(address, index, element.bytes()), element, self.lane(&vector, index));
+        let store = |index| {
+            self.store_lane(
+                self.indexed(address, index, element.bytes()),
+                element,
+                self.lane(&vector, index),
+            )
+        };
         if (weight + 2) * lanes as u32 <= LOOP_WEIGHT {
             return (0..lanes).for_each(|index| store(index.into()));
         }
@@ -134,12 +155,17 @@ impl Emitter {
         let lane = match (&vector.form, known) {
             (Form::Undefined, _) => return one_word(0.into()),
             (Form::Splat(word), _) => return one_word(*word),
-            (Form::Constant(lanes), Some(index)) => return constant_lane(element, lanes[index as usize]),
-            (Form::Constant(lanes), _) if vector.is_uniform() => return constant_lane(element, lanes[0]),
+            (Form::Constant(lanes), Some(index)) => {
+                return constant_lane(element, lanes[index as usize]);
+            }
+            (Form::Constant(lanes), _) if vector.is_uniform() => {
+                return constant_lane(element, lanes[0]);
+            }
             (Form::Lanes(recipe), _) if self.recall(vector.id, Question::Memory).is_none() => {
                 self.follow(recipe, vector.ty, index)
             }
-            _ => self.load_lane(self.indexed(self.in_memory(vector), index, element.bytes()), element),
+            _ => self
+                .load_lane(self.indexed(self.in_memory(vector), index, element.bytes()), element),
         };
         self.remember(vector.id, Question::Lane(index), Answer::Words(lane));
         lane
@@ -159,10 +185,13 @@ impl Emitter {
                 let item = self.sum(self.scaled(row, columns as i32), column);
                 at(0, self.sum(self.scaled(item, group as i32), within))
             }
-            Op::Insert { .. } => self.select_wide(self.eq(index, operands[1].word()), at(2, index), at(0, index)),
+            Op::Insert { .. } => {
+                self.select_wide(self.eq(index, operands[1].word()), at(2, index), at(0, index))
+            }
             Op::Product(product) => self.product_lane(product, ty.element, operands, index),
             _ => {
-                let lanes = (0..operands.len()).map(|it| (operands[it].ty().element, at(it, index)));
+                let lanes =
+                    (0..operands.len()).map(|it| (operands[it].ty().element, at(it, index)));
                 self.operate_on_lanes(op, ty.element, &lanes.collect::<Vec<_>>())
             }
         }
@@ -173,7 +202,13 @@ impl Emitter {
         [self.shr(index, by.ilog2() as i32), self.and(index, by as i32 - 1)]
     }
 
-    fn product_lane(&self, product: Product, element: Element, operands: &[Val], index: Word) -> Lane {
+    fn product_lane(
+        &self,
+        product: Product,
+        element: Element,
+        operands: &[Val],
+        index: Word,
+    ) -> Lane {
         let [a, b] = [2, 1].map(|back| operands[operands.len() - back].vector());
         let start = match product.accumulator {
             Some(_) => self.lane(&operands[0].vector(), index),
@@ -188,28 +223,49 @@ impl Emitter {
             Shape::Sliding { taps } => (taps as i32, index, 0.into(), 1),
         };
         let add_term = |term: Word, sum| {
-            let factors = [(&a, self.sum(first, term)), (&b, self.sum(second, self.scaled(term, step)))];
+            let factors =
+                [(&a, self.sum(first, term)), (&b, self.sum(second, self.scaled(term, step)))];
             let factors = factors.map(|(vector, index)| self.lane(vector, index)[0]);
-            self.multiply_add_lane([element, a.element(), b.element()], sum, factors, product.subtract)
+            self.multiply_add_lane(
+                [element, a.element(), b.element()],
+                sum,
+                factors,
+                product.subtract,
+            )
         };
         match element {
             _ if terms == 1 => add_term(0.into(), start),
-            Element::I32 if terms <= 8 => (0..terms).fold(start, |sum, term| add_term(term.into(), sum)),
+            Element::I32 if terms <= 8 => {
+                (0..terms).fold(start, |sum, term| add_term(term.into(), sum))
+            }
             Element::I64 => self.repeat_words(terms, start, true, &add_term),
-            _ => one_word(self.repeat_words(terms, [start[0]], true, &|term, [sum]| [add_term(term, one_word(sum))[0]])[0]),
+            _ => one_word(
+                self.repeat_words(terms, [start[0]], true, &|term, [sum]| {
+                    [add_term(term, one_word(sum))[0]]
+                })[0],
+            ),
         }
     }
 
     /// An operation that works lane by lane, on one lane of each operand.
-    pub(super) fn operate_on_lanes(&self, op: &Op, element: Element, operands: &[(Element, Lane)]) -> Lane {
+    pub(super) fn operate_on_lanes(
+        &self,
+        op: &Op,
+        element: Element,
+        operands: &[(Element, Lane)],
+    ) -> Lane {
         let ((from, a), lane) = (operands[0], |at: usize| operands[at].1);
         match *op {
             Op::Unary(op, _) => self.unary_lane(op, element, a),
             Op::Binary(op, ..) => self.binary_lane(op, element, a, lane(1)),
-            Op::Compare(comparison, ..) => one_word(self.compare_lanes(comparison, from, a[0], lane(1)[0])),
+            Op::Compare(comparison, ..) => {
+                one_word(self.compare_lanes(comparison, from, a[0], lane(1)[0]))
+            }
             Op::Select { .. } => self.select_wide(a[0], lane(1), lane(2)),
             Op::Convert(_) => self.convert_lane(from, element, a),
-            Op::Narrow { rounding, .. } => one_word(self.narrow_lane(from, element, a, lane(1)[0], rounding)),
+            Op::Narrow { rounding, .. } => {
+                one_word(self.narrow_lane(from, element, a, lane(1)[0], rounding))
+            }
             _ if element.bits() >= 32 || element.is_signed() == from.is_signed() => a,
             _ => one_word(self.wrap(a[0], element)),
         }

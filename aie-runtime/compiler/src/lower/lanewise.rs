@@ -26,13 +26,19 @@ impl Emitter {
         let (vector, element) = (|at: usize| operands[at].vector(), ty.element);
         Some(match *op {
             Op::Compare(comparison, ..) => self.compared(comparison, &vector(0), &vector(1)),
-            _ if element == Element::Bool => Vector::new(ty, Form::Logic(op.clone(), operands.to_vec())),
+            _ if element == Element::Bool => {
+                Vector::new(ty, Form::Logic(op.clone(), operands.to_vec()))
+            }
             Op::Unary(op, _) => self.unary_vector(op, &vector(0))?,
-            Op::Binary(op @ (Binary::Shl | Binary::Shr), ..) => self.shifted(&vector(0), operands[1].word(), op == Binary::Shl)?,
+            Op::Binary(op @ (Binary::Shl | Binary::Shr), ..) => {
+                self.shifted(&vector(0), operands[1].word(), op == Binary::Shl)?
+            }
             Op::Binary(op, ..) => self.binary_vector(op, &vector(0), &vector(1))?,
             Op::Select { .. } => match &operands[0] {
                 Val::Scalar(condition) => {
-                    let [a, b] = [1, 2].map(|it| if ty.bytes() < 4 { vector(it) } else { vector(it).cast(Element::I32) });
+                    let [a, b] = [1, 2].map(|it| {
+                        if ty.bytes() < 4 { vector(it) } else { vector(it).cast(Element::I32) }
+                    });
                     let mask = Vector::splat(a.ty.with_element(Element::Bool), *condition);
                     self.selected(&mask, &a, &b).cast(element)
                 }
@@ -51,7 +57,11 @@ impl Emitter {
                 self.product(ty, product.accumulator.map(|_| vector(0)).as_ref(), &factors)
             }
             Op::Narrow { rounding, .. } => {
-                let how = Narrowing { shift: operands[1].word(), rounding: rounding_mode(rounding), saturates: true };
+                let how = Narrowing {
+                    shift: operands[1].word(),
+                    rounding: rounding_mode(rounding),
+                    saturates: true,
+                };
                 self.narrowed(&vector(0), element, how)
             }
             Op::Constant(_) | Op::Load(_) | Op::Splat(_) | Op::Extract { .. } => return None,
@@ -59,7 +69,12 @@ impl Emitter {
     }
 
     /// One operation for each register of `a` and `b`.
-    pub(super) fn by_registers(&self, a: &Vector, b: &Vector, inst: impl Fn(Element) -> Inst) -> Vector {
+    pub(super) fn by_registers(
+        &self,
+        a: &Vector,
+        b: &Vector,
+        inst: impl Fn(Element) -> Inst,
+    ) -> Vector {
         let register = |start| {
             let [left, right] = [a, b].map(|it| self.window(it, start, VECTOR_BYTES));
             self.combine(inst(a.element()), left, right)
@@ -84,13 +99,18 @@ impl Emitter {
             _ if element.is_float() => {
                 let bits = a.cast(as_integer(element));
                 let (least, greatest) = bits.element().range();
-                let (op, operand) = if op == Unary::Neg { (Binary::Add, least) } else { (Binary::And, greatest) };
+                let (op, operand) =
+                    if op == Unary::Neg { (Binary::Add, least) } else { (Binary::And, greatest) };
                 Some(self.binary_vector(op, &bits, &filled(bits.ty, operand))?.cast(element))
             }
             Unary::Neg => self.binary_vector(Binary::Sub, &filled(a.ty, 0), a),
             Unary::Not => self.binary_vector(Binary::Sub, &filled(a.ty, -1), a),
             Unary::Abs if element != Element::I64 => {
-                let abs = |reg| self.with_side_mask("vabs_gtz", element).writes("d", x(RESULT)).reads("a", x(reg));
+                let abs = |reg| {
+                    self.with_side_mask("vabs_gtz", element)
+                        .writes("d", x(RESULT))
+                        .reads("a", x(reg))
+                };
                 let regs = self.in_registers(a, Class::Vector, VECTOR_BYTES).into_iter();
                 let regs = regs.map(|reg| self.value(Class::Vector, vec![abs(reg)])).collect();
                 Some(Vector::new(a.ty, Form::Registers(regs, VECTOR_BYTES)))
@@ -102,7 +122,9 @@ impl Emitter {
     pub(super) fn binary_vector(&self, op: Binary, a: &Vector, b: &Vector) -> Option<Vector> {
         let element = a.element();
         let plain = |name: &'static str| self.by_registers(a, b, |_| Inst::new(name));
-        let sized = |name: &str, a, b| self.by_registers(a, b, |it| Inst::new(format!("{name}.{}", it.bits().min(32))));
+        let sized = |name: &str, a, b| {
+            self.by_registers(a, b, |it| Inst::new(format!("{name}.{}", it.bits().min(32))))
+        };
         let is_in_sums = matches!(element, Element::I64 | Element::F32)
             || self.sums_chunk(a).or(self.sums_chunk(b)).is_some() && a.bytes() >= VECTOR_BYTES;
         Some(match (op, element) {
@@ -110,32 +132,52 @@ impl Emitter {
                 let [a, b] = [a, b].map(|it| self.widened(it, Element::F32, 0.into()));
                 self.shortened(&self.add_sums(&a, &b, op == Binary::Sub, false))
             }
-            (Binary::Add | Binary::Sub, _) if is_in_sums => self.add_sums(a, b, op == Binary::Sub, false),
+            (Binary::Add | Binary::Sub, _) if is_in_sums => {
+                self.add_sums(a, b, op == Binary::Sub, false)
+            }
             (Binary::Add, _) => sized("vadd", a, b),
             (Binary::Sub, _) => sized("vsub", a, b),
             (Binary::And, _) => plain("vband"),
             (Binary::Or, _) => plain("vbor"),
             (Binary::Xor, _) => sized("vsub", &plain("vbor"), &plain("vband")),
-            (Binary::Min, Element::F32) => self.selected(&self.compared(Comparison::Lt, a, b), a, b),
-            (Binary::Max, Element::F32) => self.selected(&self.compared(Comparison::Lt, a, b), b, a),
+            (Binary::Min, Element::F32) => {
+                self.selected(&self.compared(Comparison::Lt, a, b), a, b)
+            }
+            (Binary::Max, Element::F32) => {
+                self.selected(&self.compared(Comparison::Lt, a, b), b, a)
+            }
             (Binary::Min, _) => self.by_registers(a, b, |it| self.with_side_mask("vmin_ge", it)),
             (Binary::Max, _) => self.by_registers(a, b, |it| self.with_side_mask("vmax_lt", it)),
             (Binary::Mul, Element::F32) => self.multiply_floats(a, b),
-            (Binary::Mul, Element::Bf16) => self.shortened(&self.multiply_lanes(Element::F32, None, a, b)),
+            (Binary::Mul, Element::Bf16) => {
+                self.shortened(&self.multiply_lanes(Element::F32, None, a, b))
+            }
             (Binary::Mul, Element::I32 | Element::U32) => self.multiply_words(a, b),
-            (Binary::Mul, _) => self.truncated(&self.multiply_lanes(Element::I32, None, a, b), element, 0.into()),
+            (Binary::Mul, _) => {
+                self.truncated(&self.multiply_lanes(Element::I32, None, a, b), element, 0.into())
+            }
             _ => return None,
         })
     }
 
-    pub(super) fn multiply_lanes(&self, element: Element, sum: Option<&Vector>, a: &Vector, b: &Vector) -> Vector {
+    pub(super) fn multiply_lanes(
+        &self,
+        element: Element,
+        sum: Option<&Vector>,
+        a: &Vector,
+        b: &Vector,
+    ) -> Vector {
         let factors = Factors { shape: Shape::Lanes, a: a.clone(), b: b.clone(), subtract: false };
         self.product(a.ty.with_element(element), sum, &factors)
     }
 
     /// The nearest bf16.
     fn shortened(&self, floats: &Vector) -> Vector {
-        let how = Narrowing { shift: 0.into(), rounding: rounding_mode(Rounding::HalfEven), saturates: false };
+        let how = Narrowing {
+            shift: 0.into(),
+            rounding: rounding_mode(Rounding::HalfEven),
+            saturates: false,
+        };
         self.narrowed(floats, Element::Bf16, how)
     }
 
@@ -147,7 +189,12 @@ impl Emitter {
                 let mut parts = vec![self.shortened(floats)];
                 let mut rest = floats.clone();
                 for at in 0..2 {
-                    rest = self.add_sums(&rest, &self.widened(&parts[at], Element::F32, 0.into()), true, false);
+                    rest = self.add_sums(
+                        &rest,
+                        &self.widened(&parts[at], Element::F32, 0.into()),
+                        true,
+                        false,
+                    );
                     parts.push(self.shortened(&rest));
                 }
                 parts
@@ -181,7 +228,8 @@ impl Emitter {
         if !b1.is_zero() {
             cross = self.multiply_lanes(Element::I32, Some(&cross), &a0, &b1);
         }
-        let cross = self.widened(&self.truncated(&cross, Element::I16, 0.into()), Element::I32, 16.into());
+        let cross =
+            self.widened(&self.truncated(&cross, Element::I16, 0.into()), Element::I32, 16.into());
         self.multiply_lanes(Element::I32, Some(&cross), &a0, &b0).cast(a.element())
     }
 
@@ -199,7 +247,9 @@ impl Emitter {
         let (from, ty) = (a.element(), a.ty.with_element(to));
         Some(match (from, to) {
             _ if from == to => a.clone(),
-            _ if a.is_uniform() && to != Element::I64 => Vector::splat(ty, self.convert_lane(from, to, self.lane(a, 0.into()))[0]),
+            _ if a.is_uniform() && to != Element::I64 => {
+                Vector::splat(ty, self.convert_lane(from, to, self.lane(a, 0.into()))[0])
+            }
             (Element::Bf16, _) => self.widened(a, to, 0.into()),
             (_, Element::Bf16) => self.shortened(a),
             (Element::F32, _) => return None,
@@ -219,7 +269,10 @@ impl Emitter {
     /// Each half of a word goes into the mantissa of a large float, and only their sum is rounded.
     fn integers_to_floats(&self, words: &Vector) -> Option<Vector> {
         let exact = |half: &Vector, carrier: i128| {
-            let (half, carrier) = (self.converted_to(half, Element::I32)?, Vector::filled(words.ty.with_element(Element::I32), carrier));
+            let (half, carrier) = (
+                self.converted_to(half, Element::I32)?,
+                Vector::filled(words.ty.with_element(Element::I32), carrier),
+            );
             let sum = self.binary_vector(Binary::Add, &half, &carrier)?.cast(Element::F32);
             Some(self.add_sums(&sum, &carrier.cast(Element::F32), true, false))
         };

@@ -53,7 +53,8 @@ impl Lowering<'_> {
 
     /// So many rounds in a row, from the index `first` on.
     fn rounds(&self, source: &For<'_>, first: Word, count: u32, current: Vec<Val>) -> Vec<Val> {
-        (0..count).fold(current, |current, it| self.one_round(source, first.plus(it as i32), current))
+        (0..count)
+            .fold(current, |current, it| self.one_round(source, first.plus(it as i32), current))
     }
 
     fn trial(&self, source: &For<'_>, initial: &[Val]) -> Trial {
@@ -61,11 +62,16 @@ impl Lowering<'_> {
             return trial.clone();
         }
         let emitter = &self.emitter;
-        let mut trial = Trial { size: None, homes: initial.iter().map(|it| emitter.home_of(it)).collect() };
+        let mut trial =
+            Trial { size: None, homes: initial.iter().map(|it| emitter.home_of(it)).collect() };
         // A second try tells the size without the moves that the first homes needed.
         for _ in 0..2 {
             let homes = std::mem::take(&mut trial.homes);
-            let variables: Vec<_> = initial.iter().zip(&homes).map(|(it, &home)| emitter.variable(it.ty(), home)).collect();
+            let variables: Vec<_> = initial
+                .iter()
+                .zip(&homes)
+                .map(|(it, &home)| emitter.variable(it.ty(), home))
+                .collect();
             let body = |index, current| self.one_round(source, index, current);
             let (code, next) = emitter.round(emitter.reg(Class::Word), &variables, true, &body);
             trial.size = code.iter().all(Inst::is_straight).then(|| size(&code));
@@ -92,7 +98,12 @@ impl Lowering<'_> {
                 if self.goal == Goal::Speed && size.is_some_and(|size| size <= 2 * SHORT_ROUND) {
                     let many = emitter.select(emitter.ltu(count, MANY_ROUNDS as i32), 0, count);
                     few = emitter.sub(count, many);
-                    emitter.repeat(Rounds { count: many, least: MANY_ROUNDS }, &variables, true, &body);
+                    emitter.repeat(
+                        Rounds { count: many, least: MANY_ROUNDS },
+                        &variables,
+                        true,
+                        &body,
+                    );
                 }
                 emitter.repeat(few.into(), &variables, size.is_some(), &body);
                 emitter.all_current(&variables)
@@ -104,7 +115,8 @@ impl Lowering<'_> {
     /// Whether a loop of `count` rounds of `size` operations is better without the loop.
     fn unrolls(&self, count: u32, size: u32, is_inner: bool) -> bool {
         let is_worthwhile = is_inner && self.goal == Goal::Speed && size <= SHORT_ROUND;
-        count.saturating_mul(size.max(1)) <= if is_worthwhile { UNROLLED_INNER } else { UNROLLED_OUTER }
+        count.saturating_mul(size.max(1))
+            <= if is_worthwhile { UNROLLED_INNER } else { UNROLLED_OUTER }
     }
 
     fn with_known_count(&self, source: &For<'_>, count: u32, initial: Vec<Val>) -> Vec<Val> {
@@ -121,27 +133,40 @@ impl Lowering<'_> {
             factor *= 2;
         }
         let variables = emitter.variables(&initial, &homes);
-        let body = |index, current| self.rounds(source, emitter.scaled(index, factor as i32), factor, current);
-        emitter.repeat(Word::from((count / factor) as i32).into(), &variables, size.is_some(), &body);
+        let body = |index, current| {
+            self.rounds(source, emitter.scaled(index, factor as i32), factor, current)
+        };
+        emitter.repeat(
+            Word::from((count / factor) as i32).into(),
+            &variables,
+            size.is_some(),
+            &body,
+        );
         let done = count - count % factor;
         self.rounds(source, (done as i32).into(), count - done, emitter.all_current(&variables))
     }
 
     /// Makes one loop of `outer` and the loop within it, if it does nothing else but work out indices.
     fn join(&self, outer: &For<'_>, outer_count: u32) -> Option<()> {
-        let ((Statement::For { count, index, carried, body }, location), before) = outer.body.split_last()? else {
+        let ((Statement::For { count, index, carried, body }, location), before) =
+            outer.body.split_last()?
+        else {
             return None;
         };
         let inner = For { count: *count, index: *index, carried, body };
         let is_arithmetic = |statement: &Statement| match statement {
             Statement::Let(_, Op::Constant(_)) => true,
-            Statement::Let(value, op) => self.source.type_of(*value).is_scalar() && !matches!(op, Op::Load(_)),
+            Statement::Let(value, op) => {
+                self.source.type_of(*value).is_scalar() && !matches!(op, Op::Load(_))
+            }
             _ => false,
         };
         let inner_count = self.get(inner.count).word().known()? as u32;
         let total = outer_count.checked_mul(inner_count).filter(|_| inner_count > 1)?;
         let size = self.trials.borrow().get(&inner.index)?.size?;
-        let is_plain = outer.carried.is_empty() && carried.is_empty() && before.iter().all(|it| is_arithmetic(&it.0));
+        let is_plain = outer.carried.is_empty()
+            && carried.is_empty()
+            && before.iter().all(|it| is_arithmetic(&it.0));
         if !is_plain || size <= SHORT_ROUND || !self.is_fixed(inner.count, outer) {
             return None;
         }
@@ -150,11 +175,13 @@ impl Lowering<'_> {
         emitter.repeat(Word::from(total as i32).into(), &[], true, &|index, _| {
             let [slow, _] = emitter.divide(index, (inner_count as i32).into(), false);
             if let Some(counters) = emitter.counters() {
-                emitter.set_counters(Counters { outer: Some(emitter.in_register(slow)), ..counters });
+                emitter
+                    .set_counters(Counters { outer: Some(emitter.in_register(slow)), ..counters });
             }
             self.set(outer.index, Val::Scalar(slow));
             self.block(before);
-            let fast = emitter.sum(index, emitter.scaled(slow, (inner_count as i32).wrapping_neg()));
+            let fast =
+                emitter.sum(index, emitter.scaled(slow, (inner_count as i32).wrapping_neg()));
             self.one_round(&inner, fast, Vec::new())
         });
         Some(())
@@ -162,9 +189,7 @@ impl Lowering<'_> {
 
     /// Whether `value` is the same in each round of `source`, by being a constant or from outside.
     fn is_fixed(&self, value: ir::Value, source: &For<'_>) -> bool {
-        let computes = |(statement, _): &(Statement, Location)| {
-            matches!(statement, Statement::Let(it, op) if *it == value && !matches!(op, Op::Constant(_)))
-        };
+        let computes = |(statement, _): &(Statement, Location)| matches!(statement, Statement::Let(it, op) if *it == value && !matches!(op, Op::Constant(_)));
         value != source.index && !source.body.iter().any(computes)
     }
 }

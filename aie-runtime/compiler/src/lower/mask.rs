@@ -11,31 +11,52 @@ use crate::target::{Class, VECTOR_BYTES};
 
 /// The lanes of `element` in one register, and the class of a mask for them.
 fn mask_shape(element: Element) -> (u32, Class) {
-    (VECTOR_BYTES / element.bytes(), if element.bits() == 8 { Class::WideMask } else { Class::Mask })
+    (
+        VECTOR_BYTES / element.bytes(),
+        if element.bits() == 8 { Class::WideMask } else { Class::Mask },
+    )
 }
 
 impl Emitter {
     pub(super) fn compared(&self, comparison: Comparison, a: &Vector, b: &Vector) -> Vector {
         let mask = |comparison, a: &Vector, b: &Vector| {
-            Vector::new(a.ty.with_element(Element::Bool), Form::Compared(comparison, a.clone(), b.clone()))
+            Vector::new(
+                a.ty.with_element(Element::Bool),
+                Form::Compared(comparison, a.clone(), b.clone()),
+            )
         };
         match (comparison, a.element()) {
             (Comparison::Lt | Comparison::Le, Element::Bf16) => mask(comparison, a, b),
-            (_, Element::Bf16 | Element::F32) => mask(comparison, &self.float_keys(a), &self.float_keys(b)),
+            (_, Element::Bf16 | Element::F32) => {
+                mask(comparison, &self.float_keys(a), &self.float_keys(b))
+            }
             _ => mask(comparison, a, b),
         }
     }
 
     /// Signed integers in the order of the floats, which are 0 for both zeros.
     fn float_keys(&self, floats: &Vector) -> Vector {
-        let bits = floats.cast(if floats.element() == Element::F32 { Element::I32 } else { Element::I16 });
+        let bits =
+            floats.cast(if floats.element() == Element::F32 { Element::I32 } else { Element::I16 });
         let least = bits.element().range().0;
         if let Some(lanes) = bits.lanes() {
-            let key = |&it: &u64| if it & least as u64 == 0 { it } else { (least as u64).wrapping_sub(it) & (2 * -least - 1) as u64 };
+            let key = |&it: &u64| {
+                if it & least as u64 == 0 {
+                    it
+                } else {
+                    (least as u64).wrapping_sub(it) & (2 * -least - 1) as u64
+                }
+            };
             return Vector::new(bits.ty, Form::Constant(lanes.iter().map(key).collect()));
         }
-        let negated = self.by_registers(&Vector::filled(bits.ty, least), &bits, |ty| Inst::new(format!("vsub.{}", ty.bits())));
-        self.selected(&self.compared(Comparison::Lt, &bits, &Vector::filled(bits.ty, 0)), &negated, &bits)
+        let negated = self.by_registers(&Vector::filled(bits.ty, least), &bits, |ty| {
+            Inst::new(format!("vsub.{}", ty.bits()))
+        });
+        self.selected(
+            &self.compared(Comparison::Lt, &bits, &Vector::filled(bits.ty, 0)),
+            &negated,
+            &bits,
+        )
     }
 
     /// The mask of the register of `a` that starts at lane `first`. For `Ne` it is that of `Eq`.
@@ -54,7 +75,8 @@ impl Emitter {
             Comparison::Le => ordering("vge", right, left),
             Comparison::Eq | Comparison::Ne => {
                 let subtract = Inst::new(format!("vsub.{}", element.bits()));
-                let difference = if b.is_zero() { left } else { self.combine(subtract, left, right) };
+                let difference =
+                    if b.is_zero() { left } else { self.combine(subtract, left, right) };
                 Inst::new(format!("veqz.{}", element.bits())).reads("a", x(difference))
             }
         };
@@ -69,7 +91,10 @@ impl Emitter {
         }
         let bits = match &mask.form {
             _ if lanes == 0 => 0.into(),
-            Form::Constant(bits) => bits[first as usize..][..lanes as usize].iter().rfold(0, |all, &it| all << 1 | it as i32).into(),
+            Form::Constant(bits) => bits[first as usize..][..lanes as usize]
+                .iter()
+                .rfold(0, |all, &it| all << 1 | it as i32)
+                .into(),
             Form::Compared(_, a, _) if lanes > mask_shape(a.element()).0 => {
                 let [low, high] = [0, 16].map(|it| self.mask_bits(mask, first + it, 16));
                 self.or(self.extend(low, 16, false), self.shift(high, 16))
@@ -78,9 +103,13 @@ impl Emitter {
                 let within = first % mask_shape(a.element()).0;
                 let mut reg = self.comparison(*comparison, a, b, first - within);
                 if self.class(reg) == Class::WideMask {
-                    reg = self.value(Class::Word, vec![Inst::copy(RESULT, reg.part(within / 32 * 4, 4))]);
+                    reg = self
+                        .value(Class::Word, vec![Inst::copy(RESULT, reg.part(within / 32 * 4, 4))]);
                 }
-                self.xor(self.shr(self.word(reg), within as i32 % 32), -i32::from(*comparison == Comparison::Ne))
+                self.xor(
+                    self.shr(self.word(reg), within as i32 % 32),
+                    -i32::from(*comparison == Comparison::Ne),
+                )
             }
             Form::Logic(op, operands) => {
                 let bits = |at: usize| match &operands[at] {
@@ -91,14 +120,23 @@ impl Emitter {
                     Op::Binary(Binary::And, ..) => self.and(bits(0), bits(1)),
                     Op::Binary(Binary::Or, ..) => self.or(bits(0), bits(1)),
                     Op::Binary(..) => self.xor(bits(0), bits(1)),
-                    Op::Select { .. } => self.xor(bits(2), self.and(bits(0), self.xor(bits(1), bits(2)))),
+                    Op::Select { .. } => {
+                        self.xor(bits(2), self.and(bits(0), self.xor(bits(1), bits(2))))
+                    }
                     _ => self.xor(bits(0), -1),
                 }
             }
             Form::Splat(condition) => self.sub(0, *condition),
             _ => {
-                let bytes = Vector::new(mask.ty.with_element(Element::U8), Form::Memory(self.in_memory(mask)));
-                self.mask_bits(&self.compared(Comparison::Ne, &bytes, &Vector::filled(bytes.ty, 0)), first, lanes)
+                let bytes = Vector::new(
+                    mask.ty.with_element(Element::U8),
+                    Form::Memory(self.in_memory(mask)),
+                );
+                self.mask_bits(
+                    &self.compared(Comparison::Ne, &bytes, &Vector::filled(bytes.ty, 0)),
+                    first,
+                    lanes,
+                )
             }
         };
         self.remember(mask.id, Question::Bits(first, lanes), Answer::Words([bits; 2]));
@@ -109,12 +147,19 @@ impl Emitter {
     fn mask_register(&self, mask: &Vector, first: u32, element: Element) -> Reg {
         let (lanes, class) = mask_shape(element);
         match &mask.form {
-            Form::Compared(comparison, a, b) if *comparison != Comparison::Ne && a.element().bits() == element.bits() => {
+            Form::Compared(comparison, a, b)
+                if *comparison != Comparison::Ne && a.element().bits() == element.bits() =>
+            {
                 self.comparison(*comparison, a, b, first)
             }
             _ if class == Class::Mask => self.in_class(class, self.mask_bits(mask, first, lanes)),
             _ => {
-                let half = |at: u32| Inst::copy(RESULT.part(4 * at, 4), self.in_register(self.mask_bits(mask, first + 32 * at, 32)));
+                let half = |at: u32| {
+                    Inst::copy(
+                        RESULT.part(4 * at, 4),
+                        self.in_register(self.mask_bits(mask, first + 32 * at, 32)),
+                    )
+                };
                 self.value(class, vec![half(0), half(1)])
             }
         }

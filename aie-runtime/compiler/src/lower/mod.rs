@@ -61,7 +61,11 @@ struct Lowering<'a> {
     statements: std::cell::Cell<usize>,
 }
 
-pub(crate) fn lower(source: &ir::Function, target: &'static Target, goal: Goal) -> Result<Function, CompileError> {
+pub(crate) fn lower(
+    source: &ir::Function,
+    target: &'static Target,
+    goal: Goal,
+) -> Result<Function, CompileError> {
     let emitter = Emitter::new(target);
     let mut uses = vec![0; source.types.len()];
     count_uses(&source.body, &mut uses);
@@ -114,7 +118,8 @@ fn declare_buffers(source: &ir::Function, emitter: &Emitter) -> Vec<Address> {
             Storage::Local => zeros(None),
         };
         let is_argument = place == Place::Argument;
-        let id = emitter.function().buffer(place, buffer.bytes().try_into().unwrap_or(u32::MAX / 2));
+        let id =
+            emitter.function().buffer(place, buffer.bytes().try_into().unwrap_or(u32::MAX / 2));
         if is_argument {
             let (base, number) = (emitter.reg(Class::Word), takes.len() as u32);
             emitter.arguments.borrow_mut().insert(id, base);
@@ -175,23 +180,30 @@ impl Lowering<'_> {
             Statement::Store(access, value) => match self.get(*value) {
                 Val::Vector(vector) => emitter.store(self.address(access), &vector),
                 Val::Scalar(word) => {
-                    emitter.store_lane(self.address(access), self.source.type_of(*value).element, one_word(word));
+                    emitter.store_lane(
+                        self.address(access),
+                        self.source.type_of(*value).element,
+                        one_word(word),
+                    );
                 }
             },
             Statement::Check { condition, message } => {
                 let text = format!("{location}: {message}");
                 let mut function = emitter.function();
-                let index = function.failures.iter().position(|it| *it == text).unwrap_or_else(|| {
-                    function.failures.push(text);
-                    function.failures.len() - 1
-                });
+                let index =
+                    function.failures.iter().position(|it| *it == text).unwrap_or_else(|| {
+                        function.failures.push(text);
+                        function.failures.len() - 1
+                    });
                 drop(function);
                 emitter.branch(self.get(*condition).word(), false, Arg::Failure(index));
             }
             Statement::If { condition, then, otherwise, merged } => {
                 let results = emitter.choose(self.get(*condition).word(), |is_first| {
                     self.block(if is_first { then } else { otherwise });
-                    self.get_all(merged.iter().map(|it| if is_first { it.then } else { it.otherwise }))
+                    self.get_all(
+                        merged.iter().map(|it| if is_first { it.then } else { it.otherwise }),
+                    )
                 });
                 self.set_all(merged.iter().map(|it| it.result), results);
             }
@@ -213,17 +225,25 @@ impl Lowering<'_> {
     }
 
     fn address(&self, access: &ir::Access) -> Address {
-        let (start, bytes) = (self.buffers[access.buffer.index()], self.source.buffer(access.buffer).element.bytes());
+        let (start, bytes) = (
+            self.buffers[access.buffer.index()],
+            self.source.buffer(access.buffer).element.bytes(),
+        );
         let address = self.emitter.indexed(start, self.get(access.index).word(), bytes);
         let promised = access.multiple.saturating_mul(bytes).min(start.modulus);
-        if promised > address.modulus { Address { modulus: promised, residue: 0, ..address } } else { address }
+        if promised > address.modulus {
+            Address { modulus: promised, residue: 0, ..address }
+        } else {
+            address
+        }
     }
 
     fn define(&self, value: ir::Value, op: &Op) -> Val {
         let (emitter, ty) = (&self.emitter, self.source.type_of(value));
         let typed = |value| (self.source.type_of(value), self.get(value));
         let operands: Vec<(Type, Val)> = op.operands().into_iter().map(typed).collect();
-        let constants: Option<Vec<_>> = operands.iter().map(|(ty, value)| value.constant(*ty)).collect();
+        let constants: Option<Vec<_>> =
+            operands.iter().map(|(ty, value)| value.constant(*ty)).collect();
         let folded = constants.and_then(|constants| {
             let values = op.operands();
             ir::evaluate(op, ty, |value| {
@@ -232,13 +252,20 @@ impl Lowering<'_> {
             })
         });
         match (folded, op) {
-            (Some(lanes), _) if ty.is_scalar() => Val::Scalar(constant_lane(ty.element, lanes[0])[0]),
+            (Some(lanes), _) if ty.is_scalar() => {
+                Val::Scalar(constant_lane(ty.element, lanes[0])[0])
+            }
             (Some(lanes), _) => Vector::new(ty, Form::Constant(lanes)).into(),
-            (_, Op::Load(access)) if ty.is_scalar() => Val::Scalar(emitter.load_lane(self.address(access), ty.element)[0]),
+            (_, Op::Load(access)) if ty.is_scalar() => {
+                Val::Scalar(emitter.load_lane(self.address(access), ty.element)[0])
+            }
             (_, Op::Load(access)) => emitter.load(self.address(access), ty).into(),
-            (_, Op::Extract { .. }) => Val::Scalar(emitter.extract(operands[0].1.vector(), operands[1].1.word())),
+            (_, Op::Extract { .. }) => {
+                Val::Scalar(emitter.extract(operands[0].1.vector(), operands[1].1.word()))
+            }
             _ if ty.is_scalar() => {
-                let lanes: Vec<_> = operands.iter().map(|(ty, it)| (ty.element, one_word(it.word()))).collect();
+                let lanes: Vec<_> =
+                    operands.iter().map(|(ty, it)| (ty.element, one_word(it.word()))).collect();
                 Val::Scalar(emitter.operate_on_lanes(op, ty.element, &lanes)[0])
             }
             _ => {

@@ -29,11 +29,18 @@ impl Emitter {
     }
 
     /// An operation that minds the sign of `element`. `family` is given the type as mnemonics spell it.
-    pub(super) fn signed(&self, element: Element, signs: SignRegisters, family: impl Fn(&str) -> String) -> Inst {
+    pub(super) fn signed(
+        &self,
+        element: Element,
+        signs: SignRegisters,
+        family: impl Fn(&str) -> String,
+    ) -> Inst {
         let (bits, is_signed) = (element.bits(), element.is_signed());
         if self.has_sign_operands() {
             let register = signs.1[usize::from(is_signed)];
-            return Inst::new(family(&bits.to_string())).reads("g", Arg::Named(register)).mode(register, is_signed.into());
+            return Inst::new(family(&bits.to_string()))
+                .reads("g", Arg::Named(register))
+                .mode(register, is_signed.into());
         }
         match is_signed {
             true => Inst::new(family(&format!("s{bits}"))),
@@ -43,7 +50,10 @@ impl Emitter {
 
     /// A vector register that `inst` makes of `a` and `b`.
     pub(super) fn combine(&self, inst: Inst, a: Reg, b: Reg) -> Reg {
-        self.value(Class::Vector, vec![inst.writes("d", x(RESULT)).reads("a", x(a)).reads("b", x(b))])
+        self.value(
+            Class::Vector,
+            vec![inst.writes("d", x(RESULT)).reads("a", x(a)).reads("b", x(b))],
+        )
     }
 
     /// The 64 bytes from `count` on, of `a` and then `b`.
@@ -55,7 +65,11 @@ impl Emitter {
     }
 
     pub(super) fn shuffle(&self, a: Reg, b: Reg, mode: u32) -> Reg {
-        self.combine(Inst::new("vshuffle").reads("c", self.constant(Class::Word, mode as i32)), a, b)
+        self.combine(
+            Inst::new("vshuffle").reads("c", self.constant(Class::Word, mode as i32)),
+            a,
+            b,
+        )
     }
 
     pub(super) fn broadcast(&self, word: Word, bits: u32) -> Reg {
@@ -73,14 +87,19 @@ impl Emitter {
     }
 
     pub(super) fn in_vector_registers(&self, vector: &Vector) -> Vector {
-        Vector::new(vector.ty, Form::Registers(self.in_registers(vector, Class::Vector, VECTOR_BYTES), VECTOR_BYTES))
+        Vector::new(
+            vector.ty,
+            Form::Registers(self.in_registers(vector, Class::Vector, VECTOR_BYTES), VECTOR_BYTES),
+        )
     }
 
     /// The vector that has these bytes most directly, and where they start in it.
     pub(super) fn source(&self, vector: &Vector, start: u32, bytes: u32) -> (Vector, u32) {
         match &vector.form {
             _ if start >= vector.bytes() => (Vector::new(vector.ty, Form::Undefined), 0),
-            Form::Bytes(whole, first) => self.source(whole, first + start, bytes.min(vector.bytes() - start)),
+            Form::Bytes(whole, first) => {
+                self.source(whole, first + start, bytes.min(vector.bytes() - start))
+            }
             Form::Transposed(_, _, steps) => self.source(steps, start, bytes),
             Form::Concat(a, _) if start + bytes <= a.bytes() => self.source(a, start, bytes),
             Form::Concat(a, b) if start >= a.bytes() => self.source(b, start - a.bytes(), bytes),
@@ -133,7 +152,9 @@ impl Emitter {
         }
         let skip = start % VECTOR_BYTES;
         let is_half = skip == HALF_BYTES && bytes <= HALF_BYTES;
-        if let Some(code) = (skip == 0 || is_half).then(|| self.converted(vector, start, bytes)).flatten() {
+        if let Some(code) =
+            (skip == 0 || is_half).then(|| self.converted(vector, start, bytes)).flatten()
+        {
             return code;
         }
         if skip != 0 {
@@ -145,20 +166,31 @@ impl Emitter {
             return self.slide(first, second, (skip as i32).into());
         }
         match &vector.form {
-            Form::Registers(regs, _) if self.class(regs[0]) == Class::Vector => regs[(start / VECTOR_BYTES) as usize],
-            Form::Zip(..) | Form::Unzip(..) | Form::Shuffled(..) => self.shuffled_window(vector, start),
-            Form::Compared(..) | Form::Logic(..) => self.window(&self.mask_as_bytes(vector), start, bytes),
-            _ => self.value(Class::Vector, vec![Inst::copy(x(RESULT), self.sums_part(vector, start, VECTOR_BYTES))]),
+            Form::Registers(regs, _) if self.class(regs[0]) == Class::Vector => {
+                regs[(start / VECTOR_BYTES) as usize]
+            }
+            Form::Zip(..) | Form::Unzip(..) | Form::Shuffled(..) => {
+                self.shuffled_window(vector, start)
+            }
+            Form::Compared(..) | Form::Logic(..) => {
+                self.window(&self.mask_as_bytes(vector), start, bytes)
+            }
+            _ => self.value(
+                Class::Vector,
+                vec![Inst::copy(x(RESULT), self.sums_part(vector, start, VECTOR_BYTES))],
+            ),
         }
     }
 
     /// A window that one conversion writes, or one for each half.
     fn converted(&self, vector: &Vector, start: u32, bytes: u32) -> Option<Reg> {
-        let whole = (bytes > HALF_BYTES).then(|| self.conversion(vector, start, x(RESULT))).flatten();
+        let whole =
+            (bytes > HALF_BYTES).then(|| self.conversion(vector, start, x(RESULT))).flatten();
         let code = match (whole, &vector.form) {
             (Some(inst), _) => vec![inst],
             (_, Form::Unpacked(_)) => vec![self.conversion(vector, start, x(RESULT))?],
-            _ => (0..bytes).step_by(HALF_BYTES as usize)
+            _ => (0..bytes)
+                .step_by(HALF_BYTES as usize)
                 .map(|at| self.conversion(vector, start + at, RESULT.part(at, HALF_BYTES)))
                 .collect::<Option<_>>()?,
         };
@@ -169,13 +201,20 @@ impl Emitter {
     fn conversion(&self, vector: &Vector, start: u32, to: Part) -> Option<Inst> {
         const UNPACK_SIGN: SignRegisters = ("crunpacksign", ["unpacksign0", "unpacksign1"]);
         match &vector.form {
-            Form::Narrowed(..) => Some(self.narrowing(vector, start, to.bytes, false)?.writes("d", to)),
-            Form::Unpacked(bytes) if to.bytes == VECTOR_BYTES && start.is_multiple_of(VECTOR_BYTES) => {
-                let inst = self.signed(bytes.element(), UNPACK_SIGN, |ty| match self.has_sign_operands() {
-                    true => "vunpack".into(),
-                    false => format!("vunpack.{}16.{ty}", &ty[..1]),
+            Form::Narrowed(..) => {
+                Some(self.narrowing(vector, start, to.bytes, false)?.writes("d", to))
+            }
+            Form::Unpacked(bytes)
+                if to.bytes == VECTOR_BYTES && start.is_multiple_of(VECTOR_BYTES) =>
+            {
+                let inst = self.signed(bytes.element(), UNPACK_SIGN, |ty| {
+                    match self.has_sign_operands() {
+                        true => "vunpack".into(),
+                        false => format!("vunpack.{}16.{ty}", &ty[..1]),
+                    }
                 });
-                let inst = if self.has_sign_operands() { inst.mode("crunpacksize", 1) } else { inst };
+                let inst =
+                    if self.has_sign_operands() { inst.mode("crunpacksize", 1) } else { inst };
                 Some(inst.writes("d", to).reads("a", self.half(bytes, start / 2)))
             }
             _ => None,
@@ -184,10 +223,16 @@ impl Emitter {
 
     /// Half a vector register with the bytes of `vector` from `start` on.
     pub(super) fn half(&self, vector: &Vector, start: u32) -> Part {
-        let (source, first) = self.source(vector, start, HALF_BYTES.min(vector.bytes().saturating_sub(start)));
-        let is_whole = matches!(source.form, Form::Registers(..) | Form::Zip(..) | Form::Unzip(..) | Form::Shuffled(..));
+        let (source, first) =
+            self.source(vector, start, HALF_BYTES.min(vector.bytes().saturating_sub(start)));
+        let is_whole = matches!(
+            source.form,
+            Form::Registers(..) | Form::Zip(..) | Form::Unzip(..) | Form::Shuffled(..)
+        );
         match first % VECTOR_BYTES {
-            HALF_BYTES if is_whole => self.window(&source, first - HALF_BYTES, VECTOR_BYTES).part(HALF_BYTES, HALF_BYTES),
+            HALF_BYTES if is_whole => {
+                self.window(&source, first - HALF_BYTES, VECTOR_BYTES).part(HALF_BYTES, HALF_BYTES)
+            }
             _ => self.window(vector, start, HALF_BYTES).part(0, HALF_BYTES),
         }
     }
@@ -202,8 +247,12 @@ impl Emitter {
                 let (source, start) = self.source(vector, start, HALF_BYTES);
                 let to = RESULT.part(at, HALF_BYTES);
                 match self.address_of(&source).map(|it| it.plus(start as i32)) {
-                    Some(address) if address.is_constant && address.is_aligned(HALF_BYTES) => Some(self.vector_load(address, to)),
-                    _ => self.conversion(&source, start, to).filter(|_| start.is_multiple_of(HALF_BYTES)),
+                    Some(address) if address.is_constant && address.is_aligned(HALF_BYTES) => {
+                        Some(self.vector_load(address, to))
+                    }
+                    _ => self
+                        .conversion(&source, start, to)
+                        .filter(|_| start.is_multiple_of(HALF_BYTES)),
                 }
             };
             if let Some((low, high)) = direct(a, start, 0).zip(direct(b, 0, HALF_BYTES)) {
@@ -214,7 +263,11 @@ impl Emitter {
                 return self.shuffle(low.reg, high.reg, HALVES[(low.start / HALF_BYTES) as usize]);
             }
         }
-        let last = match a.bytes().checked_sub(VECTOR_BYTES).filter(|it| it.is_multiple_of(VECTOR_BYTES)) {
+        let last = match a
+            .bytes()
+            .checked_sub(VECTOR_BYTES)
+            .filter(|it| it.is_multiple_of(VECTOR_BYTES))
+        {
             Some(last) => self.window(a, last, VECTOR_BYTES),
             None if a.is_zero() => self.window(a, 0, left),
             None => {
@@ -222,7 +275,11 @@ impl Emitter {
                 self.slide(low, low, (left as i32).into())
             }
         };
-        let rest = if matches!(b.form, Form::Memory(_)) { (bytes - left).next_multiple_of(HALF_BYTES) } else { VECTOR_BYTES };
+        let rest = if matches!(b.form, Form::Memory(_)) {
+            (bytes - left).next_multiple_of(HALF_BYTES)
+        } else {
+            VECTOR_BYTES
+        };
         self.slide(last, self.window(b, 0, rest), ((VECTOR_BYTES - left) as i32).into())
     }
 
@@ -235,7 +292,11 @@ impl Emitter {
         let is_wide = bytes > HALF_BYTES && address.is_aligned(self.access_bytes());
         let step = if is_wide { self.access_bytes() } else { HALF_BYTES };
         let load = |at| self.vector_load(address.plus(at as i32), RESULT.part(at, step));
-        self.loaded(Class::Vector, address, (0..bytes.min(VECTOR_BYTES)).step_by(step as usize).map(load).collect())
+        self.loaded(
+            Class::Vector,
+            address,
+            (0..bytes.min(VECTOR_BYTES)).step_by(step as usize).map(load).collect(),
+        )
     }
 
     fn load_window(&self, address: Address, bytes: u32) -> Reg {
@@ -268,10 +329,15 @@ impl Emitter {
         if size < 16 || !address.is_aligned(16) {
             return self.store_small(address, vector);
         }
-        let step = [self.access_bytes(), HALF_BYTES, 16].into_iter().find(|&it| it <= size && address.is_aligned(it))?;
+        let step = [self.access_bytes(), HALF_BYTES, 16]
+            .into_iter()
+            .find(|&it| it <= size && address.is_aligned(it))?;
         // All is read before anything is written, since the two may overlap.
-        let stores: Vec<Inst> = (0..size).step_by(step as usize)
-            .map(|start| self.accessing(self.storing(vector, start, step), address.plus(start as i32), step))
+        let stores: Vec<Inst> = (0..size)
+            .step_by(step as usize)
+            .map(|start| {
+                self.accessing(self.storing(vector, start, step), address.plus(start as i32), step)
+            })
             .collect();
         stores.into_iter().for_each(|store| self.push(store));
         Some(())
@@ -281,9 +347,13 @@ impl Emitter {
     fn store_small(&self, address: Address, vector: &Vector) -> Option<()> {
         let is_in_words = address.is_aligned(4) && vector.bytes() >= 4;
         let vector = if is_in_words { vector.cast(Element::I32) } else { vector.clone() };
-        let (lanes, bytes) = (Some(vector.ty.lanes).filter(|&it| it <= 4)?, vector.element().bytes());
-        let words: Vec<Word> = (0..lanes).map(|it| self.extract(vector.clone(), (it as i32).into())).collect();
-        (0..).zip(words).for_each(|(at, word)| self.store_word(address.plus(at * bytes as i32), bytes, word));
+        let (lanes, bytes) =
+            (Some(vector.ty.lanes).filter(|&it| it <= 4)?, vector.element().bytes());
+        let words: Vec<Word> =
+            (0..lanes).map(|it| self.extract(vector.clone(), (it as i32).into())).collect();
+        (0..)
+            .zip(words)
+            .for_each(|(at, word)| self.store_word(address.plus(at * bytes as i32), bytes, word));
         Some(())
     }
 
@@ -291,7 +361,8 @@ impl Emitter {
     fn storing(&self, vector: &Vector, start: u32, bytes: u32) -> Inst {
         let (source, first) = self.source(vector, start, bytes);
         let is_direct = bytes >= HALF_BYTES && first.is_multiple_of(bytes);
-        if let Some(inst) = is_direct.then(|| self.narrowing(&source, first, bytes, true)).flatten() {
+        if let Some(inst) = is_direct.then(|| self.narrowing(&source, first, bytes, true)).flatten()
+        {
             return inst;
         }
         let (family, data) = match bytes {
@@ -308,18 +379,28 @@ impl Emitter {
     /// Gives `None` if the lane is better read from memory.
     pub(super) fn extract_from_register(&self, vector: &Vector, lane: Word) -> Option<Word> {
         let (element, size) = (vector.element(), vector.element().bytes());
-        if matches!(vector.form, Form::Undefined | Form::Constant(_) | Form::Splat(_) | Form::Memory(_) | Form::Lanes(_)) {
+        if matches!(
+            vector.form,
+            Form::Undefined | Form::Constant(_) | Form::Splat(_) | Form::Memory(_) | Form::Lanes(_)
+        ) {
             return None;
         }
         let (start, lane) = match lane.known().map(|it| it as u32 % vector.ty.lanes * size) {
-            Some(byte) => (byte - byte % VECTOR_BYTES, Word::from((byte % VECTOR_BYTES / size) as i32)),
+            Some(byte) => {
+                (byte - byte % VECTOR_BYTES, Word::from((byte % VECTOR_BYTES / size) as i32))
+            }
             None if vector.bytes() <= VECTOR_BYTES => (0, lane),
             None => return None,
         };
         let element = if size == 4 { Element::I32 } else { element };
         let inst = self.signed(element, ADD_SIGN, |ty| format!("vextract.{ty}"));
         let inst = inst.writes("d", RESULT).reads("a", x(self.window(vector, start, VECTOR_BYTES)));
-        Some(self.word(self.value(Class::Word, vec![inst.reads("i", self.in_class(Class::ExtractIndex, lane))])))
+        Some(self.word(
+            self.value(
+                Class::Word,
+                vec![inst.reads("i", self.in_class(Class::ExtractIndex, lane))],
+            ),
+        ))
     }
 
     pub(super) fn insert(&self, vector: &Vector, lane: Word, scalar: Word) -> Option<Vector> {
@@ -332,7 +413,8 @@ impl Emitter {
         let mut regs = self.in_registers(vector, Class::Vector, VECTOR_BYTES);
         let inst = Inst::new(format!("vinsert.{}", ty.element.bits())).writes("d", x(RESULT));
         let inst = inst.reads("a", x(regs[chunk as usize])).reads("i", self.in_register(lane));
-        regs[chunk as usize] = self.value(Class::Vector, vec![inst.reads("v", self.in_register(scalar))]);
+        regs[chunk as usize] =
+            self.value(Class::Vector, vec![inst.reads("v", self.in_register(scalar))]);
         Some(Vector::new(ty, Form::Registers(regs, VECTOR_BYTES)))
     }
 }
@@ -341,5 +423,9 @@ impl Emitter {
 fn repeated_word(vector: &Vector) -> Option<u32> {
     let bytes = lane::to_bytes(vector.element(), vector.lanes()?);
     let word: [u8; 4] = std::array::from_fn(|at| bytes[at % bytes.len()]);
-    bytes.iter().enumerate().all(|(at, &byte)| byte == word[at % 4]).then_some(u32::from_le_bytes(word))
+    bytes
+        .iter()
+        .enumerate()
+        .all(|(at, &byte)| byte == word[at % 4])
+        .then_some(u32::from_le_bytes(word))
 }

@@ -73,7 +73,11 @@ impl Emitter {
             Binary::Xor => [0, 1].map(|it| self.xor(a[it], b[it])),
             Binary::Min | Binary::Max => {
                 let is_less = self.compare_lanes(Comparison::Lt, element, a[0], b[0]);
-                if op == Binary::Min { self.select_wide(is_less, a, b) } else { self.select_wide(is_less, b, a) }
+                if op == Binary::Min {
+                    self.select_wide(is_less, a, b)
+                } else {
+                    self.select_wide(is_less, b, a)
+                }
             }
             Binary::Add if element == Element::I64 => self.add_wide(a, b),
             Binary::Sub if element == Element::I64 => self.sub_wide(a, b),
@@ -112,8 +116,15 @@ impl Emitter {
         if is_index { result } else { self.wrap(self.settled(result), element) }
     }
 
-    pub(super) fn compare_lanes(&self, comparison: Comparison, element: Element, a: Word, b: Word) -> Word {
-        let key = |it| if element.is_float() { self.float_key(self.as_float(it, element)) } else { it };
+    pub(super) fn compare_lanes(
+        &self,
+        comparison: Comparison,
+        element: Element,
+        a: Word,
+        b: Word,
+    ) -> Word {
+        let key =
+            |it| if element.is_float() { self.float_key(self.as_float(it, element)) } else { it };
         let (a, b) = (key(a), key(b));
         match (comparison, element == Element::U32) {
             (Comparison::Eq, _) => self.eq(a, b),
@@ -140,7 +151,14 @@ impl Emitter {
     }
 
     /// Shifts right, rounds and saturates.
-    pub(super) fn narrow_lane(&self, from: Element, to: Element, a: Lane, shift: Word, rounding: Rounding) -> Word {
+    pub(super) fn narrow_lane(
+        &self,
+        from: Element,
+        to: Element,
+        a: Lane,
+        shift: Word,
+        rounding: Rounding,
+    ) -> Word {
         let mut value = match from {
             Element::I64 => self.sar_wide(a, shift),
             _ => one_word(self.sar(a[0], shift)),
@@ -158,7 +176,9 @@ impl Emitter {
         let [low, high] = if from == Element::I64 { value } else { self.widen(value[0], true) };
         let kept = self.wrap(low, to);
         let fits = match from {
-            Element::I64 => self.and(self.eq(kept, low), self.eq(high, self.widen(kept, to.is_signed())[1])),
+            Element::I64 => {
+                self.and(self.eq(kept, low), self.eq(high, self.widen(kept, to.is_signed())[1]))
+            }
             _ if to == Element::U32 => self.ge(low, 0),
             _ => self.eq(kept, low),
         };
@@ -166,10 +186,18 @@ impl Emitter {
     }
 
     /// `sum` plus or minus `a` times `b`. `types` are those of the three.
-    pub(super) fn multiply_add_lane(&self, types: [Element; 3], sum: Lane, [a, b]: [Word; 2], subtract: bool) -> Lane {
+    pub(super) fn multiply_add_lane(
+        &self,
+        types: [Element; 3],
+        sum: Lane,
+        [a, b]: [Word; 2],
+        subtract: bool,
+    ) -> Lane {
         let [result, left, right] = types;
         let product = match result {
-            Element::F32 => one_word(self.float_mul(self.as_float(a, left), self.as_float(b, right), true)),
+            Element::F32 => {
+                one_word(self.float_mul(self.as_float(a, left), self.as_float(b, right), true))
+            }
             Element::I64 if left.bits().max(right.bits()) == 32 => {
                 self.widening_mul([a, b], [left.is_signed(), right.is_signed()])
             }

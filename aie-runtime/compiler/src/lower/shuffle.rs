@@ -34,22 +34,29 @@ impl Vector {
         let steps = match (&self.form, mode) {
             _ if rows == 1 || columns == 1 || self.is_uniform() => return self.clone(),
             (Form::Undefined, _) => return self.clone(),
-            (Form::Transposed(original, shape, _), _) if *shape == [columns, item] => return original.clone(),
+            (Form::Transposed(original, shape, _), _) if *shape == [columns, item] => {
+                return original.clone();
+            }
             (Form::Constant(lanes), _) => {
                 let [rows, columns, group] = [rows, columns, group].map(|it| it as usize);
-                let lanes = (0..lanes.len()).map(|it| lanes[lane::transposed(it, rows, columns, group)]);
+                let lanes =
+                    (0..lanes.len()).map(|it| lanes[lane::transposed(it, rows, columns, group)]);
                 return Self::new(self.ty, Form::Constant(lanes.collect()));
             }
             _ if item >= HALF_BYTES => {
                 let item = |at: u32| self.slice((at % rows * columns + at / rows) * group, group);
                 Self::joined(&(0..rows * columns).map(item).collect::<Vec<_>>())
             }
-            (_, Some(mode)) if rows.min(columns) > 2 => Self::new(self.ty, Form::Shuffled(self.clone(), mode[3])),
+            (_, Some(mode)) if rows.min(columns) > 2 => {
+                Self::new(self.ty, Form::Shuffled(self.clone(), mode[3]))
+            }
             _ if rows <= columns => (0..rows.ilog2()).fold(self.clone(), |it, _| {
                 let [a, b] = it.halves();
                 Self::new(self.ty, Form::Zip(a, b, item))
             }),
-            _ => (0..columns.ilog2()).fold(self.clone(), |it, _| it.every_second(item, false).concat(&it.every_second(item, true))),
+            _ => (0..columns.ilog2()).fold(self.clone(), |it, _| {
+                it.every_second(item, false).concat(&it.every_second(item, true))
+            }),
         };
         Self::new(self.ty, Form::Transposed(self.clone(), [rows, item], steps))
     }
@@ -65,13 +72,19 @@ impl Emitter {
     pub(super) fn shuffled_window(&self, vector: &Vector, start: u32) -> Reg {
         let window = |vector: &Vector, start| self.window(vector, start, VECTOR_BYTES);
         let pair = |vector: &Vector, start| {
-            let second = if start + VECTOR_BYTES < vector.bytes() { start + VECTOR_BYTES } else { start };
+            let second =
+                if start + VECTOR_BYTES < vector.bytes() { start + VECTOR_BYTES } else { start };
             [window(vector, start), window(vector, second)]
         };
-        let (register, is_second) = (start / VECTOR_BYTES / 2 * VECTOR_BYTES, start / VECTOR_BYTES % 2);
+        let (register, is_second) =
+            (start / VECTOR_BYTES / 2 * VECTOR_BYTES, start / VECTOR_BYTES % 2);
         let ([a, b], mode) = match &vector.form {
-            Form::Zip(a, b, item) => ([window(a, register), window(b, register)], 20 - 2 * item.ilog2() + is_second),
-            Form::Unzip(whole, item, is_odd) => (pair(whole, 2 * start), 2 * item.ilog2() + u32::from(*is_odd)),
+            Form::Zip(a, b, item) => {
+                ([window(a, register), window(b, register)], 20 - 2 * item.ilog2() + is_second)
+            }
+            Form::Unzip(whole, item, is_odd) => {
+                (pair(whole, 2 * start), 2 * item.ilog2() + u32::from(*is_odd))
+            }
             Form::Shuffled(whole, mode) => (pair(whole, 0), mode + is_second),
             _ => return window(vector, start),
         };

@@ -129,11 +129,23 @@ impl Val {
         let Self::Vector(vector) = self else { return false };
         let reads = |it: &Vector| Self::from(it.clone()).reads(buffer, false);
         match &vector.form {
-            Form::Memory(address) => address.buffer == buffer && !(by_lane && address.offset.known() == Some(0)),
-            Form::Lanes(LaneRecipe { op, operands, .. }) => (operands.iter().enumerate())
-                .any(|(at, it)| it.reads(buffer, by_lane && super::lanes::is_lanewise(op, at) && it.ty().bytes() == vector.ty.bytes())),
+            Form::Memory(address) => {
+                address.buffer == buffer && !(by_lane && address.offset.known() == Some(0))
+            }
+            Form::Lanes(LaneRecipe { op, operands, .. }) => {
+                (operands.iter().enumerate()).any(|(at, it)| {
+                    it.reads(
+                        buffer,
+                        by_lane
+                            && super::lanes::is_lanewise(op, at)
+                            && it.ty().bytes() == vector.ty.bytes(),
+                    )
+                })
+            }
             Form::Logic(_, operands) => operands.iter().any(|it| it.reads(buffer, false)),
-            Form::Concat(a, b) | Form::Zip(a, b, _) | Form::Compared(_, a, b) => reads(a) || reads(b),
+            Form::Concat(a, b) | Form::Zip(a, b, _) | Form::Compared(_, a, b) => {
+                reads(a) || reads(b)
+            }
             Form::Bytes(a, _)
             | Form::Unzip(a, ..)
             | Form::Shuffled(a, _)
@@ -154,11 +166,15 @@ impl Vector {
 
     /// The low bits of `value` in every lane.
     pub(super) fn filled(ty: Type, value: i128) -> Self {
-        Self::new(ty, Form::Constant(vec![lane::from_integer(ty.element, value); ty.lanes as usize]))
+        Self::new(
+            ty,
+            Form::Constant(vec![lane::from_integer(ty.element, value); ty.lanes as usize]),
+        )
     }
 
     pub(super) fn splat(ty: Type, word: Word) -> Self {
-        word.known().map_or_else(|| Self::new(ty, Form::Splat(word)), |it| Self::filled(ty, it.into()))
+        word.known()
+            .map_or_else(|| Self::new(ty, Form::Splat(word)), |it| Self::filled(ty, it.into()))
     }
 
     pub(super) fn bytes(&self) -> u32 {
@@ -182,7 +198,8 @@ impl Vector {
 
     /// Whether all lanes are known to be the same.
     pub(super) fn is_uniform(&self) -> bool {
-        matches!(self.form, Form::Splat(_)) || self.lanes().is_some_and(|it| it.iter().all(|&lane| lane == it[0]))
+        matches!(self.form, Form::Splat(_))
+            || self.lanes().is_some_and(|it| it.iter().all(|&lane| lane == it[0]))
     }
 
     /// Its bytes from `start` on, as `ty`. Those past its end are undefined.
@@ -194,7 +211,12 @@ impl Vector {
             Form::Undefined => Form::Undefined,
             Form::Constant(lanes) => {
                 let bytes = lane::to_bytes(self.element(), lanes);
-                let bytes: Vec<u8> = bytes.into_iter().cycle().skip(start as usize).take(ty.bytes() as usize).collect();
+                let bytes: Vec<u8> = bytes
+                    .into_iter()
+                    .cycle()
+                    .skip(start as usize)
+                    .take(ty.bytes() as usize)
+                    .collect();
                 Form::Constant(lane::from_bytes(ty.element, &bytes))
             }
             Form::Splat(word) if ty.element == self.element() => Form::Splat(*word),
@@ -202,7 +224,9 @@ impl Vector {
             Form::Loaded(address, time, copy) if end <= size => {
                 Form::Loaded(address.plus(start as i32), *time, copy.view(start, ty))
             }
-            Form::Bytes(whole, first) if end <= size || *first == 0 => return whole.view(first + start, ty),
+            Form::Bytes(whole, first) if end <= size || *first == 0 => {
+                return whole.view(first + start, ty);
+            }
             Form::Concat(a, _) if end <= a.bytes() => return a.view(start, ty),
             Form::Concat(a, b) if start >= a.bytes() => return b.view(start - a.bytes(), ty),
             _ => Form::Bytes(self.clone(), start),
@@ -224,13 +248,17 @@ impl Vector {
 
     pub(super) fn concat(&self, other: &Self) -> Self {
         let ty = self.ty.with_lanes(self.ty.lanes + other.ty.lanes);
-        let follows = |a: &Address, b: &Address| a.buffer == b.buffer && a.offset.plus(self.bytes() as i32) == b.offset;
+        let follows = |a: &Address, b: &Address| {
+            a.buffer == b.buffer && a.offset.plus(self.bytes() as i32) == b.offset
+        };
         let form = match (&self.form, &other.form) {
             (_, Form::Undefined) => return self.view(0, ty),
             (Form::Constant(a), Form::Constant(b)) => Form::Constant([&a[..], b].concat()),
             (Form::Splat(a), Form::Splat(b)) if a == b => Form::Splat(*a),
             (Form::Memory(a), Form::Memory(b)) if follows(a, b) => Form::Memory(*a),
-            (Form::Bytes(a, first), Form::Bytes(b, second)) if a.id == b.id && first + self.bytes() == *second => {
+            (Form::Bytes(a, first), Form::Bytes(b, second))
+                if a.id == b.id && first + self.bytes() == *second =>
+            {
                 return a.view(*first, ty);
             }
             _ => Form::Concat(self.clone(), other.clone()),
@@ -261,7 +289,8 @@ impl Emitter {
         if let Op::Splat(_) = op {
             return Vector::splat(ty, operands[0].word());
         }
-        let native = self.description.vectors.as_ref().and_then(|_| self.on_vector_unit(op, ty, operands));
+        let native =
+            self.description.vectors.as_ref().and_then(|_| self.on_vector_unit(op, ty, operands));
         native.unwrap_or_else(|| self.on_scalar_unit(op, ty, operands))
     }
 
@@ -269,19 +298,29 @@ impl Emitter {
         let vector = Vector::new(ty, Form::Memory(address));
         match self.description.vectors {
             _ if address.is_constant => vector,
-            Some(_) => Vector::new(ty, Form::Loaded(address, self.now(), self.in_vector_registers(&vector))),
+            Some(_) => Vector::new(
+                ty,
+                Form::Loaded(address, self.now(), self.in_vector_registers(&vector)),
+            ),
             None => self.copy_in_memory(&vector),
         }
     }
 
     pub(super) fn store(&self, address: Address, vector: &Vector) {
-        if self.description.vectors.is_none() || self.store_by_vector_unit(address, vector).is_none() {
+        if self.description.vectors.is_none()
+            || self.store_by_vector_unit(address, vector).is_none()
+        {
             self.store_by_lanes(address, vector);
         }
     }
 
     pub(super) fn extract(&self, vector: Vector, lane: Word) -> Word {
-        let native = self.description.vectors.as_ref().and_then(|_| self.extract_from_register(&vector, lane));
-        native.unwrap_or_else(|| self.lane(&self.for_lanes(&vector, lane.known().is_some()), lane)[0])
+        let native = self
+            .description
+            .vectors
+            .as_ref()
+            .and_then(|_| self.extract_from_register(&vector, lane));
+        native
+            .unwrap_or_else(|| self.lane(&self.for_lanes(&vector, lane.known().is_some()), lane)[0])
     }
 }

@@ -76,7 +76,10 @@ impl Emitter {
     }
 
     fn binary(&self, family: &'static str, a: Reg, b: Arg) -> Reg {
-        self.value(Class::Word, vec![Inst::new(family).writes("d", RESULT).reads("a", a).reads("b", b)])
+        self.value(
+            Class::Word,
+            vec![Inst::new(family).writes("d", RESULT).reads("a", a).reads("b", b)],
+        )
     }
 
     pub(super) fn unary(&self, family: &'static str, a: Word) -> Word {
@@ -129,7 +132,11 @@ impl Emitter {
 
     /// The greatest power of two, up to what matters, that divides all but the constant of `word`.
     pub(super) fn alignment(&self, word: Word) -> u32 {
-        1 << self.terms_of(word).iter().fold(DATA_ALIGNMENT, |all, it| all | it.1 as u32).trailing_zeros()
+        1 << self
+            .terms_of(word)
+            .iter()
+            .fold(DATA_ALIGNMENT, |all, it| all | it.1 as u32)
+            .trailing_zeros()
     }
 
     /// Works `word` out now.
@@ -165,13 +172,19 @@ impl Emitter {
     }
 
     /// `then` unless `condition` is zero.
-    pub(super) fn select(&self, condition: Word, then: impl Into<Word>, otherwise: impl Into<Word>) -> Word {
+    pub(super) fn select(
+        &self,
+        condition: Word,
+        then: impl Into<Word>,
+        otherwise: impl Into<Word>,
+    ) -> Word {
         let (then, otherwise) = (then.into(), otherwise.into());
         if condition.known().is_some() || then == otherwise {
             return if condition.constant != 0 { then } else { otherwise };
         }
         let [a, b, c] = [then, otherwise, condition].map(|it| self.in_register(it));
-        let inst = Inst::new(self.description.select).writes("d", RESULT).reads("a", a).reads("b", b);
+        let inst =
+            Inst::new(self.description.select).writes("d", RESULT).reads("a", a).reads("b", b);
         self.word(self.value(Class::Word, vec![inst.reads("c", c)]))
     }
 
@@ -204,7 +217,8 @@ impl Emitter {
                 Some(_) if factor < 0 => ("sub", factor.wrapping_neg()),
                 _ => ("add", factor),
             };
-            let by = |family, value| self.binary(family, reg, self.constant(Class::Word, value).into());
+            let by =
+                |family, value| self.binary(family, reg, self.constant(Class::Word, value).into());
             let term = match factor as u32 {
                 1 => reg,
                 factor if factor.is_power_of_two() => by("lshl", factor.trailing_zeros() as i32),
@@ -223,7 +237,11 @@ impl Emitter {
     pub(super) fn load_word(&self, address: Address, bytes: u32, is_signed: bool) -> Word {
         let form = if bytes == 4 { 4 } else { 2 * (bytes as usize - 1) + usize::from(!is_signed) };
         let inst = Inst::new(self.description.loads[form]).writes("d", RESULT);
-        let class = if bytes == 4 || self.target.registers(Class::Narrow).is_empty() { Class::Word } else { Class::Narrow };
+        let class = if bytes == 4 || self.target.registers(Class::Narrow).is_empty() {
+            Class::Word
+        } else {
+            Class::Narrow
+        };
         self.word(self.loaded(class, address, vec![self.accessing(inst, address, bytes)]))
     }
 
@@ -233,7 +251,8 @@ impl Emitter {
     }
 
     pub(super) fn store_word(&self, address: Address, bytes: u32, word: Word) {
-        let inst = Inst::new(self.description.stores[bytes as usize / 2]).reads("a", self.in_register(word));
+        let inst = Inst::new(self.description.stores[bytes as usize / 2])
+            .reads("a", self.in_register(word));
         self.push(self.accessing(inst, address, bytes));
     }
 }

@@ -32,7 +32,8 @@ struct Pass<'a> {
 
 pub(crate) fn assign_pointers(function: &mut Function) {
     let code = std::mem::take(&mut function.code);
-    let mut pass = Pass { function, done: Vec::new(), sources: HashMap::new(), steps: HashMap::new() };
+    let mut pass =
+        Pass { function, done: Vec::new(), sources: HashMap::new(), steps: HashMap::new() };
     let (mut run, mut repeat) = (Vec::new(), None);
     for inst in code {
         if inst.is_straight() {
@@ -90,7 +91,9 @@ impl Pass<'_> {
             (source, 0) => return vec![Inst::copy(to, source.unwrap_or(root.into()))],
             _ => {}
         }
-        let add = |family, to: Reg, b: Arg| Inst::new(family).writes("d", to).reads("a", root).reads("b", b);
+        let add = |family, to: Reg, b: Arg| {
+            Inst::new(family).writes("d", to).reads("a", root).reads("b", b)
+        };
         let direct = add("add.nc", to, Arg::Number(offset));
         if self.function.choices(&direct) > 0 {
             return vec![direct];
@@ -124,7 +127,9 @@ impl Pass<'_> {
                 self.done.extend(code.into_iter().map(|inst| inst.at(line)));
                 start.push(Inst::copy(pointer, cursor));
                 after.extend(self.function.set(stride, access.stride));
-                after.push(Inst::new("add").writes("d", cursor).reads("a", cursor).reads("b", stride));
+                after.push(
+                    Inst::new("add").writes("d", cursor).reads("a", cursor).reads("b", stride),
+                );
             }
             before[members[0]].extend(start);
             let offset = |at: usize| run[at].access.map_or(0, |it| it.offset);
@@ -160,7 +165,9 @@ impl Pass<'_> {
         let by_register = inst.clone().updates("p", pointer).reads("o", register);
         // A constant may fit only some of the slots.
         let choices = self.function.choices(&by_register);
-        if let Some(form) = forms.into_iter().find(|form| self.function.choices(form) >= choices.max(1)) {
+        if let Some(form) =
+            forms.into_iter().find(|form| self.function.choices(form) >= choices.max(1))
+        {
             *inst = form;
             return Vec::new();
         }

@@ -113,12 +113,14 @@ fn attempt(function: &Function, spiller: &Spiller) -> Result<(Allocation, Vec<Re
         let candidates = || target.registers(class).iter().copied();
         let free = candidates().rev().filter(|it| tenants.during(it, time).next().is_none());
         let mut home = free.max_by_key(|&it| {
-            let is_here = |other: &Reg| homes[other.index()].is_some_and(|home| std::ptr::eq(home, it));
+            let is_here =
+                |other: &Reg| homes[other.index()].is_some_and(|home| std::ptr::eq(home, it));
             let saves_copy = partners[reg.index()].iter().any(is_here);
             (saves_copy, !is_dear[target.units(it)].contains(&true), tenants.clearance(it, time))
         });
         if home.is_none() {
-            let cost = |it| tenants.during(it, time).map(|reg| weights[reg.index()]).fold(0.0, f32::max);
+            let cost =
+                |it| tenants.during(it, time).map(|reg| weights[reg.index()]).fold(0.0, f32::max);
             let cheapest = candidates().map(|it| (cost(it), it)).min_by(|a, b| a.0.total_cmp(&b.0));
             home = cheapest.filter(|&(cost, _)| cost < weights[reg.index()]).map(|(_, it)| it);
             let evicted: Vec<Reg> = home.iter().flat_map(|it| tenants.during(it, time)).collect();

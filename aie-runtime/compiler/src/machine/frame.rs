@@ -26,7 +26,8 @@ pub(crate) fn share_buffers(function: &mut Function, place: &Place) {
     for buffer in order {
         let (time, bytes) = (&lifetimes[buffer], function.buffers[buffer].bytes);
         let (start, end) = (widened(time.start).start, widened(time.end - 1).end);
-        let free = open.iter_mut().filter(|it| function.buffers[it.0].bytes == bytes && it.1 <= start);
+        let free =
+            open.iter_mut().filter(|it| function.buffers[it.0].bytes == bytes && it.1 <= start);
         match free.min_by_key(|it| it.1) {
             Some((host, until)) => (hosts[buffer], *until) = (*host, end),
             None => open.push((buffer, end)),
@@ -76,7 +77,8 @@ pub(crate) fn add_frame(function: &mut Function, allocation: &mut Allocation) ->
     let size = size.next_multiple_of(DATA_ALIGNMENT);
     let (family, most) = description.stack_step;
     for done in (0..size).step_by(most as usize) {
-        let step = |bytes| Inst::new(family).updates("p", Arg::Named("sp")).reads("o", Arg::Number(bytes));
+        let step =
+            |bytes| Inst::new(family).updates("p", Arg::Named("sp")).reads("o", Arg::Number(bytes));
         let bytes = most.min(size - done) as i32;
         first.insert(0, step(bytes));
         last.push(step(-bytes));

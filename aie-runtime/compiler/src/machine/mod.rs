@@ -112,7 +112,10 @@ pub(crate) enum Kind {
     Branch,
     /// Starts a hardware loop of at least `least` rounds. If there may be more, or too many for a
     /// constant, its operand holds the number. The body has neither labels nor branches.
-    Repeat { least: u32, is_exact: bool },
+    Repeat {
+        least: u32,
+        is_exact: bool,
+    },
     EndRepeat,
 }
 
@@ -249,7 +252,11 @@ pub(crate) enum Place {
     /// The caller's, and taken to lie in a bank of its own.
     Argument,
     /// In a section, under a name if the host may look for it.
-    Static { kind: SectionKind, name: Option<String>, bytes: Vec<u8> },
+    Static {
+        kind: SectionKind,
+        name: Option<String>,
+        bytes: Vec<u8>,
+    },
     /// Holds one value for a while, and may then hold another.
     Temporary,
     Stack,
@@ -315,7 +322,8 @@ impl Function {
     /// What sets the scalar register `to`.
     pub(crate) fn set(&self, to: Reg, value: i32) -> Vec<Inst> {
         let description = self.target.description;
-        let set = |value| Inst::new(description.constants).writes("d", to).reads("a", Arg::Number(value));
+        let set =
+            |value| Inst::new(description.constants).writes("d", to).reads("a", Arg::Number(value));
         match description.top_bits {
             Some(top) if !(-0x8_0000..=0xF_FFFF).contains(&value) => {
                 let top = Inst::new(top).updates("d", to).reads("a", Arg::Number(value >> 20));
@@ -356,7 +364,8 @@ impl Function {
             }
         }
         for Range { start, end } in self.loops() {
-            let entering = times.iter_mut().filter(|it| it.start < 2 * start && it.end > 2 * start + 2);
+            let entering =
+                times.iter_mut().filter(|it| it.start < 2 * start && it.end > 2 * start + 2);
             entering.for_each(|time| time.end = time.end.max(2 * end + 2));
         }
         times

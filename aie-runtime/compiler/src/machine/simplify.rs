@@ -71,7 +71,8 @@ impl Mentions {
     /// Where `reg` starts and ends, if all of it lies in the run of position `at`.
     fn within_run(&self, reg: Reg, at: usize) -> Option<(usize, usize)> {
         let (&first, &last) = self.of(reg).first().zip(self.of(reg).last())?;
-        (self.runs[first] == self.runs[at] && self.runs[last] == self.runs[at]).then_some((first, last))
+        (self.runs[first] == self.runs[at] && self.runs[last] == self.runs[at])
+            .then_some((first, last))
     }
 
     fn merge(&mut self, code: &mut [Inst], from: Reg, into: Reg) {
@@ -112,9 +113,9 @@ pub(crate) fn coalesce(function: &mut Function) {
             until = first;
         }
     }
-    function.code.retain(|inst| {
-        inst.kind != Kind::Copy || inst.operands[0].arg != inst.operands[1].arg
-    });
+    function
+        .code
+        .retain(|inst| inst.kind != Kind::Copy || inst.operands[0].arg != inst.operands[1].arg);
 }
 
 /// Whether `sum` comes from `variable` through accumulator inputs alone.
@@ -133,7 +134,9 @@ fn can_merge(
     let code = &function.code;
     let is_in_the_way = |&at: &usize| {
         let is_written = code[at].written().any(|reg| reg == to);
-        (first < at && at < until) || (at == first && is_written) || (until < at && at < last && is_written)
+        (first < at && at < until)
+            || (at == first && is_written)
+            || (until < at && at < last && is_written)
     };
     if mentions.of(to).iter().any(is_in_the_way) {
         return false;

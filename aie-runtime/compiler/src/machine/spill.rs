@@ -25,7 +25,8 @@ pub(super) struct Spiller {
 /// A load or a store of `bytes` at `offset` of a buffer on the stack.
 pub(super) fn on_stack(inst: Inst, buffer: BufferId, offset: u32, bytes: u32) -> Inst {
     let (offset, is_store) = (offset as i32, inst.operand("d").is_none());
-    let access = Access { buffer, root: None, offset, bytes, is_store, stride: 0, moves: Some([0; 2]) };
+    let access =
+        Access { buffer, root: None, offset, bytes, is_store, stride: 0, moves: Some([0; 2]) };
     let inst = inst.reads("p", Arg::Named("sp")).reads("o", Arg::Address(buffer, offset));
     Inst { access: Some(access), ..inst }
 }
@@ -42,7 +43,13 @@ impl Spiller {
     }
 
     /// What loads `part` from its slot, or stores it there.
-    fn transfer(&mut self, function: &mut Function, part: Part, slot: BufferId, is_store: bool) -> Vec<Inst> {
+    fn transfer(
+        &mut self,
+        function: &mut Function,
+        part: Part,
+        slot: BufferId,
+        is_store: bool,
+    ) -> Vec<Inst> {
         let (description, class) = (function.target.description, function.class(part.reg));
         if class == Class::Shift {
             let word = self.short(function, Class::Word);
@@ -54,7 +61,9 @@ impl Spiller {
             return code;
         }
         let ([load, store], bytes) = match &description.vectors {
-            Some(vectors) if part.bytes > 8 => (["vlda", "vst"], vectors.access_bytes.min(part.bytes)),
+            Some(vectors) if part.bytes > 8 => {
+                (["vlda", "vst"], vectors.access_bytes.min(part.bytes))
+            }
             _ => ([description.loads[4], description.stores[2]], 4),
         };
         let piece = |start| {
@@ -73,14 +82,16 @@ impl Spiller {
             Source::Slot(slot) => self.transfer(function, part, *slot, false),
             Source::Code(old, code) => {
                 let mut code = code.clone();
-                code.iter_mut().for_each(|it| it.rename(|reg| if reg == *old { part.reg } else { reg }));
+                code.iter_mut()
+                    .for_each(|it| it.rename(|reg| if reg == *old { part.reg } else { reg }));
                 code
             }
         }
     }
 
     fn sources(&self, function: &mut Function, regs: &[Reg]) -> HashMap<Reg, Source> {
-        let mut writers: HashMap<Reg, Vec<(usize, Inst)>> = regs.iter().map(|&it| (it, Vec::new())).collect();
+        let mut writers: HashMap<Reg, Vec<(usize, Inst)>> =
+            regs.iter().map(|&it| (it, Vec::new())).collect();
         for (at, inst) in function.code.iter().enumerate() {
             for reg in inst.written() {
                 writers.entry(reg).and_modify(|writers| writers.push((at, inst.clone())));
@@ -94,7 +105,9 @@ impl Spiller {
             });
             let source = match self.stand_ins.get(&reg) {
                 Some(source) => source.clone(),
-                None if is_constant => Source::Code(reg, writers.into_iter().map(|it| it.1).collect()),
+                None if is_constant => {
+                    Source::Code(reg, writers.into_iter().map(|it| it.1).collect())
+                }
                 None => Source::Slot(function.buffer(Place::Stack, function.whole(reg).bytes)),
             };
             (reg, source)
@@ -102,7 +115,12 @@ impl Spiller {
         regs.iter().map(source).collect()
     }
 
-    pub(super) fn spill(&mut self, function: &mut Function, regs: &[Reg], lifetimes: &[Range<usize>]) {
+    pub(super) fn spill(
+        &mut self,
+        function: &mut Function,
+        regs: &[Reg],
+        lifetimes: &[Range<usize>],
+    ) {
         let sources = self.sources(function, regs);
         let mut old = std::mem::take(&mut function.code);
         let mut code = Vec::with_capacity(old.len() + 4 * regs.len());
@@ -128,7 +146,13 @@ impl Spiller {
     }
 
     /// A value that a loop only reads is first given a register for just that loop.
-    fn reload_for_loop(&mut self, function: &mut Function, body: &mut [Inst], reg: Reg, source: &Source) -> Vec<Inst> {
+    fn reload_for_loop(
+        &mut self,
+        function: &mut Function,
+        body: &mut [Inst],
+        reg: Reg,
+        source: &Source,
+    ) -> Vec<Inst> {
         if self.stand_ins.contains_key(&reg)
             || !body.iter().flat_map(Inst::read).any(|it| it == reg)
             || body.iter().flat_map(Inst::written).any(|it| it == reg)
@@ -142,7 +166,13 @@ impl Spiller {
     }
 
     /// Appends `inst` with short registers for the spilled ones, between their loads and stores.
-    fn rewrite(&mut self, function: &mut Function, mut inst: Inst, sources: &HashMap<Reg, Source>, code: &mut Vec<Inst>) {
+    fn rewrite(
+        &mut self,
+        function: &mut Function,
+        mut inst: Inst,
+        sources: &HashMap<Reg, Source>,
+        code: &mut Vec<Inst>,
+    ) {
         let (mut shorts, mut before, mut after) = (HashMap::new(), Vec::new(), Vec::new());
         let mut loaded = Vec::new();
         for operand in &mut inst.operands {

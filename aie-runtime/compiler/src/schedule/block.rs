@@ -88,7 +88,8 @@ impl Block {
             }
         }
         if let Some((access, [first, _])) = &op.memory {
-            for (earlier, last, is_many) in self.accesses.get(&access.buffer).into_iter().flatten() {
+            for (earlier, last, is_many) in self.accesses.get(&access.buffer).into_iter().flatten()
+            {
                 let is_unknown = (*is_many || is_in_loop) && (earlier.is_store || access.is_store);
                 if last - first + 1 > ready && (is_unknown || may_conflict(earlier, access, 0)) {
                     ready = last - first + 1;
@@ -131,7 +132,9 @@ impl Block {
     fn first_fit(&self, reservations: &Reservations, op: &Op, least: i32) -> (i32, usize) {
         let mut time = self.ready(op, false).max(self.floor).max(least);
         loop {
-            if let Some(choice) = op.choices.iter().position(|it| reservations.fits(&it.holds, time)) {
+            if let Some(choice) =
+                op.choices.iter().position(|it| reservations.fits(&it.holds, time))
+            {
                 return (time, choice);
             }
             time += 1;
@@ -148,7 +151,12 @@ impl Block {
     }
 
     /// Adds a loop whose body runs at least `least_runs` times, and the operations that set it up.
-    pub(super) fn add_loop(&mut self, pipeline: &Pipeline, set_up: &[Op], least_runs: i32) -> LoopPlace {
+    pub(super) fn add_loop(
+        &mut self,
+        pipeline: &Pipeline,
+        set_up: &[Op],
+        least_runs: i32,
+    ) -> LoopPlace {
         let Pipeline { ops, times, interval, .. } = pipeline;
         let (lead_in, interval) = ((pipeline.stages() - 1) * interval, *interval);
         let runs = LONGEST_LATENCY / interval + 1;
@@ -163,9 +171,12 @@ impl Block {
             .max(self.settled - lead_in - interval * least_runs.min(runs));
         let distance = emit::loop_distances(self.target.generation).set_up_bundles as i32;
         let places = loop {
-            if instances().all(|(op, time)| self.reservations.fits(&op.choices[0].holds, start + time)) {
+            if instances()
+                .all(|(op, time)| self.reservations.fits(&op.choices[0].holds, start + time))
+            {
                 let mut trial = self.reservations.clone();
-                instances().for_each(|(op, time)| trial.reserve(0, &op.choices[0].holds, start + time));
+                instances()
+                    .for_each(|(op, time)| trial.reserve(0, &op.choices[0].holds, start + time));
                 let deadline = start + lead_in + (interval - 1 - distance).min(-1);
                 let places = set_up.iter().map(|op| {
                     let (time, choice) = self.first_fit(&trial, op, 0);
@@ -174,7 +185,10 @@ impl Block {
                 });
                 if let Some(places) = places.collect::<Option<Vec<_>>>().filter(|places| {
                     // The loop may have taken over the register that the count was in.
-                    set_up.iter().zip(places).all(|(op, it)| it.0 <= start || op.inst.parts().count() == 0)
+                    set_up
+                        .iter()
+                        .zip(places)
+                        .all(|(op, it)| it.0 <= start || op.inst.parts().count() == 0)
                 }) {
                     self.reservations = trial;
                     break places;

@@ -43,14 +43,20 @@ fn distance(earlier: &Use, later: &Use) -> Option<i32> {
 pub(super) fn memory_edges(ops: &[Op]) -> Vec<Edge> {
     // Past this many rounds a conflict is assumed, which is as many as ever overlap.
     let horizon = if ops.len() > 64 { 4 } else { 24 };
-    let accesses: Vec<_> = ops.iter().enumerate().filter_map(|(at, op)| Some((at, op.memory?))).collect();
+    let accesses: Vec<_> =
+        ops.iter().enumerate().filter_map(|(at, op)| Some((at, op.memory?))).collect();
     let mut edges = Vec::new();
     for &(from, (earlier, [_, last])) in &accesses {
         for &(to, (later, [first, _])) in &accesses {
             if earlier.buffer == later.buffer && (earlier.is_store || later.is_store) {
                 let mut rounds = i32::from(to <= from)..horizon;
                 let rounds = rounds.find(|&rounds| may_conflict(&earlier, &later, rounds));
-                edges.push(Edge { from, to, cycles: last - first + 1, rounds: rounds.unwrap_or(horizon) });
+                edges.push(Edge {
+                    from,
+                    to,
+                    cycles: last - first + 1,
+                    rounds: rounds.unwrap_or(horizon),
+                });
             }
         }
     }
@@ -63,7 +69,8 @@ impl Graph {
         let mut histories: HashMap<(Option<Reg>, usize), Vec<(usize, &Use)>> = HashMap::new();
         for (at, op) in ops.iter().enumerate() {
             // An operation reads before it writes.
-            let (writes, reads): (Vec<_>, Vec<_>) = op.uses.iter().partition(|it| it.write.is_some());
+            let (writes, reads): (Vec<_>, Vec<_>) =
+                op.uses.iter().partition(|it| it.write.is_some());
             for operand in reads.into_iter().chain(writes) {
                 let owner = operand.part.map(|part| part.reg).filter(|&reg| is_free(reg));
                 for unit in operand.units.clone() {
@@ -77,7 +84,8 @@ impl Graph {
                 // Each write follows the reads since the last, and precedes those up to the next.
                 let len = history.len();
                 let mut link = |earlier: usize, later: usize| {
-                    let ((from, first), (to, second)) = (history[earlier % len], history[later % len]);
+                    let ((from, first), (to, second)) =
+                        (history[earlier % len], history[later % len]);
                     let rounds = (later / len - earlier / len) as i32;
                     let cycles = distance(first, second).filter(|_| from != to || rounds > 0);
                     edges.extend(cycles.map(|cycles| Edge { from, to, cycles, rounds }));
@@ -103,7 +111,9 @@ impl Graph {
 
     /// The earliest cycle of each operation, unless a chain of results is too long for `interval`.
     pub(super) fn depths(&self, interval: i32) -> Option<Vec<i32>> {
-        longest_paths(&self.inward, 0..self.inward.len(), |edge| (edge.from, edge.distance(interval)))
+        longest_paths(&self.inward, 0..self.inward.len(), |edge| {
+            (edge.from, edge.distance(interval))
+        })
     }
 
     /// How many cycles must follow each operation.

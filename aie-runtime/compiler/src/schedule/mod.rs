@@ -44,7 +44,8 @@ pub(crate) struct Schedule {
 
 impl Slot {
     fn new(operation: &Operation, inst: &Inst) -> Self {
-        let is_address = |arg: &Arg| matches!(arg, Arg::Address(..) | Arg::Label(_) | Arg::Failure(_));
+        let is_address =
+            |arg: &Arg| matches!(arg, Arg::Address(..) | Arg::Label(_) | Arg::Failure(_));
         let address = inst.operands.iter().map(|operand| operand.arg).find(is_address);
         Self { operation: operation.clone(), address, line: inst.line }
     }
@@ -67,7 +68,10 @@ struct Scheduler<'a> {
     schedule: Schedule,
 }
 
-pub(crate) fn schedule(function: &Function, allocation: &Allocation) -> Result<Schedule, CompileError> {
+pub(crate) fn schedule(
+    function: &Function,
+    allocation: &Allocation,
+) -> Result<Schedule, CompileError> {
     let schedule = Schedule { labels: vec![None; function.labels], ..Schedule::default() };
     let (resolver, block) = (Resolver::new(function), Block::new(function.target));
     let mut scheduler = Scheduler { function, allocation, resolver, block, schedule };
@@ -112,12 +116,19 @@ impl Scheduler<'_> {
         let block = std::mem::replace(&mut self.block, Block::new(self.function.target));
         self.schedule.bundles.extend(block.finish(branch.as_ref()));
         if branch.is_some() {
-            self.schedule.branches.push(self.schedule.bundles.len() - 1 - aie_isa::table::DELAY_SLOTS as usize);
+            self.schedule
+                .branches
+                .push(self.schedule.bundles.len() - 1 - aie_isa::table::DELAY_SLOTS as usize);
         }
         Ok(())
     }
 
-    fn hardware_loop(&mut self, positions: std::ops::Range<usize>, least: u32, is_exact: bool) -> Result<(), CompileError> {
+    fn hardware_loop(
+        &mut self,
+        positions: std::ops::Range<usize>,
+        least: u32,
+        is_exact: bool,
+    ) -> Result<(), CompileError> {
         let (function, repeat) = (self.function, &self.function.code[positions.start]);
         let pipeline = pipeline(function, self.allocation, &mut self.resolver, positions, least)?;
         // The rounds that are under way at the start and at the end make up this many.
@@ -131,16 +142,20 @@ impl Scheduler<'_> {
             Some(count) => {
                 for done in (0..outside).step_by(32) {
                     let less = Arg::Number(-(outside - done).min(32));
-                    self.add(&Inst::new("add").writes("d", count).reads("a", count).reads("b", less))?;
+                    self.add(
+                        &Inst::new("add").writes("d", count).reads("a", count).reads("b", less),
+                    )?;
                 }
                 set(description.moves, "lc", count.into())
             }
             None => set(description.constants, "lc", Arg::Number(runs)),
         };
         let labels = self.schedule.labels.len();
-        let [first, last] = [("ls", labels), ("le", labels + 1)]
-            .map(|(register, label)| set(description.constants, register, Arg::Label(Label(label))));
-        let set_up = [count, first, last].map(|it| self.resolver.resolve(it, &self.allocation.homes));
+        let [first, last] = [("ls", labels), ("le", labels + 1)].map(|(register, label)| {
+            set(description.constants, register, Arg::Label(Label(label)))
+        });
+        let set_up =
+            [count, first, last].map(|it| self.resolver.resolve(it, &self.allocation.homes));
         let set_up = set_up.into_iter().collect::<Result<Vec<_>, _>>()?;
         let place = self.block.add_loop(&pipeline, &set_up, runs);
         let [set_up, first, last] =
@@ -148,7 +163,8 @@ impl Scheduler<'_> {
         self.schedule.labels.extend([Some(first), Some(last)]);
         self.schedule.loops.push(LoopPlace { set_up, first, last });
         let (file, line) = &function.lines[repeat.line as usize];
-        let (stages, Pipeline { interval, bound: (bound, limit), .. }) = (pipeline.stages(), pipeline);
+        let (stages, Pipeline { interval, bound: (bound, limit), .. }) =
+            (pipeline.stages(), pipeline);
         self.schedule.reports.push(LoopReport {
             file: file.to_string(),
             line: *line,

@@ -35,7 +35,9 @@ pub(super) struct Modulo<'a> {
 /// Whether an operation gets in its own way, in another round.
 fn overlaps_itself(holds: &[Hold], interval: i32) -> bool {
     holds.iter().enumerate().any(|(at, first)| {
-        holds[at + 1..].iter().any(|it| (it.delay - first.delay) % interval == 0 && it.clashes(first))
+        holds[at + 1..]
+            .iter()
+            .any(|it| (it.delay - first.delay) % interval == 0 && it.clashes(first))
     })
 }
 
@@ -56,8 +58,10 @@ impl<'a> Modulo<'a> {
             Priority::Program => vec![0; ops.len()],
         };
         let reservations = Reservations::new(target, Some(interval));
-        let mut this = Self { ops, graph, interval, reservations, placements: vec![None; ops.len()] };
-        let mut waiting: BinaryHeap<_> = (0..ops.len()).map(|at| (ranks[at], Reverse(at))).collect();
+        let mut this =
+            Self { ops, graph, interval, reservations, placements: vec![None; ops.len()] };
+        let mut waiting: BinaryHeap<_> =
+            (0..ops.len()).map(|at| (ranks[at], Reverse(at))).collect();
         let mut last_times = vec![-1; ops.len()];
         for turn in 0..4 * ops.len() + 100 {
             let Some((_, Reverse(at))) = waiting.pop() else { return Some(this) };
@@ -68,8 +72,11 @@ impl<'a> Modulo<'a> {
                 choice: turn % ops[at].choices.len(),
             });
             let holds = &ops[at].choices[placement.choice].holds;
-            let mut displaced =
-                if free.is_none() { this.reservations.rivals(holds, placement.time) } else { Vec::new() };
+            let mut displaced = if free.is_none() {
+                this.reservations.rivals(holds, placement.time)
+            } else {
+                Vec::new()
+            };
             displaced.extend(graph.outward[at].iter().filter_map(|edge| {
                 let time = this.placements[edge.to]?.time;
                 (time < placement.time + edge.distance(interval)).then_some(edge.to)
@@ -87,7 +94,8 @@ impl<'a> Modulo<'a> {
 
     fn earliest(&self, at: usize) -> i32 {
         let edges = self.graph.inward[at].iter();
-        let times = edges.filter_map(|it| Some(self.placements[it.from]?.time + it.distance(self.interval)));
+        let times = edges
+            .filter_map(|it| Some(self.placements[it.from]?.time + it.distance(self.interval)));
         times.max().unwrap_or(0)
     }
 
@@ -103,20 +111,29 @@ impl<'a> Modulo<'a> {
     }
 
     fn place(&mut self, at: usize, placement: Placement) {
-        self.reservations.reserve(at, &self.ops[at].choices[placement.choice].holds, placement.time);
+        self.reservations.reserve(
+            at,
+            &self.ops[at].choices[placement.choice].holds,
+            placement.time,
+        );
         self.placements[at] = Some(placement);
     }
 
     fn remove(&mut self, at: usize) -> Option<Placement> {
         let placement = self.placements[at].take()?;
-        self.reservations.release(at, &self.ops[at].choices[placement.choice].holds, placement.time);
+        self.reservations.release(
+            at,
+            &self.ops[at].choices[placement.choice].holds,
+            placement.time,
+        );
         Some(placement)
     }
 
     /// Moves the operations that `is_wanted` picks as near as can be to those that need them, so
     /// that their results wait less in registers.
     pub(super) fn delay(&mut self, is_wanted: impl Fn(&Op) -> bool) {
-        let mut order: Vec<usize> = (0..self.ops.len()).filter(|&at| is_wanted(&self.ops[at])).collect();
+        let mut order: Vec<usize> =
+            (0..self.ops.len()).filter(|&at| is_wanted(&self.ops[at])).collect();
         let end = self.placements.iter().flatten().map(|it| it.time).max().unwrap_or(0);
         for _ in 0..4 {
             order.sort_by_key(|&at| Reverse((self.placements[at].map(|it| it.time), at)));
@@ -124,7 +141,8 @@ impl<'a> Modulo<'a> {
             for &at in &order {
                 let Some(old) = self.remove(at) else { continue };
                 let later = old.time + 1..=self.latest(at).unwrap_or(old.time).min(end);
-                let new = later.rev().take(self.interval as usize).find_map(|time| self.fit(at, time));
+                let new =
+                    later.rev().take(self.interval as usize).find_map(|time| self.fit(at, time));
                 has_moved |= new.is_some();
                 self.place(at, new.unwrap_or(old));
             }

@@ -89,7 +89,8 @@ impl<'a> Resolver<'a> {
         let (function, mut inst) = (self.function, inst.clone());
         let (Kind::Copy, Some(to)) = (inst.kind, inst.part("d")) else { return vec![inst] };
         inst.kind = Kind::Plain;
-        let is_vector = matches!(function.class(to.reg), Class::Vector | Class::Sums | Class::FloatSums);
+        let is_vector =
+            matches!(function.class(to.reg), Class::Vector | Class::Sums | Class::FloatSums);
         inst.families = if is_vector { "vmov" } else { function.target.description.moves }.into();
         let bytes = if is_vector { to.bytes.min(128) } else { 4 };
         let piece = |start| {
@@ -157,16 +158,22 @@ impl<'a> Resolver<'a> {
             .collect();
         let stages = uses.iter().flat_map(|it| [it.read, it.write]).flatten();
         let ports = choices.iter().flat_map(|it| it.holds.iter());
-        let ports = ports.filter(|it| (it.exclusive | it.shared) << BANKS != 0).map(|it| it.delay + 1);
-        let store = memory.map(|(_, [_, last])| last + 1 - emit::memory_stage(target.generation) as i32);
+        let ports =
+            ports.filter(|it| (it.exclusive | it.shared) << BANKS != 0).map(|it| it.delay + 1);
+        let store =
+            memory.map(|(_, [_, last])| last + 1 - emit::memory_stage(target.generation) as i32);
         let settles = stages.chain(ports).chain(store).max().unwrap_or(1);
         Ok(Op { inst, choices, uses, memory, settles })
     }
 
     fn holds(&mut self, operation: &Operation, bank: Option<usize>) -> Rc<[Hold]> {
         let files = operation.operands().fold(0u64, |key, (_, value)| match value {
-            Value::Register(register) => (register.name.bytes().take_while(u8::is_ascii_alphabetic))
-                .fold(key.wrapping_mul(131), |key, byte| key.wrapping_mul(131).wrapping_add(byte.into())),
+            Value::Register(register) => {
+                (register.name.bytes().take_while(u8::is_ascii_alphabetic))
+                    .fold(key.wrapping_mul(131), |key, byte| {
+                        key.wrapping_mul(131).wrapping_add(byte.into())
+                    })
+            }
             Value::Number(_) => key,
         });
         let key = (std::ptr::from_ref(operation.row).addr(), files, bank);

@@ -64,7 +64,8 @@ fn balance(ops: &mut [Op]) -> (usize, i32) {
         choices.sort_by_key(|it| fixed[it.operation.row.slot()]);
         let choice = choices.iter().min_by_key(|it| loads[it.operation.row.slot()]);
         for hold in choice.iter().flat_map(|it| it.holds.iter()) {
-            let bits = std::iter::successors(Some(hold.exclusive), |it| Some(it & it.checked_sub(1)?));
+            let bits =
+                std::iter::successors(Some(hold.exclusive), |it| Some(it & it.checked_sub(1)?));
             bits.take_while(|&it| it != 0).for_each(|it| loads[it.trailing_zeros() as usize] += 1);
         }
         if choices.len() == 1 {
@@ -85,7 +86,8 @@ pub(super) fn pipeline(
 ) -> Result<Pipeline, CompileError> {
     let body = 2 * positions.start + 2..2 * positions.end;
     let least_rounds = least_rounds.min(1 << 20) as i32;
-    let mut search = Search { function, allocation, ops: Vec::new(), body, least_rounds, best: None };
+    let mut search =
+        Search { function, allocation, ops: Vec::new(), body, least_rounds, best: None };
     for inst in &function.code[positions.start + 1..positions.end] {
         let is_idle = inst.kind == Kind::Copy
             && super::is_idle_copy(inst, function, allocation)
@@ -103,7 +105,8 @@ pub(super) fn pipeline(
     let renamings: [fn(Class) -> bool; 3] = [|_| true, |class| class != Class::Vector, |_| false];
     for (index, is_renamed) in renamings.into_iter().enumerate() {
         let is_free = |reg| search.is_local(reg) && is_renamed(function.class(reg));
-        let free: Vec<bool> = (0..function.classes.len() as u32).map(|it| is_free(Reg(it))).collect();
+        let free: Vec<bool> =
+            (0..function.classes.len() as u32).map(|it| is_free(Reg(it))).collect();
         let graph = Graph::new(&search.ops, &memory, |reg| free[reg.index()]);
         let least = graph.least_interval(bound.0);
         if index == 0 && least > bound.0 {
@@ -153,7 +156,9 @@ impl Search<'_> {
     /// Whether delaying `op` frees more of the registers than it keeps.
     fn is_better_late(op: &Op, free: &[bool]) -> bool {
         let parts = op.inst.parts().filter(|(part, _)| free[part.reg.index()]);
-        let change = parts.map(|(part, it)| part.bytes as i32 * (i32::from(it.is_written) - i32::from(it.is_read)));
+        let change = parts.map(|(part, it)| {
+            part.bytes as i32 * (i32::from(it.is_written) - i32::from(it.is_read))
+        });
         change.sum::<i32>() >= 0 && op.inst.access.is_none_or(|access| !access.is_store)
     }
 
@@ -187,7 +192,9 @@ impl Search<'_> {
                     continue;
                 }
                 let schedule = (&self.ops[..], &placements[..], interval);
-                if let Some(homes) = colour(self.function, schedule, &is_taken, |reg| free[reg.index()]) {
+                if let Some(homes) =
+                    colour(self.function, schedule, &is_taken, |reg| free[reg.index()])
+                {
                     self.best = Some(Candidate { interval, placements, homes, cycles });
                 }
             }

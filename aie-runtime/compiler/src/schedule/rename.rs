@@ -15,7 +15,11 @@ use crate::target::{HALF_BYTES, UNITS};
 /// For each unit of a value's register, the first and the last cycle in which it holds the value.
 type Arcs = Vec<Option<[i32; 2]>>;
 
-fn arcs(ops: &[Op], placements: &[Placement], is_free: impl Fn(Reg) -> bool) -> BTreeMap<Reg, Arcs> {
+fn arcs(
+    ops: &[Op],
+    placements: &[Placement],
+    is_free: impl Fn(Reg) -> bool,
+) -> BTreeMap<Reg, Arcs> {
     let mut values: BTreeMap<Reg, Arcs> = BTreeMap::new();
     // Writes come first, since a read of a part that nothing writes holds nothing.
     for is_write in [true, false] {
@@ -23,15 +27,20 @@ fn arcs(ops: &[Op], placements: &[Placement], is_free: impl Fn(Reg) -> bool) -> 
             for operand in &op.uses {
                 let Some(part) = operand.part.filter(|part| is_free(part.reg)) else { continue };
                 let [first, last] = match (is_write, operand.write, operand.read) {
-                    (true, Some(stage), _) => [time + stage - i32::from(operand.is_bypassed), time + stage],
+                    (true, Some(stage), _) => {
+                        [time + stage - i32::from(operand.is_bypassed), time + stage]
+                    }
                     (false, _, Some(stage)) => [i32::MAX, time + stage - 1],
                     _ => continue,
                 };
-                let start = (part.start / if part.bytes < HALF_BYTES { 4 } else { HALF_BYTES }) as usize;
-                let (arcs, end) = (values.entry(part.reg).or_default(), start + operand.units.len());
+                let start =
+                    (part.start / if part.bytes < HALF_BYTES { 4 } else { HALF_BYTES }) as usize;
+                let (arcs, end) =
+                    (values.entry(part.reg).or_default(), start + operand.units.len());
                 arcs.resize(end.max(arcs.len()), None);
                 for arc in arcs[start..end].iter_mut().filter(|arc| is_write || arc.is_some()) {
-                    *arc = Some(arc.map_or([first, last], |it| [it[0].min(first), it[1].max(last)]));
+                    *arc =
+                        Some(arc.map_or([first, last], |it| [it[0].min(first), it[1].max(last)]));
                 }
             }
         }
@@ -49,7 +58,9 @@ pub(super) fn colour(
     let target = function.target;
     let mut values: Vec<(Reg, Arcs)> = arcs(ops, placements, is_free).into_iter().collect();
     let span = |arcs: &Arcs| {
-        arcs.iter().flatten().fold([i32::MAX, i32::MIN], |all, it| [all[0].min(it[0]), all[1].max(it[1])])
+        arcs.iter()
+            .flatten()
+            .fold([i32::MAX, i32::MIN], |all, it| [all[0].min(it[0]), all[1].max(it[1])])
     };
     let cycles = |[first, last]: [i32; 2]| {
         (first..=last.min(first + interval - 1)).map(move |it| it.rem_euclid(interval) as usize)
@@ -80,7 +91,12 @@ pub(super) fn colour(
                 });
                 gaps.min()
             };
-            let home = target.registers(function.class(*reg)).iter().copied().filter(fits).min_by_key(gap)?;
+            let home = target
+                .registers(function.class(*reg))
+                .iter()
+                .copied()
+                .filter(fits)
+                .min_by_key(gap)?;
             places(home).for_each(|(row, arc)| cycles(arc).for_each(|it| is_busy[row + it] = true));
             Some((*reg, home))
         });

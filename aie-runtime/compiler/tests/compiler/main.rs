@@ -1,0 +1,5 @@
+//! Compiled kernels on the model's cores, against the IR's interpreter.
+
+mod differential;
+mod random;
+mod rig;
