@@ -29,7 +29,6 @@ use self::lower::Goal;
 use self::machine::{Place, address, allocate, frame, modes, simplify};
 use self::target::Target;
 
-const FAILURE_PREFIX: &str = "__aie_fail_";
 const PROGRAM_BYTES: u32 = 16 * 1024;
 /// Code beyond this is made again without unrolling, to leave room for the core's other code.
 const ROOMY_BYTES: usize = 10 * 1024;

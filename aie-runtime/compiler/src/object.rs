@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use aie_isa::Object;
 use aie_isa::emit::{self, ALIGNMENT, ObjectBuilder};
+use aie_isa::link::{FAILURE_PREFIX, SCRATCH_SECTION};
 use aie_isa::object::{Origin, SectionKind, SourceLine, SymbolKind};
 
 use crate::machine::{Arg, BufferId, Function, Place};
 use crate::schedule::{Bundle, Schedule};
 use crate::target::{BUNDLE_BYTES, DATA_ALIGNMENT, Target};
-use crate::{CompileError, FAILURE_PREFIX, PROGRAM_BYTES};
+use crate::{CompileError, PROGRAM_BYTES};
 
 fn sizes_of(target: &Target, bundle: &Bundle) -> impl Iterator<Item = usize> + use<> {
     target.sizes(bundle.iter().fold(0, |slots, it| slots | 1 << it.operation.row.slot()))
@@ -67,7 +68,8 @@ struct Writer<'a> {
     object: ObjectBuilder,
     /// The symbols of buffers and of failures.
     symbols: HashMap<Arg, usize>,
-    sections: Vec<(SectionKind, usize)>,
+    /// The kind of each section of data, and whether it is scratch memory. They follow the code.
+    sections: Vec<(SectionKind, bool)>,
 }
 
 impl Writer<'_> {
@@ -81,11 +83,15 @@ impl Writer<'_> {
             Place::Static { kind, name, bytes } => (*kind, name.clone(), &bytes[..]),
             _ => (SectionKind::Zeros, None, &[][..]),
         };
-        let index =
-            self.sections.iter().find(|it| it.0 == kind).map(|it| it.1).unwrap_or_else(|| {
-                self.sections.push((kind, self.object.section(kind, DATA_ALIGNMENT)));
-                self.sections.len()
-            });
+        let is_scratch = kind == SectionKind::Zeros && name.is_none();
+        if !self.sections.contains(&(kind, is_scratch)) {
+            self.sections.push((kind, is_scratch));
+            let index = self.object.section(kind, DATA_ALIGNMENT);
+            if is_scratch {
+                self.object.section_mut(index).name = SCRATCH_SECTION.into();
+            }
+        }
+        let index = 1 + self.sections.iter().take_while(|&&it| it != (kind, is_scratch)).count();
         let section = self.object.section_mut(index);
         let alignment =
             self.function.target.description.vectors.as_ref().map_or(4, |it| it.access_bytes);

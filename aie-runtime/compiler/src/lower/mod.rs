@@ -29,12 +29,12 @@ use std::collections::HashMap;
 use aie_isa::object::SectionKind;
 use aie_kernel::ir::{self, Location, Op, Statement, Storage, Type};
 
-use self::emitter::{Address, Emitter};
+use self::emitter::{Address, Emitter, RESULT};
 use self::loops::Trial;
 use self::scalar::{constant_lane, one_word};
 use self::vector::{Form, Val, Vector};
 use crate::CompileError;
-use crate::machine::{Arg, Function, Inst, Kind, Line, Place, frame};
+use crate::machine::{Arg, Function, Inst, Kind, Line, Place, Reg};
 use crate::target::{ARGUMENT_REGISTERS, Class, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,7 +108,7 @@ fn count_uses(block: &[(Statement, Location)], uses: &mut [u32]) {
 
 /// Gives each buffer its place, and starts the code by taking the arguments.
 fn declare_buffers(source: &ir::Function, emitter: &Emitter) -> Vec<Address> {
-    let (mut entry, mut takes) = (Inst::of(Kind::Entry), Vec::new());
+    let mut arguments = Vec::new();
     let declare = |buffer: &ir::Buffer| {
         let zeros = |name| Place::Static { kind: SectionKind::Zeros, name, bytes: Vec::new() };
         let place = match &buffer.storage {
@@ -118,25 +118,34 @@ fn declare_buffers(source: &ir::Function, emitter: &Emitter) -> Vec<Address> {
             Storage::Local => zeros(None),
         };
         let is_argument = place == Place::Argument;
-        let id =
-            emitter.function().buffer(place, buffer.bytes().try_into().unwrap_or(u32::MAX / 2));
-        if is_argument {
-            let (base, number) = (emitter.reg(Class::Word), takes.len() as u32);
-            emitter.arguments.borrow_mut().insert(id, base);
-            takes.push(match number.checked_sub(ARGUMENT_REGISTERS.into()) {
-                Some(number) => frame::stack_argument(&mut emitter.function(), base, number),
-                None => {
-                    let pointer = emitter.reg(Class::Argument(number as u8));
-                    entry = entry.clone().writes("d", pointer);
-                    Inst::copy(base, pointer)
-                }
-            });
-        }
+        let id = emitter.function().buffer(place, buffer.bytes().min(1 << 30) as u32);
+        arguments.extend(is_argument.then_some(id));
         Address::start(id, buffer.storage == Storage::Input)
     };
     let buffers = source.buffers.iter().map(declare).collect();
-    [entry].into_iter().chain(takes).for_each(|inst| emitter.push(inst));
+    let pointers = (0..ARGUMENT_REGISTERS).take(arguments.len());
+    let pointers: Vec<_> = pointers.map(|it| emitter.reg(Class::Argument(it))).collect();
+    emitter.push(pointers.iter().fold(Inst::of(Kind::Entry), |entry, &it| entry.writes("d", it)));
+    for (number, id) in arguments.into_iter().enumerate() {
+        let base = match pointers.get(number) {
+            Some(&pointer) => emitter.value(Class::Word, vec![Inst::copy(RESULT, pointer)]),
+            None => stack_argument(emitter, (number - pointers.len()) as u32),
+        };
+        emitter.arguments.borrow_mut().insert(id, base);
+    }
     buffers
+}
+
+/// Loads the argument with this number among those on the stack. No offset may reach past the frame.
+fn stack_argument(emitter: &Emitter, number: u32) -> Reg {
+    let slot = emitter.function().buffer(Place::StackArgument(number), 4);
+    let offset = Inst::new(emitter.description.constants)
+        .writes("d", RESULT)
+        .reads("a", Arg::Address(slot, 0));
+    let terms = [Inst::copy(RESULT, Arg::Named("sp")), offset];
+    let [top, offset] = terms.map(|inst| emitter.word(emitter.value(Class::Word, vec![inst])));
+    emitter.arguments.borrow_mut().insert(slot, emitter.in_register(emitter.sum(top, offset)));
+    emitter.in_register(emitter.load_word(Address::start(slot, true), 4, false))
 }
 
 impl Lowering<'_> {

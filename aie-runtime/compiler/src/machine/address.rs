@@ -5,7 +5,7 @@
 //! last steps it to the first of the next round. A buffer takes one access in a cycle anyway, so the
 //! order that this imposes costs little.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Access, Arg, Function, Inst, Kind, Reg};
 use crate::target::Class;
@@ -26,14 +26,14 @@ struct Pass<'a> {
     done: Vec<Inst>,
     /// For a register that is an address known at the link, or an argument, what else has that.
     sources: HashMap<Reg, Arg>,
-    /// The registers that hold steps, for the current run.
-    steps: HashMap<i32, Reg>,
+    /// The registers that hold steps for the current run, and where each is first needed.
+    steps: BTreeMap<i32, (Reg, usize)>,
 }
 
 pub(crate) fn assign_pointers(function: &mut Function) {
     let code = std::mem::take(&mut function.code);
     let mut pass =
-        Pass { function, done: Vec::new(), sources: HashMap::new(), steps: HashMap::new() };
+        Pass { function, done: Vec::new(), sources: HashMap::new(), steps: BTreeMap::new() };
     let (mut run, mut repeat) = (Vec::new(), None);
     for inst in code {
         if inst.is_straight() {
@@ -106,7 +106,6 @@ impl Pass<'_> {
 
     /// Appends straight code, which is the body of `repeat` if there is one.
     fn run(&mut self, mut run: Vec<Inst>, repeat: Option<Inst>) {
-        self.steps.clear();
         let mut before = vec![Vec::new(); run.len()];
         let (mut after, mut carried) = (Vec::new(), 0);
         for Stream { access, root, members } in streams(&run) {
@@ -138,9 +137,12 @@ impl Pass<'_> {
             offsets.push(if is_carried { access.offset.wrapping_add(access.stride) } else { last });
             for (&at, pair) in members.iter().zip(offsets.windows(2)) {
                 let step = pair[1].wrapping_sub(pair[0]);
-                let set_up = self.address(&mut run[at], pointer, step);
-                if repeat.is_some() { self.done.extend(set_up) } else { before[at].extend(set_up) }
+                self.address(&mut run[at], at, pointer, step);
             }
+        }
+        for (step, (register, at)) in std::mem::take(&mut self.steps) {
+            let code = self.set_step(register, step);
+            if repeat.is_some() { self.done.extend(code) } else { before[at].extend(code) }
         }
         self.done.extend(repeat);
         for (before, inst) in before.into_iter().zip(run) {
@@ -150,8 +152,8 @@ impl Pass<'_> {
         self.done.extend(after);
     }
 
-    /// Makes `inst` go through `pointer` and step it. Gives the code that must come before.
-    fn address(&mut self, inst: &mut Inst, pointer: Reg, step: i32) -> Vec<Inst> {
+    /// Makes `inst`, which is at position `at`, go through `pointer` and step it.
+    fn address(&mut self, inst: &mut Inst, at: usize, pointer: Reg, step: i32) {
         let is_narrow = inst.access.is_some_and(|access| access.bytes < 4);
         let mut forms = Vec::new();
         if step == 0 {
@@ -161,7 +163,7 @@ impl Pass<'_> {
             forms.push(inst.clone().updates("p", pointer).reads("o", Arg::Number(step)));
         }
         let known = self.steps.get(&step).copied();
-        let register = known.unwrap_or_else(|| self.function.reg(Class::Step));
+        let (register, first) = known.unwrap_or_else(|| (self.function.reg(Class::Step), at));
         let by_register = inst.clone().updates("p", pointer).reads("o", register);
         // A constant may fit only some of the slots.
         let choices = self.function.choices(&by_register);
@@ -169,12 +171,13 @@ impl Pass<'_> {
             forms.into_iter().find(|form| self.function.choices(form) >= choices.max(1))
         {
             *inst = form;
-            return Vec::new();
+            return;
         }
         *inst = by_register;
-        if self.steps.insert(step, register).is_some() {
-            return Vec::new();
-        }
+        self.steps.insert(step, (register, first.min(at)));
+    }
+
+    fn set_step(&mut self, register: Reg, step: i32) -> Vec<Inst> {
         let mut code = self.function.set(register, step);
         if code.iter().any(|inst| self.function.choices(inst) == 0) {
             let word = self.function.reg(Class::Word);

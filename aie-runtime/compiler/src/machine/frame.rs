@@ -43,12 +43,6 @@ pub(crate) fn share_buffers(function: &mut Function, place: &Place) {
     }
 }
 
-/// What loads the pointer argument with this number among those on the stack.
-pub(crate) fn stack_argument(function: &mut Function, to: super::Reg, number: u32) -> Inst {
-    let slot = function.buffer(Place::StackArgument(number), 4);
-    on_stack(Inst::new(function.target.description.loads[4]).writes("d", to), slot, 0, 4)
-}
-
 /// Wraps the code in its frame and its return, and gives the size of the frame.
 pub(crate) fn add_frame(function: &mut Function, allocation: &mut Allocation) -> u32 {
     let (target, description) = (function.target, function.target.description);

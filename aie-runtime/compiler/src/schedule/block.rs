@@ -150,13 +150,8 @@ impl Block {
         time
     }
 
-    /// Adds a loop whose body runs at least `least_runs` times, and the operations that set it up.
-    pub(super) fn add_loop(
-        &mut self,
-        pipeline: &Pipeline,
-        set_up: &[Op],
-        least_runs: i32,
-    ) -> LoopPlace {
+    /// Adds a loop, and the operations that set it up.
+    pub(super) fn add_loop(&mut self, pipeline: &Pipeline, set_up: &[Op]) -> LoopPlace {
         let Pipeline { ops, times, interval, .. } = pipeline;
         let (lead_in, interval) = ((pipeline.stages() - 1) * interval, *interval);
         let runs = LONGEST_LATENCY / interval + 1;
@@ -168,7 +163,7 @@ impl Block {
         let ready = ops.iter().zip(times).map(|(op, time)| self.ready(op, true).max(0) - time);
         let mut start = (ready.max().unwrap_or(0).max(self.floor))
             .max(self.issued - lead_in)
-            .max(self.settled - lead_in - interval * least_runs.min(runs));
+            .max(self.settled - lead_in - interval);
         let distance = emit::loop_distances(self.target.generation).set_up_bundles as i32;
         let places = loop {
             if instances()

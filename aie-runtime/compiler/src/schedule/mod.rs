@@ -157,7 +157,7 @@ impl Scheduler<'_> {
         let set_up =
             [count, first, last].map(|it| self.resolver.resolve(it, &self.allocation.homes));
         let set_up = set_up.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let place = self.block.add_loop(&pipeline, &set_up, runs);
+        let place = self.block.add_loop(&pipeline, &set_up);
         let [set_up, first, last] =
             [place.set_up, place.first, place.last].map(|it| it + self.schedule.bundles.len());
         self.schedule.labels.extend([Some(first), Some(last)]);

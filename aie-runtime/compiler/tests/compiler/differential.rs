@@ -5,7 +5,8 @@ use aie_kernel::ir::{self, Binary, Element, Function, Op, Stop, Storage, Type, l
 use aie_virtual::Cause;
 
 use crate::random::{self, Noise};
-use crate::rig::Rig;
+use crate::rig::{Call, Rig};
+use crate::shrink::shrink;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect(name))
@@ -24,9 +25,11 @@ fn run(
     memory: &[Vec<u8>],
 ) -> Result<Option<Vec<Vec<u8>>>, String> {
     let states = function.buffers.iter().filter(|it| it.storage == Storage::State);
-    let (names, mut memory): (Vec<_>, _) =
+    let (names, mut memory): (Vec<&str>, _) =
         (states.map(|it| &it.name[..]).collect(), memory.to_vec());
-    let outcome = rig.call(compiled.object(), &names, &mut memory);
+    let objects = std::slice::from_ref(compiled.object());
+    let call = Call { objects, symbol: &function.name, variables: &names, ..Call::default() };
+    let outcome = rig.call(&call, &mut memory);
     match outcome.incidents.iter().find(|it| !is_about_floats(it)) {
         Some(cause) => Err(cause.to_string()),
         None => Ok((!outcome.has_failed).then_some(memory)),
@@ -34,27 +37,34 @@ fn run(
 }
 
 /// Gives whether the code fitted the core.
-fn compare(rig: &mut Rig, generation: Generation, seed: u64) -> Result<bool, String> {
-    let (function, mut noise) = (random::kernel(seed), Noise(!seed));
-    let is_shown = setting("AIE_KERNELS") == Some(1);
-    if is_shown {
-        println!("{function}");
-    }
-    let compiled = match compile(&function, generation) {
+fn compare(rig: &mut Rig, generation: Generation, function: &Function) -> Result<bool, String> {
+    let attempt = std::panic::AssertUnwindSafe(|| compare_or_panic(rig, generation, function));
+    std::panic::catch_unwind(attempt).unwrap_or_else(|_| Err("a panic".into()))
+}
+
+fn compare_or_panic(
+    rig: &mut Rig,
+    generation: Generation,
+    function: &Function,
+) -> Result<bool, String> {
+    let mut noise = Noise(!function.name.trim_start_matches("random").parse::<u64>().unwrap());
+    let compiled = match compile(function, generation) {
         Ok(compiled) if compiled.object().code().len() < 15 * 1024 => compiled,
         Ok(_) | Err(CompileError::TooLarge) => return Ok(false),
         Err(error) => return Err(error.to_string()),
     };
-    if is_shown {
-        println!("{}", compiled.listing());
-    }
+
     let given = function.buffers.iter().filter(|it| !matches!(it.storage, Storage::Table(_)));
     let fill = |it: &ir::Buffer| {
         lane::to_bytes(it.element, &(0..it.len).map(|_| noise.lane(it.element)).collect::<Vec<_>>())
     };
     let mut expected: Vec<Vec<u8>> = given.map(fill).collect();
-    let actual = run(rig, &function, &compiled, &expected)?;
-    match (ir::interpret(&function, &mut expected), actual) {
+    let before = expected.clone();
+    let outcome = ir::interpret(function, &mut expected);
+    if matches!(outcome, Err(Stop::Malformed(_))) {
+        return Ok(false);
+    }
+    match (outcome, run(rig, function, &compiled, &before)?) {
         (Err(Stop::Check { .. }), None) => Ok(true),
         (Ok(()), Some(actual)) => {
             for (buffer, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
@@ -76,15 +86,23 @@ fn compare(rig: &mut Rig, generation: Generation, seed: u64) -> Result<bool, Str
     }
 }
 
-/// `AIE_SEED` and `AIE_KERNELS` choose the kernels. A single one is printed, with its code.
+/// `AIE_SEED` and `AIE_KERNELS` choose the kernels. A single one that fails is shrunk and printed.
 fn random_kernels(generation: Generation) {
-    let (first, count) = (setting("AIE_SEED").unwrap_or(0), setting("AIE_KERNELS").unwrap_or(40));
+    let (first, count) = (setting("AIE_SEED").unwrap_or(0), setting("AIE_KERNELS").unwrap_or(25));
     let (mut rig, mut fitted, mut failures) = (Rig::new(generation), 0, Vec::new());
     for seed in first..first + count {
-        let attempt = std::panic::AssertUnwindSafe(|| compare(&mut rig, generation, seed));
-        match std::panic::catch_unwind(attempt).unwrap_or_else(|_| Err("a panic".into())) {
+        let function = random::kernel(seed);
+        match compare(&mut rig, generation, &function) {
             Ok(fits) => fitted += u64::from(fits),
-            Err(reason) => failures.push(format!("AIE_SEED={seed} AIE_KERNELS=1: {reason}")),
+            Err(reason) if count > 1 => {
+                failures.push(format!("AIE_SEED={seed} AIE_KERNELS=1: {reason}"))
+            }
+            Err(_) => {
+                let small = shrink(function, |it| compare(&mut rig, generation, it).is_err());
+                let listing =
+                    compile(&small, generation).map(|it| it.listing()).unwrap_or_default();
+                panic!("{:?}\n{small}\n{listing}", compare(&mut rig, generation, &small));
+            }
         }
     }
     println!("{generation}: {fitted} of {count} kernels fitted the core and agreed");

@@ -3,3 +3,4 @@
 mod differential;
 mod random;
 mod rig;
+mod shrink;

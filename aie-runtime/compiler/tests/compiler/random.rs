@@ -58,7 +58,7 @@ struct Writer {
 
 pub(crate) fn kernel(seed: u64) -> Function {
     let mut noise = Noise(seed);
-    let mut builder = Builder::new("random");
+    let mut builder = Builder::new(&format!("random{seed}"));
     let arguments = noise.pick(&[2, 3, 3, 4, 8]);
     for number in 0..arguments + noise.below(3) {
         let element = noise.pick(&INTEGERS);

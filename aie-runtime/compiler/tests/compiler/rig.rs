@@ -2,7 +2,8 @@
 
 use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, RegAddr};
-use aie_isa::object::{Origin, SectionKind};
+use aie_isa::link::{FAILURE_PREFIX, Input, Script, Selection};
+use aie_isa::object::SectionKind;
 use aie_isa::{Generation, Object, assemble};
 use aie_virtual::Cause;
 use aie_virtual::internal::{Platform, SystemMemory};
@@ -17,7 +18,6 @@ const ROW: u32 = 3;
 const CODE: u32 = 0x300;
 /// In the core's memory: a word for how the call ended, the stack, and then the function's data.
 const STACK: u32 = 0x40;
-const DATA: u32 = 0x1800;
 
 struct NoMemory;
 
@@ -27,12 +27,27 @@ impl SystemMemory for NoMemory {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Call<'a> {
+    pub(crate) objects: &'a [Object],
+    pub(crate) symbol: &'a str,
+    /// An argument that is no pointer.
+    pub(crate) number: Option<u32>,
+    pub(crate) variables: &'a [&'a str],
+    pub(crate) is_timed: bool,
+}
+
 /// What a call came to.
 #[derive(Debug)]
 pub(crate) struct Outcome {
     pub(crate) has_failed: bool,
     /// Misuse that the model saw, and guesses that it had to make.
     pub(crate) incidents: Vec<Cause>,
+    /// Of a timed call and the code around it. The cycles include bank conflicts.
+    #[allow(dead_code, reason = "for the benchmark")]
+    pub(crate) bundles: u64,
+    #[allow(dead_code, reason = "for the benchmark")]
+    pub(crate) cycles: u64,
 }
 
 pub(crate) struct Rig {
@@ -68,9 +83,12 @@ impl Rig {
     }
 
     /// The code that calls the function. It notes a return in the first word of memory.
-    fn caller(&self, base: u32, pointers: &[u32]) -> Object {
-        let (set, call) =
-            if self.generation == Generation::Aie1 { ("mov.u20", "jal") } else { ("movxm", "jl") };
+    fn caller(&self, base: u32, pointers: &[u32], number: Option<u32>) -> Object {
+        let (set, call, kept) = match self.generation {
+            Generation::Aie1 => ("mov.u20", "jal", "r10"),
+            Generation::Aie2 => ("movxm", "jl", "r17"),
+            Generation::Aie2p => ("movxm", "jl", "r10"),
+        };
         let mut text = format!("{set} sp, #{}\n", base + STACK + 64);
         for (number, pointer) in pointers.iter().enumerate().rev() {
             text += &format!("{set} p{}, #{}\n", number.min(6), base + pointer);
@@ -78,76 +96,67 @@ impl Rig {
                 text += &format!("st p6, [sp, #-{}]\n", 4 * (number - 5));
             }
         }
-        // A function must give these back.
-        text += &format!("{set} p7, #{base}\n{set} r10, #1\n");
-        let kept = if self.generation == Generation::Aie2 { "r17" } else { "r10" };
-        text += &format!(
-            "{set} {kept}, #1\n{call} #{CODE}\nst {kept}, [p7]\ndone\n.global failure\nfailure: done\n"
-        );
+        text.extend(number.map(|number| format!("{set} r0, #{number}\n")));
+        // A function must give these two back.
+        text += &format!("{set} p7, #{base}\n{set} {kept}, #1\n");
+        text += &format!("{call} #{CODE}\nst {kept}, [p7]\ndone\nfailure: done\n");
         assemble(self.generation, &text).unwrap()
     }
 
-    /// Calls the only function of `object`. `memory` has the bytes of each argument, and then those
-    /// of the variables called `variables`.
-    pub(crate) fn call(
-        &mut self,
-        object: &Object,
-        variables: &[&str],
-        memory: &mut [Vec<u8>],
-    ) -> Outcome {
+    /// `memory` has the bytes of each argument, and then those of the call's variables.
+    pub(crate) fn call(&mut self, call: &Call<'_>, memory: &mut [Vec<u8>]) -> Outcome {
         let space = self.generation.data_space();
         let size = (space.end - space.start) / 4;
-        let (base, mut next) = (space.end - size, DATA);
-        let mut take = |bytes: u32| {
-            let end = (next + bytes).next_multiple_of(64);
-            std::mem::replace(&mut next, end)
-        };
-        let sections = object.sections().iter();
-        let starts: Vec<u32> = sections
-            .map(|it| if it.kind == SectionKind::Code { CODE } else { base + take(it.size) })
-            .collect();
-        let mut places: Vec<u32> = memory[..memory.len() - variables.len()]
-            .iter()
-            .map(|it| take(it.len() as u32))
-            .collect();
-        assert!(take(0) <= size, "the data does not fit");
-        let caller = self.caller(base, &places);
-        let address = |symbol: &aie_isa::object::Symbol| match symbol.origin {
-            Origin::Section(index) => starts[index] + symbol.address,
-            _ => caller.address_of("failure").unwrap(),
-        };
-        places.extend(variables.iter().map(|&name| {
-            address(object.symbols().iter().find(|it| it.name == name).unwrap()) - base
-        }));
+        let base = space.end - size;
+        // From the top down, and the first three in banks of their own.
+        let arguments = memory[..memory.len() - call.variables.len()].iter().zip(0..);
+        let mut places = Vec::new();
+        for (bytes, bank) in arguments {
+            let end = places.last().copied().unwrap_or(size).min(size - bank.min(2) * size / 4);
+            places.push((end - bytes.len() as u32) / 64 * 64);
+        }
+        let caller = self.caller(base, &places, call.number);
+        let inputs: Vec<_> = call.objects.iter().map(|it| Input::object("kernel", it)).collect();
+        let selection = Selection::new(self.generation, &inputs, call.symbol).unwrap();
+        let mut script = Script::default();
+        script.data = base + STACK + 64 + selection.stack_bytes().unwrap() as u32;
+        script.symbols.insert(call.symbol.into(), CODE);
+        for name in selection.imports().into_keys() {
+            // What else Chess's code imports are variables that hold zero.
+            let failure = caller.address_of("failure").filter(|_| name.starts_with(FAILURE_PREFIX));
+            script.symbols.insert(name.into(), failure.unwrap_or(base + 4));
+        }
+        let linked = selection.place(&script).unwrap();
         self.write(CONTROL, &[2]);
-        self.write(0, &[0; 4]);
-        self.write(PROGRAM, caller.code());
-        for (section, start) in object.sections().iter().zip(&starts) {
+        self.write(0, &[0; 8]);
+        for section in linked.sections() {
             let mut bytes = section.bytes.clone();
             bytes.resize(section.size as usize, 0);
-            for it in &section.relocations {
-                let value = i64::from(address(&object.symbols()[it.symbol])) + i64::from(it.addend);
-                it.kind.apply(self.generation, &mut bytes[it.offset as usize..], value).unwrap();
+            if section.kind == SectionKind::Code {
+                self.write(PROGRAM + section.address, &bytes);
+            } else {
+                let start = section.address - base;
+                assert!(places.iter().all(|&it| start + section.size <= it), "too much data");
+                self.write(start, &bytes);
             }
-            self.write(
-                if section.kind == SectionKind::Code { PROGRAM + start } else { start - base },
-                &bytes,
-            );
         }
-        places.iter().zip(&*memory).for_each(|(&place, bytes)| self.write(place, bytes));
+        self.write(PROGRAM, caller.code());
+        // The link drops a variable that nothing uses.
+        let variables = call.variables.iter().map(|name| Some(linked.address_of(name)? - base));
+        let places: Vec<_> = places.into_iter().map(Some).chain(variables).collect();
+        let used = || places.iter().enumerate().filter_map(|(at, place)| Some((at, (*place)?)));
+        used().for_each(|(at, place)| self.write(place, &memory[at]));
+        if call.is_timed {
+            self.platform.start_profile();
+        }
         self.write(CONTROL, &[1]);
         assert!((0..200).any(|_| !self.platform.run(&NoMemory)), "the core does not stop");
-        let incidents: Vec<Cause> =
-            self.platform.take_incidents().into_iter().map(|it| it.cause).collect();
-        assert_ne!(
-            self.platform.array_read(self.address(STATUS)).unwrap() & DONE,
-            0,
-            "{incidents:?}"
-        );
-        places
-            .iter()
-            .zip(memory)
-            .for_each(|(&place, bytes)| *bytes = self.read(place, bytes.len()));
-        Outcome { has_failed: self.read(0, 4) != [1, 0, 0, 0], incidents }
+        let profile = self.platform.stop_profile();
+        let incidents = self.platform.take_incidents().into_iter().map(|it| it.cause).collect();
+        let status = self.platform.array_read(self.address(STATUS)).unwrap();
+        assert_ne!(status & DONE, 0, "{incidents:?}");
+        used().for_each(|(at, place)| memory[at] = self.read(place, memory[at].len()));
+        let (bundles, cycles) = profile.cores.first().map_or((0, 0), |it| (it.bundles, it.busy()));
+        Outcome { has_failed: self.read(0, 4) != [1, 0, 0, 0], incidents, bundles, cycles }
     }
 }
