@@ -66,7 +66,8 @@ pub(super) fn memory_edges(ops: &[Op]) -> Vec<Edge> {
 impl Graph {
     /// Values for which `is_free` holds count as if each had a register of its own.
     pub(super) fn new(ops: &[Op], memory: &[Edge], is_free: impl Fn(Reg) -> bool) -> Self {
-        let mut histories: HashMap<(Option<Reg>, usize), Vec<(usize, &Use)>> = HashMap::new();
+        // By owner and unit.
+        let mut histories: HashMap<_, Vec<(usize, &Use)>> = HashMap::new();
         for (at, op) in ops.iter().enumerate() {
             // An operation reads before it writes.
             let (writes, reads): (Vec<_>, Vec<_>) =

@@ -427,8 +427,8 @@ impl Writer {
     /// Stores some of the values from `first` on, which keeps them all live until here.
     fn store_recent(&mut self, first: usize, most: usize) {
         let scalars = if self.vectors == 0 { 4 } else { 1 };
-        for value in self.values[first..].to_vec().into_iter().rev().take(most * scalars) {
-            self.store(value);
+        for at in (first..self.values.len()).rev().take(most * scalars) {
+            self.store(self.values[at]);
         }
     }
 
