@@ -1,7 +1,7 @@
 //! How the writer and the reader of a ring of buffers take turns, in each generation.
 
 use aie_hal::tile::{
-    self, Address, ChannelId, Description, Descriptor, LockKind, PacketHeader, TileKind,
+    self, Address, ChannelId, Description, Descriptor, LockKind, LockUse, TileKind,
 };
 use aie_hal::{Bytes, Direction, TileId};
 
@@ -40,6 +40,14 @@ impl Locking {
         match self {
             Self::Binary => Some(depth),
             Self::Counting => (depth <= Self::MAX_COUNT).then_some(2),
+        }
+    }
+
+    /// How many readings of one buffer its locks can count.
+    pub(crate) fn most_readings(self) -> usize {
+        match self {
+            Self::Binary => 1,
+            Self::Counting => Self::MAX_COUNT,
         }
     }
 
@@ -82,19 +90,24 @@ pub(crate) fn start_empty(
 /// What one descriptor moves: all or part of buffer number `buffer` of a ring.
 #[derive(Clone, Copy)]
 pub(crate) struct Span {
-    pub(crate) offset: Bytes,
-    pub(crate) size: Bytes,
+    /// With its offset in the tile's memory, and no locks.
+    pub(crate) descriptor: Descriptor,
     pub(crate) first_lock: u8,
     pub(crate) buffer: u8,
-    pub(crate) packet: Option<PacketHeader>,
+    /// What it takes from the ring's locks before it starts, and gives to them at its end. That is 0
+    /// within a buffer that takes several descriptors, and over 1 for one that is read many times.
+    pub(crate) takes: u8,
+    pub(crate) gives: u8,
 }
 
-/// Makes `channel` go round `spans` for ever, with the descriptors from `first_slot` on.
+/// Makes `channel` move the first `prologue` of `spans`, and then go round the rest for ever. It
+/// uses the descriptors from `first_slot` on.
 pub(crate) fn start_chain(
     array: &RecordingArray,
     tile: TileId,
     (channel, first_slot): (ChannelId, u8),
     spans: &[Span],
+    prologue: u8,
 ) -> Result<(), tile::Error> {
     let (locking, tile) = (Locking::of(array.description()), array.tile(tile)?);
     let own = if tile.kind() == TileKind::Memory { Address::MEMORY_TILE_OWN.0 } else { 0 };
@@ -104,13 +117,15 @@ pub(crate) fn start_chain(
     };
     for (n, span) in (0..).zip(spans) {
         let first_lock = tile.lock(span.first_lock)?.dma_id();
-        let (before, after) =
-            (locking.acquire(span.buffer, awaits), locking.release(span.buffer, awaits));
-        let descriptor = Descriptor::local(Bytes(own + span.offset.0), span.size)
-            .acquiring(first_lock + before.0, before.1)
-            .releasing(first_lock + after.0, after.1)
-            .then(first_slot + (n + 1) % spans.len() as u8);
-        let descriptor = span.packet.map_or(descriptor, |header| descriptor.with_packet(header));
+        let request = |(lock, value): Request, count: u8| {
+            let (lock, value) = (first_lock + lock, Some(value * count as i8));
+            (count != 0).then_some(LockUse { lock, value })
+        };
+        let next = if usize::from(n) + 1 == spans.len() { prologue } else { n + 1 };
+        let mut descriptor = span.descriptor.then(first_slot + next);
+        descriptor.address = Address::Local(Bytes(own + descriptor.address.raw()));
+        descriptor.acquire = request(locking.acquire(span.buffer, awaits), span.takes);
+        descriptor.release = request(locking.release(span.buffer, awaits), span.gives);
         tile.slot(first_slot + n)?.write(&descriptor)?;
     }
     let channel = tile.channel(channel)?;

@@ -122,7 +122,8 @@ impl Program {
         Builder::new(chip)
     }
 
-    pub(crate) fn of_config(config: Config) -> Self {
+    #[doc(hidden)]
+    pub fn of_config(config: Config) -> Self {
         Self { found: Arc::new(Found::built(Image::of(config))), first_column: None }
     }
 

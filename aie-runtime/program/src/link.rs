@@ -311,7 +311,15 @@ impl<'a> Linker<'a> {
         };
         if let Some(room) = memory.0.checked_sub(offset.into()) {
             let (offset, size) = (Bytes(offset.into()), Bytes(room.min(size.into())));
-            self.symbols.push(Symbol { name, kind, tile, offset, size, element: None });
+            self.symbols.push(Symbol {
+                name,
+                kind,
+                tile,
+                offset,
+                size,
+                element: None,
+                further: Vec::new(),
+            });
         }
     }
 

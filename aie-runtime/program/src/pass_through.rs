@@ -76,14 +76,14 @@ fn relay(array: &RecordingArray, id: TileId, size: Bytes, turns: bool) -> Result
     }
     let half = tile.data_memory()?.size().0 / 2;
     let span = |buffer| Span {
-        offset: Bytes(u64::from(buffer) * half),
-        size,
+        descriptor: tile::Descriptor::local(Bytes(u64::from(buffer) * half), size),
         first_lock: 0,
         buffer,
-        packet: None,
+        takes: 1,
+        gives: 1,
     };
     let spans = [0, 1].map(span);
     start_empty(array, id, 0, 2)?;
-    start_chain(array, id, (ChannelId::s2mm(0), 0), &spans)?;
-    start_chain(array, id, (ChannelId::mm2s(0), 2), &spans)
+    start_chain(array, id, (ChannelId::s2mm(0), 0), &spans, 0)?;
+    start_chain(array, id, (ChannelId::mm2s(0), 2), &spans, 0)
 }

@@ -7,7 +7,7 @@ use aie_hal::tile::Description;
 use aie_hal::{Col, TileId};
 
 use super::config::{Action, Config, Step};
-use super::{ProgramError, Result, choices};
+use super::{ProgramError, Result, Symbol, choices};
 
 /// The registers that only a shim with DMA has: locks, descriptors, channels and multiplexer.
 const DMA_SHIM_REGISTERS: Range<u32> = 0x1_4000..0x2_0000;
@@ -100,7 +100,9 @@ impl Config {
         let tiles = (placed.steps.iter_mut().map(|step| &mut step.tile))
             .chain(&mut placed.cores)
             .chain(placed.modules.iter_mut().map(|(tile, _)| tile))
-            .chain(placed.symbols.iter_mut().map(|symbol| &mut symbol.tile))
+            .chain(placed.symbols.iter_mut().flat_map(|Symbol { tile, further, .. }| {
+                further.iter_mut().map(|(tile, _)| tile).chain([tile])
+            }))
             .chain(placed.dataflow.iter_mut().flat_map(|dataflow| dataflow.tiles_mut()))
             .chain(placed.labels.iter_mut().map(|label| &mut label.tile));
         let columns = tiles.map(|tile: &mut TileId| &mut tile.col);

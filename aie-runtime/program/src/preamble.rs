@@ -11,7 +11,7 @@ use aie_hal::{Bytes, Col, RegAddr, TileId};
 
 use crate::config::{Action, Config, Step};
 use crate::stream::{TILES, TileWrite, Tiles};
-use crate::{Instructions, ProgramError, Result, SymbolKind};
+use crate::{Instructions, ProgramError, Result, Symbol, SymbolKind};
 
 /// What a job does with its design's mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +35,12 @@ impl Config {
 
     /// Whether `write` lies within a parameter, which no kernel changes.
     pub fn is_parameter(&self, write: &TileWrite) -> bool {
-        self.symbols.iter().any(|it| {
-            (it.kind, it.tile) == (SymbolKind::Parameter, write.tile)
-                && it.offset <= write.offset
-                && write.offset.0 + write.bytes.len() as u64 <= it.offset.0 + it.size.0
+        let parameters = self.symbols.iter().filter(|it| it.kind == SymbolKind::Parameter);
+        parameters.flat_map(Symbol::pieces).any(|(tile, offset, held)| {
+            let end = offset.0 + held.end - held.start;
+            tile == write.tile
+                && offset <= write.offset
+                && write.offset.0 + write.bytes.len() as u64 <= end
         })
     }
 

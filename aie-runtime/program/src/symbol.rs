@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 
 use aie_hal::tile::ChannelId;
 use aie_hal::{Bytes, TileId};
@@ -55,6 +56,9 @@ pub struct Symbol {
     pub size: Bytes,
     /// The type of its elements, if the program says.
     pub element: Option<ElementType>,
+    /// For a parameter that is larger than one memory: each tile in which it goes on from offset 0,
+    /// and from which of its bytes.
+    pub(crate) further: Vec<(TileId, Bytes)>,
 }
 
 /// A part of a tile that can be given a name.
@@ -83,10 +87,23 @@ impl Symbol {
         format!("{}@{}.{}", self.name, self.tile.col, self.tile.row)
     }
 
-    /// The offset in the tile's data memory of `len` bytes of `element`, `start` bytes into this
-    /// symbol.
+    /// The tile and offset of each of its pieces, and which of its bytes lie there.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = (TileId, Bytes, Range<u64>)> {
+        let further = self.further.iter().map(|&(tile, start)| (tile, Bytes(0), start.0));
+        let ends = self.further.iter().map(|&(_, start)| start.0).chain([self.size.0]);
+        let starts = [(self.tile, self.offset, 0)].into_iter().chain(further);
+        starts.zip(ends).map(|((tile, offset, start), end)| (tile, offset, start..end))
+    }
+
+    /// Where `len` bytes of `element` lie, `start` bytes into this symbol: each tile, the offset in
+    /// its data memory, and which of those bytes it holds.
     #[doc(hidden)]
-    pub fn locate(&self, element: Option<ElementType>, start: u64, len: u64) -> Result<Bytes> {
+    pub fn locate(
+        &self,
+        element: Option<ElementType>,
+        start: u64,
+        len: u64,
+    ) -> Result<Vec<(TileId, Bytes, Range<usize>)>> {
         let cause = match (self.element, element) {
             _ if self.kind == SymbolKind::Kernel => "it is a kernel, not a variable".into(),
             (Some(declared), Some(used)) if declared != used => {
@@ -95,7 +112,14 @@ impl Symbol {
             _ if start.checked_add(len).is_none_or(|end| end > self.size.0) => {
                 format!("{len} bytes from byte {start} on do not fit in its {}", self.size)
             }
-            _ => return Ok(Bytes(self.offset.0 + start)),
+            _ => {
+                let within = |(tile, Bytes(offset), held): (_, _, Range<u64>)| {
+                    let (first, end) = (held.start.max(start), held.end.min(start + len));
+                    let bytes = || (first - start) as usize..(end - start) as usize;
+                    (first < end).then(|| (tile, Bytes(offset + first - held.start), bytes()))
+                };
+                return Ok(self.pieces().filter_map(within).collect());
+            }
         };
         Err(ProgramError::Mismatch { name: self.name.clone(), cause })
     }

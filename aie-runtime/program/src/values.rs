@@ -42,8 +42,9 @@ impl Program {
             // Every image that might be chosen must have it, or the value would be lost unnoticed.
             for symbol in config.symbol(name)?.into_iter().cloned().collect::<Vec<_>>() {
                 let (element, bytes) = value(&symbol)?;
-                let offset = symbol.locate(element, 0, bytes.len() as u64)?;
-                Arc::make_mut(config).preset(symbol.tile, offset, &bytes);
+                for (tile, offset, range) in symbol.locate(element, 0, bytes.len() as u64)? {
+                    Arc::make_mut(config).preset(tile, offset, &bytes[range]);
+                }
             }
             is_set = true;
         }

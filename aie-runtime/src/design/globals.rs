@@ -1,6 +1,8 @@
 //! A loaded design's symbols, and its variables by name.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use aie_hal::{Bytes, TileId};
 use aie_program::{Symbol, Typed};
@@ -50,15 +52,19 @@ impl<T: Typed> Global<'_, T> {
     /// Fills `values` with the elements from `offset` on.
     pub fn read(&self, offset: usize, values: &mut [T]) -> Result<()> {
         let (symbol, array) = (self.copies[0], self.design.device().array());
-        let start = locate(symbol, offset, values)?;
-        let bytes = values.as_mut_bytes();
         // Asked first: a write that is made in between is then in both.
         let unmade = self.design.scheduler().unmade_writes(self.design.id)?;
-        array.tile(symbol.tile)?.data_memory()?.read(start, bytes)?;
-        for ((_, offset), written) in unmade.iter().filter(|((tile, _), _)| *tile == symbol.tile) {
-            for (place, &byte) in (offset.0..).zip(written.iter()) {
-                let index = place.checked_sub(start.0).map(|index| index as usize);
-                index.and_then(|index| bytes.get_mut(index)).into_iter().for_each(|it| *it = byte);
+        for (home, start, range) in locate(symbol, offset, values)? {
+            let bytes = &mut values.as_mut_bytes()[range];
+            array.tile(home)?.data_memory()?.read(start, bytes)?;
+            for ((_, offset), written) in unmade.iter().filter(|((tile, _), _)| *tile == home) {
+                for (place, &byte) in (offset.0..).zip(written.iter()) {
+                    let index = place.checked_sub(start.0).map(|index| index as usize);
+                    index
+                        .and_then(|index| bytes.get_mut(index))
+                        .into_iter()
+                        .for_each(|it| *it = byte);
+                }
             }
         }
         Ok(())
@@ -72,10 +78,17 @@ impl<T: Typed> Global<'_, T> {
     /// [`Error::Invalid`](crate::Error::Invalid) if the design is not a graph and may still hold the data of a job that
     /// only sent, since nothing tells how far that has got.
     pub fn write(&self, offset: usize, values: &[T]) -> Result<()> {
-        let place = |symbol: &&Symbol| Ok((symbol.tile, locate(symbol, offset, values)?));
-        let places: Vec<(TileId, Bytes)> = self.copies.iter().map(place).collect::<Result<_>>()?;
+        // A parameter that is larger than a tile's memory has several pieces in each copy.
+        let mut places: BTreeMap<_, Vec<(TileId, Bytes)>> = BTreeMap::new();
+        for symbol in &self.copies {
+            for (tile, offset, range) in locate(symbol, offset, values)? {
+                places.entry((range.start, range.end)).or_default().push((tile, offset));
+            }
+        }
         let (design, name) = (self.design, &self.copies[0].name);
-        design.scheduler().write(design.id, name, &places, values.as_bytes())
+        places.into_iter().try_for_each(|((start, end), places)| {
+            design.scheduler().write(design.id, name, &places, &values.as_bytes()[start..end])
+        })
     }
 
     /// Its first element.
@@ -96,7 +109,11 @@ impl<T: Typed> Global<'_, T> {
     }
 }
 
-fn locate<T: Typed>(symbol: &Symbol, offset: usize, values: &[T]) -> Result<Bytes> {
+fn locate<T: Typed>(
+    symbol: &Symbol,
+    offset: usize,
+    values: &[T],
+) -> Result<Vec<(TileId, Bytes, Range<usize>)>> {
     let start = (offset as u64).saturating_mul(size_of::<T>() as u64);
     Ok(symbol.locate(Some(T::TYPE), start, size_of_val(values) as u64)?)
 }

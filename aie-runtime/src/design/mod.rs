@@ -9,8 +9,8 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use aie_hal::Col;
 use aie_hal::tile::ChannelId;
+use aie_hal::{Bytes, Col};
 use aie_program::internal::Config;
 use aie_program::{Port, Program};
 
@@ -41,12 +41,18 @@ impl Device {
     /// Everything is checked before the first write. [`Program::at_column`] moves a program, and
     /// designs in different columns run side by side.
     pub fn load(&self, program: &Program) -> Result<Design> {
+        let config = self.check_program(program)?;
+        Ok(Design { id: self.scheduler().load(&config)?, queue: self.new_queue(), config })
+    }
+
+    /// `program` in its columns, if this device can run it.
+    fn check_program(&self, program: &Program) -> Result<Arc<Config>> {
         let config = Arc::new(program.place(self.info().chip)?);
         // A model runs a loop that is too short for a real core, and records an incident.
         if !self.info().records_incidents {
             config.check_loops(self.info().chip.generation())?;
         }
-        Ok(Design { id: self.scheduler().load(&config)?, queue: self.new_queue(), config })
+        Ok(config)
     }
 }
 
@@ -112,6 +118,29 @@ impl Design {
         self.scheduler().restart(self.id, Restart::Reload)
     }
 
+    /// Waits for its jobs, and then has `program` take its place. Buffers stay on the device, so one
+    /// design's output can be the next one's input.
+    ///
+    /// It returns the old program, with what the host has written by name, for a later turn.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the old design holds state or data, which would be lost. After any
+    /// error but a failure of the device, it is still the one that is loaded.
+    pub fn replace(&mut self, program: &Program) -> Result<Program> {
+        let device = self.device().clone();
+        let config = device.check_program(program)?;
+        let old = Program::of_config(self.scheduler().drain(self.id)?);
+        self.scheduler().unload(self.id)?;
+        let mut load = |config: Arc<Config>| {
+            (self.id, self.config) = (device.scheduler().load(&config)?, config);
+            Ok(())
+        };
+        match load(config) {
+            Ok(()) => Ok(old),
+            Err(error) => load(device.check_program(&old)?).and(Err(error)),
+        }
+    }
+
     /// As dropping it, but tells if the columns could not be reset, or a
     /// [stack has overflowed](Self::check_stacks).
     pub fn unload(self) -> Result<()> {
@@ -120,7 +149,8 @@ impl Design {
         stacks.or_else(|error| if is_hidden(&error) { Ok(()) } else { Err(error) })
     }
 
-    fn check(&self, plan: &Plan) -> Result<()> {
+    /// The padding that `plan` needs, if it suits its port.
+    fn check(&self, plan: &Plan) -> Result<Bytes> {
         let place = (
             plan.transfer.channel.col,
             ChannelId::new(plan.transfer.channel.direction, plan.transfer.channel.index),
@@ -140,14 +170,17 @@ impl Design {
             (Some(wanted), _) if ![wanted.type_id(), TypeId::of::<u8>()].contains(&element) => {
                 format!("it carries {wanted}, not {name}")
             }
+            (_, Some(Bytes(object))) if plan.is_padded => {
+                return Ok(Bytes((object - plan.transfer.pattern.size().0 % object) % object));
+            }
             (_, Some(object)) if !plan.transfer.pattern.size().0.is_multiple_of(object.0) => {
                 format!(
-                    "it takes multiples of {object} (an object, or a graph's round or frame), and {} leave {} over",
+                    "it takes multiples of {object} (an object, or a graph's round or frame), and {} leave {} over; `Transfer::padded` allows that",
                     plan.transfer.pattern.size(),
                     plan.transfer.pattern.size().0 % object.0
                 )
             }
-            _ => return Ok(()),
+            _ => return Ok(Bytes(0)),
         };
         Err(Error::Invalid(format!("the transfer does not fit port {port}: {fault}")))
     }

@@ -7,6 +7,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::time::Duration;
 
+use aie_hal::Bytes;
 pub(crate) use transfer::Plan;
 pub use transfer::{ShimPort, Transfer, Transfers};
 
@@ -134,24 +135,29 @@ impl Queue {
         &self,
         transfers: X,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        self.submit_checked(None, transfers, |_| Ok(()))
+        self.submit_checked(None, transfers, |_| Ok(Bytes(0)))
     }
 
     /// As [`submit`](Self::submit), for `design`, once each transfer has passed `check` too.
+    /// That tells how much padding must follow it.
     pub(crate) fn submit_checked<X: Transfers>(
         &self,
         design: Option<DesignId>,
         transfers: X,
-        check: impl Fn(&Plan) -> Result<()>,
+        check: impl Fn(&Plan) -> Result<Bytes>,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
         let mut plans = Vec::new();
         let buffers = transfers.take_apart(&mut plans);
-        let checked = plans.into_iter().map(|plan| {
+        let mut transfers = Vec::with_capacity(plans.len());
+        let checked = plans.into_iter().try_for_each(|plan| {
             let plan = plan?;
             self.device.check_owns(&plan.device, "buffer")?;
-            check(&plan).map(|()| plan.transfer)
+            let padding = Some(check(&plan)?).filter(|bytes| bytes.0 != 0);
+            let padding = padding.map(|bytes| plan.padding(bytes)).transpose()?;
+            transfers.extend([plan.transfer].into_iter().chain(padding));
+            Ok(())
         });
-        let started = checked.collect::<Result<Vec<_>>>().and_then(|transfers| {
+        let started = checked.and_then(|()| {
             self.device.check_writable()?;
             let (queue, after, in_place) = (self.index, &self.after, &overlap::check(&transfers)?);
             let request = JobRequest { design, queue, after, transfers: &transfers, in_place };

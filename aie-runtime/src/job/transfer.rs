@@ -65,6 +65,7 @@ pub struct Transfer<T: Element> {
     buffer: Buffer<T>,
     channel: Channel,
     pattern: Option<Pattern>,
+    is_padded: bool,
 }
 
 impl<T: Element> Buffer<T> {
@@ -84,6 +85,7 @@ impl<T: Element> Buffer<T> {
             buffer: self,
             channel: Channel::shim(port.col, direction, port.index),
             pattern: None,
+            is_padded: false,
         }
     }
 }
@@ -92,6 +94,12 @@ impl<T: Element> Transfer<T> {
     /// Visits the buffer in the order of `pattern`, and not from start to end.
     pub fn with_pattern(self, pattern: Pattern) -> Self {
         Self { pattern: Some(pattern), ..self }
+    }
+
+    /// Lets the transfer end within its port's object or round, for data of any number of words.
+    /// Zeros fill the rest of an input's, and the rest of an output's is dropped.
+    pub fn padded(self) -> Self {
+        Self { is_padded: true, ..self }
     }
 
     fn plan(&self) -> Result<Plan> {
@@ -115,7 +123,12 @@ impl<T: Element> Transfer<T> {
             let element = (TypeId::of::<T>(), type_name::<T>());
             let transfer =
                 TransferSpec { channel, memory: access(&memory, channel, &pattern), pattern };
-            return Ok(Plan { transfer, element, device: memory.device().clone() });
+            return Ok(Plan {
+                transfer,
+                element,
+                device: memory.device().clone(),
+                is_padded: self.is_padded,
+            });
         };
         Err(Error::Invalid(format!("the transfer on port {port} cannot run: {fault}")))
     }
@@ -128,6 +141,16 @@ pub struct Plan {
     pub(crate) transfer: TransferSpec,
     pub(crate) element: (TypeId, &'static str),
     pub(crate) device: Device,
+    pub(crate) is_padded: bool,
+}
+
+impl Plan {
+    /// A transfer of `bytes` of zeros or of waste, on the same channel.
+    pub(crate) fn padding(&self, bytes: Bytes) -> Result<TransferSpec> {
+        let (channel, pool) = (self.transfer.channel, self.device.pool());
+        let buffer = pool.alloc::<u8>(usize::try_from(bytes.0).unwrap_or(usize::MAX))?;
+        Ok(Transfer { buffer, channel, pattern: None, is_padded: false }.plan()?.transfer)
+    }
 }
 
 /// What a transfer does to `memory`, which ends where `pattern` does.

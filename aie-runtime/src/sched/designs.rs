@@ -90,6 +90,27 @@ impl Scheduler {
         cleared
     }
 
+    /// Waits for a design's jobs, and gives it with what the host has written as first values, unless
+    /// loading that would not bring it back as it is.
+    pub(crate) fn drain(self: &Arc<Self>, id: DesignId) -> Result<Config> {
+        loop {
+            let state = self.enter();
+            let design = state.design(id)?;
+            let Some(job) = design.jobs.iter().rev().find_map(|job| state.nodes.get(job)) else {
+                let Some(lost) = design.ports.at_stake() else {
+                    return Ok(design.writes.with_written(&design.config));
+                };
+                return Err(Error::Invalid(format!(
+                    "another design cannot take the place of this one, which would lose {lost}; \
+                     `Design::reload` gives that up"
+                )));
+            };
+            let job = job.completion.clone();
+            drop(state);
+            self.wait_until_over(&job, self.timeout())?;
+        }
+    }
+
     pub(crate) fn restart(self: &Arc<Self>, id: DesignId, how: Restart) -> Result<()> {
         self.with_room(|| {
             let mut state = self.enter();

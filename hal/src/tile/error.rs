@@ -340,6 +340,7 @@ macro_rules! fields {
 fields! {
     Core => "core",
     DoneEvent => "need of a done event",
+    Cascade => "choice of cascade direction",
     DataMemory => "data memory",
     Offset => "offset",
     End => "end of the range in bytes",

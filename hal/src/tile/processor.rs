@@ -57,6 +57,21 @@ impl<C: Chip, B: Bus> Core<'_, C, B> {
         self.tile.write(Reg::CONTROL, Reg::ENABLE.mask())
     }
 
+    /// From AIE2 on: sends the cascade to the east. After a reset it goes south.
+    pub fn cascade_to_east(self) -> Result<(), Error> {
+        self.turn_cascade(Reg::CASCADE_TO_EAST)
+    }
+
+    /// From AIE2 on: takes the cascade from the west. After a reset it comes from the north.
+    pub fn cascade_from_west(self) -> Result<(), Error> {
+        self.turn_cascade(Reg::CASCADE_FROM_WEST)
+    }
+
+    fn turn_cascade(self, end: Bits) -> Result<(), Error> {
+        self.tile.check().supports(Field::Cascade, !self.ends_by_event())?;
+        self.tile.write_flag(Reg::CASCADE_CONTROL, end.mask(), true)
+    }
+
     /// Halts the core for a debugger, or lets it go on.
     #[inline]
     pub fn set_debug_halt(self, halted: bool) -> Result<(), Error> {

@@ -195,7 +195,7 @@ fn a_cycle_without_a_delay_is_spelled_out() {
 
 #[test]
 fn what_runs_out_is_named() {
-    assert_says(pipeline(401, 1).build(CHIP).unwrap_err(), &["out of cores", "401 kernels"]);
+    assert_says(pipeline(4000, 1).build(CHIP).unwrap_err(), &["out of cores", "4000 kernels"]);
     assert_says(
         pipeline(1, 4097).build(CHIP).unwrap_err(),
         &["out of data memory at tile (2, 1)", "`scale0` needs 2 x 16388 bytes for `x`"],

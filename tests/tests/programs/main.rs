@@ -5,14 +5,19 @@ mod commands;
 mod designs;
 mod files;
 mod functions;
+mod fusion;
 mod gates;
 mod graphs;
+mod movement;
+mod networks;
 mod npu;
 mod packets;
 mod random;
 mod rates;
 mod recipe;
 mod reloads;
+mod sizes;
+mod transports;
 
 use std::time::Duration;
 
@@ -27,6 +32,11 @@ fn tile(col: u8, row: u8) -> TileId {
 
 fn board() -> Device {
     Device::open("virtual:vck5000").unwrap()
+}
+
+/// A virtual device of each generation.
+fn generations() -> [Device; 3] {
+    ["vck5000", "npu1", "npu2"].map(|name| Device::open(&format!("virtual:{name}")).unwrap())
 }
 
 /// Multiplies its first argument by its third, into its second.

@@ -59,14 +59,13 @@ fn memory_tiles_split_and_join_what_no_core_could_hold() {
 }
 
 #[test]
-fn a_fan_of_any_width_works_until_the_memory_tiles_run_out() {
+fn a_fan_of_any_width_works() {
     let device = npu();
-    for parts in 1..=13 {
+    for parts in 1..=16 {
         let (program, (x, y)) = (fan(parts, 3).build(CHIP), samples(parts, 3, 5));
         let design = device.load(&program.unwrap_or_else(|error| panic!("{parts}: {error}")));
         assert_eq!(run(&design.unwrap(), &x, y.len()).unwrap(), y, "{parts} parts");
     }
-    assert_says(fan(14, 3).build(CHIP).unwrap_err(), &["out of memory tiles", "`join y`"]);
 }
 
 #[test]
@@ -199,13 +198,13 @@ fn what_an_npu_cannot_do_is_refused_by_name() {
     assert_says(single(&Code::external(Bytes(1024)), 1), &["`k`", "cannot be external"]);
     assert_says(single(&Code::assembly("nop"), 0), &["`k`", "column 0", "no shim DMA"]);
     assert_says(single(&Code::assembly("mov.s12 r0, #1"), 1), &["mov.s12"]);
-    assert_says(fan(17, 1).build(CHIP).unwrap_err(), &["out of cores"]);
+    assert_says(fan(200, 1).build(CHIP).unwrap_err(), &["out of cores"]);
 
     let mut graph = Graph::new();
-    let parts = ["a", "b"].map(|name| graph.input::<i32>(name, 40_000));
+    let parts = ["a", "b"].map(|name| graph.input::<i32>(name, 400_000));
     let y = graph.join("y", &parts);
     graph.output("y", y);
     let error = graph.build(CHIP).unwrap_err();
     assert!(matches!(error, GraphError::DoesNotFit { resource: "data memory", .. }));
-    assert_says(error, &["no memory tile has room for `join y`"]);
+    assert_says(error, &["no tile has room for `join y`"]);
 }

@@ -128,7 +128,7 @@ fn compare(device: &Device, recipe: &Recipe, seed: u32) -> Result<Option<Program
 }
 
 /// `PROPTEST_CASES` asks for more.
-fn config(cases: u32) -> Config {
+pub(crate) fn config(cases: u32) -> Config {
     let cases =
         std::env::var("PROPTEST_CASES").ok().and_then(|it| it.parse().ok()).unwrap_or(cases);
     Config {

@@ -3,6 +3,7 @@
 use aie_runtime::Program;
 use aie_runtime::graph::{Code, Fifo, Graph};
 use aie_runtime::hal::tile::Description;
+use aie_tests::COPY;
 
 use crate::{assert_says, board, hang, run};
 
@@ -84,21 +85,16 @@ fn a_frame_is_counted_in_rounds() {
 }
 
 #[test]
-fn a_join_in_a_memory_tile_says_how_to_wait_for_a_slow_part() {
-    let build = |is_buffered: bool| {
-        let (mut graph, code) = (Graph::new(), Code::assembly(""));
-        let mut x = graph.input::<i32>("x", 1);
-        let [total, slow] = ["total", "slow"].map(|name| graph.fifo::<i32>(name, 1));
-        graph.kernel("adder", &code).reads(x).accumulates(total, 4);
-        graph.kernel("repeater", &code).reads_held(total, 4).writes(slow);
-        if is_buffered {
-            let copy = graph.fifo("copy", 1);
-            graph.kernel("buffer", &code).reads(std::mem::replace(&mut x, copy)).writes(copy);
-        }
-        let y = graph.join("y", &[x, slow]);
-        graph.output("y", y);
-        graph.build(Description::NPU1)
-    };
-    assert_says(build(false).unwrap_err(), &["`join y` holds 2", "put a kernel before it"]);
-    build(true).unwrap();
+fn a_join_gets_the_depth_to_wait_for_a_slow_part() {
+    let mut graph = Graph::new();
+    let x = graph.input::<i32>("x", 1);
+    let [total, slow] = ["total", "slow"].map(|name| graph.fifo::<i32>(name, 1));
+    graph.kernel("adder", &sum(1)).reads(x).accumulates(total, 4);
+    graph.kernel("repeater", &Code::assembly(COPY)).reads_held(total, 4).writes(slow);
+    let y = graph.join("y", &[x, slow]);
+    graph.output("y", y);
+    for device in crate::generations() {
+        let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
+        assert_eq!(run(&design, &[1, 2, 3, 4], 8).unwrap(), [1, 10, 2, 10, 3, 10, 4, 10]);
+    }
 }

@@ -64,7 +64,7 @@ pub(crate) struct Cooked {
 }
 
 /// What every kernel computes: a hash of all that it reads, in order, and then a run from there.
-fn compute(reads: &[Vec<i32>], lens: impl Iterator<Item = usize>) -> Vec<Vec<i32>> {
+pub(crate) fn compute(reads: &[Vec<i32>], lens: impl Iterator<Item = usize>) -> Vec<Vec<i32>> {
     let mut hash =
         reads.iter().flatten().fold(1i32, |hash, &value| hash.wrapping_mul(31).wrapping_add(value));
     let mut next = || {
@@ -74,12 +74,12 @@ fn compute(reads: &[Vec<i32>], lens: impl Iterator<Item = usize>) -> Vec<Vec<i32
     lens.map(|len| (0..len).map(|_| next()).collect()).collect()
 }
 
-fn add(sum: &mut [i32], more: &[i32]) {
+pub(crate) fn add(sum: &mut [i32], more: &[i32]) {
     sum.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.wrapping_add(*more));
 }
 
 /// `writes` has each output's length, and whether the kernel adds to it.
-fn code(reads: usize, writes: Vec<(usize, bool)>, in_rust: bool, for_npu: bool) -> Code {
+pub(crate) fn code(reads: usize, writes: Vec<(usize, bool)>, in_rust: bool, for_npu: bool) -> Code {
     if in_rust {
         return Code::rust(move |firing| {
             let objects = (0..reads).map(|n| firing.read(n)).collect::<Result<Vec<_>, _>>()?;

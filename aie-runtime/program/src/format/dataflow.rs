@@ -2,7 +2,7 @@
 //!
 //! They nest by their order: a component, its ports, then its kernels, each with what it owns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use aie_hal::tile::TileKind;
 use aie_hal::{Bytes, Col, TileId};
@@ -113,7 +113,6 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
     if unclaimed.len() != config.ports.len() {
         return Err("two ports have one name".into());
     }
-    let mut tiles = BTreeSet::new();
     for component @ Component { inputs, outputs, kernels, schedule, .. } in &dataflow.components {
         for turns in schedule {
             let port = unclaimed.get(&turns.port).filter(|_| component.has_port(&turns.port));
@@ -136,10 +135,7 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
         if let Some(Dependence { port, .. }) = awaited.find(|it| !inputs.contains(&it.port)) {
             return Err(format!("`{port}` is waited for, and is no input of that component"));
         }
-        for KernelInfo { name, tile, pace, .. } in kernels {
-            if !tiles.insert(tile) {
-                return Err(format!("tile {tile} has two kernels"));
-            }
+        for KernelInfo { name, pace, .. } in kernels {
             if pace.as_ref().is_some_and(|pace| {
                 pace.gate.is_some() == pace.inputs.iter().any(|input| input.lead == 0)
             }) {

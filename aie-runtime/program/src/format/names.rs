@@ -31,6 +31,7 @@ const LOCK_NAME: u8 = 18;
 const CHANNEL_NAME: u8 = 19;
 const STARTED_CORE: u8 = 20;
 const GENERATION: u8 = 24;
+const FURTHER_PIECE: u8 = 25;
 
 /// One record, whatever its kind.
 pub(super) struct Record<'a> {
@@ -67,13 +68,17 @@ pub(super) fn write(config: &Config) -> Vec<u8> {
         record(STARTED_CORE, tile, None, [0, 0], "");
     }
     for symbol in &config.symbols {
-        record(
-            symbol.kind as u8,
-            symbol.tile,
-            symbol.element,
-            [symbol.offset.0 as u32, symbol.size.0 as u32],
-            &symbol.name,
-        );
+        for (n, (tile, offset, held)) in symbol.pieces().enumerate() {
+            let (kind, name) =
+                if n == 0 { (symbol.kind as u8, &*symbol.name) } else { (FURTHER_PIECE, "") };
+            record(
+                kind,
+                tile,
+                symbol.element,
+                [offset.0 as u32, (held.end - held.start) as u32],
+                name,
+            );
+        }
     }
     for port in &config.ports {
         let size = port.element.map_or(1, ElementType::size) as u64;
@@ -153,7 +158,16 @@ fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<
                 offset: Bytes(first),
                 size: Bytes(second),
                 element,
+                further: Vec::new(),
             });
+        }
+        (FURTHER_PIECE, _) => {
+            let fits = tile_kind == TileKind::Core && second <= chip.data_memory(tile_kind).0;
+            let symbol = config.symbols.last_mut().filter(|it| it.kind == SymbolKind::Parameter);
+            let symbol = symbol.filter(|it| fits && it.further.len() < 3);
+            let symbol = symbol.ok_or_else(|| missing("a piece of a parameter"))?;
+            symbol.further.push((tile, symbol.size));
+            symbol.size.0 += second;
         }
         (PORT, _) => {
             let channel = channel()?;

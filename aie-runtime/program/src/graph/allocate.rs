@@ -1,103 +1,41 @@
 //! Giving each FIFO its buffers, locks, descriptors and channels.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use aie_hal::tile::{ChannelId, Description, Generation, TileKind};
+use aie_hal::tile::{ChannelId, Description, PacketHeader, Port, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
+use super::banks::lay_out;
+use super::chain::{Intake, Move, Plan};
 use super::check::{Ends, Terminal};
+use super::inventory::{Chain, Contents, Grant, Inventory, Request, Ring, Shortage, alignment};
 use super::multiplex::Multiplex;
 use super::node::Argument;
 use super::pacing::Pacing;
-use super::place::reach;
-use super::relay::{Relay, place_relays};
+use super::place::{reach, span};
 use super::route::{Flow, Net};
-use super::{Graph, GraphError, Result};
+use super::{Graph, GraphError, Result, Transport, View};
 use crate::dataflow::Pace;
-use crate::handover::Locking;
 use crate::routes::End;
 use crate::{ElementType, SymbolKind};
 
-/// Accesses to different banks do not stall each other.
-const BANKS: usize = 4;
 /// A writer that sends by DMA fills one object while the other leaves.
 pub(super) const SENDING_DEPTH: usize = 2;
-
-/// What the widest vector load needs.
-fn alignment(chip: &Description) -> usize {
-    match chip.generation() {
-        Generation::Aie1 | Generation::Aie2 => 32,
-        Generation::Aie2p => 64,
-    }
-}
-
-/// Equal buffers in one tile, used in turn.
-#[derive(Debug)]
-pub(super) struct Ring {
-    pub(super) name: String,
-    pub(super) kind: SymbolKind,
-    pub(super) element: ElementType,
-    pub(super) bytes: usize,
-    pub(super) tile: TileId,
-    pub(super) offsets: Vec<u32>,
-    /// How far past an aligned offset each buffer starts, so that its reader's part is aligned.
-    skew: usize,
-    /// The first of a FIFO's locks.
-    pub(super) first_lock: Option<u8>,
-    /// The chain that fills or empties it.
-    chain: Option<usize>,
-}
-
-/// A channel that goes round the buffers of one ring, or of a multiplex's rings in turn.
-#[derive(Debug)]
-pub(super) struct Chain {
-    pub(super) tile: TileId,
-    pub(super) channel: ChannelId,
-    pub(super) first_slot: u8,
-    pub(super) rings: Range<usize>,
-}
-
-/// What a ring needs, before it has a tile.
-struct Need {
-    name: String,
-    kind: SymbolKind,
-    element: ElementType,
-    bytes: usize,
-    skew: usize,
-    depth: usize,
-    has_locks: bool,
-    direction: Option<Direction>,
-}
-
-impl Need {
-    fn plain(name: String, kind: SymbolKind, element: ElementType, bytes: usize) -> Self {
-        Self { name, kind, element, bytes, skew: 0, depth: 1, has_locks: false, direction: None }
-    }
-
-    fn memory(&self, chip: &Description) -> usize {
-        self.bytes
-            .saturating_add(self.skew)
-            .checked_next_multiple_of(alignment(chip))
-            .unwrap_or(usize::MAX)
-            .saturating_mul(self.depth)
-    }
-}
 
 /// What one kernel needs in its tile besides its arguments, in bytes.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Overhead {
-    /// From the start of the tile's memory, for the code's own variables.
+    /// From the start of the tile's memory, for the variables of all code on that core.
     pub(super) variables: usize,
     pub(super) table: usize,
     pub(super) zeros: usize,
     pub(super) pacing: Pacing,
 }
 
-/// One kernel's rings.
+/// One kernel's rings. A relay has only `ends`.
 #[derive(Clone, Debug, Default)]
 pub(super) struct KernelRings {
     pub(super) arguments: Vec<usize>,
+    /// Where the stream of each argument begins or ends.
+    pub(super) ends: Vec<Vec<End>>,
     pub(super) table: Option<usize>,
     pub(super) zeros: Option<usize>,
     /// Its firing counter, and the words of its gate.
@@ -115,41 +53,34 @@ pub(super) struct HostPort {
     pub(super) channel: ChannelId,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Allocation {
     pub(super) rings: Vec<Ring>,
     pub(super) chains: Vec<Chain>,
     pub(super) kernels: Vec<KernelRings>,
-    /// Those of the kernels that have no core, in order.
-    pub(super) relays: Vec<Relay>,
+    /// For each relay in order, the tile that sends its output.
+    pub(super) relays: Vec<TileId>,
     pub(super) ports: Vec<HostPort>,
     pub(super) nets: Vec<Net>,
 }
 
-/// What has been given out in one tile.
-#[derive(Default)]
-struct Taken {
-    variables: usize,
-    memory: usize,
-    locks: usize,
-    descriptors: usize,
-    /// In each direction, a bit for each channel.
-    channels: [u8; 2],
-    rings: Vec<usize>,
-}
-
-struct Allocator<'a> {
-    graph: &'a Graph,
-    chip: &'a Description,
-    ends: &'a [Ends],
-    tiles: &'a [TileId],
-    taken: BTreeMap<TileId, Taken>,
-    done: Allocation,
+pub(super) struct Allocator<'a> {
+    pub(super) graph: &'a Graph,
+    pub(super) chip: &'static Description,
+    pub(super) ends: &'a [Ends],
+    /// The tile of each kernel that runs on a core.
+    pub(super) tiles: &'a [TileId],
+    /// The same, and then that of each relay that has been placed.
+    pub(super) sites: Vec<Option<TileId>>,
+    pub(super) inventory: Inventory<'a>,
+    /// The number for the next stream within a relay.
+    pub(super) next_stream: usize,
+    pub(super) done: Allocation,
 }
 
 pub(super) fn allocate(
     graph: &Graph,
-    chip: &Description,
+    chip: &'static Description,
     ends: &[Ends],
     tiles: &[TileId],
     overheads: &[Overhead],
@@ -157,23 +88,26 @@ pub(super) fn allocate(
 ) -> Result<Allocation> {
     let kernels = graph.kernels.iter().map(|kernel| KernelRings {
         arguments: vec![0; kernel.arguments.len()],
+        ends: vec![Vec::new(); kernel.arguments.len()],
         ..KernelRings::default()
     });
-    let done = Allocation {
-        rings: Vec::new(),
-        chains: Vec::new(),
-        kernels: kernels.collect(),
-        relays: place_relays(graph, chip, ends, tiles)?,
-        ports: Vec::new(),
-        nets: Vec::new(),
+    let mut allocator = Allocator {
+        graph,
+        chip,
+        ends,
+        tiles,
+        sites: (0..graph.kernels.len()).map(|kernel| tiles.get(kernel).copied()).collect(),
+        inventory: Inventory::new(chip),
+        next_stream: ends.len(),
+        done: Allocation { kernels: kernels.collect(), ..Allocation::default() },
     };
-    let mut allocator = Allocator { graph, chip, ends, tiles, taken: BTreeMap::new(), done };
-    overheads
-        .iter()
-        .enumerate()
-        .try_for_each(|(kernel, &overhead)| allocator.own_memory(kernel, overhead))?;
+    allocator.own_memory(overheads)?;
 
-    let streamed: Vec<usize> = (0..ends.len()).filter(|&fifo| !allocator.share(fifo)).collect();
+    let carried = (0..ends.len()).filter(|&fifo| !graph.fifos[fifo].is_absorbed);
+    let (carried, direct): (Vec<_>, Vec<_>) =
+        carried.partition(|&fifo| graph.fifos[fifo].transport == Transport::Memory);
+    direct.into_iter().try_for_each(|fifo| allocator.connect_cores(fifo))?;
+    let streamed: Vec<usize> = carried.into_iter().filter(|&fifo| !allocator.share(fifo)).collect();
     multiplexes.iter().try_for_each(|multiplex| allocator.send_together(multiplex))?;
     let is_multiplexed =
         |fifo: &usize| multiplexes.iter().any(|multiplex| multiplex.0.contains(fifo));
@@ -183,246 +117,216 @@ pub(super) fn allocate(
     for &fifo in &streamed {
         let writer = ends[fifo].writer.iter().filter(|_| !is_multiplexed(&fifo));
         for &terminal in writer.chain(&ends[fifo].readers).filter(|it| it.kernel < tiles.len()) {
-            let need = [allocator.streamed_need(fifo, terminal)];
-            match allocator.take_any(&need, [tiles[terminal.kernel]].into_iter()) {
-                Some(ring) => allocator.give(terminal, ring),
-                None => borrowers.push((terminal, need)),
+            let request = allocator.streaming(fifo, terminal);
+            match allocator.inventory.take(tiles[terminal.kernel], &request) {
+                Ok(grant) => allocator.give(terminal, grant),
+                Err(_) => borrowers.push((terminal, request)),
             }
         }
     }
-    for (terminal, need) in borrowers {
-        let ring = allocator.take_any(&need, reach(chip, tiles[terminal.kernel]));
-        allocator.give(terminal, ring.ok_or_else(|| allocator.refusal(terminal.kernel, &need))?);
-    }
+    borrowers
+        .into_iter()
+        .try_for_each(|(terminal, request)| allocator.borrow(terminal, &request))?;
+    allocator.place_relays()?;
     streamed
         .iter()
         .filter(|fifo| !is_multiplexed(fifo))
         .try_for_each(|&fifo| allocator.connect(&[fifo]))?;
     multiplexes.iter().try_for_each(|multiplex| allocator.connect(&multiplex.0))?;
 
-    let Allocator { taken, mut done, .. } = allocator;
-    let size = chip.data_memory(TileKind::Core).0 as usize;
-    for tile in taken.values() {
-        // Side by side they are known to fit.
-        if !lay_out(chip, &mut done.rings, tile, size, size / BANKS) {
-            lay_out(chip, &mut done.rings, tile, size, size);
-        }
+    let Allocator { inventory: Inventory { taken, mut rings, chains, .. }, sites, done, .. } =
+        allocator;
+    for (&tile, taken) in &taken {
+        let size = chip.kind(tile).map_or(0, |kind| chip.data_memory(kind).0);
+        lay_out(chip, &mut rings, taken, size as usize);
     }
-    Ok(done)
+    let relays = sites[tiles.len()..].iter().flatten().copied().collect();
+    Ok(Allocation { rings, chains, relays, ..done })
 }
 
-/// Gives the tile's buffers their offsets, starting each in the next bank where there is room.
-fn lay_out(chip: &Description, rings: &mut [Ring], tile: &Taken, size: usize, bank: usize) -> bool {
-    let mut free: Vec<Range<usize>> = Vec::from_iter(Some(tile.variables..size));
-    let mut wishes = (0..size).step_by(bank).cycle();
-    for &ring in &tile.rings {
-        let skew = rings[ring].skew;
-        let bytes = (skew + rings[ring].bytes).next_multiple_of(alignment(chip));
-        for (offset, wish) in rings[ring].offsets.iter_mut().zip(&mut wishes) {
-            let from = |least: usize| {
-                free.iter()
-                    .enumerate()
-                    .map(move |(gap, range)| (gap, range.start.max(least), range.end))
-            };
-            let Some((gap, start, end)) =
-                from(wish).chain(from(0)).find(|&(_, start, end)| start + bytes <= end)
-            else {
-                return false;
-            };
-            free[gap].end = start;
-            free.insert(gap + 1, start + bytes..end);
-            *offset = (start + skew) as u32;
-        }
-    }
-    true
+fn alone(ring: Ring) -> Request {
+    Request { rings: vec![ring], plans: Vec::new() }
 }
 
 impl Allocator<'_> {
-    /// The first thing that `tile` has too little of for `needs`, which share any channel.
-    fn shortage(&self, tile: TileId, needs: &[Need]) -> Option<&'static str> {
-        let (chip, kind) = (self.chip, TileKind::Core);
-        let nothing = Taken::default();
-        let taken = self.taken.get(&tile).unwrap_or(&nothing);
-        let total = |taken, of: &dyn Fn(&Need) -> usize| {
-            needs.iter().map(of).fold(taken, usize::saturating_add)
-        };
-        match needs[0].direction {
-            _ if total(taken.memory, &|need| need.memory(chip))
-                > chip.data_memory(kind).0 as usize =>
-            {
-                Some("data memory")
-            }
-            _ if total(taken.locks, &|need| self.locks(need)) > chip.locks(kind).into() => {
-                Some("locks")
-            }
-            Some(_) if self.channel(taken, needs).is_none() => Some("DMA channels"),
-            Some(_)
-                if total(taken.descriptors, &|need| need.depth) > chip.descriptors(kind).into() =>
-            {
-                Some("descriptors")
-            }
-            _ => None,
-        }
+    /// Gives `terminal` the ring of `grant`, and the chain if there is one.
+    fn give(&mut self, terminal: Terminal, grant: Grant) {
+        let own = &mut self.done.kernels[terminal.kernel];
+        own.arguments[terminal.argument] = grant.ring;
+        own.ends[terminal.argument].extend(self.inventory.chains.get(grant.chain).map(Chain::end));
     }
 
-    fn locks(&self, need: &Need) -> usize {
-        match need.has_locks {
-            true => Locking::of(self.chip).locks(need.depth).unwrap_or(usize::MAX),
-            false => 0,
-        }
-    }
-
-    /// A free channel for `needs`. After AIE1, a FIFO's two ends in one tile need the same number.
-    fn channel(&self, taken: &Taken, needs: &[Need]) -> Option<ChannelId> {
-        let (direction, must_match) =
-            (needs[0].direction?, !self.chip.generation().has_full_crossbar());
-        let rings = taken.rings.iter().map(|&ring| &self.done.rings[ring]);
-        let other_ends = rings
-            .filter(|ring| must_match && needs.iter().any(|need| need.name == ring.name))
-            .filter_map(|ring| Some(self.done.chains[ring.chain?].channel))
-            .filter(|other| other.direction != direction);
-        let mut free = (0..self.chip.channels(TileKind::Core)).filter(|&index| {
-            taken.channels[direction as usize] & 1 << index == 0
-                && other_ends.clone().all(|other| other.index == index)
-        });
-        // Senders start from the far end, where a receiver's number is most likely still free.
-        let index =
-            if must_match && direction == Direction::Mm2s { free.next_back() } else { free.next() };
-        index.map(|index| ChannelId::new(direction, index))
-    }
-
-    /// Makes a ring for each of `needs` in the first of `homes` that has room for all, and gives the
-    /// number of the first ring.
-    fn take_any(
-        &mut self,
-        needs: &[Need],
-        mut homes: impl Iterator<Item = TileId>,
-    ) -> Option<usize> {
-        let tile = homes.find(|&tile| self.shortage(tile, needs).is_none())?;
-        let mut taken = self.taken.remove(&tile).unwrap_or_default();
-        let advance = |count: &mut usize, by: usize| std::mem::replace(count, *count + by) as u8;
-        let first = self.done.rings.len();
-        let chain = self.channel(&taken, needs).map(|channel| {
-            taken.channels[channel.direction as usize] |= 1 << channel.index;
-            let first_slot =
-                advance(&mut taken.descriptors, needs.iter().map(|need| need.depth).sum());
-            self.done.chains.push(Chain {
-                tile,
-                channel,
-                first_slot,
-                rings: first..first + needs.len(),
-            });
-            self.done.chains.len() - 1
-        });
-        for need @ &Need { kind, element, bytes, skew, depth, has_locks, .. } in needs {
-            taken.memory += need.memory(self.chip);
-            taken.rings.push(self.done.rings.len());
-            let first_lock = has_locks.then(|| advance(&mut taken.locks, self.locks(need)));
-            let (name, offsets) = (need.name.clone(), vec![0; depth]);
-            self.done.rings.push(Ring {
-                name,
-                kind,
-                element,
-                bytes,
-                tile,
-                offsets,
-                skew,
-                first_lock,
-                chain,
-            });
-        }
-        self.taken.insert(tile, taken);
-        Some(first)
-    }
-
-    fn give(&mut self, terminal: Terminal, ring: usize) {
-        self.done.kernels[terminal.kernel].arguments[terminal.argument] = ring;
-    }
-
-    fn refusal(&self, kernel: usize, needs: &[Need]) -> GraphError {
+    fn refusal(&self, kernel: usize, ring: &Ring, resource: Shortage) -> GraphError {
         let (tile, name) = (self.tiles[kernel], &self.graph.kernels[kernel].name);
+        let (depth, Ring { bytes, name: what, .. }) = (ring.offsets.len(), ring);
         GraphError::DoesNotFit {
-            resource: self.shortage(tile, needs).unwrap_or("data memory"),
+            resource,
             tile: Some(tile),
             detail: format!(
-                "kernel `{name}` needs {} x {} bytes for `{}`, and no tile that it reaches has room",
-                needs[0].depth, needs[0].bytes, needs[0].name
+                "kernel `{name}` needs {depth} x {bytes} bytes for `{what}`, and no tile that it reaches has room"
             ),
         }
     }
 
-    /// What no other kernel's needs may crowd out: variables, table, zeros, gate and parameters.
-    fn own_memory(&mut self, kernel: usize, overhead: Overhead) -> Result<()> {
-        let (graph, tile) = (self.graph, self.tiles[kernel]);
-        let spec = &graph.kernels[kernel];
-        let plain = |what, bytes| {
-            Need::plain(
-                format!("{}.__{what}", spec.name),
-                SymbolKind::Buffer,
-                ElementType::U32,
-                bytes,
-            )
-        };
-        if overhead.variables != 0 {
-            let need = [plain("variables", overhead.variables)];
-            if self.shortage(tile, &need).is_some() {
-                return Err(self.refusal(kernel, &need));
-            }
-            let variables = need[0].memory(self.chip);
-            self.taken.insert(tile, Taken { variables, memory: variables, ..Taken::default() });
-        }
-        // A kernel is the first to take anything in its own tile.
-        let gate = (overhead.pacing == Pacing::Gated).then(|| {
-            self.taken.entry(tile).or_default().locks = 1;
-            0
+    /// Grants `request` in the tile of `kernel`.
+    fn take_at_home(&mut self, kernel: usize, ring: Ring) -> Result<usize> {
+        let request = alone(ring);
+        let grant = self.inventory.take(self.tiles[kernel], &request);
+        Ok(grant.map_err(|shortage| self.refusal(kernel, &request.rings[0], shortage))?.ring)
+    }
+
+    /// Grants `request` in any tile that the kernel of `terminal` reaches.
+    fn borrow(&mut self, terminal: Terminal, request: &Request) -> Result<()> {
+        let homes = reach(self.chip, self.tiles[terminal.kernel]);
+        let grant = self.inventory.take_any(request, homes.clone()).or_else(|shortage| {
+            let whole = self.receiving_whole(terminal).ok_or(shortage)?;
+            self.inventory.take_any(&whole, homes).map_err(|_| shortage)
         });
-        let mut take = |need| {
-            let need = [need];
-            self.take_any(&need, [tile].into_iter()).ok_or_else(|| self.refusal(kernel, &need))
-        };
-        let table =
-            (overhead.table != 0).then(|| take(plain("table", overhead.table))).transpose()?;
-        let zeros =
-            (overhead.zeros != 0).then(|| take(plain("zeros", overhead.zeros))).transpose()?;
-        let pace = (overhead.pacing != Pacing::Free)
-            .then(|| take(plain("firings", Pace::BYTES as usize)))
-            .transpose()?;
-        let mut arguments = vec![0; spec.arguments.len()];
-        for (ring, argument) in arguments.iter_mut().zip(&spec.arguments) {
-            if let Argument::Parameter(index) = *argument {
-                let parameter = &graph.parameters[index];
-                *ring = take(Need::plain(
-                    parameter.name.clone(),
-                    SymbolKind::Parameter,
-                    parameter.element,
-                    parameter.bytes.len(),
-                ))?;
-            }
-        }
-        self.done.kernels[kernel] = KernelRings { arguments, table, zeros, pace, gate };
+        let grant = grant.map_err(|it| self.refusal(terminal.kernel, &request.rings[0], it))?;
+        self.give(terminal, grant);
         Ok(())
     }
 
-    fn fifo_need(&self, fifo: usize, depth: usize, direction: Option<Direction>) -> Need {
-        let spec = &self.graph.fifos[fifo];
-        let plain = Need::plain(spec.name.clone(), SymbolKind::Buffer, spec.element, spec.bytes());
-        Need { depth, has_locks: true, direction, ..plain }
+    /// What no FIFO may crowd out: each kernel's variables, table, zeros, gate and parameters.
+    fn own_memory(&mut self, overheads: &[Overhead]) -> Result<()> {
+        let graph = self.graph;
+        for (kernel, &Overhead { variables, table, zeros, pacing }) in overheads.iter().enumerate()
+        {
+            let (tile, spec) = (self.tiles[kernel], &graph.kernels[kernel]);
+            let plain = |what, bytes, contents| {
+                let name = format!("{}.__{what}", spec.name);
+                Ring { contents, ..Ring::new(name, ElementType::U32, bytes, 1) }
+            };
+            if variables != 0 && graph.starts_core(kernel) && !self.inventory.fix(tile, variables) {
+                let ring = plain("variables", variables, Contents::Unset);
+                return Err(self.refusal(kernel, &ring, "data memory"));
+            }
+            let pace = if pacing == Pacing::Free { 0 } else { Pace::BYTES as usize };
+            let [table, zeros, pace] = [
+                plain("table", table, Contents::Unset),
+                plain("zeros", zeros, Contents::Zeros),
+                plain("firings", pace, Contents::Zeros),
+            ]
+            .map(|ring| (ring.bytes != 0).then(|| self.take_at_home(kernel, ring)).transpose());
+            let lacks_lock = || GraphError::DoesNotFit {
+                resource: "locks",
+                tile: Some(tile),
+                detail: format!("kernel `{}` needs one for its gate", spec.name),
+            };
+            let gate =
+                (pacing == Pacing::Gated).then(|| self.inventory.lock(tile).ok_or_else(lacks_lock));
+            let own = &mut self.done.kernels[kernel];
+            (own.table, own.zeros, own.pace, own.gate) = (table?, zeros?, pace?, gate.transpose()?);
+        }
+
+        let mut borrowers = Vec::new();
+        for (kernel, spec) in graph.kernels[..self.tiles.len()].iter().enumerate() {
+            for (argument, kind) in spec.arguments.iter().enumerate() {
+                let Argument::Parameter(index) = *kind else { continue };
+                let (parameter, terminal) =
+                    (&graph.parameters[index], Terminal { kernel, argument });
+                let bytes = parameter.bytes.len();
+                let ring = Ring {
+                    kind: Some(SymbolKind::Parameter),
+                    contents: Contents::Bytes(parameter.bytes.clone(), 0..bytes),
+                    ..Ring::new(parameter.name.clone(), parameter.element, bytes, 1)
+                };
+                if bytes > self.chip.data_memory(TileKind::Core).0 as usize {
+                    self.spread(terminal, ring, overheads[kernel].variables != 0)?;
+                    continue;
+                }
+                let request = alone(ring);
+                match self.inventory.take(self.tiles[kernel], &request) {
+                    Ok(grant) => self.give(terminal, grant),
+                    Err(_) => borrowers.push((terminal, request)),
+                }
+            }
+        }
+        borrowers.into_iter().try_for_each(|(terminal, request)| self.borrow(terminal, &request))
     }
 
-    fn streamed_need(&self, fifo: usize, terminal: Terminal) -> Need {
+    /// Lays a parameter across memories that the kernel's core sees one after the other.
+    fn spread(&mut self, terminal: Terminal, ring: Ring, has_variables: bool) -> Result<()> {
+        let homes = span(self.chip, self.tiles[terminal.kernel], ring.bytes, has_variables);
+        let refusal = self.refusal(terminal.kernel, &ring, "data memory");
+        let Some([tile, further @ ..]) = homes.as_deref() else { return Err(refusal) };
+        let ring = Ring { tile: *tile, further: further.to_vec(), ..ring };
+        if !ring.pieces(self.chip, 0).all(|(tile, _, bytes)| self.inventory.fix(tile, bytes.len()))
+        {
+            return Err(refusal);
+        }
+        self.done.kernels[terminal.kernel].arguments[terminal.argument] =
+            self.inventory.rings.len();
+        self.inventory.rings.push(ring);
+        Ok(())
+    }
+
+    /// `depth` whole objects of `fifo`.
+    pub(super) fn ring(&self, fifo: usize, depth: usize) -> Ring {
+        let spec = &self.graph.fifos[fifo];
+        Ring { weight: 1, ..Ring::new(spec.name.clone(), spec.element, spec.bytes(), depth) }
+    }
+
+    /// What `reader` sees of its FIFO, the size of an element, and how many objects make a buffer.
+    fn view(&self, reader: Terminal) -> Option<(View, usize, usize)> {
+        let Argument::Read { view, batch, .. } = self.graph.argument(reader) else { return None };
+        Some((view, self.graph.fifos[view.fifo].element.size(), batch as usize))
+    }
+
+    /// The ring that holds just what `reader` sees, and how it gets that from the stream.
+    pub(super) fn receiver(&self, reader: Terminal) -> (Ring, Intake) {
+        let (view, size, batch) = self.view(reader).unwrap_or((View::whole(0, 0), 1, 1));
+        let whole = self.ring(view.fifo, self.ends[view.fifo].depth(reader));
+        let intake = Intake {
+            skipped_before: view.start * size,
+            offset: view.before * size,
+            bytes: view.taken * size * batch,
+            skipped_after: whole.bytes - (view.start + view.taken) * size,
+        };
+        let contents = if view.is_padded() { Contents::Zeros } else { Contents::Unset };
+        (Ring { bytes: view.len * size * batch, contents, ..whole }, intake)
+    }
+
+    fn receiving(fifo: usize, ring: Ring, intake: Intake) -> Request {
+        let plan = Plan::receiving(&ring.name, fifo, (0, ring.offsets.len(), 1), intake);
+        Request { rings: vec![ring], plans: vec![plan] }
+    }
+
+    /// For a reader of a part whose ring is too deep to have descriptors for dropping the rest.
+    fn receiving_whole(&self, reader: Terminal) -> Option<Request> {
+        let (view, size, _) = self.view(reader).filter(|it| !it.0.is_padded() && it.2 == 1)?;
+        let whole = self.ring(view.fifo, self.ends[view.fifo].depth(reader));
+        let offset = (view.start * size).wrapping_neg() % alignment(self.chip);
+        let intake = Intake { offset, ..Intake::all(whole.bytes) };
+        let ring = Ring { bytes: offset + whole.bytes, start: offset + view.start * size, ..whole };
+        Some(Self::receiving(view.fifo, ring, intake))
+    }
+
+    /// The ring and channel of a kernel at one end of a stream.
+    fn streaming(&self, fifo: usize, terminal: Terminal) -> Request {
         if self.ends[fifo].writer != Some(terminal) {
-            let need = self.fifo_need(fifo, self.ends[fifo].depth(terminal), Some(Direction::S2mm));
-            return Need { skew: self.skew(terminal), ..need };
+            let (ring, intake) = self.receiver(terminal);
+            return Self::receiving(fifo, ring, intake);
         }
         let depth = self.graph.fifos[fifo].depth.map_or(usize::MAX, usize::from);
-        self.fifo_need(fifo, depth.min(SENDING_DEPTH), Some(Direction::Mm2s))
+        self.sending(&[fifo], depth.min(SENDING_DEPTH))
     }
 
-    /// How far past an aligned offset an object must start for the part of `reader` to be aligned.
-    fn skew(&self, reader: Terminal) -> usize {
-        let Argument::Read { view, .. } = self.graph.argument(reader) else { return 0 };
-        let start = view.start.wrapping_mul(self.graph.fifos[view.fifo].element.size());
-        start.wrapping_neg() % alignment(self.chip)
+    /// Equally deep rings, and one channel that sends an object of each in turn.
+    fn sending(&self, fifos: &[usize], depth: usize) -> Request {
+        let rings = Vec::from_iter(fifos.iter().map(|&fifo| self.ring(fifo, depth)));
+        let send = |n: usize| {
+            let id = n % rings.len();
+            let mut one = Move::linear(id, n / rings.len(), 0, rings[id].bytes);
+            one.descriptor.packet =
+                (rings.len() > 1).then_some(PacketHeader { id: id as u8, kind: 0 });
+            one
+        };
+        let name = Vec::from_iter(rings.iter().map(|ring| ring.name.as_str())).join(" + ");
+        let moves = (0..depth * rings.len()).map(send).collect();
+        let mut plan = Plan::new(&name, Direction::Mm2s, fifos[0], moves);
+        plan.streams = fifos.into();
+        Request { rings, plans: vec![plan] }
     }
 
     /// Puts a FIFO between two kernels in a memory that both reach, if there is one with room.
@@ -433,62 +337,78 @@ impl Allocator<'_> {
         else {
             return false;
         };
+        let Some((view, size, 1)) = self.view(reader) else { return false };
         // One buffer cannot be aligned both for its writer and for a part that is not.
-        if writer.kernel.max(reader.kernel) >= self.tiles.len() || self.skew(reader) != 0 {
+        let is_aligned = (view.start * size).is_multiple_of(alignment(self.chip));
+        if writer.kernel.max(reader.kernel) >= self.tiles.len() || !is_aligned || view.is_padded() {
             return false;
         }
         let writers = reach(self.chip, self.tiles[writer.kernel]);
         let homes = reach(self.chip, self.tiles[reader.kernel])
             .filter(|home| writers.clone().any(|other| other == *home));
-        let need = [self.fifo_need(fifo, ends.depth(reader), None)];
-        let Some(ring) = self.take_any(&need, homes) else { return false };
-        self.give(writer, ring);
-        self.give(reader, ring);
+        let ring = Ring { start: view.start * size, ..self.ring(fifo, ends.depth(reader)) };
+        let Ok(grant) = self.inventory.take_any(&alone(ring), homes) else { return false };
+        self.give(writer, grant);
+        self.give(reader, grant);
         true
     }
 
-    /// Gives the writers of a multiplex their rings, all equally deep, and one channel.
+    /// Gives each end of a direct stream or cascade its one buffer, which needs no lock.
+    fn connect_cores(&mut self, fifo: usize) -> Result<()> {
+        let (ends, request) = (&self.ends[fifo], alone(Ring { weight: 0, ..self.ring(fifo, 1) }));
+        for &terminal in ends.writer.iter().chain(&ends.readers) {
+            let grant =
+                self.inventory.take_any(&request, reach(self.chip, self.tiles[terminal.kernel]));
+            let grant = grant.map_err(|it| self.refusal(terminal.kernel, &request.rings[0], it))?;
+            self.give(terminal, grant);
+            let port = End { tile: self.tiles[terminal.kernel], port: Port::core(0) };
+            self.done.kernels[terminal.kernel].ends[terminal.argument].push(port);
+        }
+        match self.graph.fifos[fifo].transport {
+            Transport::Stream => self.connect(&[fifo]),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the writers of a multiplex their rings and their one channel.
     fn send_together(&mut self, multiplex: &Multiplex) -> Result<()> {
-        let need = |&fifo: &usize| self.fifo_need(fifo, SENDING_DEPTH, Some(Direction::Mm2s));
-        let needs: Vec<Need> = multiplex.0.iter().map(need).collect();
+        let request = self.sending(&multiplex.0, SENDING_DEPTH);
         let writers: Vec<Terminal> =
             multiplex.0.iter().filter_map(|&it| self.ends[it].writer).collect();
-        let homes = multiplex.homes(self.chip, self.ends, self.tiles).into_iter();
-        let first =
-            self.take_any(&needs, homes).ok_or_else(|| self.refusal(writers[0].kernel, &needs))?;
-        (first..).zip(writers).for_each(|(ring, writer)| self.give(writer, ring));
+        let homes = multiplex.homes(self.chip, self.ends, self.tiles);
+        let grant = self.inventory.take_any(&request, homes);
+        let grant = grant.map_err(|it| self.refusal(writers[0].kernel, &request.rings[0], it))?;
+        for (ring, writer) in (grant.ring..).zip(writers) {
+            self.give(writer, Grant { ring, ..grant });
+        }
         Ok(())
     }
 
-    /// Where the stream of `terminal` begins or ends.
-    fn end(&self, terminal: Terminal) -> End {
-        if let Some(relay) = terminal.kernel.checked_sub(self.tiles.len()) {
-            return self.done.relays[relay].end(terminal.argument);
-        }
-        let ring =
-            &self.done.rings[self.done.kernels[terminal.kernel].arguments[terminal.argument]];
-        let channel = ring.chain.map_or(0, |chain| self.done.chains[chain].channel.index);
-        End { tile: ring.tile, port: aie_hal::tile::Port::dma(channel) }
+    fn stream_ends(&self, terminal: Terminal) -> impl Iterator<Item = End> {
+        self.done.kernels[terminal.kernel].ends[terminal.argument].iter().copied()
     }
 
     /// Finds the host's ports for FIFOs that have one sender, and notes the net that they need.
     fn connect(&mut self, fifos: &[usize]) -> Result<()> {
         let (graph, ends, first) = (self.graph, self.ends, fifos[0]);
-        let source = match &ends[first] {
-            Ends { writer: Some(writer), .. } => self.end(*writer),
-            Ends { readers, .. } => {
-                let middle = readers.get(readers.len() / 2).map(|&reader| self.end(reader));
+        let sinks = |&fifo: &usize| {
+            let sinks = ends[fifo].readers.iter().flat_map(|&reader| self.stream_ends(reader));
+            Flow { fifo, sinks: sinks.collect() }
+        };
+        let mut flows = Vec::from_iter(fifos.iter().map(sinks));
+        let sender = ends[first].writer.and_then(|writer| self.stream_ends(writer).next());
+        let source = match sender {
+            Some(source) => source,
+            None => {
+                let middle = flows[0].sinks.get(flows[0].sinks.len() / 2);
                 let near = middle.map_or(Col(0), |sink| sink.tile.col);
                 self.host_port(&graph.fifos[first].name, first, Direction::Mm2s, near)?
             }
         };
-        let mut flows = Vec::new();
-        for &fifo in fifos {
-            let mut sinks: Vec<End> = ends[fifo].readers.iter().map(|&it| self.end(it)).collect();
-            for name in &graph.fifos[fifo].to_host {
-                sinks.push(self.host_port(name, fifo, Direction::S2mm, source.tile.col)?);
+        for Flow { fifo, sinks } in &mut flows {
+            for name in &graph.fifos[*fifo].to_host {
+                sinks.push(self.host_port(name, *fifo, Direction::S2mm, source.tile.col)?);
             }
-            flows.push(Flow { fifo, sinks });
         }
         self.done.nets.push(Net { source, flows });
         Ok(())
@@ -502,10 +422,8 @@ impl Allocator<'_> {
         near: Col,
     ) -> Result<End> {
         let next = |col: Col| {
-            let index = self
-                .taken
-                .get(&TileId::shim(col))
-                .map_or(0, |taken| taken.channels[direction as usize].trailing_ones() as u8);
+            let is_rival = |it: &&HostPort| (it.col, it.channel.direction) == (col, direction);
+            let index = self.done.ports.iter().filter(is_rival).count() as u8;
             let channel = ChannelId::new(direction, index);
             Some((col, channel, channel.shim_port()?))
         };
@@ -519,8 +437,6 @@ impl Allocator<'_> {
             tile: None,
             detail: format!("every {direction} channel is taken before port `{name}` has one"),
         })?;
-        self.taken.entry(TileId::shim(col)).or_default().channels[direction as usize] |=
-            1 << channel.index;
         self.done.ports.push(HostPort { name: name.into(), fifo, col, channel });
         Ok(End { tile: TileId::shim(col), port })
     }

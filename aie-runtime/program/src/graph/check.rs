@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::code::Body;
 use super::node::Argument;
-use super::{FifoSpec, Graph, GraphError, Result, relay};
+use super::{FifoSpec, Graph, GraphError, Result};
 use crate::printable;
 
 /// One argument of one kernel.
@@ -20,7 +20,7 @@ pub(super) struct Ends {
     /// `None` for the host.
     pub(super) writer: Option<Terminal>,
     pub(super) readers: Vec<Terminal>,
-    /// How many objects each reader's memory holds.
+    /// How many objects, or batches of them, each reader's memory holds.
     pub(super) depths: Vec<usize>,
     /// Its objects in a round.
     pub(super) rate: u32,
@@ -126,11 +126,8 @@ impl Graph {
                 }
                 match kind {
                     Argument::Read { view, .. } => {
-                        let depth = match self.fifos[view.fifo].depth {
-                            _ if spec.code.is_relay() => relay::DEPTH.into(),
-                            Some(depth) => depth.into(),
-                            None => kind.history() + 2,
-                        };
+                        let depth = self.fifos[view.fifo].depth.filter(|_| kind.batch() == 1);
+                        let depth = depth.max(spec.depth).map_or(kind.history() + 2, usize::from);
                         ends[view.fifo].readers.push(terminal);
                         ends[view.fifo].depths.push(depth);
                     }
@@ -151,6 +148,16 @@ impl Graph {
                         }
                     }
                 }
+            }
+        }
+        // Kernels that take turns never use two buffers at once.
+        let core = |terminal: Terminal| self.kernels[terminal.kernel].turn.map(|turn| turn.first);
+        for (fifo, ends) in self.fifos.iter().zip(&mut ends) {
+            if let (Some(writer), &[reader], None) = (ends.writer, &ends.readers[..], fifo.depth)
+                && core(writer).is_some_and(|first| core(reader) == Some(first))
+                && !fifo.has_port()
+            {
+                ends.depths[0] = self.argument(reader).history() + 1;
             }
         }
         for (parameter, is_taken) in self.parameters.iter().zip(is_taken) {
@@ -180,6 +187,9 @@ impl Graph {
             .is_none_or(|len| u32::try_from(len).is_err())
         {
             return refuse("its objects or frames have more elements than 32 bits can count");
+        }
+        if fifo.is_absorbed && ends.writer.is_none() {
+            return Ok(());
         }
         if ends.writer.is_none() && !fifo.from_host {
             return refuse("nothing writes it");

@@ -1,10 +1,10 @@
 //! What a kernel runs.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::Arc;
 
 use aie_hal::Bytes;
-use aie_hal::tile::Generation;
+use aie_hal::tile::{Description, Generation};
 
 use super::Signature;
 use super::function::{Function, Origin};
@@ -19,7 +19,7 @@ pub(super) enum Body {
     Function(Function),
     /// The bytes of its own tile's memory that its stack and variables may use.
     External(u32),
-    /// No code at all: the DMA of a memory tile moves the data.
+    /// No code at all: DMA channels move the data.
     Relay,
     #[cfg(feature = "virtual")]
     Rust(super::firing::Function),
@@ -88,19 +88,16 @@ impl Code {
         Self(Arc::new(Body::Relay))
     }
 
-    pub(super) fn is_relay(&self) -> bool {
-        matches!(*self.0, Body::Relay)
+    /// Whether it can lie anywhere in a core's memories, as all but the first on a core must.
+    pub(super) fn can_move(&self, chip: &Description) -> bool {
+        match &*self.0 {
+            Body::Assembly(body) => aie_isa::assemble_relocatable(chip.generation(), body).is_ok(),
+            other => !matches!(other, Body::External(_)),
+        }
     }
 
-    /// Copies its first `parts` arguments, end to end, into the next.
-    pub(super) fn concatenation(parts: usize) -> Self {
-        let mut source = String::new();
-        for part in 0..parts {
-            let _ = writeln!(source, ".extern words{part}\nmov.u20 r8, #words{part}\nmov lc, r8");
-            let _ =
-                writeln!(source, ".loop\nlda r9, [p{part}], #4\nst r9, [p{parts}], #4\n.endloop");
-        }
-        Self::assembly(&source)
+    pub(super) fn is_relay(&self) -> bool {
+        matches!(*self.0, Body::Relay)
     }
 }
 

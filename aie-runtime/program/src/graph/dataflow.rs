@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use aie_hal::{Bytes, Direction};
 
-use super::Layout;
-use super::allocate::Ring;
 use super::code::Body;
+use super::inventory::Ring;
 use super::node::Argument;
 use super::pacing::Leads;
 use super::variables::{Variables, stack, variables};
+use super::{Layout, Transport};
 use crate::dataflow::{Component, Dataflow, Dependence, Gate, KernelInfo, Pace, Region};
 use crate::printable;
 use crate::schedule::Turns;
@@ -102,10 +102,12 @@ impl Layout {
         }
         let mut regions = Vec::new();
         let mut add = |name: &str, ring: &Ring, start: u32, size: usize, writable| {
-            regions.extend(ring.offsets.iter().map(|offset| Region {
+            let pieces =
+                ring.offsets.iter().flat_map(|offset| ring.pieces(self.chip, offset + start));
+            regions.extend(pieces.map(|(tile, offset, bytes)| Region {
                 name: printable(name.as_bytes()),
-                tile: ring.tile,
-                bytes: offset + start..offset + start + size as u32,
+                tile,
+                bytes: offset..offset + size.min(bytes.len()) as u32,
                 writable,
             }));
         };
@@ -118,7 +120,9 @@ impl Layout {
                 }
             };
             number += argument.window();
-            let writable = matches!(argument, Argument::Write { .. });
+            // The loop itself stores what comes through the core's own port.
+            let writable = matches!(argument, Argument::Write { .. })
+                || self.graph.transport(argument) != Transport::Memory;
             add(&name, ring, start, self.graph.bytes(&argument), writable);
         }
         let own = &self.allocation.kernels[kernel];

@@ -1,77 +1,224 @@
 //! Turning a user's graph into the one that is laid out on a chip.
 //!
-//! Joins become kernels that copy. Where the chip has memory tiles they become relays instead,
-//! and so can splits and the host's broadcasts. Relays come after all kernels that need a core.
+//! What only moves data becomes a *relay*: a kernel with no core, whose work DMA channels do. A
+//! change of layout that no descriptors can make takes a core instead. Where the chip has memory
+//! tiles, splits and the host's broadcasts can get relays too. Relays come after all other kernels.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use aie_hal::tile::{Description, TileKind};
 
+use super::movement::{Movement, common_multiple};
 use super::node::{Argument, KernelSpec};
-use super::{Code, FifoSpec, Graph, View};
+use super::order::Order;
+use super::relay::{Duty, counted_repeats};
+use super::{Code, FifoSpec, Graph, Transport, View, saturated};
 
-/// As many streams as can come down into a memory tile.
-const MAX_RELAYED_PARTS: usize = 4;
-/// As many channels as a core's tile has for receiving.
-const MAX_COPIED_PARTS: usize = 2;
+/// The descriptors that a relay may want for sending, and still find a tile that others use too.
+const SENDING_DESCRIPTORS: usize = 14;
 
-pub(super) fn has_memory_tiles(chip: &Description) -> bool {
+pub(super) fn has_memory_tiles(chip: &'static Description) -> bool {
     chip.data_memory(TileKind::Memory).0 != 0
 }
 
+/// Where relays go first.
+fn storage(chip: &'static Description) -> TileKind {
+    if has_memory_tiles(chip) { TileKind::Memory } else { TileKind::Core }
+}
+
+/// Two buffers of `bytes` if a tile of `kind` can hold them beside a little else, or else one.
+fn depth_for(chip: &'static Description, kind: TileKind, bytes: usize) -> u8 {
+    if bytes <= chip.data_memory(kind).0 as usize / 32 * 15 { 2 } else { 1 }
+}
+
+/// How many blocks a relay can hold and still send in `order`, if its descriptors suffice at all.
+fn relay_depth(chip: &'static Description, order: &Order, block: usize) -> Option<u8> {
+    let kind = storage(chip);
+    let pieces = match order.is_linear() {
+        true => 1,
+        false if block > chip.data_memory(kind).0 as usize => return None,
+        false => order.descriptors(chip, kind)?.len(),
+    };
+    let copies = |depth| order.repeats / counted_repeats(chip, depth, order.repeats);
+    let suffices = |&depth: &u8| {
+        copies(depth.into()).saturating_mul(pieces * usize::from(depth)) <= SENDING_DESCRIPTORS
+    };
+    (1..=depth_for(chip, kind, block)).rev().find(suffices)
+}
+
 impl Graph {
-    /// The same graph, with kernels or relays for its joins.
-    pub(super) fn expanded(&self, chip: &Description) -> Self {
-        let mut graph = Self {
+    /// The same kernels and FIFOs, but for what only moves data.
+    pub(super) fn copy(&self) -> Self {
+        Self {
             id: self.id,
             fifos: self.fifos.clone(),
             kernels: self.kernels.clone(),
             parameters: self.parameters.clone(),
-            joins: Vec::new(),
+            movements: Vec::new(),
+            fusions: self.fusions.clone(),
             frame: self.frame,
             mistake: self.mistake.clone(),
-        };
-        let movers = match has_memory_tiles(chip) {
-            true => vec![Code::relay(); MAX_RELAYED_PARTS],
-            false => (1..=MAX_COPIED_PARTS).map(Code::concatenation).collect(),
-        };
-        for (joined, parts) in &self.joins {
-            let (mut level, mut stage) = (parts.clone(), 0);
-            while level.len() > movers.len() {
-                let mut gather = |group: &[View]| {
-                    if let &[odd] = group {
-                        return odd;
-                    }
-                    let len = group.iter().fold(0, |len, part| part.len.saturating_add(len));
-                    let between = graph.derive(*joined, &stage.to_string(), len, None);
-                    stage += 1;
-                    graph.concatenate(&movers[group.len() - 1], group, between.fifo);
-                    between
-                };
-                level = level.chunks(movers.len()).map(&mut gather).collect();
-            }
-            graph.concatenate(&movers[level.len() - 1], &level, *joined);
         }
+    }
+
+    /// The same graph, with relays or kernels for all that only moves data.
+    pub(super) fn expanded(&self, chip: &'static Description) -> Self {
+        let mut graph = self.copy();
+        if self.mistake.is_some() {
+            return graph;
+        }
+        let mut absorbable = self.absorbable(chip);
+        for &(fifo, ref movement) in &self.movements {
+            match movement {
+                Movement::Join(parts) => graph.add_join(chip, fifo, parts, &mut absorbable),
+                Movement::Rearrange(..) if absorbable[fifo].is_some() => {
+                    graph.fifos[fifo].is_absorbed = true;
+                }
+                Movement::Rearrange(view, order) => graph.add_rearranging(chip, *view, order, fifo),
+                Movement::Weights(bytes) => {
+                    let period = saturated(bytes.len() / graph.fifos[fifo].bytes());
+                    let duty = Duty::Emit(bytes.clone());
+                    graph.add_relay("store", fifo, vec![Argument::write(fifo)], duty).period =
+                        period;
+                }
+            }
+        }
+        graph.kernels.sort_by_key(|kernel| kernel.code.is_relay());
         graph
+    }
+
+    /// For each FIFO that is only a join's part in another layout, its source and that layout. The
+    /// join's own descriptors can then make it.
+    fn absorbable(&self, chip: &'static Description) -> Vec<Option<(View, Order)>> {
+        let (mut joins, mut others) = (vec![0; self.fifos.len()], vec![0; self.fifos.len()]);
+        let arguments = self.kernels.iter().flat_map(|kernel| &kernel.arguments);
+        arguments.filter_map(|argument| argument.fifo()).for_each(|fifo| others[fifo] += 1);
+        for (_, movement) in &self.movements {
+            match movement {
+                Movement::Join(parts) => parts.iter().for_each(|&part| match self.is_whole(part) {
+                    true => joins[part.fifo] += 1,
+                    false => others[part.fifo] += 1,
+                }),
+                Movement::Rearrange(view, _) => others[view.fifo] += 1,
+                Movement::Weights(_) => {}
+            }
+        }
+        let mut found = vec![None; self.fifos.len()];
+        for &(fifo, ref movement) in &self.movements {
+            let spec = &self.fifos[fifo];
+            if let Movement::Rearrange(view, order) = movement
+                && (joins[fifo], others[fifo], spec.has_port(), spec.depth) == (1, 0, false, None)
+                && spec.transport == Transport::Memory
+                && (order.repeats, order.size()) == (1, spec.bytes())
+                && order.extent() <= view.len.saturating_mul(spec.element.size())
+                && order.descriptors(chip, storage(chip)).is_some_and(|all| all.len() == 1)
+            {
+                found[fifo] = Some((*view, order.clone()));
+            }
+        }
+        found
+    }
+
+    fn add_join(
+        &mut self,
+        chip: &'static Description,
+        joined: usize,
+        parts: &[View],
+        absorbable: &mut [Option<(View, Order)>],
+    ) {
+        let source = |&part: &View| match absorbable[part.fifo].take() {
+            Some((view, order)) => (Argument::read(view), Some(order)),
+            None => (Argument::read(part), None),
+        };
+        let (mut arguments, orders): (Vec<_>, Vec<_>) = parts.iter().map(source).unzip();
+        let largest = arguments.iter().map(|argument| self.bytes(argument)).max().unwrap_or(0);
+        arguments.push(Argument::write(joined));
+        let relay = self.add_relay("join", joined, arguments, Duty::Gather(orders));
+        relay.depth = Some(depth_for(chip, storage(chip), largest));
+    }
+
+    fn add_rearranging(
+        &mut self,
+        chip: &'static Description,
+        mut view: View,
+        order: &Order,
+        to: usize,
+    ) {
+        let (size, len) = (self.fifos[to].element.size(), self.fifos[to].len);
+        let batch = (order.extent() / size).div_ceil(view.len.max(1));
+        // A channel fills a block with one descriptor, so it cannot also pick from each object.
+        if batch > 1 && !self.is_whole(view) {
+            let picked = self.derive(to, "source", view.len, None);
+            self.add_join(chip, picked.fifo, &[view], &mut vec![None; self.fifos.len()]);
+            view = picked;
+        }
+        let block = view.len.saturating_mul(batch).saturating_mul(size);
+        let read = |firings| Argument::Read {
+            view,
+            window: 1,
+            delay: 0,
+            firings: saturated(firings),
+            batch: saturated(batch),
+        };
+        if let Some(depth) =
+            relay_depth(chip, order, block).filter(|_| order.size().is_multiple_of(4))
+        {
+            let arguments = vec![read(order.sent() / size / len), Argument::write(to)];
+            let duty = Duty::Gather(vec![Some(order.clone())]);
+            self.add_relay("store", to, arguments, duty).depth = Some(depth);
+            return;
+        }
+
+        let (gathered, core) = (order.size() / size, TileKind::Core);
+        let Some(code) = order.code(chip) else {
+            let cause = format!(
+                "the DMA of {chip} cannot run its loops, and a core's {} cannot hold the {} bytes that they cover",
+                chip.data_memory(core),
+                order.size().max(block)
+            );
+            return self.refuse_fifo(to, cause);
+        };
+        let made = match gathered == len && depth_for(chip, core, order.size()) == 2 {
+            true => to,
+            false => {
+                let depth = Some(depth_for(chip, core, order.size()));
+                self.derive(to, "block", gathered, depth).fifo
+            }
+        };
+        let name = format!("rearrange {}", self.fifos[to].name);
+        self.kernels.push(KernelSpec {
+            arguments: vec![read(order.repeats), Argument::write(made)],
+            depth: Some(depth_for(chip, core, block)),
+            ..KernelSpec::new(&name, &code)
+        });
+        if made != to {
+            match Order::new(size, &[common_multiple(gathered, len)], &[1]) {
+                Ok(linear) if linear.size().is_multiple_of(4) => {
+                    self.add_rearranging(chip, self.whole(made), &linear, to);
+                }
+                _ => self.refuse_fifo(to, "its objects are not whole 32-bit words".into()),
+            }
+        }
     }
 
     /// Adds a relay for each FIFO that its readers split, so that each gets only its part, and for
     /// each that the host broadcasts. Returns whether there is any.
-    pub(super) fn stage(&mut self, chip: &Description) -> bool {
+    pub(super) fn stage(&mut self, chip: &'static Description) -> bool {
         let (cores, before) = (self.cores(), self.kernels.len());
-        for fifo in 0..self.fifos.len() {
-            let arguments = self.kernels[..cores].iter().flat_map(|kernel| &kernel.arguments);
-            let reads: Vec<_> = arguments
-                .filter_map(|argument| match *argument {
-                    Argument::Read { view, .. } if view.fifo == fifo => {
-                        Some((view.start, view.len))
-                    }
-                    _ => None,
-                })
-                .collect();
-            let parts = Vec::from_iter(BTreeSet::from_iter(reads.iter().copied()));
-            let end =
-                parts.iter().try_fold(0, |end, &(start, len)| (start == end).then(|| end + len));
+        let mut reads = vec![Vec::new(); self.fifos.len()];
+        for (kernel, spec) in self.kernels[..cores].iter().enumerate() {
+            for (argument, &kind) in spec.arguments.iter().enumerate() {
+                if let Argument::Read { view, .. } = kind {
+                    reads[view.fifo].push((view, kernel, argument));
+                }
+            }
+        }
+        for (fifo, reads) in reads.into_iter().enumerate() {
+            let parts = Vec::from_iter(BTreeSet::from_iter(reads.iter().map(|read| read.0)));
+            let end = parts.iter().try_fold(0, |end, part| {
+                (part.start == end && !part.is_padded()).then(|| end + part.len)
+            });
             let FifoSpec { len, depth, from_host, .. } = self.fifos[fifo];
             let is_worth_it = parts.len() > 1 || from_host && reads.len() > 1;
             let fits = parts.len() <= chip.channels(TileKind::Memory).into();
@@ -79,23 +226,20 @@ impl Graph {
                 continue;
             }
 
-            let whole = View { fifo, start: 0, len };
-            let mut relayed = vec![Argument::read(whole)];
-            for (n, &(start, len)) in parts.iter().enumerate() {
+            let mut arguments = vec![Argument::read(self.whole(fifo))];
+            for (n, &part) in parts.iter().enumerate() {
                 let suffix = if parts.len() == 1 { "staged".into() } else { format!("part{n}") };
-                let part = self.derive(fifo, &suffix, len, depth);
-                relayed.push(Argument::write(part.fifo));
-                for argument in self.kernels[..cores].iter_mut().flat_map(|it| &mut it.arguments) {
-                    if let Argument::Read { view, .. } = argument
-                        && (view.fifo, view.start) == (fifo, start)
+                let staged = self.derive(fifo, &suffix, part.len, depth);
+                arguments.push(Argument::write(staged.fifo));
+                for &(_, kernel, argument) in reads.iter().filter(|read| read.0 == part) {
+                    if let Argument::Read { view, .. } =
+                        &mut self.kernels[kernel].arguments[argument]
                     {
-                        *view = part;
+                        *view = staged;
                     }
                 }
             }
-            let name = format!("stage {}", self.fifos[fifo].name);
-            let (code, constants) = (Code::relay(), Vec::new());
-            self.kernels.push(KernelSpec { name, code, arguments: relayed, constants, pin: None });
+            self.add_relay("stage", fifo, arguments, Duty::Scatter).depth = Some(2);
         }
         self.kernels.len() != before
     }
@@ -108,24 +252,19 @@ impl Graph {
     /// A new FIFO that is named after `parent`.
     fn derive(&mut self, parent: usize, suffix: &str, len: usize, depth: Option<u8>) -> View {
         let FifoSpec { name, element, .. } = &self.fifos[parent];
-        let (name, element, to_host) = (format!("{name}.{suffix}"), *element, Vec::new());
-        self.fifos.push(FifoSpec { name, element, len, depth, from_host: false, to_host });
-        View { fifo: self.fifos.len() - 1, start: 0, len }
+        let spec = FifoSpec { depth, ..FifoSpec::new(format!("{name}.{suffix}"), *element, len) };
+        self.fifos.push(spec);
+        self.whole(self.fifos.len() - 1)
     }
 
-    /// Adds the kernel that fills `joined` from `parts`.
-    fn concatenate(&mut self, code: &Code, parts: &[View], joined: usize) {
-        let FifoSpec { name, element, .. } = &self.fifos[joined];
-        let reads = parts.iter().map(|&view| Argument::read(view));
-        let words = |(index, part): (usize, &View)| {
-            (format!("words{index}"), (part.len.saturating_mul(element.size()) / 4) as i64)
-        };
-        self.kernels.push(KernelSpec {
-            name: format!("join {name}"),
-            code: code.clone(),
-            arguments: reads.chain([Argument::write(joined)]).collect(),
-            constants: parts.iter().enumerate().map(words).collect(),
-            pin: None,
-        });
+    fn add_relay(
+        &mut self,
+        verb: &str,
+        fifo: usize,
+        arguments: Vec<Argument>,
+        duty: Duty,
+    ) -> &mut KernelSpec {
+        let plain = KernelSpec::new(&format!("{verb} {}", self.fifos[fifo].name), &Code::relay());
+        self.kernels.push_mut(KernelSpec { arguments, duty: Some(Arc::new(duty)), ..plain })
     }
 }

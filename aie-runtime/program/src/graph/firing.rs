@@ -1,34 +1,49 @@
 //! Kernels written in Rust, for the virtual board.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use aie_hal::{Col, TileId};
 use aie_virtual::{Core, Kernel, KernelError};
 use zerocopy::IntoBytes;
 
-use super::Layout;
+use super::code::Body;
+use super::fuse::Share;
+use super::inventory::Ring;
 use super::node::Argument;
+use super::transport::CASCADE_BYTES;
+use super::{Layout, Transport};
 use crate::handover::{Awaits, Locking};
 use crate::{ElementType, Typed};
 
 pub(super) type Function = Arc<dyn Fn(&mut Firing<'_>) -> Result<(), KernelError> + Send + Sync>;
 
-/// One connection. The program may be moved, so its column counts from the core's.
+/// One connection. The program may be moved, so its columns count from the core's.
 struct Connection {
     argument: Argument,
+    transport: Transport,
     name: String,
     element: ElementType,
     len: usize,
-    east: i8,
-    tile: TileId,
+    /// The tile of each piece of a buffer, and which bytes it holds. Only a parameter can have several.
+    pieces: Vec<(TileId, Range<usize>)>,
     offsets: Vec<usize>,
     first_lock: u8,
 }
 
+fn moved(core: &Core, tile: TileId) -> TileId {
+    TileId::new(Col(core.tile().col.0.wrapping_add(tile.col.0)), tile.row)
+}
+
 impl Connection {
+    /// What its locks must say before a firing, if it has any.
+    fn awaits(&self) -> Option<Awaits> {
+        self.argument.awaits().filter(|_| self.transport == Transport::Memory)
+    }
+
     fn home(&self, core: &Core) -> TileId {
-        TileId::new(Col(core.tile().col.0.wrapping_add_signed(self.east)), self.tile.row)
+        moved(core, self.pieces[0].0)
     }
 
     /// Which buffer holds the object `age` before the one that is the newest at `firing`.
@@ -57,8 +72,10 @@ impl Firing<'_> {
     pub fn read<T: Typed>(&self, argument: usize) -> Result<Vec<T>, KernelError> {
         let (connection, offset) = self.argument::<T>(argument, false)?;
         let mut values = vec![T::new_zeroed(); connection.len];
-        if let Some(offset) = offset {
-            self.core.read(connection.home(self.core), offset, values.as_mut_bytes())?;
+        let bytes = values.as_mut_bytes();
+        for ((tile, range), offset) in connection.pieces.iter().zip(offset.into_iter().cycle()) {
+            let range = range.start..range.end.min(bytes.len());
+            self.core.read(moved(self.core, *tile), offset, &mut bytes[range])?;
         }
         Ok(values)
     }
@@ -109,30 +126,49 @@ impl fmt::Debug for Firing<'_> {
     }
 }
 
+/// One kernel of a core.
+struct Looped {
+    function: Function,
+    connections: Vec<Connection>,
+    /// The firings of a frame.
+    frame: Option<u32>,
+    share: Share,
+    /// The offset of its firing counter, and the lock of any gate.
+    pace: Option<(usize, Option<u8>)>,
+    locking: Locking,
+}
+
 impl Layout {
-    pub(super) fn rust_kernel(&self, kernel: usize, function: &Function) -> Kernel {
-        let connect =
-            |(argument, ring, start): (Argument, &super::allocate::Ring, u32)| Connection {
-                argument,
-                name: ring.name.clone(),
-                element: ring.element,
-                len: self.graph.describe(&argument).2,
-                east: ring.tile.col.0.wrapping_sub(self.tiles[kernel].col.0) as i8,
-                tile: ring.tile,
-                offsets: ring.offsets.iter().map(|&offset| (offset + start) as usize).collect(),
-                first_lock: ring.first_lock.unwrap_or(0),
-            };
-        let connections: Arc<[Connection]> = self.arguments(kernel).map(connect).collect();
-        let rate = self.graph.kernels[kernel].rate(&self.ends);
-        let (function, frame) =
-            (Arc::clone(function), self.graph.frame.map(|rounds| rounds * rate));
-        let locking = Locking::of(self.chip);
-        let own = &self.allocation.kernels[kernel];
-        let counter = own.pace.map(|ring| self.allocation.rings[ring].offsets[0] as usize);
-        let pace = counter.map(|counter| (counter, own.gate));
-        Kernel::new(move |core| {
-            let (connections, function) = (Arc::clone(&connections), Arc::clone(&function));
-            fire_for_ever(core, connections, function, frame, locking, pace)
+    /// The function for the core that `first` starts.
+    pub(super) fn rust_kernel(&self, first: usize) -> Kernel {
+        let kernels: Arc<[Looped]> =
+            self.graph.mates(first).filter_map(|it| self.looped(it)).collect();
+        Kernel::new(move |core| take_turns(core, Arc::clone(&kernels)))
+    }
+
+    fn looped(&self, kernel: usize) -> Option<Looped> {
+        let (spec, own) = (&self.graph.kernels[kernel], &self.allocation.kernels[kernel]);
+        let Body::Rust(function) = &*spec.code.0 else { return None };
+        let from_core = |(tile, _, bytes): (TileId, u32, _)| {
+            (TileId::new(Col(tile.col.0.wrapping_sub(self.tiles[kernel].col.0)), tile.row), bytes)
+        };
+        let connect = |(argument, ring, start): (Argument, &Ring, u32)| Connection {
+            argument,
+            transport: self.graph.transport(argument),
+            name: ring.name.clone(),
+            element: ring.element,
+            len: self.graph.describe(&argument).2,
+            pieces: ring.pieces(self.chip, 0).map(from_core).collect(),
+            offsets: ring.offsets.iter().map(|&offset| (offset + start) as usize).collect(),
+            first_lock: ring.first_lock.unwrap_or(0),
+        };
+        Some(Looped {
+            function: Arc::clone(function),
+            connections: self.arguments(kernel).map(connect).collect(),
+            frame: self.graph.frame.map(|rounds| rounds * spec.rate(&self.ends)),
+            share: spec.turn.map_or(Share::Firings(1), |turn| turn.share),
+            pace: own.pace.map(|ring| (self.allocation.rings[ring].offsets[0] as usize, own.gate)),
+            locking: Locking::of(self.chip),
         })
     }
 }
@@ -158,33 +194,67 @@ async fn wait_at_gate(
     }
 }
 
-/// `pace` is the offset of the firing counter, and the lock of any gate.
-async fn fire_for_ever(
-    core: Core,
-    connections: Arc<[Connection]>,
-    function: Function,
-    frame: Option<u32>,
-    locking: Locking,
-    pace: Option<(usize, Option<u8>)>,
-) -> Result<(), KernelError> {
-    for count in 0u64.. {
-        if let Some((counter, Some(lock))) = pace {
-            wait_at_gate(&core, counter, lock, locking).await?;
+async fn take_turns(core: Core, kernels: Arc<[Looped]>) -> Result<(), KernelError> {
+    for pass in 0u64.. {
+        for kernel in kernels.iter() {
+            for count in kernel.share.firings(pass)..kernel.share.firings(pass + 1) {
+                kernel.fire(&core, count).await?;
+            }
         }
+    }
+    Ok(())
+}
+
+impl Looped {
+    /// Receives or sends the object of any connection that the core's own port carries.
+    async fn use_port(&self, core: &Core, awaits: Awaits) -> Result<(), KernelError> {
+        let is_due =
+            |it: &&Connection| it.awaits().is_none() && it.argument.awaits() == Some(awaits);
+        for connection in self.connections.iter().filter(is_due) {
+            let (home, start) = (connection.home(core), connection.offsets[0]);
+            let unit = if connection.transport == Transport::Cascade { CASCADE_BYTES } else { 4 };
+            for offset in (start..start + connection.len * connection.element.size()).step_by(unit)
+            {
+                let (mut wide, mut word) = ([0; CASCADE_BYTES], [0]);
+                match (connection.transport, awaits) {
+                    (Transport::Cascade, Awaits::Full) => {
+                        core.write(home, offset, &core.get_cascade().await?)?
+                    }
+                    (_, Awaits::Full) => core.write_words(home, offset, &[core.get(0).await?.0])?,
+                    (Transport::Cascade, Awaits::Empty) => {
+                        core.read(home, offset, &mut wide)?;
+                        core.put_cascade(wide).await?;
+                    }
+                    (_, Awaits::Empty) => {
+                        core.read_words(home, offset, &mut word)?;
+                        core.put(0, word[0], false).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn fire(&self, core: &Core, count: u64) -> Result<(), KernelError> {
+        let Self { ref function, ref connections, frame, pace, locking, .. } = *self;
+        if let Some((counter, Some(lock))) = pace {
+            wait_at_gate(core, counter, lock, locking).await?;
+        }
+        self.use_port(core, Awaits::Full).await?;
         let position = frame.map_or(count, |frame| count % u64::from(frame));
         let mut arguments = Vec::new();
         for connection in connections.iter() {
             let oldest = connection.argument.history();
             let newest = oldest + 1 - connection.argument.window();
             if let (Some(awaits), Some(slot)) =
-                (connection.argument.awaits(), connection.slot(count, newest))
+                (connection.awaits(), connection.slot(count, newest))
                 && connection.moves_on(count)
             {
                 let (lock, value) = locking.acquire(slot as u8, awaits);
-                core.acquire(connection.home(&core), connection.first_lock + lock, value).await?;
+                core.acquire(connection.home(core), connection.first_lock + lock, value).await?;
                 if connection.argument.accumulates() {
                     let zeros = vec![0; connection.len * connection.element.size()];
-                    core.write(connection.home(&core), connection.offsets[slot], &zeros)?;
+                    core.write(connection.home(core), connection.offsets[slot], &zeros)?;
                 }
             }
             for age in (newest..=oldest).rev() {
@@ -193,8 +263,7 @@ async fn fire_for_ever(
             }
         }
 
-        let mut firing =
-            Firing { core: &core, is_written: vec![false; arguments.len()], arguments };
+        let mut firing = Firing { core, is_written: vec![false; arguments.len()], arguments };
         function(&mut firing)?;
         let mut outputs =
             firing.arguments.iter().zip(&firing.is_written).filter(|((one, _), _)| {
@@ -210,14 +279,13 @@ async fn fire_for_ever(
             core.write_words(core.tile(), counter, &[fired.wrapping_add(1)])?;
         }
         for connection in connections.iter().filter(|connection| connection.moves_on(count + 1)) {
-            if let (Some(awaits), Some(slot)) = (
-                connection.argument.awaits(),
-                connection.slot(count, connection.argument.history()),
-            ) {
+            if let (Some(awaits), Some(slot)) =
+                (connection.awaits(), connection.slot(count, connection.argument.history()))
+            {
                 let (lock, value) = locking.release(slot as u8, awaits);
-                core.release(connection.home(&core), connection.first_lock + lock, value)?;
+                core.release(connection.home(core), connection.first_lock + lock, value)?;
             }
         }
+        self.use_port(core, Awaits::Empty).await
     }
-    Ok(())
 }

@@ -3,14 +3,14 @@
 use std::ops::RangeInclusive;
 
 use aie_hal::TileId;
-use aie_hal::tile::Description;
+use aie_hal::tile::{Description, TileKind};
 
 use super::allocate::{Allocation, Overhead, SENDING_DEPTH, allocate};
 use super::check::{Ends, Terminal};
 use super::code::Body;
 use super::multiplex::{Congested, Multiplex};
 use super::pacing::Pacing;
-use super::place::{Spacing, usable_columns};
+use super::place::{Spacing, span, usable_columns};
 use super::route::{Congestion, route};
 use super::switching::{Junction, assign_arbiters};
 use super::variables::module_for;
@@ -38,8 +38,8 @@ impl Fitter<'_> {
     pub(super) fn fit(&self) -> Result<(Vec<TileId>, Allocation, Vec<Junction>)> {
         let (mut crowded, mut failure) = (Vec::new(), None);
         for spacing in Spacing::ALL {
-            let suits = |kernel, tile| self.variables(kernel, tile).is_some();
-            let tiles = match self.graph.place(self.chip, self.ends, spacing, suits) {
+            let claims = |kernel, tile| self.claims(kernel, tile);
+            let tiles = match self.graph.place(self.chip, self.ends, spacing, claims) {
                 Ok(tiles) => tiles,
                 // Too few cores at this spacing is not why a denser one failed.
                 Err(error) => {
@@ -114,12 +114,28 @@ impl Fitter<'_> {
         Ok(Attempt { tiles, allocation, routes })
     }
 
-    /// How far the kernel's variables reach into the memory of `tile`, if they all lie there.
-    fn variables(&self, kernel: usize, tile: TileId) -> Option<usize> {
-        match &self.modules[kernel][..] {
-            [] => Some(0),
-            modules => module_for(self.chip, modules, tile).map(|(_, end)| end),
+    /// The other tiles whose memory `kernel` fills if it runs on `tile`, or why it cannot run there.
+    fn claims(&self, kernel: usize, tile: TileId) -> Result<Vec<TileId>, &'static str> {
+        let variables = self.variables(kernel, tile);
+        let variables =
+            variables.ok_or("its variables are not at the addresses of the own memory")?;
+        let arguments = self.graph.mates(kernel).flat_map(|it| &self.graph.kernels[it].arguments);
+        let parameters = arguments.filter(|it| it.fifo().is_none());
+        let largest = parameters.map(|argument| self.graph.bytes(argument)).max().unwrap_or(0);
+        if largest <= self.chip.data_memory(TileKind::Core).0 as usize {
+            return Ok(Vec::new());
         }
+        let homes = span(self.chip, tile, largest, variables != 0);
+        let homes = homes.ok_or("its parameter is too large for the memories within reach")?;
+        Ok(homes.into_iter().filter(|&home| home != tile).collect())
+    }
+
+    /// How far the variables of the kernel's core reach into the memory of `tile`, if they lie there.
+    fn variables(&self, kernel: usize, tile: TileId) -> Option<usize> {
+        self.graph.mates(kernel).try_fold(0, |most, mate| match &self.modules[mate][..] {
+            [] => Some(most),
+            modules => module_for(self.chip, modules, tile).map(|(_, end)| end.max(most)),
+        })
     }
 
     fn overhead(&self, kernel: usize, tile: TileId) -> Overhead {
@@ -150,6 +166,5 @@ fn columns(tiles: &[TileId], allocation: &Allocation) -> RangeInclusive<u8> {
     let used =
         tiles.iter().chain(allocation.rings.iter().map(|ring| &ring.tile)).map(|tile| tile.col.0);
     let used = used.chain(allocation.ports.iter().map(|port| port.col.0));
-    let used = used.chain(allocation.relays.iter().map(|relay| relay.tile.col.0));
     used.clone().min().unwrap_or(0)..=used.max().unwrap_or(0)
 }

@@ -10,7 +10,7 @@ use super::signature::{Call, Passed, Signature};
 use super::wrapper::{self, Shape};
 use super::{GraphError, Result};
 use crate::dialect::{Dialect, POINTERS, RESULT};
-use crate::library::{FUNCTION, STACK_POINTER, Target};
+use crate::library::{FUNCTION, Offsets, STACK_POINTER, Target};
 use crate::{ElementType, Library, Module};
 
 pub(super) type Compile = dyn Fn(Generation) -> Result<Object, String> + Send + Sync;
@@ -35,6 +35,7 @@ impl Function {
         name: &str,
         shape: &Shape,
         call: &Call,
+        offsets: Offsets,
     ) -> Result<Vec<Module>> {
         let (generation, refuse) = (chip.generation(), |cause| GraphError::invalid(name, cause));
         let library = self.library(generation).map_err(refuse)?;
@@ -46,7 +47,7 @@ impl Function {
         let caller = assemble_relocatable(generation, &source)
             .map_err(|error| refuse(format!("its loop cannot be assembled: {}", error.message)))?;
         let (symbol, stack) = (self.symbol.as_str(), self.signature.stack.map(|size| size.0));
-        Target { library: &library, symbol, argument_bytes, stack }
+        Target { library: &library, symbol, argument_bytes, stack, offsets }
             .link(chip, name, caller)
             .map_err(refuse)
     }

@@ -15,12 +15,14 @@ use super::fit::Fitter;
 use super::multiplex::Multiplex;
 use super::node::KernelSpec;
 use super::pacing::Pacing;
+use super::place::is_usable_core;
 use super::route::Net;
 use super::switching::Junction;
 use super::variables::{has_data, module_for};
 use super::wrapper::{self, Shape};
 use super::{Graph, GraphError, Result};
 use crate::Module;
+use crate::library::Offsets;
 
 /// Where each kernel and buffer of a graph lies. The same graph always gets the same layout.
 #[derive(Debug)]
@@ -52,13 +54,30 @@ impl Layout {
                 return Err(GraphError::invalid(&kernel.name, cause));
             }
         }
-        let plain = graph.expanded(chip);
-        let ends = plain.check()?;
+        // With a kernel on every core, none may find a neighbour to borrow a channel or memory from.
+        let cores = chip.tiles().filter(|&tile| is_usable_core(chip, tile)).count();
+        let first = Self::on_cores(graph, chip, cores);
+        let fewer = [cores * 3 / 4, cores / 2].into_iter().filter(|&it| it < graph.kernels.len());
+        match first {
+            Err(error @ GraphError::DoesNotFit { .. }) => fewer
+                .filter_map(|cores| Self::on_cores(graph, chip, cores).ok())
+                .next()
+                .ok_or(error),
+            first => first,
+        }
+    }
+
+    /// Lays `graph` out on no more than `cores`, if fusing can make those enough.
+    fn on_cores(graph: &Graph, chip: &'static Description, cores: usize) -> Result<Self> {
+        let mut plain = graph.expanded(chip);
+        plain.settle_transports(chip)?;
+        let staged = has_memory_tiles(chip).then(|| plain.copy());
+        let ends = plain.fuse_for(chip, cores)?;
         // The graph works without staging too, and may then fit where it does not with it.
-        if has_memory_tiles(chip)
-            && let mut staged = graph.expanded(chip)
+        if let Some(mut staged) = staged
             && staged.stage(chip)
-            && let Ok(layout) = staged.check().and_then(|ends| Self::fit(staged, ends, chip))
+            && let Ok(ends) = staged.fuse_for(chip, cores)
+            && let Ok(layout) = Self::fit(staged, ends, chip)
         {
             return Ok(layout);
         }
@@ -88,7 +107,7 @@ impl Layout {
     pub fn tile(&self, kernel: &str) -> Result<TileId> {
         let index = self.find(kernel)?;
         Ok(match index.checked_sub(self.tiles.len()) {
-            Some(relay) => self.allocation.relays[relay].tile,
+            Some(relay) => self.allocation.relays[relay],
             None => self.tiles[index],
         })
     }
@@ -104,10 +123,10 @@ impl Layout {
 fn assemble(
     graph: &Graph,
     ends: &[Ends],
-    chip: &Description,
+    chip: &'static Description,
 ) -> Result<(Vec<Vec<Module>>, Vec<Pacing>)> {
     let mut made: HashMap<_, Vec<Module>> = HashMap::new();
-    let assemble = |(kernel, runs_ahead): (&KernelSpec, bool)| {
+    let mut assemble = |kernel: &KernelSpec, runs_ahead: bool, offsets: Offsets| -> Result<_> {
         let (body, name) = (&*kernel.code.0, &kernel.name);
         let call = match body {
             Body::Function(it) => Some(it.signature.bind(graph, kernel, &it.symbol)?),
@@ -115,14 +134,17 @@ fn assemble(
         };
         let mut modules = |pacing| -> Result<Vec<Module>> {
             let shape = Shape::of(graph, ends, kernel, pacing);
-            let new = match made.entry((Arc::as_ptr(&kernel.code.0), shape, call.clone())) {
+            let new = match made.entry((Arc::as_ptr(&kernel.code.0), shape, call.clone(), offsets))
+            {
                 Entry::Occupied(known) => return Ok(known.get().clone()),
                 Entry::Vacant(new) => new,
             };
-            let (_, shape, call) = new.key();
+            let (_, shape, call, _) = new.key();
             let modules = match (body, call) {
-                (Body::Assembly(body), _) => vec![wrapper::assemble(chip, name, body, shape)?],
-                (Body::Function(function), Some(call)) => function.link(chip, name, shape, call)?,
+                (Body::Assembly(body), _) => wrapper::assemble(chip, name, body, shape, offsets)?,
+                (Body::Function(function), Some(call)) => {
+                    function.link(chip, name, shape, call, offsets)?
+                }
                 _ => Vec::new(),
             };
             Ok(new.insert(modules).clone())
@@ -132,5 +154,25 @@ fn assemble(
         let pacing = Pacing::of(kernel, has_data, runs_ahead);
         Ok((modules(pacing)?, pacing))
     };
-    graph.kernels.iter().zip(graph.runs_ahead(ends)).map(assemble).collect()
+    let (count, runs_ahead) = (graph.kernels.len(), graph.runs_ahead(ends));
+    let (mut modules, mut pacings) = (vec![Vec::new(); count], vec![Pacing::Free; count]);
+    for first in (0..count).filter(|&kernel| graph.starts_core(kernel)) {
+        let mut offsets = Offsets::default();
+        for kernel in graph.mates(first) {
+            let spec = &graph.kernels[kernel];
+            (modules[kernel], pacings[kernel]) = assemble(spec, runs_ahead[kernel], offsets)?;
+            offsets = modules[kernel].first().map_or(offsets, |module| offsets.after(chip, module));
+            if spec.turn.is_some() && u64::from(offsets.code) > chip.program_memory().0 {
+                let (name, first) = (&spec.name, &graph.kernels[first].name);
+                let detail =
+                    format!("`{name}` is too much for the core that it shares with `{first}`");
+                return Err(GraphError::DoesNotFit {
+                    resource: "program memory",
+                    tile: None,
+                    detail,
+                });
+            }
+        }
+    }
+    Ok((modules, pacings))
 }

@@ -7,7 +7,7 @@
 use super::check::{Ends, Terminal};
 use super::multiplex::Multiplex;
 use super::node::Argument;
-use super::{Graph, GraphError, Result};
+use super::{Graph, GraphError, Result, Transport};
 
 /// Depths are counted in a byte.
 const MAX_DEPTH: usize = u8::MAX as usize;
@@ -162,13 +162,17 @@ impl Simulation<'_> {
                 (writer.map(|writer| data(Actor::Kernel(writer.kernel))))
                     .or(turn.map(|(other, _)| data(Actor::Fifo(other))))
                     .or_else(|| self.wait_for_room(fifo))
+                    .or_else(|| self.awaited_send(fifo).map(|other| data(Actor::Fifo(other))))
             }
             Actor::Kernel(kernel) => {
+                if let Some(before) = self.awaited_turn(kernel) {
+                    return Some(data(Actor::Kernel(before)));
+                }
                 let arguments = &self.graph.kernels[kernel].arguments;
                 let position = |argument: &Argument| self.fired[kernel] / argument.firings();
                 let late = arguments.iter().find_map(|argument| match *argument {
-                    Argument::Read { view: super::View { fifo, .. }, delay, .. } => {
-                        (self.delivered[fifo] + u32::from(delay) <= position(argument))
+                    Argument::Read { view: super::View { fifo, .. }, delay, batch, .. } => {
+                        (self.delivered[fifo] + u32::from(delay) < (position(argument) + 1) * batch)
                             .then_some(fifo)
                     }
                     Argument::Write { fifo, .. } => {
@@ -187,10 +191,29 @@ impl Simulation<'_> {
         }
     }
 
+    /// The kernel whose turn on the core of `kernel` has to end first.
+    fn awaited_turn(&self, kernel: usize) -> Option<usize> {
+        let share = |kernel: usize| self.graph.kernels[kernel].turn.map(|turn| turn.share);
+        let mut passes = share(kernel)?.pass(self.fired[kernel].into()) + 1;
+        self.graph.mates(kernel).find(|&mate| {
+            passes -= u64::from(mate == kernel);
+            share(mate).is_some_and(|it| u64::from(self.fired[mate]) < it.firings(passes))
+        })
+    }
+
+    /// A core that takes `fifo` from its own port does so only once it has sent its last object.
+    fn awaited_send(&self, fifo: usize) -> Option<usize> {
+        let is_direct = self.graph.fifos[fifo].transport != Transport::Memory;
+        let reader = self.ends[fifo].readers.first().filter(|_| is_direct)?.kernel;
+        let sent = self.graph.direct_output(&self.graph.kernels[reader])?;
+        (self.delivered[sent] < self.fired[reader]).then_some(sent)
+    }
+
     fn wait_for_room(&self, fifo: usize) -> Option<Wait> {
         let Ends { readers, depths, .. } = &self.ends[fifo];
         let full = readers.iter().zip(depths).position(|(&reader, &depth)| {
-            let kept = self.delivered[fifo] as usize + self.graph.argument(reader).history();
+            let argument = self.graph.argument(reader);
+            let kept = (self.delivered[fifo] / argument.batch()) as usize + argument.history();
             kept >= depth + self.position(reader) as usize
         })?;
         Some(Wait { on: Actor::Kernel(readers[full].kernel), full: Some((fifo, full)) })
@@ -208,7 +231,9 @@ impl Simulation<'_> {
         let cycle = &trail[trail.iter().position(|&(seen, _)| seen == actor).unwrap_or(0)..];
         let full = cycle.iter().filter_map(|(_, wait)| wait.full);
         let shallowest = full.min_by_key(|&(fifo, reader)| {
-            (self.is_fixed(fifo, reader), self.ends[fifo].depths[reader])
+            // Each buffer of a relay takes descriptors at both of its ends.
+            let is_dear = self.is_relay(fifo, reader);
+            (self.is_fixed(fifo, reader), is_dear, self.ends[fifo].depths[reader])
         });
         let Some((fifo, reader)) = shallowest else {
             let actors = cycle.iter().map(|&(actor, _)| actor).cycle();
@@ -222,12 +247,8 @@ impl Simulation<'_> {
         let kernel = Actor::Kernel(holder);
         if self.is_fixed(fifo, reader) {
             let awaited = self.wait(kernel).map_or(kernel, |wait| wait.on);
-            let remedy = match self.graph.kernels[holder].code.is_relay() {
-                true => "; a join in a memory tile has no other depth, so put a kernel before it",
-                false => "",
-            };
             let cause = format!(
-                "`{}` holds {} of its objects, and more pile up while it waits for `{}`{remedy}",
+                "`{}` holds {} of its objects, and more pile up while it waits for `{}`",
                 self.name(kernel),
                 self.ends[fifo].depths[reader],
                 self.name(awaited),
@@ -240,10 +261,12 @@ impl Simulation<'_> {
     }
 
     fn is_fixed(&self, fifo: usize, reader: usize) -> bool {
-        let Ends { readers, depths, .. } = &self.ends[fifo];
-        self.graph.fifos[fifo].depth.is_some()
-            || self.graph.kernels[readers[reader].kernel].code.is_relay()
-            || depths[reader] >= MAX_DEPTH
+        self.graph.fifos[fifo].depth.is_some() && !self.is_relay(fifo, reader)
+            || self.ends[fifo].depths[reader] >= MAX_DEPTH
+    }
+
+    fn is_relay(&self, fifo: usize, reader: usize) -> bool {
+        self.graph.kernels[self.ends[fifo].readers[reader].kernel].code.is_relay()
     }
 
     fn name(&self, actor: Actor) -> &str {

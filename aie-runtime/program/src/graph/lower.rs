@@ -1,47 +1,41 @@
 //! From a layout to a program: descriptors, routes, tables, code and names.
 
-use aie_hal::tile::{self, PacketHeader};
+use std::collections::BTreeMap;
+
+use aie_hal::tile::{self, Address};
 use aie_hal::{Bytes, TileId};
 
-use super::allocate::{Chain, Ring};
+use super::chain::Move;
 use super::code::Body;
+use super::inventory::{Chain, Contents, Ring};
 use super::node::{Argument, KernelSpec};
 use super::wrapper::{self, Connected};
 use super::{GraphError, Layout, Result};
 use crate::config::Config;
+use crate::dialect::Dialect;
 use crate::handover::{Locking, Span, start_chain, start_empty};
 use crate::link::{Placement, lock_id, window};
 use crate::recording::RecordingArray;
 use crate::routes::Switches;
-use crate::{Builder, Port, Program, Resource, Symbol, choices, printable};
+use crate::{Builder, Module, Port, Program, Resource, Symbol, choices, printable};
 
 impl Layout {
     /// Links the graph into a program.
     pub fn build(&self) -> Result<Program> {
         let mut builder = Program::builder(self.chip).without_imports_by_name();
         (0..self.tiles.len()).try_for_each(|kernel| self.lower_kernel(&mut builder, kernel))?;
-        let locking = Locking::of(self.chip);
-        self.allocation.rings.iter().try_for_each(|ring| name_ring(&mut builder, ring, locking))?;
-        let relayed = &self.graph.kernels[self.tiles.len()..];
-        for (relay, spec) in self.allocation.relays.iter().zip(relayed) {
-            relay.lower(&mut builder, &self.graph, spec)?;
-        }
+        self.allocation.rings.iter().try_for_each(|ring| self.name_ring(&mut builder, ring))?;
+        self.start_weights(&mut builder)?;
         builder.configure(|array| {
             self.junctions.iter().try_for_each(|junction| junction.configure(array))?;
             for port in &self.allocation.ports {
                 array.shim(port.col)?.link_dma(port.channel)?;
             }
-            for ring in &self.allocation.rings {
-                if let Some(first_lock) = ring.first_lock {
-                    start_empty(array, ring.tile, first_lock, ring.offsets.len() as u8)?;
-                }
-            }
+            self.allocation.rings.iter().try_for_each(|ring| self.prepare(array, ring))?;
             self.allocation.chains.iter().try_for_each(|chain| self.start(array, chain))
         })?;
         for chain in &self.allocation.chains {
-            let rings = self.allocation.rings[chain.rings.clone()].iter();
-            let names: Vec<&str> = rings.map(|ring| ring.name.as_str()).collect();
-            builder.name(&names.join(" + "), chain.tile, Resource::Channel(chain.channel))?;
+            builder.name(&chain.name, chain.tile, Resource::Channel(chain.channel))?;
         }
         for port in &self.allocation.ports {
             let fifo = &self.graph.fifos[port.fifo];
@@ -58,20 +52,78 @@ impl Layout {
         Ok(Program::of_config(config))
     }
 
-    /// Starts a channel on a circle of descriptors, one for each buffer.
+    /// Where weights wait for a lock, gives their tile's core a program that releases it and ends.
+    fn start_weights(&self, builder: &mut Builder) -> Result<()> {
+        let generation = self.chip.generation();
+        let Dialect { narrow, request, .. } = Dialect::of(generation);
+        let mut programs: BTreeMap<TileId, String> = BTreeMap::new();
+        for ring in
+            self.allocation.rings.iter().filter(|it| matches!(it.contents, Contents::Bytes(..)))
+        {
+            let lock =
+                ring.first_lock.and_then(|lock| lock_id(self.chip, ring.tile, ring.tile, lock));
+            let Some(lock) = lock else { continue };
+            *programs.entry(ring.tile).or_default() +=
+                &format!("{narrow} r2, #{lock}\n{narrow} r6, #1\nrel {request}\n");
+        }
+        for (tile, source) in programs {
+            let source = format!("{source}stop: done\nj #stop");
+            builder
+                .module(tile, &Module::assemble("the start of weights", generation, &source)?)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a ring's buffers and locks their first values.
+    fn prepare(&self, array: &RecordingArray, ring: &Ring) -> Result<(), tile::Error> {
+        for (tile, offset, bytes) in ring.offsets.iter().flat_map(|&at| ring.pieces(self.chip, at))
+        {
+            let (memory, offset) = (array.tile(tile)?.data_memory()?, Bytes(offset.into()));
+            match &ring.contents {
+                Contents::Unset => {}
+                Contents::Zeros => memory.fill(offset, Bytes(bytes.len() as u64), 0)?,
+                Contents::Bytes(all, own) => memory.write(offset, &all[own.clone()][bytes])?,
+            }
+        }
+        let empty = ring.offsets.len() as u8 * ring.weight;
+        ring.first_lock.map_or(Ok(()), |first| start_empty(array, ring.tile, first, empty))
+    }
+
     fn start(&self, array: &RecordingArray, chain: &Chain) -> Result<(), tile::Error> {
-        let rings = &self.allocation.rings[chain.rings.clone()];
-        let pass = |buffer: u8| {
-            (0..).zip(rings).map(move |(id, ring): (u8, &Ring)| Span {
-                offset: Bytes(ring.offsets[usize::from(buffer)].into()),
-                size: Bytes(ring.bytes as u64),
-                first_lock: ring.first_lock.unwrap_or(0),
-                buffer,
-                packet: (rings.len() > 1).then_some(PacketHeader { id, kind: 0 }),
-            })
+        let span = |&Move { buffer, mut descriptor, takes, gives }: &Move| {
+            let (ring, buffer) = buffer.map(|(ring, n)| (&self.allocation.rings[ring], n)).unzip();
+            let buffer = buffer.unwrap_or(0);
+            let start = ring.map_or(0, |ring| ring.offsets[usize::from(buffer)]);
+            descriptor.address = Address::Local(Bytes(descriptor.address.raw() + u64::from(start)));
+            let first_lock = ring.and_then(|ring| ring.first_lock).unwrap_or(0);
+            Span { descriptor, first_lock, buffer, takes, gives }
         };
-        let spans: Vec<Span> = (0..rings[0].offsets.len() as u8).flat_map(pass).collect();
-        start_chain(array, chain.tile, (chain.channel, chain.first_slot), &spans)
+        let (spans, dma) =
+            (Vec::from_iter(chain.moves.iter().map(span)), (chain.channel, chain.first_slot));
+        start_chain(array, chain.tile, dma, &spans, chain.prologue as u8)
+    }
+
+    /// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers and locks.
+    fn name_ring(&self, builder: &mut Builder, ring: &Ring) -> Result<()> {
+        let (tile, size, element) = (ring.tile, Bytes(ring.bytes as u64), Some(ring.element));
+        for ((n, &offset), kind) in (0..).zip(&ring.offsets).zip(ring.kind.into_iter().cycle()) {
+            let name = match ring.first_lock {
+                Some(_) => format!("{}[{n}]", ring.name),
+                None => ring.name.clone(),
+            };
+            let further = ring.pieces(self.chip, offset).skip(1);
+            let further =
+                further.map(|(tile, _, bytes)| (tile, Bytes(bytes.start as u64))).collect();
+            let offset = Bytes(offset.into());
+            builder.reserve(Symbol { name, kind, tile, offset, size, element, further })?;
+        }
+        let locking = Locking::of(self.chip);
+        if let Some((first, locks)) = ring.first_lock.zip(locking.locks(ring.offsets.len())) {
+            for n in 0..locks as u8 {
+                builder.name(&locking.lock_name(&ring.name, n), tile, Resource::Lock(first + n))?;
+            }
+        }
+        Ok(())
     }
 
     /// Walks each FIFO forward through the registers as they will be loaded.
@@ -104,12 +156,11 @@ impl Layout {
             .iter()
             .map(|&ring| &self.allocation.rings[ring]);
         self.graph.kernels[kernel].arguments.iter().zip(rings).map(|(&argument, ring)| {
-            match argument {
-                Argument::Read { view, .. } => {
-                    (argument, ring, (view.start * ring.element.size()) as u32)
-                }
-                _ => (argument, ring, 0),
-            }
+            (
+                argument,
+                ring,
+                if matches!(argument, Argument::Read { .. }) { ring.start as u32 } else { 0 },
+            )
         })
     }
 
@@ -140,43 +191,46 @@ impl Layout {
         let [table, zeros, pace] = [own.table, own.zeros, own.pace]
             .map(|ring| ring.map(|ring| &self.allocation.rings[ring]));
         let address = |ring: &Ring| self.address(tile, ring, ring.offsets[0]);
-        builder.name(&spec.name, tile, Resource::Tile)?;
+        let names = self.graph.mates(kernel).map(|mate| self.graph.kernels[mate].name.as_str());
+        let core = self.graph.starts_core(kernel).then(|| Vec::from_iter(names).join(" + "));
+        core.iter().try_for_each(|name| builder.name(name, tile, Resource::Tile).map(drop))?;
+        if let Some(reader) = self.graph.cascades_to(&self.ends, kernel).map(|it| self.tiles[it])
+            && reader.col != tile.col
+        {
+            builder.configure(|array| {
+                array.tile(tile)?.core()?.cascade_to_east()?;
+                array.tile(reader)?.core()?.cascade_from_west()
+            })?;
+        }
         if let Some(lock) = own.gate {
             builder.name(&format!("{}.gate", spec.name), tile, Resource::Lock(lock))?;
         }
-        builder.configure(|array| {
-            let (memory, at) =
-                (array.tile(tile)?.data_memory()?, |ring: &Ring| Bytes(ring.offsets[0].into()));
-            if let Some(table) = table {
-                memory.write_words(
-                    at(table),
-                    &wrapper::table(
-                        address(table),
-                        zeros.map_or(0, address),
-                        &self.connected(kernel),
-                    ),
-                )?;
-            }
-            for ring in zeros.into_iter().chain(pace) {
-                memory.fill(at(ring), Bytes(ring.bytes as u64), 0)?;
-            }
-            self.arguments(kernel).try_for_each(|(argument, ring, _)| match argument {
-                Argument::Parameter(index) => {
-                    memory.write(at(ring), &self.graph.parameters[index].bytes)
-                }
-                _ => Ok(()),
-            })
-        })?;
+        if let Some(table) = table {
+            let words =
+                wrapper::table(address(table), zeros.map_or(0, address), &self.connected(kernel));
+            let at = Bytes(table.offsets[0].into());
+            builder.configure(|array| array.tile(tile)?.data_memory()?.write_words(at, &words))?;
+        }
 
         match (&*spec.code.0, &self.modules[kernel]) {
             #[cfg(feature = "virtual")]
-            (Body::Rust(function), _) => {
+            (Body::Rust(_), _) => {
                 check_constants(spec, &[])?;
-                builder.kernel(&spec.name, tile, self.rust_kernel(kernel, function))?;
+                if let Some(name) = core {
+                    builder.kernel(&name, tile, self.rust_kernel(kernel))?;
+                }
             }
             (body @ (Body::Assembly(_) | Body::Function(_) | Body::External(_)), Some(module)) => {
                 let gate = own.gate.and_then(|lock| lock_id(self.chip, tile, tile, lock));
+                let after = spec.turn.map(|turn| (turn.after, turn.after == turn.first));
+                let label = |name| self.modules[after?.0].as_ref()?.0.object.address_of(name);
+                let is_last = after.is_some_and(|(_, is_last)| is_last);
                 let of_loop = [
+                    (
+                        wrapper::AFTER_START,
+                        label(if is_last { wrapper::TURN } else { wrapper::START }),
+                    ),
+                    (wrapper::AFTER_TURN, label(wrapper::TURN)),
                     (wrapper::TABLE, table.map(address)),
                     (wrapper::COUNTER, pace.map(address)),
                     (wrapper::GATE, gate.map(u32::from)),
@@ -218,29 +272,4 @@ fn check_constants(kernel: &KernelSpec, imports: &[&str]) -> Result<()> {
         choices(imports.iter().map(|&import| import.into()))
     );
     Err(GraphError::invalid(&kernel.name, cause))
-}
-
-/// Gives the diagnosis and `aie inspect` the user's words for a ring's buffers and locks.
-fn name_ring(builder: &mut Builder, ring: &Ring, locking: Locking) -> Result<()> {
-    let (tile, size, element) = (ring.tile, Bytes(ring.bytes as u64), Some(ring.element));
-    for (n, &offset) in (0..).zip(&ring.offsets) {
-        let name = match ring.first_lock {
-            Some(_) => format!("{}[{n}]", ring.name),
-            None => ring.name.clone(),
-        };
-        builder.reserve(Symbol {
-            name,
-            kind: ring.kind,
-            tile,
-            offset: Bytes(offset.into()),
-            size,
-            element,
-        })?;
-    }
-    if let Some((first, locks)) = ring.first_lock.zip(locking.locks(ring.offsets.len())) {
-        for n in 0..locks as u8 {
-            builder.name(&locking.lock_name(&ring.name, n), tile, Resource::Lock(first + n))?;
-        }
-    }
-    Ok(())
 }

@@ -30,6 +30,8 @@
 //! ```
 
 mod allocate;
+mod banks;
+mod chain;
 mod check;
 mod code;
 mod dataflow;
@@ -40,11 +42,15 @@ mod external;
 mod firing;
 mod fit;
 mod function;
+mod fuse;
+mod inventory;
 mod layout;
 mod liveness;
 mod lower;
+mod movement;
 mod multiplex;
 mod node;
+mod order;
 mod pacing;
 mod place;
 mod rates;
@@ -52,10 +58,13 @@ mod relay;
 mod route;
 mod signature;
 mod switching;
+mod transport;
 mod variables;
+mod view;
 mod wrapper;
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use aie_hal::tile::Description;
@@ -66,9 +75,12 @@ pub use self::error::GraphError;
 #[cfg(feature = "virtual")]
 pub use self::firing::Firing;
 pub use self::layout::Layout;
+use self::movement::Movement;
 pub use self::node::Node;
 use self::node::{Argument, KernelSpec};
 pub use self::signature::{Signature, Slot};
+pub use self::transport::Transport;
+use self::view::View;
 use crate::{ElementType, Program, Typed};
 
 type Result<T, E = GraphError> = std::result::Result<T, E>;
@@ -84,8 +96,10 @@ pub struct Graph {
     frame: Option<u32>,
     /// The first mistake that a call has seen: a name and a cause.
     mistake: Option<(String, String)>,
-    /// Each joined FIFO and its parts. What moves the data depends on the chip.
-    joins: Vec<(usize, Vec<View>)>,
+    /// Each FIFO that no kernel writes and no port, and where its objects come from.
+    movements: Vec<(usize, Movement)>,
+    /// The names of the kernels that the user has put on one core.
+    fusions: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,9 +111,17 @@ struct FifoSpec {
     from_host: bool,
     /// The names of the host's output ports.
     to_host: Vec<String>,
+    /// Whether its one reader makes its objects, so that it carries nothing.
+    is_absorbed: bool,
+    transport: Transport,
 }
 
 impl FifoSpec {
+    fn new(name: String, element: ElementType, len: usize) -> Self {
+        let (depth, from_host, to_host, is_absorbed, transport) = Default::default();
+        Self { name, element, len, depth, from_host, to_host, is_absorbed, transport }
+    }
+
     fn has_port(&self) -> bool {
         self.from_host || !self.to_host.is_empty()
     }
@@ -113,15 +135,7 @@ impl FifoSpec {
 struct ParameterSpec {
     name: String,
     element: ElementType,
-    bytes: Vec<u8>,
-}
-
-/// A run of elements in each object of a FIFO.
-#[derive(Clone, Copy, Debug)]
-struct View {
-    fifo: usize,
-    start: usize,
-    len: usize,
+    bytes: Arc<[u8]>,
 }
 
 /// A stream of objects, each a fixed number of `T`. It has one writer, and every reader gets every
@@ -167,22 +181,16 @@ impl Graph {
             parameters: Vec::new(),
             frame: None,
             mistake: None,
-            joins: Vec::new(),
+            movements: Vec::new(),
+            fusions: Vec::new(),
         }
     }
 
     /// A FIFO of objects of `len` elements, which must be whole 32-bit words.
     #[must_use]
     pub fn fifo<T: Typed>(&mut self, name: &str, len: usize) -> Fifo<T> {
-        let view = View { fifo: self.fifos.len(), start: 0, len };
-        self.fifos.push(FifoSpec {
-            name: name.into(),
-            element: T::TYPE,
-            len,
-            depth: None,
-            from_host: false,
-            to_host: Vec::new(),
-        });
+        let view = View::whole(self.fifos.len(), len);
+        self.fifos.push(FifoSpec::new(name.into(), T::TYPE, len));
         Fifo { graph: self.id, view, element: PhantomData }
     }
 
@@ -197,7 +205,7 @@ impl Graph {
     /// Sends `fifo` to the host, through the port called `name`.
     pub fn output<T: Typed>(&mut self, name: &str, fifo: Fifo<T>) {
         let Some(view) = self.own(name, fifo) else { return };
-        let whole = match view.len == self.fifos[view.fifo].len {
+        let whole = match self.is_whole(view) {
             true => fifo,
             false => self.join(&format!("{name}.copy"), &[fifo]),
         };
@@ -211,8 +219,8 @@ impl Graph {
         if let Some(view) = self.own("set_depth", fifo) {
             let name = self.fifos[view.fifo].name.clone();
             let depth = self.small(&name, "depth", depth);
-            let FifoSpec { depth: earlier, len, .. } = self.fifos[view.fifo];
-            if view.len != len && earlier.is_some_and(|earlier| earlier != depth) {
+            let earlier = self.fifos[view.fifo].depth;
+            if !self.is_whole(view) && earlier.is_some_and(|earlier| earlier != depth) {
                 self.refuse(&name, "its parts share one depth, and were given two".into());
             }
             self.fifos[view.fifo].depth = Some(depth);
@@ -234,13 +242,12 @@ impl Graph {
         self.parameters.push(ParameterSpec {
             name: name.into(),
             element: T::TYPE,
-            bytes: values.as_bytes().to_vec(),
+            bytes: values.as_bytes().into(),
         });
         Parameter { graph: self.id, index: self.parameters.len() - 1, element: PhantomData }
     }
 
-    /// Adds a kernel, which gets a core to itself. Its arguments are what is then connected to it,
-    /// in that order.
+    /// Adds a kernel. Its arguments are what is then connected to it, in that order.
     pub fn kernel(&mut self, name: &str, code: &Code) -> Node<'_> {
         Node::new(self, name, code)
     }
@@ -260,50 +267,6 @@ impl Graph {
         for (row, column) in (0..count).map(|n| (n / columns, n % columns)) {
             connect(self.kernel(&format!("{name}[{row},{column}]"), code), row, column);
         }
-    }
-
-    /// Cuts each object of `fifo` into `parts` of equal length, each aligned like an object. The
-    /// whole object still travels to each reader's memory, unless a memory tile can do the cutting.
-    #[must_use]
-    pub fn split<T: Typed>(&mut self, fifo: Fifo<T>, parts: usize) -> Vec<Fifo<T>> {
-        let stand_ins = || vec![fifo; parts.min(MAX_COPIES)];
-        let Some(whole) = self.own("split", fifo) else { return stand_ins() };
-        let len = whole.len.checked_div(parts).unwrap_or(0);
-        let is_even =
-            len * parts == whole.len && len.saturating_mul(T::TYPE.size()).is_multiple_of(4);
-        if !is_even || parts > MAX_COPIES {
-            let cause = match is_even {
-                true => format!("it is split into {parts} parts, and the limit is {MAX_COPIES}"),
-                false => format!(
-                    "{} elements do not split into {parts} equal parts of whole words",
-                    whole.len
-                ),
-            };
-            let name = self.fifos[whole.fifo].name.clone();
-            self.refuse(&name, cause);
-            return stand_ins();
-        }
-        (0..parts)
-            .map(|part| Fifo {
-                view: View { start: whole.start + part * len, len, ..whole },
-                ..fifo
-            })
-            .collect()
-    }
-
-    /// A FIFO whose objects are one of each of `parts`, end to end. Every part has its own buffers
-    /// and locks, so a fast writer cannot stand in for a slow one. A memory tile does it where
-    /// there are any. Elsewhere it takes a core for each part after the first.
-    #[must_use]
-    pub fn join<T: Typed>(&mut self, name: &str, parts: &[Fifo<T>]) -> Fifo<T> {
-        let len = parts.iter().fold(0, |len, part| part.view.len.saturating_add(len));
-        let joined = self.fifo(name, len);
-        let views: Vec<View> = parts.iter().filter_map(|&part| self.own(name, part)).collect();
-        match views.is_empty() {
-            true => self.refuse(name, "there is nothing to join".into()),
-            false => self.joins.push((joined.view.fifo, views)),
-        }
-        joined
     }
 
     /// Places and routes the graph, and links it.
@@ -337,6 +300,10 @@ impl Graph {
         self.mistake.get_or_insert((name.into(), cause));
     }
 
+    fn refuse_fifo(&mut self, fifo: usize, cause: String) {
+        self.mistake.get_or_insert((self.fifos[fifo].name.clone(), cause));
+    }
+
     /// The size of what `argument` gives its kernel.
     fn bytes(&self, argument: &Argument) -> usize {
         let (_, element, len) = self.describe(argument);
@@ -346,8 +313,9 @@ impl Graph {
     /// The name, element type and length of what `argument` gives its kernel.
     fn describe(&self, argument: &Argument) -> (&str, ElementType, usize) {
         match *argument {
-            Argument::Read { view, .. } => {
-                (&self.fifos[view.fifo].name, self.fifos[view.fifo].element, view.len)
+            Argument::Read { view, batch, .. } => {
+                let FifoSpec { name, element, .. } = &self.fifos[view.fifo];
+                (name, *element, view.len.saturating_mul(batch as usize))
             }
             Argument::Write { fifo, .. } => {
                 (&self.fifos[fifo].name, self.fifos[fifo].element, self.fifos[fifo].len)

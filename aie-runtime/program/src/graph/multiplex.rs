@@ -10,10 +10,10 @@ use std::cmp::Reverse;
 use aie_hal::TileId;
 use aie_hal::tile::Description;
 
-use super::Graph;
 use super::check::Ends;
 use super::place::{distance, reach};
 use super::route::Net;
+use super::{Graph, Transport};
 
 /// A switch port has four rules, and an arbiter four outputs to select among.
 const MAX_FIFOS: usize = 4;
@@ -86,7 +86,10 @@ impl Congested<'_> {
         let mut fifos: Vec<usize> = flows.map(|flow| flow.fifo).collect();
         fifos.sort_by_key(|&fifo| (self.ends[fifo].stage, fifo));
         let pace = |&fifo: &usize| (self.ends[fifo].component, self.ends[fifo].rate);
-        let suits = fifos.len() <= MAX_FIFOS && fifos.iter().all(|it| pace(it) == pace(&fifos[0]));
+        let can_join = |it: &usize| {
+            pace(it) == pace(&fifos[0]) && self.graph.fifos[*it].transport == Transport::Memory
+        };
+        let suits = fifos.len() <= MAX_FIFOS && fifos.iter().all(can_join);
         Some(Multiplex(fifos))
             .filter(|it| suits && !it.homes(self.chip, self.ends, self.tiles).is_empty())
     }

@@ -1,7 +1,11 @@
 //! A kernel in a graph, and what is connected to it.
 
+use std::sync::Arc;
+
 use aie_hal::TileId;
 
+use super::fuse::Turn;
+use super::relay::Duty;
 use super::{Code, Fifo, Graph, Parameter, View, saturated};
 use crate::Typed;
 use crate::handover::Awaits;
@@ -13,17 +17,34 @@ pub(super) struct KernelSpec {
     pub(super) arguments: Vec<Argument>,
     pub(super) constants: Vec<(String, i64)>,
     pub(super) pin: Option<TileId>,
+    /// What it does, if it is a relay.
+    pub(super) duty: Option<Arc<Duty>>,
+    /// The buffers that it has at first for each FIFO that it reads, if that is ours to choose.
+    pub(super) depth: Option<u8>,
+    /// A round has a multiple of so many firings.
+    pub(super) period: u32,
+    /// Set if it shares its core.
+    pub(super) turn: Option<Turn>,
+}
+
+impl KernelSpec {
+    pub(super) fn new(name: &str, code: &Code) -> Self {
+        let (arguments, constants, pin, duty, depth, turn) = Default::default();
+        let (name, code) = (name.into(), code.clone());
+        Self { name, code, arguments, constants, pin, duty, depth, turn, period: 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Argument {
     /// Firing `k` sees objects `k - delay - window + 1` to `k - delay`. One that holds an object for
-    /// several `firings` has no window or delay.
+    /// several `firings` has no window or delay, nor has one that takes a `batch` of objects as one.
     Read {
         view: View,
         window: u8,
         delay: u8,
         firings: u32,
+        batch: u32,
     },
     Write {
         fifo: usize,
@@ -35,7 +56,7 @@ pub(super) enum Argument {
 
 impl Argument {
     pub(super) fn read(view: View) -> Self {
-        Self::Read { view, window: 1, delay: 0, firings: 1 }
+        Self::Read { view, window: 1, delay: 0, firings: 1, batch: 1 }
     }
 
     pub(super) fn write(fifo: usize) -> Self {
@@ -53,6 +74,14 @@ impl Argument {
     pub(super) fn firings(self) -> u32 {
         match self {
             Self::Read { firings, .. } | Self::Write { firings: Some(firings), .. } => firings,
+            _ => 1,
+        }
+    }
+
+    /// How many objects of its FIFO make one of the kernel's.
+    pub(super) fn batch(self) -> u32 {
+        match self {
+            Self::Read { batch, .. } => batch,
             _ => 1,
         }
     }
@@ -99,14 +128,7 @@ pub struct Node<'g> {
 
 impl<'g> Node<'g> {
     pub(super) fn new(graph: &'g mut Graph, name: &str, code: &Code) -> Self {
-        let (arguments, constants) = (Vec::new(), Vec::new());
-        graph.kernels.push(KernelSpec {
-            name: name.into(),
-            code: code.clone(),
-            arguments,
-            constants,
-            pin: None,
-        });
+        graph.kernels.push(KernelSpec::new(name, code));
         Self { index: graph.kernels.len() - 1, graph }
     }
 
@@ -119,20 +141,20 @@ impl<'g> Node<'g> {
     /// window slides by one at each firing. Objects from before the start are zeros.
     pub fn reads_window<T: Typed>(self, fifo: Fifo<T>, objects: usize) -> Self {
         let window = self.graph.small(&self.name(), "window", objects);
-        self.read(fifo, |view| Argument::Read { view, window, delay: 0, firings: 1 })
+        self.read(fifo, |view| Argument::Read { view, window, delay: 0, firings: 1, batch: 1 })
     }
 
     /// The next argument is the object of `fifo` from `firings` ago, or zeros at the start. Every
     /// cycle needs such a delay.
     pub fn reads_delayed<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
         let delay = self.graph.small(&self.name(), "delay", firings);
-        self.read(fifo, |view| Argument::Read { view, window: 1, delay, firings: 1 })
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay, firings: 1, batch: 1 })
     }
 
     /// The next argument is an object of `fifo`, and stays the same one for `firings` firings.
     pub fn reads_held<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
         let firings = saturated(firings);
-        self.read(fifo, |view| Argument::Read { view, window: 1, delay: 0, firings })
+        self.read(fifo, |view| Argument::Read { view, window: 1, delay: 0, firings, batch: 1 })
     }
 
     /// The next argument is an object of `fifo`, which the kernel must fill.
@@ -183,7 +205,7 @@ impl<'g> Node<'g> {
     fn write<T>(self, fifo: Fifo<T>, firings: Option<u32>) -> Self {
         let name = self.name();
         let view = self.graph.own(&name, fifo);
-        if view.is_some_and(|view| view.len != self.graph.fifos[view.fifo].len) {
+        if view.is_some_and(|view| !self.graph.is_whole(view)) {
             self.graph.refuse(
                 &name,
                 "a part of a split cannot be written; join separate FIFOs instead".into(),

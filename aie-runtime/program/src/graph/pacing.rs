@@ -61,8 +61,11 @@ impl Graph {
                 continue;
             }
             for &reader in &ends[fifo].readers {
-                let Argument::Read { delay, firings, .. } = self.argument(reader) else { continue };
-                let lead = objects.saturating_add(delay.into()).saturating_mul(firings.into());
+                let Argument::Read { delay, firings, batch, .. } = self.argument(reader) else {
+                    continue;
+                };
+                let batches = objects.saturating_add(delay.into()) / u64::from(batch);
+                let lead = batches.saturating_mul(firings.into());
                 if !lower(&mut kernels[reader.kernel], lead) {
                     continue;
                 }

@@ -3,6 +3,7 @@
 //! Kernels are taken in the order that data flows through them, and fill the array along a path
 //! that runs up one column and down the next. A pipeline then shares memory at every step.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use aie_hal::tile::{Compass, Description, TileKind};
@@ -58,6 +59,10 @@ pub(super) fn usable_columns(chip: &Description) -> RangeInclusive<u8> {
     chip.first_usable_column().0..=chip.columns() - 1
 }
 
+pub(super) fn is_usable_core(chip: &Description, tile: TileId) -> bool {
+    chip.kind(tile) == Some(TileKind::Core) && usable_columns(chip).contains(&tile.col.0)
+}
+
 /// The tiles whose memory the core of `tile` reaches, its own first.
 pub(super) fn reach(chip: &Description, tile: TileId) -> impl Iterator<Item = TileId> + Clone {
     let usable = usable_columns(chip);
@@ -66,61 +71,131 @@ pub(super) fn reach(chip: &Description, tile: TileId) -> impl Iterator<Item = Ti
     [tile].into_iter().chain(neighbours.into_iter().flatten())
 }
 
+/// Tiles that together hold `bytes`, and whose memories the core of `tile` sees one after the other.
+/// Its own can only be the last, and not if that starts with variables.
+pub(super) fn span(
+    chip: &Description,
+    tile: TileId,
+    bytes: usize,
+    has_variables: bool,
+) -> Option<Vec<TileId>> {
+    let usable = usable_columns(chip);
+    let windows = Compass::ALL
+        .map(|side| chip.core_window(tile, side).filter(|home| usable.contains(&home.col.0)));
+    let count = bytes.div_ceil(chip.data_memory(TileKind::Core).0 as usize).max(1);
+    let runs = windows.windows(count).filter_map(|run| run.iter().copied().collect());
+    runs.filter(|run: &Vec<TileId>| !run[..count - usize::from(!has_variables)].contains(&tile))
+        .min_by_key(|run| run.contains(&tile))
+}
+
 pub(super) fn distance(a: TileId, b: TileId) -> u32 {
     u32::from(a.col.0.abs_diff(b.col.0)) + u32::from(a.row.0.abs_diff(b.row.0))
 }
 
 impl Graph {
-    /// The tile of each kernel that needs a core. `suits` says whether a kernel's code can run on a tile.
+    /// The tile of each kernel that needs a core. `claims` gives the other tiles that a kernel
+    /// needs to itself if it runs on a tile, or why it cannot run there.
     pub(super) fn place(
         &self,
         chip: &Description,
         ends: &[Ends],
         spacing: Spacing,
-        suits: impl Fn(usize, TileId) -> bool,
+        claims: impl Fn(usize, TileId) -> Result<Vec<TileId>, &'static str>,
     ) -> Result<Vec<TileId>> {
-        let (mut tiles, cores) = (self.pins(chip, &suits)?, self.cores());
-        let mut free = spacing.path(chip, cores);
+        let (mut tiles, cores) = (self.pins(chip, &claims)?, self.cores());
+        let firsts = Vec::from_iter((0..cores).filter(|&kernel| self.starts_core(kernel)));
+        let mut free = spacing.path(chip, firsts.len());
         let pinned: Vec<TileId> = tiles.iter().flatten().copied().collect();
-        free.retain(|tile| !pinned.contains(tile));
-        for kernel in self.flow_order(ends) {
-            if tiles[kernel].is_some() || kernel >= cores {
-                continue;
-            }
-            let peers: Vec<TileId> =
-                self.peers(ends, kernel).filter_map(|peer| tiles[peer]).collect();
+        let claimed = |kernel, tile| claims(kernel, tile).into_iter().flatten().chain([tile]);
+        let pins = firsts.iter().filter_map(|&kernel| Some((kernel, tiles[kernel]?)));
+        let mut taken = BTreeSet::from_iter(pins.flat_map(|(kernel, tile)| claimed(kernel, tile)));
+        free.retain(|tile| !taken.contains(tile));
+
+        // A cascade is placed as a whole from its first kernel, and before all else.
+        let next = |kernel: usize| self.cascades_to(ends, kernel);
+        let fed = BTreeSet::from_iter(firsts.iter().filter_map(|&kernel| next(kernel)));
+        let mut order = self.flow_order(ends);
+        order
+            .retain(|kernel| *kernel < cores && self.starts_core(*kernel) && !fed.contains(kernel));
+        order.sort_by_key(|&kernel| next(kernel).is_none());
+        for kernel in order {
+            let suits = |kernel: usize, tile: TileId| match self.kernels[kernel].pin {
+                Some(pin) => pin == tile,
+                None => {
+                    is_usable_core(chip, tile)
+                        && claims(kernel, tile).is_ok()
+                        && claimed(kernel, tile).all(|it| !taken.contains(&it))
+                }
+            };
+            let cascade = |first: TileId| {
+                let mut run = vec![(kernel, Some(first).filter(|&tile| suits(kernel, tile))?)];
+                while let Some(&(last, tile)) = run.last()
+                    && let Some(reader) = next(last)
+                {
+                    let sides = [Compass::South, Compass::East].into_iter();
+                    let mut beside = sides.filter_map(|side| chip.neighbour(tile, side));
+                    run.push((reader, beside.find(|&tile| suits(reader, tile))?));
+                }
+                Some(run)
+            };
+            let peers = self.mates(kernel).flat_map(|mate| self.peers(ends, mate));
+            let peers: Vec<TileId> = peers.filter_map(|peer| tiles[peer]).collect();
             // Beside a pinned kernel is worth a look, however far along the path that is.
             let choices =
                 if peers.iter().any(|peer| pinned.contains(peer)) { usize::MAX } else { CHOICES };
+            let pin = self.kernels[kernel].pin;
+            let starts = if pin.is_some() { pin.as_slice() } else { &free };
             let candidates =
-                free.iter().enumerate().filter(|&(_, &tile)| suits(kernel, tile)).take(choices);
-            let best = candidates.min_by_key(|&(position, &tile)| {
-                let wires: u32 = peers.iter().map(|&peer| distance(peer, tile)).sum();
+                starts.iter().enumerate().filter_map(|(n, &it)| Some((n, cascade(it)?)));
+            let best = candidates.take(choices).min_by_key(|(position, run)| {
+                let wires: u32 = peers.iter().map(|&peer| distance(peer, run[0].1)).sum();
                 // Leaving a tile behind costs a little, or a pipeline would strand it.
-                (u32::from(position != 0) + 2 * wires, position)
+                (u32::from(*position != 0) + 2 * wires, *position)
             });
-            let (position, _) = best.ok_or_else(|| GraphError::DoesNotFit {
-                resource: "cores",
-                tile: None,
-                detail: format!(
-                    "none that suits `{}` is left for it, among {cores} kernels",
-                    self.kernels[kernel].name
-                ),
-            })?;
-            tiles[kernel] = Some(free.remove(position));
+            let Some((_, run)) = best else {
+                let mut all = chip.tiles().filter(|&tile| is_usable_core(chip, tile));
+                let cause = all.try_fold("", |_, tile| claims(kernel, tile).err());
+                return Err(self.unplaced(kernel, cause, next(kernel).is_some()));
+            };
+            for (kernel, tile) in run {
+                self.mates(kernel).for_each(|mate| tiles[mate] = Some(tile));
+                for tile in claimed(kernel, tile) {
+                    taken.insert(tile);
+                    free.iter().position(|&it| it == tile).map(|position| free.remove(position));
+                }
+            }
         }
         Ok(tiles.into_iter().flatten().collect())
+    }
+
+    /// Why `kernel` has no tile, given any `cause` that rules out every one.
+    fn unplaced(&self, kernel: usize, cause: Option<&str>, starts_cascade: bool) -> GraphError {
+        let (name, cores) = (&self.kernels[kernel].name, self.cores());
+        let detail = match cause {
+            Some(cause) => return GraphError::invalid(name, format!("{cause} of any tile")),
+            None if starts_cascade => {
+                format!(
+                    "no run of them to the south and east is left for the cascade from `{name}`"
+                )
+            }
+            None => format!("none that suits `{name}` is left for it, among {cores} kernels"),
+        };
+        GraphError::DoesNotFit { resource: "cores", tile: None, detail }
     }
 
     fn pins(
         &self,
         chip: &Description,
-        suits: impl Fn(usize, TileId) -> bool,
+        claims: impl Fn(usize, TileId) -> Result<Vec<TileId>, &'static str>,
     ) -> Result<Vec<Option<TileId>>> {
         for (index, kernel) in self.kernels.iter().enumerate() {
-            let Some(tile) = kernel.pin else { continue };
-            let cause = match self.kernels[..index].iter().find(|other| other.pin == kernel.pin) {
-                Some(other) => format!("`{}` is pinned to tile {tile} too", other.name),
+            let Some(tile) = kernel.pin.filter(|_| self.starts_core(index)) else { continue };
+            let is_rival =
+                |&other: &usize| self.kernels[other].pin == kernel.pin && self.starts_core(other);
+            let cause = match (0..index).find(is_rival).map(|other| &self.kernels[other]) {
+                Some(other) => {
+                    format!("`{}` is pinned to tile {tile} too, and they are not fused", other.name)
+                }
                 None if chip.kind(tile) != Some(TileKind::Core) => {
                     format!("{chip} has no core at {tile}")
                 }
@@ -130,10 +205,10 @@ impl Graph {
                         tile.col
                     )
                 }
-                None if !suits(index, tile) => format!(
-                    "its variables are not at the addresses of the own memory of tile {tile}"
-                ),
-                None => continue,
+                None => match claims(index, tile) {
+                    Ok(_) => continue,
+                    Err(cause) => format!("{cause} of tile {tile}"),
+                },
             };
             return Err(GraphError::invalid(&kernel.name, cause));
         }
@@ -151,7 +226,7 @@ impl Graph {
     }
 
     /// Every kernel, each soon after those that feed it.
-    fn flow_order(&self, ends: &[Ends]) -> Vec<usize> {
+    pub(super) fn flow_order(&self, ends: &[Ends]) -> Vec<usize> {
         let writers = |kernel: usize| {
             self.kernels[kernel].arguments.iter().filter_map(|argument| match argument {
                 Argument::Read { view, .. } => Some(ends[view.fifo].writer?.kernel),

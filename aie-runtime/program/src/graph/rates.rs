@@ -2,7 +2,7 @@
 //! let go of all that it holds.
 
 use super::check::Ends;
-use super::node::KernelSpec;
+use super::node::{Argument, KernelSpec};
 use super::{Graph, GraphError, Result};
 
 /// The most firings of one kernel in a frame: what a core can load in one instruction.
@@ -11,12 +11,15 @@ const MAX_FRAME_FIRINGS: u64 = (1 << 20) - 1;
 impl KernelSpec {
     /// Its firings in a round.
     pub(super) fn rate(&self, ends: &[Ends]) -> u32 {
-        self.streams().next().map_or(1, |(fifo, firings)| ends[fifo].rate * firings)
+        let rate = |(fifo, argument): (usize, Argument)| {
+            ends[fifo].rate / argument.batch() * argument.firings()
+        };
+        self.streams().next().map_or(1, rate)
     }
 
-    /// Each FIFO that it is connected to, and the firings for which it keeps one object.
-    fn streams(&self) -> impl Iterator<Item = (usize, u32)> {
-        self.arguments.iter().filter_map(|argument| Some((argument.fifo()?, argument.firings())))
+    /// Each argument that is a FIFO, with its number.
+    fn streams(&self) -> impl Iterator<Item = (usize, Argument)> {
+        self.arguments.iter().filter_map(|&argument| Some((argument.fifo()?, argument)))
     }
 }
 
@@ -36,7 +39,7 @@ impl Graph {
                 let terminals = ends[fifo].writer.iter().chain(&ends[fifo].readers);
                 for terminal in Vec::from_iter(terminals.copied()) {
                     if !std::mem::replace(&mut is_seen[terminal.kernel], true) {
-                        let entrance = (fifo, self.argument(terminal).firings());
+                        let entrance = (fifo, self.argument(terminal));
                         self.spread(terminal.kernel, entrance, ends, &mut component, &mut fastest)?;
                     }
                 }
@@ -46,20 +49,20 @@ impl Graph {
     }
 
     /// Gives all FIFOs of `kernel` the rates that follow from that of `known`. `fastest` is the most
-    /// firings of any kernel of the component so far.
+    /// firings of any kernel, or objects of any FIFO, of the component so far.
     fn spread(
         &self,
         kernel: usize,
-        (known, known_firings): (usize, u32),
+        (known, entrance): (usize, Argument),
         ends: &mut [Ends],
         component: &mut Vec<usize>,
         fastest: &mut u64,
     ) -> Result<()> {
         let spec = &self.kernels[kernel];
-        for (fifo, firings) in spec.streams() {
-            let rate = u64::from(ends[known].rate) * u64::from(known_firings);
-            let scale = u64::from(firings) / gcd(rate, firings.into());
-            *fastest = scale.saturating_mul(rate.max(*fastest));
+        // Makes the round long enough for `count`, which grows with it, to be a multiple of `unit`.
+        let mut lengthen = |count: u64, unit: u32, ends: &mut [Ends], component: &[usize]| {
+            let scale = u64::from(unit) / gcd(count, unit.into());
+            *fastest = scale.saturating_mul(count.max(*fastest));
             if fastest.saturating_mul(self.frame.unwrap_or(1).into()) > MAX_FRAME_FIRINGS {
                 let cause = format!("a frame would be more than {MAX_FRAME_FIRINGS} firings");
                 return Err(GraphError::invalid(&spec.name, cause));
@@ -67,7 +70,17 @@ impl Graph {
             if scale != 1 {
                 component.iter().for_each(|&other| ends[other].rate *= scale as u32);
             }
-            let wanted = (rate * scale / u64::from(firings)) as u32;
+            Ok(count * scale / u64::from(unit))
+        };
+        let rate = |ends: &[Ends]| {
+            u64::from(ends[known].rate / entrance.batch()) * u64::from(entrance.firings())
+        };
+        lengthen(ends[known].rate.into(), entrance.batch(), ends, component)?;
+        lengthen(rate(ends), spec.period, ends, component)?;
+        for (fifo, argument) in spec.streams() {
+            let batches = lengthen(rate(ends), argument.firings(), ends, component)?;
+            let wanted =
+                lengthen(batches * u64::from(argument.batch()), 1, ends, component)? as u32;
             if ends[fifo].rate == 0 {
                 ends[fifo].rate = wanted;
                 component.push(fifo);
@@ -86,7 +99,7 @@ impl Graph {
     }
 }
 
-fn gcd(a: u64, b: u64) -> u64 {
+pub(super) fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 

@@ -1,191 +1,428 @@
-//! Joins, splits and staging by the DMA of memory tiles, with no core.
+//! Relays: joins, splits and storage by DMA alone, in memory tiles or in any core's tile.
 //!
-//! A relay has one FIFO on one side and its parts on the other. Each part has two buffers, a pair
-//! of locks and a channel of its own. One more channel visits all the parts in turn.
+//! A relay's output is a row of *segments*, each with its own buffers and locks. A tile takes as
+//! many neighbouring segments as it can, with a channel to fill each and one that visits them in
+//! turn. If that takes several tiles, their streams are the segments of the next level, until one is
+//! left. Those levels hold only chunks, and the simulation counts on no room in them.
 
-use aie_hal::tile::{ChannelId, Description, Port, TileKind};
-use aie_hal::{Bytes, Col, Direction, Row, TileId};
+use std::cmp::Reverse;
+use std::sync::Arc;
 
-use super::check::Ends;
-use super::node::{Argument, KernelSpec};
-use super::place::usable_columns;
-use super::{Graph, GraphError, Result};
-use crate::handover::{Locking, Span, start_chain, start_empty};
+use aie_hal::tile::{Description, Descriptor, TileKind};
+use aie_hal::{Bytes, Direction, Row, TileId};
+
+use super::allocate::Allocator;
+use super::chain::{Intake, Move, Plan};
+use super::check::Terminal;
+use super::inventory::{Contents, Grant, Request, Ring, Shortage};
+use super::movement::common_multiple;
+use super::node::Argument;
+use super::order::Order;
+use super::place::{distance, usable_columns};
+use super::route::{Flow, Net};
+use super::{GraphError, Result};
+use crate::handover::Locking;
 use crate::routes::End;
-use crate::{Builder, Resource};
 
-pub(super) const DEPTH: u8 = 2;
-const LOCKS: u8 = 2;
+/// More moves than any tile has descriptors for.
+const MAX_MOVES: usize = 64;
+/// The depths of a chunk's ring to try, each with the share of a memory that one chunk may take.
+const CHUNKINGS: [(usize, usize); 3] = [(2, 4), (2, 16), (1, 2)];
 
+/// What a relay does with its arguments.
 #[derive(Debug)]
-pub(super) struct Relay {
-    pub(super) tile: TileId,
-    parts: Vec<Part>,
-    /// For each argument, its channel and the first of its descriptors.
-    channels: Vec<(ChannelId, u8)>,
+pub(super) enum Duty {
+    /// Sends what it reads, end to end, each in its order if it has one.
+    Gather(Vec<Option<Order>>),
+    /// Cuts what it reads into what it writes.
+    Scatter,
+    /// Sends these bytes for ever.
+    Emit(Arc<[u8]>),
 }
 
-#[derive(Debug)]
-struct Part {
-    /// Which argument carries this part alone.
-    argument: usize,
-    offset: u64,
-    size: u64,
-    first_lock: u8,
+/// How many of a block's `repeats` its locks can count, so that descriptors need not.
+pub(super) fn counted_repeats(chip: &Description, depth: usize, repeats: usize) -> usize {
+    let most = if depth == 1 { Locking::of(chip).most_readings() } else { 1 };
+    (1..=most).rev().find(|&count| repeats.is_multiple_of(count)).unwrap_or(1)
 }
 
-/// What has been given out in one memory tile.
-#[derive(Clone, Copy, Default)]
-struct Taken {
-    memory: u64,
-    locks: u8,
-    channels: [u8; 2],
-    /// Even channels reach one half of the descriptors, and odd channels the other.
-    descriptors: [u8; 2],
+/// A run of a relay's output.
+#[derive(Clone)]
+struct Segment<'a> {
+    source: Source<'a>,
+    /// What it adds to one pass over all segments.
+    bytes: usize,
+    /// Where its data comes from, if that is known.
+    origin: Option<TileId>,
 }
 
-/// A relay for each kernel that has no core, in the memory tile nearest to its peers that has room.
-pub(super) fn place_relays(
-    graph: &Graph,
-    chip: &Description,
-    ends: &[Ends],
-    cores: &[TileId],
-) -> Result<Vec<Relay>> {
-    let (mut relays, mut taken) = (Vec::new(), vec![Taken::default(); chip.columns().into()]);
-    let mut tiles = cores.to_vec();
-    for (kernel, spec) in graph.kernels.iter().enumerate().skip(cores.len()) {
-        let peers: Vec<TileId> =
-            graph.peers(ends, kernel).filter_map(|peer| tiles.get(peer).copied()).collect();
-        let mut choices: Vec<TileId> =
-            usable_columns(chip).map(|col| TileId::new(Col(col), Row(1))).collect();
-        // A memory tile's switch joins only channels of the same number to each other.
-        choices.retain(|tile| !peers.contains(tile));
-        choices.sort_by_key(|tile| {
-            let wires = peers.iter().map(|peer| u32::from(peer.col.0.abs_diff(tile.col.0)));
-            (wires.sum::<u32>(), taken[usize::from(tile.col.0)].channels)
-        });
-        let mut shortage = ("memory tiles", None);
-        let relay = choices.into_iter().find_map(|tile| {
-            let mut trial = taken[usize::from(tile.col.0)];
-            let relay = trial.take(graph, chip, spec, tile);
-            let relay = relay.map_err(|resource| shortage = (resource, Some(tile))).ok()?;
-            taken[usize::from(tile.col.0)] = trial;
-            Some(relay)
-        });
-        let relay = relay.ok_or_else(|| GraphError::DoesNotFit {
-            resource: shortage.0,
-            tile: shortage.1,
-            detail: format!("no memory tile has room for `{}`", spec.name),
-        })?;
-        tiles.push(relay.tile);
-        relays.push(relay);
-    }
-    Ok(relays)
+#[derive(Clone)]
+enum Source<'a> {
+    /// Whole objects of an argument, or a slice of each.
+    Held {
+        argument: usize,
+        ring: Ring,
+        intake: Intake,
+        order: Option<&'a Order>,
+    },
+    Constant(Ring),
+    /// What a lower level sends, and the number of that stream.
+    Stream(End, usize),
 }
 
-fn direction(argument: &Argument) -> Direction {
-    if matches!(argument, Argument::Write { .. }) { Direction::Mm2s } else { Direction::S2mm }
-}
-
-impl Taken {
-    /// Makes the relay of `spec`, or names what there is too little of.
-    fn take(
-        &mut self,
-        graph: &Graph,
-        chip: &Description,
-        spec: &KernelSpec,
-        tile: TileId,
-    ) -> Result<Relay, &'static str> {
-        let (kind, last) = (TileKind::Memory, spec.arguments.len() - 1);
-        let is_split = last > 1 && direction(&spec.arguments[1]) == Direction::Mm2s;
-        let (own, mut channels) = (if is_split { 1..last + 1 } else { 0..last }, Vec::new());
-        for (index, argument) in spec.arguments.iter().enumerate() {
-            let count = &mut self.channels[direction(argument) as usize];
-            if *count == chip.channels(kind) {
-                return Err("DMA channels");
-            }
-            let channel = ChannelId::new(direction(argument), *count);
-            *count += 1;
-            let (half, bank) = (chip.descriptors(kind) / 2, channel.index % 2);
-            let used = &mut self.descriptors[usize::from(bank)];
-            channels.push((channel, bank * half + *used));
-            *used += DEPTH * if own.contains(&index) { 1 } else { own.len() as u8 };
-            if *used > half {
-                return Err("descriptors");
-            }
-        }
-        let mut parts = Vec::new();
-        for argument in own {
-            let size = graph.fifos[fifo(spec.arguments[argument])].bytes() as u64;
-            parts.push(Part { argument, offset: self.memory, size, first_lock: self.locks });
-            self.memory = self.memory.saturating_add(size.saturating_mul(DEPTH.into()));
-            // Each part has a channel, and those run out long before the locks do.
-            self.locks += LOCKS;
-        }
-        if self.memory > chip.data_memory(kind).0 {
-            return Err("data memory");
-        }
-        Ok(Relay { tile, parts, channels })
+impl Segment<'_> {
+    fn is_stream(&self) -> bool {
+        matches!(self.source, Source::Stream(..))
     }
 }
 
-fn fifo(argument: Argument) -> usize {
-    match argument {
-        Argument::Read { view, .. } => view.fifo,
-        Argument::Write { fifo: index, .. } | Argument::Parameter(index) => index,
-    }
-}
-
-impl Relay {
-    /// Where the stream of `argument` begins or ends.
-    pub(super) fn end(&self, argument: usize) -> End {
-        End { tile: self.tile, port: Port::dma(self.channels[argument].0.index) }
-    }
-
-    pub(super) fn lower(
-        &self,
-        builder: &mut Builder,
-        graph: &Graph,
-        spec: &KernelSpec,
-    ) -> Result<()> {
-        let name = |argument: usize| &graph.fifos[fifo(spec.arguments[argument])].name;
-        for part in &self.parts {
-            builder.configure(|array| start_empty(array, self.tile, part.first_lock, DEPTH))?;
-            for lock in 0..LOCKS {
-                let name = Locking::Counting.lock_name(name(part.argument), lock);
-                builder.name(&name, self.tile, Resource::Lock(part.first_lock + lock))?;
-            }
-        }
-        for (argument, &dma) in self.channels.iter().enumerate() {
-            let spans = self.spans(graph, spec, argument);
-            builder.configure(|array| start_chain(array, self.tile, dma, &spans))?;
-            builder.name(name(argument), self.tile, Resource::Channel(dma.0))?;
+impl<'a> Allocator<'a> {
+    /// Gives every relay its tiles. Wide ones choose first, since they need a tile with much free.
+    pub(super) fn place_relays(&mut self) -> Result<()> {
+        let graph = self.graph;
+        let mut relays = Vec::from_iter(self.tiles.len()..graph.kernels.len());
+        relays.sort_by_key(|&relay| Reverse(graph.kernels[relay].arguments.len()));
+        for relay in relays {
+            let placed = match graph.kernels[relay].duty.as_deref() {
+                Some(Duty::Gather(orders)) => {
+                    let held = |(argument, order): (_, &'a Option<Order>)| {
+                        self.held(Terminal { kernel: relay, argument }, order.as_ref())
+                    };
+                    let segments = orders.iter().enumerate().flat_map(held).collect();
+                    self.gather(relay, segments)
+                }
+                Some(Duty::Emit(bytes)) => self.gather(relay, self.constants(relay, bytes)),
+                _ => self.scatter(relay),
+            };
+            let tile = placed.map_err(|(resource, tile)| GraphError::DoesNotFit {
+                resource,
+                tile,
+                detail: format!("no tile has room for `{}`", graph.kernels[relay].name),
+            })?;
+            self.sites[relay] = Some(tile);
         }
         Ok(())
     }
 
-    /// One round of the channel of `argument`.
-    fn spans(&self, graph: &Graph, spec: &KernelSpec, argument: usize) -> Vec<Span> {
-        let whole = |part: &Part, buffer: u8| Span {
-            offset: Bytes(part.offset + u64::from(buffer) * part.size),
-            size: Bytes(part.size),
-            first_lock: part.first_lock,
-            buffer,
-            packet: None,
-        };
-        if let Some(part) = self.parts.iter().find(|part| part.argument == argument) {
-            return (0..DEPTH).map(|buffer| whole(part, buffer)).collect();
-        }
-        // A join may want only a run of each object that arrives.
-        let wanted = |part: &Part, buffer: u8| match spec.arguments[part.argument] {
-            Argument::Read { view, .. } => {
-                let (span, size) = (whole(part, buffer), graph.fifos[view.fifo].element.size());
-                let offset = Bytes(span.offset.0 + (view.start * size) as u64);
-                Span { offset, size: Bytes((view.len * size) as u64), ..span }
-            }
-            _ => whole(part, buffer),
-        };
-        let round = |buffer| self.parts.iter().map(move |part| wanted(part, buffer));
-        (0..DEPTH).flat_map(round).collect()
+    fn largest_memory(&self) -> usize {
+        [TileKind::Core, TileKind::Memory]
+            .map(|it| self.chip.data_memory(it).0)
+            .into_iter()
+            .max()
+            .unwrap_or(0) as usize
     }
+
+    /// Ranges that cover `bytes`, each of which one tile can hold.
+    fn slices(&self, bytes: usize) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
+        let memory = self.largest_memory();
+        let step = if bytes <= memory / 16 * 15 { bytes.max(1) } else { memory / 4 * 3 };
+        // What is past one slice for each tile cannot fit, and need not be listed.
+        let most = usize::from(self.chip.columns()) * usize::from(self.chip.rows());
+        (0..bytes).step_by(step).take(most).map(move |start| start..bytes.min(start + step))
+    }
+
+    /// The segments for one argument of a relay.
+    fn held(&self, reader: Terminal, order: Option<&'a Order>) -> Vec<Segment<'a>> {
+        let (ring, intake) = self.receiver(reader);
+        let ring = Ring { kind: None, ..ring };
+        let writer = self.graph.argument(reader).fifo().and_then(|fifo| self.ends[fifo].writer);
+        let origin = writer.and_then(|writer| self.sites[writer.kernel]);
+        let (argument, bytes) = (reader.argument, order.map_or(ring.bytes, Order::size));
+        if order.is_some_and(|order| !order.is_linear()) {
+            let source = Source::Held { argument, ring, intake, order };
+            return vec![Segment { source, bytes, origin }];
+        }
+        let object = intake.skipped_before + intake.bytes + intake.skipped_after;
+        let slice = |range: std::ops::Range<usize>| {
+            // A slice of nothing but padding still takes a word, which keeps it in step.
+            let data = intake.offset..intake.offset + intake.bytes;
+            let (first, end) = (range.start.max(data.start), range.end.min(data.end));
+            let (offset, bytes, skipped_before) = match first < end {
+                true => {
+                    (first - range.start, end - first, intake.skipped_before + first - data.start)
+                }
+                false => (range.len(), 4, 0),
+            };
+            let skipped_after = object - skipped_before - bytes;
+            let intake = Intake { skipped_before, offset, bytes, skipped_after };
+            let ring = Ring { bytes: range.len().max(offset + bytes), ..ring.clone() };
+            let source = Source::Held { argument, ring, intake, order };
+            Segment { source, bytes: range.len(), origin }
+        };
+        self.slices(bytes).map(slice).collect()
+    }
+
+    fn constants(&self, relay: usize, bytes: &Arc<[u8]>) -> Vec<Segment<'a>> {
+        let (name, element, _) = self.graph.describe(&self.graph.kernels[relay].arguments[0]);
+        let segment = |range: std::ops::Range<usize>| {
+            let plain = Ring::new(name.into(), element, range.len(), 1);
+            let ring =
+                Ring { kind: None, contents: Contents::Bytes(bytes.clone(), range), ..plain };
+            Segment { bytes: ring.bytes, source: Source::Constant(ring), origin: None }
+        };
+        self.slices(bytes.len()).map(segment).collect()
+    }
+
+    /// Joins `level` into the relay's last argument, and gives the tile that sends it.
+    fn gather(&mut self, relay: usize, mut level: Vec<Segment<'a>>) -> Result<TileId, Lack> {
+        let last = self.graph.kernels[relay].arguments.len() - 1;
+        let fifo = self.graph.kernels[relay].arguments[last].fifo().unwrap_or(0);
+        loop {
+            let (mut rest, mut next) = (&level[..], Vec::new());
+            while let [first, others @ ..] = rest {
+                if first.is_stream() && others.is_empty() {
+                    next.push(first.clone());
+                    break;
+                }
+                let descending = next.iter().chain(rest).filter(|it| self.is_from_core(it)).count();
+                let (count, sent) = self.pack(relay, fifo, rest, next.is_empty(), descending)?;
+                next.push(sent);
+                rest = &rest[count..];
+            }
+            if let [Segment { source: Source::Stream(end, _), .. }] = next[..] {
+                self.done.kernels[relay].ends[last].push(end);
+                return Ok(end.tile);
+            }
+            level = next;
+        }
+    }
+
+    fn is_from_core(&self, segment: &Segment<'_>) -> bool {
+        segment.origin.is_some_and(|tile| self.chip.kind(tile) == Some(TileKind::Core))
+    }
+
+    /// Gives a tile to as many of the first `segments` as one can take. Returns that number, and the
+    /// stream that they become. `descending` streams of this level come from cores' tiles.
+    fn pack(
+        &mut self,
+        relay: usize,
+        fifo: usize,
+        segments: &[Segment<'a>],
+        is_first: bool,
+        descending: usize,
+    ) -> Result<(usize, Segment<'a>), Lack> {
+        let (chip, mut lack) = (self.chip, None);
+        let wires: usize =
+            self.tiles_of(TileKind::Memory).map(|it| self.inventory.room_from_above(it)).sum();
+        // Streams that are too many to come down must first be joined among the cores.
+        let kinds = match descending > wires && segments.len() > 1 {
+            true => [TileKind::Core, TileKind::Memory],
+            false => [TileKind::Memory, TileKind::Core],
+        };
+        let least = 1 + usize::from(segments[0].is_stream());
+        for kind in kinds.into_iter().filter(|&kind| chip.data_memory(kind).0 != 0) {
+            for count in (least..=segments.len().min(chip.channels(kind).into())).rev() {
+                let (group, is_last) = (&segments[..count], is_first && count == segments.len());
+                let stream = if is_last { fifo } else { self.next_stream };
+                let origins = group.iter().filter_map(|segment| segment.origin);
+                let mut homes = self.homes(relay, kind, origins.collect());
+                if self.needs_starting(group) {
+                    homes.retain(|home| !self.tiles.contains(home));
+                }
+                for chunking in &CHUNKINGS[..if group[0].is_stream() { CHUNKINGS.len() } else { 1 }]
+                {
+                    let Some(request) = self.request(relay, group, (fifo, stream), kind, *chunking)
+                    else {
+                        continue;
+                    };
+                    match self.inventory.take_any(&request, homes.iter().copied()) {
+                        Ok(grant) => {
+                            return Ok((count, self.wire(relay, fifo, group, grant, stream)));
+                        }
+                        Err(shortage) if lack.is_none() || kind == kinds[0] => {
+                            lack = Some((shortage, homes.first().copied()));
+                        }
+                        Err(_) => {}
+                    }
+                }
+            }
+        }
+        Err(lack.unwrap_or(("descriptors", None)))
+    }
+
+    /// Whether `group` is constants that must wait for their tile's core. Binary locks are freed
+    /// at the very end of loading, which would lose whatever had been sent by then.
+    fn needs_starting(&self, group: &[Segment<'_>]) -> bool {
+        matches!(group[0].source, Source::Constant(_)) && Locking::of(self.chip) == Locking::Binary
+    }
+
+    fn tiles_of(&self, kind: TileKind) -> impl Iterator<Item = TileId> + use<'a> {
+        let (chip, columns) = (self.chip, usable_columns(self.chip));
+        chip.tiles().filter(move |&it| chip.kind(it) == Some(kind) && columns.contains(&it.col.0))
+    }
+
+    /// The tiles of `kind`, the nearest to `origins` first, or else to the relay's other peers.
+    fn homes(&self, relay: usize, kind: TileKind, mut origins: Vec<TileId>) -> Vec<TileId> {
+        if origins.is_empty() {
+            origins.extend(self.graph.peers(self.ends, relay).filter_map(|peer| self.sites[peer]));
+        }
+        if origins.is_empty() {
+            let first = self.sites.iter().flatten().next().map(|tile| tile.col);
+            let col = first.or(self.chip.shim_dma_columns().next());
+            origins.extend(col.map(|col| TileId::new(col, Row(0))));
+        }
+        let mut homes = Vec::from_iter(self.tiles_of(kind));
+        homes.sort_by_cached_key(|&home| {
+            let wires: u32 = origins.iter().map(|&origin| distance(origin, home)).sum();
+            (wires, self.inventory.taken.get(&home).map_or(0, |taken| taken.rings.len()))
+        });
+        homes
+    }
+
+    /// What one tile of `kind` needs to send `group` as `stream`, if any could.
+    fn request(
+        &self,
+        relay: usize,
+        group: &[Segment<'a>],
+        (fifo, stream): (usize, usize),
+        kind: TileKind,
+        (chunks, share): (usize, usize),
+    ) -> Option<Request> {
+        let (chip, spec) = (self.chip, &self.graph.fifos[fifo]);
+        let mut request = Request::default();
+        // For each segment, its visits in a pass. Each has a buffer to itself.
+        let (mut visits, mut copies): (Vec<Vec<Vec<Descriptor>>>, _) = (Vec::new(), 1);
+        let linear = |bytes: usize| vec![Descriptor::local(Bytes(0), Bytes(bytes as u64))];
+        for (index, segment) in group.iter().enumerate() {
+            let (ring, plan) = match &segment.source {
+                Source::Constant(ring) => {
+                    visits.push(vec![linear(segment.bytes)]);
+                    (ring.clone(), None)
+                }
+                &Source::Held { argument, ref ring, intake, order } => {
+                    let (depth, repeats) = (ring.offsets.len(), order.map_or(1, |it| it.repeats));
+                    let weight = counted_repeats(chip, depth, repeats);
+                    copies = repeats / weight;
+                    visits.push(vec![match order.filter(|order| !order.is_linear()) {
+                        Some(order) => order.descriptors(chip, kind)?,
+                        None => linear(segment.bytes),
+                    }]);
+                    let from = self.graph.kernels[relay].arguments[argument].fifo()?;
+                    let plan =
+                        Plan::receiving(&ring.name, from, (index, depth, weight as u8), intake);
+                    (Ring { weight: weight as u8, ..ring.clone() }, Some(plan))
+                }
+                &Source::Stream(_, from) => {
+                    let name = format!("{}.{}", spec.name, from - self.ends.len());
+                    let longest = chip.data_memory(kind).0 as usize / share;
+                    let count = segment.bytes.div_ceil(longest).next_multiple_of(chunks);
+                    let size = (segment.bytes / 4).div_ceil(count) * 4;
+                    let starts = (0..segment.bytes).step_by(size).take(MAX_MOVES + 1);
+                    let sizes = Vec::from_iter(starts.map(|at| size.min(segment.bytes - at)));
+                    let is_even = segment.bytes.is_multiple_of(size);
+                    let period = common_multiple(if is_even { 1 } else { sizes.len() }, chunks);
+                    let fill = |n| Move::linear(index, n % chunks, 0, sizes[n % sizes.len()]);
+                    let plan =
+                        Plan::new(&name, Direction::S2mm, from, (0..period).map(fill).collect());
+                    visits.push(sizes.into_iter().map(linear).collect());
+                    let ring = Ring::new(name, spec.element, size, chunks);
+                    (Ring { kind: None, weight: 1, ..ring }, Some(plan))
+                }
+            };
+            request.rings.push(ring);
+            request.plans.extend(plan.map(|mut plan| {
+                plan.is_from_core = self.is_from_core(segment);
+                plan
+            }));
+        }
+        let name = match stream.checked_sub(self.ends.len()) {
+            Some(number) => format!("{}.{number}", spec.name),
+            None => spec.name.clone(),
+        };
+        let moves = outflow(&request.rings, &visits, copies)?;
+        let sender = request.plans.push_mut(Plan::new(&name, Direction::Mm2s, stream, moves));
+        if self.needs_starting(group) {
+            sender.hold();
+            request.rings[0].weight = 1;
+        }
+        Some(request)
+    }
+
+    /// Notes where the streams of `group` end, and gives the segment that the group has become.
+    fn wire(
+        &mut self,
+        relay: usize,
+        fifo: usize,
+        group: &[Segment<'a>],
+        grant: Grant,
+        stream: usize,
+    ) -> Segment<'a> {
+        let mut chain = grant.chain;
+        for segment in group.iter().filter(|it| !matches!(it.source, Source::Constant(_))) {
+            let sink = self.inventory.chains[chain].end();
+            chain += 1;
+            match segment.source {
+                Source::Held { argument, .. } => self.done.kernels[relay].ends[argument].push(sink),
+                Source::Stream(source, _) => {
+                    self.done
+                        .nets
+                        .push(Net { source, flows: vec![Flow { fifo, sinks: vec![sink] }] });
+                }
+                Source::Constant(_) => {}
+            }
+        }
+        self.next_stream += 1;
+        let (end, bytes) =
+            (self.inventory.chains[chain].end(), group.iter().map(|it| it.bytes).sum());
+        Segment { source: Source::Stream(end, stream), bytes, origin: Some(end.tile) }
+    }
+
+    /// A memory tile with a ring and a channel for each part, and one channel that fills them in turn.
+    fn scatter(&mut self, relay: usize) -> Result<TileId, Lack> {
+        let (graph, reader) = (self.graph, Terminal { kernel: relay, argument: 0 });
+        let fifos = Vec::from_iter(
+            graph.kernels[relay].arguments.iter().filter_map(|it| Argument::fifo(*it)),
+        );
+        let (whole, parts) = (fifos[0], &fifos[1..]);
+        let depth = self.ends[whole].depth(reader);
+        let visit = |part: usize, n| Move::linear(part, n, 0, graph.fifos[parts[part]].bytes());
+        let fills = (0..depth).flat_map(|n| (0..parts.len()).map(move |part| visit(part, n)));
+        let mut inflow =
+            Plan::new(&graph.fifos[whole].name, Direction::S2mm, whole, fills.collect());
+        inflow.is_from_core =
+            self.ends[whole].writer.is_some_and(|it| it.kernel < self.tiles.len());
+        let mut request = Request { rings: Vec::new(), plans: vec![inflow] };
+        for (part, &fifo) in parts.iter().enumerate() {
+            let moves = (0..depth).map(|n| visit(part, n)).collect();
+            request.rings.push(Ring { kind: None, ..self.ring(fifo, depth) });
+            request.plans.push(Plan::new(&graph.fifos[fifo].name, Direction::Mm2s, fifo, moves));
+        }
+        let homes = self.homes(relay, TileKind::Memory, Vec::new());
+        let grant =
+            self.inventory.take_any(&request, homes).map_err(|shortage| (shortage, None))?;
+        let chains = &self.inventory.chains[grant.chain..];
+        self.done.kernels[relay].ends = chains.iter().map(|chain| vec![chain.end()]).collect();
+        Ok(chains[0].tile)
+    }
+}
+
+/// What ran out, and in which tile.
+type Lack = (Shortage, Option<TileId>);
+
+/// The moves that send each ring's `visits` in turn, until every ring is back at its first buffer.
+/// Each pass is sent `copies` times before its buffers are given back.
+fn outflow(rings: &[Ring], visits: &[Vec<Vec<Descriptor>>], copies: usize) -> Option<Vec<Move>> {
+    let until_back =
+        |(ring, own): (&Ring, &Vec<_>)| common_multiple(ring.offsets.len(), own.len()) / own.len();
+    let passes = rings.iter().zip(visits).map(until_back).fold(1, common_multiple);
+    let pieces: usize = visits.iter().flatten().map(Vec::len).sum();
+    if pieces.saturating_mul(passes).saturating_mul(copies) > MAX_MOVES {
+        return None;
+    }
+    let mut moves = Vec::new();
+    for (pass, copy) in (0..passes).flat_map(|pass| (0..copies).map(move |copy| (pass, copy))) {
+        for (index, (ring, own)) in rings.iter().zip(visits).enumerate() {
+            for (visit, descriptors) in own.iter().enumerate() {
+                let buffer = Some((index, ((pass * own.len() + visit) % ring.offsets.len()) as u8));
+                let count = |is_due: bool| u8::from(is_due && ring.weight != 0);
+                moves.extend(descriptors.iter().enumerate().map(|(n, &descriptor)| Move {
+                    buffer,
+                    descriptor,
+                    takes: count(copy == 0 && n == 0),
+                    gives: count(copy + 1 == copies && n + 1 == descriptors.len()),
+                }));
+            }
+        }
+    }
+    Some(moves)
 }

@@ -10,6 +10,7 @@
 //! | 2 for each argument | its length; its address in this firing |
 //! | 1 for each connection | the address of its first entry, to which a re-armed core returns |
 //! | 1 for each held object | how many firings have had it |
+//! | 1 | on a shared core, its firings in this turn or the passes since its last |
 //! | 3 for each entry | an object's address; the lock to acquire plus one, or 0; the next entry's address |
 //!
 //! A connection's entries form a ring. A run of entries for the zeros leads into it, one for each
@@ -17,22 +18,32 @@
 //!
 //! A kernel whose values the host can change also counts its firings, and may wait at a gate. The
 //! counter and the gate's limit are two words apart from the table.
+//!
+//! Kernels that share a core each have their own loop and table, and jump from one to the next.
 
 use aie_hal::tile::Description;
 
 use super::check::Ends;
+use super::fuse::Share;
 use super::node::{Argument, KernelSpec};
 use super::pacing::Pacing;
-use super::{Graph, GraphError, Result};
+use super::{Graph, GraphError, Result, Transport, transport};
 use crate::Module;
 use crate::dialect::Dialect;
 use crate::handover::{Awaits, Locking};
+use crate::library::Offsets;
 
 /// The symbol by which the loop finds its table.
 pub(super) const TABLE: &str = "__table";
 /// Those by which it finds its firing counter, and the lock of its gate.
 pub(super) const COUNTER: &str = "__counter";
 pub(super) const GATE: &str = "__gate";
+/// Where a kernel that shares its core goes once it has rewound, and at the end of each turn.
+pub(super) const AFTER_START: &str = "__after_start";
+pub(super) const AFTER_TURN: &str = "__after_turn";
+/// The labels that those lead to.
+pub(super) const START: &str = "__start";
+pub(super) const TURN: &str = "__turn";
 const POINTER_REGISTERS: usize = 8;
 const HEADER_WORDS: usize = 2;
 const ENTRY_WORDS: usize = 3;
@@ -47,6 +58,8 @@ pub(super) struct Shape {
     frame: Option<u32>,
     pointers: usize,
     pacing: Pacing,
+    /// If it shares its core: when it fires, and where in the table it counts for that.
+    turn: Option<(Share, usize)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -58,6 +71,8 @@ struct Connection {
     hold: Option<(u32, usize)>,
     /// The words to zero in each new object.
     cleared: usize,
+    /// If the core's own port carries it: how, whether it comes in, and its bytes.
+    direct: Option<(Transport, bool, usize)>,
 }
 
 impl Shape {
@@ -69,7 +84,16 @@ impl Shape {
         let connections = arguments.iter().map(|argument| Connection {
             window: argument.window(),
             history: argument.history(),
-            awaits: argument.awaits(),
+            awaits: argument.awaits().filter(|_| graph.transport(*argument) == Transport::Memory),
+            direct: Some(graph.transport(*argument)).filter(|&way| way != Transport::Memory).map(
+                |way| {
+                    (
+                        way,
+                        argument.awaits() == Some(Awaits::Full),
+                        graph.bytes(argument).min(1 << 20),
+                    )
+                },
+            ),
             hold: Some(argument.firings())
                 .filter(|&firings| firings > 1)
                 .and_then(|firings| Some((firings, counters.next()?))),
@@ -81,7 +105,9 @@ impl Shape {
             },
         });
         let frame = graph.frame.map(|rounds| rounds * kernel.rate(ends));
-        Self { connections: connections.collect(), frame, pointers: pointers(arguments), pacing }
+        let connections = connections.collect();
+        let turn = kernel.turn.map(|turn| turn.share).zip(counters.next());
+        Self { connections, frame, pointers: pointers(arguments), pacing, turn }
     }
 
     /// An expression for the word that holds the first argument's address during a call.
@@ -100,7 +126,7 @@ pub(super) fn table_bytes(arguments: &[Argument], depth: impl Fn(usize) -> usize
         1 + usize::from(argument.firings() > 1) + ENTRY_WORDS * (argument.history() + depth(index))
     };
     starts_offset(arguments.len(), pointers(arguments))
-        + 4 * arguments.iter().enumerate().map(words).sum::<usize>()
+        + 4 * (1 + arguments.iter().enumerate().map(words).sum::<usize>())
 }
 
 /// Where the table keeps the address of each connection's first entry.
@@ -125,7 +151,7 @@ pub(super) fn table(address: u32, zeros: u32, connections: &[Connected]) -> Vec<
     }
     let starts = words.len();
     let held = connections.iter().filter(|connection| connection.argument.firings() > 1).count();
-    words.resize(starts + connections.len() + held, 0);
+    words.resize(starts + connections.len() + held + 1, 0);
     for (index, connection) in connections.iter().enumerate() {
         let first = address + 4 * words.len() as u32;
         let entry = |n: usize| first + (4 * ENTRY_WORDS * n) as u32;
@@ -146,13 +172,14 @@ pub(super) fn table(address: u32, zeros: u32, connections: &[Connected]) -> Vec<
     words
 }
 
-/// The kernel's assembly inside its loop.
+/// The kernel's assembly inside its loop, for each kind of tile that needs its own.
 pub(super) fn assemble(
     chip: &Description,
     name: &str,
     body: &str,
     shape: &Shape,
-) -> Result<Module> {
+    offsets: Offsets,
+) -> Result<Vec<Module>> {
     if shape.pointers > POINTER_REGISTERS {
         let cause = format!(
             "it has {} arguments, and assembly can take {POINTER_REGISTERS}",
@@ -166,8 +193,16 @@ pub(super) fn assemble(
         around(chip, shape, &call)
     );
     let assemble = |text| Module::assemble(name, chip.generation(), text);
+    if shape.turn.is_some() {
+        assemble(body)?;
+        let object = aie_isa::assemble_relocatable(chip.generation(), &source)
+            .map_err(|error| error.message);
+        let placed = object.and_then(|object| offsets.place(chip, name, &object));
+        return placed
+            .map_err(|why| GraphError::invalid(name, format!("it cannot share a core: {why}")));
+    }
     // By itself the body gives errors with the line numbers that its author sees.
-    Ok(assemble(&source).or_else(|error| assemble(body).and(Err(error)))?)
+    Ok(vec![assemble(&source).or_else(|error| assemble(body).and(Err(error)))?])
 }
 
 /// Assembly takes the address and the length of each argument.
@@ -191,17 +226,20 @@ pub(super) fn around(chip: &Description, shape: &Shape, call: &str) -> String {
     source
         .lines(&format!(".line 0\n.extern {TABLE}, {COUNTER}, {GATE}\n.global __start\n__start:"));
     source.rewind();
+    source.take_turn();
     source.lines("__fire:");
     if shape.pacing == Pacing::Gated {
         source.wait_at_gate();
     }
+    source.use_port(true);
     source.acquire();
     source.lines(call);
     if shape.pacing != Pacing::Free {
         source.count_firing();
     }
     source.release();
-    source.lines("j #__fire");
+    source.use_port(false);
+    source.go_on();
     source.text
 }
 
@@ -243,7 +281,7 @@ impl Source<'_> {
         self.lines(&format!("{narrow} r2, #0\nst r2, [p0], #8"));
         shape.connections.iter().for_each(|_| self.lines("lda r1, [p1], #4\nst r1, [p0], #4"));
         let held = shape.connections.iter().filter(|connection| connection.hold.is_some());
-        held.for_each(|_| self.lines("st r2, [p1], #4"));
+        (0..held.count() + shape.turn.iter().len()).for_each(|_| self.lines("st r2, [p1], #4"));
     }
 
     /// Sleeps on the gate's lock until the counter is short of the limit.
@@ -266,6 +304,45 @@ impl Source<'_> {
         self.lines(&format!("{narrow} r6, #{value}\n{operation} {request}"));
     }
 
+    /// Receives or sends the object of any connection that the core's own port carries. It holds no
+    /// lock for this firing meanwhile.
+    fn use_port(&mut self, receives: bool) {
+        for (index, connection) in self.shape.connections.iter().enumerate() {
+            let Some((way, _, bytes)) = connection.direct.filter(|it| it.1 == receives) else {
+                continue;
+            };
+            self.lines(&format!(
+                "{} p3, #{TABLE} + {}",
+                self.dialect.wide,
+                4 * (HEADER_WORDS + index)
+            ));
+            self.lines("lda p3, [p3]\nlda p3, [p3]");
+            self.lines(&transport::copy(way, receives, bytes));
+        }
+    }
+
+    /// On a shared core, lets the other kernels rewind, and then lets pass the turns that are not due.
+    fn take_turn(&mut self) {
+        let Some((share, counter)) = self.shape.turn else { return };
+        self.lines(&format!(".extern {AFTER_START}, {AFTER_TURN}\nj #{AFTER_START}\n{TURN}:"));
+        let (Share::Early(every) | Share::Late(every)) = share else { return };
+        self.count(counter, every);
+        if matches!(share, Share::Early(_)) {
+            self.lines("add r4, r4, #-1");
+        }
+        self.lines(&format!("{} r4, #{AFTER_TURN}", self.dialect.branch_unless_zero));
+    }
+
+    /// Jumps to the next firing, which at the end of a turn is another kernel's.
+    fn go_on(&mut self) {
+        let Some((share, counter)) = self.shape.turn else { return self.lines("j #__fire") };
+        if let Share::Firings(firings @ 2..) = share {
+            self.count(counter, firings);
+            self.lines(&format!("{} r4, #__fire", self.dialect.branch_unless_zero));
+        }
+        self.lines(&format!("j #{AFTER_TURN}"));
+    }
+
     fn count_firing(&mut self) {
         let Dialect { wide, in_place, .. } = self.dialect;
         self.lines(&format!("{wide} p3, #{COUNTER}\nlda r4, [p3{in_place}]"));
@@ -277,7 +354,7 @@ impl Source<'_> {
         let Dialect { wide, select, condition, in_place, branch_unless_zero, .. } = self.dialect;
         self.lines(&format!("{wide} p0, #{TABLE}\n{wide} p1, #{}", self.shape.addresses()));
         self.lines("lda r4, [p0], #4\nlda r5, [p0], #4");
-        for &Connection { window, history, awaits, hold, cleared } in &self.shape.connections {
+        for &Connection { window, history, awaits, hold, cleared, .. } in &self.shape.connections {
             self.lines("lda r3, [p0], #4");
             for age in (history + 1 - window..=history).rev() {
                 self.lines("mov p2, r3\nlda r1, [p2], #4\nlda r2, [p2], #4");

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use aie_hal::elf::Space;
 use aie_hal::tile::{Description, Generation, TileKind};
 use aie_hal::{Row, TileId};
 use aie_isa::link::{FAILURE_PREFIX, Input, Script, Selection};
@@ -21,6 +22,50 @@ use crate::{Module, printable};
 pub(crate) const FUNCTION: &str = "__kernel";
 pub(crate) const STACK_POINTER: &str = "__stack_pointer";
 
+/// Where a kernel's code starts, and where in the core's own memory its stack and data do. They are
+/// zero for the first kernel of a core.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Offsets {
+    pub(crate) code: u32,
+    data: u32,
+}
+
+impl Offsets {
+    /// Those of the kernel that follows `module`, which lies at these.
+    pub(crate) fn after(self, chip: &Description, module: &Module) -> Self {
+        let end = |space| {
+            let segments = module.0.segments().filter(move |segment| segment.space == space);
+            segments.map(|segment| segment.address + segment.size)
+        };
+        let memory = chip.data_memory(TileKind::Core).0 as u32;
+        let stack = module.0.stack.iter().map(|stack| stack.room.end);
+        let data = end(Space::Data).chain(stack).map(|end| end.saturating_sub(1) % memory + 1);
+        Self {
+            code: end(Space::Program).fold(self.code, u32::max).next_multiple_of(16),
+            data: data.fold(self.data, u32::max).next_multiple_of(STACK_ALIGNMENT),
+        }
+    }
+
+    /// Places `program`, which needs no stack, once for each address of a core's own memory.
+    pub(crate) fn place(
+        self,
+        chip: &Description,
+        name: &str,
+        program: &Object,
+    ) -> Result<Vec<Module>, String> {
+        let inputs = [Input::object(name, program)];
+        let program = Selection::new(chip.generation(), &inputs, "__start").map_err(text)?;
+        let place = |own: u32| {
+            let mut script = Script::default();
+            (script.code, script.data) = (self.code, own + self.data);
+            let module =
+                Module::new(name, chip.generation(), program.place(&script).map_err(text)?);
+            check_size(chip, &module.0.object, own).map(|()| module)
+        };
+        own_windows(chip).into_iter().map(place).collect()
+    }
+}
+
 /// A function to link.
 pub(crate) struct Target<'a> {
     pub(crate) library: &'a Library,
@@ -29,6 +74,7 @@ pub(crate) struct Target<'a> {
     pub(crate) argument_bytes: u32,
     /// The stack that the user gives it, if it is not to be worked out.
     pub(crate) stack: Option<u64>,
+    pub(crate) offsets: Offsets,
 }
 
 impl Target<'_> {
@@ -68,8 +114,9 @@ impl Target<'_> {
         let ours = [Input::object("the kernel's loop", &caller), Input::object("the loop", &stubs)];
         let inputs = [&ours[..], &inputs].concat();
         let program = Selection::new(generation, &inputs, "__start").map_err(text)?;
-        let place = |start: u32| {
-            let mut script = Script::default();
+        let place = |own: u32| {
+            let (start, mut script) = (own + self.offsets.data, Script::default());
+            script.code = self.offsets.code;
             script.symbols.insert(STACK_POINTER.into(), start + below);
             if size != 0 {
                 let ends = [(STACK_START.into(), start), (STACK_END.into(), start + size)];
@@ -77,7 +124,7 @@ impl Target<'_> {
             }
             (script.data, script.stack_bytes) = (start + size, Some(used));
             let module = Module::new(name, generation, program.place(&script).map_err(text)?);
-            check_size(chip, &module.0.object, start).map(|()| module)
+            check_size(chip, &module.0.object, own).map(|()| module)
         };
         own_windows(chip).into_iter().map(place).collect()
     }

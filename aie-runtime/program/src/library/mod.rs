@@ -10,7 +10,7 @@ use std::sync::Arc;
 use aie_hal::tile::Generation;
 use aie_isa::Object;
 
-pub(crate) use self::link::{FUNCTION, STACK_POINTER, Target};
+pub(crate) use self::link::{FUNCTION, Offsets, STACK_POINTER, Target};
 use crate::format::region::Source;
 use crate::module::{assembly_error, read_object};
 use crate::{Result, printable, read_file};

@@ -133,9 +133,22 @@ fn watch_for(design: &Config, keeps_data: bool) -> Watch {
         });
         WatchedKernel { tile: *tile, name: name.clone(), regions }
     };
-    let components = design.dataflow.iter().flat_map(|dataflow| &dataflow.components);
-    let kernels = components.flat_map(|component| &component.kernels).map(kernel);
-    Watch { stacks: stacks.collect(), kernels: kernels.collect(), keeps_data }
+    let mut kernels: Vec<_> =
+        design.dataflow.iter().flat_map(|it| it.kernels()).map(kernel).collect();
+    // The model sees a core as one, so kernels that share it may use each other's memory.
+    kernels.sort_by_key(|kernel| kernel.tile);
+    kernels.dedup_by(|next, core| {
+        let shares = next.tile == core.tile;
+        if shares {
+            core.name = format!("{} + {}", core.name, next.name);
+            core.regions =
+                core.regions.take().zip(next.regions.take()).map(|(a, b)| [a, b].concat());
+            // The first region with an address decides, and one kernel writes what another reads.
+            core.regions.iter_mut().for_each(|all| all.sort_by_key(|region| !region.writable));
+        }
+        shares
+    });
+    Watch { stacks: stacks.collect(), kernels, keeps_data }
 }
 
 fn unreachable_model() -> impl FnOnce(std::io::Error) -> Error {

@@ -13,10 +13,12 @@ use crate::{Bundle, Object};
 /// Far more code than any core holds, and as much as a jump reaches.
 const ADDRESS_LIMIT: u64 = 1 << 20;
 
-/// Where things go. Code starts at 0, in the order of the inputs.
+/// Where things go. Code lies in the order of the inputs.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Script {
+    /// Where code starts.
+    pub code: u32,
     /// Where data starts, as the core sees it.
     pub data: u32,
     /// The values of imports, and the addresses of functions and variables that must have them.
@@ -30,7 +32,7 @@ impl Selection<'_> {
     pub fn place(&self, script: &Script) -> Result<Object> {
         let addresses = self.addresses(script)?;
         let mut object = Object::new_placed(self.generation);
-        object.sections.push(Section::new(SectionKind::Code, 0));
+        object.sections.push(Section::new(SectionKind::Code, script.code));
         let mut imports = BTreeMap::new();
         for (name, &address) in &script.symbols {
             object.symbols.push(label(name, Origin::Absolute, address));
@@ -80,7 +82,8 @@ impl Selection<'_> {
     }
 
     fn addresses(&self, script: &Script) -> Result<BTreeMap<PartId, u32>> {
-        let (mut code, mut data, mut addresses) = (0, u64::from(script.data), BTreeMap::new());
+        let (mut code, mut data, mut addresses) =
+            (u64::from(script.code), u64::from(script.data), BTreeMap::new());
         for (&id, part) in &self.parts {
             let (next, least) = match part.section.kind {
                 SectionKind::Code => (&mut code, ALIGNMENT),
@@ -123,10 +126,10 @@ impl Selection<'_> {
         // No-ops between functions keep a listing in step.
         let nop = Bundle::pack(Table::of(self.generation), &[], 0).map(|(nop, _)| nop.bytes());
         let code = &mut object.sections[0];
-        let gap = address as usize - code.bytes.len();
+        let gap = (address - code.address) as usize - code.bytes.len();
         code.bytes.extend(nop.unwrap_or(vec![0]).into_iter().cycle().take(gap));
         code.bytes.extend(part.bytes);
-        code.size = address + part.size;
+        code.size = address - code.address + part.size;
         code.bytes.resize(code.size as usize, 0);
         let unknown = SourceLine { offset: start, file: "".into(), line: 0 };
         let first =

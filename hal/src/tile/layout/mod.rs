@@ -163,6 +163,12 @@ impl CoreLayout {
     pub const STATUS: u32 = 0x3_2004;
     pub const ENABLE_EVENTS: u32 = 0x3_2008;
     pub const DEBUG_CONTROL: u32 = 0x3_2010;
+    /// From AIE2 on.
+    pub const CASCADE_CONTROL: u32 = 0x3_6060;
+
+    // In CASCADE_CONTROL.
+    pub const CASCADE_FROM_WEST: Bits = bits(0, 1);
+    pub const CASCADE_TO_EAST: Bits = bits(1, 1);
 
     // In both CONTROL and STATUS.
     pub const ENABLE: Bits = bits(0, 1);
