@@ -18,6 +18,8 @@ pub(crate) struct Dialect {
     pub(crate) in_place: &'static str,
     /// The operands of a lock request for lock `r2` with the value `r6`.
     pub(crate) request: &'static str,
+    /// Fills a vector with `r6`, and stores its 32 bytes at `p3` and moves on.
+    pub(crate) zero_vector: Option<(&'static str, &'static str)>,
     /// The registers for numbers among a function's arguments. One that takes the result takes none.
     pub(crate) numbers: &'static [&'static str],
     /// Registers that a function may change, apart from `condition` and the first three of `numbers`.
@@ -43,6 +45,7 @@ const AIE1: Dialect = Dialect {
     condition: "r0",
     in_place: "",
     request: "r2, #1, r6",
+    zero_vector: None,
     numbers: &["r6", "r7", "r8", "r9"],
     scratch: ["r1", "r2", "r3", "r5", "r9", "r12", "r13", "r14"],
 };
@@ -58,6 +61,7 @@ const AIE2: Dialect = Dialect {
     condition: "r27",
     in_place: ", #0",
     request: "r2, r6",
+    zero_vector: Some(("vbcst.32 x0, r6", "vst wl0, [p3], #32")),
     numbers: &["r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7"],
     scratch: ["r24", "r25", "r26", "r3", "r4", "r5", "r6", "r7"],
 };

@@ -172,9 +172,15 @@ impl Program {
     /// The program as one file that keeps its names: an [xclbin](Self::to_xclbin) if it is for an
     /// NPU, and else an [AIRBIN](Self::to_airbin).
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut designs = self.images().iter().filter_map(Image::config);
-        if designs.clone().any(|design| !design.chip.is_npu()) || designs.next().is_none() {
-            return self.to_airbin();
+        let mut chips = self.images().iter().filter_map(Image::config).map(|design| design.chip);
+        match (self.image_for(Description::XCVC1902), chips.find(|chip| !chip.is_npu())) {
+            (Err(_), Some(chip)) if chip != Description::XCVC1902 => {
+                return Err(ProgramError::Unsupported(format!(
+                    "no file keeps the names of a program for {chip}; `to_transaction` gives it without them"
+                )));
+            }
+            (Err(_), None) if self.images().iter().any(|image| image.config().is_some()) => {}
+            _ => return self.to_airbin(),
         }
         let fits = self.image_for(Description::NPU1).is_ok();
         let chip = if fits { Description::NPU1 } else { Description::NPU2 };

@@ -181,6 +181,15 @@ fn a_parameter_may_be_larger_than_a_tile() {
 }
 
 #[test]
+fn a_program_that_no_file_can_hold_says_so() {
+    let mut graph = Graph::new();
+    let x = graph.input::<i32>("x", 1);
+    graph.output("y", x);
+    let error = graph.build(Description::XCVE2802).unwrap().to_bytes().unwrap_err();
+    assert_says(error, &["xcve2802", "`to_transaction`"]);
+}
+
+#[test]
 fn movements_that_make_no_sense_are_refused_by_name() {
     let says = |connect: &dyn Fn(&mut Graph, Fifo<i16>) -> Fifo<i16>, parts: &[&str]| {
         let mut graph = Graph::new();

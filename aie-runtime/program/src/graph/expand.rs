@@ -12,7 +12,8 @@ use aie_hal::tile::{Description, TileKind};
 use super::movement::{Movement, common_multiple};
 use super::node::{Argument, KernelSpec};
 use super::order::Order;
-use super::relay::{Duty, counted_repeats};
+use super::relay::Duty;
+use super::segment::counted_repeats;
 use super::{Code, FifoSpec, Graph, Transport, View, saturated};
 
 /// The descriptors that a relay may want for sending, and still find a tile that others use too.

@@ -56,6 +56,7 @@ mod place;
 mod rates;
 mod relay;
 mod route;
+mod segment;
 mod signature;
 mod switching;
 mod transport;

@@ -204,15 +204,17 @@ impl Router {
 
     /// Numbers the wires.
     fn junctions(&self, chip: &Description, nets: &[Net], trees: &[Vec<usize>]) -> Vec<Junction> {
-        let (mut used, mut junctions) = (vec![0; self.links.len()], Vec::new());
+        let (mut used, mut junctions) = (vec![0u32; self.links.len()], Vec::new());
         // Where the current net's junction in each tile is.
         let mut at = vec![0; self.tiles.len()];
-        let mut next = |link: usize| {
-            used[link] += 1;
-            used[link] - 1
+        // Takes the lowest number that is free on all of `links`.
+        let mut next = |links: &[usize]| {
+            let index = links.iter().fold(0, |all, &link| all | used[link]).trailing_ones();
+            links.iter().for_each(|&link| used[link] |= 1 << index);
+            index as u8
         };
-        // A stream keeps its number through memory tiles. Such streams choose first, the longest
-        // before the others, when all of their links have given out equally many.
+        // A stream keeps its number through memory tiles. Such runs choose first, in the order in
+        // which they start along their way, since then none finds all numbers taken.
         let (mut fixed, mut runs) = (BTreeMap::new(), Vec::<(usize, Vec<usize>)>::new());
         for (number, tree) in trees.iter().enumerate() {
             let is_memory = |tile: usize| chip.kind(self.tiles[tile]) == Some(TileKind::Memory);
@@ -226,9 +228,13 @@ impl Router {
                 }
             }
         }
-        runs.sort_by_key(|(_, run)| Reverse(run.len()));
+        runs.sort_by_key(|(_, run)| {
+            let (from, to) = (run[0] / 4, self.links[run[0]].to);
+            if to > from { from } else { !from }
+        });
         for (number, run) in runs {
-            fixed.extend(run.into_iter().map(|link| ((number, link), next(link))));
+            let index = next(&run);
+            fixed.extend(run.into_iter().map(|link| ((number, link), index)));
         }
         for (number, (net, tree)) in nets.iter().zip(trees).enumerate() {
             let (first, has_headers) = (junctions.len(), net.flows.len() > 1);
@@ -240,7 +246,7 @@ impl Router {
             enter(self.index(net.source.tile), net.source.port);
             let mut masters = Vec::with_capacity(tree.len());
             for &link in tree {
-                let index = fixed.get(&(number, link)).copied().unwrap_or_else(|| next(link));
+                let index = fixed.get(&(number, link)).copied().unwrap_or_else(|| next(&[link]));
                 let master = Port { bundle: Compass::ALL[link % 4].into(), index };
                 enter(self.links[link].to, master.across().map_or(master, |(_, slave)| slave));
                 masters.push(master);

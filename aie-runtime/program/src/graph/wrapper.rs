@@ -373,12 +373,23 @@ impl Source<'_> {
             }
             self.lock("acq", 0, self.locking.acquire(0, awaits).1, history >= window);
             if cleared != 0 {
-                self.lines(&format!(
-                    "mov p3, r1\n{wide} r7, #{cleared}\nmov lc, r7\n{wide} r7, #0"
-                ));
-                self.lines(".loop\nst r7, [p3], #4\n.endloop");
+                self.clear(cleared);
             }
             has_it.into_iter().for_each(|(_, has_it)| self.lines(&format!("{has_it}:")));
+        }
+    }
+
+    /// Stores zeros in the `words` at the address in `r1`, a vector at a time as far as that goes.
+    fn clear(&mut self, words: usize) {
+        let Dialect { wide, zero_vector, .. } = self.dialect;
+        let (vectors, rest) =
+            if zero_vector.is_some() { (words / 8, words % 8) } else { (0, words) };
+        let (fill, store) = zero_vector.unwrap_or_default();
+        self.lines(&format!("mov p3, r1\n{wide} r6, #0\n{fill}"));
+        for (count, store) in [(vectors, store), (rest, "st r6, [p3], #4")] {
+            if count != 0 {
+                self.lines(&format!("{wide} r7, #{count}\nmov lc, r7\n.loop\n{store}\n.endloop"));
+            }
         }
     }
 
