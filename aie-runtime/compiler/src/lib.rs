@@ -26,12 +26,13 @@ pub use aie_isa::{Generation, Object};
 use aie_kernel::ir;
 
 use self::lower::Goal;
-use self::machine::{Place, address, allocate, frame, modes, simplify};
+use self::machine::{Function, Kind, Place, Routine, address, allocate, frame, modes, simplify};
+use self::object::Unit;
 use self::target::Target;
 
 const PROGRAM_BYTES: u32 = 16 * 1024;
-/// Code beyond this is made again without unrolling, to leave room for the core's other code.
-const ROOMY_BYTES: usize = 10 * 1024;
+/// Code beyond this is made again without unrolling and with calls, to leave room for the core's other code.
+const ROOMY_BYTES: u32 = 10 * 1024;
 
 /// Why a kernel could not be compiled.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -95,6 +96,7 @@ impl fmt::Display for LoopReport {
 pub struct Compiled {
     object: Object,
     generation: Generation,
+    code_bytes: u32,
     stack_bytes: u32,
     loops: Vec<LoopReport>,
 }
@@ -107,7 +109,12 @@ impl Compiled {
         &self.object
     }
 
-    /// The size of the function's frame. It calls nothing.
+    /// The program memory that it takes.
+    pub fn code_bytes(&self) -> u32 {
+        self.code_bytes
+    }
+
+    /// The stack that it takes.
     pub fn stack_bytes(&self) -> u32 {
         self.stack_bytes
     }
@@ -130,10 +137,14 @@ impl Compiled {
 /// Compiles `function` for the cores of `generation`. The code has passed the hazard checker.
 pub fn compile(function: &ir::Function, generation: Generation) -> Result<Compiled, CompileError> {
     function.verify()?;
-    let compiled = match compile_for(function, generation, Goal::Speed) {
-        Ok(fast) if fast.object.code().len() <= ROOMY_BYTES => fast,
-        Ok(_) | Err(CompileError::TooLarge | CompileError::TooManyValues) => {
-            compile_for(function, generation, Goal::Size)?
+    let target = Target::of(generation);
+    let compiled = match compile_for(function, target, Goal::Speed) {
+        Ok(fast) if fast.code_bytes <= ROOMY_BYTES => fast,
+        fast @ (Ok(_) | Err(CompileError::TooLarge | CompileError::TooManyValues)) => {
+            match (fast, compile_for(function, target, Goal::Size)) {
+                (Ok(fast), Ok(small)) if fast.code_bytes <= small.code_bytes => fast,
+                (fast, small) => small.or(fast)?,
+            }
         }
         Err(error) => return Err(error),
     };
@@ -148,19 +159,48 @@ pub fn compile(function: &ir::Function, generation: Generation) -> Result<Compil
 
 fn compile_for(
     source: &ir::Function,
-    generation: Generation,
+    target: &'static Target,
     goal: Goal,
 ) -> Result<Compiled, CompileError> {
-    let mut function = lower::lower(source, Target::of(generation), goal)?;
+    let (kernel, frame) = finish(source.name.clone(), None, lower::lower(source, target, goal)?)?;
+    let routine =
+        |it| finish(format!("{}.{it:?}", source.name), Some(it), lower::routine(it, target));
+    let routines = kernel.function.routines().into_iter().map(routine);
+    let (routines, frames): (Vec<_>, Vec<_>) = routines.collect::<Result<_, _>>()?;
+    let (object, code_bytes) = object::write(&kernel, &routines)?;
+    if code_bytes > PROGRAM_BYTES {
+        return Err(CompileError::TooLarge);
+    }
+    let stack_bytes = frame + frames.into_iter().max().unwrap_or(0);
+    Ok(Compiled {
+        object,
+        generation: target.generation,
+        code_bytes,
+        stack_bytes,
+        loops: kernel.schedule.reports,
+    })
+}
+
+/// Takes lowered code to its bundles. Also gives the size of its frame.
+fn finish(
+    name: String,
+    routine: Option<Routine>,
+    mut function: Function,
+) -> Result<(Unit, u32), CompileError> {
     simplify::remove_dead_code(&mut function);
     frame::share_buffers(&mut function, &Place::Temporary);
     address::assign_pointers(&mut function);
     simplify::remove_dead_code(&mut function);
     simplify::coalesce(&mut function);
+    // An operation takes more than two bytes in any bundle, so this saves a hopeless search.
+    if function.code.iter().filter(|it| it.kind == Kind::Plain).count() > PROGRAM_BYTES as usize / 2
+    {
+        return Err(CompileError::TooLarge);
+    }
     modes::set_modes(&mut function);
+    frame::keep_return_address(&mut function);
     let mut allocation = allocate::allocate(&mut function)?;
-    let stack_bytes = frame::add_frame(&mut function, &mut allocation);
+    let frame = frame::add_frame(&mut function, &mut allocation);
     let schedule = schedule::schedule(&function, &allocation)?;
-    let object = object::write(&source.name, &function, &schedule)?;
-    Ok(Compiled { object, generation, stack_bytes, loops: schedule.reports })
+    Ok((Unit { name, routine, function, schedule }, frame))
 }

@@ -1,10 +1,10 @@
 //! What the compiler knows of each generation: constant descriptions, and indices into its tables.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use aie_isa::Generation;
 use aie_isa::table::{Register, Row, Span, Table};
+use rustc_hash::FxHashMap as HashMap;
 
 /// The registers that can hold a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,8 @@ pub(crate) enum Class {
     Pointer,
     /// Where the argument with this number arrives.
     Argument(u8),
+    /// Where a routine takes the operand with this number. The result goes where the first came.
+    Operand(u8),
     /// What a pointer steps by.
     Step,
     Shift,
@@ -95,6 +97,9 @@ pub(crate) struct Description {
     pub(crate) select: &'static str,
     /// Branches on zero, and on anything else.
     pub(crate) branches: [&'static str; 2],
+    pub(crate) call: &'static str,
+    /// The ports that no operation holds in the cycle in which it issues.
+    pub(crate) late_ports: &'static [&'static str],
     /// What adds to the stack pointer, and the most that it adds.
     pub(crate) stack_step: (&'static str, u32),
     pub(crate) vectors: Option<Vectors>,
@@ -128,6 +133,8 @@ const AIE1: Description = Description {
     has_unary_operations: false,
     select: "ite_nez",
     branches: ["beqz", "bnez"],
+    call: "jal",
+    late_ports: &[],
     stack_step: ("padd", 448),
     vectors: None,
 };
@@ -160,6 +167,8 @@ const AIE2: Description = Description {
     has_unary_operations: true,
     select: "sel.nez",
     branches: ["jz", "jnz"],
+    call: "jl",
+    late_ports: &["st", "ldA"],
     stack_step: ("padda paddb", 1 << 16),
     vectors: Some(Vectors {
         access_bytes: 32,
@@ -273,7 +282,7 @@ impl Target {
             subsets.for_each(|subset| sizes[subset as usize] |= 1 << (bytes / 2));
         }
         sizes.iter_mut().filter(|it| **it >> (BUNDLE_BYTES / 2) == 0).for_each(|it| *it = 0);
-        let mut rows: HashMap<_, Vec<_>> = HashMap::new();
+        let mut rows: HashMap<_, Vec<_>> = HashMap::default();
         for row in table.rows().filter(|row| sizes[1 << row.slot()] != 0) {
             if !description.avoided.iter().any(|start| row.text.starts_with(start)) {
                 rows.entry(row.family).or_default().push(row);
@@ -282,6 +291,7 @@ impl Target {
         let classes = description.classes.iter().map(|&(class, list)| (class, named(table, list)));
         let arguments =
             (0..ARGUMENT_REGISTERS).map(|n| (Class::Argument(n), named(table, &format!("p{n}"))));
+        let operands = (0..2).map(|n| (Class::Operand(n), named(table, &format!("r{}", n + 1))));
         let whole = || table.registers().filter(|it| it.spans.len() == 1);
         let scalars = whole().filter(|it| it.bits.is_some()).map(|it| it.spans[0].end());
         let vectors = whole().filter(|it| it.spans[0].len >= HALF_BYTES as u16);
@@ -293,7 +303,7 @@ impl Target {
             table,
             rows,
             by_span: whole().map(|it| (it.spans[0], it)).collect(),
-            classes: classes.chain(arguments).collect(),
+            classes: classes.chain(arguments).chain(operands).collect(),
             kept: named(table, description.kept),
             sizes,
             first_vector: starts.min().unwrap_or(last_scalar),

@@ -208,8 +208,8 @@ impl Emitter {
         } else {
             let left = self.counter(count);
             self.push(Inst::of(Kind::Label(top)));
-            self.append(code);
             self.step(left, -1);
+            self.append(code);
             self.branch(self.word(left), true, Arg::Label(top));
         }
         if !is_exact || least == 0 {

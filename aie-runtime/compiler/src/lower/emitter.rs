@@ -2,16 +2,24 @@
 //! that does not change it.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::HashMap;
 
+use rustc_hash::FxHashMap as HashMap;
+
+use super::Goal;
 use super::word::{Terms, Word};
 use crate::machine::{Access, Arg, BufferId, Function, Inst, Line, Part, Place, Reg};
 use crate::target::{Class, DATA_ALIGNMENT, Description, Target};
 
 /// Stands for the register that [`Emitter::value`] is to write.
 pub(super) const RESULT: Reg = Reg(u32::MAX);
-/// Stand for a mask that nothing reads, of up to 32 lanes and of 64.
-pub(super) const UNUSED_MASKS: [Reg; 2] = [Reg(u32::MAX - 1), Reg(u32::MAX - 2)];
+/// The classes of the registers that only the code of one value knows.
+const PRIVATE: [Class; 4] =
+    [Class::SideMask, Class::WideSideMask, Class::Operand(0), Class::Operand(1)];
+
+/// Stands for a register of `class` that only the code of one value knows.
+pub(super) fn private(class: Class) -> Reg {
+    Reg(RESULT.0 - 1 - PRIVATE.iter().take_while(|&&it| it != class).count() as u32)
+}
 
 /// The registers that count a hardware loop's rounds.
 #[derive(Clone, Copy)]
@@ -78,6 +86,7 @@ impl Address {
 pub(super) struct Emitter {
     pub(super) target: &'static Target,
     pub(super) description: &'static Description,
+    pub(super) goal: Goal,
     pub(super) line: Cell<Line>,
     pub(super) terms: RefCell<Terms>,
     function: RefCell<Function>,
@@ -94,9 +103,10 @@ pub(super) struct Emitter {
 }
 
 impl Emitter {
-    pub(super) fn new(target: &'static Target) -> Self {
+    pub(super) fn new(target: &'static Target, goal: Goal) -> Self {
         Self {
             target,
+            goal,
             description: target.description,
             line: Cell::new(0),
             terms: RefCell::default(),
@@ -241,11 +251,13 @@ impl Emitter {
         let (result, mut function) = (self.reg(class), self.function());
         self.set_depth(result, depth);
         let region = &mut self.regions.borrow_mut()[depth].code;
+        let mut privates = [None; PRIVATE.len()];
         for mut inst in code {
-            inst.rename(|reg| match reg {
-                RESULT => result,
-                _ if reg == UNUSED_MASKS[0] => function.reg(Class::SideMask),
-                _ if reg == UNUSED_MASKS[1] => function.reg(Class::WideSideMask),
+            inst.rename(|reg| match ((RESULT.0 - reg.0) as usize).checked_sub(1) {
+                None => result,
+                Some(at) if at < PRIVATE.len() => {
+                    *privates[at].get_or_insert_with(|| function.reg(PRIVATE[at]))
+                }
                 _ => reg,
             });
             // An operand with only one register goes there at the last moment.

@@ -1,14 +1,45 @@
 //! Single precision on the integer unit, without branches. It rounds to nearest even, and takes
 //! subnormals as zero.
 
-use super::emitter::Emitter;
+use super::Goal;
+use super::emitter::{Emitter, RESULT, private};
 use super::word::Word;
+use crate::machine::{Arg, Function, Inst, Kind, Routine};
+use crate::target::{Class, Target};
 
 pub(super) const SIGN: i32 = i32::MIN;
 const INFINITY: i32 = 0x7F80_0000;
 const HIDDEN_BIT: i32 = 1 << 23;
 
+/// The code of `routine`.
+pub(crate) fn routine(routine: Routine, target: &'static Target) -> Function {
+    let emitter = Emitter::new(target, Goal::Speed);
+    let [a, b, result] = [0, 1, 0].map(|it| emitter.reg(Class::Operand(it)));
+    emitter.push(Inst::of(Kind::Caller).writes("a", a).writes("b", b));
+    let [a, b] =
+        [a, b].map(|it| emitter.word(emitter.fresh(Class::Word, vec![Inst::copy(RESULT, it)])));
+    let value = match routine {
+        Routine::FloatAdd => emitter.float_add(a, b),
+        Routine::FloatMul => emitter.float_mul(a, b, false),
+    };
+    emitter.push(Inst::copy(result, emitter.in_register(value)));
+    emitter.push(Inst::of(Kind::Caller).reads("a", result));
+    emitter.finish()
+}
+
 impl Emitter {
+    fn call(&self, routine: Routine, a: Word, b: Word) -> Word {
+        let [first, second] = [0, 1].map(|it| private(Class::Operand(it)));
+        let call = Inst { kind: Kind::Call, ..Inst::new(self.description.call) };
+        let code = vec![
+            Inst::copy(first, self.in_register(a)),
+            Inst::copy(second, self.in_register(b)),
+            call.reads("t", Arg::Routine(routine)).updates("a", first).reads("b", second),
+            Inst::copy(RESULT, first),
+        ];
+        self.word(self.value(Class::Word, code))
+    }
+
     fn exponent(&self, float: Word) -> Word {
         self.shr(self.shift(float, 1), 24)
     }
@@ -42,6 +73,9 @@ impl Emitter {
         if a.known() == Some(0) {
             return b;
         }
+        if self.goal == Goal::Size {
+            return self.call(Routine::FloatAdd, a, b);
+        }
         let is_swapped = self.ltu(self.shift(a, 1), self.shift(b, 1));
         let (large, difference) = (self.select(is_swapped, b, a), self.xor(a, b));
         let small = self.xor(large, difference);
@@ -70,6 +104,9 @@ impl Emitter {
 
     /// If `are_short`, both factors are bf16 and their product is exact.
     pub(super) fn float_mul(&self, a: Word, b: Word, are_short: bool) -> Word {
+        if self.goal == Goal::Size {
+            return self.call(Routine::FloatMul, a, b);
+        }
         let ([left, right], [x, y]) =
             ([a, b].map(|it| self.exponent(it)), [a, b].map(|it| self.mantissa(it)));
         let bits = if are_short {

@@ -5,6 +5,7 @@
 
 use aie_kernel::ir::{Element, Op, Product, Shape, Type, lane};
 
+use super::Goal;
 use super::emitter::{Address, Answer, Emitter, Question};
 use super::scalar::{Lane, constant_lane, one_word};
 use super::vector::{Form, LaneRecipe, Val, Vector};
@@ -49,17 +50,30 @@ impl Emitter {
             }
             _ => {}
         }
-        let own = match op {
-            Op::Product(Product {
-                shape: Shape::Matrix { .. } | Shape::Sliding { .. }, ..
-            }) => HEAVY * 3 / 4,
-            Op::Product(_) | Op::Binary(..) if ty.element.is_float() => 24,
-            Op::Narrow { .. } | Op::Product(_) | Op::Convert(_) if ty.element.bits() >= 32 => 4,
-            Op::Narrow { .. } | Op::Concat(..) | Op::Transpose { .. } => 4,
-            _ => 1,
-        };
+        let own =
+            match op {
+                Op::Product(Product {
+                    shape: Shape::Matrix { .. } | Shape::Sliding { .. },
+                    ..
+                }) => HEAVY * 3 / 4,
+                Op::Product(_) | Op::Binary(..) if ty.element.is_float() => {
+                    if self.goal == Goal::Size { 8 } else { 24 }
+                }
+                Op::Narrow { .. } | Op::Product(_) | Op::Convert(_) if ty.element.bits() >= 32 => 4,
+                Op::Narrow { .. } | Op::Concat(..) | Op::Transpose { .. } => 4,
+                _ => 1,
+            };
         let weight = own + operands.iter().map(|it| weight(&it.vector())).sum::<u32>();
-        Vector::new(ty, Form::Lanes(LaneRecipe { op: op.clone(), operands, weight }))
+        let is_uniform = |(at, it): (usize, &Val)| {
+            (is_retyped || is_lanewise(op, at)) && it.vector().is_uniform()
+        };
+        let is_uniform =
+            !matches!(op, Op::Insert { .. }) && operands.iter().enumerate().all(is_uniform);
+        let recipe = LaneRecipe { op: op.clone(), operands, weight };
+        match is_uniform && ty.element != Element::I64 {
+            true => Vector::splat(ty, self.follow(&recipe, ty, 0.into())[0]),
+            false => Vector::new(ty, Form::Lanes(recipe)),
+        }
     }
 
     /// `vector` in a form that suits so many readers.

@@ -2,7 +2,8 @@
 
 use aie_kernel::ir::{Binary, Comparison, Element, Op, Rounding, Shape, Type, Unary};
 
-use super::emitter::{Emitter, RESULT, UNUSED_MASKS};
+use super::emitter::{Emitter, RESULT, private};
+use super::float::SIGN;
 use super::product::Factors;
 use super::registers::{ADD_SIGN, x};
 use super::sums::rounding_mode;
@@ -10,6 +11,10 @@ use super::vector::{Form, Narrowing, Val, Vector};
 use super::word::Word;
 use crate::machine::Inst;
 use crate::target::{Class, VECTOR_BYTES};
+
+/// Floats in which a unit of the mantissa is worth 1, and 65,536.
+const UNITS: i128 = 0x4B40_0000;
+const HIGH_UNITS: i128 = 0x5340_0000;
 
 /// The signed integer of the same width.
 fn as_integer(element: Element) -> Element {
@@ -89,8 +94,8 @@ impl Emitter {
             Element::Bf16 => Inst::new(format!("{name}.bf16")),
             _ => self.signed(element, ADD_SIGN, |ty| format!("{name}.{ty}")),
         };
-        let is_wide = element.bits() == 8;
-        inst.writes("m", UNUSED_MASKS[usize::from(is_wide)].part(0, 4 << u32::from(is_wide)))
+        let class = if element.bits() == 8 { Class::WideSideMask } else { Class::SideMask };
+        inst.writes("m", private(class).part(0, self.target.bytes(class)))
     }
 
     fn unary_vector(&self, op: Unary, a: &Vector) -> Option<Vector> {
@@ -223,6 +228,11 @@ impl Emitter {
 
     /// The low 32 bits of each product.
     fn multiply_words(&self, a: &Vector, b: &Vector) -> Vector {
+        let (a, b) = if a.is_uniform() { (b, a) } else { (a, b) };
+        let factors = Factors { shape: Shape::Lanes, a: a.clone(), b: b.clone(), subtract: false };
+        if let Some(products) = self.low_words(&factors) {
+            return self.truncated(&products, a.element(), 0.into());
+        }
         let ([a0, a1], [b0, b1]) = (self.half_words(a), self.half_words(b));
         let mut cross = self.multiply_lanes(Element::I32, None, &a1, &b0);
         if !b1.is_zero() {
@@ -252,7 +262,7 @@ impl Emitter {
             }
             (Element::Bf16, _) => self.widened(a, to, 0.into()),
             (_, Element::Bf16) => self.shortened(a),
-            (Element::F32, _) => return None,
+            (Element::F32, _) => self.floats_to_integers(a, to)?,
             (_, Element::F32) => self.integers_to_floats(a)?,
             _ => match (from.bits(), to.bits()) {
                 (from, to) if from == to => a.cast(ty.element),
@@ -269,15 +279,64 @@ impl Emitter {
     /// Each half of a word goes into the mantissa of a large float, and only their sum is rounded.
     fn integers_to_floats(&self, words: &Vector) -> Option<Vector> {
         let exact = |half: &Vector, carrier: i128| {
-            let (half, carrier) = (
-                self.converted_to(half, Element::I32)?,
-                Vector::filled(words.ty.with_element(Element::I32), carrier),
-            );
+            let half = self.converted_to(half, Element::I32)?;
+            let carrier = Vector::filled(half.ty, carrier);
             let sum = self.binary_vector(Binary::Add, &half, &carrier)?.cast(Element::F32);
             Some(self.add_sums(&sum, &carrier.cast(Element::F32), true, false))
         };
         let [low, high] = self.half_words(words);
-        // In these a unit of the mantissa is worth 1, and 65,536.
-        Some(self.add_sums(&exact(&low, 0x4B40_0000)?, &exact(&high, 0x5340_0000)?, false, false))
+        Some(self.add_sums(&exact(&low, UNITS)?, &exact(&high, HIGH_UNITS)?, false, false))
+    }
+
+    /// The reverse, which rounds to nearest. What is left then tells how to round toward zero.
+    fn floats_to_integers(&self, floats: &Vector, to: Element) -> Option<Vector> {
+        let ty = floats.ty.with_element(Element::I32);
+        let filled = |value| Vector::filled(ty, value);
+        let take = |rest: &Vector, carrier| {
+            let carrier = filled(carrier).cast(Element::F32);
+            let sum = self.add_sums(rest, &carrier, false, false);
+            let taken = self.add_sums(&sum, &carrier, true, false);
+            (sum.cast(Element::I32), self.add_sums(rest, &taken, true, false))
+        };
+        let (high, rest) = take(floats, HIGH_UNITS);
+        let (low, rest) = take(&rest, UNITS);
+        // The carrier has no bits in the low half of its word.
+        let high =
+            self.widened(&self.truncated(&high, Element::I16, 0.into()), Element::I32, 16.into());
+        let low = self.add_sums(&low, &filled(UNITS), true, false);
+        let nearest = self.in_vector_registers(&self.add_sums(&high, &low, false, false));
+        let (bits, rest) = (floats.cast(Element::I32), rest.cast(Element::I32));
+        let is_negative = self.compared(Comparison::Lt, &bits, &filled(0));
+        // With the sign of the float taken out, a rest below zero says that it was rounded away.
+        let relative = self.binary_vector(
+            Binary::Xor,
+            &rest,
+            &self.binary_vector(Binary::And, &bits, &filled(SIGN.into()))?,
+        )?;
+        let is_away = self.compared(
+            Comparison::Lt,
+            &filled(SIGN.into()).cast(Element::U32),
+            &relative.cast(Element::U32),
+        );
+        let back = self.binary_vector(
+            Binary::Add,
+            &nearest,
+            &self.selected(&is_negative, &filled(1), &filled(-1)),
+        )?;
+        let within = self.selected(&is_away, &back, &nearest);
+        let (least, greatest) = to.range();
+        let [lowest, highest] =
+            [-(-least as f32), greatest as f32].map(|it| filled(it.to_bits().into()));
+        let is_low =
+            self.compared(Comparison::Le, &lowest.cast(Element::U32), &bits.cast(Element::U32));
+        let within = self.selected(&is_low, &filled(least), &within);
+        Some(
+            self.selected(
+                &self.compared(Comparison::Le, &highest, &bits),
+                &filled(greatest),
+                &within,
+            )
+            .cast(to),
+        )
     }
 }

@@ -95,7 +95,9 @@ impl Lowering<'_> {
                 let variables = emitter.variables(&initial, &homes);
                 let body = |index, current| self.one_round(source, index, current);
                 let mut few = count;
-                if self.goal == Goal::Speed && size.is_some_and(|size| size <= 2 * SHORT_ROUND) {
+                if self.emitter.goal == Goal::Speed
+                    && size.is_some_and(|size| size <= 2 * SHORT_ROUND)
+                {
                     let many = emitter.select(emitter.ltu(count, MANY_ROUNDS as i32), 0, count);
                     few = emitter.sub(count, many);
                     emitter.repeat(
@@ -114,7 +116,7 @@ impl Lowering<'_> {
 
     /// Whether a loop of `count` rounds of `size` operations is better without the loop.
     fn unrolls(&self, count: u32, size: u32, is_inner: bool) -> bool {
-        let is_worthwhile = is_inner && self.goal == Goal::Speed && size <= SHORT_ROUND;
+        let is_worthwhile = is_inner && self.emitter.goal == Goal::Speed && size <= SHORT_ROUND;
         count.saturating_mul(size.max(1))
             <= if is_worthwhile { UNROLLED_INNER } else { UNROLLED_OUTER }
     }

@@ -24,12 +24,13 @@ mod vector;
 mod word;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
 use aie_isa::object::SectionKind;
 use aie_kernel::ir::{self, Location, Op, Statement, Storage, Type};
+use rustc_hash::FxHashMap as HashMap;
 
 use self::emitter::{Address, Emitter, RESULT};
+pub(crate) use self::float::routine;
 use self::loops::Trial;
 use self::scalar::{constant_lane, one_word};
 use self::vector::{Form, Val, Vector};
@@ -48,7 +49,6 @@ const MOST_STATEMENTS: usize = 200_000;
 
 struct Lowering<'a> {
     source: &'a ir::Function,
-    goal: Goal,
     emitter: Emitter,
     /// By the IR's numbers.
     values: RefCell<Vec<Val>>,
@@ -66,12 +66,11 @@ pub(crate) fn lower(
     target: &'static Target,
     goal: Goal,
 ) -> Result<Function, CompileError> {
-    let emitter = Emitter::new(target);
+    let emitter = Emitter::new(target, goal);
     let mut uses = vec![0; source.types.len()];
     count_uses(&source.body, &mut uses);
     let lowering = Lowering {
         source,
-        goal,
         buffers: declare_buffers(source, &emitter),
         emitter,
         values: vec![Val::Scalar(0.into()); source.types.len()].into(),
@@ -125,7 +124,7 @@ fn declare_buffers(source: &ir::Function, emitter: &Emitter) -> Vec<Address> {
     let buffers = source.buffers.iter().map(declare).collect();
     let pointers = (0..ARGUMENT_REGISTERS).take(arguments.len());
     let pointers: Vec<_> = pointers.map(|it| emitter.reg(Class::Argument(it))).collect();
-    emitter.push(pointers.iter().fold(Inst::of(Kind::Entry), |entry, &it| entry.writes("d", it)));
+    emitter.push(pointers.iter().fold(Inst::of(Kind::Caller), |entry, &it| entry.writes("d", it)));
     for (number, id) in arguments.into_iter().enumerate() {
         let base = match pointers.get(number) {
             Some(&pointer) => emitter.value(Class::Word, vec![Inst::copy(RESULT, pointer)]),

@@ -58,7 +58,11 @@ impl Emitter {
     pub(super) fn product(&self, ty: Type, sum: Option<&Vector>, factors: &Factors) -> Vector {
         let start =
             sum.filter(|sum| !sum.is_zero()).map_or(Start::Zero, |sum| Start::Sum(sum.clone()));
-        self.accumulate(ty, &start, factors)
+        let Factors { shape, a, b, .. } = factors;
+        match *shape == Shape::Lanes && a.is_uniform() {
+            true => self.accumulate(ty, &start, &factors.with(*shape, b.clone(), a.clone())),
+            false => self.accumulate(ty, &start, factors),
+        }
     }
 
     /// The modes for results of `element` whose factors are wide enough.
@@ -92,7 +96,7 @@ impl Emitter {
         let Factors { shape, a, b, .. } = factors;
         match *shape {
             _ if a.element().bits().max(b.element().bits()) == 32 => {
-                self.by_half_words(ty, start, factors)
+                self.add_to(start, &self.by_half_words(ty, factors, usize::MAX), false)
             }
             Shape::Matrix { m, k, n } => self.matrix_by_lanes(ty, start, factors, [m, k, n]),
             Shape::Sliding { taps } => {
@@ -133,15 +137,23 @@ impl Emitter {
         }
     }
 
-    /// Long multiplication, with digits of 16 bits.
-    fn by_half_words(&self, ty: Type, start: &Start, factors: &Factors) -> Vector {
+    /// Lanes of 64 bits whose low words are those of the products of words, if a mode makes such lanes.
+    pub(super) fn low_words(&self, factors: &Factors) -> Option<Vector> {
+        let ([a, _], [b, _]) = (self.half_words(&factors.a), self.half_words(&factors.b));
+        let (ty, halves) = (a.ty.with_element(Element::I64), factors.with(factors.shape, a, b));
+        self.modes(ty.element, &halves).find_map(|mode| cost(mode, ty, &halves))?;
+        Some(self.by_half_words(ty, factors, 2))
+    }
+
+    /// Long multiplication with digits of 16 bits, as far as the lowest `places` of them.
+    fn by_half_words(&self, ty: Type, factors: &Factors, places: usize) -> Vector {
         let digits = |it: &Vector| {
             if it.element().bits() == 32 { self.half_words(it).to_vec() } else { vec![it.clone()] }
         };
         let (left, right) = (digits(&factors.a), digits(&factors.b));
         let mut sum = Start::Zero;
         let mut result = factors.a.clone();
-        for place in (0..left.len() + right.len() - 1).rev() {
+        for place in (0..places.min(left.len() + right.len() - 1)).rev() {
             for (a, b) in left
                 .iter()
                 .enumerate()
@@ -153,7 +165,7 @@ impl Emitter {
             }
             sum = Start::Shifted(result.clone());
         }
-        self.add_to(start, &result, false)
+        result
     }
 
     /// Lays the factors out so that each lane has one product, with the terms of a sum `m * n` apart.
@@ -205,28 +217,7 @@ impl Emitter {
                 self.tiled(mode, tile.map(|it| it as u32), ty, start, factors, [m, k, n])
             }
             (Pattern::Matrix([rows, side, _]), Shape::Sliding { taps }) => {
-                // Column c of each tile of `b` is the taps moved down by c, so that a row of `a`
-                // gives as many neighbouring results as the tile has columns.
-                let (side, taps_only) = (side as u32, self.first_lanes(b, taps));
-                let steps = (taps + side - 1).div_ceil(side);
-                let length = (steps * side).next_power_of_two();
-                let lead = VECTOR_BYTES / b.element().bytes();
-                let line =
-                    Vector::filled(b.ty.with_lanes(lead), 0).concat(&taps_only.padded(length));
-                let columns: Vec<_> =
-                    (0..side).map(|column| line.slice(lead - column, length)).collect();
-                let tiles = Vector::joined(&columns).transposed(side, 1);
-                in_pieces(rows * side as usize, &|at, ty, start| {
-                    let step = |start: &Start, it| {
-                        issue(
-                            ty,
-                            start,
-                            a.slice(at + it * side, ty.lanes),
-                            tiles.slice(it * side * side, side * side),
-                        )
-                    };
-                    (1..steps).fold(step(&start, 0), |sum, it| step(&Start::Sum(sum), it))
-                })
+                self.sliding_by_matrices(mode, [rows as u32, side as u32, taps], ty, start, factors)
             }
             (Pattern::Matrix([rows, side, _]), Shape::Lanes) => {
                 let (side, lanes) = (side as u32, (side * side) as u32);
@@ -273,6 +264,44 @@ impl Emitter {
                 })
             }
         }
+    }
+
+    /// Column c of each tile of `b` is the taps moved down by c. A row of `a` then gives as many
+    /// neighbouring results as a tile has columns.
+    fn sliding_by_matrices(
+        &self,
+        mode: &Multiplier,
+        [rows, side, taps]: [u32; 3],
+        ty: Type,
+        start: &Start,
+        factors: &Factors,
+    ) -> Vector {
+        let (Factors { a, b, .. }, piece) = (factors, ty.with_lanes(rows * side));
+        let steps = (taps + side - 1).div_ceil(side);
+        let (length, lead) =
+            ((steps * side).next_power_of_two(), VECTOR_BYTES / b.element().bytes());
+        let line = Vector::filled(b.ty.with_lanes(lead), 0)
+            .concat(&self.first_lanes(b, taps).padded(length));
+        let columns: Vec<_> = (0..side).map(|column| line.slice(lead - column, length)).collect();
+        let tiles = Vector::joined(&columns).transposed(side, 1);
+        let tile = |step| self.in_own_half(&tiles.slice(step * side * side, side * side));
+        let tiles: Vec<Vector> = (0..steps).map(tile).collect();
+        let firsts = (0..ty.lanes).step_by(piece.lanes as usize);
+        let mut sums: Vec<Start> =
+            firsts.map(|at| start.map(|sum| sum.slice(at, piece.lanes))).collect();
+        let mut results = vec![a.clone(); sums.len()];
+        // All that need one stretch of `a` take it in a row.
+        for stretch in 0..steps + rows * (sums.len() as u32 - 1) {
+            let samples = a.slice(stretch * side, piece.lanes);
+            for (at, sum) in sums.iter_mut().enumerate() {
+                if let Some(tile) = tiles.get(stretch.wrapping_sub(rows * at as u32) as usize) {
+                    let factors = factors.with(factors.shape, samples.clone(), tile.clone());
+                    results[at] = self.issue(mode, piece, sum, &factors);
+                    *sum = Start::Sum(results[at].clone());
+                }
+            }
+        }
+        Vector::joined(&results).slice(0, ty.lanes)
     }
 
     /// `vector` with zeros from lane `count` on. It may get shorter.

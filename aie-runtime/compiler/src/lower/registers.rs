@@ -159,6 +159,9 @@ impl Emitter {
         }
         if skip != 0 {
             let first = self.window(vector, start - skip, VECTOR_BYTES);
+            if is_half {
+                return self.move_half(first.part(HALF_BYTES, HALF_BYTES));
+            }
             let second = match (skip + bytes).saturating_sub(VECTOR_BYTES) {
                 0 => first,
                 _ => self.window(vector, start - skip + VECTOR_BYTES, VECTOR_BYTES),
@@ -180,6 +183,18 @@ impl Emitter {
                 vec![Inst::copy(x(RESULT), self.sums_part(vector, start, VECTOR_BYTES))],
             ),
         }
+    }
+
+    fn move_half(&self, half: Part) -> Reg {
+        self.value(Class::Vector, vec![Inst::copy(RESULT.part(0, HALF_BYTES), half)])
+    }
+
+    /// A short vector in a register that holds nothing else, so that a spill moves no more than it.
+    pub(super) fn in_own_half(&self, vector: &Vector) -> Vector {
+        Vector::new(
+            vector.ty,
+            Form::Registers(vec![self.move_half(self.half(vector, 0))], VECTOR_BYTES),
+        )
     }
 
     /// A window that one conversion writes, or one for each half.

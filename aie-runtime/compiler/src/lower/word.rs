@@ -1,6 +1,6 @@
 //! Arithmetic on 32-bit words. Sums stay symbolic, so that addresses can be taken apart.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap as HashMap;
 
 use super::emitter::{Address, Emitter, RESULT};
 use crate::machine::{Arg, Inst, Reg};

@@ -10,7 +10,10 @@ use aie_isa::table::Register;
 use super::spill::Spiller;
 use super::{Function, Kind, Reg};
 use crate::CompileError;
-use crate::target::{Target, UNITS};
+use crate::target::{Class, Target, UNITS};
+
+/// Stands for what a routine keeps in a register.
+const ROUTINE: Reg = Reg(u32::MAX);
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -107,6 +110,16 @@ fn attempt(function: &Function, spiller: &Spiller) -> Result<(Allocation, Vec<Re
     // Taking such a unit costs a save and a restore.
     let mut is_dear = [false; UNITS];
     target.kept.iter().for_each(|register| is_dear[target.units(register)].fill(true));
+    // A call takes the words that a routine may change, but for that of its result.
+    let is_changed = |it: &&&Register| {
+        !target.kept.contains(it) && !target.registers(Class::Operand(0)).contains(it)
+    };
+    for (at, _) in function.code.iter().enumerate().filter(|(_, inst)| inst.kind == Kind::Call) {
+        for register in target.registers(Class::Word).iter().filter(is_changed) {
+            tenants.admit(register, 2 * at + 1..2 * at + 2, ROUTINE);
+        }
+    }
+    let weight = |reg: Reg| weights.get(reg.index()).copied().unwrap_or(f32::INFINITY);
     let mut spilled = Vec::new();
     for reg in order {
         let (time, class) = (&lifetimes[reg.index()], function.class(reg));
@@ -119,8 +132,7 @@ fn attempt(function: &Function, spiller: &Spiller) -> Result<(Allocation, Vec<Re
             (saves_copy, !is_dear[target.units(it)].contains(&true), tenants.clearance(it, time))
         });
         if home.is_none() {
-            let cost =
-                |it| tenants.during(it, time).map(|reg| weights[reg.index()]).fold(0.0, f32::max);
+            let cost = |it| tenants.during(it, time).map(weight).fold(0.0, f32::max);
             let cheapest = candidates().map(|it| (cost(it), it)).min_by(|a, b| a.0.total_cmp(&b.0));
             home = cheapest.filter(|&(cost, _)| cost < weights[reg.index()]).map(|(_, it)| it);
             let evicted: Vec<Reg> = home.iter().flat_map(|it| tenants.during(it, time)).collect();

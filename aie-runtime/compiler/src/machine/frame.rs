@@ -3,7 +3,7 @@
 use super::allocate::Allocation;
 use super::spill::on_stack;
 use super::{Arg, BufferId, Function, Inst, Kind, Place};
-use crate::target::DATA_ALIGNMENT;
+use crate::target::{Class, DATA_ALIGNMENT};
 
 /// Lets buffers in `place` share their memory, where they have one size and never live together.
 pub(crate) fn share_buffers(function: &mut Function, place: &Place) {
@@ -40,6 +40,15 @@ pub(crate) fn share_buffers(function: &mut Function, place: &Place) {
                 *buffer = BufferId(hosts[buffer.0]);
             }
         }
+    }
+}
+
+/// Treats the return address as any other value, if a call would change it.
+pub(crate) fn keep_return_address(function: &mut Function) {
+    if !function.routines().is_empty() {
+        let (held, moves) = (function.reg(Class::Word), function.target.description.moves);
+        function.code.insert(1, Inst::copy(held, Arg::Named("lr")));
+        function.code.push(Inst::new(moves).writes("d", Arg::Named("lr")).reads("a", held));
     }
 }
 

@@ -12,6 +12,7 @@ pub(crate) mod simplify;
 mod spill;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -28,6 +29,13 @@ pub(crate) struct BufferId(pub(crate) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Label(pub(crate) usize);
+
+/// Arithmetic that a kernel calls, if it has no room to repeat the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Routine {
+    FloatAdd,
+    FloatMul,
+}
 
 /// Some bytes of a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +70,7 @@ pub(crate) enum Arg {
     Label(Label),
     /// An index into [`Function::failures`].
     Failure(usize),
+    Routine(Routine),
 }
 
 impl From<Part> for Arg {
@@ -106,8 +115,10 @@ pub(crate) enum Kind {
     Plain,
     /// From `a` to `d`.
     Copy,
-    /// Stands for the caller, which has written its operands.
-    Entry,
+    /// Stands for the caller, which has written its operands or will read them.
+    Caller,
+    /// Of a routine, which may change all words but those that a function keeps.
+    Call,
     Label(Label),
     Branch,
     /// Starts a hardware loop of at least `least` rounds. If there may be more, or too many for a
@@ -209,7 +220,7 @@ impl Inst {
 
     /// Whether control passes straight through it.
     pub(crate) fn is_straight(&self) -> bool {
-        matches!(self.kind, Kind::Plain | Kind::Copy | Kind::Entry)
+        matches!(self.kind, Kind::Plain | Kind::Copy | Kind::Caller)
     }
 
     /// Every encoding, with each virtual register where `home` says.
@@ -224,7 +235,9 @@ impl Inst {
             Arg::Part(it) => target.part(home(it.reg)?, it.start, it.bytes).map(Value::Register),
             Arg::Named(name) => target.table.register(name).map(Value::Register),
             Arg::Number(number) => Some(Value::Number(number.into())),
-            Arg::Address(..) | Arg::Label(_) | Arg::Failure(_) => Some(Value::Number(ANY_ADDRESS)),
+            Arg::Address(..) | Arg::Label(_) | Arg::Failure(_) | Arg::Routine(_) => {
+                Some(Value::Number(ANY_ADDRESS))
+            }
         };
         let values: Vec<_> = self.operands.iter().map(value).collect();
         let value_of = |name: &str| values[self.operands.iter().position(|it| it.name == name)?];
@@ -311,6 +324,14 @@ impl Function {
     pub(crate) fn buffer(&mut self, place: Place, bytes: u32) -> BufferId {
         self.buffers.push(Buffer { place, bytes });
         BufferId(self.buffers.len() - 1)
+    }
+
+    /// The routines that it calls.
+    pub(crate) fn routines(&self) -> BTreeSet<Routine> {
+        let operands = self.code.iter().flat_map(|inst| &inst.operands);
+        operands
+            .filter_map(|it| if let Arg::Routine(routine) = it.arg { Some(routine) } else { None })
+            .collect()
     }
 
     /// In how many ways `inst` can be encoded, whichever registers it gets.

@@ -19,8 +19,8 @@ pub(crate) fn remove_dead_code(function: &mut Function) {
                     continue;
                 }
                 Kind::Repeat { .. } => body_is_live,
-                Kind::Label(_) | Kind::Branch | Kind::Entry => true,
-                Kind::Plain | Kind::Copy => {
+                Kind::Label(_) | Kind::Branch | Kind::Caller => true,
+                Kind::Plain | Kind::Copy | Kind::Call => {
                     inst.written().any(|reg| is_needed[reg.index()])
                         || inst.access.is_some_and(|it| it.is_store && is_read[it.buffer.0])
                 }
@@ -28,7 +28,9 @@ pub(crate) fn remove_dead_code(function: &mut Function) {
             body_is_live |= matters;
             if matters && !std::mem::replace(&mut is_live[at], true) {
                 has_grown = true;
-                let root = inst.access.and_then(|access| access.root);
+                // Once it has a pointer, its root only tells it from other accesses.
+                let root =
+                    inst.access.and_then(|it| it.root).filter(|_| inst.operand("p").is_none());
                 inst.read().chain(root).for_each(|reg| is_needed[reg.index()] = true);
                 if let Some(access) = inst.access.filter(|access| !access.is_store) {
                     is_read[access.buffer.0] = true;

@@ -9,7 +9,8 @@ use crate::target::Class;
 /// Where a value is to be had, once it has no register.
 #[derive(Clone)]
 enum Source {
-    Slot(BufferId),
+    /// From memory. Nothing writes more than so many bytes of it.
+    Slot(BufferId, u32),
     /// From running again the code that wrote this register.
     Code(Reg, Vec<Inst>),
 }
@@ -79,7 +80,15 @@ impl Spiller {
 
     fn reload(&mut self, function: &mut Function, part: Part, source: &Source) -> Vec<Inst> {
         match source {
-            Source::Slot(slot) => self.transfer(function, part, *slot, false),
+            Source::Slot(slot, written) => {
+                let bytes = part.bytes.min(written.saturating_sub(part.start));
+                self.transfer(
+                    function,
+                    Part { bytes: if bytes == 0 { part.bytes } else { bytes }, ..part },
+                    *slot,
+                    false,
+                )
+            }
             Source::Code(old, code) => {
                 let mut code = code.clone();
                 code.iter_mut()
@@ -108,7 +117,12 @@ impl Spiller {
                 None if is_constant => {
                     Source::Code(reg, writers.into_iter().map(|it| it.1).collect())
                 }
-                None => Source::Slot(function.buffer(Place::Stack, function.whole(reg).bytes)),
+                None => {
+                    let parts = writers.iter().flat_map(|(_, inst)| inst.parts());
+                    let parts = parts.filter(|(it, operand)| it.reg == reg && operand.is_written);
+                    let written = parts.map(|(it, _)| it.start + it.bytes).max().unwrap_or(0);
+                    Source::Slot(function.buffer(Place::Stack, function.whole(reg).bytes), written)
+                }
             };
             (reg, source)
         };
@@ -184,7 +198,7 @@ impl Spiller {
                 loaded.push(*part);
                 before.extend(self.reload(function, *part, source));
             }
-            if let (true, false, Source::Slot(slot)) =
+            if let (true, false, Source::Slot(slot, _)) =
                 (operand.is_written, matches!(inst.kind, Kind::Repeat { .. }), source)
             {
                 after.extend(self.transfer(function, *part, *slot, true));

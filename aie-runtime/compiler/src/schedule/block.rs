@@ -5,10 +5,9 @@
 //! To that end it is laid out with enough rounds to hide the one from the other, and all but one of
 //! the rounds that look alike are then left out.
 
-use std::collections::HashMap;
-
 use aie_isa::emit;
 use aie_isa::table::DELAY_SLOTS;
+use rustc_hash::FxHashMap as HashMap;
 
 use super::op::{Op, Use, may_conflict};
 use super::pipeline::Pipeline;
@@ -64,7 +63,7 @@ impl Block {
             bundles: Vec::new(),
             reservations: Reservations::new(target, None),
             units: vec![history; UNITS],
-            accesses: HashMap::new(),
+            accesses: HashMap::default(),
             floor: 0,
             repeated: 0,
             issued: 0,

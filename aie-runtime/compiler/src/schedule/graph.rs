@@ -1,6 +1,6 @@
 //! How far apart the operations of a loop must be, within a round and from one round to the next.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap as HashMap;
 
 use super::op::{Op, Use, may_conflict};
 use crate::machine::Reg;
@@ -67,7 +67,7 @@ impl Graph {
     /// Values for which `is_free` holds count as if each had a register of its own.
     pub(super) fn new(ops: &[Op], memory: &[Edge], is_free: impl Fn(Reg) -> bool) -> Self {
         // By owner and unit.
-        let mut histories: HashMap<_, Vec<(usize, &Use)>> = HashMap::new();
+        let mut histories: HashMap<_, Vec<(usize, &Use)>> = HashMap::default();
         for (at, op) in ops.iter().enumerate() {
             // An operation reads before it writes.
             let (writes, reads): (Vec<_>, Vec<_>) =

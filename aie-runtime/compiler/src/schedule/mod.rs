@@ -44,8 +44,9 @@ pub(crate) struct Schedule {
 
 impl Slot {
     fn new(operation: &Operation, inst: &Inst) -> Self {
-        let is_address =
-            |arg: &Arg| matches!(arg, Arg::Address(..) | Arg::Label(_) | Arg::Failure(_));
+        let is_address = |arg: &Arg| {
+            matches!(arg, Arg::Address(..) | Arg::Label(_) | Arg::Failure(_) | Arg::Routine(_))
+        };
         let address = inst.operands.iter().map(|operand| operand.arg).find(is_address);
         Self { operation: operation.clone(), address, line: inst.line }
     }
@@ -83,10 +84,17 @@ pub(crate) fn schedule(
                 scheduler.hardware_loop(start..at, least, is_exact)?;
                 loop_start = None;
             }
-            (_, Some(_)) | (Kind::Entry | Kind::EndRepeat, _) => {}
+            (_, Some(_)) | (Kind::Caller | Kind::EndRepeat, _) => {}
             (Kind::Copy, _) if is_idle_copy(inst, function, allocation) => {}
             (Kind::Plain | Kind::Copy, _) => scheduler.add(inst)?,
             (Kind::Branch, _) => scheduler.end_block(Some(inst))?,
+            (Kind::Call, _) => {
+                let mut call = inst.clone();
+                call.operands.retain(|operand| operand.part().is_none());
+                scheduler.end_block(Some(&call))?;
+                // A return address is aligned, as a label is.
+                scheduler.schedule.labels.push(Some(scheduler.schedule.bundles.len()));
+            }
             (Kind::Label(label), _) => {
                 scheduler.end_block(None)?;
                 scheduler.schedule.labels[label.0] = Some(scheduler.schedule.bundles.len());

@@ -1,11 +1,11 @@
 //! An instruction with real registers, and what it takes of the core in which cycle.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use aie_isa::emit;
 use aie_isa::table::{Operation, Register, Value};
+use rustc_hash::FxHashMap as HashMap;
 
 use crate::CompileError;
 use crate::machine::{Access, Arg, Function, Inst, Kind, Part, Place, Reg};
@@ -66,12 +66,17 @@ type HoldsKey = (usize, u64, Option<usize>);
 pub(super) struct Resolver<'a> {
     function: &'a Function,
     ports: Vec<[&'static str; 2]>,
+    /// The bits of [`Description::late_ports`](crate::target::Description::late_ports).
+    late_ports: u64,
     holds: HashMap<HoldsKey, Rc<[Hold]>>,
 }
 
 impl<'a> Resolver<'a> {
     pub(super) fn new(function: &'a Function) -> Self {
-        Self { function, ports: Vec::new(), holds: HashMap::new() }
+        let ports: Vec<_> =
+            function.target.description.late_ports.iter().map(|&it| ["", it]).collect();
+        let late_ports = ((1 << ports.len()) - 1) << FIRST_PORT;
+        Self { function, ports, late_ports, holds: HashMap::default() }
     }
 
     /// What a report calls a resource.
@@ -158,8 +163,10 @@ impl<'a> Resolver<'a> {
             .collect();
         let stages = uses.iter().flat_map(|it| [it.read, it.write]).flatten();
         let ports = choices.iter().flat_map(|it| it.holds.iter());
-        let ports =
-            ports.filter(|it| (it.exclusive | it.shared) << BANKS != 0).map(|it| it.delay + 1);
+        let ports = ports.filter(|it| (it.exclusive | it.shared) << BANKS != 0);
+        let ports = ports.map(|it| {
+            it.delay + i32::from(((it.exclusive | it.shared) & !self.late_ports) << BANKS != 0)
+        });
         let store =
             memory.map(|(_, [_, last])| last + 1 - emit::memory_stage(target.generation) as i32);
         let settles = stages.chain(ports).chain(store).max().unwrap_or(1);

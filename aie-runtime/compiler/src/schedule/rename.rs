@@ -10,7 +10,10 @@ use aie_isa::table::Register;
 use super::modulo::Placement;
 use super::op::Op;
 use crate::machine::{Function, Reg};
-use crate::target::{HALF_BYTES, UNITS};
+use crate::target::{Class, HALF_BYTES, Target, UNITS};
+
+/// In how many places the circle is cut, at most.
+const CUTS: usize = 6;
 
 /// For each unit of a value's register, the first and the last cycle in which it holds the value.
 type Arcs = Vec<Option<[i32; 2]>>;
@@ -48,6 +51,21 @@ fn arcs(
     values
 }
 
+/// From where in a round, and for how many cycles.
+#[derive(Clone, Copy)]
+struct Stay {
+    start: i32,
+    cycles: i32,
+}
+
+struct Value {
+    reg: Reg,
+    registers: Vec<&'static Register>,
+    /// By unit of its register, and over all of those.
+    stays: Vec<Option<Stay>>,
+    whole: Stay,
+}
+
 /// A register for each value for which `is_free` holds, from the units that are not `is_taken`.
 pub(super) fn colour(
     function: &Function,
@@ -56,50 +74,89 @@ pub(super) fn colour(
     is_free: impl Fn(Reg) -> bool,
 ) -> Option<BTreeMap<Reg, &'static Register>> {
     let target = function.target;
-    let mut values: Vec<(Reg, Arcs)> = arcs(ops, placements, is_free).into_iter().collect();
-    let span = |arcs: &Arcs| {
-        arcs.iter()
-            .flatten()
-            .fold([i32::MAX, i32::MIN], |all, it| [all[0].min(it[0]), all[1].max(it[1])])
+    let stay = |[first, last]: [i32; 2]| Stay {
+        start: first.rem_euclid(interval),
+        cycles: (last - first + 1).min(interval),
     };
-    let cycles = |[first, last]: [i32; 2]| {
-        (first..=last.min(first + interval - 1)).map(move |it| it.rem_euclid(interval) as usize)
+    // Each register file is a problem of its own.
+    let mut files: [Vec<Value>; 3] = Default::default();
+    for (reg, arcs) in arcs(ops, placements, is_free) {
+        let class = function.class(reg);
+        let whole =
+            arcs.iter().flatten().copied().reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])?;
+        let registers = target.registers(class).iter().copied();
+        let registers =
+            registers.filter(|it| !is_taken[target.units(it)].contains(&true)).collect();
+        let file = match class {
+            Class::Vector => 0,
+            Class::Sums | Class::FloatSums => 1,
+            _ => 2,
+        };
+        files[file].push(Value {
+            reg,
+            registers,
+            stays: arcs.into_iter().map(|it| it.map(stay)).collect(),
+            whole: stay(whole),
+        });
+    }
+    let mut homes = BTreeMap::new();
+    for values in files.iter_mut().filter(|values| !values.is_empty()) {
+        // Cutting the circle in another place gives another chance.
+        let cuts = (0..interval).step_by((interval as usize).div_ceil(CUTS));
+        let mut cuts = cuts.take(if has_room(target, values, interval) { CUTS } else { 0 });
+        homes.extend(cuts.find_map(|cut| colour_from(target, values, interval, cut))?);
+    }
+    Some(homes)
+}
+
+/// Whether no cycle has more values than there are units for.
+fn has_room(target: &Target, values: &[Value], interval: i32) -> bool {
+    let (mut loads, mut is_usable) = (vec![0; interval as usize], [false; UNITS]);
+    for value in values {
+        value.registers.iter().for_each(|it| is_usable[target.units(it)].fill(true));
+        for Stay { start, cycles } in value.stays.iter().flatten() {
+            (*start..start + cycles).for_each(|it| loads[(it % interval) as usize] += 1);
+        }
+    }
+    loads.into_iter().max() <= Some(is_usable.into_iter().filter(|&it| it).count())
+}
+
+/// Takes the values in the order of their starts after `cut`, but first those that cross it.
+fn colour_from(
+    target: &Target,
+    values: &mut [Value],
+    interval: i32,
+    cut: i32,
+) -> Option<Vec<(Reg, &'static Register)>> {
+    let after =
+        |time: i32, other: i32| if time < other { time - other + interval } else { time - other };
+    values.sort_by_key(|value| {
+        let start = after(value.whole.start, cut);
+        (value.registers.len(), start + value.whole.cycles <= interval, start, value.reg)
+    });
+    let mut tenants: Vec<Vec<Stay>> = vec![Vec::new(); UNITS];
+    let home = |value: &Value| {
+        let places = |it: &Register| {
+            target.units(it).zip(&value.stays).filter_map(|(unit, stay)| Some((unit, (*stay)?)))
+        };
+        // The least gap before it leaves the longest gaps for others. There is none if it does not fit.
+        let gap = |register: &Register| {
+            let mut least = interval;
+            for (unit, ours) in places(register) {
+                for theirs in &tenants[unit] {
+                    let gap = after(ours.start, theirs.start) - theirs.cycles;
+                    if gap < 0 || after(theirs.start, ours.start) < ours.cycles {
+                        return None;
+                    }
+                    least = least.min(gap);
+                }
+            }
+            Some(least)
+        };
+        let fitting = value.registers.iter().filter_map(|&it| Some((gap(it)?, it)));
+        let (_, home) = fitting.min_by_key(|(gap, _)| *gap)?;
+        places(home).for_each(|(unit, stay)| tenants[unit].push(stay));
+        Some((value.reg, home))
     };
-    // Cutting the circle in another place gives another chance.
-    (0..interval).step_by((interval as usize).div_ceil(4)).find_map(|cut| {
-        values.sort_by_cached_key(|(reg, arcs)| {
-            let [first, last] = span(arcs);
-            let start = (first - cut).rem_euclid(interval);
-            let crosses_cut = start + last.saturating_sub(first) >= interval;
-            (target.registers(function.class(*reg)).len(), !crosses_cut, start)
-        });
-        let mut is_busy = vec![false; UNITS * interval as usize];
-        let homes = values.iter().map(|(reg, arcs)| {
-            let places = |register: &Register| {
-                let units = target.units(register).zip(arcs);
-                units.filter_map(|(unit, arc)| Some((unit * interval as usize, (*arc)?)))
-            };
-            let fits = |register: &&Register| {
-                !is_taken[target.units(register)].contains(&true)
-                    && places(register).all(|(row, arc)| cycles(arc).all(|it| !is_busy[row + it]))
-            };
-            // The least gap before it leaves the longest gaps for others.
-            let gap = |register: &&Register| {
-                let gaps = places(register).map(|(row, [first, _])| {
-                    let before = (1..interval).map(|back| (first - back).rem_euclid(interval));
-                    before.take_while(|&it| !is_busy[row + it as usize]).count()
-                });
-                gaps.min()
-            };
-            let home = target
-                .registers(function.class(*reg))
-                .iter()
-                .copied()
-                .filter(fits)
-                .min_by_key(gap)?;
-            places(home).for_each(|(row, arc)| cycles(arc).for_each(|it| is_busy[row + it] = true));
-            Some((*reg, home))
-        });
-        homes.collect()
-    })
+    values.iter().map(home).collect()
 }

@@ -18,7 +18,7 @@ fn is_about_floats(cause: &Cause) -> bool {
 }
 
 /// What the core leaves in `memory`, unless the kernel fails.
-fn run(
+pub(crate) fn run(
     rig: &mut Rig,
     function: &Function,
     compiled: &aie_compiler::Compiled,
@@ -49,7 +49,7 @@ fn compare_or_panic(
 ) -> Result<bool, String> {
     let mut noise = Noise(!function.name.trim_start_matches("random").parse::<u64>().unwrap());
     let compiled = match compile(function, generation) {
-        Ok(compiled) if compiled.object().code().len() < 15 * 1024 => compiled,
+        Ok(compiled) if compiled.code_bytes() < 15 * 1024 => compiled,
         Ok(_) | Err(CompileError::TooLarge) => return Ok(false),
         Err(error) => return Err(error.to_string()),
     };
@@ -86,11 +86,13 @@ fn compare_or_panic(
     }
 }
 
-/// `AIE_SEED` and `AIE_KERNELS` choose the kernels. A single one that fails is shrunk and printed.
+/// `AIE_KERNELS` is how many, and `AIE_SEED` which run of as many. A single one that fails is shrunk and printed.
 fn random_kernels(generation: Generation) {
-    let (first, count) = (setting("AIE_SEED").unwrap_or(0), setting("AIE_KERNELS").unwrap_or(25));
+    let usual = if std::env::var_os("AIE_SOAK").is_some() { 100_000 } else { 25 };
+    let count = setting("AIE_KERNELS").unwrap_or(usual);
+    let first = setting("AIE_SEED").unwrap_or(0).wrapping_mul(count);
     let (mut rig, mut fitted, mut failures) = (Rig::new(generation), 0, Vec::new());
-    for seed in first..first + count {
+    for seed in (0..count).map(|it| first.wrapping_add(it)) {
         let function = random::kernel(seed);
         match compare(&mut rig, generation, &function) {
             Ok(fits) => fitted += u64::from(fits),

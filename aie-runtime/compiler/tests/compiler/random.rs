@@ -509,6 +509,31 @@ impl Writer {
         }
     }
 
+    /// Two loops with nothing between them, and much in the inner one.
+    fn nest(&mut self, depth: u32) {
+        if depth == 0 {
+            let mark = self.values.len();
+            for _ in 0..if self.vectors == 0 { 14 } else { 5 } {
+                let value = self.expression();
+                self.values.push(value);
+                self.store(value);
+            }
+            return self.values.truncate(mark);
+        }
+        let rounds = self.noise.pick(&[2, 3, 4, 5]);
+        let (count, mut builder) =
+            (self.number(rounds), std::mem::replace(&mut self.builder, Builder::new("")));
+        builder.counted(count, &[], |builder, index, _| {
+            std::mem::swap(&mut self.builder, builder);
+            self.indices.push((index, rounds - 1));
+            self.nest(depth - 1);
+            self.indices.pop();
+            std::mem::swap(&mut self.builder, builder);
+            Vec::new()
+        });
+        self.builder = builder;
+    }
+
     fn statement(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         self.builder.location =
@@ -516,6 +541,7 @@ impl Writer {
         match self.noise.below(40) {
             0..9 if self.indices.len() < 3 => self.control(),
             9..14 if !self.values.is_empty() => self.store_recent(0, 1),
+            15 if self.indices.is_empty() => self.nest(2),
             14 => {
                 let (a, b) = (self.value(Type::U32), self.value(Type::U32));
                 let condition = self.builder.compare(Comparison::Ne, a, b);

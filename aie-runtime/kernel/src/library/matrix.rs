@@ -45,7 +45,7 @@ pub fn matmul_i8<const ADD: bool>(a: &[i8], b: &[i8], c: &mut [i32], inner: usiz
 #[kernel]
 pub fn matmul_i16<const ADD: bool>(a: &[i16], b: &[i16], c: &mut [i32], inner: usize) {
     assert!(inner.is_multiple_of(4), "`inner` must be a multiple of 4");
-    matmul::<_, i64, _, 16, 16, 16, 4, 2>(a, b, c, inner / 4, ADD);
+    matmul::<_, i64, _, 16, 16, 16, 2, 2>(a, b, c, inner / 4, ADD);
 }
 
 /// The same with tiles of 4 x 8 in `a`, 8 x 4 in `b` and 4 x 4 in `c`. Sums are `f32`, and are
