@@ -11,7 +11,7 @@ pub fn reference(generation: Generation) -> String {
     let (mut forms, mut classes) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::new());
     for row in table.rows() {
         forms.entry((form(row), facts(row))).or_default().insert(table.slots[row.slot].name);
-        for operand in &row.operands {
+        for operand in row.operands {
             if let Kind::Class(class) = operand.kind {
                 classes.insert(operand.class, class);
             }
@@ -53,7 +53,7 @@ fn facts(row: &Row) -> [String; 3] {
     let latency = |operand: &&Operand| Some(operand.stages.write?.to_string());
     let unnamed = |operand: &Operand| match operand.kind {
         Kind::Fixed(register) if !in_text.iter().any(|it| it.name == operand.name) => {
-            Some(register.name.as_str())
+            Some(register.name)
         }
         _ => None,
     };
@@ -69,7 +69,7 @@ pub(crate) fn form(row: &Row) -> String {
     let name_of = |index: usize| {
         let operand = &row.operands[index];
         match operand.kind {
-            Kind::Fixed(register) => register.name.clone(),
+            Kind::Fixed(register) => register.name.into(),
             Kind::Number(_) => "<n>".into(),
             Kind::Class(_) => format!("<{}>", operand.class),
             Kind::Tied(other) => format!("<{}>", row.operands[other].class),
@@ -84,7 +84,7 @@ pub(crate) fn form(row: &Row) -> String {
 
 /// The names of `registers`, sorted and shortened to the likes of `r0-r15`.
 pub(crate) fn register_ranges(registers: &[Option<&Register>]) -> Vec<String> {
-    let names: BTreeSet<_> = registers.iter().flatten().map(|it| split_index(&it.name)).collect();
+    let names: BTreeSet<_> = registers.iter().flatten().map(|it| split_index(it.name)).collect();
     let names: Vec<_> = names.into_iter().collect();
     let show = |(prefix, index): &(&str, Option<u32>)| match index {
         Some(index) => format!("{prefix}{index}"),

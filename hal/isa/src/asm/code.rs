@@ -31,7 +31,7 @@ pub(super) struct Mark {
 pub(super) fn writes(bundle: &Bundle, names: &[&str]) -> bool {
     bundle.operations().iter().flat_map(|operation| operation.operands()).any(|(operand, value)| {
         operand.stages.write.is_some()
-            && matches!(value, Value::Register(register) if names.contains(&register.name.as_str()))
+            && matches!(value, Value::Register(register) if names.contains(&register.name))
     })
 }
 

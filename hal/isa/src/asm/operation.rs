@@ -91,7 +91,7 @@ fn match_row<'a>(
                 code as u128
             }
             Kind::Fixed(register) => {
-                match_literal(&register.name, &mut found.cursor)?;
+                match_literal(register.name, &mut found.cursor)?;
                 continue;
             }
             Kind::Tied(other) => {

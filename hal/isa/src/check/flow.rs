@@ -152,8 +152,8 @@ impl<'a> Flow<'a> {
             let mut placed = Placed::read(self.input, address, self.level)?;
             if let Some(Branch { through: Some(register), target, .. }) = &mut placed.branch {
                 let mut before = self.bundles.range(..address).rev().map(|(_, bundle)| bundle);
-                let setter = before.find(|bundle| bundle.writes(&register.name).is_some());
-                *target = setter.and_then(|bundle| bundle.constant(&register.name));
+                let setter = before.find(|bundle| bundle.writes(register.name).is_some());
+                *target = setter.and_then(|bundle| bundle.constant(register.name));
                 *target = target.filter(|&target| self.input.contains(target));
             }
             self.bundles.insert(address, placed);

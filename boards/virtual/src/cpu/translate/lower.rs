@@ -181,7 +181,7 @@ impl Lowering<'_> {
     /// The register or the piece of text that an operand names, else nothing.
     pub(in crate::cpu) fn text(&self, name: &str) -> &'static str {
         match self.operation.operand(name) {
-            Some((_, Value::Register(register))) => &register.name,
+            Some((_, Value::Register(register))) => register.name,
             _ => "",
         }
     }

@@ -1,58 +1,58 @@
-//! The encodings, read once from the text files under `tables/`.
-
-mod parse;
-
-use std::collections::HashMap;
-use std::sync::LazyLock;
+//! The encodings. The build script makes them from the text files under `tables/`.
 
 use crate::Generation;
 
 /// How many bundles follow a branch before it takes effect.
 pub const DELAY_SLOTS: u32 = 5;
 
-const AIE1: [&str; 2] = [
-    include_str!("../../tables/aie1/layout.txt"),
-    include_str!("../../tables/aie1/operations.txt"),
-];
-const AIE2: [&str; 2] = [
-    include_str!("../../tables/aie2/layout.txt"),
-    include_str!("../../tables/aie2/operations.txt"),
-];
-const AIE2P: [&str; 2] = [
-    include_str!("../../tables/aie2p/layout.txt"),
-    include_str!("../../tables/aie2p/operations.txt"),
-];
+mod aie1 {
+    use super::*;
+    include!(concat!(env!("OUT_DIR"), "/aie1.rs"));
+}
+
+mod aie2 {
+    use super::*;
+    include!(concat!(env!("OUT_DIR"), "/aie2.rs"));
+}
+
+mod aie2p {
+    use super::*;
+    include!(concat!(env!("OUT_DIR"), "/aie2p.rs"));
+}
 
 /// One generation's registers, bundle formats and operations.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Table {
-    pub(crate) registers: HashMap<String, &'static Register>,
+    /// In the order of the names.
+    names: &'static [(&'static str, &'static Register)],
     /// Bundle sizes by the low four bits of the first byte.
     pub(crate) lengths: [u8; 16],
     /// Shortest first.
-    pub(crate) formats: Vec<Format>,
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) formats: &'static [Format],
+    pub(crate) slots: &'static [Slot],
 }
 
 impl Table {
     pub fn of(isa: Generation) -> &'static Self {
-        // A test below proves that all parse.
-        static FIRST: LazyLock<Table> = LazyLock::new(|| parse::table(AIE1).unwrap_or_default());
-        static SECOND: LazyLock<Table> = LazyLock::new(|| parse::table(AIE2).unwrap_or_default());
-        static THIRD: LazyLock<Table> = LazyLock::new(|| parse::table(AIE2P).unwrap_or_default());
         match isa {
-            Generation::Aie1 => &FIRST,
-            Generation::Aie2 => &SECOND,
-            Generation::Aie2p => &THIRD,
+            Generation::Aie1 => &aie1::TABLE,
+            Generation::Aie2 => &aie2::TABLE,
+            Generation::Aie2p => &aie2p::TABLE,
         }
     }
 
     pub fn register(&self, name: &str) -> Option<&'static Register> {
-        self.registers.get(name).copied()
+        // Names are too short for a call of `memcmp` to pay.
+        let found = self.names.binary_search_by(|(known, _)| known.bytes().cmp(name.bytes()));
+        Some(self.names[found.ok()?].1)
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = &Row> {
-        self.slots.iter().flat_map(|slot| &slot.rows)
+    pub fn registers(&self) -> impl Iterator<Item = &'static Register> + use<> {
+        self.names.iter().map(|&(_, register)| register)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &'static Row> + use<> {
+        self.slots.iter().flat_map(|slot| slot.rows)
     }
 }
 
@@ -76,9 +76,9 @@ impl Span {
 /// A register, or with no storage a piece of text that a field selects.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Register {
-    pub name: String,
+    pub name: &'static str,
     /// Its storage, lowest part first.
-    pub spans: Vec<Span>,
+    pub spans: &'static [Span],
     /// The width of a scalar register.
     pub bits: Option<u32>,
 }
@@ -131,15 +131,14 @@ pub(crate) struct Format {
     pub(crate) bytes: usize,
     pub(crate) pattern: Pattern,
     /// Indices into the table's slots, in print order, and where each lies.
-    pub(crate) slots: Vec<(usize, Field)>,
+    pub(crate) slots: &'static [(usize, Field)],
 }
 
 #[derive(Debug)]
 pub(crate) struct Slot {
     pub(crate) name: &'static str,
-    pub(crate) width: u32,
     /// The first is the no-op.
-    pub(crate) rows: Vec<Row>,
+    pub(crate) rows: &'static [Row],
 }
 
 /// One encoding of an operation.
@@ -149,7 +148,7 @@ pub struct Row {
     pub(crate) pattern: Pattern,
     pub family: &'static str,
     pub text: &'static str,
-    pub operands: Vec<Operand>,
+    pub operands: &'static [Operand],
     pub memory: Option<MemoryAccess>,
 }
 
@@ -278,7 +277,7 @@ impl Operation {
             return None;
         }
         let mut values = Vec::with_capacity(row.operands.len());
-        for operand in &row.operands {
+        for operand in row.operands {
             let field = operand.field.get(word);
             values.push(match operand.kind {
                 Kind::Class(class) => Value::Register((*class.get(field as usize)?)?),
@@ -312,7 +311,7 @@ impl std::fmt::Display for Operation {
         for (literal, name) in pieces(self.row.text) {
             f.write_str(literal)?;
             match name.and_then(|name| self.operand(name)) {
-                Some((_, Value::Register(register))) => f.write_str(&register.name)?,
+                Some((_, Value::Register(register))) => f.write_str(register.name)?,
                 Some((_, Value::Number(number))) => write!(f, "{number}")?,
                 None => {}
             }
@@ -326,15 +325,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn tables_parse_and_formats_fill_their_bundles() {
-        for files in [AIE1, AIE2, AIE2P] {
-            let table = parse::table(files).unwrap();
+    fn formats_fill_their_bundles() {
+        for table in Generation::ALL.map(Table::of) {
             assert!(table.lengths.iter().all(|&bytes| bytes > 0));
             assert!(table.formats.is_sorted_by_key(|format| format.bytes));
-            for slot in &table.slots {
+            for slot in table.slots {
                 assert!(slot.rows[0].is_nop(), "{}", slot.name);
             }
-            for format in &table.formats {
+            for format in table.formats {
                 assert_eq!(table.lengths[format.pattern.bits as usize & 15] as usize, format.bytes);
             }
         }
