@@ -1,78 +1,29 @@
 //! What the benchmarks of the cores measure, in a release build.
 //!
-//! `sum [DESIGN]` adds two matrices on a virtual core, and prints how many bundles did work.
+//! `sum DESIGN` adds two matrices on a virtual core, and prints how many bundles did work.
 //! `gemm FOLDER` does the same for the corpus's product of bytes on 32 AIE2P cores.
-//! `product A B OUT` multiplies two on the host, and prints the milliseconds that took.
+//! `product` multiplies two matrices of 512 x 512 on the host, with the vectors that the model uses.
 
 use std::hint::black_box;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use aie_hal::tile::{ChannelId, Description, Descriptor, Port};
-use aie_hal::wait::NoWait;
-use aie_runtime::program::{Instructions, Module};
-use aie_runtime::{Argument, Buffer, Bytes, Col, Design, Device, Program, Row, ShimPort, TileId};
+use aie_hal::tile::Description;
+use aie_runtime::program::Instructions;
+use aie_runtime::{Argument, Buffer, Col, Design, Device, Program, Row, ShimPort, TileId};
 use anyhow::{Context, Result, bail, ensure};
 
 const COLUMN: Col = Col(7);
 const WORDS: u32 = 192 * 192;
 
-/// Adds blocks of 1,024 words for ever. Buffer and lock n belong together: a, b, then the sum.
-const KERNEL: &str = "
-        mov.s12 r1, #1
-next:   acq #48, #1, r1
-        acq #49, #1, r1
-        acq #50, #1, r0
-        mov.u20 p0, #0x38000
-        mov.u20 p1, #0x39000
-        mov.u20 p2, #0x3A000
-        mov.s12 lc, #1024
-        .loop
-        lda r2, [p0], #4; ldb r3, [p1], #4
-        add r2, r2, r3
-        st r2, [p2], #4
-        .endloop
-        rel #48, #1, r0
-        rel #49, #1, r0
-        rel #50, #1, r1
-        j #next
-";
-
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["sum"] => sum(&our_design()?, Row(1)),
         ["sum", design] => sum(&Program::open(design)?.at_column(COLUMN), Row(2)),
         ["gemm", folder] => gemm(Path::new(folder)),
-        ["product", a, b, out] => product(a, b, out),
-        _ => bail!("usage: core_workloads sum [DESIGN] | gemm FOLDER | product A B OUT"),
+        ["product"] => product(),
+        _ => bail!("usage: core_workloads sum DESIGN | gemm FOLDER | product"),
     }
-}
-
-fn our_design() -> Result<Program> {
-    let (chip, id) = (Description::XCVC1902, TileId::new(COLUMN, Row(1)));
-    let mut builder = Program::builder(chip);
-    builder.module(id, &Module::assemble("sum", chip.generation(), KERNEL)?)?;
-    builder.configure(|array| {
-        let (shim, tile) = (array.shim(COLUMN)?, array.tile(id)?);
-        let edge = array.tile(TileId::shim(COLUMN))?.switch();
-        for input in 0..2 {
-            edge.connect(shim.link_dma(ChannelId::mm2s(input))?, Port::north(input))?;
-            tile.switch().connect(Port::south(input), Port::dma(input))?;
-        }
-        tile.switch().connect(Port::dma(0), Port::south(0))?;
-        edge.connect(Port::north(0), shim.link_dma(ChannelId::s2mm(0))?)?;
-        let channels = [(ChannelId::s2mm(0), 0), (ChannelId::s2mm(1), 0), (ChannelId::mm2s(0), 1)];
-        for (buffer, (channel, full)) in (0..).zip(channels) {
-            let block = Descriptor::local(Bytes(4096 * u64::from(buffer)), Bytes(4096));
-            tile.slot(buffer)?
-                .write(&block.acquiring(buffer, full).releasing(buffer, 1 - full).then(buffer))?;
-            tile.channel(channel)?.push(buffer, NoWait)?;
-            tile.channel(channel)?.set_control(true)?;
-        }
-        Ok(())
-    })?;
-    Ok(builder.build()?)
 }
 
 fn sum(program: &Program, core: Row) -> Result<()> {
@@ -144,21 +95,39 @@ fn measured_launch(design: &Design, stream: &Instructions, arguments: &[Argument
     Ok(())
 }
 
-fn product(a: &str, b: &str, out: &str) -> Result<()> {
-    let read = |path| -> Result<Vec<i16>> {
-        Ok(std::fs::read(path)?.as_chunks().0.iter().copied().map(i16::from_le_bytes).collect())
-    };
-    let (a, b) = (read(a)?, read(b)?);
-    let (side, mut sums) = (a.len().isqrt(), vec![0i32; a.len()]);
-    let start = Instant::now();
-    for (row, factors) in sums.chunks_mut(side).zip(a.chunks(side)) {
-        for (&factor, other) in factors.iter().zip(b.chunks(side)) {
+const SIDE: usize = 512;
+
+fn product() -> Result<()> {
+    let (factors, mut sums) = (black_box(vec![3; SIDE * SIDE]), vec![0; SIDE * SIDE]);
+    measured_product(&factors, &factors, &mut sums);
+    ensure!(sums.iter().all(|&sum| sum == 9 * SIDE as i32), "the product is wrong");
+    Ok(())
+}
+
+#[inline(never)]
+fn measured_product(a: &[i16], b: &[i16], sums: &mut [i32]) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "the only way to call code for an optional CPU feature")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: AVX2 has just been detected.
+        return unsafe { multiply_with_avx2(a, b, sums) };
+    }
+    multiply(a, b, sums);
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn multiply_with_avx2(a: &[i16], b: &[i16], sums: &mut [i32]) {
+    multiply(a, b, sums);
+}
+
+#[inline(always)]
+fn multiply(a: &[i16], b: &[i16], sums: &mut [i32]) {
+    for (row, factors) in sums.chunks_mut(SIDE).zip(a.chunks(SIDE)) {
+        for (&factor, other) in factors.iter().zip(b.chunks(SIDE)) {
             for (sum, &value) in row.iter_mut().zip(other) {
                 *sum += i32::from(factor) * i32::from(value);
             }
         }
     }
-    black_box(&sums);
-    println!("{}", start.elapsed().as_secs_f64() * 1e3);
-    Ok(std::fs::write(out, Vec::from_iter(sums.into_iter().flat_map(i32::to_le_bytes)))?)
 }

@@ -4,9 +4,10 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use aie_runtime::graph::{Code, Graph};
 use aie_runtime::hal::aql::command::{Attribute, GetInfo};
-use aie_runtime::hal::tile::{ChannelId, Descriptor, Port, TileKind};
-use aie_runtime::{Bytes, Col, Device, Program};
+use aie_runtime::hal::tile::{ChannelId, Description, Descriptor, Port, TileKind};
+use aie_runtime::{Buffer, Bytes, Col, Design, Device, Program};
 use anyhow::{Context, Result, bail, ensure};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -18,6 +19,8 @@ fn main() -> Result<()> {
         "configure-doorbells" => configure().map(|[_, doorbells]| (doorbells, 1.0)),
         "batches" => batches(),
         "stream" => stream(),
+        "small-objects" => objects(&Program::pass_through(Col(6), 1, Bytes(64))?, 16, 0),
+        "kernel" => objects(&increment()?, 1024, 1),
         "open" => open(),
         "resident" => resident(),
         "latency" => latency(),
@@ -121,6 +124,34 @@ fn stream() -> Result<(f64, f64)> {
     })?;
     let gigabytes = size_of_val(&data[..]) as f64 / 1e9;
     Ok((gigabytes / ours, gigabytes / baseline))
+}
+
+/// One scalar kernel that adds 1 to objects of 4 KiB.
+fn increment() -> Result<Program> {
+    let code = "mov lc, r0\n.loop\nlda r4, [p0], #4\nadd r4, r4, #1\nst r4, [p1], #4\n.endloop";
+    let mut graph = Graph::new();
+    let (input, output) = (graph.input::<u32>("in", 1024), graph.fifo::<u32>("sums", 1024));
+    graph.kernel("increment", &Code::assembly(code)).reads(input).writes(output);
+    graph.output("out", output);
+    Ok(graph.build(Description::XCVC1902)?)
+}
+
+/// Streams 1 MiB through a design that adds `addend` to objects of `words`. Prints their number twice.
+fn objects(program: &Program, words: usize, addend: u32) -> Result<(f64, f64)> {
+    let data: Vec<u32> = (0..1 << 18).collect();
+    let device = Device::from_env()?;
+    let design = device.load(program)?;
+    let output =
+        measured(&design, device.pool().copy_from(&data)?, device.pool().zeroed(data.len())?)?;
+    ensure!(data.iter().map(|word| word + addend).eq(output.to_vec()?), "the output is wrong");
+    let count = (data.len() / words) as f64;
+    Ok((count, count))
+}
+
+#[inline(never)]
+fn measured(design: &Design, input: Buffer<u32>, output: Buffer<u32>) -> Result<Buffer<u32>> {
+    let job = design.submit([input.to(design.port("in")?), output.from(design.port("out")?)])?;
+    Ok(job.wait(TIMEOUT).map(|[_, output]| output)?)
 }
 
 /// Milliseconds for the process's first open, and for a `memset` of 50 MB that are already mapped.

@@ -1,6 +1,6 @@
 //! What the benchmarks of programs and graphs measure, in a release build.
 //!
-//! `load [DESIGN]` prints the best milliseconds for loading a design and for copying its file.
+//! `load` prints the best milliseconds for loading a design and for copying its file.
 //! `lower` builds a graph of 400 kernels. `rerun` prints what a second job of it sends to the board.
 
 use std::hint::black_box;
@@ -108,11 +108,9 @@ fn rerun() -> Result<(u64, u64)> {
 }
 
 fn main() -> Result<()> {
-    let mut arguments = std::env::args().skip(1);
-    match arguments.next().as_deref() {
+    match std::env::args().nth(1).as_deref() {
         Some("load") => {
-            let file =
-                arguments.next().map_or_else(large_airbin, |path| Ok(std::fs::read(path)?))?;
+            let file = large_airbin()?;
             let (mut loading, mut copying) = (Duration::MAX, Duration::MAX);
             for _ in 0..15 {
                 (loading, copying) = (loading.min(load(&file)?), copying.min(copy(&file)?));
@@ -121,7 +119,7 @@ fn main() -> Result<()> {
         }
         Some("lower") => drop(black_box(measured_lowering()?)),
         Some("rerun") => rerun().map(|(doorbells, packets)| println!("{doorbells} {packets}"))?,
-        _ => bail!("usage: program_workloads load [DESIGN] | lower | rerun"),
+        _ => bail!("usage: program_workloads load | lower | rerun"),
     }
     Ok(())
 }

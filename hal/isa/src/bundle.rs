@@ -40,7 +40,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 /// Decodes the bundle at the start of `code`.
 pub fn decode(isa: Generation, code: &[u8]) -> Result<Bundle, DecodeError> {
     let table = Table::of(isa);
-    let needed = code.first().map_or(2, |first| table.lengths[usize::from(first & 15)].into());
+    let needed = code.first().map_or(2, |&first| table.bundle_size(first));
     let bytes =
         code.get(..needed).ok_or(DecodeError::Truncated { needed, available: code.len() })?;
     let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));

@@ -26,7 +26,7 @@ pub struct Table {
     /// In the order of the names.
     names: &'static [(&'static str, &'static Register)],
     /// Bundle sizes by the low four bits of the first byte.
-    pub(crate) lengths: [u8; 16],
+    lengths: [u8; 16],
     /// Shortest first.
     pub(crate) formats: &'static [Format],
     pub(crate) slots: &'static [Slot],
@@ -45,6 +45,11 @@ impl Table {
         // Names are too short for a call of `memcmp` to pay.
         let found = self.names.binary_search_by(|(known, _)| known.bytes().cmp(name.bytes()));
         Some(self.names[found.ok()?].1)
+    }
+
+    /// The size of the bundle that starts with this byte.
+    pub fn bundle_size(&self, first: u8) -> usize {
+        self.lengths[usize::from(first & 15)].into()
     }
 
     pub fn registers(&self) -> impl Iterator<Item = &'static Register> + use<> {

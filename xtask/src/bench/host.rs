@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{Benchmark, Figure, Target};
+use super::{Benchmark, Figure, Target, count_instructions};
 use crate::cargo::{build_executable, cargo, output};
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
@@ -29,6 +29,12 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         }),
         benchmark("bar-reads", "reads, packets", Target::AtMost(0.1), bar_reads),
         benchmark("stream", "GB/s", Target::AtLeast(0.25), || in_process("stream")),
+        benchmark("object/pass-through", "instructions", Target::AtMost(1000.0 / 1955.0), || {
+            Ok(Figure { ours: per_object("small-objects")?, baseline: 1955.0 })
+        }),
+        benchmark("object/kernel", "instructions", Target::AtMost(1.0), || {
+            Ok(Figure { ours: per_object("kernel")?, baseline: 163_458.0 })
+        }),
         benchmark("open/time", "ms", Target::AtMost(1.0), open_time),
         benchmark("open/resident", "MiB", Target::AtMost(1.0), || in_process("resident")),
         benchmark("served/idle", "CPU s, s", Target::AtMost(0.02), idle_load),
@@ -53,6 +59,13 @@ fn workload(name: &str, device: &str) -> Result<Figure> {
 
 fn in_process(name: &str) -> Result<Figure> {
     workload(name, "virtual:vck5000")
+}
+
+fn per_object(name: &str) -> Result<f64> {
+    let mut run = Command::new(workloads()?);
+    run.arg(name).env_remove("AIE_DEVICE");
+    let (instructions, objects) = count_instructions("host_workloads::measured*", &run)?;
+    Ok(instructions / figure(&objects)?.ours)
 }
 
 /// The median of several processes, since each can open its first board only once.

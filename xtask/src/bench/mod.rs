@@ -5,11 +5,13 @@ mod firmware;
 mod host;
 mod launch;
 mod program;
+mod runs;
 mod scale;
 mod storage;
 mod tile;
 mod transfer;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -47,6 +49,7 @@ fn benchmarks() -> Vec<Benchmark> {
         transfer::benchmarks(),
         storage::benchmarks(),
         cores::benchmarks(),
+        runs::benchmarks(),
     ]
     .into_iter()
     .flatten()
@@ -83,18 +86,35 @@ pub(crate) fn run(as_json: bool, filter: &str) -> Result<()> {
     Ok(())
 }
 
+/// A file or folder of the corpus that `AIE_CORPUS` names, if it is there.
+fn in_corpus(path: &str) -> Option<PathBuf> {
+    Some(Path::new(&std::env::var_os("AIE_CORPUS")?).join(path)).filter(|path| path.exists())
+}
+
+/// Has `tool` run `command`, in its folder and its environment.
+fn wrap<'a>(tool: &'a mut Command, command: &Command) -> &'a mut Command {
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => tool.env(name, value),
+            None => tool.env_remove(name),
+        };
+    }
+    if let Some(folder) = command.get_current_dir() {
+        tool.current_dir(folder);
+    }
+    tool.arg(command.get_program()).args(command.get_args())
+}
+
 /// The instructions that `command` runs within the functions that match `pattern`, and its output.
-/// With several patterns between `|`, a match within another is left out.
+/// With several patterns between `|`, a match within another is left out. With none, all count.
 fn count_instructions(pattern: &str, command: &Command) -> Result<(f64, String)> {
     let profile = tempfile::NamedTempFile::new()?;
-    let text = crate::cargo::output(
-        Command::new("valgrind")
-            .args(["--quiet", "--tool=callgrind"])
-            .args(pattern.split('|').map(|name| format!("--toggle-collect={name}")))
-            .arg(format!("--callgrind-out-file={}", profile.path().display()))
-            .arg(command.get_program())
-            .args(command.get_args()),
-    )?;
+    let mut valgrind = Command::new("valgrind");
+    valgrind
+        .args(["--quiet", "--tool=callgrind"])
+        .args(pattern.split_terminator('|').map(|name| format!("--toggle-collect={name}")))
+        .arg(format!("--callgrind-out-file={}", profile.path().display()));
+    let text = crate::cargo::output(wrap(&mut valgrind, command))?;
     let profile = std::fs::read_to_string(profile.path())?;
     let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
     let total: f64 = total.context("callgrind wrote no total")?.trim().parse()?;

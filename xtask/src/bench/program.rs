@@ -1,6 +1,6 @@
 //! Benchmarks of loading programs and lowering graphs. The workloads are in `xtask/examples`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -9,24 +9,18 @@ use super::{Benchmark, Figure, Target, count_instructions};
 use crate::cargo::{build_executable, cargo, output};
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
-    let load = |name: &str, design: Option<PathBuf>| Benchmark {
-        name: format!("program/load/{name}"),
+    let load = Benchmark {
+        name: "program/copy-in".into(),
         unit: "ms",
         target: Target::AtMost(10.0),
-        measure: Box::new(move || {
-            let [ours, baseline] = two_figures("load", design.as_deref())?;
-            Ok(Figure { ours, baseline })
-        }),
+        measure: Box::new(|| two_figures("load").map(|[ours, baseline]| Figure { ours, baseline })),
     };
-    let corpus = std::env::var_os("AIE_CORPUS").map(PathBuf::from);
-    let sparta =
-        corpus.map(|folder| folder.join("aie1_sparta/design.elf")).filter(|file| file.exists());
     let rerun = |name: &str, unit, figure: usize, most| Benchmark {
         name: format!("graph/rerun/{name}"),
         unit,
         target: Target::AtMost(most),
         measure: Box::new(move || {
-            Ok(Figure { ours: two_figures("rerun", None)?[figure], baseline: 1.0 })
+            Ok(Figure { ours: two_figures("rerun")?[figure], baseline: 1.0 })
         }),
     };
     let lower = Benchmark {
@@ -41,24 +35,20 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
             Ok(Figure { ours, baseline: 50e6 })
         }),
     };
-    let graphs = [
+    vec![
+        load,
         lower,
         rerun("doorbells", "doorbells", 0, 1.0),
         rerun("reconfiguration", "other packets", 1, 0.0),
-    ];
-    [load("48-tiles", None)]
-        .into_iter()
-        .chain(sparta.map(|file| load("sparta", Some(file))))
-        .chain(graphs)
-        .collect()
+    ]
 }
 
 fn workloads() -> Result<PathBuf> {
     build_executable(&mut cargo("build --quiet --release -p xtask --example program_workloads"))
 }
 
-fn two_figures(workload: &str, design: Option<&Path>) -> Result<[f64; 2]> {
-    let text = output(Command::new(workloads()?).arg(workload).args(design))?;
+fn two_figures(workload: &str) -> Result<[f64; 2]> {
+    let text = output(Command::new(workloads()?).arg(workload))?;
     let (first, second) = text.trim().split_once(' ').context("the workload printed no figures")?;
     Ok([first.parse()?, second.parse()?])
 }

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use anyhow::ensure;
+
 use super::{Benchmark, Figure, Target, count_instructions};
 use crate::cargo::{build_executable, cargo};
 
@@ -20,7 +22,11 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
                 let mut job = Command::new(&workloads);
                 count_instructions("scale_workloads::measured*", job.args([name, times]))
             };
-            Ok(Figure { ours: count("10")?.0, baseline: count("1")?.0 })
+            let [one, two, ten] = [count("1")?.0, count("2")?.0, count("10")?.0];
+            // What the second unit of work adds is what the first costs, net of what is fixed.
+            let unit = two - one;
+            ensure!(unit > 0.0, "twice the work cost no more");
+            Ok(Figure { ours: ten - one + unit, baseline: unit })
         }),
     };
     aie_tests::SCALED_JOBS.into_iter().map(benchmark).collect()

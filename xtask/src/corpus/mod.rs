@@ -87,7 +87,7 @@ fn find(folder: &Path, stem: &str) -> Result<Option<PathBuf>> {
 }
 
 /// Naming both packages gives them the same features, so their libraries are built once.
-fn build_release(program: &str) -> Result<PathBuf> {
+pub(crate) fn build_release(program: &str) -> Result<PathBuf> {
     build_executable(cargo("build --quiet --release -p xtask -p aie-cli --bin").arg(program))
 }
 

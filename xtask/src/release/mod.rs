@@ -6,7 +6,7 @@ pub(crate) mod semver;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::cargo::{cargo, output, root};
@@ -51,4 +51,25 @@ fn selection(packages: &[Package]) -> impl Iterator<Item = &str> {
 /// What Git prints, without the last line feed.
 fn git(arguments: &[&str]) -> Result<String> {
     Ok(output(Command::new("git").current_dir(root()).args(arguments))?.trim_end().into())
+}
+
+/// The commits that were released, newest first.
+fn releases() -> Result<Vec<String>> {
+    // A release changes this line of `Cargo.toml`. Unlike a tag or a commit's name, it outlives any
+    // copying or rebasing of the history.
+    let commits = git(&["log", "--format=%H", "-G", r#"^released = "[0-9]"#, "--", "Cargo.toml"])?;
+    // The oldest commit of a shallow clone seems to add every line.
+    ensure!(
+        commits.is_empty() || git(&["rev-parse", "--is-shallow-repository"])? == "false",
+        "a shallow clone cannot tell which commit was released; run `git fetch --unshallow`"
+    );
+    Ok(commits.lines().map(String::from).collect())
+}
+
+fn last_release() -> Result<Option<String>> {
+    Ok(releases()?.into_iter().next())
+}
+
+pub(crate) fn first_release() -> Result<Option<String>> {
+    Ok(releases()?.pop())
 }

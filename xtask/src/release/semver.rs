@@ -2,12 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Package, Workspace, git, selection};
+use super::{Package, Workspace, git, last_release, selection};
 use crate::cargo::{cargo, output, run};
 
-/// The line of `Cargo.toml` that a release changes. Unlike a tag or a commit's name, it outlives
-/// any copying or rebasing of the history.
-const RELEASED: &str = r#"^released = "[0-9]"#;
 /// They are empty unless they are built for a board.
 const BARE_METAL: [&str; 3] = ["aie-vck5000", "aie-vek280", "aie-versal"];
 
@@ -38,14 +35,4 @@ pub(crate) fn check(revision: Option<String>, only: Option<String>) -> Result<()
     // Whatever the version says, a release may only add.
     let mut check = cargo(&format!("semver-checks --release-type minor --baseline-rev {commit}"));
     run(check.args(selection(&libraries)))
-}
-
-fn last_release() -> Result<Option<String>> {
-    let commit = git(&["log", "-1", "--format=%H", "-G", RELEASED, "--", "Cargo.toml"])?;
-    // The oldest commit of a shallow clone seems to add every line.
-    ensure!(
-        commit.is_empty() || git(&["rev-parse", "--is-shallow-repository"])? == "false",
-        "a shallow clone cannot tell which commit was released; run `git fetch --unshallow`"
-    );
-    Ok(Some(commit).filter(|commit| !commit.is_empty()))
 }

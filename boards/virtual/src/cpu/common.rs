@@ -19,13 +19,13 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
         "j" | "ja" | "ret" | "jal" | "jal_reg" | "jl" => {
             op.copy(op.input(if op.has("t") { "t" } else { "a" }), op.branch_target());
             if op.has("l") {
-                op.copy(Operand::constant(op.return_address()), op.output("l"));
+                let back = Operand::constant(op.return_address());
+                op.copy(back, op.output("l"));
             }
         }
         "beqz" | "jz" => branch(op, scalar!(|a, t| if a == 0 { t } else { NOT_TAKEN })),
         "bnez" | "jnz" => branch(op, IF_NOT_ZERO),
         "jnzd" => {
-            op.guess(Guess::DecrementAndBranch);
             branch(op, IF_NOT_ZERO);
             let outputs = [op.output("d"), op.output("srcarry").fitting()];
             op.compute(add::<true, false>, &[op.input("a"), Operand::constant(1)], &outputs);
@@ -125,9 +125,11 @@ pub(super) fn address(op: &mut Lowering) -> [Operand; 2] {
 
 /// Sets the operation's pointer to `start` plus its offset.
 pub(super) fn step_from(op: &mut Lowering, start: Operand) {
-    let step = scalar!(|pointer, offset| pointer.wrapping_add(offset) & ADDRESS_MASK);
-    op.step_pointer(step, &[start, op.input("o")], &[op.output("p").fitting()]);
+    op.step_pointer([start, op.input("o")], op.output("p"));
 }
+
+pub(super) const STEP_POINTER: Compute =
+    scalar!(|pointer, offset| pointer.wrapping_add(offset) & ADDRESS_MASK);
 
 /// Loads the row's one or two bytes and extends them into `d`.
 pub(super) fn load_narrow(op: &mut Lowering, address: [Operand; 2], signed: bool) {

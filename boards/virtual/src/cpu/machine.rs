@@ -7,9 +7,12 @@ use super::guess::Guess;
 use super::memory::DataMemory;
 use super::ports;
 use super::step::{Action, Step};
-use super::translate::{Block, LoopRegisters};
+use super::translate::{Block, Extent, NamedRegisters};
 use super::undefined::Undefined;
 use crate::array::engine::{Ports, Stop};
+
+/// A core that has run for less would spend more on unrolling a loop than that saves.
+pub(super) const WARM_UP_CYCLES: u64 = 20_000;
 
 /// What steps act on.
 pub(super) struct Machine {
@@ -45,7 +48,7 @@ impl Machine {
         &mut self,
         block: &Block,
         first: usize,
-        registers: &LoopRegisters,
+        registers: &NamedRegisters,
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
         if self.undefined.taint.affects(&block.registers) {
@@ -99,39 +102,27 @@ impl Machine {
         None
     }
 
-    /// Runs all but the last round of a hardware loop whose body is `block`, as far as the budget
-    /// goes. Gives the step to go on at, which is not the first if it needs care.
-    #[inline(never)]
-    pub(super) fn repeat(
-        &mut self,
-        block: &Block,
-        registers: &LoopRegisters,
-        array: &mut [u8],
-        budget: &mut u32,
-    ) -> usize {
-        if self.undefined.taint.affects(&block.registers) {
-            return 0;
-        }
-        let count: u32 = self.file.get(registers.count);
-        let rounds = count.saturating_sub(1).min(budget.div_ceil(block.cycles));
-        for left in (count - rounds..count).rev() {
-            let mut rest = block.steps.iter();
-            if self.run_plain(&mut rest, array).is_some() {
-                self.count(block, count - 1 - left, budget);
-                return block.steps.len() - rest.len() - 1;
-            }
-            self.file.set(registers.count, left);
-        }
-        self.count(block, rounds, budget);
-        0
+    /// Books a run of `block`.
+    #[inline]
+    pub(super) fn count(&mut self, block: &Block, budget: &mut u32) {
+        *budget = budget.saturating_sub(block.cycles);
+        self.cycles += u64::from(block.cycles);
+        self.busy_cycles += u64::from(block.busy_cycles);
     }
 
-    /// Books `rounds` runs of `block`.
+    /// The rounds to run as one block, if `block` is a loop's body and that many are left.
     #[inline]
-    pub(super) fn count(&mut self, block: &Block, rounds: u32, budget: &mut u32) {
-        *budget = budget.saturating_sub(rounds * block.cycles);
-        self.cycles += u64::from(rounds * block.cycles);
-        self.busy_cycles += u64::from(rounds * block.busy_cycles);
+    pub(super) fn rounds_after(
+        &self,
+        block: &Block,
+        pc: u32,
+        registers: &NamedRegisters,
+    ) -> Option<Extent> {
+        block.unrolled.filter(|rounds| {
+            [block.start(), self.file.get(registers.start)] == [pc; 2]
+                && self.file.get::<u32>(registers.count) >= rounds.0
+                && self.cycles > WARM_UP_CYCLES
+        })
     }
 
     /// Where the program goes on after `block`.
@@ -140,7 +131,7 @@ impl Machine {
         &mut self,
         block: &Block,
         at_loop_end: bool,
-        registers: &LoopRegisters,
+        registers: &NamedRegisters,
     ) -> u32 {
         let mut pc = block.end;
         if at_loop_end {

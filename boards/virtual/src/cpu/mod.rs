@@ -33,7 +33,7 @@ use self::debug::RegisterMap;
 pub use self::debug::{disassemble_bundle, register_words};
 use self::file::{BRANCH, NOT_TAKEN};
 use self::machine::Machine;
-use self::translate::{Blocks, Exit, LoopRegisters, Repeat};
+use self::translate::{Blocks, Exit, NamedRegisters};
 use crate::array::Cause;
 use crate::array::engine::{Engine, Ports, Stop};
 
@@ -42,7 +42,7 @@ pub(crate) struct Interpreter {
     machine: Machine,
     blocks: Blocks,
     register_map: &'static RegisterMap,
-    loop_registers: LoopRegisters,
+    loop_registers: NamedRegisters,
     position: Position,
     /// Whether the program's loops are still to be checked.
     unchecked: bool,
@@ -67,7 +67,7 @@ impl Interpreter {
             machine,
             blocks: Blocks::new(isa),
             register_map,
-            loop_registers: LoopRegisters::of(isa),
+            loop_registers: NamedRegisters::of(isa),
             position: Position::Start(0),
             unchecked: true,
             isa,
@@ -97,23 +97,18 @@ impl Interpreter {
                 *budget -= 1;
                 break (step, stop);
             }
-            machine.count(block, 1, budget);
+            machine.count(block, budget);
             let pc = match &block.exit {
                 Exit::Done => break (block.steps.len(), Stop::Done),
                 Exit::Fault(cause) => break (block.steps.len(), Stop::Fault(cause.clone())),
                 Exit::Next { at_loop_end } => machine.next_pc(block, *at_loop_end, loop_registers),
             };
-            let (previous, repeat) = (current, block.repeat);
-            (current, first_step) = (blocks.follow(current, pc, &mut machine.file, ports), 0);
-            match repeat {
-                Repeat::Anyhow => {}
-                _ if !blocks.repeats(previous, current) => {}
-                Repeat::ForEver => break (0, Stop::Idle),
-                Repeat::Counted if is_observed => {}
-                Repeat::Counted => {
-                    let block = blocks.get(current);
-                    first_step = machine.repeat(block, loop_registers, ports.memory(), budget);
-                }
+            let (previous, is_idle) = (current, block.is_idle);
+            let rounds = machine.rounds_after(block, pc, loop_registers).filter(|_| !is_observed);
+            current = blocks.follow(current, (pc, rounds), &mut machine.file, ports);
+            first_step = 0;
+            if is_idle && blocks.repeats(previous, current) {
+                break (0, Stop::Idle);
             }
         };
         self.position = Position::At { block: current, step };

@@ -3,7 +3,7 @@
 use super::machine::Machine;
 use super::memory::{self, ADDRESS_MASK, Access};
 use super::step::{Action, PortOp};
-use super::translate::{Block, LoopRegisters};
+use super::translate::{Block, NamedRegisters};
 use crate::array::core_event;
 use crate::array::engine::{Ports, Stop};
 
@@ -14,7 +14,7 @@ impl Machine {
         &mut self,
         block: &Block,
         first: usize,
-        registers: &LoopRegisters,
+        registers: &NamedRegisters,
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
         let mut needs_care = self.undefined.taint.affects(&block.registers);

@@ -86,4 +86,16 @@ impl Saturation {
             (Self::Symmetric, true) => (1 - half, half - 1),
         }
     }
+
+    /// The same, for values of 64 bits and results of at most 32.
+    #[inline(always)]
+    pub(super) fn long_limits(self, bits: u32, signed: bool) -> (i64, i64) {
+        match self {
+            Self::None => (i64::MIN, i64::MAX),
+            Self::Full | Self::Symmetric => {
+                let (min, max) = self.limits(bits, signed);
+                (min as i64, max as i64)
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::file::File;
 use super::guess::Guess;
+use super::host::vectorised;
 use super::memory::DataMemory;
 use crate::array::Cause;
 use crate::array::engine::Stop;
@@ -101,6 +102,7 @@ impl Unknown {
 
 /// The action that copies `len` bytes.
 pub(super) fn copy(len: u16) -> Action {
+    #[inline(always)]
     fn exactly<const N: usize>(file: &mut File, step: &Step) {
         file.output(step, 0, file.input::<[u8; N]>(step, 0));
     }
@@ -110,14 +112,14 @@ pub(super) fn copy(len: u16) -> Action {
         4 => exactly::<4>,
         8 => exactly::<8>,
         16 => exactly::<16>,
-        32 => exactly::<32>,
+        32 => vectorised!(infallible exactly::<32>),
         48 => exactly::<48>,
-        64 => exactly::<64>,
+        64 => vectorised!(infallible exactly::<64>),
         96 => exactly::<96>,
-        128 => exactly::<128>,
+        128 => vectorised!(infallible exactly::<128>),
         _ => {
             debug_assert_eq!(len, 256, "no value has this length");
-            exactly::<256>
+            vectorised!(infallible exactly::<256>)
         }
     })
 }

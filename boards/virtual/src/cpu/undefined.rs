@@ -17,7 +17,7 @@ use super::machine::Machine;
 use super::memory::{self, ADDRESS_MASK, Access};
 use super::step::{Action, PortOp, Step};
 use super::taint::Taint;
-use super::translate::{Block, Exit, LoopRegisters, StepDetails};
+use super::translate::{Block, Exit, NamedRegisters, StepDetails};
 use crate::array::Cause;
 use crate::array::engine::{Ports, Stop};
 use crate::array::written::{self, LINE, Source, UNWRITTEN, other_value};
@@ -67,7 +67,7 @@ impl Machine {
         &mut self,
         block: &Block,
         first: usize,
-        registers: &LoopRegisters,
+        registers: &NamedRegisters,
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
         for (index, (step, lengths)) in
@@ -82,7 +82,7 @@ impl Machine {
     pub(super) fn end_with_care(
         &mut self,
         block: &Block,
-        registers: &LoopRegisters,
+        registers: &NamedRegisters,
         ports: &mut Ports<'_>,
     ) {
         let in_loop = matches!(block.exit, Exit::Next { at_loop_end: true });

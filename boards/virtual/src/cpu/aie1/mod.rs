@@ -35,6 +35,10 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
             op.guess(Guess::SelectOnZero);
             common::lower(op)?;
         }
+        "jnzd" => {
+            op.guess(Guess::DecrementAndBranch);
+            common::lower(op)?;
+        }
         "bitget" => op.compute(scalar!(|a, i| a >> i & 1), &[a, op.input("i")], &[d]),
         "bitset" => {
             let set = scalar!(|d, a, i| d & !(1 << i) | (a & 1) << i);

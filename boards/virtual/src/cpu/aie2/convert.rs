@@ -1,8 +1,6 @@
 //! Changing the width of integer lanes.
 
-use std::array::from_fn;
-
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{LaneType, float};
 use crate::cpu::file::File;
@@ -20,6 +18,7 @@ pub(in crate::cpu) trait LaneValue:
 
     fn widen(self, signed: bool) -> i64;
     fn wrap(value: i64) -> Self;
+    fn shift_left(self, count: u32) -> Self;
 }
 
 macro_rules! lane {
@@ -34,11 +33,29 @@ macro_rules! lane {
             fn wrap(value: i64) -> Self {
                 value as Self
             }
+
+            #[inline(always)]
+            fn shift_left(self, count: u32) -> Self {
+                self.wrapping_shl(count)
+            }
         }
     )*};
 }
 
 lane!(i8, u8; i16, u16; i32, u32; i64, u64;);
+
+/// As `array::map`, which compilers do not always inline, and then cannot vectorise.
+#[inline(always)]
+pub(in crate::cpu) fn map<S: Copy, D: FromBytes, const N: usize>(
+    lanes: &[S; N],
+    change: impl Fn(S) -> D,
+) -> [D; N] {
+    let mut changed = <[D; N]>::new_zeroed();
+    for lane in 0..N {
+        changed[lane] = change(lanes[lane]);
+    }
+    changed
+}
 
 /// Converts `from` into `to`. The types name the result first.
 pub(in crate::cpu) fn lower(
@@ -68,12 +85,16 @@ pub(in crate::cpu) fn lower(
         }
         "pack" => {
             let LaneType { bits, sign } = LaneType::parse(op, result, "crpacksign")?;
-            let pack = if bits == 4 { pack_nibbles::<32> } else { pack_bytes::<32> };
+            let pack = if bits == 4 { pack_nibbles::<32> } else { vectorised!(pack_bytes::<32>) };
             op.act(Action::Checked(pack), 0, &[from, sign, Operand::ZERO, saturation], &[to]);
         }
         "unpack" => {
             let LaneType { bits, sign } = LaneType::parse(op, source, "crunpacksign")?;
-            let unpack = if bits == 4 { unpack_nibbles::<64> } else { unpack_bytes::<32> };
+            let unpack = if bits == 4 {
+                vectorised!(unpack_nibbles::<64>)
+            } else {
+                vectorised!(unpack_bytes::<32>)
+            };
             op.act(Action::Checked(unpack), 0, &[from, sign], &[to]);
         }
         "conv" => {
@@ -93,28 +114,29 @@ pub(in crate::cpu) fn lower(
 
 fn upshift_for(source_bits: u16, result: &str, source_bytes: u16) -> Result<Checked, NotModelled> {
     Ok(match (source_bits, result, source_bytes) {
-        (8, "s32", 32) => upshift::<i8, i32, 32>,
-        (16, "s32", 32) => upshift::<i16, i32, 16>,
-        (16, "s32", 64) => upshift::<i16, i32, 32>,
-        (16, "s64", 32) => upshift::<i16, i64, 16>,
-        (32, "s64", 32) => upshift::<i32, i64, 8>,
-        (32, "s64", 64) => upshift::<i32, i64, 16>,
+        (8, "s32", 32) => vectorised!(upshift::<i8, i32, 32>),
+        (16, "s32", 32) => vectorised!(upshift::<i16, i32, 16>),
+        (16, "s32", 64) => vectorised!(upshift::<i16, i32, 32>),
+        (16, "s64", 32) => vectorised!(upshift::<i16, i64, 16>),
+        (32, "s64", 32) => vectorised!(upshift::<i32, i64, 8>),
+        (32, "s64", 64) => vectorised!(upshift::<i32, i64, 16>),
         _ => return Err(NotModelled),
     })
 }
 
 fn narrow_for(source: &str, result_bits: u16, source_bytes: u16) -> Result<Checked, NotModelled> {
     Ok(match (source, result_bits, source_bytes) {
-        ("s32", 8, 128) => narrow::<i32, i8, 32>,
-        ("s32", 16, 64) => narrow::<i32, i16, 16>,
-        ("s32", 16, 128) => narrow::<i32, i16, 32>,
-        ("s64", 16, 128) => narrow::<i64, i16, 16>,
-        ("s64", 32, 64) => narrow::<i64, i32, 8>,
-        ("s64", 32, 128) => narrow::<i64, i32, 16>,
+        ("s32", 8, 128) => vectorised!(narrow::<i32, i8, 32>),
+        ("s32", 16, 64) => vectorised!(narrow::<i32, i16, 16>),
+        ("s32", 16, 128) => vectorised!(narrow::<i32, i16, 32>),
+        ("s64", 16, 128) => vectorised!(narrow::<i64, i16, 16>),
+        ("s64", 32, 64) => vectorised!(narrow::<i64, i32, 8>),
+        ("s64", 32, 128) => vectorised!(narrow::<i64, i32, 16>),
         _ => return Err(NotModelled),
     })
 }
 
+#[inline(always)]
 fn saturation(mode: u32) -> Result<Saturation, Unknown> {
     match mode {
         0 => Ok(Saturation::None),
@@ -124,6 +146,7 @@ fn saturation(mode: u32) -> Result<Saturation, Unknown> {
     }
 }
 
+#[inline(always)]
 pub(in crate::cpu) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
     use Direction::{AwayFromZero, Down, ToEven, ToOdd, TowardZero, Up};
     let directions = [Down, Up, TowardZero, AwayFromZero, ToEven, ToOdd];
@@ -135,6 +158,7 @@ pub(in crate::cpu) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
 }
 
 /// The top four values of a shift register are negative. A 64-bit lane can use all the others.
+#[inline(always)]
 pub(in crate::cpu) fn shift_count(file: &mut File, step: &Step, register: u32) -> i32 {
     if (32..60).contains(&register) {
         file.guess(Guess::LongVectorShift, step.pc);
@@ -150,9 +174,19 @@ pub(in crate::cpu) fn upshift<S: LaneValue, D: LaneValue, const N: usize>(
     let source: [S; N] = file.input(step, 0);
     let [_, sign, shift, mode] = file.words(step);
     if shift + S::BITS + (1 - sign) <= D::BITS {
-        file.output(step, 0, source.map(|lane| D::wrap(lane.widen(sign == 1) << shift)));
+        file.output(step, 0, map(&source, |lane| D::wrap(lane.widen(sign == 1)).shift_left(shift)));
         return Ok(());
     }
+    upshift_far::<S, D, N>(file, step)
+}
+
+#[cold]
+fn upshift_far<S: LaneValue, D: LaneValue, const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let source: [S; N] = file.input(step, 0);
+    let [_, sign, shift, mode] = file.words(step);
     if shift >= 60 {
         file.guess(Guess::LongVectorShift, step.pc);
     }
@@ -174,45 +208,66 @@ pub(in crate::cpu) fn narrow<S: LaneValue, D: LaneValue, const N: usize>(
 ) -> Result<(), Unknown> {
     let source: [S; N] = file.input(step, 0);
     let [_, sign, shift, saturate, round] = file.words(step);
-    let (shift, saturation) = (shift_count(file, step, shift), saturation(saturate)?);
-    let (min, max) = saturation.limits(D::BITS, sign == 1);
-    let source = source.map(|lane| lane.widen(true));
-    // Right shifts need no more than 64 bits.
-    let result = match (rounding(round)?, saturation) {
-        (Rounding::FLOOR, Saturation::None) if shift >= 0 => source.map(|v| D::wrap(v >> shift)),
-        (Rounding::FLOOR, _) if shift >= 0 => {
-            source.map(|value| D::wrap((value >> shift).max(min as i64).min(max as i64)))
+    if shift >= 31 {
+        return narrow_far::<S, D, N>(file, step);
+    }
+    let (saturation, rounding) = (saturation(saturate)?, rounding(round)?);
+    let (min, max) = saturation.long_limits(D::BITS, sign == 1);
+    // Each lane is worked on in its own width, which fills the host's vectors best.
+    let word = |lane: S| lane.widen(true) as i32;
+    let fit_word = |value: i32| {
+        let [min, max] = [min.max(i32::MIN.into()) as i32, max.min(i32::MAX.into()) as i32];
+        D::wrap(value.max(min).min(max).into())
+    };
+    let fit = |value: i64| D::wrap(value.max(min).min(max));
+    let result = match (S::BITS, rounding, saturation) {
+        (32, Rounding::FLOOR, _) => map(&source, |lane| fit_word(word(lane) >> shift)),
+        (32, ..) => map(&source, |lane| fit_word(rounding.shift_word(word(lane), shift))),
+        // The bits that an arithmetic shift would bring in are not kept.
+        (_, Rounding::FLOOR, Saturation::None) => {
+            map(&source, |lane| D::wrap((lane.widen(true) as u64 >> shift) as i64))
         }
-        (rounding, _) if shift >= 0 => {
-            let [min, max] =
-                [min, max].map(|limit| limit.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
-            source.map(|value| D::wrap(rounding.shift_long(value, shift as u32).max(min).min(max)))
-        }
-        (rounding, _) => {
-            source.map(|value| D::wrap(rounding.shift(value.into(), shift).clamp(min, max) as i64))
-        }
+        (_, Rounding::FLOOR, _) => map(&source, |lane| fit(lane.widen(true) >> shift)),
+        _ => map(&source, |lane| fit(rounding.shift_long(lane.widen(true), shift))),
     };
     file.output(step, 0, result);
     Ok(())
 }
 
+#[cold]
+fn narrow_far<S: LaneValue, D: LaneValue, const N: usize>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let source: [S; N] = file.input(step, 0);
+    let [_, sign, shift, saturate, round] = file.words(step);
+    let (shift, saturation) = (shift_count(file, step, shift), saturation(saturate)?);
+    let ((min, max), rounding) = (saturation.limits(D::BITS, sign == 1), rounding(round)?);
+    let narrow =
+        |lane: S| D::wrap(rounding.shift(lane.widen(true).into(), shift).clamp(min, max) as i64);
+    file.output(step, 0, source.map(narrow));
+    Ok(())
+}
+
 /// What packs one lane into `bits` bits.
+#[inline(always)]
 fn packer<S: LaneValue>(
     file: &File,
     step: &Step,
     bits: u32,
 ) -> Result<impl Fn(S) -> u8 + use<S>, Unknown> {
     let [_, sign, _, mode] = file.words(step);
-    let (min, max) = saturation(mode)?.limits(bits, sign == 1);
+    let (min, max) = saturation(mode)?.long_limits(bits, sign == 1);
     let (min, max) = (min.max(i32::MIN.into()) as i32, max.min(i32::MAX.into()) as i32);
     Ok(move |lane: S| (lane.widen(sign == 1) as i32).max(min).min(max) as u8)
 }
 
+#[inline(always)]
 pub(in crate::cpu) fn pack_bytes<const N: usize>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
-    let packed = file.input::<[i16; N]>(step, 0).map(packer(file, step, 8)?);
+    let packed = map(&file.input::<[i16; N]>(step, 0), packer(file, step, 8)?);
     file.output(step, 0, packed);
     Ok(())
 }
@@ -227,12 +282,13 @@ pub(in crate::cpu) fn pack_nibbles<const N: usize>(
     Ok(())
 }
 
+#[inline(always)]
 pub(in crate::cpu) fn unpack_bytes<const N: usize>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
     let (bytes, sign): ([i8; N], u32) = (file.input(step, 0), file.input(step, 1));
-    file.output(step, 0, bytes.map(|byte| byte.widen(sign == 1) as i16));
+    file.output(step, 0, map(&bytes, |byte| byte.widen(sign == 1) as i16));
     Ok(())
 }
 
@@ -240,16 +296,20 @@ pub(in crate::cpu) fn unpack_bytes<const N: usize>(
 #[inline(always)]
 pub(in crate::cpu) fn nibbles<const N: usize>(bytes: &[i8], signed: bool) -> [i8; N] {
     let mask = if signed { -1 } else { 15 };
-    from_fn(|lane| bytes[lane / 2] << (4 - lane % 2 * 4) >> 4 & mask)
+    let mut lanes = [0; N];
+    for (pair, byte) in lanes.as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = [byte << 4 >> 4 & mask, byte >> 4 & mask];
+    }
+    lanes
 }
 
 /// To `N` lanes.
+#[inline(always)]
 pub(in crate::cpu) fn unpack_nibbles<const N: usize>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
     let (bytes, sign): ([i8; 64], u32) = (file.input(step, 0), file.input(step, 1));
-    file.guess(Guess::NibbleOrder, step.pc);
     file.output(step, 0, nibbles::<N>(&bytes, sign == 1));
     Ok(())
 }

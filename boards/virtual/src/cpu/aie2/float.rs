@@ -1,8 +1,6 @@
 //! bfloat16 and single-precision lanes.
 
-use std::array::from_fn;
-
-use super::convert::{rounding, shift_count};
+use super::convert::{map, rounding, shift_count};
 use super::multiply::{Configuration, Terms};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
@@ -73,14 +71,24 @@ pub(super) fn floor(file: &mut File, step: &Step) {
 pub(super) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let configuration = Configuration(file.input(step, 2));
     let terms = Terms::of(step, configuration);
-    let [a, b] = [0, 1].map(|index| file.input::<[u16; 32]>(step, index).map(from_bfloat));
-    let product = |i: usize, j: usize| f64::from(a[i]) * f64::from(b[j]);
-    let products: [f64; 16] = match configuration.mode() {
-        _ if terms.product == 0 => [0.0; 16],
-        0x1C => from_fn(|i| (0..8).map(|k| product(i / 4 * 8 + k, k * 4 + i % 4)).sum()),
-        0x3C => from_fn(|i| product(i, i) + product(i + 16, i + 16)),
+    let widen =
+        |input| map(&file.input::<[u16; 32]>(step, input), |lane| f64::from(from_bfloat(lane)));
+    let (a, b, mut products) = (widen(0), widen(1), [0.0; 16]);
+    match configuration.mode() {
+        _ if terms.product == 0 => {}
+        0x1C => {
+            for (sums, terms) in
+                products.as_chunks_mut::<4>().0.iter_mut().zip(a.as_chunks::<8>().0)
+            {
+                *sums = [-0.0; 4];
+                for (term, row) in terms.iter().zip(b.as_chunks::<4>().0) {
+                    (0..4).for_each(|column| sums[column] += term * row[column]);
+                }
+            }
+        }
+        0x3C => (0..16).for_each(|i| products[i] = a[i] * b[i] + a[i + 16] * b[i + 16]),
         _ => return Err(configuration.unknown()),
-    };
+    }
     if terms.product != 0 {
         file.guess(Guess::FloatSum, step.pc);
     }

@@ -8,6 +8,7 @@ use super::LaneType;
 use super::float::from_bfloat;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
+use crate::cpu::host::vectorised;
 use crate::cpu::step::{Action, Compute, Step};
 use crate::cpu::translate::{Lowering, NotModelled};
 
@@ -82,11 +83,18 @@ comparable!(u8, u16, u32);
 macro_rules! each {
     ($bits:expr, |$pair:ident| $body:expr) => {
         match $bits {
-            8 => |file, step| apply::<u8, 64>(file, step, 1 << 7, |$pair| $body),
-            16 => |file, step| apply::<u16, 32>(file, step, 1 << 15, |$pair| $body),
-            _ => |file, step| apply::<u32, 16>(file, step, 1 << 31, |$pair| $body),
+            8 => each!(u8, 64, |$pair| $body),
+            16 => each!(u16, 32, |$pair| $body),
+            _ => each!(u32, 16, |$pair| $body),
         }
     };
+    ($lane:ty, $count:literal, |$pair:ident| $body:expr) => {{
+        #[inline(always)]
+        fn portable(file: &mut File, step: &Step) {
+            apply::<$lane, $count>(file, step, 1 << (<$lane>::BITS - 1), |$pair| $body);
+        }
+        vectorised!(infallible portable)
+    }};
 }
 
 pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(), NotModelled> {
@@ -140,6 +148,7 @@ fn integer(name: &str, bits: u16) -> Result<Compute, NotModelled> {
 
 fn bfloat(name: &str) -> Result<Compute, NotModelled> {
     /// The result is `b` where the mask is set.
+    #[inline(always)]
     fn compare<const LESS: bool>(file: &mut File, step: &Step) {
         let operands = [0, 1].map(|index| file.input::<[u16; 32]>(step, index));
         if operands.as_flattened().iter().any(|&lane| from_bfloat(lane).is_nan()) {
@@ -152,8 +161,8 @@ fn bfloat(name: &str) -> Result<Compute, NotModelled> {
         });
     }
     match name {
-        "vlt" | "vmax_lt" => Ok(compare::<true>),
-        "vge" | "vmin_ge" => Ok(compare::<false>),
+        "vlt" | "vmax_lt" => Ok(vectorised!(infallible compare::<true>)),
+        "vge" | "vmin_ge" => Ok(vectorised!(infallible compare::<false>)),
         _ => Err(NotModelled),
     }
 }

@@ -8,6 +8,7 @@ mod lanes;
 pub(super) mod multiply;
 pub(super) mod permute;
 pub(super) mod products;
+pub(super) mod shuffle;
 pub(super) mod transfer;
 
 use super::common;

@@ -1,10 +1,8 @@
 //! Multiply-accumulate, and the sums of accumulators that share its configuration word.
 
-use std::array::from_fn;
-
 use zerocopy::FromBytes;
 
-use super::convert::{LaneValue, nibbles};
+use super::convert::{LaneValue, map, nibbles};
 use super::float;
 use super::products::{Sum, complex, convolve, elementwise, extend, matrix};
 use crate::cpu::file::File;
@@ -126,6 +124,7 @@ pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Checked {
 }
 
 /// From `a`, `b`, the configuration and two accumulators.
+#[inline(always)]
 pub(in crate::cpu) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let configuration = Configuration(file.input(step, 2));
     let terms = Terms::of(step, configuration);
@@ -162,16 +161,16 @@ pub(in crate::cpu) fn accumulate<S: Sum, const N: usize>(
 ) {
     let terms = Terms::of(step, configuration);
     let mut sums =
-        if terms.product < 0 { products.map(|p| S::default().minus(p)) } else { products };
+        if terms.product < 0 { map(&products, |p| S::default().minus(p)) } else { products };
     let mut first: [S; N] = file.input(step, 3);
     if configuration.shifts_first() {
-        first = first.map(|lane| S::wrap(lane.widen(true) << 16));
+        first = map(&first, |lane| lane.shift_left(16));
     }
     for (factor, term) in [(terms.first, first), (terms.second, file.input(step, 4))] {
         match factor {
             0 => {}
-            1 => sums = from_fn(|lane| sums[lane].plus(term[lane])),
-            _ => sums = from_fn(|lane| sums[lane].minus(term[lane])),
+            1 => (0..N).for_each(|lane| sums[lane] = sums[lane].plus(term[lane])),
+            _ => (0..N).for_each(|lane| sums[lane] = sums[lane].minus(term[lane])),
         }
     }
     file.output(step, 0, sums);

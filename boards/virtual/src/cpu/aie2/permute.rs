@@ -1,14 +1,12 @@
 //! Moving lanes about.
 
-use std::array::from_fn;
-
-use zerocopy::{FromBytes, Immutable, IntoBytes};
-
 use super::LaneType;
 use super::convert::LaneValue;
+use super::shuffle::{shuffle, shuffle_broadcast};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
-use crate::cpu::step::{Action, Compute, Step, Unknown};
+use crate::cpu::host::vectorised;
+use crate::cpu::step::{Action, Compute, Step};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 type Vector = [u8; 64];
@@ -28,7 +26,7 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
             return Ok(());
         }
         ("vshift", []) => {
-            op.compute(shift, &[a, b, op.input("s")], &[d]);
+            op.compute(vectorised!(infallible shift), &[a, b, op.input("s")], &[d]);
             return Ok(());
         }
         ("vpush", [end, lane_type]) => (*end, lane_type),
@@ -104,6 +102,7 @@ fn single_lane<T: LaneValue, const N: usize>(form: &str) -> Compute {
     }
 }
 
+#[inline(always)]
 fn shift(file: &mut File, step: &Step) {
     let joined: [Vector; 3] = [file.input(step, 0), file.input(step, 1), [0; _]];
     let count = file.input::<u32>(step, 2) as usize;
@@ -112,79 +111,4 @@ fn shift(file: &mut File, step: &Step) {
     }
     let start = count % 128;
     file.bytes_mut(step.outputs[0], 64).copy_from_slice(&joined.as_flattened()[start..start + 64]);
-}
-
-/// Reads both inputs as one matrix of `ROWS` by `COLUMNS` elements, and gives `N` elements of its
-/// transpose from `FIRST` on.
-pub(in crate::cpu) fn transpose<
-    T,
-    const N: usize,
-    const ROWS: usize,
-    const COLUMNS: usize,
-    const FIRST: usize,
->(
-    file: &mut File,
-    step: &Step,
-) where
-    T: Copy + FromBytes + IntoBytes + Immutable,
-{
-    let joined: [[T; N]; 2] = [file.input(step, 0), file.input(step, 1)];
-    let element = |at: usize| joined.as_flattened()[at % ROWS * COLUMNS + at / ROWS];
-    let result: [T; N] =
-        from_fn(|at| if at < ROWS * COLUMNS { element(FIRST + at) } else { T::new_zeroed() });
-    if ROWS * COLUMNS < N {
-        file.guess(Guess::PartialShuffle, step.pc);
-    }
-    file.output(step, 0, result);
-}
-
-/// Lists the modes as `number: element bytes, rows x columns, half of the result`.
-macro_rules! shuffles {
-    ($mode:expr; $($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {
-        match $mode {
-            $($number => Some(
-                transpose::<[u8; $bytes], { 64 / $bytes }, $rows, $columns, { $half * 64 / $bytes }>
-                    as Compute,
-            ),)*
-            _ => None,
-        }
-    };
-}
-
-pub(in crate::cpu) use shuffles;
-
-fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    shuffle_as(file.input(step, 2), file, step)
-}
-
-/// Silicon is reported to shuffle a broadcast with zeros, and to do something else in mode 0.
-fn shuffle_broadcast(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    match file.input(step, 2) {
-        0 => Err(Unknown { what: "the shuffle mode of a broadcast", value: 0 }),
-        mode => shuffle_as(mode, file, step),
-    }
-}
-
-pub(in crate::cpu) fn shuffle_as(mode: u32, file: &mut File, step: &Step) -> Result<(), Unknown> {
-    const SWAP_PAIRS: u32 = 38;
-    if mode == SWAP_PAIRS {
-        file.output(step, 0, file.input::<[u32; 16]>(step, 0).map(|pair| pair.rotate_left(16)));
-        return Ok(());
-    }
-    let transpose = shuffles! { mode;
-         0:  1, 64 x  2, 0;   1:  1, 64 x  2, 1;   2:  2, 32 x  2, 0;   3:  2, 32 x  2, 1;
-         4:  4, 16 x  2, 0;   5:  4, 16 x  2, 1;   6:  8,  8 x  2, 0;   7:  8,  8 x  2, 1;
-         8: 16,  4 x  2, 0;   9: 16,  4 x  2, 1;  10: 32,  2 x  2, 0;  11: 32,  2 x  2, 1;
-        12: 16,  2 x  4, 0;  13: 16,  2 x  4, 1;  14:  8,  2 x  8, 0;  15:  8,  2 x  8, 1;
-        16:  4,  2 x 16, 0;  17:  4,  2 x 16, 1;  18:  2,  2 x 32, 0;  19:  2,  2 x 32, 1;
-        20:  1,  2 x 64, 0;  21:  1,  2 x 64, 1;  22: 64,  1 x  2, 0;  23: 64,  1 x  2, 1;
-        24:  2, 16 x  4, 0;  25:  2, 16 x  4, 1;  26:  2,  4 x 16, 0;  27:  2,  4 x 16, 1;
-        28:  2,  8 x  4, 0;  29:  2,  4 x  8, 0;  30:  4,  8 x  4, 0;  31:  4,  8 x  4, 1;
-        32:  4,  4 x  8, 0;  33:  4,  4 x  8, 1;  34:  4,  4 x  4, 0;  35:  1,  8 x  8, 0;
-        36:  1, 16 x  4, 0;  37:  1,  4 x 16, 0;  39:  2,  4 x  4, 0;  40:  2,  4 x  2, 0;
-        41:  2,  2 x  4, 0;  42:  2,  8 x  2, 0;  43:  2,  2 x  8, 0;  44:  2, 16 x  2, 0;
-        45:  2,  2 x 16, 0;  46:  1,  8 x  4, 0;  47:  1,  4 x  8, 0;
-    };
-    transpose.ok_or(Unknown { what: "the shuffle mode", value: mode.into() })?(file, step);
-    Ok(())
 }

@@ -35,7 +35,6 @@ pub(in crate::cpu) fn step_from(op: &mut Lowering, start: Operand) {
     if counters.is_empty() {
         return common::step_from(op, start);
     }
-    op.guess(Guess::DimensionCounter);
     let inputs: Vec<_> = [start].into_iter().chain(op.inputs("o")).collect();
     let walk = if counters.len() == 1 { walk::<1> } else { walk::<2> };
     op.compute(walk, &inputs, &[&[op.output("p").fitting()], counters.as_slice()].concat());

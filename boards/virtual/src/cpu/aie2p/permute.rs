@@ -1,6 +1,7 @@
 //! The shuffles and broadcasts that AIE2P adds.
 
-use crate::cpu::aie2::permute::{self, index, shuffles, transpose};
+use crate::cpu::aie2::permute::{self, index};
+use crate::cpu::aie2::shuffle::{AIE2P_MODES, shuffle_as};
 use crate::cpu::file::File;
 use crate::cpu::step::{Action, Compute, Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
@@ -43,22 +44,7 @@ const EXPONENT_MODE: u32 = 0xF00;
 
 /// The parameter has the bits of the mode to ignore.
 fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    let mode = file.input::<u32>(step, 2) & !step.parameter;
-    let added = shuffles! { mode;
-        48: 4, 8 x 2, 0;  49: 4, 2 x 8, 0;  50: 8, 4 x 2, 0;  51: 8, 2 x 4, 0;
-        52: 2, 8 x 8, 0;  53: 2, 8 x 8, 1;
-    };
-    match (added, mode) {
-        (Some(transpose), _) => transpose(file, step),
-        (None, 54) => {
-            let mut lanes: [u32; 16] = file.input(step, 0);
-            lanes.reverse();
-            file.output(step, 0, lanes);
-        }
-        (None, 55) => file.output(step, 0, file.input::<[u32; 16]>(step, 0).map(u32::swap_bytes)),
-        (None, _) => return permute::shuffle_as(mode, file, step),
-    }
-    Ok(())
+    shuffle_as(file.input::<u32>(step, 2) & !step.parameter, AIE2P_MODES, file, step)
 }
 
 /// The same kind of transpose, on the sixteen exponents of both inputs.

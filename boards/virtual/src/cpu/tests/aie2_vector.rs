@@ -228,3 +228,22 @@ fn a_broadcast_is_shuffled_with_zeros() {
         assert_eq!(rig.finish().get::<[[u16; 16]; 2]>("x2"), [[half; 16], [0; 16]]);
     }
 }
+
+#[test]
+fn each_shuffle_for_this_host_gives_the_portable_bits() {
+    use crate::cpu::aie2::shuffle::{AIE2P_MODES, versions};
+    use crate::cpu::step::{Action, Step};
+    let mut file = crate::cpu::file::File::new();
+    file.set(0, std::array::from_fn::<u8, 128, _>(|byte| byte as u8 + 1));
+    for mode in 0..AIE2P_MODES {
+        let (portable, host) = versions(mode).unwrap();
+        let (action, inputs) = (Action::Compute(portable), [0, 64, 0, 0, 0, 0, 0, 0]);
+        let step = Step { action, inputs, outputs: [256; _], pc: 0, parameter: 0 };
+        let [expected, found] = [portable, host.unwrap_or(portable)].map(|version| {
+            file.set(256, [0xEEu8; 64]);
+            version(&mut file, &step);
+            file.get::<[u8; 64]>(256)
+        });
+        assert_eq!(expected, found, "mode {mode}");
+    }
+}

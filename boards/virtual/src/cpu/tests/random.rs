@@ -4,6 +4,7 @@ use aie_isa::decode;
 use aie_isa::table::Value;
 
 use super::*;
+use crate::cpu::machine::WARM_UP_CYCLES;
 
 /// Words in an operation's family that mark it as one that steers, waits or stops.
 const NOT_STRAIGHT: &str = "j ja jal jal_reg jl ret beqz bnez jz jnz jnzd done event acq rel ss ms \
@@ -23,8 +24,7 @@ fn vocabulary(rig: &mut Rig, noise: &mut Noise) -> Vec<String> {
             let steers = words.any(|word| NOT_STRAIGHT.split_whitespace().any(|w| w == word));
             let upsets = operation.operands().any(|(operand, value)| {
                 let Value::Register(register) = value else { return false };
-                operand.stages.write.is_some()
-                    && ["le", "crsat", "crrnd"].contains(&&*register.name)
+                operand.stages.write.is_some() && ["le", "crsat", "crrnd"].contains(&register.name)
             });
             let seen = families.entry(operation.row.family).or_default();
             if !steers && !upsets && *seen < if rig.isa == Generation::Aie1 { 12 } else { 2 } {
@@ -66,7 +66,7 @@ fn outcome(rig: &mut Rig, source: &str, seed: u64) -> Option<Vec<u32>> {
 }
 
 /// Runs random programs as each of two `spellings` writes them.
-fn compare(spellings: impl Fn(&[&str], u32) -> [String; 2]) {
+fn compare(spellings: impl Fn(Generation, &[&str], u32) -> [String; 2]) {
     for isa in Generation::ALL {
         let mut noise = Noise(1);
         let vocabulary = vocabulary(&mut Rig::empty(isa), &mut noise);
@@ -75,7 +75,7 @@ fn compare(spellings: impl Fn(&[&str], u32) -> [String; 2]) {
         for seed in 0..60 {
             let pick = |_| vocabulary[noise.word() as usize % vocabulary.len()].as_str();
             let lines: Vec<_> = (0..24).map(pick).collect();
-            let [first, second] = spellings(&lines, noise.word());
+            let [first, second] = spellings(isa, &lines, noise.word());
             let expected = outcome(&mut rigs[0], &first, seed);
             assert!(expected == outcome(&mut rigs[1], &second, seed), "{isa}:\n{second}");
             compared += u32::from(expected.is_some());
@@ -86,15 +86,30 @@ fn compare(spellings: impl Fn(&[&str], u32) -> [String; 2]) {
 
 #[test]
 fn scheduled_code_acts_as_if_each_bundle_ran_alone() {
-    compare(|lines, _| [lines.join(&format!("\n{}", "nop\n".repeat(12))), lines.join("\n")]);
+    compare(|_, lines, _| [lines.join(&format!("\n{}", "nop\n".repeat(12))), lines.join("\n")]);
 }
 
 /// Values that cross from one block to the next escape the optimiser, so this checks that too.
 #[test]
 fn where_a_block_ends_changes_nothing() {
-    compare(|lines, random| {
+    compare(|_, lines, random| {
         let lead_in = "nop\n".repeat(104 + random as usize % 24);
         ["", &lead_in].map(|lead_in| format!(".raw\n{lead_in}{}\n.endraw", lines.join("\n")))
+    });
+}
+
+/// A core unrolls its loops only once it has run for a while.
+#[test]
+fn unrolling_a_loop_changes_nothing() {
+    compare(|isa, lines, random| {
+        let set = if isa == Generation::Aie1 { "mov.u20" } else { "movxm" };
+        let usable = lines.iter().filter(|line| !["lc", "ls"].iter().any(|it| line.contains(it)));
+        let body = Vec::from_iter(usable.take(random as usize / 64 % 3).copied()).join("\n");
+        let walk = "lda r14, [p6], #4\nst r14, [p7], #-4\nlda r15, [p6], #4";
+        let rounds = format!("{set} lc, #{}\n.loop\n{walk}\n{body}\n.endloop", 1 + random % 40);
+        let wait = "nop\n".repeat(100);
+        [1, WARM_UP_CYCLES / 100]
+            .map(|waits| format!("{set} lc, #{waits}\n.loop\n{wait}.endloop\n{rounds}"))
     });
 }
 

@@ -3,20 +3,23 @@
 use aie_isa::table::{self, DELAY_SLOTS, Operation, Register, Span, Table, Value};
 use aie_isa::{DecodeError, Generation, decode};
 
-use super::task::{Bypass, Lowered, Moment, Phase, Place, Scheduled, Storage, Task, Temporary};
+use super::NamedRegisters;
+use super::task::{
+    Bypass, Kind, Lowered, Moment, Phase, Place, Scheduled, Storage, Task, Temporary,
+};
 use crate::array::{Cause, core_event};
+use crate::cpu::common::STEP_POINTER;
 use crate::cpu::file::{BRANCH, DISCARD, File, LONGEST_VALUE, ZEROS};
 use crate::cpu::guess::Guess;
 use crate::cpu::memory;
 use crate::cpu::model::CoreModel;
-use crate::cpu::step::{Action, Compute, PortOp, Step};
+use crate::cpu::step::{Action, Compute, MAX_OUTPUTS, PortOp, Step};
 
 /// No source describes the operation.
 pub(in crate::cpu) struct NotModelled;
 
-/// Decodes the bundle at `pc` and splits it into tasks.
-pub(super) fn bundle(isa: Generation, program: &[u8], pc: u32) -> Result<Lowered, Cause> {
-    let code = program.get(pc as usize..).filter(|_| pc.is_multiple_of(2)).unwrap_or_default();
+/// Decodes the bundle that starts `code`, at address `pc`, and splits it into tasks.
+pub(super) fn bundle(isa: Generation, code: &[u8], pc: u32) -> Result<Lowered, Cause> {
     let bundle = decode(isa, code).map_err(|error| {
         Cause::CoreFault(match error {
             DecodeError::Truncated { .. } => format!("no bundle of program memory is at {pc:#x}"),
@@ -27,7 +30,7 @@ pub(super) fn bundle(isa: Generation, program: &[u8], pc: u32) -> Result<Lowered
     for operation in bundle.operations().iter().filter(|operation| !operation.row.is_nop()) {
         lowered.is_busy = true;
         lowered.events |= event_of(operation.row).map_or(0, event_bit);
-        let mut lowering = Lowering { isa, operation, program, pc: pc as u16, out: &mut lowered };
+        let mut lowering = Lowering { isa, operation, code, pc, out: &mut lowered };
         let known = (CoreModel::of(isa).lower)(&mut lowering);
         known.map_err(|NotModelled| {
             let bytes: String = code[..bundle.size()].iter().map(|b| format!("{b:02x}")).collect();
@@ -159,8 +162,8 @@ impl Operand {
 pub(in crate::cpu) struct Lowering<'a> {
     pub(in crate::cpu) isa: Generation,
     operation: &'a Operation,
-    program: &'a [u8],
-    pc: u16,
+    code: &'a [u8],
+    pc: u32,
     out: &'a mut Lowered,
 }
 
@@ -245,15 +248,10 @@ impl Lowering<'_> {
         self.act(Action::Compute(compute), 0, from, to);
     }
 
-    /// The same, for the new value of a pointer.
-    pub(in crate::cpu) fn step_pointer(
-        &mut self,
-        compute: Compute,
-        from: &[Operand],
-        to: &[Operand],
-    ) {
+    /// Sets the pointer `to` to the sum of an address and an offset.
+    pub(in crate::cpu) fn step_pointer(&mut self, from: [Operand; 2], to: Operand) {
         let due = Moment { phase: Phase::PointerStep, ..Moment::of_stage(1) };
-        self.schedule(due, Action::Compute(compute), 0, from, to);
+        self.schedule(due, Action::Compute(STEP_POINTER), 0, &from, &[to.fitting()]);
     }
 
     /// Runs `compute` for a new temporary of `len` bytes.
@@ -335,10 +333,12 @@ impl Lowering<'_> {
     }
 
     /// The address after this bundle's delay slots.
-    pub(in crate::cpu) fn return_address(&self) -> u32 {
-        let size = |pc: usize| Some(decode(self.isa, self.program.get(pc..)?).ok()?.size());
+    pub(in crate::cpu) fn return_address(&mut self) -> u32 {
+        let size =
+            |at| self.code.get(at).map_or(0, |&first| Table::of(self.isa).bundle_size(first));
         // A delay slot that does not decode stops the core before the address matters.
-        (0..=DELAY_SLOTS).fold(usize::from(self.pc), |pc, _| pc + size(pc).unwrap_or(0)) as u32
+        let length = (0..=DELAY_SLOTS).fold(0, |at: usize, _| at + size(at));
+        *self.out.return_address.insert(self.pc + length as u32)
     }
 
     pub(in crate::cpu) fn done(&mut self) {
@@ -378,20 +378,17 @@ impl Lowering<'_> {
         let Some(stage) = operand.stage else { return operand.place };
         let held = self.temporary(operand.len()).place;
         let bypass = operand.bypass.map_or(Bypass::None, |network| Bypass::Reads(network, 1));
-        self.push(Moment::of_stage(stage), Task::copy(operand.place, held, self.pc), bypass);
+        self.push(Moment::of_stage(stage), Task::copy(operand.place, held, 0), bypass);
         held
     }
 
     /// Makes `from` the value of `to` at its stage.
     fn commit(&mut self, from: Place, to: Operand) {
         let Some(stage) = to.stage else { return };
-        let named = |name| Table::of(self.isa).register(name).map(|found| found.spans[0]);
-        let span = to.place.span;
-        let is_stack_pointer = named("sp") == Some(span);
+        let NamedRegisters { start, end, count, stack_pointer } = NamedRegisters::of(self.isa);
+        let is_stack_pointer = to.place.span == Span { start: stack_pointer, len: 4 };
         // Only AIE1 reads at stage 0, and never the registers that steer the program.
-        let steers = || {
-            span.start == BRANCH || ["ls", "le", "lc"].into_iter().any(|n| named(n) == Some(span))
-        };
+        let steers = || [BRANCH, start, end, count].contains(&to.place.span.start);
         let due = if CoreModel::of(self.isa).reads_at_issue && to.len() == 4 && !steers() {
             Moment { cycle: stage, phase: Phase::LateCommit }
         } else {
@@ -399,12 +396,12 @@ impl Lowering<'_> {
         };
         debug_assert!(from.as_temporary().is_none_or(|id| self.out.temporaries[id].written < due));
         let bypass = to.bypass.map_or(Bypass::None, |network| Bypass::Offers(network, stage));
-        self.push(due, Task::copy(from, to.place, self.pc), bypass);
+        self.push(due, Task::copy(from, to.place, 0), bypass);
         if is_stack_pointer {
             let (action, inputs) = (Action::Memory(memory::check_stack), [from].into());
             let (parameter, outputs) = Default::default();
             let check =
-                Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc, cycle: 0 };
+                Task { action, parameter, inputs, outputs, kind: Kind::Other, pc: 0, cycle: 0 };
             self.push(due, check, Bypass::None);
         }
     }
@@ -432,10 +429,12 @@ impl Lowering<'_> {
             Some(_) => this.temporary(to.len()),
             None => to,
         };
-        let results: Vec<Operand> = to.iter().map(|&operand| held(self, operand)).collect();
+        let results: heapless::Vec<Operand, MAX_OUTPUTS> =
+            to.iter().map(|&operand| held(self, operand)).collect();
         let outputs = results.iter().map(|result| result.place).collect();
-        let task =
-            Task { action, parameter, inputs, outputs, is_copy: false, pc: self.pc, cycle: 0 };
+        let kind =
+            if earliest.phase == Phase::PointerStep { Kind::PointerStep } else { Kind::Other };
+        let task = Task { action, parameter, inputs, outputs, kind, pc: 0, cycle: 0 };
         self.push(due, task, network.map_or(Bypass::None, |name| Bypass::Reads(name, bypassed)));
         for (&result, &operand) in results.iter().zip(to).filter(|(_, to)| to.stage.is_some()) {
             self.copy(result, operand);

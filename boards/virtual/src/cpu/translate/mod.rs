@@ -2,46 +2,67 @@
 //!
 //! [`lower`] splits a bundle into tasks, each due some cycles after it issues. [`pipeline`] issues
 //! bundles and lines the tasks up in the order of time. [`optimise`] then removes the copies that
-//! only stood for a delay, wherever nothing could tell the difference.
+//! only stood for a delay, wherever nothing could tell the difference, and [`pointers`] most steps of
+//! pointers. All cores of a process [share](shared) the blocks, and each [links] those that it runs.
 
+mod links;
 mod lower;
 mod optimise;
 mod pipeline;
+mod pointers;
 mod shared;
 mod task;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use aie_isa::Generation;
 use aie_isa::table::Table;
 
+pub(super) use self::links::Blocks;
 pub(super) use self::lower::{Lowering, NotModelled, Operand, Width};
 use self::pipeline::InFlight;
-use self::task::Lowered;
-use super::file::{CONSTANTS, File};
 use super::step::{MAX_INPUTS, MAX_OUTPUTS, Step};
 use super::taint::RegisterSet;
 use crate::array::Cause;
-use crate::array::engine::Ports;
 
-/// Beyond these, everything is forgotten. The second leaves room for the longest block.
-const MAX_BLOCKS: usize = 4096;
-const MAX_CONSTANTS: usize = (0x1_0000 - CONSTANTS as usize) / 4 - 2048;
-
-/// Where the hardware loop's registers lie in the file.
+/// Where the hardware loop's registers and the stack pointer lie in the file.
 #[derive(Clone, Copy)]
-pub(super) struct LoopRegisters {
+pub(super) struct NamedRegisters {
     pub(super) start: u16,
     pub(super) end: u16,
     pub(super) count: u16,
+    stack_pointer: u16,
 }
 
-impl LoopRegisters {
+impl NamedRegisters {
     pub(super) fn of(isa: Generation) -> Self {
-        let at = |name| Table::of(isa).register(name).map_or(0, |found| found.spans[0].start);
-        Self { start: at("ls"), end: at("le"), count: at("lc") }
+        static ALL: LazyLock<[NamedRegisters; 3]> = LazyLock::new(|| {
+            Generation::ALL.map(|isa| {
+                let at = |name| Table::of(isa).register(name).map_or(0, |it| it.spans[0].start);
+                NamedRegisters {
+                    start: at("ls"),
+                    end: at("le"),
+                    count: at("lc"),
+                    stack_pointer: at("sp"),
+                }
+            })
+        });
+        match isa {
+            Generation::Aie1 => ALL[0],
+            Generation::Aie2 => ALL[1],
+            Generation::Aie2p => ALL[2],
+        }
     }
+}
+
+/// How much a block covers: at most so many rounds of the hardware loop that it starts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Extent(pub(super) u32);
+
+impl Extent {
+    const ONE_BUNDLE: Self = Self(0);
+    /// Up to the next decision on where to go.
+    const STRAIGHT: Self = Self(1);
 }
 
 /// All that decides which steps come next.
@@ -49,6 +70,7 @@ impl LoopRegisters {
 struct Entry {
     pc: u32,
     loop_end: u32,
+    extent: Extent,
     in_flight: InFlight,
 }
 
@@ -68,11 +90,12 @@ pub(super) struct Block {
     /// The address after the last of them.
     pub(super) end: u32,
     pub(super) exit: Exit,
-    pub(super) repeat: Repeat,
+    /// If it follows itself, it leaves the core and the array just as they were.
+    pub(super) is_idle: bool,
+    /// If it turns out to be the whole body of a loop, the rounds that are worth running as one block.
+    pub(super) unrolled: Option<Extent>,
     entry: Entry,
     left_in_flight: InFlight,
-    /// The blocks that have followed it, by address and loop end.
-    successors: Vec<((u32, u32), usize)>,
 }
 
 pub(super) struct StepDetails {
@@ -88,16 +111,6 @@ pub(super) enum Exit {
     Next { at_loop_end: bool },
     Done,
     Fault(Cause),
-}
-
-/// What it means if a block follows itself.
-#[derive(Clone, Copy)]
-pub(super) enum Repeat {
-    Anyhow,
-    /// It leaves the core and the array just as they were.
-    ForEver,
-    /// It is the body of a hardware loop, and can neither stop the core nor steer it.
-    Counted,
 }
 
 impl Block {
@@ -117,155 +130,5 @@ impl Block {
             (Some(waiting), _) if step > 0 || waiting.can_stop() => waiting.pc.into(),
             _ => self.entry.pc,
         }
-    }
-}
-
-/// The bundles of one program, each decoded when it is first reached.
-struct Bundles {
-    isa: Generation,
-    by_address: HashMap<u32, Arc<Lowered>>,
-}
-
-impl Bundles {
-    fn at(&mut self, pc: u32, program: &[u8]) -> Result<Arc<Lowered>, Cause> {
-        if let Some(known) = self.by_address.get(&pc) {
-            return Ok(Arc::clone(known));
-        }
-        let lowered = Arc::new(lower::bundle(self.isa, program, pc)?);
-        self.by_address.insert(pc, Arc::clone(&lowered));
-        Ok(lowered)
-    }
-}
-
-/// Where each constant lies in the file.
-#[derive(Default)]
-struct Constants(HashMap<u32, u16>);
-
-impl Constants {
-    fn place(&mut self, value: u32, file: &mut File) -> u16 {
-        let next = CONSTANTS + 4 * self.0.len() as u16;
-        let at = *self.0.entry(value).or_insert(next);
-        file.set(at, value);
-        at
-    }
-}
-
-/// The blocks of one core.
-pub(super) struct Blocks {
-    blocks: Vec<Block>,
-    by_entry: HashMap<Entry, usize>,
-    bundles: Bundles,
-    constants: Constants,
-    loop_registers: LoopRegisters,
-    /// Program memory has changed since the blocks were made.
-    stale: bool,
-    /// Each block issues one bundle.
-    is_single: bool,
-}
-
-impl Blocks {
-    pub(super) fn new(isa: Generation) -> Self {
-        Self {
-            blocks: Vec::new(),
-            by_entry: HashMap::new(),
-            bundles: Bundles { isa, by_address: HashMap::new() },
-            constants: Constants::default(),
-            loop_registers: LoopRegisters::of(isa),
-            stale: false,
-            is_single: false,
-        }
-    }
-
-    #[inline]
-    pub(super) fn get(&self, block: usize) -> &Block {
-        &self.blocks[block]
-    }
-
-    /// Takes effect after the block in progress, much as a core has fetched ahead.
-    pub(super) fn invalidate(&mut self) {
-        self.stale = true;
-        self.blocks.iter_mut().for_each(|block| block.successors.clear());
-    }
-
-    pub(super) fn set_single(&mut self, is_single: bool) {
-        if std::mem::replace(&mut self.is_single, is_single) != is_single {
-            self.invalidate();
-        }
-    }
-
-    /// The block at `pc`, with nothing in flight.
-    pub(super) fn start(&mut self, pc: u32, file: &mut File, program: &[u8]) -> usize {
-        self.find(pc, InFlight::default(), file, program)
-    }
-
-    /// `block`, or what replaces it if the host has changed the program or the loop's end.
-    pub(super) fn refresh(&mut self, block: usize, file: &mut File, program: &[u8]) -> usize {
-        let Entry { pc, loop_end, in_flight } = &self.blocks[block].entry;
-        if !self.stale && *loop_end == file.get::<u32>(self.loop_registers.end) {
-            return block;
-        }
-        self.find(*pc, in_flight.clone(), file, program)
-    }
-
-    /// The block that goes on at `pc` after `previous`.
-    #[inline]
-    pub(super) fn follow(
-        &mut self,
-        previous: usize,
-        pc: u32,
-        file: &mut File,
-        ports: &Ports<'_>,
-    ) -> usize {
-        let key = (pc, file.get(self.loop_registers.end));
-        match self.blocks[previous].successors.iter().find(|(known, _)| *known == key) {
-            Some(&(_, block)) => block,
-            None => self.link(previous, key, file, ports.program()),
-        }
-    }
-
-    /// Whether `block` is known to follow itself.
-    pub(super) fn repeats(&self, previous: usize, block: usize) -> bool {
-        previous == block && self.blocks[block].successors.iter().any(|&(_, next)| next == block)
-    }
-
-    #[cold]
-    fn link(&mut self, previous: usize, key: (u32, u32), file: &mut File, program: &[u8]) -> usize {
-        let survives = !self.must_forget();
-        let block = self.find(key.0, self.blocks[previous].left_in_flight.clone(), file, program);
-        if survives {
-            self.blocks[previous].successors.push((key, block));
-        }
-        block
-    }
-
-    fn must_forget(&self) -> bool {
-        self.stale || self.blocks.len() >= MAX_BLOCKS || self.constants.0.len() > MAX_CONSTANTS
-    }
-
-    fn find(&mut self, pc: u32, in_flight: InFlight, file: &mut File, program: &[u8]) -> usize {
-        if self.must_forget() {
-            *self = Self { is_single: self.is_single, ..Self::new(self.bundles.isa) };
-        }
-        let entry = Entry { pc, loop_end: file.get(self.loop_registers.end), in_flight };
-        *self.by_entry.entry(entry).or_insert_with_key(|entry| {
-            let draft = shared::draft((self.bundles.isa, self.is_single), entry, program, || {
-                let mut draft = pipeline::issue(
-                    entry,
-                    &mut self.bundles,
-                    program,
-                    self.loop_registers,
-                    self.is_single,
-                );
-                optimise::remove_copies(&mut draft);
-                draft
-            });
-            self.blocks.push(draft.finish(
-                entry.clone(),
-                self.loop_registers,
-                &mut self.constants,
-                file,
-            ));
-            self.blocks.len() - 1
-        })
     }
 }

@@ -1,7 +1,7 @@
 //! Removes the copies that hold an operand until it is used, or a result until it lands.
 
 use super::pipeline::Draft;
-use super::task::{Place, Storage, Task};
+use super::task::{Kind, Place, Storage, Task};
 
 /// The tasks that touch one value.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +33,7 @@ pub(super) fn remove_copies(draft: &mut Draft) {
 
 /// The source and the destination of the copy at `index`.
 fn copy_at(draft: &Draft, index: usize) -> Option<(Place, Place)> {
-    let task = draft.tasks[index].as_ref().filter(|task| task.is_copy)?;
+    let task = draft.tasks[index].as_ref().filter(|task| task.kind == Kind::Copy)?;
     Some((task.inputs[0], task.outputs[0]))
 }
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use aie_isa::table::Span;
 
 use super::lower::event_bit;
-use super::task::{Bypass, Lowered, Place, Scheduled, Storage, Task};
-use super::{Block, Bundles, Constants, Entry, Exit, LoopRegisters, Repeat, StepDetails};
+use super::shared::{Bundles, Constants};
+use super::task::{Bypass, Kind, Lowered, Place, Scheduled, Storage, Task};
+use super::{Block, Entry, Exit, Extent, NamedRegisters, StepDetails};
 use crate::array::core_event;
-use crate::cpu::file::{BRANCH, DISCARD, File, HANDOVER, SCRATCH, ZEROS};
-use crate::cpu::step::{Action, PortOp, Step};
+use crate::cpu::file::{BRANCH, DISCARD, HANDOVER, SCRATCH, ZEROS};
+use crate::cpu::step::{Action, PortOp, Step, scalar};
 use crate::cpu::taint::RegisterSet;
 
 /// A block ends at either limit. The second leaves room for what one more bundle, and then
@@ -18,17 +19,23 @@ use crate::cpu::taint::RegisterSet;
 const MAX_CYCLES: u32 = 128;
 const MAX_SCRATCH_BYTES: u16 = SCRATCH.end - SCRATCH.start - 0x1800;
 
+/// A short loop is unrolled as far as this many steps, and the limits above.
+const UNROLLED_STEPS: usize = 256;
+
 /// A bundle with tasks still to come.
 #[derive(Clone)]
 struct Flight {
     bundle: Arc<Lowered>,
+    pc: u16,
     /// Cycles since it issued.
     age: u32,
+    /// The index of the first of them.
+    next: usize,
 }
 
 impl PartialEq for Flight {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.bundle, &other.bundle) && self.age == other.age
+        Arc::ptr_eq(&self.bundle, &other.bundle) && (self.pc, self.age) == (other.pc, other.age)
     }
 }
 
@@ -36,11 +43,16 @@ impl Eq for Flight {}
 
 impl Hash for Flight {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (Arc::as_ptr(&self.bundle), self.age).hash(state);
+        (Arc::as_ptr(&self.bundle), self.pc, self.age).hash(state);
     }
 }
 
 impl Flight {
+    /// Its tasks of this cycle.
+    fn due(&self) -> impl Iterator<Item = &Scheduled> {
+        self.bundle.tasks[self.next..].iter().take_while(|task| task.due.cycle == self.age)
+    }
+
     /// The bundle's temporaries that have been written and will still be read.
     fn live(&self) -> impl Iterator<Item = usize> {
         let temporaries = self.bundle.temporaries.iter().enumerate();
@@ -75,7 +87,9 @@ pub(super) struct Draft {
     cycles: u32,
     busy_cycles: u32,
     issued: Vec<u16>,
-    pub(super) end: u32,
+    end: u32,
+    /// The address after the last bundle that it was made from.
+    pub(super) reach: u32,
     exit: Exit,
     left_in_flight: InFlight,
 }
@@ -106,37 +120,49 @@ pub(super) fn issue(
     entry: &Entry,
     bundles: &mut Bundles,
     program: &[u8],
-    loop_registers: LoopRegisters,
-    is_single: bool,
+    registers: NamedRegisters,
 ) -> Draft {
     let mut pipeline = Pipeline::resume(&entry.in_flight);
-    let (mut pc, mut busy_cycles, mut issued) = (entry.pc, 0, Vec::new());
+    let (mut pc, mut reach, mut busy_cycles, mut issued) = (entry.pc, entry.pc, 0, Vec::new());
+    // The rounds that have ended within the block, and whether another may.
+    let (mut rounds, mut can_unroll) = (0, true);
     let exit = loop {
         let bundle = match bundles.at(pc, program) {
             Ok(bundle) => bundle,
             Err(cause) => break Exit::Fault(cause),
         };
-        let (at_loop_end, is_done) = (pc == entry.loop_end, bundle.is_done);
-        pc += bundle.size;
+        let (at_loop_end, is_done, size) = (pc == entry.loop_end, bundle.is_done, bundle.size);
         busy_cycles += u32::from(bundle.is_busy);
         issued.push(bundle.events);
         // A core spends its waits here, and a breakpoint that is set meanwhile must not be passed.
         let acquires = bundle.events & event_bit(core_event::ACQUIRE) != 0;
-        pipeline.admit(Flight { bundle, age: 0 });
+        if !bundle.tasks.is_empty() {
+            pipeline.admit(Flight { bundle, pc: pc as u16, age: 0, next: 0 });
+        }
+        pc += size;
+        reach = reach.max(pc);
         let first_task = pipeline.tasks.len();
         pipeline.tick();
         pipeline.cycles += 1;
         if is_done {
             break Exit::Done;
         }
-        let mut written = pipeline.tasks[first_task..].iter().flatten().flat_map(|t| &t.outputs);
-        let steers = written.any(|place| {
+        let new = || pipeline.tasks[first_task..].iter().flatten();
+        let steers = new().flat_map(|task| &task.outputs).any(|place| {
             place.storage == Storage::Registers
-                && [BRANCH, loop_registers.end].contains(&place.span.start)
+                && [BRANCH, registers.end].contains(&place.span.start)
         });
+        can_unroll &= rounds + 1 < entry.extent.0 && !new().any(|task| sees_loop(task, registers));
         let full = pipeline.cycles == MAX_CYCLES || pipeline.scratch_bytes > MAX_SCRATCH_BYTES;
-        if at_loop_end || steers || full || acquires || is_single {
+        if steers || full || acquires || entry.extent == Extent::ONE_BUNDLE {
             break Exit::Next { at_loop_end };
+        }
+        if at_loop_end {
+            let next_round = u32::from(pipeline.scratch_bytes) / (rounds + 1) * (rounds + 2);
+            if !can_unroll || next_round > MAX_SCRATCH_BYTES.into() {
+                break Exit::Next { at_loop_end };
+            }
+            (pc, rounds) = (entry.pc, rounds + 1);
         }
     };
     // What was issued before the end still finishes.
@@ -144,8 +170,28 @@ pub(super) fn issue(
         pipeline.tick();
     }
     let left_in_flight = pipeline.hand_over(1 - entry.in_flight.area);
-    let Pipeline { tasks, values, cycles, .. } = pipeline;
-    Draft { tasks, values, cycles, busy_cycles, issued, end: pc, exit, left_in_flight }
+    let Pipeline { mut tasks, values, cycles, .. } = pipeline;
+    if rounds > 0 {
+        tasks.insert(0, Some(count_down(rounds, registers, entry.pc as u16)));
+    }
+    Draft { tasks, values, cycles, busy_cycles, issued, end: pc, reach, exit, left_in_flight }
+}
+
+/// Whether `task`, or the host while the core waits there, could tell which round it is, or change the next.
+fn sees_loop(task: &Task, NamedRegisters { start, count, .. }: NamedRegisters) -> bool {
+    let [start, count] = [start, count].map(|start| Place::register(Span { start, len: 4 }));
+    task.action.can_stop() || task.reads(count) || task.writes(count) || task.writes(start)
+}
+
+/// Counts the `rounds` that end within a block all at once. Only the round after them can look.
+fn count_down(rounds: u32, registers: NamedRegisters, pc: u16) -> Task {
+    let count = Place::register(Span { start: registers.count, len: 4 });
+    Task {
+        action: Action::Compute(scalar!(|count, rounds| count.wrapping_sub(rounds))),
+        inputs: [count, Place::constant(rounds)].into(),
+        kind: Kind::Other,
+        ..Task::copy(count, count, pc)
+    }
 }
 
 fn rebased(place: Place, first_value: usize) -> Place {
@@ -190,14 +236,13 @@ impl Pipeline {
     /// Lines up the tasks of one cycle. Within a phase, older bundles go first.
     fn tick(&mut self) {
         let mut flights = std::mem::take(&mut self.flights);
-        let mut due: Vec<(&Scheduled, usize)> = Vec::new();
-        for (Flight { bundle, age }, first_value) in &flights {
-            let tasks = bundle.tasks.iter().filter(|scheduled| scheduled.due.cycle == *age);
-            due.extend(tasks.map(|scheduled| (scheduled, *first_value)));
+        let mut due: Vec<(&Scheduled, usize, u16)> = Vec::with_capacity(16);
+        for (flight, first_value) in &flights {
+            due.extend(flight.due().map(|scheduled| (scheduled, *first_value, flight.pc)));
         }
-        due.sort_by_key(|(scheduled, _)| scheduled.due.phase);
-        for (scheduled, first_value) in due {
-            let mut task = scheduled.task.clone();
+        due.sort_by_key(|(scheduled, ..)| scheduled.due.phase);
+        for (scheduled, first_value, pc) in due {
+            let mut task = Task { pc, ..scheduled.task.clone() };
             task.places_mut().for_each(|place| *place = rebased(*place, first_value));
             if let Bypass::Reads(network, inputs) = scheduled.bypass {
                 for index in (0..task.inputs.len()).filter(|index| inputs >> index & 1 == 1) {
@@ -212,8 +257,9 @@ impl Pipeline {
             self.tasks.push(Some(task));
         }
         flights.retain_mut(|(flight, _)| {
+            flight.next += flight.due().count();
             flight.age += 1;
-            flight.bundle.tasks.last().is_some_and(|last| last.due.cycle >= flight.age)
+            flight.next < flight.bundle.tasks.len()
         });
         self.flights = flights;
     }
@@ -227,7 +273,7 @@ impl Pipeline {
         pc: u16,
     ) -> Place {
         let mut source = register;
-        for (Flight { bundle, age }, first_value) in flights {
+        for (Flight { bundle, age, .. }, first_value) in flights {
             for Scheduled { task, bypass, .. } in &bundle.tasks {
                 let &Bypass::Offers(offered_on, visible) = bypass else { continue };
                 if visible != age + 1 || offered_on != network || !task.writes(register) {
@@ -274,29 +320,33 @@ impl Pipeline {
 }
 
 impl Draft {
-    fn repeat(&self, LoopRegisters { start, end, count }: LoopRegisters) -> Repeat {
-        let actions = || self.tasks.iter().flatten().map(|task| task.action);
-        let outputs = self.tasks.iter().flatten().flat_map(|task| &task.outputs);
-        let mut written = outputs.filter(|p| p.storage == Storage::Registers).map(|p| p.span.start);
-        match self.exit {
-            Exit::Next { at_loop_end: false }
-                if self.left_in_flight.flights.is_empty()
-                    && actions().all(|action| matches!(action, Action::Compute(_)))
-                    && written.clone().all(|register| register == BRANCH) =>
-            {
-                Repeat::ForEver
-            }
-            Exit::Next { at_loop_end: true }
-                if actions().all(|action| !matches!(action, Action::Port(_)))
-                    && written.all(|register| ![BRANCH, start, end, count].contains(&register)) =>
-            {
-                Repeat::Counted
-            }
-            _ => Repeat::Anyhow,
-        }
+    fn is_idle(&self) -> bool {
+        let changes =
+            |place: &Place| place.storage == Storage::Registers && place.span.start != BRANCH;
+        let is_idle = |task: &Task| {
+            matches!(task.action, Action::Compute(_)) && !task.outputs.iter().any(changes)
+        };
+        matches!(self.exit, Exit::Next { at_loop_end: false })
+            && self.left_in_flight.flights.is_empty()
+            && self.tasks.iter().flatten().all(is_idle)
     }
 
-    fn registers(&self, LoopRegisters { start, count, .. }: LoopRegisters) -> RegisterSet {
+    fn unrolled(&self, entry: &Entry, registers: NamedRegisters) -> Option<Extent> {
+        let tasks = || self.tasks.iter().flatten();
+        let rounds = match (&self.exit, entry.extent) {
+            (Exit::Next { at_loop_end: true }, Extent::STRAIGHT)
+                if !tasks().any(|task| sees_loop(task, registers)) =>
+            {
+                (MAX_CYCLES / self.cycles).min((UNROLLED_STEPS / tasks().count().max(1)) as u32)
+            }
+            (_, Extent::STRAIGHT) => return None,
+            (_, Extent(rounds)) => rounds,
+        };
+        // Counts tend to be multiples of a power of two.
+        (rounds > 1).then(|| Extent(1 << rounds.min(16).ilog2()))
+    }
+
+    fn registers(&self, NamedRegisters { start, count, .. }: NamedRegisters) -> RegisterSet {
         let mut set = RegisterSet::default();
         let places = self.tasks.iter().flatten().flat_map(|t| t.inputs.iter().chain(&t.outputs));
         places.filter(|p| p.storage == Storage::Registers).for_each(|p| set.insert(p.span));
@@ -310,17 +360,18 @@ impl Draft {
     pub(super) fn finish(
         self,
         entry: Entry,
-        loop_registers: LoopRegisters,
+        named: NamedRegisters,
         constants: &mut Constants,
-        file: &mut File,
     ) -> Block {
-        let (repeat, registers) = (self.repeat(loop_registers), self.registers(loop_registers));
-        let Self { tasks, mut values, cycles, busy_cycles, issued, end, exit, left_in_flight } =
-            self;
+        let (is_idle, unrolled, registers) =
+            (self.is_idle(), self.unrolled(&entry, named), self.registers(named));
+        let Self {
+            tasks, mut values, cycles, busy_cycles, issued, end, exit, left_in_flight, ..
+        } = self;
         let mut scratch = Area(SCRATCH.start);
         let mut offset = |place: &Place| match place.storage {
             Storage::Registers => place.span.start,
-            Storage::Constant(value) => constants.place(value, file),
+            Storage::Constant(value) => constants.place(value),
             Storage::Temporary(id) => {
                 let Value { len, home } = &mut values[usize::from(id)];
                 *home.get_or_insert_with(|| scratch.take(*len)) + place.span.start
@@ -333,7 +384,7 @@ impl Draft {
             pc: task.pc,
             parameter: task.parameter,
         });
-        let (steps, successors) = (steps.collect(), Vec::new());
+        let steps = steps.collect();
         let details = tasks.iter().flatten().map(|task| StepDetails {
             cycle: task.cycle,
             inputs: std::array::from_fn(|at| task.inputs.get(at).map_or(0, |it| it.span.len)),
@@ -348,10 +399,10 @@ impl Draft {
             busy_cycles,
             end,
             exit,
-            repeat,
+            is_idle,
+            unrolled,
             entry,
             left_in_flight,
-            successors,
         }
     }
 }

@@ -24,6 +24,10 @@ impl Place {
         Self { storage: Storage::Registers, span }
     }
 
+    pub(super) const fn constant(value: u32) -> Self {
+        Self { storage: Storage::Constant(value), span: Span { start: 0, len: 4 } }
+    }
+
     pub(super) fn temporary(id: usize, len: u16) -> Self {
         Self { storage: Storage::Temporary(id as u16), span: Span { start: 0, len } }
     }
@@ -79,13 +83,22 @@ impl Moment {
     }
 }
 
+/// What the optimiser knows of a task's action.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Copy,
+    PointerStep,
+    Other,
+}
+
 #[derive(Clone)]
 pub(super) struct Task {
     pub(super) action: Action,
     pub(super) parameter: u32,
     pub(super) inputs: heapless::Vec<Place, MAX_INPUTS>,
     pub(super) outputs: heapless::Vec<Place, MAX_OUTPUTS>,
-    pub(super) is_copy: bool,
+    pub(super) kind: Kind,
+    /// The address of its bundle, once that has been issued.
     pub(super) pc: u16,
     /// How many bundles its block has issued before the cycle in which it is due.
     pub(super) cycle: u16,
@@ -99,7 +112,7 @@ impl Task {
             parameter: 0,
             inputs,
             outputs,
-            is_copy: true,
+            kind: Kind::Copy,
             pc,
             cycle: 0,
         }
@@ -151,6 +164,8 @@ pub(super) struct Lowered {
     pub(super) temporaries: Vec<Temporary>,
     pub(super) is_busy: bool,
     pub(super) is_done: bool,
+    /// The only thing that depends on where a bundle lies.
+    pub(super) return_address: Option<u32>,
     /// Bit n: it raises the nth event of instructions.
     pub(super) events: u16,
 }
