@@ -29,7 +29,7 @@ fn number(operation: &Operation) -> Option<i64> {
 
 fn written(operation: &Operation) -> impl Iterator<Item = &'static str> {
     operation.operands().filter_map(|(operand, value)| match value {
-        Value::Register(register) if operand.stages.write.is_some() => Some(&*register.name),
+        Value::Register(register) if operand.stages.write.is_some() => Some(register.name),
         _ => None,
     })
 }
@@ -38,7 +38,7 @@ fn written(operation: &Operation) -> impl Iterator<Item = &'static str> {
 fn increment(operation: &Operation, constants: &HashMap<&str, i64>) -> Option<i64> {
     match operation.operand("o").filter(|_| operation.row.text.contains("[sp],"))?.1 {
         Value::Number(number) => Some(number),
-        Value::Register(register) => constants.get(&*register.name).copied(),
+        Value::Register(register) => constants.get(register.name).copied(),
     }
 }
 
@@ -53,8 +53,7 @@ pub(super) fn summarise(generation: Generation, code: &[u8]) -> Summary {
             Err(error) => {
                 summary.doubt.get_or_insert_with(|| format!("at {offset:#x}: {error}"));
                 summary.ends = false;
-                offset += crate::table::Table::of(generation).lengths
-                    [usize::from(code[offset] & 15)] as usize;
+                offset += crate::table::Table::of(generation).bundle_size(code[offset]);
                 continue;
             }
         };

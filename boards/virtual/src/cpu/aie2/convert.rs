@@ -172,7 +172,7 @@ pub(in crate::cpu) fn upshift<S: LaneValue, D: LaneValue, const N: usize>(
     step: &Step,
 ) -> Result<(), Unknown> {
     let source: [S; N] = file.input(step, 0);
-    let [_, sign, shift, mode] = file.words(step);
+    let [_, sign, shift] = file.words(step);
     if shift + S::BITS + (1 - sign) <= D::BITS {
         file.output(step, 0, map(&source, |lane| D::wrap(lane.widen(sign == 1)).shift_left(shift)));
         return Ok(());
