@@ -102,7 +102,7 @@ fn where_a_block_ends_changes_nothing() {
 #[test]
 fn unrolling_a_loop_changes_nothing() {
     compare(|isa, lines, random| {
-        let set = if isa == Generation::Aie1 { "mov.u20" } else { "movxm" };
+        let set = if isa == Generation::Aie1 { "mov.s12" } else { "movxm" };
         let usable = lines.iter().filter(|line| !["lc", "ls"].iter().any(|it| line.contains(it)));
         let body = Vec::from_iter(usable.take(random as usize / 64 % 3).copied()).join("\n");
         let walk = "lda r14, [p6], #4\nst r14, [p7], #-4\nlda r15, [p6], #4";
