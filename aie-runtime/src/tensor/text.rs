@@ -53,7 +53,7 @@ pub(super) fn is_numbers(bytes: &[u8]) -> bool {
         (!text.contains(|c: char| c.is_control() && !c.is_ascii_whitespace())).then_some(text)
     };
     // The start rules out most binary files, which then need no copy.
-    let Some(text) = is_text(&bytes[..bytes.len().min(4096)]).and_then(|_| is_text(bytes)) else {
+    let Some(text) = is_text(&bytes[..bytes.len().min(256)]).and_then(|_| is_text(bytes)) else {
         return false;
     };
     rows(&text).last().is_some_and(|(_, row)| {

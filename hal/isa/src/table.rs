@@ -277,10 +277,14 @@ pub struct Operation {
 }
 
 impl Operation {
+    #[inline]
     pub(crate) fn decode(row: &'static Row, word: u128) -> Option<Self> {
-        if !row.pattern.matches(word) {
-            return None;
-        }
+        // Most rows that are tried do not match, and those should cost no call.
+        row.pattern.matches(word).then(|| Self::with_operands(row, word))?
+    }
+
+    #[inline(never)]
+    fn with_operands(row: &'static Row, word: u128) -> Option<Self> {
         let mut values = Vec::with_capacity(row.operands.len());
         for operand in row.operands {
             let field = operand.field.get(word);

@@ -52,8 +52,7 @@ pub(super) struct Chain {
 impl<'a> Survey<'a> {
     pub(super) fn of(config: &'a Config) -> Self {
         let array = Registers::of(config);
-        let chains: Vec<Chain> =
-            array.bus().tiles().flat_map(|tile| chains(&array, tile)).collect();
+        let chains = all_chains(&array);
         let (routes, has_more_routes) = routes(config, &chains);
         Self { config, tiles: tiles(config, &array, &chains), routes, has_more_routes, chains }
     }
@@ -99,7 +98,8 @@ impl<'a> Survey<'a> {
 impl Config {
     /// The input ports that feed a ring of buffers of one size, each handed on only when it is full.
     pub fn receive_sizes(&self) -> Vec<(&Port, Bytes)> {
-        let Survey { routes, chains, .. } = Survey::of(self);
+        let chains = all_chains(&Registers::of(self));
+        let (routes, _) = routes(self, &chains);
         let ring = |sink: &End| {
             let channel = sink.channel(Direction::S2mm)?;
             let mut tasks =
@@ -119,6 +119,10 @@ impl Config {
         let inputs = self.ports.iter().filter(|port| port.is_input());
         inputs.filter_map(|port| Some((port, size(port)?))).collect()
     }
+}
+
+fn all_chains(array: &Configured<'_>) -> Vec<Chain> {
+    array.bus().tiles().flat_map(|tile| chains(array, tile)).collect()
 }
 
 fn chains(array: &Configured<'_>, id: TileId) -> Vec<Chain> {

@@ -115,10 +115,9 @@ impl Interpreter {
         stop
     }
 
-    /// Looks once, and only after the program has set up a loop.
+    /// Looks once, and only where there is cause, since that takes as long as a short job.
     fn report_short_loops(&mut self, ports: &mut Ports<'_>) {
-        let end: u32 = self.machine.file.get(self.loop_registers.end);
-        if self.unchecked && (1..ports.program().len() as u32).contains(&end) {
+        if self.unchecked && self.blocks.has_suspect_loop {
             self.unchecked = false;
             if let Some(first) = short_loops(self.isa, ports.program()).first() {
                 ports.report(Cause::ShortLoop(format!("at {:#x}, {}", first.address, first.text)));

@@ -163,6 +163,12 @@ pub fn short_loops(generation: Generation, code: &[u8]) -> Vec<Finding> {
     rules::short_loops(&Flow::new(&input, level), InstructionSet::of(generation).limits(level))
 }
 
+/// The fewest bytes from a write of `lc`, `ls` and `le` to the loop's end that [`short_loops`] passes.
+#[doc(hidden)]
+pub fn loop_set_up_bytes(generation: Generation) -> [u32; 3] {
+    InstructionSet::of(generation).limits(Level::Observed).loop_set_up_bytes
+}
+
 impl Object {
     /// Checks each section of code as `generation`'s, along every path from its start and from its
     /// symbols. A path ends where it leaves the section.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use aie_isa::Generation;
+use aie_isa::check::loop_set_up_bytes;
 use foldhash::HashMap;
 use zerocopy::IntoBytes;
 
@@ -31,6 +32,8 @@ pub(in crate::cpu) struct Blocks {
     loop_end: u16,
     /// Program memory has changed since the blocks were linked.
     stale: bool,
+    /// A loop's register has been set close to that loop's end.
+    pub(in crate::cpu) has_suspect_loop: bool,
     /// What a block covers, unless it is asked to run several rounds.
     extent: Extent,
 }
@@ -45,6 +48,7 @@ impl Blocks {
             constants: 0,
             loop_end: NamedRegisters::of(isa).end,
             stale: false,
+            has_suspect_loop: false,
             extent: Extent::STRAIGHT,
         }
     }
@@ -110,8 +114,13 @@ impl Blocks {
 
     #[cold]
     fn link(&mut self, previous: usize, way: Way, file: &mut File, program: &[u8]) -> usize {
-        let in_flight = self.links[previous].block.left_in_flight.clone();
-        let (block, has_kept_others) = self.find(way, in_flight, file, program);
+        let Block { left_in_flight, loop_writes, .. } = self.get(previous);
+        let is_close = |(write, least): (&Option<u16>, u32)| {
+            write.is_some_and(|pc| way.1.wrapping_sub(pc.into()) < least)
+        };
+        let is_suspect = loop_writes.iter().zip(loop_set_up_bytes(self.isa)).any(is_close);
+        let (block, has_kept_others) = self.find(way, left_in_flight.clone(), file, program);
+        self.has_suspect_loop |= is_suspect;
         if has_kept_others {
             self.links[previous].successors.push((way, block));
         }

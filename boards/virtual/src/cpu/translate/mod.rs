@@ -94,6 +94,8 @@ pub(super) struct Block {
     pub(super) is_idle: bool,
     /// If it turns out to be the whole body of a loop, the rounds that are worth running as one block.
     pub(super) unrolled: Option<Extent>,
+    /// The last of its bundles to write `lc`, `ls` and `le`.
+    loop_writes: [Option<u16>; 3],
     entry: Entry,
     left_in_flight: InFlight,
 }

@@ -368,6 +368,11 @@ impl Draft {
         let Self {
             tasks, mut values, cycles, busy_cycles, issued, end, exit, left_in_flight, ..
         } = self;
+        let loop_writes = [named.count, named.start, named.end].map(|start| {
+            let register = Place::register(Span { start, len: 4 });
+            let mut writers = tasks.iter().flatten().filter(|task| task.writes(register));
+            writers.next_back().filter(|_| entry.extent.0 <= 1).map(|task| task.pc)
+        });
         let mut scratch = Area(SCRATCH.start);
         let mut offset = |place: &Place| match place.storage {
             Storage::Registers => place.span.start,
@@ -401,6 +406,7 @@ impl Draft {
             exit,
             is_idle,
             unrolled,
+            loop_writes,
             entry,
             left_in_flight,
         }
