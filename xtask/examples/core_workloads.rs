@@ -1,14 +1,13 @@
 //! What the benchmarks of the cores measure, in a release build.
 //!
 //! `sum DESIGN` adds two matrices on a virtual core, and prints how many bundles did work.
-//! `gemm FOLDER` does the same for the corpus's product of bytes on 32 AIE2P cores.
+//! `gemm FOLDER` runs the corpus's product of bytes on 32 AIE2P cores, and prints how many they issued.
 //! `product` multiplies two matrices of 512 x 512 on the host, with the vectors that the model uses.
 
 use std::hint::black_box;
 use std::path::Path;
 use std::time::Duration;
 
-use aie_hal::tile::Description;
 use aie_runtime::program::Instructions;
 use aie_runtime::{Argument, Buffer, Col, Design, Device, Program, Row, ShimPort, TileId};
 use anyhow::{Context, Result, bail, ensure};
@@ -67,25 +66,16 @@ fn gemm(folder: &Path) -> Result<()> {
     let (a, b, pool) = (noise(ROWS * INNER), noise(INNER * COLUMNS), device.pool());
     let (inputs, output) =
         ([pool.copy_from(&a)?, pool.copy_from(&b)?], pool.zeroed::<i32>(ROWS * COLUMNS)?);
-    measured_launch(
-        &design,
-        &stream,
-        &[inputs[0].as_input(), inputs[1].as_input(), output.as_output()],
-    )?;
+    let arguments = || [inputs[0].as_input(), inputs[1].as_input(), output.as_output()];
+    measured_launch(&design, &stream, &arguments())?;
     for (at, sum) in output.to_vec()?.into_iter().enumerate().step_by(61) {
         let term =
             |k| i32::from(a[at / COLUMNS * INNER + k]) * i32::from(b[k * COLUMNS + at % COLUMNS]);
         ensure!(sum == (0..INNER).map(term).sum::<i32>(), "element {at} of the product is wrong");
     }
-    let board = device.virtual_board().context("the NPU is not virtual")?;
-    let cores =
-        || Description::NPU2.tiles().filter(|tile| tile.row >= Description::NPU2.first_core_row());
-    println!(
-        "{}",
-        board.with_platform(|platform| cores()
-            .map(|tile| platform.busy_bundles(tile))
-            .sum::<Result<u64, _>>())?
-    );
+    device.start_profile()?;
+    design.launch(&stream, &arguments())?.wait(Duration::from_secs(600))?;
+    println!("{}", device.stop_profile()?.cores.iter().map(|core| core.bundles).sum::<u64>());
     Ok(())
 }
 

@@ -38,7 +38,7 @@ fn workloads() -> Result<PathBuf> {
     build_executable(&mut cargo("build --quiet --release -p xtask --example core_workloads"))
 }
 
-/// Everything from submitting the job to its end, over the bundles that are not no-ops.
+/// Everything from submitting the job to its end, over the bundles that the workload counts.
 fn instructions_per_bundle(workload: &str, design: &Path) -> Result<Figure> {
     let (total, bundles) =
         count_instructions(MEASURED, Command::new(workloads()?).arg(workload).arg(design))?;

@@ -32,8 +32,8 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         benchmark("object/pass-through", "instructions", Target::AtMost(1000.0 / 1955.0), || {
             Ok(Figure { ours: per_object("small-objects")?, baseline: 1955.0 })
         }),
-        benchmark("object/kernel", "instructions", Target::AtMost(1.0), || {
-            Ok(Figure { ours: per_object("kernel")?, baseline: 163_458.0 })
+        benchmark("object/kernel", "instr., words", Target::AtMost(200.0), || {
+            Ok(Figure { ours: per_object("kernel")?, baseline: 1024.0 })
         }),
         benchmark("open/time", "ms", Target::AtMost(1.0), open_time),
         benchmark("open/resident", "MiB", Target::AtMost(1.0), || in_process("resident")),

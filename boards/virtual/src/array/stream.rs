@@ -52,12 +52,13 @@ impl Payload<'_> {
 }
 
 /// `copy_from_slice` without a call for the short runs that strided patterns are made of.
-#[inline]
+#[inline(always)]
 pub(crate) fn copy(target: &mut [u8], source: &[u8]) {
     match source.len() {
         4 => target[..4].copy_from_slice(source),
         8 => target[..8].copy_from_slice(source),
         16 => target[..16].copy_from_slice(source),
+        32 => target[..32].copy_from_slice(source),
         _ => target.copy_from_slice(source),
     }
 }

@@ -73,7 +73,7 @@ impl Fabric {
         let tile = &self.tiles[tile];
         let flags = &mut self.memory[lines(tile.memory..tile.memory + tile.layout.memory)];
         // Untouched pages stay out of memory.
-        if flags.iter().any(|&flag| flag != UNWRITTEN) {
+        if flags.iter().fold(UNWRITTEN, |any, flag| any | flag) != UNWRITTEN {
             flags.fill(UNWRITTEN);
         }
     }

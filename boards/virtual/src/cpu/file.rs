@@ -29,19 +29,17 @@ pub(super) const CONSTANTS: u16 = SCRATCH.end;
 /// In [`BRANCH`]: no address is this large.
 pub(super) const NOT_TAKEN: u32 = u32::MAX;
 
-/// A value at any 16-bit offset lies inside, so no access needs a check.
-#[repr(align(64))]
-struct Bytes([u8; (1 << 16) + LONGEST_VALUE]);
-
+#[repr(C, align(64))]
 pub(super) struct File {
-    bytes: Box<Bytes>,
+    /// A value at any 16-bit offset lies inside, so no access needs a check.
+    bytes: [u8; (1 << 16) + LONGEST_VALUE],
     guessed: u64,
     unreported: Vec<(Guess, u16)>,
 }
 
 impl File {
-    pub(super) fn new() -> Self {
-        let mut file = Self { bytes: Box::new(Bytes([0; _])), guessed: 0, unreported: Vec::new() };
+    pub(super) fn new() -> Box<Self> {
+        let mut file = Box::new(Self { bytes: [0; _], guessed: 0, unreported: Vec::new() });
         file.set(BRANCH, NOT_TAKEN);
         file
     }
@@ -59,12 +57,12 @@ impl File {
 
     #[inline(always)]
     pub(super) fn bytes(&self, at: u16, len: usize) -> &[u8] {
-        &self.bytes.0[usize::from(at)..usize::from(at) + len]
+        &self.bytes[usize::from(at)..usize::from(at) + len]
     }
 
     #[inline(always)]
     pub(super) fn bytes_mut(&mut self, at: u16, len: usize) -> &mut [u8] {
-        &mut self.bytes.0[usize::from(at)..usize::from(at) + len]
+        &mut self.bytes[usize::from(at)..usize::from(at) + len]
     }
 
     #[inline(always)]

@@ -1,12 +1,10 @@
 //! Runs the steps of a block.
 
-use std::slice;
-
 use super::file::{BRANCH, File, NOT_TAKEN};
 use super::guess::Guess;
 use super::memory::DataMemory;
 use super::ports;
-use super::step::{Action, Step};
+use super::step::{Action, Shortcut, Step};
 use super::translate::{Block, Extent, NamedRegisters};
 use super::undefined::Undefined;
 use crate::array::engine::{Ports, Stop};
@@ -16,7 +14,7 @@ pub(super) const WARM_UP_CYCLES: u64 = 20_000;
 
 /// What steps act on.
 pub(super) struct Machine {
-    pub(super) file: File,
+    pub(super) file: Box<File>,
     pub(super) memory: DataMemory,
     pub(super) undefined: Undefined,
     /// The answer to the register access that the core waits in.
@@ -54,9 +52,12 @@ impl Machine {
         if self.undefined.taint.affects(&block.registers) {
             return self.run_with_care(block, first, registers, ports);
         }
-        let mut rest = block.steps[first..].iter();
-        while let Some(step) = self.run_plain(&mut rest, ports.memory()) {
-            let index = block.steps.len() - rest.len() - 1;
+        let mut rest = &block.steps[first..];
+        while let [step, others @ ..] =
+            run_plain(rest, &mut self.file, &mut self.memory, ports.memory())
+        {
+            let index = block.steps.len() - others.len() - 1;
+            rest = others;
             if let Action::Memory(_) = step.action {
                 return self.run_with_care(block, index, registers, ports);
             }
@@ -79,27 +80,6 @@ impl Machine {
             }
         }
         Ok(())
-    }
-
-    /// Runs the steps that cannot stop the core, and gives the first other one.
-    // Alone, its loop keeps everything in registers.
-    #[inline(never)]
-    fn run_plain<'a>(
-        &mut self,
-        steps: &mut slice::Iter<'a, Step>,
-        array: &mut [u8],
-    ) -> Option<&'a Step> {
-        for step in steps {
-            match step.action {
-                Action::Compute(compute) => compute(&mut self.file, step),
-                Action::Memory(access) if access(&mut self.memory, array, &mut self.file, step) => {
-                }
-                // One that fails has done nothing, and fails again where that is reported.
-                Action::Checked(compute) if compute(&mut self.file, step).is_ok() => {}
-                _ => return Some(step),
-            }
-        }
-        None
     }
 
     /// Books a run of `block`.
@@ -147,4 +127,26 @@ impl Machine {
         self.file.set(BRANCH, NOT_TAKEN);
         if target == NOT_TAKEN { pc } else { target }
     }
+}
+
+/// Runs the steps that cannot stop the core, and gives those from the first other one on.
+// Alone, its loop keeps everything in registers.
+#[inline(never)]
+fn run_plain<'a>(
+    steps: &'a [Step],
+    file: &mut File,
+    memory: &mut DataMemory,
+    array: &mut [u8],
+) -> &'a [Step] {
+    let mut rest = steps.iter();
+    for step in &mut rest {
+        match step.shortcut {
+            Shortcut::Compute(compute) => compute(file, step),
+            Shortcut::Memory(access) if access(memory, array, file, step) => {}
+            // One that fails has done nothing, and fails again where that is reported.
+            Shortcut::Checked(compute) if compute(file, step).is_ok() => {}
+            _ => return &steps[steps.len() - rest.len() - 1..],
+        }
+    }
+    &[]
 }

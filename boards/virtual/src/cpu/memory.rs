@@ -15,7 +15,7 @@ pub(super) const ADDRESS_MASK: u32 = 0xF_FFFF;
 
 /// The size of the smallest window.
 const PAGE_BYTES: usize = 0x8000;
-const UNMAPPED: usize = usize::MAX / 2;
+const UNMAPPED: u32 = 1 << 30;
 /// No window lies past this many lines.
 const LINES: usize = 0x8_0000 / LINE;
 
@@ -42,30 +42,31 @@ impl Access {
 /// Where a kernel with regions may load and store.
 struct Limits {
     /// For loads and for stores, a bit for each word of a line that lies wholly in a region.
-    words: Box<[[u8; 2]; LINES]>,
+    words: [[u8; 2]; LINES],
     /// Each region, and whether it is writable.
     regions: Vec<(std::ops::Range<u32>, bool)>,
 }
 
 impl Limits {
-    fn new(allowed: Vec<Allowed<'_>>) -> Self {
+    fn new(allowed: Vec<Allowed<'_>>) -> Box<Self> {
         let regions: Vec<_> = allowed.into_iter().map(|it| (it.addresses, it.writable)).collect();
-        let mut words = Box::new([[0; 2]; LINES]);
-        for (addresses, writable) in &regions {
+        let mut limits = Box::new(Self { words: [[0; 2]; LINES], regions });
+        let Self { words, regions } = &mut *limits;
+        for (addresses, writable) in regions {
             for word in addresses.start.div_ceil(4) as usize..addresses.end as usize / 4 {
                 let [loads, stores] = &mut words[word / 8 % LINES];
                 *loads |= 1 << (word % 8);
                 *stores |= u8::from(*writable) << (word % 8);
             }
         }
-        Self { words, regions }
+        limits
     }
 }
 
 pub(super) struct DataMemory {
     /// Where each page of the address space lies in the array's memory.
-    pages: [usize; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
-    limits: Option<Limits>,
+    pages: [u32; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
+    limits: Option<Box<Limits>>,
     /// The stack's name and addresses, until it has been reported to overflow.
     stack: Option<WatchedStack>,
     overflow: Option<Cause>,
@@ -82,7 +83,7 @@ impl DataMemory {
         let windows = self.pages.chunks_mut(tile.layout.memory / PAGE_BYTES).skip(4);
         for (pages, start) in windows.zip(ports.windows()) {
             for (index, page) in pages.iter_mut().enumerate() {
-                *page = start.map_or(UNMAPPED, |start| start + index * PAGE_BYTES);
+                *page = start.map_or(UNMAPPED, |start| (start + index * PAGE_BYTES) as u32);
             }
         }
         self.limits = fabric.allowed(ports.tile).map(Limits::new);
@@ -104,12 +105,12 @@ impl DataMemory {
     #[inline(always)]
     fn locate(&self, address: u32) -> usize {
         let address = (address & ADDRESS_MASK) as usize;
-        self.pages[address / PAGE_BYTES] + address % PAGE_BYTES
+        self.pages[address / PAGE_BYTES] as usize + address % PAGE_BYTES
     }
 
     /// Where `address` lies in the array's memory, if the core reaches it.
     pub(super) fn place(&self, address: u32) -> Option<usize> {
-        Some(self.locate(address)).filter(|&place| place < UNMAPPED)
+        Some(self.locate(address)).filter(|&place| place < UNMAPPED as usize)
     }
 
     /// Whether the core reaches the byte at `address`, and its kernel may use it so.
@@ -124,20 +125,20 @@ impl DataMemory {
     /// The place of the `N` bytes at `address`, if it is aligned and within the kernel's regions.
     #[inline(always)]
     fn find<const N: usize>(&self, address: u32, is_store: bool) -> Option<usize> {
+        if !address.is_multiple_of(N as u32) {
+            return None;
+        }
         if let Some(limits) = &self.limits {
             let address = address as usize;
-            let words = match N {
-                LINE.. => u8::MAX,
-                _ => (((1usize << N.div_ceil(4)) - 1) << (address / 4 % 8)) as u8,
-            };
             for line in 0..N.div_ceil(LINE) {
                 let allowed = limits.words[(address / LINE + line) % LINES][usize::from(is_store)];
-                if allowed & words != words {
+                let words = (1 << N.min(LINE).div_ceil(4)) - 1;
+                if u32::from(allowed) >> (address / 4 % 8) & words != words {
                     return None;
                 }
             }
         }
-        address.is_multiple_of(N as u32).then(|| self.locate(address))
+        Some(self.locate(address))
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn perform(
         PortOp::ReadRegister | PortOp::WriteRegister => {
             let Some(offset) = first.checked_sub(REGISTER_WINDOW) else {
                 return Err(
-                    Unknown { what: "the register address", value: first.into() }.at(step.pc)
+                    Unknown { what: &"the register address", value: first.into() }.at(step.pc)
                 );
             };
             let store = matches!(port, PortOp::WriteRegister).then_some(second);

@@ -14,6 +14,7 @@ pub(super) const MAX_OUTPUTS: usize = 3;
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     pub(super) action: Action,
+    pub(super) shortcut: Shortcut,
     pub(super) inputs: [u16; MAX_INPUTS],
     pub(super) outputs: [u16; MAX_OUTPUTS],
     /// The address of the bundle that it is a part of.
@@ -47,6 +48,25 @@ impl Action {
     /// Whether the core may wait here, with its registers in view of the host.
     pub(super) fn can_stop(self) -> bool {
         matches!(self, Self::Port(port) if !matches!(port, PortOp::Guess(_)))
+    }
+}
+
+/// An action as the inner loop tries it. With only three kinds, choosing takes no table.
+#[derive(Clone, Copy)]
+pub(super) enum Shortcut {
+    Compute(Compute),
+    Checked(Checked),
+    Memory(MemoryAccess),
+}
+
+impl From<Action> for Shortcut {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Compute(compute) => Self::Compute(compute),
+            Action::Checked(compute) => Self::Checked(compute),
+            Action::Memory(access) => Self::Memory(access),
+            Action::Port(_) => Self::Memory(|_, _, _, _| false),
+        }
     }
 }
 
@@ -88,7 +108,8 @@ pub(super) enum PortOp {
 
 /// An operand value whose effect no source describes.
 pub(super) struct Unknown {
-    pub(super) what: &'static str,
+    /// Thin, so that an action's result fits in registers.
+    pub(super) what: &'static &'static str,
     pub(super) value: u64,
 }
 

@@ -28,7 +28,7 @@ const STEERED: &str = "steered the program";
 pub(super) struct Undefined {
     pub(super) taint: Taint,
     /// Where a step runs for the second time.
-    twin: Option<File>,
+    twin: Option<Box<File>>,
     /// The bundles that have been blamed, in order.
     blamed: Vec<u16>,
     /// The last value whose use was reported.

@@ -70,7 +70,7 @@ impl Lanes {
     fn read(file: &File, step: &Step, required: u64, optional: u64) -> Result<Self, Unknown> {
         let configuration: u64 = file.input(step, 6);
         if configuration & !(optional | SHORT_BUFFERS | Y_FROM_SECOND_BUFFER) != required {
-            return Err(Unknown { what: "the vector configuration", value: configuration });
+            return Err(Unknown { what: &"the vector configuration", value: configuration });
         }
         Ok(Self {
             buffer: [file.input(step, 0), file.input(step, 1)],
@@ -153,7 +153,7 @@ fn compare(file: &mut File, step: &Step) -> Result<(), Unknown> {
             5 => (x.max(y), x < y),
             6 => (sum.wrapping_abs(), sum > 0),
             7 => (if x < y { 0 } else { sum }, x < y),
-            _ => return Err(Unknown { what: "the comparison", value: lanes.configuration }),
+            _ => return Err(Unknown { what: &"the comparison", value: lanes.configuration }),
         };
         mask |= u32::from(bit) << lane;
     }
@@ -190,7 +190,7 @@ fn narrow(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let accumulator: Accumulator = file.input(step, 0);
     let [_, shift, modes] = file.words(step);
     if shift > 63 {
-        return Err(Unknown { what: "the interleaving shift", value: shift.into() });
+        return Err(Unknown { what: &"the interleaving shift", value: shift.into() });
     }
     let rounding = match modes as usize >> 1 & 7 {
         mode @ 0..2 => Rounding::Always([Down, Up][mode]),

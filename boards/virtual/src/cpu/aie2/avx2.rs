@@ -43,7 +43,17 @@ fn multiply<const ADD: bool, const NEGATE: bool>(
     // The mode, the signs, and what would change the terms.
     match configuration.0 & 0x3FFE {
         0x33A => signed_halfwords::<NEGATE>(file, step, first),
-        _ => return other_modes::<ADD, NEGATE>(file, step),
+        _ if configuration.changes_terms() => return rare_modes(file, step),
+        _ => match configuration.mode() {
+            0x08 => bytes::<4, NEGATE>(file, step, first),
+            0x88 => filter::<NEGATE>(file, step, first),
+            0x10 => by_quarters::<0x10, NEGATE>(file, step, first),
+            0x18 => by_quarters::<0x18, NEGATE>(file, step, first),
+            0x38 => by_quarters::<0x38, NEGATE>(file, step, first),
+            0x32 => by_quarters::<0x32, NEGATE>(file, step, first),
+            0x3A => by_quarters::<0x3A, NEGATE>(file, step, first),
+            _ => return rare_modes(file, step),
+        },
     }
     Ok(())
 }
@@ -93,7 +103,7 @@ pub(in crate::cpu) fn update(
 
 /// `ROWS`x8 times 8x8. The host multiplies 16-bit lanes and adds them in pairs, so each step takes two
 /// terms of a row of `a` and two rows of `b`, interleaved.
-#[inline]
+#[inline(never)]
 #[target_feature(enable = "avx2")]
 pub(in crate::cpu) fn bytes<const ROWS: usize, const NEGATE: bool>(
     file: &mut File,
@@ -124,7 +134,7 @@ pub(in crate::cpu) fn bytes<const ROWS: usize, const NEGATE: bool>(
 }
 
 /// Slides eight weights of `b` along `a`, two at a time.
-#[inline]
+#[inline(never)]
 #[target_feature(enable = "avx2")]
 fn filter<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
     let (a, b) = factors(file, step);
@@ -156,14 +166,8 @@ fn rare_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
 
 #[inline(never)]
 #[target_feature(enable = "avx2")]
-fn other_modes<const ADD: bool, const NEGATE: bool>(
-    file: &mut File,
-    step: &Step,
-) -> Result<(), Unknown> {
-    let configuration = Configuration(file.input(step, 2));
-    let a = Lanes { bytes: file.bytes(step.inputs[0], 64), signed: configuration.a_is_signed() };
-    let b = Lanes { bytes: file.bytes(step.inputs[1], 64), signed: configuration.b_is_signed() };
-    let first = if ADD && !configuration.clears_first() { step.inputs[3] } else { ZEROS };
+fn by_quarters<const MODE: u8, const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
+    let (a, b) = factors(file, step);
     let before: [[i64; 4]; 4] = file.get(first);
 
     // For each quarter of the result, adds up the products of `$terms` pairs of vectors. A macro,
@@ -182,25 +186,14 @@ fn other_modes<const ADD: bool, const NEGATE: bool>(
             }),*]
         };
     }
-    let after = match configuration.mode() {
-        _ if configuration.changes_terms() => return rare_modes(file, step),
-        0x08 => {
-            bytes::<4, NEGATE>(file, step, first);
-            return Ok(());
-        }
-        0x88 => {
-            filter::<NEGATE>(file, step, first);
-            return Ok(());
-        }
+    let after = match MODE {
         0x10 => sums!(narrow, 4, |q, k| (a.repeat::<2>(q * 4 + k), b.eight::<1>(k * 8))),
         0x18 => sums!(narrow, 2, |q, k| (a.repeat::<2>(q * 2 + k), b.eight::<2>(k * 8))),
         0x38 => sums!(narrow, 1, |q, _| (a.eight::<2>(q * 8), b.eight::<2>(q * 8))),
         0x32 => sums!(wide, 8, |q, k| (a.repeat::<2>(q * 8 + k), b.four::<1>(k * 4))),
-        0x3A => sums!(wide, 4, |q, k| (a.repeat::<2>(q * 4 + k), b.four::<2>(k * 4))),
-        _ => return rare_modes(file, step),
+        _ => sums!(wide, 4, |q, k| (a.repeat::<2>(q * 4 + k), b.four::<2>(k * 4))),
     };
     file.output(step, 0, [unpack(after[0]), unpack(after[1]), unpack(after[2]), unpack(after[3])]);
-    Ok(())
 }
 
 /// As the portable transpose, for elements of `BYTES` bytes and one half of the result.

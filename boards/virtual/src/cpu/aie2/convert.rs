@@ -142,7 +142,7 @@ fn saturation(mode: u32) -> Result<Saturation, Unknown> {
         0 => Ok(Saturation::None),
         1 => Ok(Saturation::Full),
         3 => Ok(Saturation::Symmetric),
-        _ => Err(Unknown { what: "the saturation mode", value: mode.into() }),
+        _ => Err(Unknown { what: &"the saturation mode", value: mode.into() }),
     }
 }
 
@@ -153,7 +153,7 @@ pub(in crate::cpu) fn rounding(mode: u32) -> Result<Rounding, Unknown> {
     match mode as usize {
         mode @ 0..4 => Ok(Rounding::Always(directions[mode])),
         mode @ 8..14 => Ok(Rounding::Nearest(directions[mode - 8])),
-        _ => Err(Unknown { what: "the rounding mode", value: mode.into() }),
+        _ => Err(Unknown { what: &"the rounding mode", value: mode.into() }),
     }
 }
 
@@ -208,19 +208,24 @@ pub(in crate::cpu) fn narrow<S: LaneValue, D: LaneValue, const N: usize>(
 ) -> Result<(), Unknown> {
     let source: [S; N] = file.input(step, 0);
     let [_, sign, shift, saturate, round] = file.words(step);
-    if shift >= 31 {
+    if (31..60).contains(&shift) {
         return narrow_far::<S, D, N>(file, step);
     }
     let (saturation, rounding) = (saturation(saturate)?, rounding(round)?);
     let (min, max) = saturation.long_limits(D::BITS, sign == 1);
     // Each lane is worked on in its own width, which fills the host's vectors best.
     let word = |lane: S| lane.widen(true) as i32;
-    let fit_word = |value: i32| {
-        let [min, max] = [min.max(i32::MIN.into()) as i32, max.min(i32::MAX.into()) as i32];
-        D::wrap(value.max(min).min(max).into())
-    };
+    let [least, most] = [min.max(i32::MIN.into()) as i32, max.min(i32::MAX.into()) as i32];
+    let clamp_word = |value: i32| value.max(least).min(most);
+    let fit_word = |value: i32| D::wrap(clamp_word(value).into());
     let fit = |value: i64| D::wrap(value.max(min).min(max));
+    // Clamping before a shift to the left leaves room for it.
+    let left = shift.wrapping_neg() % 64;
     let result = match (S::BITS, rounding, saturation) {
+        (32, ..) if shift >= 60 => {
+            map(&source, |lane| fit_word(clamp_word(word(lane)) << (left % 32)))
+        }
+        _ if shift >= 60 => map(&source, |lane| fit(lane.widen(true).max(min).min(max) << left)),
         (32, Rounding::FLOOR, _) => map(&source, |lane| fit_word(word(lane) >> shift)),
         (32, ..) => map(&source, |lane| fit_word(rounding.shift_word(word(lane), shift))),
         // The bits that an arithmetic shift would bring in are not kept.

@@ -1,10 +1,9 @@
 //! Adding, comparing and selecting, lane by lane.
 
-use std::array::from_fn;
-
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::LaneType;
+use super::convert::map;
 use super::float::from_bfloat;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
@@ -22,19 +21,28 @@ struct Pair<T> {
     chosen: bool,
 }
 
-/// Each byte's eight bits as eight bytes.
-const SPREAD: [[u8; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
-    let mut index = 0;
-    while index < 256 * 8 {
-        table[index / 8][index % 8] = ((index / 8) >> (index % 8)) as u8 & 1;
-        index += 1;
-    }
-    table
-};
+/// The top bit of each byte.
+#[inline(always)]
+fn gather(bytes: [u8; 16]) -> u16 {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "compilers do not find this instruction")]
+    // SAFETY: every x86-64 processor has SSE2.
+    return unsafe {
+        use std::arch::x86_64::{_mm_loadu_si128, _mm_movemask_epi8};
+        _mm_movemask_epi8(_mm_loadu_si128(bytes.as_ptr().cast())) as u16
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    gather_by_product(bytes)
+}
 
-/// Multiplying by this gathers the low bits of eight bytes in the top one.
-const GATHER: u64 = 0x0102_0408_1020_4080;
+#[cfg(any(test, not(target_arch = "x86_64")))]
+fn gather_by_product(bytes: [u8; 16]) -> u16 {
+    let gather = |half: u64| {
+        ((half & 0x8080_8080_8080_8080).wrapping_mul(0x0002_0408_1020_4081) >> 56) as u8
+    };
+    let halves: [u64; 2] = zerocopy::transmute!(bytes);
+    u16::from_le_bytes(halves.map(gather))
+}
 
 /// From `a`, `b`, the sign and a mask, to a vector and a mask.
 #[inline(always)]
@@ -46,17 +54,24 @@ fn apply<T: Copy + Default + FromBytes + IntoBytes + Immutable, const N: usize>(
 ) {
     let (a, b): ([T; N], [T; N]) = (file.input(step, 0), file.input(step, 1));
     let sign = if file.input::<u32>(step, 2) == 1 { sign_bit } else { T::default() };
-    let chosen = file.input::<[u8; 8]>(step, 3).map(|byte| SPREAD[usize::from(byte)]);
-    let (mut result, mut bits) = (a, [[0; 8]; 8]);
+    let choices: u64 = file.input(step, 3);
+    // Each lane tests its bit in a copy of the mask that is as wide as itself, which vectorises.
+    let spread = map(&choices.to_le_bytes(), |byte| [byte; 8]);
+    let (mut result, mut bits) = (a, [[0; 16]; 4]);
     for index in 0..N {
-        let chosen = chosen.as_flattened()[index] != 0;
+        let chosen = match N {
+            64 => spread[index / 8][index % 8] & 1 << (index % 8) != 0,
+            32 => (choices >> (index / 16 * 16)) as u16 & 1 << (index % 16) != 0,
+            _ => choices as u32 & 1 << index != 0,
+        };
         let (value, bit) = lane(Pair { a: a[index], b: b[index], sign, chosen });
-        (result[index], bits.as_flattened_mut()[index]) = (value, bit.into());
+        (result[index], bits.as_flattened_mut()[index]) = (value, u8::from(bit).wrapping_neg());
     }
-    let mask: [u8; 8] = from_fn(|i| (u64::from_le_bytes(bits[i]).wrapping_mul(GATHER) >> 56) as u8);
+    let mask =
+        (0..N / 16).fold(0, |mask, part| mask | u64::from(gather(bits[part])) << (16 * part));
     file.output(step, 0, result);
     // Only 8-bit lanes fill a pair of registers.
-    file.bytes_mut(step.outputs[1], (N / 8).max(4)).copy_from_slice(&mask[..(N / 8).max(4)]);
+    if N == 64 { file.output(step, 1, mask) } else { file.output(step, 1, mask as u32) }
 }
 
 macro_rules! comparable {
@@ -164,5 +179,18 @@ fn bfloat(name: &str) -> Result<Compute, NotModelled> {
         "vlt" | "vmax_lt" => Ok(vectorised!(infallible compare::<true>)),
         "vge" | "vmin_ge" => Ok(vectorised!(infallible compare::<false>)),
         _ => Err(NotModelled),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_mask_is_gathered_alike_on_any_host() {
+        for mask in 0..=u16::MAX {
+            let bytes = std::array::from_fn(|bit| ((mask >> bit & 1) as u8).wrapping_neg());
+            assert_eq!([gather(bytes), gather_by_product(bytes)], [mask; 2]);
+        }
     }
 }

@@ -48,7 +48,7 @@ impl Configuration {
     }
 
     pub(in crate::cpu) fn unknown(self) -> Unknown {
-        Unknown { what: "the multiplier configuration", value: self.0.into() }
+        Unknown { what: &"the multiplier configuration", value: self.0.into() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::LaneType;
 use super::convert::LaneValue;
-use super::shuffle::{shuffle, shuffle_broadcast};
+use super::shuffle::{self, AIE2_MODES};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::vectorised;
@@ -15,14 +15,14 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
     let (a, b, d) = (op.input("a"), op.input("b"), op.output("d"));
     let (form, lane_type) = match (name, types) {
         ("vshuffle", []) => {
-            op.act(Action::Checked(shuffle), 0, &[a, b, op.input("c")], &[d]);
+            op.act(Action::Checked(shuffle::fastest()), AIE2_MODES, &[a, b, op.input("c")], &[d]);
             return Ok(());
         }
         ("vbcstshfl", [lane_type]) => {
             let lanes = op.temporary(d.len());
             one_lane(op, "vbcst", lane_type, lanes)?;
             let inputs = [lanes, Operand::ZERO, op.input("c")];
-            op.act(Action::Checked(shuffle_broadcast), 0, &inputs, &[d]);
+            op.act(Action::Checked(shuffle::of_broadcast), AIE2_MODES, &inputs, &[d]);
             return Ok(());
         }
         ("vshift", []) => {

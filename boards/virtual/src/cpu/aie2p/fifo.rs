@@ -90,7 +90,7 @@ fn advance(file: &mut File, step: &Step, line: u32, pointer: u32, left: usize) {
     file.output(step, 2, left as u32);
 }
 
-fn bad_count(file: &File, step: &Step, what: &'static str) -> Unknown {
+fn bad_count(file: &File, step: &Step, what: &'static &'static str) -> Unknown {
     Unknown { what, value: file.input::<u32>(step, 1).into() }
 }
 
@@ -99,7 +99,7 @@ fn plan_load(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let (plan, [_, count, jumps]) = (Plan::of(file, step), file.words(step));
     let left = (plan.held + plan.fetched()).checked_sub(plan.item);
     let left = left.filter(|_| count as usize <= BUFFER);
-    let left = left.ok_or_else(|| bad_count(file, step, "a FIFO load with the byte count"))?;
+    let left = left.ok_or_else(|| bad_count(file, step, &"a FIFO load with the byte count"))?;
     let next = plan.pointer + plan.fetched() as u32;
     match jumps {
         0 => advance(file, step, plan.pointer, next, left),
@@ -112,7 +112,7 @@ fn plan_store(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let (plan, [_, count, jumps]) = (Plan::of(file, step), file.words(step));
     let left = plan.held + plan.item - plan.written();
     if count as usize > BUFFER || left > if jumps == 0 { BUFFER } else { 0 } {
-        return Err(bad_count(file, step, "a FIFO store with the byte count"));
+        return Err(bad_count(file, step, &"a FIFO store with the byte count"));
     }
     let next = plan.pointer + plan.written() as u32;
     // With nothing to write it stays off the next line, which may be somebody else's.

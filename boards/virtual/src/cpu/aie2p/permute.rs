@@ -1,17 +1,18 @@
 //! The shuffles and broadcasts that AIE2P adds.
 
 use crate::cpu::aie2::permute::{self, index};
-use crate::cpu::aie2::shuffle::{AIE2P_MODES, shuffle_as};
+use crate::cpu::aie2::shuffle::{self, AIE2P_MODES};
 use crate::cpu::file::File;
 use crate::cpu::step::{Action, Compute, Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering, words: &[&str]) -> Result<(), NotModelled> {
     let (a, b, mode, d) = (op.input("a"), op.input("b"), op.input("c"), op.output("d"));
+    let shuffle = Action::Checked(shuffle::fastest());
     match *words {
-        ["vshuffle"] => op.act(Action::Checked(shuffle), 0, &[a, b, mode], &[d]),
+        ["vshuffle"] => op.act(shuffle, AIE2P_MODES, &[a, b, mode], &[d]),
         ["vshuffle", "ex"] => {
-            op.act(Action::Checked(shuffle), EXPONENT_MODE, &[a, b, mode], &[d]);
+            op.act(shuffle, AIE2P_MODES | EXPONENT_MODE, &[a, b, mode], &[d]);
             let [a, b] = ["a", "b"].map(|name| op.inputs(name).nth(1).unwrap_or(Operand::ZERO));
             let to = op.outputs("d").nth(1).ok_or(NotModelled)?;
             op.act(Action::Checked(shuffle_exponents), 0, &[a, b, mode], &[to]);
@@ -19,7 +20,7 @@ pub(super) fn lower(op: &mut Lowering, words: &[&str]) -> Result<(), NotModelled
         [name @ ("vbcstshfl" | "vextbcstshfl"), bits] => {
             let lanes = op.temporary(d.len());
             single_lane(op, name.trim_end_matches("shfl"), bits, lanes)?;
-            op.act(Action::Checked(shuffle), 0, &[lanes, lanes, mode], &[d]);
+            op.act(shuffle, AIE2P_MODES, &[lanes, lanes, mode], &[d]);
         }
         ["vpush", form, bits] | [form, bits, ..] => single_lane(op, form, bits, d)?,
         _ => return Err(NotModelled),
@@ -42,18 +43,13 @@ fn single_lane(op: &mut Lowering, form: &str, bits: &str, to: Operand) -> Result
 /// The bits of a mode that say how the exponents of block floats move.
 const EXPONENT_MODE: u32 = 0xF00;
 
-/// The parameter has the bits of the mode to ignore.
-fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    shuffle_as(file.input::<u32>(step, 2) & !step.parameter, AIE2P_MODES, file, step)
-}
-
 /// The same kind of transpose, on the sixteen exponents of both inputs.
 fn shuffle_exponents(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let mode: u32 = file.input(step, 2);
     let number = (mode & EXPONENT_MODE) as usize >> 8;
     // The bytes of an element, and the rows.
     let shapes = [(8, 1), (4, 2), (2, 4), (1, 8), (2, 2), (1, 2)];
-    let unknown = Unknown { what: "the shuffle mode", value: mode.into() };
+    let unknown = Unknown { what: &"the shuffle mode", value: mode.into() };
     let &(bytes, rows) = shapes.get(number / 2).ok_or(unknown)?;
     let joined: [[u8; 8]; 2] = [file.input(step, 0), file.input(step, 1)];
     let half: [u8; 8] = std::array::from_fn(|byte| {

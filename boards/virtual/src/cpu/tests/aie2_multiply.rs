@@ -164,7 +164,8 @@ fn compare_versions(modes: &[Mode], portable: Checked, fastest: fn([i8; 3]) -> C
         let [first, second, product] = [[0, 0, 1], [1, 0, 1], [1, 0, -1]][round / 128 % 3];
         let fastest = fastest([first, second, product]);
         let parameter = u32::from_le_bytes([first as u8, second as u8, product as u8, 0]);
-        let step = Step { action: Action::Checked(fastest), inputs, outputs, pc: 0, parameter };
+        let action = Action::Checked(fastest);
+        let step = Step { action, shortcut: action.into(), inputs, outputs, pc: 0, parameter };
         // The extremes are where narrow arithmetic would overflow.
         let extreme =
             [[0x8000_u16; 128], [0x8080; 128], [0xFFFF; 128]].get(round / 16 % 8).copied();

@@ -231,17 +231,18 @@ fn a_broadcast_is_shuffled_with_zeros() {
 
 #[test]
 fn each_shuffle_for_this_host_gives_the_portable_bits() {
-    use crate::cpu::aie2::shuffle::{AIE2P_MODES, versions};
+    use crate::cpu::aie2::shuffle::{AIE2P_MODES, fastest, portable};
     use crate::cpu::step::{Action, Step};
     let mut file = crate::cpu::file::File::new();
     file.set(0, std::array::from_fn::<u8, 128, _>(|byte| byte as u8 + 1));
     for mode in 0..AIE2P_MODES {
-        let (portable, host) = versions(mode).unwrap();
-        let (action, inputs) = (Action::Compute(portable), [0, 64, 0, 0, 0, 0, 0, 0]);
-        let step = Step { action, inputs, outputs: [256; _], pc: 0, parameter: 0 };
-        let [expected, found] = [portable, host.unwrap_or(portable)].map(|version| {
+        let (action, inputs) = (Action::Checked(portable), [0, 64, 128, 0, 0, 0, 0, 0]);
+        let (shortcut, parameter) = (action.into(), AIE2P_MODES);
+        let step = Step { action, shortcut, inputs, outputs: [256; _], pc: 0, parameter };
+        file.set(128, mode);
+        let [expected, found] = [portable, fastest()].map(|version| {
             file.set(256, [0xEEu8; 64]);
-            version(&mut file, &step);
+            assert!(version(&mut file, &step).is_ok());
             file.get::<[u8; 64]>(256)
         });
         assert_eq!(expected, found, "mode {mode}");

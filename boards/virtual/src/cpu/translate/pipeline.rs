@@ -384,6 +384,7 @@ impl Draft {
         };
         let steps = tasks.iter().flatten().map(|task| Step {
             action: task.action,
+            shortcut: task.action.into(),
             inputs: std::array::from_fn(|at| task.inputs.get(at).map_or(ZEROS, &mut offset)),
             outputs: std::array::from_fn(|at| task.outputs.get(at).map_or(DISCARD, &mut offset)),
             pc: task.pc,
