@@ -6,7 +6,7 @@ use crate::check::Level;
 use crate::check::ports;
 use crate::object::{Binding, Origin, Relocation, Section, SectionKind, Symbol, SymbolKind};
 use crate::set::InstructionSet;
-use crate::table::{Kind, Operation, Register, Row, Table, Value};
+use crate::table::{Kind, Operation, Row, Table, Value};
 use crate::{Generation, Object, RelocationKind};
 
 /// Jump targets and both ends of a hardware loop are multiples of this.
@@ -53,7 +53,7 @@ impl Row {
     /// a field must be given.
     pub fn with(&'static self, value_of: impl Fn(&str) -> Option<Value>) -> Option<Operation> {
         let mut word = self.pattern.bits;
-        for operand in &self.operands {
+        for operand in self.operands {
             let bits = match (operand.kind, value_of(operand.name)) {
                 (Kind::Class(class), Some(Value::Register(register))) => {
                     class.iter().position(|it| it.is_some_and(|it| std::ptr::eq(it, register)))?
@@ -72,10 +72,6 @@ impl Row {
 }
 
 impl Table {
-    pub fn registers(&self) -> impl Iterator<Item = &'static Register> {
-        self.registers.values().copied()
-    }
-
     pub fn slot_names(&self) -> impl Iterator<Item = &'static str> {
         self.slots.iter().map(|slot| slot.name)
     }
@@ -83,7 +79,7 @@ impl Table {
     /// Each bundle format, shortest first: its size, and a bit for each slot in it.
     pub fn formats(&self) -> impl Iterator<Item = (usize, u32)> {
         let slots = |slots: &[(usize, _)]| slots.iter().fold(0, |all, (slot, _)| all | 1 << slot);
-        self.formats.iter().map(move |format| (format.bytes, slots(&format.slots)))
+        self.formats.iter().map(move |format| (format.bytes, slots(format.slots)))
     }
 
     /// A bundle of exactly `bytes`, and for each operation the relocation of its first number.

@@ -60,7 +60,7 @@ pub(crate) fn add_frame(function: &mut Function, allocation: &mut Allocation) ->
     for &kept in &target.kept {
         let unit = target.units(kept).start;
         if allocation.homes.iter().flatten().any(|home| target.units(home).contains(&unit)) {
-            let (slot, name) = (function.buffer(Place::Stack, 4), Arg::Named(&kept.name));
+            let (slot, name) = (function.buffer(Place::Stack, 4), Arg::Named(kept.name));
             first.push(on_stack(Inst::new(description.stores[2]).reads("a", name), slot, 0, 4));
             last.push(on_stack(Inst::new(description.loads[4]).writes("d", name), slot, 0, 4));
         }

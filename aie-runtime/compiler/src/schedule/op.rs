@@ -212,7 +212,7 @@ impl<'a> Resolver<'a> {
 }
 
 fn is_status(register: &Register) -> bool {
-    let name = register.name.as_str();
+    let name = register.name;
     name.starts_with("sr") && !name.starts_with("srssign") || name == "mc0"
 }
 

@@ -119,7 +119,7 @@ impl DataMemory {
             let mut regions = limits.regions.iter();
             regions.any(|(bytes, writable)| bytes.contains(&address) && (*writable || !is_store))
         };
-        self.place(address).is_some() && self.limits.as_ref().is_none_or(within)
+        self.place(address).is_some() && self.limits.as_deref().is_none_or(within)
     }
 
     /// The place of the `N` bytes at `address`, if it is aligned and within the kernel's regions.
