@@ -21,7 +21,8 @@ pub enum Chip {
 #[derive(Clone, Copy, Debug)]
 pub enum Linux {
     /// Gives no address for a shared buffer, drops a job's buffers after the seventh, has one heap
-    /// of 64 MiB, and runs no full ELF.
+    /// of 64 MiB, and runs no full ELF. Closing any descriptor of a file, as a child process does,
+    /// destroys the file's contexts.
     V6_18,
     /// Linux 7.3, which also unloads designs after five idle seconds.
     V7,
@@ -118,6 +119,11 @@ impl Options {
             (Chip::Npu2, Linux::V6_18) => (0..=last).step_by(width.into()).map(from).collect(),
             (Chip::Npu2, Linux::V7) => std::iter::once(0..all).collect(),
         }
+    }
+
+    /// Whether the driver has a `flush` operation, which Linux calls at every close of a descriptor.
+    pub(crate) fn flushes(&self) -> bool {
+        matches!(self.linux, Linux::V6_18)
     }
 
     pub(crate) fn say(&self, text: String) {

@@ -69,3 +69,35 @@ fn a_process_that_outlives_the_program_keeps_the_device() {
     assert_eq!(status, Some(3));
     assert_mentions(output, "npu1");
 }
+
+/// It runs itself again under `aie exec`, on the driver that a child's exit would upset.
+#[test]
+fn a_child_process_leaves_our_designs_loaded() {
+    use aie_runtime::{Bytes, Col, Device, Program};
+    const NAME: &str = "a_child_process_leaves_our_designs_loaded";
+    if std::env::var_os("UNDER_AIE_EXEC").is_none() {
+        let own = std::env::current_exe().unwrap();
+        let text = format!("UNDER_AIE_EXEC=1 '{}' --exact {NAME}", own.display());
+        let (status, output, errors) = script(&["--linux", "6.18"], &text);
+        assert_eq!((status, &errors[..]), (Some(0), ""), "{output}");
+        return assert_mentions(output, "1 passed");
+    }
+    let (reader, writer) = std::io::pipe().unwrap();
+    let device = Device::open("xdna").unwrap();
+    drop(writer);
+    assert_eq!(std::io::read_to_string(reader).unwrap(), "", "no copy of the pipe is kept open");
+
+    let design = device.load(&Program::pass_through(Col(2), 1, Bytes(64)).unwrap()).unwrap();
+    let (pool, port) = (device.pool(), |name| design.port(name).unwrap());
+    let echo = |word: u32| {
+        let (x, y) = (pool.copy_from(&[word; 16]).unwrap(), pool.zeroed(16).unwrap());
+        let job = design.submit([x.to(port("in")), y.from(port("out"))]).unwrap();
+        assert!(Command::new("true").status().unwrap().success());
+        assert_eq!(job.wait(device.timeout()).unwrap()[1].to_vec().unwrap(), [word; 16]);
+    };
+    std::thread::scope(|scope| {
+        for first in [0, 10, 20] {
+            scope.spawn(move || (first..first + 3).for_each(echo));
+        }
+    });
+}

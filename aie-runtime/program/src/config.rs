@@ -100,6 +100,8 @@ pub struct Config {
     pub pdi: Option<Range<usize>>,
     /// Whether the steps are already the sections of an AIRBIN.
     pub is_flat: bool,
+    /// Whether the user has said that its PDI keeps nothing between jobs.
+    pub is_stateless: bool,
 }
 
 impl Config {
@@ -123,12 +125,18 @@ impl Config {
             partition: None,
             pdi: None,
             is_flat: false,
+            is_stateless: false,
         }
     }
 
     /// A partition of either NPU. The larger one's tiles stand for both.
     pub(super) fn for_npu(bytes: Arc<Vec<u8>>) -> Self {
         Self { generation: None, columns: 0..1, ..Self::new(Description::NPU2, bytes) }
+    }
+
+    /// Whether loading it does nothing but take columns.
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty() && self.cores.is_empty()
     }
 
     /// The bytes that an [`Action::Write`] stores.

@@ -81,6 +81,11 @@ impl Instructions {
         self.pdis.get(&id).map(|pdi| &**pdi)
     }
 
+    #[doc(hidden)]
+    pub fn pdis(&self) -> &BTreeMap<u16, Arc<[u8]>> {
+        &self.pdis
+    }
+
     /// Forgets its reach, since it may now name other columns.
     pub(crate) fn unchecked(self) -> Self {
         Self { reach: Arc::default(), ..self }

@@ -101,6 +101,7 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 pub struct Program {
     found: Arc<Found>,
     first_column: Option<Col>,
+    is_stateless: bool,
 }
 
 impl Program {
@@ -114,7 +115,7 @@ impl Program {
 
     /// As [`open`](Self::open), from a file's bytes. A `Vec` is not copied.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        Ok(Self { found: Arc::new(format::read(bytes.into())?), first_column: None })
+        format::read(bytes.into()).map(Self::of)
     }
 
     /// Starts a program for `chip`.
@@ -124,7 +125,11 @@ impl Program {
 
     #[doc(hidden)]
     pub fn of_config(config: Config) -> Self {
-        Self { found: Arc::new(Found::built(Image::of(config))), first_column: None }
+        Self::of(Found::built(Image::of(config)))
+    }
+
+    fn of(found: Found) -> Self {
+        Self { found: Arc::new(found), first_column: None, is_stateless: false }
     }
 
     /// Everything that the file offers, in its own order.
@@ -152,6 +157,16 @@ impl Program {
     #[must_use]
     pub fn at_column(&self, first: Col) -> Self {
         Self { first_column: Some(first), ..self.clone() }
+    }
+
+    /// The same program, with the promise that none of its jobs needs what an earlier one left.
+    ///
+    /// An NPU's driver may load a design again between two jobs, and an xclbin or a PDI does not
+    /// say whether that matters. Without this, the job after such a load fails. A graph knows its
+    /// own state, and takes no notice.
+    #[must_use]
+    pub fn stateless(&self) -> Self {
+        Self { is_stateless: true, ..self.clone() }
     }
 
     /// The program as an AIRBIN for the VCK5000, with its symbols and port names in a section that
@@ -201,7 +216,8 @@ impl Program {
     /// column the real one. The data stays where it is, in the file's bytes.
     #[doc(hidden)]
     pub fn place(&self, chip: &'static Description) -> Result<Config> {
-        self.choose(chip)?.1.placed(chip, self.first_column)
+        let placed = self.choose(chip)?.1.placed(chip, self.first_column)?;
+        Ok(Config { is_stateless: self.is_stateless, ..placed })
     }
 
     fn choose(&self, chip: &'static Description) -> Result<(&Image, &Config)> {

@@ -1,7 +1,5 @@
 //! The design that gives back what it is sent.
 
-use std::sync::Arc;
-
 use aie_hal::tile::{self, ChannelId, Description, Port as SwitchPort};
 use aie_hal::{Bytes, Col, Row, TileId};
 
@@ -34,7 +32,7 @@ impl Program {
             let fallback = chip.shim_dma_columns().find(|col| col.0 > 0).unwrap_or(col);
             found.images.push(image(chip, if chip.has_shim_dma(col) { col } else { fallback })?);
         }
-        Ok(Self { found: Arc::new(found), first_column: None })
+        Ok(Self::of(found))
     }
 }
 

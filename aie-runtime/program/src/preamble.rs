@@ -25,9 +25,10 @@ pub enum Mark {
 }
 
 impl Config {
-    /// Whether its jobs leave anything for later ones, as far as its names tell.
+    /// Whether its jobs leave anything for later ones. A PDI may, unless the user says not.
     pub fn has_state(&self) -> bool {
         match &self.dataflow {
+            None if self.pdi.is_some() => !self.is_stateless,
             Some(dataflow) => dataflow.components.iter().any(|it| it.state.is_some()),
             None => self.symbols.iter().any(|symbol| symbol.kind == SymbolKind::Global),
         }
@@ -44,26 +45,36 @@ impl Config {
         })
     }
 
-    /// The tile and offset of the mark: the last lock of its first shim that has any.
+    /// The tile and offset of the mark: the last lock that its first shim with any leaves unused.
     fn mark(&self) -> Option<(TileId, u32)> {
+        if self.is_empty() || self.pdi.is_some() && !self.has_state() {
+            return None;
+        }
         let col = self.columns.clone().map(Col).find(|&col| self.chip.has_shim_dma(col))?;
-        let locks = TILES.layout().shim_noc.locks.filter(|_| self.pdi.is_none())?;
-        Some((
-            TileId::shim(col),
-            locks.state + u32::from(locks.count - 1) * LockLayout::VALUE_STRIDE,
-        ))
+        let (tile, locks) = (TileId::shim(col), TILES.layout().shim_noc.locks?);
+        let sets = |step: &Step, at: u32| match &step.action {
+            Action::Write(range) => (at.wrapping_sub(step.offset) as usize) < range.len(),
+            _ => step.offset == at,
+        };
+        let is_free = |&at: &u32| !self.steps.iter().any(|it| it.tile == tile && sets(it, at));
+        let mut all =
+            (0..locks.count.into()).map(|n: u32| locks.state + n * LockLayout::VALUE_STRIDE);
+        // A saved image has a value for every lock, though it uses few.
+        let last = all.clone().next_back().filter(|_| self.pdi.is_none());
+        Some((tile, all.rfind(is_free).or(last)?))
     }
 
-    /// The register of the mark in the whole array. A design that came as a PDI has none.
+    /// The register of the mark in the whole array, if the design has one.
     pub fn mark_address(&self) -> Option<RegAddr> {
         self.mark().and_then(|(tile, offset)| self.chip.address(tile, offset))
     }
 
-    /// The design with a step that clears its mark.
+    /// The design with a step that clears its mark. A PDI that gains one is written anew.
     pub fn marked(&self) -> Self {
-        let action = Action::Modify { mask: u32::MAX, value: 0 };
-        let clear = self.mark().map(|(tile, offset)| Step { tile, offset, action });
-        Self { steps: clear.into_iter().chain(self.steps.clone()).collect(), ..self.clone() }
+        let Some((tile, offset)) = self.mark() else { return self.clone() };
+        let clear = Step { tile, offset, action: Action::Modify { mask: u32::MAX, value: 0 } };
+        let steps = std::iter::once(clear).chain(self.steps.iter().cloned()).collect();
+        Self { steps, pdi: None, ..self.clone() }
     }
 
     /// `stream`, which has been checked against this design, after `mark` and `writes`.

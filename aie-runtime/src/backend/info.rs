@@ -75,4 +75,6 @@ pub struct Counts {
     pub packets: u64,
     /// Doorbell writes.
     pub doorbells: u64,
+    /// Bytes of buffers that were flushed from the host's caches, for an NPU that does not snoop.
+    pub flushed_bytes: u64,
 }

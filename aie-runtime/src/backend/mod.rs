@@ -71,7 +71,7 @@ pub(crate) struct Capabilities {
     /// The queues that carry the user's work. The first is the default one.
     pub(crate) queues: Range<usize>,
     /// Whether data may stay in a design between jobs, so that one job sends and another receives.
-    /// If not, a design's jobs run one at a time, and each opens its kernels' gates itself.
+    /// If not, a design's jobs run one after the other, and each opens its kernels' gates itself.
     pub(crate) splits_jobs: bool,
     /// Whether data memory keeps its contents when its column is reset.
     pub(crate) reset_keeps_data: bool,

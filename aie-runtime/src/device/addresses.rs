@@ -54,7 +54,7 @@ fn operands(call: &AgentDispatch) -> Vec<(u64, u64)> {
 impl Device {
     /// Notes that the user has the address of `allocation`, and can reach it unrecorded.
     pub(crate) fn expose(&self, allocation: &Arc<Allocation>) {
-        allocation.initialise();
+        allocation.expose();
         let (taken, sweep_at) = &mut *self.0.addresses.taken.lock();
         if taken.len() > *sweep_at {
             taken.retain(|_, allocation| allocation.strong_count() > 0);

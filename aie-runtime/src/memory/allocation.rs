@@ -89,10 +89,16 @@ impl Allocation {
         &*self.backing
     }
 
-    /// Zeroes whatever is stale, before the memory is reached in ways that leave no record.
-    pub(crate) fn initialise(&self) {
+    /// Prepares the memory for being reached in ways that leave no record.
+    pub(crate) fn expose(&self) {
+        self.initialise();
         let mut history = self.history.lock();
         (history.is_exposed, history.flushed) = (true, RangeSet::new());
+    }
+
+    /// Zeroes whatever is stale.
+    pub(crate) fn initialise(&self) {
+        let mut history = self.history.lock();
         let stale = std::mem::take(&mut history.stale);
         stale.iter().for_each(|range| self.zero(range));
     }

@@ -43,7 +43,7 @@ impl Run {
             let (buffer, end) = (opened.buffer(device)?, (*port).into());
             transfers.push(if port.is_input() { buffer.to(end) } else { buffer.from(end) });
         }
-        let design = device.load(&self.program)?;
+        let design = device.load(&self.program.stateless())?;
         let started = Instant::now();
         let buffers = design.submit(transfers)?.wait(timeout)?;
         if config.dataflow.is_none() && !self.partial {

@@ -39,7 +39,8 @@ impl Run {
             arguments.push(if self.partial { argument.partial() } else { argument });
             finished.push((opened, buffer));
         }
-        let design = device.load(&self.program)?;
+        // One job leaves nothing for another.
+        let design = device.load(&self.program.stateless())?;
         design.launch(stream, &arguments)?.wait(timeout)?;
         design.unload()?;
         Ok(finished)

@@ -191,8 +191,9 @@ impl Scheduler {
         let mut state = self.enter_fit(id, None)?;
         let design = state.design(id)?;
         let work = self.backend.clone().launch(&design.config, stream, buffers)?;
-        let earlier = design.jobs.last().copied().into_iter().chain(design.writes.last_unpaced);
-        let edges = earlier.flat_map(|it| [(it, Edge::Success), (it, Edge::Order)]).collect();
+        let write = design.writes.last_unpaced.into_iter();
+        let edges = write.flat_map(|it| [(it, Edge::Success), (it, Edge::Order)]);
+        let edges = edges.chain(design.jobs.last().map(|&job| (job, Edge::Start))).collect();
         let (tracks, shares) = Default::default();
         let job = Job { design: Some(id), tracks, shares, is_self_contained: true };
         let operation = Operation { uses, ..Operation::new("the job", Some(work)) };
@@ -403,7 +404,11 @@ impl State {
             }
             match splits_jobs {
                 true => gates = design.writes.gates_for(ports, &job.shares),
-                false => edges.extend(design.jobs.last().map(|&job| (job, Edge::Order))),
+                // Behind a job on its own ports, it may wait in the driver.
+                false => {
+                    let other = design.jobs.last().filter(|&&job| !ahead.contains(&Some(job)));
+                    edges.extend(other.map(|&job| (job, Edge::Order)));
+                }
             }
         }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use aie_hal::tile::{ChannelId, TileKind};
 use aie_hal::{Bytes, Col, TileId};
 
-use super::{Check, expect, expect_all, load, noise};
-use crate::{Design, Device, Error, Pattern, Program, Result, ShimPort, Status};
+use super::{Check, expect, expect_all, noise};
+use crate::{Design, Device, Error, Pattern, Program, Result, ShimPort};
 
 pub(super) const CHECKS: &[Check] = &[
     Check::new("dma.shim", every_shim_channel),
@@ -44,7 +44,7 @@ fn every_shim_channel(device: &Device) -> Result<String> {
                     .connect(shim.link_dma(ChannelId::mm2s(n))?, shim.link_dma(ChannelId::s2mm(n))?)
             })
         })?;
-        let design = load(device, || builder.build())?;
+        let design = device.load(&builder.build()?)?;
         for index in 0..channels {
             round_trip(
                 &design,
@@ -58,7 +58,7 @@ fn every_shim_channel(device: &Device) -> Result<String> {
 
 fn through_tiles(device: &Device) -> Result<String> {
     let tiles = device.info().chip.rows() - 1;
-    let design = load(device, || Program::pass_through(COLUMN, tiles, OBJECT))?;
+    let design = device.load(&Program::pass_through(COLUMN, tiles, OBJECT)?)?;
     for objects in [1, 5, 40] {
         round_trip(&design, &noise(objects, objects as usize * 1024), ends(&design)?)?;
     }
@@ -66,7 +66,7 @@ fn through_tiles(device: &Device) -> Result<String> {
 }
 
 fn pattern(device: &Device) -> Result<String> {
-    let design = load(device, || Program::pass_through(COLUMN, 0, OBJECT))?;
+    let design = device.load(&Program::pass_through(COLUMN, 0, OBJECT)?)?;
     let ([into, out_of], data) = (ends(&design)?, noise(3, 32 * 32));
     let blocks = Pattern::of::<u32>(&[4, 4, 8, 8], &[8, 8 * 32, 32, 1])?;
     let input = device.pool().copy_from(&data)?.to(into).with_pattern(blocks);
@@ -78,7 +78,11 @@ fn pattern(device: &Device) -> Result<String> {
 }
 
 fn cancel(device: &Device) -> Result<String> {
-    let design = load(device, || Program::pass_through(COLUMN, 1, OBJECT))?;
+    if device.info().queues == 0 && !device.info().records_incidents {
+        let reason = "it hangs a job on purpose, after which an NPU may need a reboot";
+        return Err(Error::Unsupported(reason.into()));
+    }
+    let design = device.load(&Program::pass_through(COLUMN, 1, OBJECT)?)?;
     let ports @ [into, out_of] = ends(&design)?;
     let input = device.pool().copy_from(&noise(4, 1024))?.to(into);
     let starved = design.submit([input, device.pool().zeroed(2048)?.from(out_of)])?;
@@ -87,8 +91,6 @@ fn cancel(device: &Device) -> Result<String> {
         Err(failure) if matches!(failure.error(), Error::Timeout { .. }) => {
             expect("whether the channel was stopped", failure.into_buffers().is_some(), true)?;
         }
-        // An NPU's driver has a watchdog of its own.
-        Err(failure) if failure.error().status() == Some(Status::TIMEOUT) => {}
         Err(failure) => return Err(failure.into()),
     }
     round_trip(&design, &noise(5, 2048), ports)?;
@@ -96,7 +98,7 @@ fn cancel(device: &Device) -> Result<String> {
 }
 
 fn bandwidth(device: &Device) -> Result<String> {
-    let design = load(device, || Program::pass_through(COLUMN, 1, OBJECT))?;
+    let design = device.load(&Program::pass_through(COLUMN, 1, OBJECT)?)?;
     let data = noise(6, 1 << 18);
     let seconds = round_trip(&design, &data, ends(&design)?)?.as_secs_f64();
     Ok(format!(

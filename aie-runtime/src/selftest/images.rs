@@ -2,7 +2,7 @@
 
 use aie_hal::{Bytes, Col};
 
-use super::{Check, expect, expect_all, load, noise_bytes};
+use super::{Check, expect, expect_all, noise_bytes};
 use crate::image::{AddressMode, Filter, Image, Layout, Region, Sampler, Shape, Texel, Tiling};
 use crate::{Device, Program, Result};
 
@@ -68,7 +68,7 @@ fn tiles(device: &Device) -> Result<String> {
     let data = noise_bytes(3, layout.size().0 as usize);
     let image = Image::over(&pool.copy_from(&data)?, layout)?;
     let reference = Image::on_host(device, layout, data)?;
-    let design = load(device, || Program::pass_through(Col(6), 0, Bytes(4)))?;
+    let design = device.load(&Program::pass_through(Col(6), 0, Bytes(4))?)?;
     for &mode in AddressMode::ALL {
         let sampler = Sampler::new().address(mode);
         let tiling = Tiling::new(&layout, layout.region(), [8, 4])?.with_halo([2, 1], sampler)?;

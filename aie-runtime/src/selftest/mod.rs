@@ -28,11 +28,9 @@ mod transfers;
 use std::fmt::Debug;
 use std::time::Instant;
 
-use aie_hal::tile::Generation;
 pub use report::{Report, Verdict, to_json, to_junit};
 
-use crate::{Design, Device, Error, Event, Program, Result, Status};
-use aie_program::ProgramError;
+use crate::{Device, Error, Event, Result, Status};
 
 /// One check.
 #[derive(Clone, Copy, Debug)]
@@ -91,16 +89,6 @@ fn needs_packets(device: &Device) -> Result<()> {
     match device.info().queues {
         0 => Err(Error::Unsupported("an NPU has no AQL queues and takes no packets".into())),
         _ => Ok(()),
-    }
-}
-
-/// Loads the program that `build` makes. The checks' programs are not written for AIE2P.
-fn load(device: &Device, build: impl FnOnce() -> Result<Program, ProgramError>) -> Result<Design> {
-    match device.info().chip.generation() {
-        Generation::Aie1 | Generation::Aie2 => device.load(&build()?),
-        other @ Generation::Aie2p => {
-            Err(Error::Unsupported(format!("it needs a design, and has none for {other}")))
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use aie_hal::{Bytes, Col};
 use zerocopy::IntoBytes;
 
-use super::{Check, expect, expect_all, load, noise};
+use super::{Check, expect, expect_all, noise};
 use crate::storage::{Request, Storage, StorageOptions};
 use crate::{Device, Error, Program, Result};
 
@@ -76,7 +76,7 @@ fn pipeline(device: &Device) -> Result<String> {
     let words = noise(8, 1024);
     let (data, len) = (words.as_bytes(), size_of_val(&words[..]));
     let (storage, output) = open(device, data)?;
-    let design = load(device, || Program::pass_through(Col(2), 1, Bytes(1024)))?;
+    let design = device.load(&Program::pass_through(Col(2), 1, Bytes(1024))?)?;
     let (queue, payload) = (device.queue(), storage.payload());
     storage.submit_exact(&queue, &[Request::read(0, 0, 0, len as u32)])?;
     let job = design.submit([

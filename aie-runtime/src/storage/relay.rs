@@ -184,7 +184,11 @@ fn read(file: &File, offset: u64, target: View<'_>, bounce: &mut [u8]) -> io::Re
         // SAFETY: the kernel writes at most the view's bytes, which are writable. No reference
         // covers them, and a view expects other parties to change them.
         let moved = unsafe { libc::pread(file.as_raw_fd(), start, target.len(), offset) };
-        return usize::try_from(moved).map_err(|_| io::Error::last_os_error());
+        match usize::try_from(moved).map_err(|_| io::Error::last_os_error()) {
+            // Direct I/O cannot pin some drivers' mappings.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::FAULT) => {}
+            outcome => return outcome,
+        }
     }
     let moved = file.read_at(bounce, offset)?;
     target.write(0, &bounce[..moved]).map(|()| moved).map_err(io::Error::other)

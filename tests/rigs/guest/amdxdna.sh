@@ -23,8 +23,8 @@ for design in /work/corpus/*; do
   (set -f && cd "$design" && passes aie run $(cat arguments))
 done
 
-$has_graphs || return 0
 passes matmul
+# A child process runs between the jobs, which makes 6.18 drop the contexts of an unwary host.
 prints 0 'the total was kept' client total true
 
 # The vendor's own host, on the same driver and model.

@@ -8,6 +8,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <iostream>
 #include <map>
 #include <thread>
@@ -182,11 +183,42 @@ template <class Work> void in_child(Work work) {
 void children() {
   // Each ends with its context open, and there are more than the NPU has.
   for (uint32_t n = 0; n < 8; n++) in_child([n] { (new Design("triple"))->check(n, 3); });
+  Design("quintuple").check(8, 5);
+}
+
+void shared_with_children() {
   Design design("quintuple");
   auto x = design.buffer(), y = design.buffer();
   in_child([&] { fill(x, 8); });
   design.start(x, y).wait2();
   in_child([&] { CHECK(holds(y, 8, 5)); });
+}
+
+void lost_to_a_child() {
+  Design design("triple");
+  design.check(14, 3);
+  in_child([] {});
+  try {
+    design.check(14, 3);
+  } catch (const std::system_error &) {
+    // XRT's destructors would fail too.
+    std::cout << "passed" << std::endl;
+    _exit(0);
+  }
+  CHECK(false);
+}
+
+// For `cargo xtask bench`. The input has not changed, so it needs no sync.
+void repeat(int jobs, bool keeps_run) {
+  Design design("echo");
+  auto x = design.buffer(), y = design.buffer();
+  auto run = design.prepare(x, y);
+  fill(x, 15);
+  for (int n = 0; n < jobs; n++) {
+    keeps_run ? (run.start(), run.wait2()) : design.start(x, y).wait2();
+    y.sync(XCL_BO_SYNC_BO_FROM_DEVICE);
+  }
+  CHECK(holds(y, 15, 1));
 }
 
 // A job that a signal made run twice would triple its buffer twice.
@@ -245,7 +277,7 @@ void ends_as(const char *name, ert_cmd_state state) {
 }
 
 int main(int, char **arguments) {
-  const std::map<std::string, void (*)()> cases = {
+  const std::map<std::string, std::function<void()>> cases = {
       {"in_place", in_place},
       {"sub_buffers", sub_buffers},
       {"own_memory", own_memory},
@@ -255,6 +287,10 @@ int main(int, char **arguments) {
       {"contexts", contexts},
       {"threads", threads},
       {"children", children},
+      {"shared_with_children", shared_with_children},
+      {"lost_to_a_child", lost_to_a_child},
+      {"repeat_call", [=] { repeat(atoi(arguments[2]), false); }},
+      {"repeat_run", [=] { repeat(atoi(arguments[2]), true); }},
       {"signals", signals},
       {"hang", hang},
       {"short_buffer", short_buffer},

@@ -32,7 +32,14 @@ fn firings(design: &Design) -> u32 {
 
 #[test]
 fn a_source_follows_the_parameters_of_the_job_that_receives() {
-    for name in ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1", "virtual:npu2"] {
+    for name in [
+        "virtual:vck5000",
+        "virtual:vck5000,stock",
+        "virtual:npu1",
+        "virtual:npu2",
+        "virtual:npu1,reload",
+        "virtual:npu2,reload",
+    ] {
         for code in copiers() {
             let device = Device::open(name).unwrap();
             let design = device.load(&source(&code).build(device.info().chip).unwrap()).unwrap();

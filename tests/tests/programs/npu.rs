@@ -70,7 +70,7 @@ fn a_fan_of_any_width_works() {
 
 #[test]
 fn every_core_of_the_second_npu_takes_a_kernel() {
-    let (device, mut graph) = (Device::open("virtual:npu2").unwrap(), Graph::new());
+    let (device, mut graph) = (Device::open("virtual:npu2,reload").unwrap(), Graph::new());
     // Each stage moves a part of its input that a 64-byte load needs aligned.
     let code = Code::assembly(
         "vlda x0, [p0, #0]\nvst x0, [p1, #0]\npadda [p1], #64\nvst x0, [p1, #0]

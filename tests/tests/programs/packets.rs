@@ -141,7 +141,7 @@ fn twenty_fifos_come_down_an_npu_on_sixteen_wires() {
     let program = graph.build(Description::NPU1).unwrap();
     assert_says(program.inspect(), &["packets [1]"]);
 
-    let design = Device::open("virtual:npu1").unwrap().load(&program).unwrap();
+    let design = Device::open("virtual:npu1,reload").unwrap().load(&program).unwrap();
     let (pool, x) = (design.device().pool(), [0, 100, 200, 300, 400]);
     let receive = |(n, group): (usize, &&[Fifo<i32>])| {
         pool.zeroed(x.len() * group.len()).unwrap().from(design.port(&format!("y{n}")).unwrap())

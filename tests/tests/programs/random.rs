@@ -107,9 +107,8 @@ fn compare(device: &Device, recipe: &Recipe, seed: u32) -> Result<Option<Program
         program = Program::from_bytes(program.to_airbin().unwrap()).unwrap();
     }
 
-    let (design, pool) = (device.load(&program).unwrap(), device.pool());
-    let port = |name: String| design.port(&name).unwrap();
-    for job in 0..JOBS {
+    let run = |design: &aie_runtime::Design, job: usize| -> aie_runtime::Result<()> {
+        let (pool, port) = (design.device().pool(), |name: String| design.port(&name).unwrap());
         let part = |n: usize| expected[n][job * streams[n].rate..][..streams[n].rate].concat();
         let receives = outputs
             .iter()
@@ -117,8 +116,21 @@ fn compare(device: &Device, recipe: &Recipe, seed: u32) -> Result<Option<Program
         let sends =
             (0..inputs.len()).map(|n| pool.copy_from(&part(n)).unwrap().to(port(format!("x{n}"))));
         let job = design.submit(receives.chain(sends).collect::<Vec<_>>()).unwrap();
-        for (&n, buffer) in outputs.iter().zip(job.wait(LONG).unwrap()) {
-            prop_assert_eq!(buffer.to_vec().unwrap(), part(n), "FIFO {}", n);
+        for (&n, buffer) in outputs.iter().zip(job.wait(LONG)?) {
+            assert_eq!(buffer.to_vec()?, part(n), "FIFO {n}");
+        }
+        Ok(())
+    };
+    let design = device.load(&program).unwrap();
+    (0..JOBS).for_each(|job| run(&design, job).unwrap());
+    if recipe.for_npu {
+        // Loaded again before each job, it gives the same answers or says that its state is gone.
+        let device = Device::open(&format!("{},reload", device.info().name)).unwrap();
+        let design = device.load(&program).unwrap();
+        run(&design, 0).unwrap();
+        if let Err(error) = (1..JOBS).try_for_each(|job| run(&design, job)) {
+            prop_assert!(program.place(device.info().chip).unwrap().has_state(), "{}", error);
+            crate::assert_says(error, &["loaded the design again"]);
         }
     }
     if let Some(board) = device.virtual_board() {

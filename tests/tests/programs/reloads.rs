@@ -32,12 +32,17 @@ fn parameters_survive_a_reload_before_every_job() {
     assert_eq!(run(&design, &[5; 16], 16).unwrap(), [0; 16]);
 }
 
-#[test]
-fn state_carries_on_or_the_job_fails() {
+fn integrator() -> Graph {
     let mut graph = Graph::new();
     let (x, y) = (graph.input::<i32>("x", 8), graph.fifo::<i32>("y", 8));
     graph.kernel("total", &Code::assembly(ADD)).reads(x).reads_delayed(y, 1).writes(y);
     graph.output("y", y);
+    graph
+}
+
+#[test]
+fn state_carries_on_or_the_job_fails() {
+    let graph = integrator();
     for (name, keeps_state) in [("virtual:npu1", true), ("virtual:npu1,reload", false)] {
         let device = Device::open(name).unwrap();
         let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
@@ -55,8 +60,33 @@ fn state_carries_on_or_the_job_fails() {
 }
 
 #[test]
+fn a_file_with_no_names_fails_after_a_reload_unless_it_is_said_to_be_stateless() {
+    for name in ["virtual:npu1,reload", "virtual:npu2,reload"] {
+        let (device, all) = (Device::open(name).unwrap(), Pattern::contiguous(Bytes(32)).unwrap());
+        let (chip, pool) = (device.info().chip, device.pool());
+        let program = integrator().build(chip).unwrap();
+        let stream = program.instructions(chip, &[("x", all.clone()), ("y", all)]).unwrap();
+        let add_ten = |design: &aie_runtime::Design| {
+            let (x, y) = (pool.copy_from(&[10; 8])?, pool.zeroed::<i32>(8)?);
+            design.launch(&stream, &[x.as_input(), y.as_output()])?.wait(LONG)?;
+            y.to_vec().map(|y| y[0])
+        };
+        let file = Program::from_bytes(program.to_pdi(chip).unwrap()).unwrap();
+        let design = device.load(&file).unwrap();
+        assert_eq!(add_ten(&design).unwrap(), 10);
+        assert_says(add_ten(&design).unwrap_err(), &["again", "`Program::stateless`"]);
+        design.unload().unwrap();
+        let design = device.load(&file.stateless()).unwrap();
+        assert_eq!([(); 2].map(|()| add_ten(&design).unwrap()), [10, 10]);
+        design.unload().unwrap();
+        let design = device.load(&program.stateless()).unwrap();
+        assert_says(add_ten(&design).and_then(|_| add_ten(&design)).unwrap_err(), &["state"]);
+    }
+}
+
+#[test]
 fn a_job_has_any_number_of_buffers() {
-    let device = Device::open("virtual:npu1").unwrap();
+    let device = Device::open("virtual:npu1,reload").unwrap();
     let (design, pool) = (device.load(&amplifier(&device)).unwrap(), device.pool());
     design.global::<i32>("gain").unwrap().set(2).unwrap();
     let (x, y) = (design.port("x").unwrap(), design.port("y").unwrap());

@@ -180,7 +180,11 @@ fn our_pdi_headers_are_those_of_amds_tools_and_aie2p_does_not_run_on_npu1() {
 
 #[test]
 fn the_self_test_passes_and_skips_only_what_an_npu_lacks() {
-    let output = succeed(aie().args(["selftest", "--device", "virtual:npu1", "--json"]));
+    ["virtual:npu1", "virtual:npu2"].into_iter().for_each(self_test);
+}
+
+fn self_test(device: &str) {
+    let output = succeed(aie().args(["selftest", "--device", device, "--json"]));
     let results: serde_json::Value = serde_json::from_str(&output).unwrap();
     let checks = results["checks"].as_array().unwrap();
     assert_eq!(checks.len(), aie_runtime::selftest::checks().count());

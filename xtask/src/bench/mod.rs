@@ -3,6 +3,7 @@
 mod cores;
 mod firmware;
 mod host;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod launch;
 mod program;
 mod runs;
@@ -41,6 +42,7 @@ pub(crate) struct Benchmark {
 fn benchmarks() -> Vec<Benchmark> {
     [
         host::benchmarks(),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         launch::benchmarks(),
         tile::benchmarks(),
         firmware::benchmarks(),

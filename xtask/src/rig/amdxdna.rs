@@ -31,10 +31,10 @@ struct Npu {
     /// The folder in which the driver looks for its firmware.
     firmware: &'static str,
     xrt_name: &'static str,
-    /// Whether graphs can be built for it.
-    has_graphs: bool,
     /// The corpus designs that it runs.
     designs: &'static [&'static str],
+    /// Those that also need Linux 7.
+    full_elfs: &'static [&'static str],
 }
 
 const NPUS: [Npu; 2] = [
@@ -42,15 +42,15 @@ const NPUS: [Npu; 2] = [
         chip: Description::NPU1,
         firmware: "1502_00",
         xrt_name: "RyzenAI-npu1",
-        has_graphs: true,
         designs: &["rocr_add_one", "bf16_add", "gemm_i16_256"],
+        full_elfs: &[],
     },
     Npu {
         chip: Description::NPU2,
         firmware: "17f0_10",
         xrt_name: "RyzenAI-npu4",
-        has_graphs: false,
-        designs: &[],
+        designs: &["npu2_add_two", "npu2_passthrough", "npu2_gemm_i8_32core"],
+        full_elfs: &["npu2_reconfigure"],
     },
 ];
 
@@ -77,7 +77,7 @@ pub(super) fn run(filter: &str) -> Result<()> {
 }
 
 fn boot(name: &str, kernel: &Kernel, npu: Npu, programs: &Programs) -> Result<()> {
-    let Npu { chip, firmware, xrt_name, has_graphs, designs } = npu;
+    let Npu { chip, firmware, xrt_name, designs, full_elfs } = npu;
     let mut guest = Guest::with_kernel(kernel.clone())?;
     for module in ["9pnet_virtio", "9p", "amdxdna"] {
         guest.insert(module)?;
@@ -87,7 +87,7 @@ fn boot(name: &str, kernel: &Kernel, npu: Npu, programs: &Programs) -> Result<()
     guest.install("/bin/matmul", &programs.matmul)?;
     guest.write(&format!("/lib/firmware/amdnpu/{firmware}/npu.sbin"), b"the PSP takes any bytes");
     guest.write("/etc/os-release", b"NAME=rig\n");
-    let facts = format!("chip={} xrt_name={xrt_name} has_graphs={has_graphs}", chip.name());
+    let facts = format!("chip={} xrt_name={xrt_name}", chip.name());
     guest.write("/etc/npu", facts.as_bytes());
 
     let folder = tempfile::tempdir()?;
@@ -95,10 +95,9 @@ fn boot(name: &str, kernel: &Kernel, npu: Npu, programs: &Programs) -> Result<()
     fs::create_dir(&work)?;
     fs::File::create(folder.path().join("ram"))?.set_len(RAM)?;
     std::os::unix::fs::symlink(tools_dir().join("xrt"), folder.path().join("xrt"))?;
-    if has_graphs {
-        stage_pyxrt_host(chip, &work)?;
-    }
-    let jobs = stage_corpus(name, designs, &work)?;
+    stage_pyxrt_host(chip, &work)?;
+    let full_elfs = if kernel.version.starts_with("6.") { &[] } else { full_elfs };
+    let jobs = stage_corpus(name, &[designs, full_elfs].concat(), &work)?;
 
     let mut function = Command::new(&programs.npu_function);
     let function = Process::start(function.arg(chip.name()).arg(folder.path()))?;

@@ -7,16 +7,16 @@ use anyhow::Result;
 use crate::cargo::{build_executable, cargo};
 
 /// They are optimised, since a guest runs them on an emulated processor.
-pub(super) struct Programs {
-    pub(super) aie: PathBuf,
-    pub(super) quickstart: PathBuf,
-    pub(super) client: PathBuf,
-    pub(super) matmul: PathBuf,
-    pub(super) npu_function: PathBuf,
+pub(crate) struct Programs {
+    pub(crate) aie: PathBuf,
+    pub(crate) quickstart: PathBuf,
+    pub(crate) client: PathBuf,
+    pub(crate) matmul: PathBuf,
+    pub(crate) npu_function: PathBuf,
 }
 
 impl Programs {
-    pub(super) fn build() -> Result<Self> {
+    pub(crate) fn build() -> Result<Self> {
         // The same packages each time, or Cargo would pick other features and build all anew.
         let build = |target: &str| {
             let packages = "-p aie-cli -p aie-examples -p aie-rig-client -p aie-rig-npu";

@@ -19,6 +19,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub(crate) use self::board::{Board, instructions};
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub(crate) use self::{host::Programs, xrt::Stage as XrtStage};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Rig {

@@ -47,7 +47,7 @@ const CASES: [(&str, &[&str]); 14] = [
 ];
 
 /// A folder that any user can read, which the checkout and the tools need not be.
-struct Stage(tempfile::TempDir);
+pub(crate) struct Stage(tempfile::TempDir);
 
 pub(super) fn run(aie: Option<PathBuf>) -> Result<()> {
     let stage = Stage::new(&aie.map_or_else(|| Programs::build().map(|it| it.aie), Ok)?)?;
@@ -77,6 +77,17 @@ pub(super) fn run(aie: Option<PathBuf>) -> Result<()> {
             stage.expect(&format!("{exec} -- xrt/run ./host {case}"), &["passed"], said)?;
         }
     }
+    stage.expect(
+        "./aie exec --linux 7 -- xrt/run ./host shared_with_children",
+        &["passed"],
+        &[],
+    )?;
+    let said = ["closed the descriptor that it inherited", "there is no context 1"];
+    stage.expect(
+        "./aie exec --linux 6.18 -- xrt/run ./host lost_to_a_child",
+        &["passed"],
+        &said,
+    )?;
     let said = ["timed out", "no new part of its buffers"];
     stage.expect("./aie exec --timeout 0.5 -- xrt/run ./host endless", &["passed"], &said)?;
     stage.expect(
@@ -102,7 +113,7 @@ pub(super) fn run(aie: Option<PathBuf>) -> Result<()> {
 }
 
 impl Stage {
-    fn new(aie: &Path) -> Result<Self> {
+    pub(crate) fn new(aie: &Path) -> Result<Self> {
         let (xrt, sources) = (tools_dir().join("xrt"), root().join("tests/rigs/xrt"));
         ensure!(xrt.join("run").exists(), "{} is missing; `.ci/install` gets it", xrt.display());
         let stage = Self(tempfile::tempdir()?);
@@ -123,7 +134,7 @@ impl Stage {
         Ok(stage)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 

@@ -13,7 +13,7 @@ use super::syncobj::Timeline;
 use super::uapi::{ConfigureContext, CreateContext, Execute, Handle, Unit};
 use super::worker::Worker;
 use super::{Call, Result, State, free_handle, refusal, require};
-use crate::Linux;
+use crate::{Linux, Process};
 
 /// A further job blocks its submitter.
 const JOBS_IN_FLIGHT: usize = 4;
@@ -42,6 +42,12 @@ pub(super) struct Job {
     pub(super) sequence: u64,
     pub(super) command: Arc<Object>,
     _arguments: Vec<Arc<Object>>,
+}
+
+impl Context {
+    pub(super) fn abort_jobs(&self, process: &dyn Process) {
+        self.jobs.iter().for_each(|job| set_state(process, &job.command, ABORT));
+    }
 }
 
 impl Drop for Context {
@@ -149,8 +155,7 @@ impl Call<'_> {
         let mut state = drained.unwrap_or_else(|_| self.driver.state());
         if let (Some(context), client) = (state.contexts.remove(&handle), state.client(self.file)?)
         {
-            let abort = |job: &Arc<Job>| set_state(&*client.process, &job.command, ABORT);
-            context.jobs.iter().for_each(abort);
+            context.abort_jobs(&*client.process);
         }
         self.driver.0.changed.notify_all();
         Ok(())

@@ -265,6 +265,23 @@ impl File {
         }
     }
 
+    /// Learns that `process` closes a descriptor of the file, which need not be the last.
+    pub(crate) fn flush(&self, process: u32) {
+        let mut state = self.driver.state();
+        let own: Vec<_> = state.contexts.extract_if(.., |_, it| it.file == self.id).collect();
+        let Ok(client) = state.client(self.id) else { return };
+        own.iter().for_each(|(_, context)| context.abort_jobs(&*client.process));
+        let opener = client.process.id();
+        if !own.is_empty() && process != opener {
+            self.driver.options().say(format!(
+                "process {process} closed the descriptor that it inherited, and so this driver \
+                 has destroyed the contexts of process {opener}"
+            ));
+        }
+        drop(own);
+        self.driver.0.changed.notify_all();
+    }
+
     fn explain(&self, Refusal(errno, why): Refusal) -> io::Error {
         why.into_iter().for_each(|why| self.driver.options().say(why));
         errno.into()

@@ -5,6 +5,7 @@
 //! NPU, and lets the kernel carry out the rest. That needs no privilege and no namespace, catches
 //! static programs, and leaves `ptrace` free for a debugger. It is no sandbox.
 
+mod closing;
 mod node;
 mod paths;
 mod seccomp;
@@ -73,8 +74,9 @@ pub fn exec(options: Options, mut command: Command) -> Result<ExitStatus, ExecEr
 
     // A filter binds only the thread that installs it, so that thread starts the program and ends.
     let (sender, receiver) = mpsc::channel();
+    let others: &[_] = if options.flushes() { &closing::CALLS } else { &[] };
     let launcher = thread::spawn(move || {
-        let _ = sender.send(Listener::install().map_err(ExecError::Filter)?);
+        let _ = sender.send(Listener::install(others).map_err(ExecError::Filter)?);
         let program = command.get_program().to_string_lossy().into();
         command.spawn().map_err(|cause| ExecError::Start { program, cause })
     });
@@ -100,6 +102,11 @@ impl Supervisor {
             let descriptor = match request.number {
                 libc::SYS_ioctl => request.arguments[0],
                 libc::SYS_mmap => request.arguments[4],
+                number if closing::CALLS.contains(&number) => {
+                    self.nodes.flush_closed_by(&request);
+                    self.listener.answer(&request, Answer::Continue);
+                    continue;
+                }
                 _ => {
                     self.listener
                         .answer(&request, self.path_call(&request).unwrap_or_else(Answer::from));

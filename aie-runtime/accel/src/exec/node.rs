@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::process::Resource;
 
-use super::Supervisor;
 use super::seccomp::{Answer, Listener, Request};
 use super::task::{Mapping, Task, mappings};
+use super::{Supervisor, closing};
 use crate::{Driver, Process, lock};
 
 /// Only offsets: a page costs memory once it is touched.
@@ -88,6 +88,18 @@ impl Nodes {
     /// Frees the contexts of the files that the program has closed.
     pub(super) fn drop_closed(&self) {
         lock(&self.0).retain(|node| !try_lock(&node.memory));
+    }
+
+    /// Tells the driver of each of its descriptors that `request` is about to close.
+    pub(super) fn flush_closed_by(&self, request: &Request) {
+        if lock(&self.0).is_empty() {
+            return;
+        }
+        for node in
+            closing::descriptors(request).into_iter().flat_map(|it| self.behind(request.thread, it))
+        {
+            node.file.flush(Task::open(request.thread).map_or(0, |task| task.process_id()));
+        }
     }
 
     pub(super) fn behind(&self, thread: u32, descriptor: i32) -> Option<Arc<Node>> {

@@ -44,8 +44,8 @@ impl From<io::Error> for Answer {
     }
 }
 
-/// Stops the path calls, DRM's ioctls, and shared mappings of files.
-fn filter() -> Vec<sock_filter> {
+/// Stops the path calls, DRM's ioctls, shared mappings of files, and `others`.
+fn filter(others: &[c_long]) -> Vec<sock_filter> {
     let jump = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let step = |code, k| jump(code, k, 0, 0);
     let load = |offset| step(BPF_LD | BPF_ABS, offset);
@@ -54,7 +54,8 @@ fn filter() -> Vec<sock_filter> {
         (step(BPF_RET, libc::SECCOMP_RET_ALLOW), step(BPF_RET, libc::SECCOMP_RET_USER_NOTIF));
 
     let mut program = vec![load(4), jump(BPF_JMP | BPF_JEQ, X86_64, 1, 0), allow, load(0)];
-    program.extend(PATH_CALLS.iter().flat_map(|&(number, ..)| [unless(number as u32, 1), stop]));
+    let always = PATH_CALLS.iter().map(|call| &call.0).chain(others);
+    program.extend(always.flat_map(|&number| [unless(number as u32, 1), stop]));
     let (shared, anonymous) = (libc::MAP_SHARED as u32, libc::MAP_ANONYMOUS as u32);
     for (number, argument, mask, value) in
         [(libc::SYS_ioctl, 1, 0xFF00, 0x6400), (libc::SYS_mmap, 3, shared | anonymous, shared)]
@@ -86,9 +87,9 @@ pub(super) fn block_signals() {
 
 impl Listener {
     /// Puts the filter on the calling thread, for good.
-    pub(super) fn install() -> io::Result<Self> {
+    pub(super) fn install(others: &[c_long]) -> io::Result<Self> {
         rustix::thread::set_no_new_privs(true)?;
-        let mut steps = filter();
+        let mut steps = filter(others);
         let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
         // Without the second flag, a signal would restart a call that we have already carried out.
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER

@@ -1,29 +1,28 @@
 //! NPUs. They have no AQL queues: a driver loads a design, and a job is an instruction stream.
 
+mod launch;
 mod session;
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use aie_hal::aql::command::Channel;
 use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::tile::{ChannelId, Description, TileKind};
+use aie_hal::tile::{ChannelId, Description};
 use aie_hal::txn::Transaction;
 use aie_hal::wait::While;
 use aie_hal::{Col, RegAddr};
 use aie_program::Instructions;
 use aie_program::internal::{Config, Mark};
+use launch::Launch;
 pub(crate) use session::Recent;
 use session::Session;
 
 use super::transaction::check_fit;
 use super::{
-    Backend, Capabilities, ChannelReport, Context, Firmware, Info, JobSpec, Loader, Model, Name,
-    Report, Role, Step, Stopped, TileWrite, TransferSpec, Work,
+    Backend, Capabilities, Counts, Firmware, Info, JobSpec, Loader, Model, Name, Role, TileWrite,
+    TransferSpec, Work,
 };
 use crate::error::{Error, Result};
 use crate::memory::{AnyPool, Heap, Use};
@@ -41,8 +40,12 @@ pub(crate) trait Driver: Send + Sync {
     /// Stops everything in `columns`, for certain.
     fn unload(&self, columns: Range<u8>) -> Result<()>;
 
-    /// The work that runs a stream. Stopping that work is left to [`unload`](Self::unload).
-    fn job(&self, submission: Submission) -> Result<Box<dyn Work>>;
+    /// The command that runs a stream. Stopping it is left to [`unload`](Self::unload).
+    fn job(&self, submission: Submission) -> Result<Box<dyn Command>>;
+
+    fn counts(&self) -> Counts {
+        Counts::default()
+    }
 
     /// See [`Backend::block`].
     fn block(&self, _time: Duration) -> bool {
@@ -59,22 +62,25 @@ pub(crate) trait Driver: Send + Sync {
     }
 }
 
+/// A job as a driver sees it. It is stepped only while it is the oldest of its design.
+pub(crate) trait Command: Work {
+    /// Queues it behind the design's earlier commands.
+    fn submit(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// A stream that is ready to run, and its buffers.
 pub(crate) struct Submission {
     /// Those of its design.
     pub(crate) columns: Range<u8>,
     pub(crate) stream: Instructions,
     pub(crate) buffers: Vec<Use>,
-    /// The register that the stream waits at for ever if its design has lost its state.
-    pub(crate) mark: Option<RegAddr>,
+    /// The register that the stream waits at for ever if its design has lost its state, and what
+    /// to say then.
+    pub(crate) mark: Option<(RegAddr, &'static str)>,
     /// Whether a kernel of its design can stop at a failed check.
     pub(crate) is_fallible: bool,
-}
-
-/// Why a stream stops at its [`mark`](Submission::mark).
-pub(crate) fn state_lost() -> &'static str {
-    "the driver has loaded the design again, as it does after 5 idle seconds, after sleep and to \
-     share the NPU, and the state that earlier jobs left is gone"
 }
 
 /// An open driver, and the pool that it keeps mapped.
@@ -141,21 +147,18 @@ impl Npu {
         buffers: Vec<Use>,
         has_state: bool,
     ) -> Result<Box<dyn Work>> {
-        let is_marked = session.is_marked.clone();
+        let (line, guard) = (session.line.clone(), session.guard);
         let mut job = |mark, buffers| {
             let (columns, stream) =
                 (design.columns.clone(), session.prepare(design, mark, stream)?);
-            let mark = (mark == Mark::Await).then(|| design.mark_address()).flatten();
-            let is_fallible = session.is_fallible;
+            let (mark, is_fallible) = (guard.filter(|_| mark == Mark::Await), session.is_fallible);
             self.driver.job(Submission { columns, stream, buffers, mark, is_fallible })
         };
         // Which job is the first to start is not known yet, since earlier ones may be cancelled.
-        let as_first = match has_state && !is_marked.load(Relaxed) {
-            true => Some((is_marked, job(Mark::Set, buffers.clone())?)),
-            false => None,
-        };
+        let may_be_first = has_state && !line.lock().is_marked;
+        let as_first = may_be_first.then(|| job(Mark::Set, buffers.clone())).transpose()?;
         let job = job(if has_state { Mark::Await } else { Mark::Ignore }, buffers)?;
-        Ok(Box::new(Launch { job, as_first, columns: design.columns.clone() }))
+        Ok(Box::new(Launch::new(&line, design.columns.clone(), job, as_first)))
     }
 }
 
@@ -182,6 +185,10 @@ impl Backend for Npu {
 
     fn block(&self, time: Duration) -> bool {
         self.driver.block(time)
+    }
+
+    fn counts(&self) -> Counts {
+        self.driver.counts()
     }
 
     fn registers(&self, _: Limit) -> Box<dyn ReadBus + '_> {
@@ -231,8 +238,10 @@ impl Backend for Npu {
         stream: &Instructions,
         buffers: Vec<Use>,
     ) -> Result<Box<dyn Work>> {
+        // A stream that loads a design asks for a fresh start itself.
+        let carries_on = !stream.reach()?.loads_pdi();
         self.with_session(design, |session| {
-            self.run(design, session, stream, buffers, session.has_state)
+            self.run(design, session, stream, buffers, session.has_state && carries_on)
         })
     }
 
@@ -252,43 +261,6 @@ impl Backend for Npu {
             }
             self.run(design, session, &stream, Vec::new(), !is_parameter)
         })
-    }
-}
-
-/// A driver's job, which can be stopped only together with its design.
-struct Launch {
-    job: Box<dyn Work>,
-    /// Whether its design is marked, and what runs in place of `job` if not.
-    as_first: Option<(Arc<AtomicBool>, Box<dyn Work>)>,
-    columns: Range<u8>,
-}
-
-impl Work for Launch {
-    fn step(&mut self, context: &Context<'_>) -> Result<Step> {
-        if let Some((is_marked, first)) = self.as_first.take()
-            && !is_marked.swap(true, Relaxed)
-        {
-            self.job = first;
-        }
-        self.job.step(context)
-    }
-
-    fn stop(&mut self, context: &Context<'_>) -> Result<Stopped> {
-        context.backend.reset(self.columns.clone(), context.limit)?;
-        Ok(Stopped { reset: vec![self.columns.clone()], ..Stopped::default() })
-    }
-
-    /// An instruction stream may use any channel of its design.
-    fn report(&self, context: &Context<'_>) -> Report {
-        let chip = context.backend.info().chip;
-        let shims = chip.shim_dma_columns().filter(|col| self.columns.contains(&col.0));
-        let channels = shims.flat_map(|col| {
-            ChannelId::all(chip.channels(TileKind::ShimNoc)).map(move |id| {
-                let channel = Channel::shim(col, id.direction, id.index);
-                ChannelReport { channel, owed: None, is_split: false }
-            })
-        });
-        Report { channels: channels.collect(), ..self.job.report(context) }
     }
 }
 

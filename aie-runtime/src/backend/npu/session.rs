@@ -3,15 +3,22 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use aie_hal::Col;
 use aie_hal::pattern::Pattern;
 use aie_hal::tile::ChannelId;
+use aie_hal::{Col, RegAddr};
 use aie_program::Instructions;
 use aie_program::internal::{Config, Mark, Switches, TileWrite};
 
+use super::launch::Line;
 use crate::error::Result;
+use crate::sync::Mutex;
+
+const STATE_LOST: &str = "the driver has loaded the design again, as it does after 5 idle seconds, \
+    after sleep and to share the NPU, and the state that earlier jobs left is gone";
+const ANY_STATE_LOST: &str = "the driver has loaded the design again, as it does after 5 idle \
+    seconds, after sleep and to share the NPU, and any state that earlier jobs left is gone. If \
+    its jobs leave none, load it as `Program::stateless`";
 
 /// The latest few values, for a host that goes round a handful of different jobs.
 pub(crate) struct Recent<K, V>(VecDeque<(K, V)>);
@@ -45,8 +52,9 @@ pub(super) type Transfers = Vec<(Col, ChannelId, Pattern)>;
 pub(super) struct Session {
     pub(super) has_state: bool,
     pub(super) is_fallible: bool,
-    /// Whether a job that leaves state has started.
-    pub(super) is_marked: Arc<AtomicBool>,
+    pub(super) line: Arc<Mutex<Line>>,
+    /// See [`Submission::mark`](super::Submission::mark).
+    pub(super) guard: Option<(RegAddr, &'static str)>,
     switches: Option<Switches>,
     /// What has been written to its parameters since it was loaded, oldest first.
     parameters: Vec<TileWrite>,
@@ -56,9 +64,11 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(design: &Config) -> Self {
-        let (is_marked, switches, parameters, written, prepared) = Default::default();
+        let (line, switches, parameters, written, prepared) = Default::default();
         let (has_state, is_fallible) = (design.has_state(), design.can_fail());
-        Self { has_state, is_fallible, is_marked, switches, parameters, written, prepared }
+        let cause = if design.pdi.is_some() { ANY_STATE_LOST } else { STATE_LOST };
+        let guard = design.mark_address().map(|address| (address, cause));
+        Self { has_state, is_fallible, line, guard, switches, parameters, written, prepared }
     }
 
     pub(super) fn stream_for(

@@ -17,7 +17,7 @@ use aie_virtual::internal::{Awaited, HostViews, Npu, NpuError, NpuJob, NpuTurn};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Simulator;
-use crate::backend::npu::{Connection, Driver, Submission, state_lost};
+use crate::backend::npu::{Command, Connection, Driver, Submission};
 use crate::backend::{Context, Firmware, Model, Name, Step, Work};
 use crate::error::{Error, Result};
 use crate::memory::Use;
@@ -89,7 +89,7 @@ impl Driver for VirtualNpu {
         Ok(())
     }
 
-    fn job(&self, submission: Submission) -> Result<Box<dyn Work>> {
+    fn job(&self, submission: Submission) -> Result<Box<dyn Command>> {
         let addresses: Vec<_> = submission.buffers.iter().map(|it| it.addresses().start).collect();
         let (stream, addresses) = submission.stream.bind(&addresses)?;
         let job = self.state.model().start(stream, submission.columns.clone(), addresses)?;
@@ -150,9 +150,10 @@ impl Job {
         let views: Vec<_> = lent.values().flatten().map(Use::view).collect();
         match model.resume(&mut self.job, &HostViews(&views))? {
             NpuTurn::Moved(Some(Awaited::Register(at))) | NpuTurn::Stuck(Awaited::Register(at))
-                if Some(at) == *mark =>
+                if let Some((register, cause)) = *mark
+                    && at == register =>
             {
-                Err(Error::failed_with("the job", Status::ABORTED, state_lost()))
+                Err(Error::failed_with("the job", Status::ABORTED, cause))
             }
             NpuTurn::Moved(_) => Ok(Step::Advanced),
             // A unit that met something which the model lacks has stopped, and the rest waits for it.
@@ -173,6 +174,8 @@ impl Job {
         }
     }
 }
+
+impl Command for Job {}
 
 impl Work for Job {
     fn step(&mut self, _: &Context<'_>) -> Result<Step> {

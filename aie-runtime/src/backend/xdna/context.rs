@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,8 +31,10 @@ const HEAD_WORDS: usize = 7;
 const PACKET_WORDS: usize = HEAD_WORDS + 2 * TRANSLATED_BUFFERS;
 /// XRT's kind of command, in the header's top bits. The opcode beside it, START_CU, is zero.
 const FOR_COMPUTE_UNIT: u32 = 3 << 28;
+/// The opcode of a full ELF's stream, which holds all its addresses and needs no compute unit.
+const START_ELF: u32 = 22 << 23;
 /// The first argument: the instructions are a transaction stream.
-const TRANSACTION: u64 = 3;
+const TRANSACTION: u32 = 3;
 
 fn pointer<T: ?Sized>(value: &T) -> u64 {
     std::ptr::from_ref(value).expose_provenance() as u64
@@ -43,21 +46,55 @@ pub(super) struct Context {
     handle: Option<u32>,
     syncobj: u32,
     /// The firmware loads it again whenever the context gets its columns back.
-    pdi: Object,
-    /// A design's jobs run one at a time, so they share it.
-    packet: Object,
-    /// The point on `syncobj` of the command that has not been seen to end.
-    running: Option<u64>,
+    pdi: Option<Object>,
+    /// What its streams load. None moves, since the firmware skips an address that it has just loaded.
+    stream_pdis: Vec<(Arc<[u8]>, Object)>,
+    /// The commands that have not been seen to end: each one's point on `syncobj`, and its packet.
+    running: VecDeque<(u64, Object)>,
+    spare_packets: Vec<Object>,
     streams: Recent<StreamKey, Arc<Stream>>,
 }
 
 /// A stream's bytes, and the addresses that are written into it.
 type StreamKey = (Arc<[u8]>, Vec<u64>);
 
-/// A stream in the heap, and how many buffers its command passes.
+/// A stream in the heap.
 pub(super) struct Stream {
     object: Object,
-    buffers: usize,
+    /// How many buffers its command passes, unless it runs as a full ELF's.
+    buffers: Option<usize>,
+}
+
+impl Stream {
+    pub(super) fn runs_as_elf(&self) -> bool {
+        self.buffers.is_none()
+    }
+
+    /// The command that runs it on buffers at `addresses`.
+    fn packet(&self, addresses: &[u64]) -> [u32; PACKET_WORDS] {
+        let split = |value: u64| [value as u32, (value >> 32) as u32];
+        let (start, bytes) = (split(self.object.address), self.object.view().len() as u32);
+        let mut packet = [0; PACKET_WORDS];
+        let (opcode, len) = match self.buffers {
+            Some(count) => {
+                let head = [TRANSACTION, 0, start[0], start[1], bytes / 4];
+                packet[2..HEAD_WORDS].copy_from_slice(&head);
+                let slots = packet[HEAD_WORDS..].as_chunks_mut().0[..count].iter_mut();
+                slots.zip(addresses).for_each(|(slot, &address)| *slot = split(address));
+                (0, HEAD_WORDS + 2 * count)
+            }
+            // The zeros say that it has no streams to save and restore with, and no properties.
+            None => {
+                let body = [start[0], start[1], 0, 0, 0, 0, bytes, 0, 0, 0, TRANSACTION, 0];
+                packet[2..][..body.len()].copy_from_slice(&body);
+                (START_ELF, 2 + body.len())
+            }
+        };
+        // The second word chooses the first compute unit.
+        (packet[0], packet[1]) =
+            (FOR_COMPUTE_UNIT | opcode | (len as u32 - 1) << 12 | STATE_NEW, 1);
+        packet
+    }
 }
 
 pub(super) enum Outcome {
@@ -97,9 +134,12 @@ fn has_code_of_limit(cause: &std::io::Error) -> bool {
 }
 
 impl Context {
-    pub(super) fn new(kernel: &Arc<dyn Kernel>, pdi: Object, design: &Config) -> Result<Self> {
+    pub(super) fn new(
+        kernel: &Arc<dyn Kernel>,
+        pdi: Option<Object>,
+        design: &Config,
+    ) -> Result<Self> {
         let (chip, columns) = (design.chip, design.columns.len());
-        let packet = Object::mapped(kernel, uapi::COMMAND, 4 * PACKET_WORDS, 0)?;
         let qos = Qos { first_column: uapi::ANY_COLUMN, ..Qos::default() };
         let stated = design.partition.and_then(|it| it.operations_per_cycle);
         let request = CreateContext {
@@ -120,11 +160,21 @@ impl Context {
             },
             other => other,
         })?;
-        let (kernel, streams) = (kernel.clone(), Recent::default());
-        let context =
-            Self { kernel, handle: Some(handle), syncobj, pdi, packet, running: None, streams };
+        let (stream_pdis, running, spare_packets, streams) = Default::default();
+        let (kernel, own) = (kernel.clone(), Some(handle));
+        let context = Self {
+            kernel,
+            handle: own,
+            syncobj,
+            pdi,
+            stream_pdis,
+            running,
+            spare_packets,
+            streams,
+        };
+        let Some(pdi) = &context.pdi else { return Ok(context) };
         let function = design.partition.map(|it| it.function).filter(|&it| it != LEGACY_FUNCTION);
-        let (pdi, function) = (context.pdi.handle(), function.unwrap_or(0));
+        let (pdi, function) = (pdi.handle(), function.unwrap_or(0));
         let units = Units { count: 1, pdi, function, ..Units::default() };
         let request = ConfigureContext {
             handle,
@@ -144,44 +194,61 @@ impl Context {
         stream: &Instructions,
         addresses: &[u64],
     ) -> Result<Arc<Stream>> {
-        let (source, inside) =
-            (stream.shared(), addresses.get(TRANSLATED_BUFFERS..).unwrap_or(&[]));
-        match self.streams.find(|(known, theirs)| Arc::ptr_eq(known, &source) && theirs == inside) {
-            Some(known) => Ok(known),
-            None => {
-                let (bytes, passed) = stream.bind(addresses)?;
-                let object = Object::in_heap(heap, &bytes).or_else(|_| {
-                    self.streams.clear();
-                    Object::in_heap(heap, &bytes)
-                })?;
-                let stream = Arc::new(Stream { object, buffers: passed.len() });
-                Ok(self.streams.insert((source, inside.to_vec()), stream))
-            }
+        let as_elf = self.pdi.is_none() || stream.reach()?.loads_pdi();
+        let passed = if as_elf { 0 } else { TRANSLATED_BUFFERS };
+        let (source, inside) = (stream.shared(), addresses.get(passed..).unwrap_or(&[]));
+        let is_same = |(known, theirs): &StreamKey| Arc::ptr_eq(known, &source) && theirs == inside;
+        if let Some(known) = self.streams.find(is_same) {
+            return Ok(known);
         }
+        let (bytes, buffers) = match as_elf {
+            true => (stream.bind_all(addresses, &self.place_pdis(heap, stream)?)?, None),
+            false => stream.bind(addresses).map(|(bytes, passed)| (bytes, Some(passed.len())))?,
+        };
+        let stream = Arc::new(Stream { object: self.copy_to(heap, &bytes)?, buffers });
+        Ok(self.streams.insert((source, inside.to_vec()), stream))
     }
 
-    /// Starts `stream` on flushed buffers at `addresses`, which lie in the objects of `handles`.
+    fn copy_to(&mut self, heap: &Arc<Object>, bytes: &[u8]) -> Result<Object> {
+        Object::in_heap(heap, bytes).or_else(|_| {
+            self.streams.clear();
+            Object::in_heap(heap, bytes)
+        })
+    }
+
+    /// The address in `heap` of each PDI that came with `stream`.
+    fn place_pdis(
+        &mut self,
+        heap: &Arc<Object>,
+        stream: &Instructions,
+    ) -> Result<BTreeMap<u16, u64>> {
+        let place = |(&id, pdi): (&u16, &Arc<[u8]>)| {
+            if let Some((_, object)) = self.stream_pdis.iter().find(|(known, _)| known == pdi) {
+                return Ok((id, object.address));
+            }
+            let object = self.copy_to(heap, pdi)?;
+            Ok((id, self.stream_pdis.push_mut((pdi.clone(), object)).1.address))
+        };
+        stream.pdis().iter().map(place).collect()
+    }
+
+    /// Queues `stream` on flushed buffers at `addresses`, which lie in the objects of `handles`.
     pub(super) fn execute(
         &mut self,
         stream: &Stream,
         addresses: &[u64],
         handles: &mut Vec<u32>,
     ) -> Result<()> {
-        let Stream { object, buffers } = stream;
-        let split = |value: u64| [value as u32, (value >> 32) as u32];
-        let len = HEAD_WORDS + 2 * buffers;
-        let head = [FOR_COMPUTE_UNIT | (len as u32 - 1) << 12 | STATE_NEW, 1].into_iter();
-        let words = (head.chain(split(TRANSACTION)).chain(split(object.address)))
-            .chain([object.view().len() as u32 / 4])
-            .chain(addresses.iter().copied().flat_map(split));
-        let mut packet = [0; PACKET_WORDS];
-        packet[..len].iter_mut().zip(words).for_each(|(place, word)| *place = word);
-        self.packet.view().write(0, packet.as_bytes())?;
-
-        handles.push(object.handle());
+        let packet = match self.spare_packets.pop() {
+            Some(spare) => spare,
+            None => Object::mapped(&self.kernel, uapi::COMMAND, 4 * PACKET_WORDS, 0)?,
+        };
+        packet.view().write(0, stream.packet(addresses).as_bytes())?;
+        handles.push(stream.object.handle());
+        handles.extend(self.stream_pdis.iter().map(|(_, pdi)| pdi.handle()));
         let request = Execute {
             context: self.handle.unwrap_or_default(),
-            command: self.packet.handle().into(),
+            command: packet.handle().into(),
             command_count: 1,
             args: pointer(&handles[..]),
             arg_count: handles.len() as u32,
@@ -189,27 +256,27 @@ impl Context {
         };
         // SAFETY: `handles` outlives the call, and is as long as the request says.
         let Execute { sequence, .. } = unsafe { self.kernel.call("submit the job", request) }?;
-        self.running = Some(sequence);
+        self.running.push_back((sequence, packet));
         Ok(())
     }
 
     /// The syncobj and the point to wait for, while a command runs.
     pub(super) fn awaited(&self) -> Option<(u32, u64)> {
-        self.running.map(|point| (self.syncobj, point))
+        self.running.front().map(|&(point, _)| (self.syncobj, point))
     }
 
-    /// What the latest command's packet shows. With `asks` the driver is asked too.
+    /// What the oldest command's packet shows. With `asks` the driver is asked too.
     pub(super) fn outcome(&mut self, asks: bool) -> Result<Outcome> {
-        let is_over = match self.running.filter(|_| asks) {
-            Some(point) => wait(&*self.kernel, &[self.syncobj], &[point], Duration::ZERO)?,
-            None => false,
+        let Some((point, packet)) = self.running.front() else {
+            return Ok(Outcome::Ended(uapi::STATE_ABORTED));
         };
-        let state = self.packet.view().load::<u32>(0)? & 0xF;
+        let is_over = asks && wait(&*self.kernel, &[self.syncobj], &[*point], Duration::ZERO)?;
+        let state = packet.view().load::<u32>(0)? & 0xF;
         // States below that of success are those of a command on its way.
         if state < uapi::STATE_COMPLETED && !is_over {
             return Ok(Outcome::Running);
         }
-        self.running = None;
+        self.spare_packets.extend(self.running.pop_front().map(|(_, packet)| packet));
         Ok(Outcome::Ended(state))
     }
 

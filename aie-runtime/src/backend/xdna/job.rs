@@ -1,15 +1,18 @@
 //! One job: its cache flushes, its command, and how that ended.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use aie_hal::aql::Status;
+use aie_hal::mem::View;
 
-use super::context::{Outcome, Stream};
-use super::kernel::Kernel;
+use super::context::{Context, Outcome, Stream};
+use super::kernel::{CACHE_LINE, lines};
 use super::{Driver, uapi};
-use crate::backend::npu::{Submission, state_lost};
+use crate::backend::npu::{Command, Submission};
 use crate::backend::{self, Report, Step, Work};
 use crate::error::{Error, Result};
 use crate::memory::Use;
@@ -31,10 +34,6 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(driver: &Arc<Driver>, submission: Submission) -> Result<Self> {
-        if submission.stream.reach()?.loads_pdi() {
-            let reason = "xdna does not run streams that load PDIs, as those of a full ELF do";
-            return Err(Error::Unsupported(reason.into()));
-        }
         let foreign = || Error::Unsupported("an NPU reaches only buffers from its own pool".into());
         let places = submission.buffers.iter().map(|it| driver.objects.locate(it.view()));
         let (mut handles, addresses): (Vec<_>, _) =
@@ -65,7 +64,14 @@ impl Job {
                 None if state == uapi::STATE_NEW
                     && since.elapsed().is_ok_and(|it| it.as_secs() < 2) =>
                 {
-                    (Status::UNSUPPORTED, "the driver did not pass it to the firmware".into())
+                    let need = match self.stream.as_ref().is_some_and(|it| it.runs_as_elf()) {
+                        true => "; a stream that loads PDIs needs the second NPU, and Linux 7",
+                        false => "",
+                    };
+                    (
+                        Status::UNSUPPORTED,
+                        format!("the driver did not pass it to the firmware{need}"),
+                    )
                 }
                 None => {
                     let cause = "the driver's watchdog ended it, as it does any job that is stuck \
@@ -82,51 +88,71 @@ impl Job {
     fn suspicion(&self) -> Option<String> {
         let Submission { mark, is_fallible, .. } = self.submission;
         let failed = "a kernel has stopped at a failed check, whose message a virtual NPU shows";
-        let causes = is_fallible.then_some(failed).into_iter().chain(mark.map(|_| state_lost()));
+        let causes = is_fallible.then_some(failed).into_iter().chain(mark.map(|(_, lost)| lost));
         let causes = Vec::from_iter(causes).join(", or if ");
         (!causes.is_empty()).then(|| format!("It also waits for ever if {causes}"))
     }
 }
 
-/// Writes back what the host has changed, so that the NPU reads it and no dirty line lands on a
-/// result.
-fn flush_changes(kernel: &(dyn Kernel + 'static), buffer: &Use) {
-    let memory = buffer.view();
-    let flush = |part: Range<usize>| {
-        memory.slice(part.start, part.len()).into_iter().for_each(|part| kernel.flush(part));
-    };
-    buffer.take_unflushed().into_iter().for_each(flush);
-    if buffer.writes() {
-        // Its first and last lines may hold a neighbour's bytes too.
-        [0, memory.len().saturating_sub(1)].into_iter().for_each(|at| flush(at..at + 1));
+impl Driver {
+    fn flush(&self, memory: View<'_>) {
+        self.flushed.fetch_add((lines(memory).len() * CACHE_LINE) as u64, Relaxed);
+        self.kernel.flush(memory);
+    }
+
+    /// Writes back what the host has changed, so that the NPU reads it and no dirty line lands on
+    /// a result.
+    fn flush_changes(&self, buffer: &Use) {
+        let memory = buffer.view();
+        let flush = |part: Range<usize>| {
+            memory.slice(part.start, part.len()).into_iter().for_each(|part| self.flush(part));
+        };
+        buffer.take_unflushed().into_iter().for_each(flush);
+        if buffer.writes() {
+            // Its first and last lines may hold a neighbour's bytes too.
+            let Range { start, end } = buffer.addresses();
+            for (edge, at) in [(start, 0), (end, memory.len().saturating_sub(1))] {
+                if !edge.is_multiple_of(CACHE_LINE as u64) {
+                    flush(at..at + 1);
+                }
+            }
+        }
+    }
+}
+
+impl Submission {
+    fn context<'c>(&self, contexts: &'c mut HashMap<u8, Context>) -> Result<&'c mut Context> {
+        let unloaded = || Error::Invalid("its design is not loaded".into());
+        contexts.get_mut(&self.columns.start).ok_or_else(unloaded)
+    }
+}
+
+impl Command for Job {
+    fn submit(&mut self) -> Result<()> {
+        let Self { driver, submission, addresses, .. } = self;
+        let mut contexts = driver.contexts.lock();
+        let context = submission.context(&mut contexts)?;
+        submission.buffers.iter().for_each(|buffer| driver.flush_changes(buffer));
+        let stream = context.stream(&driver.heap, &submission.stream, addresses)?;
+        self.started = Some((SystemTime::now(), Instant::now()));
+        context.execute(self.stream.insert(stream), addresses, &mut self.handles)
     }
 }
 
 impl Work for Job {
     fn step(&mut self, _: &backend::Context<'_>) -> Result<Step> {
-        let Driver { contexts, heap, kernel, .. } = &*self.driver;
-        let Submission { columns, stream, buffers, .. } = &self.submission;
-        let mut contexts = contexts.lock();
-        let context = (contexts.get_mut(&columns.start))
-            .ok_or_else(|| Error::Invalid("its design is not loaded".into()))?;
-        let Some((since, asked)) = &mut self.started else {
-            buffers.iter().for_each(|buffer| flush_changes(&**kernel, buffer));
-            let stream = self.stream.insert(context.stream(heap, stream, &self.addresses)?);
-            self.started = Some((SystemTime::now(), Instant::now()));
-            context.execute(stream, &self.addresses, &mut self.handles)?;
-            return Ok(Step::Advanced);
-        };
-        let asks = asked.elapsed() > ASK_EVERY;
+        let Some((since, asked)) = &mut self.started else { return Ok(Step::Blocked) };
+        let (since, asks) = (*since, asked.elapsed() > ASK_EVERY);
         if asks {
             *asked = Instant::now();
         }
-        let since = *since;
-        match context.outcome(asks)? {
+        let outcome = self.submission.context(&mut self.driver.contexts.lock())?.outcome(asks)?;
+        match outcome {
             Outcome::Running => Ok(Step::Stalled),
             Outcome::Ended(uapi::STATE_COMPLETED) => {
                 // The processor may have prefetched the old bytes of an output meanwhile.
-                for output in buffers.iter().filter(|buffer| buffer.writes()) {
-                    kernel.flush(output.view());
+                for output in self.submission.buffers.iter().filter(|buffer| buffer.writes()) {
+                    self.driver.flush(output.view());
                     output.take_unflushed();
                 }
                 Ok(Step::Done)

@@ -25,13 +25,30 @@ pub(super) trait Kernel: Send + Sync {
 
     /// # Safety
     /// The range must have come from [`map`](Self::map), and nothing may use it again.
-    unsafe fn unmap(&self, start: NonNull<u8>, len: usize);
+    unsafe fn unmap(&self, start: NonNull<u8>, len: usize) {
+        // SAFETY: the caller's promise.
+        let _ = unsafe { mm::munmap(start.as_ptr().cast(), len) };
+    }
 
-    /// Starts writing back and dropping the cache line that holds the first byte of `line`.
-    fn flush_line(&self, line: View<'_>);
+    /// Starts writing back and dropping the cache lines that hold any of `memory`.
+    fn flush_lines(&self, memory: View<'_>) {
+        for line in lines(memory) {
+            // SAFETY: a view's lines are mapped, and a flush does not change them.
+            unsafe { std::arch::x86_64::_mm_clflush(std::ptr::with_exposed_provenance(line)) }
+        }
+    }
 
     /// Waits for every earlier store and flush.
-    fn fence(&self);
+    fn fence(&self) {
+        aie_hal::mem::fence();
+    }
+}
+
+/// The addresses of the cache lines that hold any of `memory`.
+pub(super) fn lines(memory: View<'_>) -> impl ExactSizeIterator<Item = usize> {
+    let start = memory.address().0 as usize;
+    let first = if memory.is_empty() { start } else { start - start % CACHE_LINE };
+    (first..start + memory.len()).step_by(CACHE_LINE)
 }
 
 impl dyn Kernel {
@@ -75,17 +92,19 @@ impl dyn Kernel {
     pub(super) fn flush(&self, memory: View<'_>) {
         // Flushes are not ordered with other accesses, so both fences are needed.
         self.fence();
-        let mut offset = 0;
-        while let Ok(line) = memory.slice(offset, 1) {
-            self.flush_line(line);
-            offset += CACHE_LINE - line.address().0 as usize % CACHE_LINE;
-        }
+        self.flush_lines(memory);
         self.fence();
     }
 }
 
 /// `/dev/accel/accelN`.
-pub(super) struct Node(pub(super) File);
+pub(super) struct Node(File);
+
+impl Node {
+    pub(super) fn open(path: &str) -> io::Result<Self> {
+        File::options().read(true).write(true).open(path).map(Self)
+    }
+}
 
 struct Call<'a>(Opcode, &'a mut [u8]);
 
@@ -132,24 +151,6 @@ impl Kernel for Node {
             let _ = mm::munmap(start.byte_add(len), align - lead);
             NonNull::new(start.cast()).ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
         }
-    }
-
-    unsafe fn unmap(&self, start: NonNull<u8>, len: usize) {
-        // SAFETY: the caller's promise.
-        let _ = unsafe { mm::munmap(start.as_ptr().cast(), len) };
-    }
-
-    fn flush_line(&self, line: View<'_>) {
-        // SAFETY: a view's bytes are mapped, and a flush does not change them.
-        unsafe {
-            std::arch::x86_64::_mm_clflush(std::ptr::with_exposed_provenance(
-                line.address().0 as usize,
-            ))
-        }
-    }
-
-    fn fence(&self) {
-        aie_hal::mem::fence();
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod context;
 mod job;
+mod keeper;
 mod kernel;
 mod memory;
 #[cfg(all(test, feature = "virtual"))]
@@ -15,23 +16,26 @@ mod tests;
 mod uapi;
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use aie_hal::tile::Description;
 use aie_hal::{Col, Row, TileId};
 use context::Context;
 use job::Job;
+use keeper::Keeper;
 use kernel::{Kernel, Node};
 use memory::{Object, Objects, SharedObjects};
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::npu::{self, Connection, Submission};
-use super::{Firmware, Name, Work, pci};
+use super::npu::{self, Command, Connection, Submission};
+use super::{Counts, Firmware, Name, pci};
 use crate::error::Result;
 use crate::sync::{Limit, Mutex};
 use aie_program::internal::Config;
@@ -77,19 +81,34 @@ pub(super) fn connect(name: &Name, number: u32) -> Result<Connection> {
             )
         }))
     })?;
-    let node = File::options().read(true).write(true).open(&path).map_err(|cause| {
-        name.refusal(match Errno::from_io_error(&cause) {
-            // Each is some driver's answer when it cannot share the process's address space.
-            Some(Errno::INVAL | Errno::NOSPC | Errno::NODEV | Errno::OPNOTSUPP) => {
-                format!("{path}: the driver needs the IOMMU, with PASID, switched on")
-            }
-            Some(Errno::ACCESS | Errno::PERM) => {
-                format!("{path}: {cause}; join the group that owns it")
-            }
-            _ => format!("{path}: {cause}"),
-        })
-    })?;
-    over(name, Arc::new(Node(node)), chip)
+    over(name, open(&path).map_err(|cause| name.refusal(explain(&path, &cause)))?, chip)
+}
+
+fn open(path: &str) -> io::Result<Arc<dyn Kernel>> {
+    let node: Arc<dyn Kernel> = Arc::new(Node::open(path)?);
+    // SAFETY: the request holds no pointer.
+    let uapi::Version { major, minor, .. } = unsafe { node.try_call(uapi::Version::default()) }?;
+    // Linux mended it within interface 0.6. AMD's own module counts otherwise.
+    let survives_children = major == 0 && minor > 6;
+    if survives_children {
+        return Ok(node);
+    }
+    drop(node);
+    Ok(Arc::new(Keeper::open(path.into())?))
+}
+
+/// Why the node at `path` did not open.
+fn explain(path: &str, cause: &io::Error) -> String {
+    match Errno::from_io_error(cause) {
+        // Each is some driver's answer when it cannot share the process's address space.
+        Some(Errno::INVAL | Errno::NOSPC | Errno::NODEV | Errno::OPNOTSUPP) => {
+            format!("{path}: the driver needs the IOMMU, with PASID, switched on")
+        }
+        Some(Errno::ACCESS | Errno::PERM) => {
+            format!("{path}: {cause}; join the group that owns it")
+        }
+        _ => format!("{path}: {cause}"),
+    }
 }
 
 fn over(name: &Name, kernel: Arc<dyn Kernel>, chip: &'static Description) -> Result<Connection> {
@@ -105,7 +124,7 @@ fn over(name: &Name, kernel: Arc<dyn Kernel>, chip: &'static Description) -> Res
     let heap = Object::heap(&kernel).map_err(|error| name.refusal(format!("its heap: {error}")))?;
     let objects = Arc::new(Objects::new(&kernel)?);
     let pool = Box::new(SharedObjects(objects.clone()));
-    let driver = Driver { contexts: Mutex::default(), objects, heap, kernel };
+    let driver = Driver { contexts: Mutex::default(), objects, heap, kernel, flushed: 0.into() };
     let driver = Box::new(Xdna { driver: Arc::new(driver), chip, version });
     Ok(Connection { pool, driver })
 }
@@ -136,6 +155,8 @@ struct Driver {
     objects: Arc<Objects>,
     heap: Arc<Object>,
     kernel: Arc<dyn Kernel>,
+    /// The bytes of jobs' buffers that have been flushed.
+    flushed: AtomicU64,
 }
 
 impl npu::Driver for Xdna {
@@ -148,8 +169,10 @@ impl npu::Driver for Xdna {
     }
 
     fn load(&self, config: &Config, _: Limit) -> Result<()> {
-        let pdi = Object::in_heap(&self.driver.heap, &config.to_pdi()?)?;
-        let context = Context::new(&self.driver.kernel, pdi, config)?;
+        // A full ELF's columns start empty, and its streams bring their PDIs.
+        let pdi =
+            (!config.is_empty()).then(|| Object::in_heap(&self.driver.heap, &config.to_pdi()?));
+        let context = Context::new(&self.driver.kernel, pdi.transpose()?, config)?;
         self.driver.contexts.lock().insert(config.columns.start, context);
         Ok(())
     }
@@ -163,8 +186,12 @@ impl npu::Driver for Xdna {
         Ok(())
     }
 
-    fn job(&self, submission: Submission) -> Result<Box<dyn Work>> {
+    fn job(&self, submission: Submission) -> Result<Box<dyn Command>> {
         Ok(Box::new(Job::new(&self.driver, submission)?))
+    }
+
+    fn counts(&self) -> Counts {
+        Counts { flushed_bytes: self.driver.flushed.load(Relaxed), ..Counts::default() }
     }
 
     fn block(&self, time: Duration) -> bool {

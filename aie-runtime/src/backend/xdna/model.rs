@@ -13,8 +13,10 @@ use aie_accel::{Chip, Driver, File, Linux, Options, Process};
 use aie_hal::mem::View;
 use memmap2::{MmapMut, MmapRaw};
 use rustix::io::Errno;
+use zerocopy::{FromBytes, IntoBytes};
 
-use super::kernel::{CACHE_LINE, Kernel};
+use super::kernel::{CACHE_LINE, Kernel, lines};
+use super::uapi::{ArrayError, GetArray, Request};
 
 pub(super) struct Model {
     pub(super) driver: Driver,
@@ -35,6 +37,8 @@ pub(super) struct State {
     pub(super) calls: Vec<u32>,
     /// Errors for the next calls of each number.
     pub(super) errors: HashMap<u32, VecDeque<Errno>>,
+    /// What the driver says when asked for the array's latest error.
+    pub(super) array_error: Option<ArrayError>,
 }
 
 struct Mapping {
@@ -52,6 +56,12 @@ impl Model {
         options.report =
             Arc::new(|report: aie_accel::Report<'_>| eprintln!("driver: {}", report.text));
         let (driver, machine) = (Driver::new(options), Arc::<Machine>::default());
+        Arc::new(Self { file: driver.open(machine.clone()), driver, machine })
+    }
+
+    /// Opens the same driver again.
+    pub(super) fn another_file(&self) -> Arc<Self> {
+        let (driver, machine) = (self.driver.clone(), self.machine.clone());
         Arc::new(Self { file: driver.open(machine.clone()), driver, machine })
     }
 
@@ -127,6 +137,10 @@ impl Kernel for Model {
         if let Some(errno) = state.errors.get_mut(&number).and_then(VecDeque::pop_front) {
             return Err(errno.into());
         }
+        if let Some(error) = state.array_error.filter(|_| number == GetArray::NUMBER) {
+            let request = GetArray::read_from_bytes(argument).unwrap();
+            return self.machine.write(request.buffer, error.as_bytes());
+        }
         drop(state);
         self.file.ioctl(&*self.machine, number, argument.as_mut_ptr().expose_provenance() as u64)
     }
@@ -147,8 +161,8 @@ impl Kernel for Model {
         assert_eq!(mapping.map(|it| it.dram.len()), Some(len), "not a whole mapping");
     }
 
-    fn flush_line(&self, line: View<'_>) {
-        self.state().flushing.push(line.address().0 & !(CACHE_LINE as u64 - 1));
+    fn flush_lines(&self, memory: View<'_>) {
+        self.state().flushing.extend(lines(memory).map(|line| line as u64));
     }
 
     fn fence(&self) {

@@ -23,6 +23,8 @@ macro_rules! structures {
 }
 
 structures! {
+    /// The three texts, each a length and a pointer, are left out while those are zero.
+    Version = VERSION 0xC040_6400 { major: u32, minor: u32, patch: u32, pad: u32, texts: [u64; 6] }
     CreateContext = CREATE_HWCTX 0xC038_6440 {
         ext: u64, ext_flags: u64, qos: u64, umq_bo: u32, log_buf_bo: u32, max_opc: u32,
         num_tiles: u32, mem_size: u32, umq_doorbell: u32, handle: u32, syncobj: u32
@@ -92,6 +94,7 @@ mod tests {
 
     #[test]
     fn structures_are_laid_out_as_the_kernels_header_has_them() {
+        layout!(Version 0xc0406400, 64: major 0, minor 4, patch 8, texts 16);
         layout!(CreateContext 0xc0386440, 56: ext 0, ext_flags 8, qos 16, umq_bo 24, log_buf_bo 28, max_opc 32, num_tiles 36, mem_size 40, umq_doorbell 44, handle 48, syncobj 52);
         layout!(DestroyContext 0xc0086441, 8: handle 0, pad 4);
         layout!(ConfigureContext 0xc0186442, 24: handle 0, kind 4, value 8, size 16, pad 20);

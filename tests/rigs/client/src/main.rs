@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod dma_buf;
 mod npu;
+mod repeat;
 
 use std::time::Duration;
 
@@ -41,6 +42,8 @@ enum Job {
     Total { between: String },
     /// Print the error of a job that never ends, and then run one that does.
     Hang,
+    /// Run one NPU job again and again, and print how many bytes were flushed beside its output.
+    Repeat { kind: repeat::Kind, jobs: u64 },
 }
 
 const COLUMN: Col = Col(6);
@@ -58,6 +61,7 @@ fn main() -> Result<()> {
         }
         Job::Total { between } => npu::total(&Device::from_env()?, &between),
         Job::Hang => npu::hang(&Device::from_env()?),
+        Job::Repeat { kind, jobs } => repeat::run(&Device::from_env()?, kind, jobs),
         Job::Pl => pl(&Device::from_env()?),
         Job::Stray => stray(&Device::from_env()?),
         #[cfg(target_os = "linux")]

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use aie_runtime::graph::{Code, Graph};
-use aie_runtime::{Design, Device, Program};
+use aie_runtime::{Buffer, Design, Device, Job, Program};
 use anyhow::{Result, bail, ensure};
 
 use crate::TIMEOUT;
@@ -33,12 +33,16 @@ fn integrator(device: &Device) -> Result<Program> {
     Ok(graph.build(device.info().chip)?)
 }
 
-/// Adds 0, 1, 2 and so on, and returns the total.
-fn add(design: &Design, timeout: Duration) -> aie_runtime::Result<Vec<i32>> {
+/// Adds 0, 1, 2 and so on.
+fn start(design: &Design) -> aie_runtime::Result<Job<[Buffer<i32>; 2]>> {
     let pool = design.device().pool();
     let input = pool.copy_from(&Vec::from_iter(0..WORDS as i32))?.to(design.port("x")?);
     let output = pool.zeroed(WORDS)?.from(design.port("total")?);
-    design.submit([input, output])?.wait(timeout)?[1].to_vec()
+    Ok(design.submit([input, output])?)
+}
+
+fn add(design: &Design, timeout: Duration) -> aie_runtime::Result<Vec<i32>> {
+    start(design)?.wait(timeout)?[1].to_vec()
 }
 
 fn check(total: &[i32], factor: i32) -> Result<()> {
@@ -68,7 +72,12 @@ pub(crate) fn total(device: &Device, between: &str) -> Result<()> {
         }
     };
     design.global::<i32>("gain")?.set(7)?;
-    check(&add(&design, TIMEOUT)?, before + 7)
+    // More than the driver takes at once, so the order of those that wait there shows too.
+    let jobs = (0..9).map(|_| start(&design)).collect::<Result<Vec<_>, _>>()?;
+    let totals = (1..).map(|count| before + 7 * count);
+    jobs.into_iter()
+        .zip(totals)
+        .try_for_each(|(job, total)| check(&job.wait(TIMEOUT)?[1].to_vec()?, total))
 }
 
 pub(crate) fn hang(device: &Device) -> Result<()> {

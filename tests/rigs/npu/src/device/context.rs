@@ -22,14 +22,35 @@ const OK: u32 = 0;
 const BAD_INSTRUCTION: u32 = 0x300_0002;
 /// The device address of the heap's first byte.
 const HEAP_BASE: u64 = 0x400_0000;
-/// In an entry of a typed list: the kind that is a plain job, and the words before its unit.
+/// In an entry of a typed list: the kinds for a plain job and a full ELF's, and the words before
+/// its unit.
 const START_CU: u32 = 1;
+const START_ELF: u32 = 4;
 const TYPED_PREFIX: usize = 11;
 /// A job's first argument, when its second is a transaction stream.
 const TRANSACTION: u32 = 3;
 
-/// The compute unit and the arguments of one job.
-type Job = (usize, Vec<u32>);
+struct Job {
+    /// A full ELF's has none.
+    unit: Option<usize>,
+    /// The stream's address in the heap, and its bytes.
+    stream: (u64, usize),
+    buffers: Vec<u64>,
+}
+
+impl Job {
+    fn on_unit(unit: u32, arguments: &[u32]) -> Result<Self> {
+        let &[TRANSACTION, 0, low, high, words, ref buffers @ ..] = arguments else {
+            bail!("a job's arguments are {arguments:x?}")
+        };
+        let buffers = buffers.as_chunks().0.iter().map(|&[a, b]| wide(a, b)).collect();
+        Ok(Self {
+            unit: Some(unit as usize),
+            stream: (wide(low, high), 4 * words as usize),
+            buffers,
+        })
+    }
+}
 
 /// A request whose jobs are under way.
 struct Running<'a> {
@@ -58,6 +79,8 @@ pub(super) struct Context<'a> {
     requests: VecDeque<Request>,
     running: Option<Running<'a>>,
     is_stuck: bool,
+    /// Whether the oldest job needs a compute unit, and none has been configured.
+    awaits_design: bool,
 }
 
 impl<'a> Context<'a> {
@@ -73,6 +96,7 @@ impl<'a> Context<'a> {
             requests: VecDeque::new(),
             running: None,
             is_stuck: false,
+            awaits_design: false,
         })
     }
 
@@ -87,7 +111,7 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        let is_ready = |it: &Request| it.opcode == CONFIGURE || !self.designs.is_empty();
+        let is_ready = |it: &Request| it.opcode == CONFIGURE || !self.awaits_design;
         !self.is_stuck && self.heap.is_some() && self.requests.front().is_some_and(is_ready)
     }
 
@@ -101,7 +125,7 @@ impl<'a> Context<'a> {
         if let (CONFIGURE, [count, units @ ..]) = (request.opcode, &request.words[..]) {
             let address = |unit: &u32| u64::from(unit & 0x1_FFFF) << 15;
             self.designs = units.iter().take(*count as usize).map(address).collect();
-            self.loaded = None;
+            (self.loaded, self.awaits_design) = (None, false);
             return Ok(self.requests.pop_front().zip(Some(vec![OK])));
         }
         let mut running = match (self.running.take(), memory) {
@@ -114,6 +138,10 @@ impl<'a> Context<'a> {
                 return Ok(None);
             }
         };
+        if self.designs.is_empty() && running.jobs.iter().any(|job| job.unit.is_some()) {
+            self.awaits_design = true;
+            return Ok(None);
+        }
         let is_list = request.opcode != RUN;
         let status = match self.turn(&mut running) {
             Ok(Outcome::Finished) => OK,
@@ -134,7 +162,7 @@ impl<'a> Context<'a> {
 
     fn jobs(&self, request: &Request, memory: &AddressSpace<'_>) -> Result<Vec<Job>> {
         let (prefix, list) = match (request.opcode, &request.words[..]) {
-            (RUN, [unit, arguments @ ..]) => return Ok(vec![(*unit as usize, arguments.into())]),
+            (RUN, [unit, arguments @ ..]) => return Ok(vec![Job::on_unit(*unit, arguments)?]),
             (RUN_LIST, list) => (0, list),
             (RUN_TYPED_LIST, [0, 0, list @ ..]) => (TYPED_PREFIX, list),
             (opcode, words) => bail!("the driver sent a context {opcode:#x} with {words:x?}"),
@@ -143,11 +171,20 @@ impl<'a> Context<'a> {
         let words = to_words(&self.read_heap(memory, wide(low, high), bytes as usize)?);
         let mut rest = &words[..];
         let mut next = || {
-            ensure!(prefix == 0 || rest.first() == Some(&START_CU), "a list entry {rest:x?}");
-            let Some([unit, len, tail @ ..]) = rest.get(prefix..) else { bail!("a short list") };
+            let Some((head, [unit, len, tail @ ..])) = rest.split_at_checked(prefix) else {
+                bail!("a short list")
+            };
             let (arguments, tail) = tail.split_at_checked(*len as usize).context("a short list")?;
             rest = tail;
-            Ok((*unit as usize, arguments.into()))
+            match (head, arguments) {
+                ([] | [START_CU, ..], _) => Job::on_unit(*unit, arguments),
+                (&[START_ELF, low, high, 0, 0, 0, 0, bytes, 0, 0, 0], [TRANSACTION]) => Ok(Job {
+                    unit: None,
+                    stream: (wide(low, high), bytes as usize),
+                    buffers: Vec::new(),
+                }),
+                _ => bail!("a list entry {head:x?}, {arguments:x?}"),
+            }
         };
         (0..count).map(|_| next()).collect()
     }
@@ -169,25 +206,26 @@ impl<'a> Context<'a> {
                 eprintln!("the NPU's job hangs: its stream waits for {awaited}");
                 return Ok(Outcome::Stuck);
             }
-            NpuTurn::LoadPdi { .. } => bail!("its stream loads a PDI, which a plain job cannot"),
+            NpuTurn::LoadPdi { address, size, .. } => {
+                ensure!(running.jobs[running.finished].unit.is_none(), "a plain job loads a PDI");
+                let pdi = self.read_heap(&running.memory, address, size as usize)?;
+                self.npu.load_pdi(&pdi, self.columns.clone())?;
+                (self.loaded, running.current) = (None, Some(job));
+            }
         }
         Ok(Outcome::Moved)
     }
 
-    fn start(&mut self, (unit, arguments): &Job, memory: &AddressSpace<'_>) -> Result<NpuJob> {
-        if self.loaded != Some(*unit) {
-            let address = *self.designs.get(*unit).context("its compute unit has no PDI")?;
+    fn start(&mut self, job: &Job, memory: &AddressSpace<'_>) -> Result<NpuJob> {
+        if let Some(unit) = job.unit.filter(|_| self.loaded != job.unit) {
+            let address = *self.designs.get(unit).context("its compute unit has no PDI")?;
             let header = self.read_heap(memory, address, Npu::PDI_HEADER)?;
             let len = Npu::pdi_len(&header).context("its PDI is damaged")?;
             self.npu.load_pdi(&self.read_heap(memory, address, len)?, self.columns.clone())?;
-            self.loaded = Some(*unit);
+            self.loaded = job.unit;
         }
-        let &[TRANSACTION, 0, low, high, words, ref buffers @ ..] = &arguments[..] else {
-            bail!("its arguments are {arguments:x?}")
-        };
-        let stream = self.read_heap(memory, wide(low, high), 4 * words as usize)?;
-        let buffers: Vec<_> = buffers.as_chunks().0.iter().map(|&[a, b]| wide(a, b)).collect();
-        Ok(self.npu.start(stream.into(), self.columns.clone(), &buffers)?)
+        let stream = self.read_heap(memory, job.stream.0, job.stream.1)?;
+        Ok(self.npu.start(stream.into(), self.columns.clone(), &job.buffers)?)
     }
 
     fn read_heap(&self, memory: &AddressSpace<'_>, address: u64, len: usize) -> Result<Vec<u8>> {

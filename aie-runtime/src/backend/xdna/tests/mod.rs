@@ -1,3 +1,6 @@
+mod messages;
+mod streams;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -117,13 +120,15 @@ fn compiled_designs_give_the_same_answer_through_the_driver() {
 #[test]
 fn the_self_test_moves_data_through_the_driver_and_leaves_the_registers_alone() {
     use crate::selftest::{Verdict, checks};
-    for (npu, with_design) in [(Chip::Npu1, Verdict::Pass), (Chip::Npu2, Verdict::Skip)] {
+    for npu in [Chip::Npu1, Chip::Npu2] {
         let (driver, chip) = (Model::new(npu, Linux::V7), npu.description());
         let device = open_as(&driver, chip).unwrap();
         for report in checks().map(|check| check.run(&device)) {
             match report.name {
-                "dma.tiles" => assert_eq!(report.verdict, with_design, "{chip}: {report:?}"),
-                "tile.locks" => assert_eq!(report.verdict, Verdict::Skip, "{chip}: {report:?}"),
+                "dma.tiles" => assert_eq!(report.verdict, Verdict::Pass, "{chip}: {report:?}"),
+                "tile.locks" | "dma.cancel" => {
+                    assert_eq!(report.verdict, Verdict::Skip, "{chip}: {report:?}")
+                }
                 _ => assert_ne!(report.verdict, Verdict::Fail, "{chip}: {report:?}"),
             }
         }
@@ -208,7 +213,7 @@ fn what_the_npu_wrote_reaches_the_host_only_after_a_flush_and_its_fence() {
     let kernel: Arc<dyn Kernel> = driver.clone();
     let object = Object::mapped(&kernel, uapi::SHARED, 4096, 0).unwrap();
     driver.machine.dma_write(object.view().address().0, &[7; 4096]).unwrap();
-    kernel.flush_line(object.view());
+    kernel.flush_lines(object.view().slice(0, 1).unwrap());
     assert_eq!(object.view().load::<u8>(0), Ok(0), "stale until the fence");
     kernel.flush(object.view().slice(64, 1).unwrap());
     assert_eq!([64, 128].map(|at| object.view().load::<u8>(at)), [Ok(7), Ok(0)]);
@@ -254,7 +259,9 @@ fn a_repeated_job_only_submits_and_waits_and_flushes_only_what_has_changed() {
         (state.calls.iter().filter(|&&it| it != TimelineWait::NUMBER).count(), lines.count())
     };
     assert_eq!(launch().1, 256);
+    let before = device.counts().flushed_bytes;
     assert_eq!(launch(), (1, 0));
+    assert_eq!(device.counts().flushed_bytes - before, 16384, "the output's, once");
     input.write(1000, &[2]).unwrap();
     assert_eq!(launch(), (1, 1));
 }
