@@ -2,6 +2,7 @@
 
 use aie_hal::Bytes;
 use aie_program::Instructions;
+use smallvec::SmallVec;
 
 use super::Design;
 use crate::buffer::Argument;
@@ -20,7 +21,7 @@ impl Design {
     /// only those that you trust.
     pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {
         let mut buffers = Argument::uses(arguments, self.device())?;
-        let bindings: Vec<_> = arguments.iter().map(Argument::binding).collect();
+        let bindings: SmallVec<[_; 8]> = arguments.iter().map(Argument::binding).collect();
         self.config.check_launch(instructions, &bindings)?;
 
         // A failure spoils only the bytes that the stream writes, and success mends no others.

@@ -9,6 +9,7 @@ use std::ops::Range;
 use aie_hal::aql::command::Channel;
 use aie_hal::{Col, Direction};
 use rangemap::RangeMap;
+use smallvec::SmallVec;
 
 use super::ShimPort;
 use crate::backend::TransferSpec;
@@ -34,9 +35,9 @@ fn port(channel: Channel) -> ShimPort {
 /// Refuses transfers that would spoil each other, and returns each input and output that work in
 /// place. Whether the design reads the one before it writes the other remains to be checked.
 pub(super) fn check(transfers: &[TransferSpec]) -> Result<Vec<(Channel, Channel)>> {
-    let mut order: Vec<usize> = (0..transfers.len()).collect();
+    let mut order: SmallVec<[usize; 8]> = (0..transfers.len()).collect();
     order.sort_unstable_by_key(|&index| transfers[index].memory.addresses().start);
-    let (mut reach, mut suspects) = (0, vec![false; transfers.len()]);
+    let (mut reach, mut suspects) = (0, SmallVec::<[_; 8]>::from_elem(false, transfers.len()));
     for (nth, &index) in order.iter().enumerate() {
         let span = transfers[index].memory.addresses();
         let next = order.get(nth + 1).map(|&next| transfers[next].memory.addresses().start);

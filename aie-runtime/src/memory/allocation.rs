@@ -163,6 +163,9 @@ impl Use {
     /// Some may have retired.
     pub(crate) fn predecessors(&self) -> Vec<OpId> {
         let (history, span) = (self.allocation.history.lock(), &self.bytes.span);
+        if history.pending == 0 {
+            return Vec::new();
+        }
         let reads = self.writes.then(|| history.reads.users(span));
         history.writes.users(span).chain(reads.into_iter().flatten()).collect()
     }
@@ -223,6 +226,9 @@ impl Use {
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     pub(crate) fn take_unflushed(&self) -> Vec<Range<usize>> {
         let (mut history, span) = (self.allocation.history.lock(), &self.bytes.span);
+        if history.flushed.get(&span.start).is_some_and(|clean| span.end <= clean.end) {
+            return Vec::new();
+        }
         let own = |gap: Range<usize>| gap.start - span.start..gap.end - span.start;
         let gaps: Vec<_> = history.flushed.gaps(span).map(own).collect();
         if !gaps.is_empty() && !history.is_exposed {

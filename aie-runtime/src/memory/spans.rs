@@ -50,6 +50,9 @@ impl Spans {
 
     /// Takes `span` out of every range.
     pub(super) fn cut(&mut self, span: &Range<usize>) {
+        if self.entries.is_empty() {
+            return;
+        }
         for entry @ (_, start, end, operation) in self.hits(span).collect::<Vec<_>>() {
             self.entries.remove(&entry);
             self.insert(start..span.start, operation);

@@ -1,12 +1,14 @@
 //! The operations of one device, the order among them, and stepping them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use aie_hal::aql::{PoolSignal, Signal, Status};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Completion;
 use super::ledger::{Job, Ledger};
@@ -126,7 +128,7 @@ pub(super) struct Turn {
 }
 
 pub(super) struct State {
-    pub(super) nodes: HashMap<OpId, Node>,
+    pub(super) nodes: FxHashMap<OpId, Node>,
     /// The operations that a turn steps: those that are ready, running or stopping.
     pub(super) active: BTreeSet<OpId>,
     /// Those among them that have not been stepped yet.
@@ -316,7 +318,8 @@ impl State {
     /// Tells the operations that need `edge` of `id` that they have it. Returns those that are over
     /// and can now retire.
     fn meet(&mut self, id: OpId, edge: Edge) -> Vec<OpId> {
-        let Some(node) = self.nodes.get_mut(&id) else { return Vec::new() };
+        let node = self.nodes.get_mut(&id).filter(|node| !node.later.is_empty());
+        let Some(node) = node else { return Vec::new() };
         let met: Vec<_> = node.later.extract_if(.., |(_, kind)| *kind == edge).collect();
         let mut retiring = Vec::new();
         for (later, _) in met {
@@ -526,7 +529,7 @@ impl State {
 
     /// Frees the memory of `first`, which ended with `failure`, and of those that only waited for it.
     fn retire(&mut self, first: OpId, failure: Option<&Failure>) {
-        let mut retiring = vec![first];
+        let mut retiring = SmallVec::from_buf([first]);
         while let Some(id) = retiring.pop() {
             retiring.extend(self.meet(id, Edge::Order));
             let Some(Node { completion, uses, .. }) = self.nodes.remove(&id) else { continue };

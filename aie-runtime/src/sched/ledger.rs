@@ -1,12 +1,13 @@
 //! Which jobs use which channels and designs, and what the failure of one means for the others.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use aie_hal::aql::command::Channel;
 use aie_hal::{Col, Direction};
 use aie_program::internal::Config;
+use rustc_hash::FxHashMap;
 
 use super::fail::Victim;
 use super::ports::{Ports, Share, Track};
@@ -90,7 +91,7 @@ pub(super) struct Ledger {
     pub(super) channels: BTreeMap<Track, BTreeMap<OpId, Entry>>,
     pub(super) designs: BTreeMap<DesignId, LoadedDesign>,
     /// The design of each write by name that is not over.
-    pub(super) writes: HashMap<OpId, DesignId>,
+    pub(super) writes: FxHashMap<OpId, DesignId>,
     /// The designs whose pending writes may still wait for jobs that have been withdrawn.
     withdrawn: BTreeSet<DesignId>,
     last_design: u64,

@@ -4,12 +4,12 @@
 //! are level when they have moved the same number of rounds. In any other design, all ports are
 //! one part and a position counts jobs.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use aie_hal::tile::ChannelId;
 use aie_hal::{Col, Direction};
 use aie_program::internal::Config;
+use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::failure::Failure;
@@ -64,7 +64,7 @@ pub(super) struct Ports {
     pub(super) all: Vec<PortState>,
     pub(super) parts: Vec<Part>,
     pub(super) knows_rates: bool,
-    by_track: HashMap<Track, usize>,
+    by_track: FxHashMap<Track, usize>,
 }
 
 impl Ports {
@@ -150,7 +150,7 @@ impl Ports {
 
     /// Whether `shares` start at different rounds of one part.
     pub(super) fn is_staggered(&self, shares: &[Share]) -> bool {
-        let mut starts = HashMap::new();
+        let mut starts = FxHashMap::default();
         self.knows_rates
             && shares
                 .iter()

@@ -3,7 +3,6 @@
 mod launch;
 mod session;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,6 +15,7 @@ use aie_hal::{Col, RegAddr};
 use aie_program::Instructions;
 use aie_program::internal::{Config, Mark};
 use launch::Launch;
+use rustc_hash::FxHashMap;
 pub(crate) use session::Recent;
 use session::Session;
 
@@ -93,7 +93,7 @@ pub(crate) struct Npu {
     info: Info,
     capabilities: Capabilities,
     /// For each loaded design, by its first column.
-    sessions: Mutex<HashMap<u8, Session>>,
+    sessions: Mutex<FxHashMap<u8, Session>>,
     heap: Arc<Heap>,
     driver: Arc<dyn Driver>,
 }

@@ -10,7 +10,7 @@ use aie_hal::txn::TRANSLATED_BUFFERS;
 use aie_program::Instructions;
 use aie_program::internal::Config;
 use rustix::io::Errno;
-use rustix::time::{ClockId, clock_gettime};
+use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
 use super::kernel::Kernel;
@@ -54,6 +54,9 @@ pub(super) struct Context {
     spare_packets: Vec<Object>,
     streams: Recent<StreamKey, Arc<Stream>>,
 }
+
+/// The buffer objects that a command uses.
+pub(super) type Handles = SmallVec<[u32; 8]>;
 
 /// A stream's bytes, and the addresses that are written into it.
 type StreamKey = (Arc<[u8]>, Vec<u64>);
@@ -110,7 +113,9 @@ pub(super) fn wait(
     points: &[u64],
     time: Duration,
 ) -> Result<bool> {
-    let now = clock_gettime(ClockId::Monotonic);
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` outlives the call. Unlike rustix's, this one works under Valgrind.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
     let request = TimelineWait {
         handles: pointer(syncobjs),
         points: pointer(points),
@@ -237,7 +242,7 @@ impl Context {
         &mut self,
         stream: &Stream,
         addresses: &[u64],
-        handles: &mut Vec<u32>,
+        handles: &mut Handles,
     ) -> Result<()> {
         let packet = match self.spare_packets.pop() {
             Some(spare) => spare,

@@ -1,6 +1,5 @@
 //! One job: its cache flushes, its command, and how that ended.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,8 +7,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use aie_hal::aql::Status;
 use aie_hal::mem::View;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::context::{Context, Outcome, Stream};
+use super::context::{Context, Handles, Outcome, Stream};
 use super::kernel::{CACHE_LINE, lines};
 use super::{Driver, uapi};
 use crate::backend::npu::{Command, Submission};
@@ -27,17 +28,20 @@ pub(super) struct Job {
     started: Option<(SystemTime, Instant)>,
     stream: Option<Arc<Stream>>,
     submission: Submission,
-    handles: Vec<u32>,
-    addresses: Vec<u64>,
+    handles: Handles,
+    addresses: SmallVec<[u64; 8]>,
     driver: Arc<Driver>,
 }
 
 impl Job {
     pub(super) fn new(driver: &Arc<Driver>, submission: Submission) -> Result<Self> {
         let foreign = || Error::Unsupported("an NPU reaches only buffers from its own pool".into());
-        let places = submission.buffers.iter().map(|it| driver.objects.locate(it.view()));
-        let (mut handles, addresses): (Vec<_>, _) =
-            places.collect::<Option<_>>().ok_or_else(foreign)?;
+        let (mut handles, mut addresses) = (Handles::new(), SmallVec::new());
+        for buffer in &submission.buffers {
+            let (handle, address) = driver.objects.locate(buffer.view()).ok_or_else(foreign)?;
+            handles.push(handle);
+            addresses.push(address);
+        }
         handles.sort_unstable();
         handles.dedup();
         if handles.len() > MAX_OBJECTS {
@@ -121,7 +125,7 @@ impl Driver {
 }
 
 impl Submission {
-    fn context<'c>(&self, contexts: &'c mut HashMap<u8, Context>) -> Result<&'c mut Context> {
+    fn context<'c>(&self, contexts: &'c mut FxHashMap<u8, Context>) -> Result<&'c mut Context> {
         let unloaded = || Error::Invalid("its design is not loaded".into());
         contexts.get_mut(&self.columns.start).ok_or_else(unloaded)
     }
@@ -142,11 +146,13 @@ impl Command for Job {
 impl Work for Job {
     fn step(&mut self, _: &backend::Context<'_>) -> Result<Step> {
         let Some((since, asked)) = &mut self.started else { return Ok(Step::Blocked) };
-        let (since, asks) = (*since, asked.elapsed() > ASK_EVERY);
-        if asks {
-            *asked = Instant::now();
+        let (since, mut contexts) = (*since, self.driver.contexts.lock());
+        let context = self.submission.context(&mut contexts)?;
+        let mut outcome = context.outcome(false)?;
+        if matches!(outcome, Outcome::Running) && asked.elapsed() > ASK_EVERY {
+            (*asked, outcome) = (Instant::now(), context.outcome(true)?);
         }
-        let outcome = self.submission.context(&mut self.driver.contexts.lock())?.outcome(asks)?;
+        drop(contexts);
         match outcome {
             Outcome::Running => Ok(Step::Stalled),
             Outcome::Ended(uapi::STATE_COMPLETED) => {

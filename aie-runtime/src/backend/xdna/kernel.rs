@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io;
 use std::ptr::NonNull;
+use std::time::Instant;
 
 use aie_hal::mem::View;
 use rustix::ioctl::{Ioctl, IoctlOutput, Opcode};
@@ -71,7 +72,7 @@ impl dyn Kernel {
     /// # Safety
     /// As for that.
     pub(super) unsafe fn call<R: Request>(&self, action: &str, request: R) -> Result<R> {
-        let started = std::time::Instant::now();
+        let mut busy_since = None;
         loop {
             // SAFETY: the caller's promise.
             match unsafe { self.try_call(request) } {
@@ -79,7 +80,7 @@ impl dyn Kernel {
                 Err(cause)
                     if cause.kind() == io::ErrorKind::WouldBlock
                         && R::NUMBER != super::uapi::CreateBo::NUMBER
-                        && started.elapsed().as_secs() < 1 =>
+                        && busy_since.get_or_insert_with(Instant::now).elapsed().as_secs() < 1 =>
                 {
                     std::thread::yield_now();
                 }

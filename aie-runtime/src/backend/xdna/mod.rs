@@ -15,7 +15,6 @@ mod model;
 mod tests;
 mod uapi;
 
-use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -31,7 +30,9 @@ use job::Job;
 use keeper::Keeper;
 use kernel::{Kernel, Node};
 use memory::{Object, Objects, SharedObjects};
+use rustc_hash::FxHashMap;
 use rustix::io::Errno;
+use smallvec::SmallVec;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::npu::{self, Command, Connection, Submission};
@@ -151,7 +152,7 @@ struct Xdna {
 /// In the order in which they must go.
 struct Driver {
     /// By the first column that we gave the design. The driver chooses the real ones.
-    contexts: Mutex<HashMap<u8, Context>>,
+    contexts: Mutex<FxHashMap<u8, Context>>,
     objects: Arc<Objects>,
     heap: Arc<Object>,
     kernel: Arc<dyn Kernel>,
@@ -195,7 +196,7 @@ impl npu::Driver for Xdna {
     }
 
     fn block(&self, time: Duration) -> bool {
-        let (syncobjs, points): (Vec<_>, Vec<_>) =
+        let (syncobjs, points): (SmallVec<[_; 8]>, SmallVec<[_; 8]>) =
             self.driver.contexts.lock().values().filter_map(Context::awaited).unzip();
         !points.is_empty() && context::wait(&*self.driver.kernel, &syncobjs, &points, time).is_ok()
     }
