@@ -217,7 +217,7 @@ impl Program {
     #[doc(hidden)]
     pub fn place(&self, chip: &'static Description) -> Result<Config> {
         let placed = self.choose(chip)?.1.placed(chip, self.first_column)?;
-        Ok(Config { is_stateless: self.is_stateless, ..placed })
+        Ok(Config { is_stateless: self.is_stateless || placed.is_stateless, ..placed })
     }
 
     fn choose(&self, chip: &'static Description) -> Result<(&Image, &Config)> {
