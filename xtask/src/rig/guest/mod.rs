@@ -23,8 +23,9 @@ const EVERY_MACHINE: &str =
     "-accel tcg -nodefaults -nic none -display none -serial stdio -no-reboot";
 const MACHINE: &str = "-M q35,memory-backend=ram -cpu max -m 512 -device intel-iommu,intremap=on \
     -object memory-backend-memfd,id=ram,size=512M,share=on";
-const KERNEL_OPTIONS: &str =
-    "console=ttyS0 loglevel=3 panic=-1 intel_iommu=on mitigations=off cryptomgr.notests";
+/// On a busy host Linux's test of its timer can fail, which it takes for broken hardware.
+const KERNEL_OPTIONS: &str = "console=ttyS0 loglevel=3 panic=-1 intel_iommu=on mitigations=off \
+    cryptomgr.notests no_timer_check";
 /// The PCI slot of the first board.
 const FIRST_SLOT: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(900);
