@@ -5,25 +5,23 @@
 use std::time::Duration;
 
 use aie_runtime::graph::{Code, Graph};
+use aie_runtime::kernel::kernel;
 use aie_runtime::{Design, Device};
 use anyhow::{Context, Result, ensure};
 
 const OBJECT: usize = 64;
 
-const ADD: &str = "
-    mov lc, r0
-    .loop
-    lda r4, [p0], #4
-    lda r5, [p1], #4
-    add r4, r4, r5
-    st r4, [p2], #4
-    .endloop
-";
+#[kernel]
+fn add(a: &[i32], b: &[i32], sum: &mut [i32]) {
+    for i in 0..sum.len() {
+        sum[i] = a[i] + b[i];
+    }
+}
 
 /// Mixes two signals, and keeps a running total of the mix. The total needs its own last value, so
 /// it must read that with a delay.
 fn mixer(delay: usize) -> Graph {
-    let (mut graph, add) = (Graph::new(), Code::assembly(ADD));
+    let (mut graph, add) = (Graph::new(), Code::kernel::<add>());
     let (left, right) = (graph.input::<i32>("left", OBJECT), graph.input::<i32>("right", OBJECT));
     let (mix, total) = (graph.fifo::<i32>("mix", OBJECT), graph.fifo::<i32>("total", OBJECT));
     graph.kernel("mixer", &add).reads(left).reads(right).writes(mix);

@@ -8,6 +8,7 @@ use std::io::{Cursor, Read};
 use std::time::Duration;
 
 use aie_runtime::graph::{Code, Graph};
+use aie_runtime::kernel::{Vectors, kernel};
 use aie_runtime::{Col, Device, Error, TileId};
 use anyhow::{Context, Result, ensure};
 
@@ -16,18 +17,13 @@ const OBJECT: usize = 4096;
 /// A file goes through in pieces, so that it may be larger than the pool.
 const PIECE: usize = 32 * OBJECT;
 
-/// One firing. `p0` and `p1` point at the two objects, and `r0` counts their words. All
-/// generations of core have these instructions.
-const INVERT: &str = "
-    mov lc, r0
-    xor r5, r5, r5
-    add r5, r5, #-1
-    .loop
-    lda r4, [p0], #4
-    xor r4, r4, r5
-    st r4, [p1], #4
-    .endloop
-";
+/// One firing. The graph compiles this for the device's cores, with the lengths of its FIFOs.
+#[kernel]
+fn invert(plain: &[u32], inverted: &mut [u32]) {
+    for (plain, inverted) in plain.vectors::<16>().zip(inverted.vectors_mut()) {
+        *inverted = !plain;
+    }
+}
 
 fn main() -> Result<()> {
     let mut source: Box<dyn Read> = match std::env::args_os().nth(1) {
@@ -53,7 +49,7 @@ fn main() -> Result<()> {
     let plain = graph.input::<u32>("in", OBJECT / 4);
     let inverted = graph.fifo::<u32>("out", OBJECT / 4);
     let core = TileId::new(Col(2), device.info().chip.first_core_row());
-    graph.kernel("invert", &Code::assembly(INVERT)).reads(plain).writes(inverted).at(core);
+    graph.kernel("invert", &Code::kernel::<invert>()).reads(plain).writes(inverted).at(core);
     graph.output("out", inverted);
     let design = device.load(&graph.build(device.info().chip)?)?;
     let (into, out_of) = (design.port("in")?, design.port("out")?);

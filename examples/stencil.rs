@@ -2,8 +2,7 @@
 //! row by row: a Laplacian, a limited flux in each direction, and the update.
 //!
 //! `cargo run --release --example stencil [GRID.npy [RESULT.npy]]`, with an `i32` grid of up to 768
-//! columns. The result lacks a border of two. `AIE_DEVICE` chooses the board. The kernels keep to
-//! what AIE1 and AIE2 spell alike, so they also run on npu1.
+//! columns. The result lacks a border of two. `AIE_DEVICE` chooses the device.
 
 use std::num::Wrapping;
 use std::path::PathBuf;
@@ -12,91 +11,69 @@ use std::time::Duration;
 use aie_examples::Matrix;
 use aie_runtime::Device;
 use aie_runtime::graph::{Code, Graph};
+use aie_runtime::kernel::kernel;
 use anyhow::{Result, ensure};
 
 const COEFFICIENT: i32 = 7;
 
-/// From the rows above, at and below (p0 to p2), for all but the first and last column.
-const LAPLACIAN: &str = "
-    padda [p0], #4
-    padda [p2], #4
-    padda [p3], #4
-    lda r8, [p1], #4        // west
-    lda r9, [p1], #4        // centre
-    add r0, r0, #-2
-    mov lc, r0
-    .loop
-    lda r10, [p1], #4       // east
-    lda r4, [p0], #4
-    lda r5, [p2], #4
-    add r6, r9, r9
-    add r6, r6, r6
-    sub r6, r6, r8
-    sub r6, r6, r10
-    sub r6, r6, r4
-    sub r6, r6, r5
-    st r6, [p3], #4
-    mov r8, r9
-    mov r9, r10
-    .endloop
-";
+/// For all but the first and last column. Like all that follows, it wraps.
+#[kernel]
+fn laplace(above: &[i32], row: &[i32], below: &[i32], laplacian: &mut [i32]) {
+    let last = row.len() - 1;
+    (laplacian[0], laplacian[last]) = (0, 0);
+    for i in 1..last {
+        let neighbours = [above[i], below[i], row[i - 1], row[i + 1]];
+        laplacian[i] =
+            neighbours.iter().fold(row[i].wrapping_mul(4), |sum, &n| sum.wrapping_sub(n));
+    }
+}
 
-/// The step in the Laplacian from p0 to p1, unless it goes the same way as the grid's from p2 to
-/// p3. It fills p5, for all but the last column.
-const FLUX: &str = "
-    add r0, r0, #-1
-    mov lc, r0
-    sub r8, r0, r0
-    .loop
-    lda r4, [p0], #4
-    lda r5, [p1], #4
-    lda r6, [p2], #4
-    lda r7, [p3], #4
-    sub r4, r5, r4
-    sub r6, r7, r6
-    mul r6, r4, r6
-    lt r6, r8, r6
-    add r6, r6, #-1         // all ones, unless the product is positive
-    and r4, r4, r6
-    st r4, [p5], #4
-    .endloop
-";
+/// The step in the Laplacian between two points, unless it goes the same way as the grid's.
+#[kernel]
+fn flux(laplacian: [i32; 2], grid: [i32; 2]) -> i32 {
+    let step = laplacian[1].wrapping_sub(laplacian[0]);
+    if step.wrapping_mul(grid[1].wrapping_sub(grid[0])) > 0 { 0 } else { step }
+}
 
-/// Points FLUX at each column and the next, given one Laplacian, one row and the output.
-const EASTWARD: &str = "
-    mov p5, p2
-    mov p2, p1
-    mov p3, p1
-    padda [p3], #4
-    mov p1, p0
-    padda [p1], #4
-";
+#[kernel]
+fn flux_east(laplacian: &[i32], row: &[i32], east: &mut [i32]) {
+    let last = row.len() - 1;
+    for i in 0..last {
+        east[i] = flux([laplacian[i], laplacian[i + 1]], [row[i], row[i + 1]]);
+    }
+    east[last] = 0;
+}
 
-/// From a row (p0), its eastward flux (p1), the fluxes above and below it (p2, p3) and the
-/// coefficient (p4), for all but the first column.
-const UPDATE: &str = "
-    lda r9, [p4], #4
-    lda r8, [p1], #4        // the flux from the west
-    padda [p0], #4
-    padda [p2], #4
-    padda [p3], #4
-    padda [p5], #4
-    add r0, r0, #-1
-    mov lc, r0
-    .loop
-    lda r4, [p0], #4
-    lda r5, [p1], #4
-    lda r6, [p2], #4
-    lda r7, [p3], #4
-    sub r10, r5, r8
-    add r10, r10, r7
-    sub r10, r10, r6
-    mul r10, r10, r9
-    sub r4, r4, r10
-    st r4, [p5], #4
-    mov r8, r5
-    .endloop
-";
+#[kernel]
+fn flux_south(
+    upper: &[i32],
+    lower: &[i32],
+    above: &[i32],
+    below: &[i32],
+    _newest: &[i32],
+    south: &mut [i32],
+) {
+    for i in 0..south.len() {
+        south[i] = flux([upper[i], lower[i]], [above[i], below[i]]);
+    }
+}
+
+/// From a row, its eastward flux, and the fluxes above and below it.
+#[kernel]
+fn update(
+    row: &[i32],
+    east: &[i32],
+    above: &[i32],
+    below: &[i32],
+    coefficient: &i32,
+    result: &mut [i32],
+) {
+    result[0] = 0;
+    for i in 1..row.len() {
+        let net = east[i].wrapping_sub(east[i - 1]).wrapping_add(below[i].wrapping_sub(above[i]));
+        result[i] = row[i].wrapping_sub(net.wrapping_mul(*coefficient));
+    }
+}
 
 /// When row k enters, row k - 1 of the Laplacian is known, and row k - 2 of the result.
 fn graph(rows: usize, width: usize) -> Graph {
@@ -106,16 +83,13 @@ fn graph(rows: usize, width: usize) -> Graph {
     let [laplacian, east, south, result] =
         ["laplacian", "east", "south", "result"].map(|name| graph.fifo::<i32>(name, width));
     let coefficient = graph.parameter("coefficient", &[1]);
-    graph.kernel("laplace", &Code::assembly(LAPLACIAN)).reads_window(grid, 3).writes(laplacian);
-    let eastward = Code::assembly(&[EASTWARD, FLUX].concat());
-    graph.kernel("flux east", &eastward).reads(laplacian).reads_delayed(grid, 1).writes(east);
-    graph
-        .kernel("flux south", &Code::assembly(FLUX))
-        .reads_window(laplacian, 2)
-        .reads_window(grid, 3)
-        .writes(south);
-    let update = graph.kernel("update", &Code::assembly(UPDATE)).reads_delayed(grid, 2);
-    update.reads_delayed(east, 1).reads_window(south, 2).takes(coefficient).writes(result);
+    graph.kernel("laplace", &Code::kernel::<laplace>()).reads_window(grid, 3).writes(laplacian);
+    let node = graph.kernel("flux east", &Code::kernel::<flux_east>());
+    node.reads(laplacian).reads_delayed(grid, 1).writes(east);
+    let node = graph.kernel("flux south", &Code::kernel::<flux_south>());
+    node.reads_window(laplacian, 2).reads_window(grid, 3).writes(south);
+    let node = graph.kernel("update", &Code::kernel::<update>()).reads_delayed(grid, 2);
+    node.reads_delayed(east, 1).reads_window(south, 2).takes(coefficient).writes(result);
     graph.output("result", result);
     graph
 }

@@ -77,6 +77,14 @@ pub use {
     debugger::{Debugger, Halt},
 };
 
+/// The language of kernels: `#[kernel]`, vectors and a library. `docs/kernels.md` is the guide.
+pub mod kernel {
+    pub use aie_kernel::*;
+    // The same attribute, whose code names this crate.
+    #[doc(inline)]
+    pub use aie_kernel::runtime_kernel as kernel;
+}
+
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
     is_shareable::<(Device, Design, Run, Tensor, Shape)>();

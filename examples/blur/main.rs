@@ -1,9 +1,9 @@
 //! Blurs a PNG file on an AI Engine core.
 //!
 //! `cargo run --release --example blur [IN.png OUT.png [edge|border|repeat|mirror]]`.
-//! `AIE_DEVICE` chooses the board, which must have AIE1 cores.
+//! `AIE_DEVICE` chooses the device.
 //!
-//! The command processor cuts the image into tiles with a halo of one texel, and a sampler's
+//! The runtime cuts the image into tiles with a halo of one texel, and a sampler's
 //! address mode supplies what lies beyond the edges. So the kernel has no special case at all.
 
 mod picture;
@@ -11,17 +11,37 @@ mod picture;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aie_runtime::hal::tile::{ChannelId, Descriptor};
-use aie_runtime::hal::wait::NoWait;
-use aie_runtime::image::{AddressMode, Format, Layout, Sampler, Shape, Tiling};
-use aie_runtime::program::{Module, Port};
-use aie_runtime::{Bytes, Col, Device, Program, Row, TileId};
+use aie_runtime::graph::{Code, Graph};
+use aie_runtime::image::{AddressMode, Layout, Sampler, Shape, Tiling};
+use aie_runtime::kernel::{Integer, Vectors, kernel};
+use aie_runtime::program::Typed;
+use aie_runtime::{Buffer, Device};
 use anyhow::{Context, Result, bail, ensure};
 use picture::Picture;
 
-const CORE: TileId = TileId::new(Col(6), Row(1));
-/// The side of a tile in texels, without its halo.
-const SIDE: u32 = 32;
+/// The width and height of a tile in texels, without its halo.
+const TILE: [usize; 2] = [32, 16];
+const CHANNELS: usize = 4;
+
+/// A 3 x 3 binomial blur of one tile.
+#[kernel]
+fn binomial<T: Integer>(
+    with_halo: &[[T; (TILE[0] + 2) * CHANNELS]],
+    blurred: &mut [[T; TILE[0] * CHANNELS]],
+) {
+    for (rows, blurred) in with_halo.windows(3).zip(blurred) {
+        for at in (0..blurred.len()).step_by(32) {
+            let across = |row: &[T]| {
+                let [left, middle, right] =
+                    [0, 1, 2].map(|x| row.load::<32>(at + x * CHANNELS).cast::<i32>());
+                left + middle + middle + right
+            };
+            let middle = across(&rows[1]);
+            let sum = across(&rows[0]) + middle + middle + across(&rows[2]);
+            blurred.store(at, sum.shift_round_saturate(4));
+        }
+    }
+}
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).map(PathBuf::from).collect();
@@ -45,10 +65,7 @@ fn main() -> Result<()> {
         _ => bail!("usage: blur [IN.png OUT.png [edge|border|repeat|mirror]]"),
     };
     let Picture { width, height, colour, depth, .. } = blurred;
-    println!(
-        "ok  {width} x {height} {colour:?} at {} bits, blurred by the core of {CORE}",
-        depth as u8
-    );
+    println!("ok  {width} x {height} {colour:?} at {} bits, blurred by a core", depth as u8);
     Ok(())
 }
 
@@ -58,64 +75,42 @@ fn noise(width: u32, height: u32, depth: png::BitDepth) -> Picture {
 }
 
 fn blur(device: &Device, picture: &Picture, mode: AddressMode) -> Result<Picture> {
+    let texels = match picture.depth {
+        png::BitDepth::Sixteen => on_a_core::<u16>(device, picture, mode)?,
+        _ => on_a_core::<u8>(device, picture, mode)?,
+    };
+    ensure!(texels == on_the_host(picture, mode), "the core's result differs from plain Rust's");
+    Ok(Picture { texels, ..picture.clone() })
+}
+
+fn on_a_core<T: Integer + Typed>(
+    device: &Device,
+    picture: &Picture,
+    mode: AddressMode,
+) -> Result<Vec<u8>> {
     let shape = Shape::D2 { width: picture.width, height: picture.height };
     let layout = Layout::pitched(picture.format(), shape)?;
     let (pool, all) = (device.pool(), layout.region());
     let (source, target) = (pool.image(layout)?, pool.image(layout)?);
     source.write(all, &picture.texels)?;
-
-    let plain = Tiling::new(&layout, all, [SIDE; 2])?;
+    let plain = Tiling::new(&layout, all, TILE.map(|side| side as u32))?;
     let with_halo = plain.with_halo([1, 1], Sampler::new().address(mode))?;
-    let design = device.load(&program(device, layout.format(), [with_halo, plain])?)?;
+
+    let mut graph = Graph::new();
+    let [before, after] =
+        [with_halo, plain].map(|tiling| tiling.tile_size().0 as usize / size_of::<T>());
+    let (tiles, blurred) = (graph.input::<T>("tiles", before), graph.fifo::<T>("blurred", after));
+    graph.kernel("blur", &Code::kernel::<binomial<T>>()).reads(tiles).writes(blurred);
+    graph.output("blurred", blurred);
+    let design = device.load(&graph.build(device.info().chip)?)?;
+
     let input = design.queue().tiles_to(&source, &with_halo, design.port("tiles")?)?;
-    let output = pool.alloc::<u8>(plain.stream_size().0.try_into()?)?.from(design.port("blurred")?);
-    let patience = Duration::from_secs(30 + plain.tiles());
-    let (_, tiles) = design.submit((input, output))?.wait(patience)?;
-    design.queue().scatter_tiles(&tiles, &plain, &target)?.wait(patience)?;
-
-    let texels = target.read(all)?;
-    ensure!(texels == on_the_host(picture, mode), "the core's result differs from plain Rust's");
-    Ok(Picture { texels, ..picture.clone() })
-}
-
-/// A core with a buffer and a lock for each direction, and the DMA channels that serve them.
-fn program(device: &Device, format: Format, [input, output]: [Tiling; 2]) -> Result<Program> {
-    let (texel, bits) = (format.texel_size() as u32, 8 * format.channel.size() as u32);
-    let (mask, round): (u32, u32) =
-        if bits == 8 { (0x00FF_00FF, 0x0008_0008) } else { (0xFFFF, 8) };
-    let constants = [
-        ("TEXEL", texel),
-        ("BITS", bits),
-        ("WORDS", SIDE * texel / 4),
-        ("ROWS", SIDE),
-        ("PITCH", (SIDE + 2) * texel),
-        ("MASK_LOW", mask & 0xF_FFFF),
-        ("MASK_HIGH", mask >> 20),
-        ("ROUND", round),
-    ];
-    let constants = constants.map(|(name, value)| format!(".equ {name}, {value}\n")).concat();
-    let chip = aie_examples::aie1_chip(device)?;
-    let kernel =
-        Module::assemble("blur", chip.generation(), &(constants + include_str!("kernel.s")))?;
-
-    let mut builder = Program::builder(chip);
-    builder.module(CORE, &kernel)?;
-    // Side 0 fills a buffer that is empty (0), and side 1 drains one that is full (1).
-    let sides = [("input", input, ChannelId::s2mm(0)), ("output", output, ChannelId::mm2s(0))];
-    for (side, (name, tiling, channel)) in (0..).zip(sides) {
-        let (at, size) = (Bytes(u64::from(side) * 0x4000), tiling.tile_size());
-        let descriptor = Descriptor::local(at, size).acquiring(side, side as i8);
-        let descriptor = descriptor.releasing(side, 1 - side as i8).then(side);
-        builder.buffer::<u8>(name, CORE, at, size.0 as usize)?.configure(|array| {
-            let tile = array.tile(CORE)?;
-            tile.slot(side)?.write(&descriptor)?;
-            tile.channel(channel)?.push(side, NoWait)?;
-            tile.channel(channel)?.set_control(true)
-        })?;
-    }
-    builder.configure(|array| aie_examples::connect_to_shim(array, CORE.col))?;
-    builder.port(Port::input("tiles", CORE.col, 0))?.port(Port::output("blurred", CORE.col, 0))?;
-    Ok(builder.build()?)
+    let output: Buffer<T> = pool.alloc(after * usize::try_from(plain.tiles())?)?;
+    let deadline = Duration::from_secs(30 + plain.tiles());
+    let (_, tiles) =
+        design.submit((input, output.from(design.port("blurred")?)))?.wait(deadline)?;
+    design.queue().scatter_tiles(&tiles, &plain, &target)?.wait(deadline)?;
+    Ok(target.read(all)?)
 }
 
 /// The same blur, with none of the runtime's help.

@@ -4,11 +4,11 @@ use super::*;
 
 #[test]
 fn the_core_agrees_with_the_host_in_every_address_mode() {
-    let devices =
-        ["virtual:vck5000", "virtual:vck5000,stock"].map(|name| Device::open(name).unwrap());
+    let devices = ["virtual:vck5000", "virtual:vck5000,stock", "virtual:npu1", "virtual:npu2"]
+        .map(|name| Device::open(name).unwrap());
     for (n, &mode) in AddressMode::ALL.iter().enumerate() {
         for picture in [noise(35, 3, Eight), noise(1, 33, Sixteen)] {
-            assert_ne!(blur(&devices[n % 2], &picture, mode).unwrap(), picture);
+            assert_ne!(blur(&devices[n % 4], &picture, mode).unwrap(), picture);
         }
     }
 }

@@ -75,6 +75,8 @@ mod manual {
     struct Npu;
     #[doc = include_str!("../../docs/graphs.md")]
     struct Graphs;
+    #[doc = include_str!("../../docs/kernels.md")]
+    struct Kernels;
     #[doc = include_str!("../../docs/linking.md")]
     struct Linking;
     #[doc = include_str!("../../docs/access-patterns.md")]

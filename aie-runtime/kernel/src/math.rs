@@ -256,6 +256,22 @@ fn is_power_of_two(x: u32) -> bool {
     x != 0 && x & x.wrapping_sub(1) == 0
 }
 
+#[kernel]
+pub(crate) fn reverse_bits(mut x: u32) -> u32 {
+    for (width, mask) in [(1, 0x5555_5555), (2, 0x3333_3333), (4, 0x0F0F_0F0F), (8, 0x00FF_00FF)] {
+        x = x >> width & mask | (x & mask) << width;
+    }
+    x.rotate_left(16)
+}
+
+#[kernel]
+pub(crate) fn isqrt(x: u32) -> u32 {
+    (0..16).rev().fold(0, |root, bit| {
+        let more = root | 1 << bit;
+        if more * more <= x { more } else { root }
+    })
+}
+
 /// Long division of the magnitudes. That of the least number has the bits of a `u64`.
 #[kernel]
 pub(crate) fn divide(a: i64, b: i64) -> i64 {

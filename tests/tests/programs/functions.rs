@@ -1,6 +1,5 @@
 //! Kernels that are functions in relocatable objects.
 
-use aie_isa::assemble_relocatable;
 use aie_runtime::graph::{Code, Graph, Signature};
 use aie_runtime::hal::tile::Generation;
 use aie_runtime::program::{Library, SymbolKind};
@@ -175,34 +174,6 @@ fn arguments_go_to_registers_and_then_below_the_stack_pointer() {
         let found = run(&load(&device, &graph), &[11, 12], 22).unwrap();
         let numbers = [-2, 200, 0x3FC0_0000, -4, 0x8765_4321u32 as i32, 6, -70_000, 248, 9];
         assert_eq!(found, [&numbers[..], &[11, 0], &numbers, &[12, 11]].concat(), "{generation}");
-    }
-}
-
-#[test]
-fn a_failed_check_fails_the_job_with_its_message() {
-    let compile = |generation| {
-        let source = ".global f\n.extern bad, worse\nf: lda r5, [p0]\nWIDE r2, #4\ngeu r2, r5, r2\n\
-            JNZ r2, #bad\nst r5, [p1]\nJNZ r2, #worse\nret lr";
-        let mut object = assemble_relocatable(generation, &spell(generation, source)).unwrap();
-        object.rename("bad", "__aie_fail_src/k.rs:7: index {r5} is out of range for length 4");
-        object.rename("worse", "__aie_fail_another");
-        Ok(object)
-    };
-    let code = Code::compiled("f", words(1, 1), compile);
-    let stock = Device::open("virtual:vck5000,stock").unwrap();
-    for device in devices().into_iter().chain([stock]) {
-        let mut program = pipe(&code, 1, 1).build(device.info().chip).unwrap();
-        if let Ok(saved) = program.to_airbin() {
-            program = Program::from_bytes(saved).unwrap();
-        }
-        let design = device.load(&program).unwrap();
-        assert_eq!(run(&design, &[3, 1], 2).unwrap(), [3, 1]);
-        let error = run(&design, &[2, 70, 1], 3).unwrap_err();
-        assert_says(
-            error,
-            &["failed", "kernel `k`", "src/k.rs:7: index 70 is out of range for length 4"],
-        );
-        assert_eq!(run(&design, &[0, 2], 2).unwrap(), [0, 2]);
     }
 }
 

@@ -8,6 +8,7 @@ mod functions;
 mod fusion;
 mod gates;
 mod graphs;
+mod kernels;
 mod movement;
 mod networks;
 mod npu;

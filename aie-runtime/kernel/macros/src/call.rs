@@ -10,20 +10,21 @@ use crate::body::{Body, Helper};
 
 /// Methods whose result has a type that only rustc knows.
 const INFERRED: &str = "bitcast cast concat default from from_array from_bits from_f32 from_fn into \
-    load part shift_round_saturate shift_round_even_saturate shift_saturate splat sum widening_mul \
-    zero";
+    load part product shift_round_even_saturate shift_round_saturate shift_saturate splat sum \
+    widening_mul zero";
 
 /// Methods whose result follows from their arguments.
 const PLAIN: &str = "abs abs_diff all any as_flattened as_flattened_mut as_mut_slice as_slice \
-    cast_signed cast_unsigned ceil chunks_exact chunks_exact_mut clamp clone cloned copied \
-    copy_from_slice count_ones deinterleave div_ceil enumerate exp fill floor fold for_each \
-    interleave into_iter is_empty is_multiple_of is_power_of_two iter iter_mut leading_zeros len ln \
-    mac mac_matrix mac_sliding map max min msc mul_add next_multiple_of pow powi recip reduce_max \
-    reduce_min reduce_sum rem_euclid rev reversed rotate_left rotate_right round round_ties_even \
-    rsqrt saturating_add saturating_sub select signum simd_eq simd_ge simd_gt simd_le simd_lt \
-    simd_ne skip slide split_at split_at_mut sqrt step_by store swap swizzle take tanh to_array \
-    to_bits to_f32 trailing_zeros transpose trunc unsigned_abs windows wrapping_abs wrapping_add \
-    wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub zip";
+    cast_signed cast_unsigned ceil chunks chunks_exact chunks_exact_mut chunks_mut clamp clone \
+    cloned copied copy_from_slice count count_ones deinterleave div_ceil enumerate exp fill filter \
+    floor fold for_each interleave into_iter is_empty is_multiple_of is_power_of_two isqrt iter \
+    iter_mut leading_zeros len ln mac mac_matrix mac_sliding map max min msc mul_add \
+    next_multiple_of pow powi recip reduce_max reduce_min reduce_sum rem_euclid rev reverse \
+    reverse_bits reversed rotate_left rotate_right round round_ties_even rsqrt saturating_add \
+    saturating_sub select signum simd_eq simd_ge simd_gt simd_le simd_lt simd_ne skip slide split_at \
+    split_at_mut sqrt step_by store swap swizzle take tanh to_array to_bits to_f32 trailing_zeros \
+    transpose trunc unsigned_abs windows wrapping_abs wrapping_add wrapping_mul wrapping_neg \
+    wrapping_shl wrapping_shr wrapping_sub zip";
 
 /// Types whose names do not start with a capital, and modules of `std` with functions that we know.
 const OWNERS: &str = "i8 u8 i16 u16 i32 u32 i64 u64 isize usize f32 f64 bf16 bool array cmp mem";
@@ -36,13 +37,13 @@ fn advice(name: &str) -> String {
     let instead = match name {
         "get" | "get_mut" | "first" | "last" | "get_unchecked" => "write an index, as in `x[i]`",
         "unwrap" | "expect" | "unwrap_or" | "try_into" | "try_from" => "write `as`, or `assert!`",
-        "chunks" | "as_chunks" => "write `chunks_exact`",
-        "chunks_mut" | "as_chunks_mut" => "write `chunks_exact_mut`",
+        "as_chunks" => "write `chunks_exact`",
+        "as_chunks_mut" => "write `chunks_exact_mut`",
         "collect" | "to_vec" | "push" | "new" | "with_capacity" => {
             "it has no heap, so write an array, as in `[0; 64]`"
         }
-        "filter" | "find" | "position" | "count" | "take_while" | "next" | "contains" | "chain"
-        | "flatten" | "flat_map" | "product" | "reduce" | "sort" | "reverse" => {
+        "find" | "position" | "take_while" | "next" | "contains" | "chain" | "flatten"
+        | "flat_map" | "reduce" | "max_by_key" | "min_by_key" | "sort" | "sort_unstable" => {
             "write a `for` loop"
         }
         "powf" => "write `(y * x.ln()).exp()`",
@@ -60,9 +61,31 @@ impl Body {
     pub(crate) fn method(&mut self, expr: &mut Expr) -> TokenStream {
         let Expr::MethodCall(call) = expr else { return TokenStream::new() };
         let name = call.method.clone();
-        if call.args.is_empty() && (name == "min" || name == "max") {
+        let extreme = |call: &syn::ExprMethodCall| {
+            let names = [("min", "least"), ("max", "greatest")];
+            names.into_iter().find(|(name, _)| call.method == name && call.args.is_empty())
+        };
+        if extreme(call).is_some() {
             return self
-                .refuse(&name, &format!("a kernel has no `Option`; write `fold` with `{name}`"));
+                .refuse(&name, "a kernel has no `Option`; write `.unwrap()` right after this");
+        }
+        if let (true, Expr::MethodCall(inner)) = (name == "unwrap", &mut *call.receiver)
+            && let Some((_, name)) = extreme(inner)
+        {
+            let items = self.expression(&mut inner.receiver);
+            return quote!(Expr::Method(#name, None, &[#items]));
+        }
+        // A function's name stands for a closure that calls it.
+        let arity = match name.to_string().as_str() {
+            "map" | "for_each" => 1,
+            "fold" => 2,
+            _ => 0,
+        };
+        if let Some(last @ Expr::Path(_)) = call.args.last_mut().filter(|_| arity > 0)
+            && self.local(last).is_none()
+        {
+            let names = Vec::from_iter((0..arity).map(|n| format_ident!("__argument{n}")));
+            *last = syn::parse_quote_spanned!(last.span()=> |#(#names),*| #last(#(#names),*));
         }
         let arguments = self.list([&mut *call.receiver].into_iter().chain(&mut call.args));
         self.builtin(&name, &arguments, expr)

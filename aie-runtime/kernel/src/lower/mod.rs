@@ -10,6 +10,7 @@
 //! - Where an index must be a constant, the loops that it depends on start again, unrolled.
 
 mod arithmetic;
+mod consume;
 mod emit;
 mod entry;
 mod expression;

@@ -40,10 +40,12 @@ impl Lowering {
             ("swizzle", [vector, lanes], _) => return self.swizzle(vector.clone(), lanes.clone()),
             (
                 "into_iter" | "copied" | "cloned" | "enumerate" | "rev" | "map" | "zip" | "take"
-                | "skip" | "step_by" | "for_each" | "fold" | "sum",
+                | "skip" | "step_by" | "for_each" | "fold" | "sum" | "product" | "filter" | "count"
+                | "least" | "greatest",
                 [_, ..],
                 _,
-            ) => {
+            )
+            | ("any" | "all", [_, _], _) => {
                 return self.sequence_method(name, all.remove(0), &all, result);
             }
             (_, [Item::Sequence(_) | Item::Range { .. }, ..] | [], _) => {
@@ -176,6 +178,18 @@ impl Lowering {
                 } else {
                     self.emit.with(Binary::Min, count, bits)
                 }
+            }
+            ("reverse_bits", [_]) => {
+                let reversed = self.builtin::<math::reverse_bits>(&[word])?;
+                let reversed = self.emit.with(Binary::Shr, reversed, 32 - bits);
+                self.convert(reversed, ty.element)?
+            }
+            ("isqrt", [_]) => {
+                let zero = emit.splat(ty, 0);
+                let is_natural = emit.compare(Comparison::Le, zero, values[0]);
+                self.check(is_natural, |_| "a negative number has no square root".into())?;
+                self.builtin::<math::isqrt>(&[word])
+                    .and_then(|root| self.convert(root, ty.element))?
             }
             ("rotate_left" | "rotate_right", &[_, count]) => {
                 let back = emit.op(Type::U32, Op::Unary(Unary::Neg, count));

@@ -18,6 +18,8 @@ impl Lowering {
             (Pattern::Reference(inner), Item::Reference(place)) => {
                 return self.read(&place).and_then(|item| self.bind(inner, item));
             }
+            // `max().unwrap()` gives a number where Rust gives a reference.
+            (Pattern::Reference(inner), item) => return self.bind(inner, item),
             (Pattern::Parts(patterns), item) => {
                 for (pattern, part) in patterns.iter().zip(self.destructure(item, patterns.len())?)
                 {
@@ -47,7 +49,6 @@ impl Lowering {
                     matches = self.emit.binary(Binary::And, matches, test);
                 }
             }
-            _ => return self.fail("a kernel cannot match this; write a plain name"),
         }
         Ok(matches)
     }

@@ -4,8 +4,11 @@ use std::rc::Rc;
 
 use super::item::{Item, Place, UNIT};
 use super::{Flow, Lowering};
-use crate::ir::{Binary, Comparison, Element, Type, Value};
+use crate::ir::{Binary, Comparison, Element, Value};
 use crate::syntax::Layout;
+
+/// The methods that need to know where in an iterator an item stands.
+const POSITIONAL: [&str; 7] = ["enumerate", "zip", "take", "skip", "step_by", "least", "greatest"];
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Sequence {
@@ -27,6 +30,8 @@ pub(super) enum Source {
         place: Place,
         size: Value,
         step: Value,
+        /// Whether the last may be shorter.
+        is_ragged: bool,
     },
     Copied(Rc<Sequence>),
     Enumerated(Rc<Sequence>),
@@ -38,6 +43,17 @@ pub(super) enum Source {
         step: Value,
     },
     Mapped(Rc<Sequence>, Item),
+    /// Its count is that of all items, and taking one that is left out ends the round.
+    Filtered(Rc<Sequence>, Item),
+}
+
+impl Sequence {
+    fn has_gaps(&self) -> bool {
+        match &self.source {
+            Source::Copied(all) | Source::Reversed(all) | Source::Mapped(all, _) => all.has_gaps(),
+            source => matches!(source, Source::Filtered(..)),
+        }
+    }
 }
 
 impl Item {
@@ -111,9 +127,15 @@ impl Lowering {
                 let start = self.emit.with(Binary::Mul, index, (*lanes).into());
                 Item::Reference(self.lanes_at(place, start, *lanes))
             }
-            Source::Windows { place, size, step } => {
+            Source::Windows { place, size, step, is_ragged } => {
                 let start = self.emit.binary(Binary::Mul, index, *step);
-                Item::Reference(self.window(place, start, *size))
+                let mut size = *size;
+                if *is_ragged {
+                    let len = self.len(place)?;
+                    let rest = self.emit.binary(Binary::Sub, len, start);
+                    size = self.emit.binary(Binary::Min, rest, size);
+                }
+                Item::Reference(self.window(place, start, size))
             }
             Source::Copied(references) => match self.nth(references, index)? {
                 Item::Reference(place) => self.read(&place)?,
@@ -130,6 +152,16 @@ impl Lowering {
                 let distance = self.emit.binary(Binary::Mul, index, *step);
                 let index = self.emit.binary(Binary::Add, *start, distance);
                 self.nth(all, index)?
+            }
+            Source::Filtered(all, closure) => {
+                let item = self.nth(all, index)?;
+                let reference = Item::Reference(self.temporary(item.clone()));
+                let is_kept =
+                    self.apply(closure.clone(), vec![reference]).and_then(|it| self.value(it))?;
+                self.branch(is_kept, &mut |this, is_kept| {
+                    if is_kept { Ok(UNIT) } else { this.exit(0, UNIT) }
+                })?;
+                item
             }
             Source::Mapped(all, closure) => {
                 let item = self.nth(all, index)?;
@@ -150,7 +182,12 @@ impl Lowering {
         }
         let all = self.sequence(receiver)?;
         let (count, zero, one) = (all.count, self.emit.index(0), self.emit.index(1));
+        let counts = |all: &Sequence| all.has_gaps() && POSITIONAL.contains(&name);
+        if counts(&all) || matches!(arguments, [Item::Sequence(other)] if counts(other)) {
+            return self.fail("a kernel cannot do this after `filter`; write a `for` loop");
+        }
         Ok(match (name, arguments) {
+            ("filter", [closure]) => Item::sequence(count, Source::Filtered(all, closure.clone())),
             ("into_iter", []) => Item::Sequence(all),
             ("copied" | "cloned", []) => Item::sequence(count, Source::Copied(all)),
             ("enumerate", []) => Item::sequence(count, Source::Enumerated(all)),
@@ -173,39 +210,8 @@ impl Lowering {
                 let count = self.divide_up(count, step)?;
                 Item::sequence(count, Source::Sampled { all, start: zero, step })
             }
-            ("for_each", [closure]) => {
-                self.fold(&all, UNIT, &mut |this, _, item| this.apply(closure.clone(), vec![item]))?
-            }
-            ("fold", [start, closure]) => {
-                self.fold(&all, start.clone(), &mut |this, total, item| {
-                    this.apply(closure.clone(), vec![total, item])
-                })?
-            }
-            ("sum", []) => {
-                let ty = if let Some(&Layout::Value(ty)) = result { ty } else { Type::U32 };
-                let start = Item::Value(self.emit.splat(ty, 0));
-                self.fold(&all, start, &mut |this, total, item| {
-                    let (total, item) = (this.value(total)?, this.value(item)?);
-                    this.arithmetic(Binary::Add, total, item).map(Item::Value)
-                })?
-            }
-            _ => return self.unknown_method(name),
+            _ => self.consume(name, &all, arguments, result)?,
         })
-    }
-
-    fn fold(
-        &mut self,
-        all: &Sequence,
-        start: Item,
-        step: &mut dyn FnMut(&mut Self, Item, Item) -> Flow<Item>,
-    ) -> Flow<Item> {
-        let start = self.writable(start)?;
-        let total = self.temporary(start);
-        self.repeat(Some(all.count), false, &mut |this, index| {
-            let (so_far, item) = (this.read(&total)?, this.nth(all, index)?);
-            step(this, so_far, item).and_then(|next| this.write(&total, next)).map(|()| UNIT)
-        })?;
-        self.read(&total)
     }
 
     fn map_array(&mut self, array: Item, closure: &Item) -> Flow<Item> {

@@ -13,7 +13,9 @@ pub(super) fn borrows_receiver(name: &str) -> bool {
         "as_flattened"
             | "as_mut_slice"
             | "as_slice"
+            | "chunks"
             | "chunks_exact"
+            | "reverse"
             | "copy_from_slice"
             | "fill"
             | "is_empty"
@@ -64,7 +66,7 @@ impl Lowering {
                     Ok(vectors)
                 }
             }
-            (kind @ ("chunks_exact" | "windows"), [size]) => {
+            (kind @ ("chunks" | "chunks_exact" | "windows"), [size]) => {
                 let size = self.value(size.clone())?;
                 let is_positive = self.emit.compare(Comparison::Ne, size, zero);
                 self.check(is_positive, |_| format!("the size for `{name}` is 0"))?;
@@ -72,10 +74,14 @@ impl Lowering {
                     let ends = self.emit.with(Binary::Add, len, 1);
                     let ends = self.emit.binary(Binary::Max, ends, size);
                     (self.emit.binary(Binary::Sub, ends, size), self.emit.index(1))
+                } else if kind == "chunks" {
+                    (self.divide_up(len, size)?, size)
                 } else {
                     (self.emit.binary(Binary::Div, len, size), size)
                 };
-                Ok(Item::sequence(count, Source::Windows { place, size, step }))
+                let rest = self.emit.binary(Binary::Rem, len, size);
+                let is_ragged = kind == "chunks" && self.emit.integer(rest) != Some(0);
+                Ok(Item::sequence(count, Source::Windows { place, size, step, is_ragged }))
             }
             ("split_at", [middle]) => {
                 let middle = self.value(middle.clone())?;
@@ -105,6 +111,15 @@ impl Lowering {
                     )
                 })?;
                 self.copy(&place, &from).map(|()| UNIT)
+            }
+            ("reverse", []) => {
+                let (pairs, last) =
+                    (self.emit.with(Binary::Div, len, 2), self.emit.with(Binary::Sub, len, 1));
+                self.repeat(Some(pairs), false, &mut |this, index| {
+                    let mirrored = this.emit.binary(Binary::Sub, last, index);
+                    let (a, b) = (this.item_at(&place, index), this.item_at(&place, mirrored));
+                    this.swap(&a, &b)
+                })
             }
             ("swap", [a, b]) => {
                 let (a, b) = (self.value(a.clone())?, self.value(b.clone())?);

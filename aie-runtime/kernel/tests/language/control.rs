@@ -158,6 +158,27 @@ fn iterators_give_the_same_items() {
 }
 
 #[kernel]
+fn searches(x: &[i8], y: &mut [i32]) {
+    let some = &x[..1 + (x[0] as usize & 7)];
+    let &least = some.iter().min().unwrap();
+    y[0] = i32::from(least) * x.iter().copied().map(i32::from).max().unwrap();
+    y[1] = x.iter().filter(|&&n| n > 0).count() as i32;
+    y[2] = some.iter().rev().filter(|n| **n % 3 == 0).map(|&n| i32::from(n) / 16 + 1).product();
+    y[3] = i32::from(some.iter().any(|&n| n > 90)) + 2 * i32::from(some.iter().all(|n| *n > -90));
+    for (chunk, y) in x.chunks(5).zip(&mut y[4..]) {
+        for n in chunk.iter().filter(|n| **n != least) {
+            *y += i32::from(*n) * chunk.len() as i32;
+        }
+    }
+    y[4..4 + some.len() / 2].reverse();
+}
+
+#[test]
+fn searches_find_the_same() {
+    agree::<searches, _, _>(searches, [18, 8]);
+}
+
+#[kernel]
 fn threshold(x: &[i32], y: &mut [i32]) {
     for (&x, y) in x.iter().zip(y) {
         *y = if x > 9 && x < 99 { x - 9 } else { 0 };

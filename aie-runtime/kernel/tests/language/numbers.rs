@@ -24,7 +24,7 @@ macro_rules! integers {
                 y[20] = u32::from(a < b) + 2 * u32::from(a >= b / 2) + 4 * u32::from((a == 0) != (b == 1));
                 y[21] = (a as f32).to_bits();
                 y[22] = (a as f32 * 1.5) as $t as u32;
-                y[23] = a as i8 as u16 as u32;
+                y[23] = a as i8 as u16 as u32 ^ a.reverse_bits() as u32 ^ b.max(0).isqrt() as u32;
             }
         }
     )*

@@ -9,7 +9,7 @@ fn lacking(x: &[i32], y: &mut [i32]) {
     let scratch = vec![0; 4];
     y[0] = x.get(1).copied().unwrap_or(scratch[0]);
     y[1] = Point { x: 1 }.x;
-    y[2] = x.iter().filter(|&&x| x > 0).sum();
+    y[2] = x.iter().take_while(|&&x| x > 0).sum();
     y[3] = (x[0] as f32).sin() as i32;
 }
 

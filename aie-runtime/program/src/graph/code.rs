@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use aie_hal::Bytes;
-use aie_hal::tile::{Description, Generation};
+use aie_hal::tile::Description;
 
 use super::Signature;
 use super::function::{Function, Origin};
+use super::source::Source;
 use crate::Library;
 
 /// What a kernel does at each firing. Clones are cheap, and kernels may share one.
@@ -26,6 +27,13 @@ pub(super) enum Body {
 }
 
 impl Code {
+    /// A Rust function under `#[kernel]`, named as a type: `Code::kernel::<filter<32>>()`. It is
+    /// compiled when the graph is built, for the chip and for the lengths of each node's FIFOs.
+    /// `docs/kernels.md` is the guide.
+    pub fn kernel<K: aie_kernel::Kernel>() -> Self {
+        Self::of_function("", Signature::new(), Origin::Source(Source::new(K::definition)))
+    }
+
     /// Assembly for one firing, which ends at its last line or with `ret lr`. It is assembled for
     /// the generation of the chip that the graph is built for.
     ///
@@ -47,22 +55,7 @@ impl Code {
         Self::of_function(symbol, signature, Origin::Library(library.clone()))
     }
 
-    /// As [`function`](Self::function), from the relocatable object that `compile` makes when a
-    /// graph is first built for a generation.
-    #[doc(hidden)]
-    pub fn compiled(
-        symbol: &str,
-        signature: Signature,
-        compile: impl Fn(Generation) -> Result<aie_isa::Object, String> + Send + Sync + 'static,
-    ) -> Self {
-        Self::of_function(
-            symbol,
-            signature,
-            Origin::Compiler(Box::new(compile), Default::default()),
-        )
-    }
-
-    fn of_function(symbol: &str, signature: Signature, origin: Origin) -> Self {
+    pub(super) fn of_function(symbol: &str, signature: Signature, origin: Origin) -> Self {
         Self(Arc::new(Body::Function(Function { symbol: symbol.into(), signature, origin })))
     }
 

@@ -86,6 +86,7 @@ impl Graph {
             }
         }
         graph.kernels.sort_by_key(|kernel| kernel.code.is_relay());
+        graph.settle_sizes();
         graph
     }
 

@@ -1,19 +1,15 @@
 //! A kernel that is a compiled function: finding its code, and calling it as its compiler expects.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
-
 use aie_hal::tile::{Description, Generation};
-use aie_isa::{Object, assemble_relocatable};
+use aie_isa::assemble_relocatable;
 
 use super::signature::{Call, Passed, Signature};
+use super::source::{Lowered, Source};
 use super::wrapper::{self, Shape};
 use super::{GraphError, Result};
 use crate::dialect::{Dialect, POINTERS, RESULT};
 use crate::library::{FUNCTION, Offsets, STACK_POINTER, Target};
 use crate::{ElementType, Library, Module};
-
-pub(super) type Compile = dyn Fn(Generation) -> Result<Object, String> + Send + Sync;
 
 pub(super) struct Function {
     pub(super) symbol: String,
@@ -23,8 +19,9 @@ pub(super) struct Function {
 
 pub(super) enum Origin {
     Library(Library),
-    /// With what it has made so far.
-    Compiler(Box<Compile>, Mutex<HashMap<Generation, Result<Library, String>>>),
+    /// Only until the graph's sizes are settled.
+    Source(Source),
+    Lowered(Lowered),
 }
 
 impl Function {
@@ -55,11 +52,10 @@ impl Function {
     fn library(&self, generation: Generation) -> Result<Library, String> {
         match &self.origin {
             Origin::Library(library) => Ok(library.clone()),
-            Origin::Compiler(compile, made) => {
-                let mut made = made.lock().unwrap_or_else(PoisonError::into_inner);
-                let library = |object| Library::of_object(&self.symbol, object);
-                made.entry(generation).or_insert_with(|| compile(generation).map(library)).clone()
+            Origin::Lowered(lowered) => {
+                lowered.compiled(generation, |(_, library)| library.clone())
             }
+            Origin::Source(_) => Err("its sizes are not settled".into()),
         }
     }
 }

@@ -6,22 +6,20 @@
 //!
 //! ```
 //! use aie_hal::tile::Description;
+//! use aie_kernel::kernel;
 //! use aie_program::graph::{Code, Graph};
 //!
-//! // Argument n has its address in `pn` and its length in `rn`.
-//! let scale = Code::assembly("
-//!     lda r8, [p2]
-//!     mov lc, r0
-//!     .loop
-//!     lda r9, [p0], #4
-//!     mul r9, r9, r8
-//!     st r9, [p1], #4
-//!     .endloop
-//! ");
+//! #[kernel]
+//! fn scale(x: &[i32], y: &mut [i32], gain: &i32) {
+//!     for (x, y) in x.iter().zip(y) {
+//!         *y = x * gain;
+//!     }
+//! }
+//!
 //! let mut graph = Graph::new();
 //! let (x, y) = (graph.input::<i32>("x", 4), graph.fifo::<i32>("y", 4));
 //! let gain = graph.parameter("gain", &[3]);
-//! graph.kernel("scale", &scale).reads(x).writes(y).takes(gain);
+//! graph.kernel("scale", &Code::kernel::<scale>()).reads(x).writes(y).takes(gain);
 //! graph.output("y", y);
 //!
 //! let program = graph.build(Description::XCVC1902)?;
@@ -58,6 +56,7 @@ mod relay;
 mod route;
 mod segment;
 mod signature;
+mod source;
 mod switching;
 mod transport;
 mod variables;
@@ -68,6 +67,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use aie_compiler::{Compiled, LoopReport};
 use aie_hal::tile::Description;
 use zerocopy::IntoBytes;
 

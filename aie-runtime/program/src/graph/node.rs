@@ -181,8 +181,8 @@ impl<'g> Node<'g> {
         self.with(is_own.then_some(Argument::Parameter(parameter.index)))
     }
 
-    /// Gives a value to a symbol that the kernel's assembly declares with `.extern`, or to a
-    /// [`Signature::constant`](super::Signature::constant). One that the code does not use is an error.
+    /// Gives a value to a parameter that a `#[kernel]` takes by value, to a constant of a `Signature`,
+    /// or to a symbol that assembly declares with `.extern`. One that the code does not use is an error.
     pub fn constant(self, name: &str, value: i32) -> Self {
         let constants = &mut self.graph.kernels[self.index].constants;
         constants.retain(|(other, _)| other != name);
