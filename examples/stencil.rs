@@ -110,14 +110,11 @@ fn diffuse(grid: &Matrix, row: usize, column: usize) -> i32 {
     (at(here) - Wrapping(COEFFICIENT) * (outward - inward)).0
 }
 
-fn main() -> Result<()> {
-    let mut paths = std::env::args_os().skip(1).map(PathBuf::from);
-    let grid =
-        paths.next().map_or_else(|| Ok(Matrix::random(40, 64)), |path| Matrix::open(&path))?;
-    let Matrix { rows, columns, .. } = grid;
+/// Diffuses `grid` on `device`, and checks the result.
+fn run(device: &Device, grid: &Matrix) -> Result<Matrix> {
+    let Matrix { rows, columns, .. } = *grid;
     ensure!(rows > 4 && columns > 4, "the grid must be at least 5 x 5");
 
-    let device = Device::from_env()?;
     let design = device.load(&graph(rows, columns).build(device.info().chip)?)?;
     design.global("coefficient")?.set(COEFFICIENT)?;
     let (input, output) =
@@ -130,14 +127,28 @@ fn main() -> Result<()> {
     let result =
         Matrix::from_fn(rows - 4, columns - 4, |row, column| output.at(row + 4, column + 2));
     let expected =
-        Matrix::from_fn(rows - 4, columns - 4, |row, column| diffuse(&grid, row + 2, column + 2));
+        Matrix::from_fn(rows - 4, columns - 4, |row, column| diffuse(grid, row + 2, column + 2));
     ensure!(result == expected, "the result is wrong");
-    if let Some(path) = paths.next() {
-        result.save(&path)?;
+    Ok(result)
+}
+
+fn main() -> Result<()> {
+    let mut paths = std::env::args_os().skip(1).map(PathBuf::from);
+    let grid =
+        paths.next().map_or_else(|| Ok(Matrix::random(40, 64)), |path| Matrix::open(&path))?;
+    let (device, result) = (Device::from_env()?, paths.next());
+    let diffused = run(&device, &grid)?;
+    if let Some(path) = result {
+        diffused.save(&path)?;
     }
-    println!(
-        "ok      {rows} x {columns} points diffused exactly on {} cores",
-        design.cores()?.len()
-    );
+    let Matrix { rows, columns, .. } = grid;
+    println!("ok      {rows} x {columns} points diffused exactly");
     Ok(())
+}
+
+#[test]
+fn every_generation_gives_the_exact_result() {
+    for name in ["virtual:vck5000", "virtual:npu1", "virtual:npu2"] {
+        run(&Device::open(name).unwrap(), &Matrix::random(7, 21)).unwrap();
+    }
 }

@@ -1,7 +1,8 @@
 //! Several kernels on a core.
 
-use aie_runtime::graph::{Code, Graph, Signature};
+use aie_runtime::graph::{Code, Graph};
 use aie_runtime::hal::tile::Description;
+use aie_runtime::kernel::kernel;
 use aie_runtime::{Bytes, Program};
 use aie_tests::COPY;
 
@@ -25,6 +26,13 @@ fn counter(chip: &Description) -> String {
     )
 }
 
+/// The same in Rust.
+#[kernel]
+fn step(x: &i32, y: &mut i32, #[state] count: &mut i32) {
+    *count += 1;
+    *y = x + *count;
+}
+
 #[test]
 fn fused_kernels_keep_their_own_rates_variables_and_parameters() {
     for device in generations() {
@@ -32,15 +40,10 @@ fn fused_kernels_keep_their_own_rates_variables_and_parameters() {
         let x = graph.input::<i32>("x", 1);
         let [a, b, sum, y] = ["a", "b", "sum", "y"].map(|name| graph.fifo::<i32>(name, 1));
         let gain = graph.parameter("gain", &[10]);
-        let source = format!(".global step\nstep: {}", counter(chip));
-        let signature = Signature::new().input::<i32>(1).output::<i32>(1);
-        let function = Code::compiled("step", signature, move |generation| {
-            aie_isa::assemble_relocatable(generation, &source).map_err(|error| error.to_string())
-        });
         let add = Code::assembly("lda r8, [p0]\nlda r9, [p1]\nadd r8, r8, r9\nst r8, [p1]");
         graph.kernel("last", &scale()).reads(sum).writes(y).takes(gain);
         graph.kernel("first", &Code::assembly(&counter(chip))).reads(x).writes(a);
-        graph.kernel("second", &function).reads(a).writes(b);
+        graph.kernel("second", &Code::kernel::<step>()).reads(a).writes(b);
         graph.kernel("adder", &add).reads(b).accumulates(sum, 3);
         graph.output("y", y);
         graph.fuse(&["last", "adder", "first", "second"]);

@@ -54,7 +54,7 @@ fn products() {
     matmul_i16::<false>(&a, &b, &mut c, 16);
     agree(&with::<matmul_i16<false>, _, _, _>(&a, &[&b], &c, &inner), &a, &c, 0.0);
 
-    let (a, b, mut c) = (floats(256, 2.0, 1), floats(256, 2.0, 2), [0f32; 256]);
+    let (a, b, mut c) = (floats(64, 2.0, 1), floats(128, 2.0, 2), [0f32; 32]);
     matmul_bf16::<f32, false>(&a, &b, &mut c, 16);
     agree(&with::<matmul_bf16<f32, false>, _, _, _>(&a, &[&b], &c, &inner), &a, &c, 1e-6);
 }
