@@ -51,8 +51,9 @@ fn agree<T: Typed, U: Typed + Lane + Into<f64>>(
     assert!(largest > 0.0);
     for name in DEVICES {
         let device = Device::open(name).unwrap();
-        let program = graph.build(device.info().chip).unwrap_or_else(|error| panic!("{name}: {error}"));
-let (design, pool) = (device.load(&program).unwrap(), device.pool());
+        let program =
+            graph.build(device.info().chip).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let (design, pool) = (device.load(&program).unwrap(), device.pool());
         let input = pool.copy_from(x).unwrap().to(design.port("x").unwrap());
         let output = pool.zeroed::<U>(expected.len()).unwrap().from(design.port("y").unwrap());
         let (_, found) = design.submit((input, output)).unwrap().wait(LONG).unwrap();
