@@ -9,22 +9,22 @@ use syn::{Expr, ExprCall, ExprPath, Lit, Macro, Token};
 use crate::body::{Body, Helper};
 
 /// Methods whose result has a type that only rustc knows.
-const INFERRED: &str = "bitcast cast concat default from from_array from_bits from_f32 from_fn into \
-    load part product shift_round_even_saturate shift_round_saturate shift_saturate splat sum \
-    widening_mul zero";
+const INFERRED: &str = "bitcast cast concat default from from_array from_bits from_f32 from_fn \
+    from_le_bytes into load part product shift_round_even_saturate shift_round_saturate \
+    shift_saturate splat sum widening_mul zero";
 
 /// Methods whose result follows from their arguments.
 const PLAIN: &str = "abs abs_diff all any as_flattened as_flattened_mut as_mut_slice as_slice \
     cast_signed cast_unsigned ceil chunks chunks_exact chunks_exact_mut chunks_mut clamp clone \
-    cloned copied copy_from_slice count count_ones deinterleave div_ceil enumerate exp fill filter \
-    floor fold for_each interleave into_iter is_empty is_multiple_of is_power_of_two isqrt iter \
-    iter_mut leading_zeros len ln mac mac_matrix mac_sliding map max min msc mul_add \
+    cloned contains copied copy_from_slice count count_ones deinterleave div_ceil enumerate exp \
+    fill filter floor fold for_each interleave into_iter is_empty is_multiple_of is_power_of_two \
+    isqrt iter iter_mut leading_zeros len ln mac mac_matrix mac_sliding map max min msc mul_add \
     next_multiple_of pow powi recip reduce_max reduce_min reduce_sum rem_euclid rev reverse \
     reverse_bits reversed rotate_left rotate_right round round_ties_even rsqrt saturating_add \
-    saturating_sub select signum simd_eq simd_ge simd_gt simd_le simd_lt simd_ne skip slide split_at \
-    split_at_mut sqrt step_by store swap swizzle take tanh to_array to_bits to_f32 trailing_zeros \
-    transpose trunc unsigned_abs windows wrapping_abs wrapping_add wrapping_mul wrapping_neg \
-    wrapping_shl wrapping_shr wrapping_sub zip";
+    saturating_sub select signum simd_eq simd_ge simd_gt simd_le simd_lt simd_ne skip slide \
+    split_at split_at_mut sqrt step_by store swap swizzle take tanh to_array to_bits to_f32 \
+    to_le_bytes trailing_zeros transpose trunc unsigned_abs windows wrapping_abs wrapping_add \
+    wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub zip";
 
 /// Types whose names do not start with a capital, and modules of `std` with functions that we know.
 const OWNERS: &str = "i8 u8 i16 u16 i32 u32 i64 u64 isize usize f32 f64 bf16 bool array cmp mem";
@@ -42,10 +42,8 @@ fn advice(name: &str) -> String {
         "collect" | "to_vec" | "push" | "new" | "with_capacity" => {
             "it has no heap, so write an array, as in `[0; 64]`"
         }
-        "find" | "position" | "take_while" | "next" | "contains" | "chain" | "flatten"
-        | "flat_map" | "reduce" | "max_by_key" | "min_by_key" | "sort" | "sort_unstable" => {
-            "write a `for` loop"
-        }
+        "find" | "position" | "take_while" | "next" | "chain" | "flatten" | "flat_map"
+        | "reduce" | "max_by_key" | "min_by_key" | "sort" | "sort_unstable" => "write a `for` loop",
         "powf" => "write `(y * x.ln()).exp()`",
         "exp2" | "log2" | "log10" => "write `exp` or `ln`, with a factor",
         "sin" | "cos" | "tan" | "atan2" => "write a polynomial, or look it up in a `const` table",

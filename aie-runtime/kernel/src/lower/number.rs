@@ -6,6 +6,15 @@ use crate::ir::{Binary, Comparison, Element, Op, Type, Unary, Value, lane};
 use crate::math;
 use crate::syntax::Layout;
 
+/// An integer type of the same size.
+fn bits_of(ty: Type) -> Type {
+    ty.with_element(match ty.element {
+        Element::Bf16 => Element::U16,
+        Element::F32 => Element::U32,
+        integer => integer,
+    })
+}
+
 impl Lowering {
     pub(super) fn unknown_method<T>(&self, name: &str) -> Flow<T> {
         self.fail(format!(
@@ -36,6 +45,15 @@ impl Lowering {
                 let array = Item::Reference(self.temporary(array.clone()));
                 let (array, start) = (self.temporary(array), Item::Value(self.emit.index(0)));
                 return self.slice_method("load", array, vec![start], vector.elements() as u32);
+            }
+            ("contains", [within, sought], _) => {
+                return self.contains(within.clone(), sought.clone());
+            }
+            ("from_le_bytes", [bytes], Some(&Layout::Value(ty))) => {
+                return self.join_bytes(bytes.clone(), ty).map(Item::Value);
+            }
+            ("to_le_bytes", [number], _) => {
+                return self.value(number.clone()).and_then(|it| self.split_bytes(it));
             }
             ("swizzle", [vector, lanes], _) => return self.swizzle(vector.clone(), lanes.clone()),
             (
@@ -68,6 +86,43 @@ impl Lowering {
             return self.call(definition, values.into_iter().map(Item::Value).collect(), true);
         }
         self.number_method(name, &values, ty).map(Item::Value)
+    }
+
+    fn contains(&mut self, within: Item, sought: Item) -> Flow<Item> {
+        let Item::Range { start, end, inclusive } = within else {
+            return self.fail("a kernel has `contains` only for ranges; write `iter().any(..)`");
+        };
+        let (sought, mut inside) = (self.value(sought)?, self.emit.boolean(true));
+        let last = if inclusive { Comparison::Le } else { Comparison::Lt };
+        let tests = [
+            start.map(|start| (Comparison::Le, start, sought)),
+            end.map(|end| (last, sought, end)),
+        ];
+        for (comparison, a, b) in tests.into_iter().flatten() {
+            let test = self.comparison(comparison, a, b)?;
+            inside = self.emit.binary(Binary::And, inside, test);
+        }
+        Ok(Item::Value(inside))
+    }
+
+    fn split_bytes(&mut self, number: Value) -> Flow<Item> {
+        let ty = self.emit.ty(number);
+        let bits = self.op(bits_of(ty), Op::Bitcast(number))?;
+        let byte = |n: u32| {
+            let shifted = self.emit.with(Binary::Shr, bits, (8 * n).into());
+            self.convert(shifted, Element::U8).map(Item::Value)
+        };
+        (0..ty.bytes()).map(byte).collect::<Flow<_>>().map(Item::Parts)
+    }
+
+    fn join_bytes(&mut self, bytes: Item, ty: Type) -> Flow<Value> {
+        let mut bits = self.emit.splat(bits_of(ty), 0);
+        for (n, byte) in (0..).zip(self.destructure(bytes, ty.bytes() as usize)?) {
+            let byte = self.value(byte).and_then(|byte| self.convert(byte, bits_of(ty).element))?;
+            let byte = self.emit.with(Binary::Shl, byte, 8 * n);
+            bits = self.emit.binary(Binary::Or, bits, byte);
+        }
+        self.op(ty, Op::Bitcast(bits))
     }
 
     fn zeros(&mut self, layout: &Layout) -> Flow<Item> {

@@ -19,7 +19,10 @@ macro_rules! integers {
                     (a & 3).pow(3),
                 ];
                 y[..18].copy_from_slice(&results.map(|n| n as u32));
-                y[18] = a.abs_diff(b) as u32;
+                y[18] = a.abs_diff(b) as u32 ^ u32::from((1..=b).contains(&a));
+                let mut bytes = a.to_le_bytes();
+                bytes.reverse();
+                y[0] ^= $t::from_le_bytes(bytes) as u32;
                 y[19] = a.leading_zeros() + 100 * a.trailing_zeros() + 10_000 * a.count_ones();
                 y[20] = u32::from(a < b) + 2 * u32::from(a >= b / 2) + 4 * u32::from((a == 0) != (b == 1));
                 y[21] = (a as f32).to_bits();

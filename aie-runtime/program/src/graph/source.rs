@@ -16,6 +16,9 @@ use crate::{ElementType, Library};
 /// The length of each argument, and the node's constants.
 type Sizes = (Vec<usize>, Vec<(String, i64)>);
 
+/// What the compiler gave, and the same for the linker.
+type Built = (Compiled, Library);
+
 /// A `#[kernel]` whose sizes are still open.
 pub(super) struct Source {
     definition: fn() -> Definition,
@@ -26,7 +29,7 @@ pub(super) struct Source {
 /// The same with its sizes chosen.
 pub(super) struct Lowered {
     function: ir::Function,
-    made: Mutex<HashMap<Generation, Result<(Compiled, Library), String>>>,
+    made: Mutex<HashMap<Generation, Result<Built, String>>>,
 }
 
 impl Source {
@@ -66,7 +69,7 @@ impl Lowered {
     pub(super) fn compiled<T>(
         &self,
         generation: Generation,
-        take: impl FnOnce(&(Compiled, Library)) -> T,
+        take: impl FnOnce(&Built) -> T,
     ) -> Result<T, String> {
         let compile = || {
             let compiled = aie_compiler::compile(&self.function, generation)
