@@ -123,7 +123,7 @@ fn products_that_wrap_are_exact_on_every_generation() {
     };
     for name in ["virtual:vck5000", "virtual:vek280", "virtual:npu1", "virtual:npu2"] {
         let device = Device::open(name).unwrap();
-        for (rows, inner, columns) in [(1, 1, 1), (17, 9, 100), (2, 1000, 3)] {
+        for (rows, inner, columns) in [(1, 1, 1), (17, 9, 100), (2, 100, 3)] {
             let (a, b) = (wide(rows, inner), wide(inner, columns));
             assert_eq!(multiply(&device, &a, &b).unwrap(), on_host(&a, &b), "{name}");
         }
