@@ -76,7 +76,7 @@ impl Program {
         };
         let transfers: Vec<_> = transfers.iter().map(resolve).collect::<Result<_, _>>()?;
         config.check_rounds(&transfers)?;
-        config.instructions(&Switches::of(&config), &[], transfers)
+        config.instructions(&Switches::of(&config), &[], transfers, &[])
     }
 }
 
@@ -85,7 +85,8 @@ impl Config {
     ///
     /// A stream can wait for only one channel at a time. Within a graph it waits for the task that
     /// ends first by the graph's schedule, so it cannot stall. Otherwise it waits for the channel
-    /// that has been given the smallest share of its data, which suits steady rates.
+    /// that has been given the smallest share of its data, which suits steady rates. `ahead` has
+    /// the bytes by which earlier jobs have taken any channel further than the rest of its graph.
     ///
     /// The stream makes `writes` first. It assumes that the kernels' counters and gates are at
     /// zero, and leaves them so, which lets it run any number of times. It does not end while the
@@ -95,10 +96,11 @@ impl Config {
         switches: &Switches,
         writes: &[TileWrite],
         transfers: Vec<(Col, ChannelId, Pattern)>,
+        ahead: &[(Col, ChannelId, u64)],
     ) -> Result<Instructions> {
         let recorder = Recorder::new(Vec::new(), Version::Original, self.stream_target()?);
         let (tiles, firings) = (Array::new(TILES, recorder), self.firings(&transfers)?);
-        let mut channels = self.channels(transfers)?;
+        let mut channels = self.channels(transfers, ahead)?;
         self.store(&tiles, writes)?;
         for &(pace, count) in &firings {
             let Some(gate) = &pace.gate else { continue };
@@ -210,6 +212,7 @@ impl Config {
     fn channels(
         &self,
         transfers: Vec<(Col, ChannelId, Pattern)>,
+        ahead: &[(Col, ChannelId, u64)],
     ) -> Result<BTreeMap<(Col, ChannelId), ChannelTasks>> {
         let (mut pieces, mut count) = (BTreeMap::<_, Vec<(u32, Piece)>>::new(), 0u64);
         for (argument, (col, channel, pattern)) in (0..).zip(transfers) {
@@ -225,7 +228,7 @@ impl Config {
         let queue = |(place, pieces): (_, Vec<(u32, Piece)>)| {
             let tasks = ChannelTasks {
                 bytes: pieces.iter().map(|(_, piece)| size(piece)).sum(),
-                ends: self.ends(place, &pieces),
+                ends: self.ends(place, &pieces, ahead),
                 pieces: pieces.into_iter(),
                 running: 0,
                 pushed: 0,
@@ -241,6 +244,7 @@ impl Config {
         &self,
         (col, channel): (Col, ChannelId),
         pieces: &[(u32, Piece)],
+        ahead: &[(Col, ChannelId, u64)],
     ) -> Option<(usize, VecDeque<Moment>)> {
         let place = (Col(col.0 + self.columns.start), channel);
         let port = self.ports.iter().find(|port| (port.col, port.channel) == place)?;
@@ -248,7 +252,8 @@ impl Config {
         let (component, turns) = components.find_map(|(index, component)| {
             Some((index, component.schedule.iter().find(|turns| turns.port == port.name)?))
         })?;
-        let (clock, mut moved) = (turns.clock(), 0);
+        let start = ahead.iter().find(|it| (it.0, it.1) == place).map_or(0, |it| it.2);
+        let (clock, mut moved) = (turns.clock(), start);
         let end = |(_, piece): &(u32, Piece)| {
             moved += size(piece);
             clock(moved - 1)

@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicU64;
 use aie_hal::aql::Signal;
 use aie_hal::aql::command::Channel;
 use aie_hal::pattern::Pattern;
-use aie_hal::{Bytes, TileId};
+use aie_hal::tile::ChannelId;
+use aie_hal::{Bytes, Col, TileId};
 use aie_program::internal::Config;
 
 use super::Backend;
@@ -119,6 +120,8 @@ pub(crate) struct JobSpec<'a> {
     /// Whether its channels belong to different rounds of the design. Then one may finish, and
     /// be needed by the next job, long before another.
     pub(crate) is_staggered: bool,
+    /// If so, the bytes by which each channel is ahead of the last port of its part.
+    pub(crate) ahead: Vec<(Col, ChannelId, u64)>,
     pub(crate) holds: Vec<(Channel, Hold)>,
 }
 

@@ -370,6 +370,7 @@ impl State {
         let (mut edges, mut goes_as_one) = (Vec::new(), !splits_jobs);
         let mut job = Job { design: id, tracks, shares: Vec::new(), is_self_contained: false };
         job.is_self_contained = job.sends() && job.receives();
+        let mut leads = Vec::new();
         let (mut is_staggered, mut holds, mut gates) = (false, Vec::new(), Vec::new());
 
         if let Some(design) = id.and_then(|id| self.ledger.designs.get_mut(&id)) {
@@ -385,6 +386,7 @@ impl State {
                 let mut parts = ports.parts_of(&job.shares).into_iter();
                 job.is_self_contained = parts.all(|part| ports.is_level(part, &job.shares));
                 is_staggered = ports.is_staggered(&job.shares);
+                leads.extend(job.shares.iter().filter(|_| is_staggered).map(|it| ports.lead(it.0)));
                 goes_as_one |= job.is_self_contained && !is_staggered;
             }
             let writes: Vec<_> = job.shares.iter().map(|it| design.writes.holding(it.0)).collect();
@@ -420,7 +422,15 @@ impl State {
         let JobRequest { queue, after, transfers, .. } = *request;
         let design = id.and_then(|id| self.design(id).ok()).map(|design| &design.config);
         let is_self_contained = job.is_self_contained;
-        let spec = JobSpec { queue, design, transfers, is_self_contained, is_staggered, holds };
+        let spec = JobSpec {
+            queue,
+            design,
+            transfers,
+            is_self_contained,
+            is_staggered,
+            ahead: leads,
+            holds,
+        };
         let work =
             (!transfers.is_empty()).then(|| self.backend.clone().transfers(spec)).transpose()?;
         let completion = self.new_completion("the job")?;

@@ -158,6 +158,13 @@ impl Ports {
                 .any(|port| *starts.entry(port.part).or_insert(port.rounds()) != port.rounds())
     }
 
+    /// The channel of `port`, and by how many bytes it is ahead of the last port of its part.
+    pub(super) fn lead(&self, port: usize) -> (Col, ChannelId, u64) {
+        let port @ PortState { track: (col, channel), .. } = &self.all[port];
+        let least = self.in_part(port.part).map(PortState::rounds).min().unwrap_or(0);
+        (*col, *channel, (port.rounds() - least) * port.round)
+    }
+
     /// Whether some port of `part` has got further than `port`.
     pub(super) fn is_behind(&self, port: usize) -> bool {
         let port = &self.all[port];

@@ -187,6 +187,25 @@ fn a_stream_waits_for_its_tasks_in_the_order_of_the_graph() {
 }
 
 #[test]
+fn it_does_so_when_an_earlier_job_has_taken_an_output_ahead() {
+    let mut graph = Graph::new();
+    let (x, y) = (graph.input::<i32>("x", 1024), graph.fifo::<i32>("y", 1024));
+    graph.kernel("delay", &Code::assembly(COPY)).reads_delayed(x, 1).writes(y);
+    graph.output("y", y);
+    let device = Device::open("virtual:npu1").unwrap();
+    let design = device.load(&graph.build(CHIP).unwrap()).unwrap();
+    assert_eq!(run(&design, &[1; 1024], 2048).unwrap()[1023..1025], [0, 1]);
+
+    // The one object of each port takes 16 tasks.
+    let order =
+        Pattern::of::<i32>(&[2, 2, 2, 2, 2, 2, 2, 8], &[8, 16, 32, 64, 128, 256, 512, 1]).unwrap();
+    let (data, port) = (Vec::from_iter(0..1024), |name| design.port(name).unwrap());
+    let (x, y) = (device.pool().copy_from(&data).unwrap(), device.pool().alloc(1024).unwrap());
+    let transfers = [y.from(port("y")), x.to(port("x"))].map(|it| it.with_pattern(order.clone()));
+    assert!(design.submit(transfers).unwrap().wait(LONG).unwrap()[0].to_vec().unwrap() == data);
+}
+
+#[test]
 fn what_an_npu_cannot_do_is_refused_by_name() {
     let single = |code: &Code, col: u8| {
         let mut graph = Graph::new();

@@ -227,7 +227,7 @@ impl Backend for Npu {
         let transfers = job.transfers.iter().map(transfer).collect();
         let buffers = job.transfers.iter().map(|transfer| transfer.memory.clone()).collect();
         self.with_session(design, |session| {
-            let stream = session.stream_for(design, transfers)?;
+            let stream = session.stream_for(design, transfers, job.ahead)?;
             self.run(design, session, &stream, buffers, session.has_state)
         })
     }
@@ -253,7 +253,7 @@ impl Backend for Npu {
         let TileWrite { tile, offset, bytes, .. } = write;
         let write = aie_program::internal::TileWrite { tile, offset, bytes: bytes.to_vec() };
         self.with_session(design, |session| {
-            let stream = session.write(design, std::slice::from_ref(&write), Vec::new())?;
+            let stream = session.write(design, std::slice::from_ref(&write), Vec::new(), &[])?;
             let is_parameter = design.is_parameter(&write);
             match is_parameter {
                 true => session.set_parameter(write),

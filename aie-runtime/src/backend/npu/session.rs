@@ -48,6 +48,7 @@ impl<K, V: Clone> Recent<K, V> {
 }
 
 pub(super) type Transfers = Vec<(Col, ChannelId, Pattern)>;
+type Leads = Vec<(Col, ChannelId, u64)>;
 
 pub(super) struct Session {
     pub(super) has_state: bool,
@@ -58,7 +59,7 @@ pub(super) struct Session {
     switches: Option<Switches>,
     /// What has been written to its parameters since it was loaded, oldest first.
     parameters: Vec<TileWrite>,
-    written: Recent<Transfers, Instructions>,
+    written: Recent<(Transfers, Leads), Instructions>,
     prepared: Recent<(Arc<[u8]>, Mark), Instructions>,
 }
 
@@ -75,12 +76,13 @@ impl Session {
         &mut self,
         design: &Config,
         transfers: Transfers,
+        ahead: Leads,
     ) -> Result<Instructions> {
-        if let Some(stream) = self.written.find(|known| *known == transfers) {
+        if let Some(stream) = self.written.find(|known| known.0 == transfers && known.1 == ahead) {
             return Ok(stream);
         }
-        let stream = self.write(design, &[], transfers.clone())?;
-        Ok(self.written.insert(transfers, stream))
+        let stream = self.write(design, &[], transfers.clone(), &ahead)?;
+        Ok(self.written.insert((transfers, ahead), stream))
     }
 
     pub(super) fn write(
@@ -88,9 +90,10 @@ impl Session {
         design: &Config,
         writes: &[TileWrite],
         transfers: Transfers,
+        ahead: &[(Col, ChannelId, u64)],
     ) -> Result<Instructions> {
         let switches = self.switches.get_or_insert_with(|| Switches::of(design));
-        Ok(design.instructions(switches, writes, transfers)?)
+        Ok(design.instructions(switches, writes, transfers, ahead)?)
     }
 
     /// Has every later stream make `write` first.
