@@ -41,6 +41,7 @@ pub mod fuzzing;
 pub mod image;
 mod job;
 mod memory;
+pub mod ops;
 mod queue;
 #[doc(hidden)]
 pub mod raw;

@@ -12,6 +12,7 @@ mod kernels;
 mod movement;
 mod networks;
 mod npu;
+mod ops;
 mod packets;
 mod random;
 mod rates;
@@ -37,7 +38,13 @@ fn board() -> Device {
 
 /// A virtual device of each generation.
 fn generations() -> [Device; 3] {
-    ["vck5000", "npu1", "npu2"].map(|name| Device::open(&format!("virtual:{name}")).unwrap())
+    ["virtual:vck5000", "virtual:npu1", "virtual:npu2"].map(open)
+}
+
+fn open(name: &str) -> Device {
+    let device = Device::open(name).unwrap();
+    device.set_timeout(LONG);
+    device
 }
 
 /// Multiplies its first argument by its third, into its second.

@@ -60,7 +60,7 @@ fn copied(graph: &mut Graph, parts: &[Fifo<i32>], len: usize) -> Vec<Fifo<i32>> 
 
 #[test]
 fn wide_splits_and_joins_of_large_objects_take_no_core() {
-    for (parts, len) in [(8, 2048), (16, 5), (16, 1024)] {
+    for (parts, len) in [(8, 2048), (16, 5), (16, 2048)] {
         let backwards = |graph: &mut Graph, x| {
             let mut split = graph.split(x, parts);
             split.reverse();
@@ -178,6 +178,24 @@ fn a_parameter_may_be_larger_than_a_tile() {
         let preset = other.load(&program.with_values("table", &[5; LEN]).unwrap()).unwrap();
         assert_eq!(run(&preset, &places, 4).unwrap(), [5; 4]);
     });
+}
+
+#[test]
+fn the_arguments_of_a_kernel_lie_in_different_banks() {
+    let mut graph = Graph::new();
+    let [a, b] = ["a", "b"].map(|name| graph.input::<i16>(name, 4096));
+    let c = graph.fifo::<i32>("c", 2048 + 1024);
+    graph.kernel("k", &Code::assembly("")).reads(a).reads(b).writes(c);
+    graph.output("c", c);
+    let program = graph.build(Description::NPU1).unwrap();
+    let mut owners = [None; 4];
+    for buffer in program.images()[0].symbols().iter().filter(|it| it.name.ends_with(']')) {
+        for bank in [buffer.offset.0, buffer.offset.0 + buffer.size.0 - 1].map(|at| at / 16_384) {
+            let fifo = &buffer.name[..1];
+            assert_eq!(*owners[bank as usize].get_or_insert(fifo), fifo, "bank {bank}");
+        }
+    }
+    assert!(owners.iter().all(Option::is_some));
 }
 
 #[test]

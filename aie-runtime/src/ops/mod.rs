@@ -1,0 +1,138 @@
+//! Ready-made operations on whole arrays of any size.
+//!
+//! Each builds a graph for the device that holds its buffers, loads it, runs one job and unloads it
+//! again, so those columns must be free. It waits for [`Device::timeout`](crate::Device::timeout).
+//! [`Product`] keeps a design loaded for many jobs.
+//!
+//! ```
+//! let device = aie_runtime::Device::open("virtual:npu1")?;
+//! let a = device.pool().copy_from(&[1i16, 2, 3, 4, 5, 6])?;
+//! let b = device.pool().copy_from(&[1i16, 10, 100])?;
+//! assert_eq!(aie_runtime::ops::matmul(&a, &b, [2, 3, 1])?.to_vec()?, [321, 654]);
+//! # Ok::<(), aie_runtime::Error>(())
+//! ```
+
+mod lanes;
+mod product;
+
+use aie_hal::mem::Element;
+use aie_kernel::library;
+use aie_program::Typed;
+use aie_program::graph::Code;
+
+use self::lanes::{Lanes, Source};
+pub use self::product::{Factor, Product};
+use crate::{Buffer, Error, Result};
+
+/// The elements that a kernel of [`map`] or [`reduce`] gets at each firing.
+pub const OBJECT: usize = 1024;
+/// The most columns of an image that one firing takes, and the rows that it makes.
+const STRIP: usize = 512;
+const BAND: usize = 8;
+/// What the filter's rows are a multiple of.
+const ROW_UNIT: usize = 32;
+
+/// The product of the row-major matrices `a`, of `rows` by `inner`, and `b`, of `inner` by `columns`.
+/// On an NPU it runs on all cores, if the matrices are large enough to give each a share.
+pub fn matmul<T: Factor>(
+    a: &Buffer<T>,
+    b: &Buffer<T>,
+    sizes @ [rows, inner, columns]: [usize; 3],
+) -> Result<Buffer<T::Sum>> {
+    for (name, matrix, [high, wide]) in [("a", a, [rows, inner]), ("b", b, [inner, columns])] {
+        if high.checked_mul(wide) != Some(matrix.len()) {
+            let len = matrix.len();
+            return Err(Error::Invalid(format!(
+                "`{name}` has {len} elements, not {high} x {wide}"
+            )));
+        }
+    }
+    let (device, chip) = (a.device(), a.device().info().chip);
+    let product = Product::<T>::new(chip, sizes)?;
+    product.run(&device.load(&product.graph().build(chip)?)?, a, b)
+}
+
+/// Applies an element-wise kernel to `inputs`, which have one length.
+///
+/// The kernel reads [`OBJECT`] elements of each input, and writes as many. Zeros fill the last ones.
+pub fn map<T: Typed + Element, U: Typed + Element>(
+    code: &Code,
+    inputs: &[&Buffer<T>],
+) -> Result<Buffer<U>> {
+    let len = inputs.first().map_or(0, |first| first.len());
+    if len == 0 || inputs.iter().any(|input| input.len() != len) {
+        let lens = Vec::from_iter(inputs.iter().map(|input| input.len()));
+        return Err(Error::Invalid(format!(
+            "a map needs inputs of one length above 0, not {lens:?}"
+        )));
+    }
+    let source = |input: &&Buffer<T>| Source::filled(input, OBJECT, T::new_zeroed());
+    let sources = inputs.iter().map(source).collect::<Result<Vec<_>>>()?;
+    let lanes =
+        Lanes { objects: len.div_ceil(OBJECT), read: OBJECT, step: OBJECT, written: OBJECT };
+    lanes.run(&sources, code, &[], &[])?.slice(..len)
+}
+
+/// Reduces `x` to one value, of 32 bits or more.
+///
+/// The kernel reads [`OBJECT`] elements and writes one, and the host then combines those in order.
+/// `neutral` fills the last object, and must change no result: 0 for a sum.
+pub fn reduce<T: Typed + Element, A: Typed + Element>(
+    code: &Code,
+    x: &Buffer<T>,
+    neutral: T,
+    combine: impl FnMut(A, A) -> A,
+) -> Result<A> {
+    let empty = || Error::Invalid("there is nothing to reduce".into());
+    let objects = Some(x.len().div_ceil(OBJECT)).filter(|&count| count != 0).ok_or_else(empty)?;
+    let lanes = Lanes { objects, read: OBJECT, step: OBJECT, written: 1 };
+    let partial = lanes.run(&[Source::filled(x, OBJECT, neutral)?], code, &[], &[])?;
+    partial.to_vec()?.into_iter().reduce(combine).ok_or_else(empty)
+}
+
+/// Filters a row-major image of bytes with rows of `width`, and gives one of the same size.
+///
+/// The weights are centred on each pixel and not mirrored, and zeros lie around the image. Both of
+/// their sides are odd, and there are up to 7 columns. Sums are shifted right, rounded and
+/// saturated. The host adds the border and takes it off again.
+pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
+    image: &Buffer<u8>,
+    width: usize,
+    weights: &[[i8; COLUMNS]; ROWS],
+    shift: u8,
+) -> Result<Buffer<u8>> {
+    let (len, pool) = (image.len(), image.device().pool());
+    if len == 0 || !len.is_multiple_of(width) || ROWS.is_multiple_of(2) || shift > 31 {
+        return Err(Error::Invalid(format!(
+            "a convolution needs whole rows, an odd number of rows of weights and a shift below 32, \
+             not {len} bytes in rows of {width}, {ROWS} and {shift}"
+        )));
+    }
+    // A wide image is cut into strips that overlap, and those are stacked into a narrow one.
+    let (height, strip) = (len / width, width.next_multiple_of(ROW_UNIT).min(STRIP));
+    let margin = if width > strip { COLUMNS / 2 } else { 0 };
+    let (kept, high) = (strip.saturating_sub(2 * margin).max(1), height + ROWS - 1);
+    let objects = (width.div_ceil(kept) * high).div_ceil(BAND);
+    let pieces = (0..width).step_by(kept).enumerate().flat_map(|(number, left)| {
+        (0..height).map(move |row| (row * width, left, (number * high + row) * strip))
+    });
+
+    let mut pixels = image.to_vec()?;
+    let mut stacked = vec![0; (objects * BAND + ROWS - 1) * strip];
+    for (row, left, place) in pieces.clone() {
+        let seen = left.saturating_sub(margin)..width.min(left + kept + margin);
+        let place = place + ROWS / 2 * strip + seen.start + margin - left;
+        stacked[place..][..seen.len()].copy_from_slice(&pixels[row..][seen]);
+    }
+    let source = Source { whole: pool.copy_from(&stacked)?, last: None };
+    let (step, code) = (BAND * strip, Code::kernel::<library::convolve<ROWS, COLUMNS>>());
+    let lanes = Lanes { objects, read: step + (ROWS - 1) * strip, step, written: step };
+    let constants = [("width", strip as i32), ("shift", shift.into())];
+    let filtered =
+        lanes.run::<u8, u8>(&[source], &code, &constants, weights.as_flattened())?.to_vec()?;
+    for (row, left, place) in pieces {
+        let len = kept.min(width - left);
+        pixels[row + left..][..len].copy_from_slice(&filtered[place + margin..][..len]);
+    }
+    pool.copy_from(&pixels)
+}
