@@ -38,11 +38,13 @@ pub enum Error {
         reason: String,
     },
     /// Another user holds the device.
-    #[error("{device} is in use: a board serves one process at a time")]
+    #[error("{device} is in use{}: a board serves one process at a time", holder.as_ref().map(|it| format!(" by {it}")).unwrap_or_default())]
     #[non_exhaustive]
     Busy {
         /// The device's name.
         device: String,
+        /// The process that holds it, if the system tells.
+        holder: Option<String>,
     },
     /// The device stopped answering for good. Open it again once it is back.
     #[error("{device} is gone: {reason}")]

@@ -68,7 +68,7 @@ pub use device::{Device, Registers};
 pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};
 pub use job::{Job, JobError, ShimPort, Transfer, Transfers};
-pub use queue::{Event, Queue, Trigger};
+pub use queue::{Event, Queue, Reply, Trigger};
 pub use run::Run;
 pub use tensor::{Shape, Tensor};
 pub use trace::Trace;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use aie_runtime::Device;
 use aie_runtime::selftest::{self, Verdict};
-use aie_runtime::virtual_board::{Board, BoardOptions};
+use aie_runtime::virtual_board::{Board, BoardOptions, XaieSocket};
 use tempfile::TempDir;
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
@@ -58,6 +58,37 @@ fn a_c_host_translates_and_moves_data_through_a_tile() {
         outcome
     });
     assert_eq!(outcome.unwrap(), passed);
+}
+
+#[test]
+fn a_host_for_the_simulator_starts_afresh_each_time_with_memory_from_address_zero() {
+    let sim = Path::new(CRATE).join("sim");
+    let own = include_str!("simulated.c").replace("#include \"main_rts.h\"", "");
+    let host = compile(&format!("#include \"{}/ess.c\"\n{own}", sim.display()));
+    let run = || {
+        let output = Command::new(host.path().join("a.out")).current_dir(&host).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert!(run().contains("start `aie serve"));
+
+    let (dir, stop) = (host.path().join("board"), AtomicBool::new(false));
+    let board = Board::create_in(&dir, BoardOptions::default()).unwrap();
+    let socket = XaieSocket::announce_in(&host).unwrap();
+    let outcome = std::thread::scope(|threads| {
+        threads.spawn(|| board.serve(&stop));
+        threads.spawn(|| socket.serve(&board, &stop, |fault| panic!("{fault}")));
+        let runs = threads.spawn(|| {
+            let twice = [run(), run()];
+            let _owner = Device::open(&format!("pci:{}", dir.display())).unwrap();
+            (twice, run())
+        });
+        let outcome = runs.join();
+        stop.store(true, Ordering::Release);
+        outcome
+    });
+    let (twice, beside_an_owner) = outcome.unwrap();
+    assert_eq!(twice, ["passed\n"; 2]);
+    assert!(beside_an_owner.contains("another program holds"), "{beside_an_owner}");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! The small text forms of option values.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use aie_isa::parse_integer;
 use aie_runtime::Shape;
+use aie_runtime::program::internal::parse_setting;
 use anyhow::{Context, Result, ensure};
 
 /// The value of an `--in`, `--out` or `--in-out`.
@@ -15,7 +18,40 @@ pub(crate) struct File {
 }
 
 pub(crate) fn number(text: &str) -> Result<u32> {
-    aie_isa::parse_integer(text).context("expected 32 bits, in decimal or after 0x")
+    parse_integer(text).context("expected 32 bits, in decimal or after 0x")
+}
+
+/// One argument of `aie poke`.
+#[derive(Clone)]
+pub(crate) struct Words(pub(crate) Vec<u32>);
+
+/// Integers with commas between them, or a setting with a type.
+pub(crate) fn words(text: &str) -> Result<Words> {
+    if !text.contains(':') {
+        let word =
+            |text| parse_integer(text).or_else(|| parse_integer(text).map(i32::cast_unsigned));
+        let words = text.split(',').map(word).collect::<Option<_>>();
+        return words
+            .map(Words)
+            .context("expected an integer of 32 bits, or a type first, as in f32:0.5");
+    }
+    let (_, bytes) = parse_setting(None, text).map_err(anyhow::Error::msg)?;
+    let (words, rest) = bytes.as_chunks();
+    ensure!(rest.is_empty(), "{} bytes are not whole 32-bit words", bytes.len());
+    Ok(Words(words.iter().copied().map(u32::from_le_bytes).collect()))
+}
+
+/// Keeps the parser from taking a negative number such as `-0x10` for options, by putting a blank
+/// before it.
+pub(crate) fn hide_sign(argument: OsString) -> OsString {
+    match argument.to_str() {
+        Some(text)
+            if text.starts_with('-') && text[1..].starts_with(|it: char| it.is_ascii_digit()) =>
+        {
+            format!(" {text}").into()
+        }
+        _ => argument,
+    }
 }
 
 pub(crate) fn setting(text: &str) -> Result<(String, String)> {

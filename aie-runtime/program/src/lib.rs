@@ -89,6 +89,7 @@ pub mod internal {
     pub use crate::stacks::{GUARD_WORD, RECORD_BYTES};
     pub use crate::stream::TileWrite;
     pub use crate::symbol::Label;
+    pub use crate::values::parse_setting;
 }
 
 type Result<T, E = ProgramError> = std::result::Result<T, E>;

@@ -58,7 +58,7 @@ impl Program {
 }
 
 /// The type and bytes of `[TYPE:]NUMBER[,NUMBER...]`.
-fn parse_setting(
+pub fn parse_setting(
     declared: Option<ElementType>,
     setting: &str,
 ) -> Result<(ElementType, Vec<u8>), String> {

@@ -49,7 +49,8 @@ pub(crate) use model::{Model, Motion, Span, Timeline};
 pub(crate) use name::Name;
 pub(crate) use transaction::configure;
 pub(crate) use work::{
-    ChannelReport, Context, Hold, JobSpec, Report, Step, Stopped, TileWrite, TransferSpec, Work,
+    ChannelReport, Context, Hold, JobSpec, ReplySlot, Report, Step, Stopped, TileWrite,
+    TransferSpec, Work,
 };
 
 use crate::error::{Error, Result};
@@ -147,8 +148,13 @@ pub(crate) trait Backend: Send + Sync {
     fn write_tile(self: Arc<Self>, design: &Arc<Config>, write: TileWrite)
     -> Result<Box<dyn Work>>;
 
-    /// The work of running `packets` on `queue`.
-    fn packets(self: Arc<Self>, _queue: usize, _packets: Vec<Packet>) -> Result<Box<dyn Work>> {
+    /// The work of running `packets` on `queue`. Before it is done, `reply` gets the first one's.
+    fn packets(
+        self: Arc<Self>,
+        _queue: usize,
+        _packets: Vec<Packet>,
+        _reply: Option<ReplySlot>,
+    ) -> Result<Box<dyn Work>> {
         Err(no_packets())
     }
 

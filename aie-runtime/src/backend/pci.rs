@@ -117,9 +117,34 @@ pub(super) fn claim(name: &Name, folder: &Path) -> Result<Claim> {
 
 fn take_lock(name: &Name, file: &File) -> Result<()> {
     file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => Error::Busy { device: name.to_string() },
+        TryLockError::WouldBlock => Error::Busy { device: name.to_string(), holder: holder(file) },
         TryLockError::Error(cause) => name.refusal(format!("locking it: {cause}")),
     })
+}
+
+/// The process that has locked `file`. Linux lists each lock with its owner and its inode.
+fn holder(file: &File) -> Option<String> {
+    let (own, locks) = (file.metadata().ok()?, fs::read_to_string("/proc/locks").ok()?);
+    // Some file systems show another device in that list, so the owner's open files decide.
+    let has_it_open = |pid: &&str| {
+        let is_same = |it: fs::Metadata| (it.dev(), it.ino()) == (own.dev(), own.ino());
+        match fs::read_dir(format!("/proc/{pid}/fd")) {
+            Ok(files) => files.flatten().any(|it| fs::metadata(it.path()).is_ok_and(is_same)),
+            Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
+        }
+    };
+    let inode = format!(":{}", own.ino());
+    let mut owners =
+        locks.lines().filter_map(|line| match *Vec::from_iter(line.split_whitespace()) {
+            [_, "FLOCK", _, _, pid, place, ..] if place.ends_with(&inode) => Some(pid),
+            _ => None,
+        });
+    let pid = owners.find(has_it_open)?;
+    if pid == std::process::id().to_string() {
+        return Some("this process".into());
+    }
+    let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
+    Some(format!("process {pid} ({})", aie_program::internal::printable(name.trim_ascii())))
 }
 
 /// # Safety

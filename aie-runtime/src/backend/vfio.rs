@@ -46,7 +46,7 @@ pub(super) fn connect(name: &Name, address: &str, role: Role) -> Result<Connecti
         .and_then(|container| VfioDevice::new(&folder, Arc::new(container), false))
         .map_err(|error| match error {
             VfioError::OpenGroup(cause, _) if cause.kind() == ErrorKind::ResourceBusy => {
-                Error::Busy { device: name.to_string() }
+                Error::Busy { device: name.to_string(), holder: None }
             }
             error => name.setup_refusal(error.to_string()),
         })?;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use aie_hal::aql::Signal;
 use aie_hal::aql::command::Channel;
+use aie_hal::aql::{AgentDispatch, Signal};
 use aie_hal::pattern::Pattern;
 use aie_hal::tile::ChannelId;
 use aie_hal::{Bytes, Col, TileId};
@@ -31,6 +31,9 @@ pub(crate) enum Step {
     /// All of it.
     Done,
 }
+
+/// Takes a packet as the firmware has left it.
+pub(crate) type ReplySlot = Arc<std::sync::OnceLock<AgentDispatch>>;
 
 /// What a step may use.
 pub(crate) struct Context<'a> {

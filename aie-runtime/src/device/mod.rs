@@ -2,13 +2,15 @@
 
 mod addresses;
 mod configure;
+mod register_names;
 mod registers;
 #[cfg(feature = "virtual")]
 mod simulated;
+mod turns;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aie_hal::aql::AgentDispatch;
 use aie_hal::aql::command::Query;
@@ -73,22 +75,6 @@ impl Device {
     /// If the last process to use the board did not close it, the array is reset.
     pub fn open(name: &str) -> Result<Self> {
         Self::connect(&name.parse()?, Role::Owner)
-    }
-
-    /// Opens the device for a `#[test]`: the one that `AIE_DEVICE` names, freshly reset.
-    ///
-    /// On a real board tests take turns, across threads and processes: this waits up to ten
-    /// minutes for the board to be free. On the virtual board each test gets one of its own.
-    pub fn for_test() -> Result<Self> {
-        let (started, limit) = (Instant::now(), Duration::from_secs(600));
-        loop {
-            match Self::from_env() {
-                Err(Error::Busy { .. }) if started.elapsed() < limit => {
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-                device => return device.and_then(|device| device.reset().map(|()| device)),
-            }
-        }
     }
 
     /// Opens a device only to look at it, even while another process uses it. Registers can be

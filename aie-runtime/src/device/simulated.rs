@@ -1,6 +1,6 @@
 //! What a [`Device`] offers when it is a virtual one.
 
-use aie_virtual::{Board, Incident, Profile};
+use aie_virtual::{Board, Fault, Incident, Profile};
 
 use super::Device;
 use crate::backend::simulator;
@@ -19,6 +19,15 @@ impl Device {
     /// The board, if it is a virtual one in this process: for its incidents, and to inject faults.
     pub fn virtual_board(&self) -> Option<&Board> {
         simulator::board_of(&**self.backend())
+    }
+
+    /// Injects `fault` into a virtual board, in this process or served by another.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] on any other device.
+    pub fn inject(&self, fault: Fault) -> Result<()> {
+        self.check_writable()?;
+        simulator::inject(&**self.backend(), fault)
     }
 
     /// Counts cycles from now on, which makes the device slower. It takes a virtual device in this

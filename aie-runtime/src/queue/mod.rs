@@ -1,14 +1,16 @@
 //! Queues and events: the user's side of submitting, ordering and waiting.
 
 mod event;
+mod reply;
 
 use std::fmt;
 use std::sync::Arc;
 
 use aie_hal::aql::{Decoded, Packet};
 pub use event::{Event, Trigger};
+pub use reply::Reply;
 
-use crate::backend::Work;
+use crate::backend::{ReplySlot, Work};
 use crate::buffer::Argument;
 use crate::device::Device;
 use crate::error::Result;
@@ -94,14 +96,25 @@ impl Queue {
     /// The operation is ordered with others on them, like any of the runtime's own. It holds them,
     /// and any other buffer that an operand points into.
     ///
-    /// Register packets take no signal, so they go through [`Device::call`] instead.
+    /// Register packets take no signal, so they go through [`Device::call`] instead. For a packet's
+    /// reply there is [`call`](Self::call).
     ///
     /// # Errors
     /// [`Error::Invalid`](crate::Error::Invalid) if a packet names memory of the pool that is not
     /// within a buffer, as that of a freed one is not.
     pub fn dispatch(&self, packets: &[Packet], buffers: &[Argument]) -> Result<Event> {
+        self.dispatch_with(packets, buffers, None)
+    }
+
+    fn dispatch_with(
+        &self,
+        packets: &[Packet],
+        buffers: &[Argument],
+        reply: Option<ReplySlot>,
+    ) -> Result<Event> {
         let (uses, mut named) = (Argument::uses(buffers, &self.device)?, Vec::new());
-        let work = (!packets.is_empty()).then(|| self.packets(packets.to_vec())).transpose()?;
+        let work = || self.device.backend().clone().packets(self.index, packets.to_vec(), reply);
+        let work = (!packets.is_empty()).then(work).transpose()?;
         for packet in packets {
             if let Decoded::AgentDispatch(call) = packet.decode() {
                 named.extend(self.device.memory_named_by(&call)?);
@@ -114,7 +127,7 @@ impl Queue {
 
     /// The work of running `packets` here.
     pub(crate) fn packets(&self, packets: Vec<Packet>) -> Result<Box<dyn Work>> {
-        self.device.backend().clone().packets(self.index, packets)
+        self.device.backend().clone().packets(self.index, packets, None)
     }
 
     pub(crate) fn enqueue(&self, mut operation: Operation) -> Result<Event> {

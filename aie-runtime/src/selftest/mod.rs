@@ -25,7 +25,9 @@ mod storage;
 mod tiles;
 mod transfers;
 
+use std::any::Any;
 use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 pub use report::{Report, Verdict, to_json, to_junit};
@@ -58,7 +60,9 @@ pub fn checks() -> impl Iterator<Item = Check> {
 }
 
 impl Check {
-    const fn new(name: &'static str, body: fn(&Device) -> Result<String>) -> Self {
+    /// A check of your own. `body` says what it saw. It is skipped if it gives
+    /// [`Error::Unsupported`], and fails if it gives another error or panics, as `assert!` does.
+    pub const fn new(name: &'static str, body: fn(&Device) -> Result<String>) -> Self {
         Self { name, body }
     }
 
@@ -70,7 +74,15 @@ impl Check {
     /// Runs it on `device`.
     pub fn run(&self, device: &Device) -> Report {
         let started = Instant::now();
-        let outcome = match (self.body)(device) {
+        let panicked = |panic: Box<dyn Any + Send>| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            Err(Error::Invalid(
+                text.or(panic.downcast_ref().copied()).unwrap_or("it panicked").into(),
+            ))
+        };
+        let outcome = match catch_unwind(AssertUnwindSafe(|| (self.body)(device)))
+            .unwrap_or_else(panicked)
+        {
             // The memory of a board that is gone may go on answering.
             outcome @ (Ok(_) | Err(Error::Unsupported(_))) => device.check_health().and(outcome),
             failure => failure,

@@ -31,7 +31,7 @@ pub use aie_firmware::{Activity, Call, Turn};
 pub use array::{
     Cause, ChannelProfile, CoreProfile, HardwareTrace, Incident, Profile, TraceError, TraceUnit,
 };
-pub use board::{Board, BoardError, BoardOptions, Card, XaieSocket};
+pub use board::{Board, BoardError, BoardOptions, Card, Fault, XaieSocket};
 use internal::{Platform, SystemMemory};
 pub use kernel::{Core, CoreError, Kernel, KernelError};
 

@@ -123,6 +123,13 @@ impl<Q: RawQueue> Ring<Q> {
         Ok(reservation.publish())
     }
 
+    /// What the slot of packet `index` holds now. That is its reply from its completion until a
+    /// later packet is pushed there. It costs eight reads.
+    pub fn slot(&self, index: u64) -> AgentDispatch {
+        let words: [u64; 8] = core::array::from_fn(|word| self.queue.read_word(index, word));
+        zerocopy::transmute!(words)
+    }
+
     fn refresh(&self, state: &mut State) -> Result<(), QueueError> {
         let read = self.queue.read_index();
         if !(state.retired..=state.published).contains(&read) {
@@ -257,9 +264,7 @@ impl<Q: RawQueue> Replies<'_, Q> {
     /// The whole of that slot, for [`Query::reply`](super::command::Query::reply). It costs eight
     /// reads.
     pub fn slot(&self, nth: usize) -> Option<AgentDispatch> {
-        let index = self.indices.clone().nth(nth)?;
-        let words: [u64; 8] = core::array::from_fn(|word| self.ring.queue.read_word(index, word));
-        Some(zerocopy::transmute!(words))
+        Some(self.ring.slot(self.indices.clone().nth(nth)?))
     }
 }
 

@@ -52,13 +52,64 @@ fn each_shells_completions_know_every_command() {
     }
 }
 
+/// What is typed before a tab, and what that becomes beside the file `signal.npy`.
+#[cfg(target_os = "linux")]
+const COMPLETIONS: [(&str, &str); 7] = [
+    ("aie sel", "selftest"),
+    ("aie run --ti", "--timeout"),
+    ("aie selftest --fail", "--fail-fast"),
+    ("aie inject kill", "kill-link"),
+    ("aie run x --out si", "signal.npy"),
+    ("aie run x --in si", "signal.npy"),
+    ("aie run x --in-out si", "signal.npy"),
+];
+
+/// Runs `shell` in a folder that holds its completion script as `_aie`. `None` if it is not installed.
+#[cfg(target_os = "linux")]
+fn in_shell(shell: &str, arguments: &[&str]) -> Option<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let script = succeed(aie().args(["completions", shell]));
+    std::fs::write(folder.path().join("_aie"), script).unwrap();
+    std::fs::write(folder.path().join("signal.npy"), "").unwrap();
+    let mut command = std::process::Command::new("timeout");
+    command.args(["60", shell]).args(arguments).current_dir(&folder).env("HOME", folder.path());
+    let output = command.env("TERM", "dumb").output().unwrap();
+    if output.status.code() == Some(127) && std::env::var_os("CI").is_none() {
+        let note = format!("skipped the completions of {shell}, which is not installed\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        return None;
+    }
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && errors.is_empty(), "{shell}: {errors}");
+    Some(String::from_utf8_lossy(&output.stdout).into())
+}
+
 #[cfg(target_os = "linux")]
 #[test]
-fn bash_completes_an_option() {
-    let script = succeed(aie().args(["completions", "bash"]))
-        + "COMP_WORDS=(aie run --ti); COMP_CWORD=2; _aie aie --ti run; echo ${COMPREPLY[@]}";
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("script");
-    std::fs::write(&path, script).unwrap();
-    assert_eq!(succeed(std::process::Command::new("bash").arg(path)), "--timeout\n");
+fn bash_and_fish_complete_commands_options_and_files() {
+    for (line, wanted) in COMPLETIONS {
+        let bash = format!(
+            "source _aie; COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); \
+             compopt() {{ :; }}; _aie aie ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}"
+        );
+        let fish = format!("function aie; end; source _aie; complete -C '{line}' | cut -f 1");
+        for (shell, script) in [("bash", bash), ("fish", fish)] {
+            let Some(found) = in_shell(shell, &["-c", &script]) else { continue };
+            assert_eq!(found.trim(), wanted, "{shell}: {line}");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn zsh_completes_them_at_a_terminal() {
+    let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/release/complete.zsh");
+    let lines = COMPLETIONS.map(|(line, _)| line);
+    let arguments =
+        [&["-f", driver, ".", "aie run x --out ", "aie run x --set "], &lines[..]].concat();
+    let Some(shown) = in_shell("zsh", &arguments) else { return };
+    assert!(!shown.contains("(eval)") && !shown.contains("_arguments"), "{shown}");
+    for (line, wanted) in COMPLETIONS {
+        assert_mentions(&shown, &[&format!("LINE<{} {wanted}", line.rsplit_once(' ').unwrap().0)]);
+    }
 }

@@ -8,6 +8,7 @@ mod diagnosis;
 mod dispatch;
 mod examples;
 mod faults;
+mod harness;
 mod hazards;
 mod jobs;
 mod npu;

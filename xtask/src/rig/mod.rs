@@ -4,6 +4,7 @@
 mod amdxdna;
 mod board;
 mod boot;
+mod cmake;
 mod emulated;
 #[cfg(target_os = "linux")]
 mod guest;
@@ -30,6 +31,8 @@ pub(crate) enum Rig {
         #[arg(long)]
         elf: Option<PathBuf>,
     },
+    /// Install the C library, and build and run a host with CMake and with pkg-config.
+    Cmake,
     /// Run the self-test and the quickstart against the firmware on an emulated Cortex-A72.
     Firmware {
         /// An image to run in place of the standard one, such as the vendor's.
@@ -74,6 +77,7 @@ pub(crate) enum Rig {
 pub(crate) fn run(rig: Rig) -> Result<()> {
     match rig {
         Rig::Boot { elf } => boot::run(elf.as_deref()),
+        Rig::Cmake => cmake::run(),
         Rig::Firmware { elf } => emulated::run(elf.as_deref()),
         #[cfg(target_os = "linux")]
         Rig::Vfio => linux::vfio(),

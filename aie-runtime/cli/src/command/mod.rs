@@ -8,6 +8,7 @@ mod doctor;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exec;
 mod info;
+mod inject;
 mod inspect;
 mod list;
 mod log;
@@ -23,6 +24,7 @@ use std::path::Path;
 use aie_runtime::program::ProgramError;
 use anyhow::{Context, Result};
 
+pub(crate) use self::selftest::Selftest;
 use crate::device::Selection;
 
 #[derive(clap::Subcommand)]
@@ -30,8 +32,9 @@ pub(crate) enum Command {
     List(list::List),
     Info(info::Info),
     Doctor(doctor::Doctor),
-    Selftest(selftest::Selftest),
+    Selftest(Selftest),
     Serve(serve::Serve),
+    Inject(inject::Inject),
     Status(status::Status),
     Inspect(inspect::Inspect),
     Run(run::Run),
@@ -56,8 +59,9 @@ impl Command {
             Self::List(command) => command.run(),
             Self::Info(command) => command.run(device),
             Self::Doctor(command) => command.run(device),
-            Self::Selftest(command) => command.run(device),
+            Self::Selftest(command) => command.run(device, aie_runtime::selftest::checks()),
             Self::Serve(command) => command.run(device),
+            Self::Inject(command) => command.run(device),
             Self::Status(command) => command.run(device),
             Self::Inspect(command) => command.run(),
             Self::Run(command) => command.run(device),

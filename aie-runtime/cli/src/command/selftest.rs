@@ -1,5 +1,6 @@
 //! `aie selftest`.
 
+use std::collections::HashSet;
 use std::io::{Write, stdout};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use aie_runtime::Device;
 use aie_runtime::selftest::{self, Check, Report, Verdict};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
 
 use crate::device::Selection;
 use crate::report::ReportFile;
@@ -27,6 +29,12 @@ pub(crate) struct Selftest {
     /// Run the checks this many times.
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroU32,
+    /// Stop at the first check that fails.
+    #[arg(long)]
+    fail_fast: bool,
+    /// Print the names of the checks, and run none. It opens no device.
+    #[arg(long, conflicts_with = "junit")]
+    list: bool,
     /// Run only the checks whose name contains this.
     filter: Option<String>,
 }
@@ -36,7 +44,15 @@ fn count(reports: &[Report], verdict: Verdict) -> usize {
 }
 
 impl Selftest {
-    pub(crate) fn run(self, device: &Selection) -> Result<()> {
+    pub(crate) fn run(
+        self,
+        device: &Selection,
+        checks: impl IntoIterator<Item = Check>,
+    ) -> Result<()> {
+        let checks = self.choose(checks);
+        if self.list {
+            return self.print_names(&checks?);
+        }
         let junit = self.junit.clone().map(ReportFile::create).transpose()?;
         let (mut name, mut reports) = (device.name().to_owned(), Vec::new());
         if let Some(file) = &junit {
@@ -44,7 +60,7 @@ impl Selftest {
             let unfinished = Report::failure("selftest", "it was stopped before it had finished");
             file.write_meanwhile(&selftest::to_junit(&name, &[unfinished]))?;
         }
-        let outcome = self.choose().and_then(|checks| {
+        let outcome = checks.and_then(|checks| {
             let device = device.open()?;
             name.clone_from(&device.info().name);
             self.run_checks(&checks, &device, &mut reports)?;
@@ -70,10 +86,21 @@ impl Selftest {
         writeln!(stdout(), "{device}: {passed} passed, {failed} failed, {skipped} skipped")
     }
 
-    fn choose(&self) -> Result<Vec<Check>> {
+    fn print_names(&self, checks: &[Check]) -> Result<()> {
+        if self.json {
+            let checks = Vec::from_iter(checks.iter().map(|it| json!({"name": it.name()})));
+            return Ok(writeln!(stdout(), "{}", json!({"checks": checks}))?);
+        }
+        Ok(checks.iter().try_for_each(|check| writeln!(stdout(), "{}", check.name()))?)
+    }
+
+    fn choose(&self, checks: impl IntoIterator<Item = Check>) -> Result<Vec<Check>> {
+        let (mut checks, mut names) = (Vec::from_iter(checks), HashSet::new());
+        for name in checks.iter().map(Check::name) {
+            ensure!(names.insert(name), "two checks are called {name:?}");
+        }
         let filter = self.filter.as_deref().unwrap_or_default();
-        let checks: Vec<Check> =
-            selftest::checks().filter(|it| it.name().contains(filter)).collect();
+        checks.retain(|check| check.name().contains(filter));
         ensure!(!checks.is_empty(), "no check has {filter:?} in its name");
         Ok(checks)
     }
@@ -94,7 +121,11 @@ impl Selftest {
                 bar.suspend(|| writeln!(stdout(), "{verdict}  {name:24} {detail}"))?;
             }
             bar.inc(1);
+            let stops = self.fail_fast && report.verdict == Verdict::Fail;
             reports.push(report);
+            if stops {
+                break;
+            }
         }
         bar.finish_and_clear();
         Ok(())

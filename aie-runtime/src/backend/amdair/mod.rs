@@ -112,7 +112,7 @@ fn check_queue(name: &Name, driver: &Driver) -> Result<()> {
     if (driver.queue.id, driver.queue.doorbell) == (QUEUE, 0) {
         return Ok(());
     }
-    Err(Error::Busy { device: name.to_string() })
+    Err(Error::Busy { device: name.to_string(), holder: None })
 }
 
 /// Tells the firmware where our chunk lies, and returns its offset in DRAM.

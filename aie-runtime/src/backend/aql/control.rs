@@ -215,7 +215,7 @@ impl Aql {
         limit: Limit,
     ) -> Result<Replies<'_, AnyQueue>> {
         let mut waiter = self.waiter(limit);
-        let mut slots = match self.queue(0)?.ring.reserve(packets.len(), &mut waiter) {
+        let mut slots = match self.queue(0)?.reserve(packets.len(), &mut waiter) {
             Err(QueueError::Full { .. }) => return Err(waiter.unanswered(operation)),
             slots => slots.map_err(|error| self.broken(error))?,
         };

@@ -148,8 +148,13 @@ impl Backend for Aql {
         Ok(Box::new(registers::OrderedWrite(write)))
     }
 
-    fn packets(self: Arc<Self>, queue: usize, packets: Vec<Packet>) -> Result<Box<dyn Work>> {
-        Ok(Box::new(packets::Packets::checked(self, queue, packets)?))
+    fn packets(
+        self: Arc<Self>,
+        queue: usize,
+        packets: Vec<Packet>,
+        reply: Option<super::ReplySlot>,
+    ) -> Result<Box<dyn Work>> {
+        Ok(Box::new(packets::Packets::checked(self, queue, packets, reply)?))
     }
 
     fn call(&self, call: AgentDispatch, limit: Limit) -> Result<AgentDispatch> {

@@ -9,7 +9,7 @@ use aie_hal::wait::NoWait;
 
 use super::Aql;
 use super::queue::HardwareQueue;
-use crate::backend::{Context, Report, Step, Stopped, Work};
+use crate::backend::{Context, ReplySlot, Report, Step, Stopped, Work};
 use crate::error::{Error, Result};
 use crate::failure::Failure;
 
@@ -22,6 +22,8 @@ pub(super) struct Packets {
     owner: Option<u8>,
     /// Their indices, once they are in the ring.
     place: Option<Range<u64>>,
+    /// Where the first one's reply is wanted.
+    reply: Option<ReplySlot>,
 }
 
 impl Packets {
@@ -31,11 +33,16 @@ impl Packets {
         packets: Vec<Packet>,
         owner: Option<u8>,
     ) -> Self {
-        Self { device, queue, packets, owner, place: None }
+        Self { device, queue, packets, owner, place: None, reply: None }
     }
 
     /// Refuses what could never be published, or would never complete its signal.
-    pub(super) fn checked(device: Arc<Aql>, queue: usize, packets: Vec<Packet>) -> Result<Self> {
+    pub(super) fn checked(
+        device: Arc<Aql>,
+        queue: usize,
+        packets: Vec<Packet>,
+        reply: Option<ReplySlot>,
+    ) -> Result<Self> {
         let slots = device.queue(queue)?.ring.capacity();
         if !(1..=slots).contains(&packets.len()) {
             return Err(
@@ -55,7 +62,7 @@ impl Packets {
                 _ => {}
             }
         }
-        Ok(Self::new(device, queue, packets, None))
+        Ok(Self { device, queue, packets, owner: None, place: None, reply })
     }
 
     pub(super) fn queue(&self) -> &HardwareQueue {
@@ -65,7 +72,7 @@ impl Packets {
     /// Publishes them under one doorbell, if there is room.
     fn publish(&mut self, Context { signal, .. }: &Context<'_>) -> Result<Step> {
         let queue = self.queue();
-        let mut slots = match queue.ring.reserve(self.packets.len(), NoWait) {
+        let mut slots = match queue.reserve(self.packets.len(), NoWait) {
             Err(QueueError::Full { .. }) => return Ok(Step::Blocked),
             slots => slots.map_err(|error| self.device.broken(error))?,
         };
@@ -73,7 +80,7 @@ impl Packets {
         for packet in &self.packets {
             slots.push(packet.with_completion(signal.handle()))?;
         }
-        let place = slots.publish();
+        let place = queue.publish(slots, self.reply.as_ref());
         queue.occupants.lock().insert(place.start, self.owner);
         self.place = Some(place);
         Ok(Step::Published(self.packets.len()))
@@ -88,13 +95,14 @@ impl Packets {
 
 impl Work for Packets {
     fn step(&mut self, context: &Context<'_>) -> Result<Step> {
-        if self.place.is_none() {
-            return self.publish(context);
-        }
+        let Some(place) = &self.place else { return self.publish(context) };
         if context.signal.load() != 0 {
             return Ok(Step::Stalled);
         }
         context.signal.status().into_result().map_err(|status| Error::failed("", status))?;
+        if self.reply.is_some() {
+            self.queue().read_reply(place.start);
+        }
         Ok(Step::Done)
     }
 

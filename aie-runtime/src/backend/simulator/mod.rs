@@ -15,7 +15,7 @@ use aie_program::internal::{Config, KernelInfo};
 use aie_virtual::internal::{
     Monitor, Npu, Platform, ServedMonitor, Watch, WatchedKernel, WatchedRegion, WatchedStack,
 };
-use aie_virtual::{Activity, Board, BoardError, BoardOptions, Incident};
+use aie_virtual::{Activity, Board, BoardError, BoardOptions, Fault, Incident};
 pub(crate) use board::open_board;
 
 use super::model::no_host_window;
@@ -76,6 +76,20 @@ pub(crate) fn board_of(backend: &dyn Backend) -> Option<&Board> {
     match simulator_of(backend)? {
         Simulator::Board(board) => Some(board),
         Simulator::Npu(_) | Simulator::Served(_) => None,
+    }
+}
+
+pub(crate) fn inject(backend: &dyn Backend, fault: Fault) -> Result<()> {
+    match simulator_of(backend) {
+        Some(Simulator::Board(board)) => {
+            board.inject(fault).map_err(|it| Error::Invalid(it.to_string()))
+        }
+        Some(Simulator::Served(monitor)) => {
+            monitor.inject(fault).map_err(Error::io("inject the fault"))
+        }
+        Some(Simulator::Npu(_)) | None => {
+            Err(Error::Unsupported("only a virtual card takes injected faults".into()))
+        }
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) fn view(map: &MmapRaw) -> View<'_> {
     unsafe { View::ram(start, len) }
 }
 
-fn map_options(len: u64) -> Result<MmapOptions, BoardError> {
+pub(super) fn map_options(len: u64) -> Result<MmapOptions, BoardError> {
     let len = usize::try_from(len).map_err(|error| BoardError::Map(io::Error::other(error)))?;
     let mut options = MmapOptions::new();
     options.len(len).no_reserve_swap();

@@ -57,6 +57,8 @@ pub(super) struct Devices {
     pub(super) platform: RefCell<Platform>,
     pub(super) clock: Clock,
     pub(super) window: Option<Window>,
+    /// At address 0, for as long as a [`Simulation`](super::simulation::Simulation) lasts.
+    pub(super) low_memory: Option<memmap2::MmapRaw>,
     /// Present when the board plays the vendor's firmware.
     pub(super) auditor: Option<RefCell<Auditor>>,
     pub(super) user_function: Option<RefCell<Box<UserFunction>>>,
@@ -68,12 +70,16 @@ pub(super) struct Devices {
 pub(super) struct Memory<'a> {
     pub(super) dram: View<'a>,
     pub(super) window: Option<&'a Window>,
+    pub(super) low: Option<View<'a>>,
 }
 
 impl<'a> Memory<'a> {
     #[inline]
     fn find(self, address: DeviceAddr, len: usize) -> Option<View<'a>> {
-        let offset = usize::try_from(address.offset_from(bram::DRAM_BASE)?.0).ok()?;
+        let Some(offset) = address.offset_from(bram::DRAM_BASE) else {
+            return self.low?.slice(address.0.try_into().ok()?, len).ok();
+        };
+        let offset = usize::try_from(offset.0).ok()?;
         self.dram.slice(offset, len).ok().or_else(|| self.window?.view(address, len))
     }
 }
@@ -173,7 +179,8 @@ impl<B> CopyEngine for Hardware<'_, B> {
 
     fn poll(&self) -> Poll<Result<(), Status>> {
         // The engine works while the CPU polls, so a short block needs no turn of the whole board.
-        let memory = Memory { dram: self.bars.dram(), window: self.devices.window.as_ref() };
+        let memory =
+            Memory { dram: self.bars.dram(), window: self.devices.window.as_ref(), low: None };
         self.devices.platform.borrow_mut().run_cdma(&memory);
         self.outcome(CDMA, axi::ERRORS)
     }
@@ -233,7 +240,8 @@ impl<B: Build> Board for Hardware<'_, B> {
 
     #[inline]
     fn memory(&self, address: DeviceAddr, len: Bytes) -> Option<View<'_>> {
-        let memory = Memory { dram: self.bars.dram(), window: self.devices.window.as_ref() };
+        let memory =
+            Memory { dram: self.bars.dram(), window: self.devices.window.as_ref(), low: None };
         memory.find(address, usize::try_from(len.0).ok()?)
     }
 

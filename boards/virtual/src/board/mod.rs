@@ -4,11 +4,13 @@ mod audit;
 mod bars;
 #[cfg(unix)]
 mod disk;
+mod faults;
 mod folder;
 mod hardware;
 mod mailbox;
 mod monitor;
 mod serve;
+mod simulation;
 mod window;
 mod xaie;
 
@@ -26,6 +28,8 @@ use aie_hal::{HostAddr, TileId};
 
 use self::audit::Auditor;
 use self::bars::Bars;
+pub use self::faults::Fault;
+use self::faults::Injected;
 use self::hardware::{Clock, Devices, Memory};
 use self::mailbox::{Mailbox, Word};
 pub use self::monitor::ServedMonitor;
@@ -182,6 +186,7 @@ struct Inner {
     processor: Processor,
     devices: Devices,
     link_is_dead: bool,
+    injected: Injected,
     session: Session,
 }
 
@@ -246,6 +251,7 @@ impl Board {
             clock: Clock::start(),
             window: (options.host_window && !options.stock).then(Window::default),
             auditor: options.stock.then(|| RefCell::new(auditor)),
+            low_memory: None,
             user_function: None,
             completions_to_drop: Cell::new(0),
         };
@@ -253,6 +259,7 @@ impl Board {
             processor: Processor::new(),
             devices,
             link_is_dead: false,
+            injected: Injected::default(),
             session: Session::default(),
         });
         inner.devices.boot(&bars, &mut inner.processor);
@@ -305,7 +312,8 @@ impl Board {
         if activity == Activity::Progress {
             devices.platform.get_mut().array.hurry();
         }
-        let memory = Memory { dram: self.dram(), window: devices.window.as_ref() };
+        let low = devices.low_memory.as_ref().map(bars::view);
+        let memory = Memory { dram: self.dram(), window: devices.window.as_ref(), low };
         if devices.platform.get_mut().run(&memory) || answered {
             Activity::Progress
         } else {
@@ -383,30 +391,6 @@ impl Board {
     pub fn unmap_host(&self, address: HostAddr) -> bool {
         let memory = self.lock().devices.window.as_mut().and_then(|window| window.unmap(address));
         memory.is_some()
-    }
-
-    /// Injects a fault: while `stalled`, the channel takes tasks but moves no data. Resets do not
-    /// end it.
-    ///
-    /// # Errors
-    /// [`BoardError::NoChannel`].
-    pub fn stall(&self, tile: TileId, channel: ChannelId, stalled: bool) -> Result<(), BoardError> {
-        self.with_platform(|platform| platform.stall(tile, channel, stalled))
-            .or(Err(BoardError::NoChannel(tile, channel)))
-    }
-
-    /// Injects a fault: the next `count` completions are lost. Their packets run and retire, but
-    /// their signals stay as they were.
-    pub fn drop_completions(&self, count: u32) {
-        self.lock().devices.completions_to_drop.set(count);
-    }
-
-    /// Injects a fault, for good: the board stops, and its BARs read all ones. DRAM does so only
-    /// on Linux, and only in this process.
-    pub fn kill_link(&self) {
-        let mut inner = self.lock();
-        inner.link_is_dead = true;
-        self.bars.read_all_ones();
     }
 }
 

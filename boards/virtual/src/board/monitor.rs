@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{LOCK_FILE, MONITOR_FILE};
 use super::mailbox::{Mailbox, Word};
-use super::{Board, BoardError, Inner};
+use super::{Board, BoardError, Fault, Inner};
 use crate::Incident;
 use crate::monitor::{Monitor, Watch};
 
@@ -27,6 +27,7 @@ pub(super) enum Request {
     Incidents,
     TakeOver,
     Release,
+    Inject(Fault),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ pub(super) struct Reply {
 /// What a served board knows of the client that owns it.
 #[derive(Default)]
 pub(super) struct Session {
-    is_open: bool,
+    pub(super) is_open: bool,
     /// Where it has loaded designs.
     columns: Vec<Range<u8>>,
 }
@@ -65,11 +66,16 @@ impl Board {
                 inner.session.is_open = true;
             }
             Request::Release => self.end_session(inner)?,
+            Request::Inject(fault) => self.inject_into(inner, fault).map_err(io::Error::other)?,
         }
         Ok(reply)
     }
 
     fn end_session(&self, inner: &mut Inner) -> io::Result<()> {
+        // Those from before any owner came are meant for the next one.
+        if inner.session.is_open {
+            self.clear_faults(inner);
+        }
         for col in std::mem::take(&mut inner.session).columns.into_iter().flatten() {
             inner.platform().array.clear_column(Col(col));
         }
@@ -162,6 +168,11 @@ impl ServedMonitor {
     /// a design. What was written by hand to other columns stays.
     pub fn release(&self) -> io::Result<()> {
         self.ask(&Request::Release).map(drop)
+    }
+
+    /// Injects `fault`, whoever owns the board.
+    pub fn inject(&self, fault: Fault) -> io::Result<()> {
+        self.ask(&Request::Inject(fault)).map(drop)
     }
 
     fn ask(&self, request: &Request) -> io::Result<Reply> {

@@ -1,7 +1,10 @@
 //! The socket protocol of AMD's libxaie, through which its programs reach a simulator.
+//!
+//! `ess.c` also sends two requests of ours. `S` starts a [`Simulation`], and is answered with 0, or 1 if
+//! the board is taken. `F` is answered once all earlier requests of all clients have had their effect.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +15,7 @@ use aie_firmware::Activity;
 use aie_hal::DeviceAddr;
 
 use super::folder::{create_private_file, create_private_folder};
+use super::simulation::{Connection, Connections, Simulation};
 use super::{Board, BoardError};
 
 const PORT_FILE: &str = "mesim_output/mesimulator_aximm_port";
@@ -61,6 +65,7 @@ impl XaieSocket {
     /// Answers clients until `stop` is set. The protocol has no error reply, so a client that sends
     /// a bad request is cut off, and `report` is told why.
     pub fn serve(&self, board: &Board, stop: &AtomicBool, report: impl Fn(io::Error) + Sync) {
+        let all = &Connections::default();
         thread::scope(|threads| {
             while !stop.load(Ordering::Acquire) {
                 match self.listener.accept() {
@@ -69,8 +74,9 @@ impl XaieSocket {
                         report(io::Error::new(ErrorKind::PermissionDenied, why));
                     }
                     Ok((client, _)) => {
-                        let report = &report;
-                        let talk = move || converse(&client, board, stop).unwrap_or_else(report);
+                        let (report, client) = (&report, all.add(client));
+                        let talk =
+                            move || converse(&client, all, board, stop).unwrap_or_else(report);
                         thread::Builder::new()
                             .spawn_scoped(threads, talk)
                             .map_or_else(report, drop);
@@ -129,24 +135,47 @@ fn owner_in(table: &str, [local, remote]: &[String; 2]) -> Option<u32> {
     })
 }
 
-fn converse(mut client: &TcpStream, board: &Board, stop: &AtomicBool) -> io::Result<()> {
+fn converse(
+    own: &Connection,
+    all: &Connections,
+    board: &Board,
+    stop: &AtomicBool,
+) -> io::Result<()> {
+    let (mut client, mut simulation) = (&own.stream, None);
     client.set_nodelay(true)?;
     client.set_read_timeout(Some(PERIOD))?;
     client.set_write_timeout(Some(Duration::from_secs(1)))?;
     let (mut requests, mut line) = (BufReader::new(client), Vec::new());
     while !stop.load(Ordering::Acquire) {
-        // The client holds back its next request until the last is acknowledged.
-        #[cfg(target_os = "linux")]
+        let mut arrived = Ok(0);
         if requests.buffer().is_empty() {
+            // The client holds back its next request until the last is acknowledged.
+            #[cfg(target_os = "linux")]
             rustix::net::sockopt::set_tcp_quickack(client, true)?;
+            own.is_busy.store(false, Ordering::SeqCst);
+            arrived = client.peek(&mut [0]);
+            own.is_busy.store(true, Ordering::SeqCst);
         }
         let room = (LONGEST_REQUEST - line.len()) as u64;
-        match requests.by_ref().take(room).read_until(b'\n', &mut line) {
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
+        match arrived.and_then(|_| requests.by_ref().take(room).read_until(b'\n', &mut line)) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+                ) => {}
             Err(error) => return Err(error),
             Ok(_) if line.is_empty() => break,
             Ok(_) => {
-                if let Some(value) = perform(board, &line)? {
+                let reply = match &line[..] {
+                    b"S\n" => {
+                        drop(simulation.take());
+                        simulation = all.drain(own).and_then(|()| Simulation::start(board))?;
+                        Some(simulation.is_none().into())
+                    }
+                    b"F\n" => all.drain(own).map(|()| settle(board)).map(|()| Some(0))?,
+                    line => perform(board, simulation.as_ref(), line)?,
+                };
+                if let Some(value) = reply {
                     client.write_all(format!("{value:#010x}\n").as_bytes())?;
                 }
                 line.clear();
@@ -171,9 +200,20 @@ fn parse(line: &[u8]) -> Option<(DeviceAddr, Option<u32>)> {
     }
 }
 
-fn perform(board: &Board, line: &[u8]) -> io::Result<Option<u32>> {
+fn settle(board: &Board) {
+    (0..SETTLING).find(|_| board.run() != Activity::Progress);
+}
+
+fn perform(
+    board: &Board,
+    simulation: Option<&Simulation<'_>>,
+    line: &[u8],
+) -> io::Result<Option<u32>> {
     let (address, value) = parse(line)
         .ok_or_else(|| io::Error::other(format!("`{}` is not a request", line.escape_ascii())))?;
+    if let Some(word) = simulation.and_then(|simulation| simulation.access(address, value)) {
+        return Ok(value.is_none().then_some(word));
+    }
     // A client gets no DMA engine outside the array.
     if ![ARRAY, board.with_platform(|platform| platform.npi())]
         .iter()
@@ -188,12 +228,14 @@ fn perform(board: &Board, line: &[u8]) -> io::Result<Option<u32>> {
         return Ok(None);
     }
     // Programs read a result straight after starting the work, as if no time could pass.
-    (0..SETTLING).find(|_| board.run() != Activity::Progress);
+    settle(board);
     board.with_platform(|platform| platform.read(address)).map(Some).map_err(io::Error::other)
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use std::net::TcpStream;
+
     use super::*;
 
     #[test]
