@@ -22,6 +22,7 @@ fn registers(generation: Generation, kind: TileKind) -> Vec<Register> {
         TileKind::Memory => &["memtile"],
         TileKind::ShimNoc => &["shim_pl", "shim_noc"],
         TileKind::ShimPl => &["shim_pl"],
+        _ => &[],
     };
     let (mut registers, generation) = (Vec::new(), generation.to_string());
     for (heading, lines) in TABLE.split("\n[").filter_map(|section| section.split_once("]\n")) {
