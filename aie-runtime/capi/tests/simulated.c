@@ -10,7 +10,7 @@
 #define WORDS 1000
 #define EXPECT(fact) if (!(fact)) return printf("not so: %s\n", #fact), 1
 
-static void start(uint64_t descriptor, uint64_t channel, uint32_t address) {
+static void push(uint64_t descriptor, uint64_t channel, uint32_t address) {
     ess_Write32(SHIM + 0x1D000 + 0x14 * descriptor, address);
     ess_Write32(SHIM + 0x1D004 + 0x14 * descriptor, WORDS);
     ess_Write32(SHIM + 0x1D008 + 0x14 * descriptor, 1);
@@ -33,8 +33,8 @@ int main(void) {
     ess_Write32(SHIM + 0x1F004, 1 << 4);  /* and takes south 2 */
     ess_Write32(SHIM + 0x3F014, 0x80000006);
     ess_Write32(SHIM + 0x3F118, 0x80000000);
-    start(0, 0x1D140, 0x2000);
-    start(1, 0x1D150, 0);
+    push(0, 0x1D140, 0x2000);
+    push(1, 0x1D150, 0);
     ess_ReadGM(0x2003, received + 3, sizeof received - 3);
     ess_ReadGM(0x2000, received, 3);
     EXPECT(memcmp(received, sent, sizeof sent) == 0);
