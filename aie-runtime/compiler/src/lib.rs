@@ -33,6 +33,8 @@ use self::target::Target;
 const PROGRAM_BYTES: u32 = 16 * 1024;
 /// Code beyond this is made again without unrolling and with calls, to leave room for the core's other code.
 const ROOMY_BYTES: u32 = 10 * 1024;
+/// How many vector registers a crowded loop is given, at the cost of spills.
+const SPARE_VECTORS: usize = 3;
 
 /// Why a kernel could not be compiled.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -199,8 +201,21 @@ fn finish(
     }
     modes::set_modes(&mut function);
     frame::keep_return_address(&mut function);
-    let mut allocation = allocate::allocate(&mut function)?;
-    let frame = frame::add_frame(&mut function, &mut allocation);
-    let schedule = schedule::schedule(&function, &allocation)?;
-    Ok((Unit { name, routine, function, schedule }, frame))
+    let place = |mut function, spare| {
+        let mut allocation = allocate::allocate(&mut function, spare)?;
+        let frame = frame::add_frame(&mut function, &mut allocation);
+        let schedule = schedule::schedule(&function, &allocation)?;
+        Ok((Unit { name: name.clone(), routine, function, schedule }, frame))
+    };
+    let first = place(function.clone(), 0)?;
+    // Loading a few constants again in each round can be quicker than holding them all.
+    let second = first.0.schedule.is_crowded.then(|| place(function, SPARE_VECTORS));
+    Ok(match second {
+        Some(Ok::<_, CompileError>(second))
+            if second.0.schedule.cycles() < first.0.schedule.cycles() =>
+        {
+            second
+        }
+        _ => first,
+    })
 }

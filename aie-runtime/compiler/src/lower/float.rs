@@ -21,6 +21,7 @@ pub(crate) fn routine(routine: Routine, target: &'static Target) -> Function {
     let value = match routine {
         Routine::FloatAdd => emitter.float_add(a, b),
         Routine::FloatMul => emitter.float_mul(a, b, false),
+        Routine::FloatDiv => emitter.float_div(a, b),
     };
     emitter.push(Inst::copy(result, emitter.in_register(value)));
     emitter.push(Inst::of(Kind::Caller).reads("a", result));
@@ -123,6 +124,9 @@ impl Emitter {
     }
 
     pub(super) fn float_div(&self, a: Word, b: Word) -> Word {
+        if self.goal == Goal::Size {
+            return self.call(Routine::FloatDiv, a, b);
+        }
         let [left, right] = [a, b].map(|it| self.exponent(it));
         let divisor = self.shift(self.mantissa(b), 1);
         let [quotient, rest] = self.long_division([0.into(), self.mantissa(a)], divisor, 27);

@@ -23,7 +23,7 @@ pub(super) fn is_lanewise(op: &Op, position: usize) -> bool {
         Op::Product(product) => {
             product.shape == Shape::Lanes || position == 0 && product.accumulator.is_some()
         }
-        Op::Concat(..) | Op::Slice { .. } | Op::Transpose { .. } | Op::Bitcast(_) => false,
+        Op::Slice { .. } | Op::Transpose { .. } | Op::Bitcast(_) => false,
         _ => true,
     }
 }
@@ -37,9 +37,23 @@ fn weight(vector: &Vector) -> u32 {
 
 impl Emitter {
     pub(super) fn on_scalar_unit(&self, op: &Op, ty: Type, operands: &[Val]) -> Vector {
+        if let Op::Concat(..) = op {
+            return self.concat_in_memory(&operands[0].vector(), &operands[1].vector());
+        }
         let is_retyped = matches!(op, Op::Bitcast(_)) && operands[0].ty().lanes == ty.lanes;
+        // Taps that were put in one by one stay in registers, and those that are zero cost nothing.
+        let are_loose_taps = |at: usize, vector: &Vector| match (op, &vector.form) {
+            (&Op::Product(Product { shape: Shape::Sliding { taps }, .. }), Form::Lanes(recipe)) => {
+                at + 1 == operands.len()
+                    && matches!(recipe.op, Op::Insert { .. })
+                    && self.unrolls_terms(ty.element, taps)
+            }
+            _ => false,
+        };
         let prepare = |(at, operand): (usize, &Val)| match operand {
-            Val::Vector(vector) => self.for_lanes(vector, is_retyped || is_lanewise(op, at)).into(),
+            Val::Vector(vector) => self
+                .for_lanes(vector, is_retyped || is_lanewise(op, at) || are_loose_taps(at, vector))
+                .into(),
             Val::Scalar(word) => Val::Scalar(self.settled(*word)),
         };
         let operands: Vec<Val> = operands.iter().enumerate().map(prepare).collect();
@@ -60,7 +74,7 @@ impl Emitter {
                     if self.goal == Goal::Size { 8 } else { 24 }
                 }
                 Op::Narrow { .. } | Op::Product(_) | Op::Convert(_) if ty.element.bits() >= 32 => 4,
-                Op::Narrow { .. } | Op::Concat(..) | Op::Transpose { .. } => 4,
+                Op::Narrow { .. } | Op::Transpose { .. } => 4,
                 _ => 1,
             };
         let weight = own + operands.iter().map(|it| weight(&it.vector())).sum::<u32>();
@@ -73,6 +87,26 @@ impl Emitter {
         match is_uniform && ty.element != Element::I64 {
             true => Vector::splat(ty, self.follow(&recipe, ty, 0.into())[0]),
             false => Vector::new(ty, Form::Lanes(recipe)),
+        }
+    }
+
+    fn concat_in_memory(&self, a: &Vector, b: &Vector) -> Vector {
+        let whole = a.concat(b);
+        if matches!(whole.form, Form::Constant(_) | Form::Splat(_) | Form::Memory(_)) {
+            return whole;
+        }
+        let address = self.temporary(whole.bytes());
+        self.store(address, a);
+        self.store(address.plus(a.bytes() as i32), b);
+        Vector::new(whole.ty, Form::Memory(address))
+    }
+
+    /// Whether a sum of so many products is written out, and is no loop of its own.
+    fn unrolls_terms(&self, element: Element, terms: u32) -> bool {
+        match element {
+            Element::I32 => terms <= 8,
+            Element::I64 if self.goal == Goal::Speed => terms <= 4,
+            _ => terms == 1,
         }
     }
 
@@ -188,11 +222,6 @@ impl Emitter {
     fn follow(&self, LaneRecipe { op, operands, .. }: &LaneRecipe, ty: Type, index: Word) -> Lane {
         let at = |operand: usize, index| self.lane(&operands[operand].vector(), index);
         match *op {
-            Op::Concat(..) => {
-                let half = ty.lanes as i32 / 2;
-                let within = self.and(index, half - 1);
-                self.select_wide(self.and(index, half), at(1, within), at(0, within))
-            }
             Op::Transpose { rows, columns, group, .. } => {
                 let [item, within] = self.split(index, group);
                 let [column, row] = self.split(item, rows);
@@ -248,8 +277,7 @@ impl Emitter {
             )
         };
         match element {
-            _ if terms == 1 => add_term(0.into(), start),
-            Element::I32 if terms <= 8 => {
+            _ if self.unrolls_terms(element, terms as u32) => {
                 (0..terms).fold(start, |sum, term| add_term(term.into(), sum))
             }
             Element::I64 => self.repeat_words(terms, start, true, &add_term),

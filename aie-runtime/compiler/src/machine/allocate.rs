@@ -12,8 +12,8 @@ use super::{Function, Kind, Reg};
 use crate::CompileError;
 use crate::target::{Class, Target, UNITS};
 
-/// Stands for what a routine keeps in a register.
-const ROUTINE: Reg = Reg(u32::MAX);
+/// Holds a register that no value may have.
+const NOBODY: Reg = Reg(u32::MAX);
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -61,10 +61,11 @@ impl Tenants<'_> {
     }
 }
 
-pub(crate) fn allocate(function: &mut Function) -> Result<Allocation, CompileError> {
+/// So many vector registers stay `spare` in each hardware loop, for the overlap of its rounds.
+pub(crate) fn allocate(function: &mut Function, spare: usize) -> Result<Allocation, CompileError> {
     let mut spiller = Spiller::default();
     loop {
-        let (allocation, spilled) = attempt(function, &spiller)?;
+        let (allocation, spilled) = attempt(function, &spiller, spare)?;
         if spilled.is_empty() {
             return Ok(allocation);
         }
@@ -90,7 +91,11 @@ fn weights(function: &Function, lifetimes: &[Range<usize>], spiller: &Spiller) -
 }
 
 /// Also gives the registers that must go to memory first.
-fn attempt(function: &Function, spiller: &Spiller) -> Result<(Allocation, Vec<Reg>), CompileError> {
+fn attempt(
+    function: &Function,
+    spiller: &Spiller,
+    spare: usize,
+) -> Result<(Allocation, Vec<Reg>), CompileError> {
     let (target, lifetimes) = (function.target, function.register_lifetimes());
     let weights = weights(function, &lifetimes, spiller);
     let mut partners = vec![Vec::new(); lifetimes.len()];
@@ -110,13 +115,26 @@ fn attempt(function: &Function, spiller: &Spiller) -> Result<(Allocation, Vec<Re
     // Taking such a unit costs a save and a restore.
     let mut is_dear = [false; UNITS];
     target.kept.iter().for_each(|register| is_dear[target.units(register)].fill(true));
+    // A mask that waits for its use must leave registers for others, or rounds cannot overlap.
+    if order.iter().any(|&reg| function.class(reg) == Class::Mask) {
+        target
+            .registers(Class::Mask)
+            .iter()
+            .take(3)
+            .for_each(|it| is_dear[target.units(it)].fill(false));
+    }
     // A call takes the words that a routine may change, but for that of its result.
     let is_changed = |it: &&&Register| {
         !target.kept.contains(it) && !target.registers(Class::Operand(0)).contains(it)
     };
     for (at, _) in function.code.iter().enumerate().filter(|(_, inst)| inst.kind == Kind::Call) {
         for register in target.registers(Class::Word).iter().filter(is_changed) {
-            tenants.admit(register, 2 * at + 1..2 * at + 2, ROUTINE);
+            tenants.admit(register, 2 * at + 1..2 * at + 2, NOBODY);
+        }
+    }
+    for body in function.loops().iter().filter(|it| function.code[it.end].kind == Kind::EndRepeat) {
+        for register in target.registers(Class::Vector).iter().take(spare) {
+            tenants.admit(register, 2 * body.start + 2..2 * body.end, NOBODY);
         }
     }
     let weight = |reg: Reg| weights.get(reg.index()).copied().unwrap_or(f32::INFINITY);

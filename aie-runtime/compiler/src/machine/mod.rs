@@ -35,6 +35,7 @@ pub(crate) struct Label(pub(crate) usize);
 pub(crate) enum Routine {
     FloatAdd,
     FloatMul,
+    FloatDiv,
 }
 
 /// Some bytes of a register.
@@ -283,7 +284,7 @@ pub(crate) struct Buffer {
     pub(crate) bytes: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Function {
     pub(crate) target: &'static Target,
     pub(crate) code: Vec<Inst>,

@@ -164,32 +164,36 @@ impl Block {
             .max(self.issued - lead_in)
             .max(self.settled - lead_in - interval);
         let distance = emit::loop_distances(self.target.generation).set_up_bundles as i32;
-        let places = loop {
-            if instances()
-                .all(|(op, time)| self.reservations.fits(&op.choices[0].holds, start + time))
-            {
-                let mut trial = self.reservations.clone();
-                instances()
-                    .for_each(|(op, time)| trial.reserve(0, &op.choices[0].holds, start + time));
-                let deadline = start + lead_in + (interval - 1 - distance).min(-1);
-                let places = set_up.iter().map(|op| {
-                    let (time, choice) = self.first_fit(&trial, op, 0);
-                    trial.reserve(0, &op.choices[choice].holds, time);
-                    (time <= deadline).then_some((time, choice))
-                });
-                if let Some(places) = places.collect::<Option<Vec<_>>>().filter(|places| {
-                    // The loop may have taken over the register that the count was in.
-                    set_up
-                        .iter()
-                        .zip(places)
-                        .all(|(op, it)| it.0 <= start || op.inst.parts().count() == 0)
-                }) {
-                    self.reservations = trial;
-                    break places;
-                }
+        let try_at = |start: i32| {
+            let fits = |reservations: &Reservations, (op, time): (&Op, i32)| {
+                reservations.fits(&op.choices[0].holds, start + time)
+            };
+            let mut trial = instances()
+                .all(|it| fits(&self.reservations, it))
+                .then(|| self.reservations.clone())?;
+            // Slots that go together in pairs may still not make a bundle.
+            for (op, time) in instances() {
+                fits(&trial, (op, time))
+                    .then(|| trial.reserve(0, &op.choices[0].holds, start + time))?;
             }
-            start += 1;
+            let deadline = start + lead_in + (interval - 1 - distance).min(-1);
+            let places = set_up.iter().map(|op| {
+                let (time, choice) = self.first_fit(&trial, op, 0);
+                trial.reserve(0, &op.choices[choice].holds, time);
+                // The loop may take over the register that the count is in.
+                let deadline =
+                    if op.inst.parts().count() == 0 { deadline } else { deadline.min(start) };
+                (time <= deadline).then_some((time, choice))
+            });
+            Some((places.collect::<Option<Vec<_>>>()?, trial))
         };
+        let (places, reservations) = loop {
+            match try_at(start) {
+                Some(found) => break found,
+                None => start += 1,
+            }
+        };
+        self.reservations = reservations;
         for (op, &(time, choice)) in set_up.iter().zip(&places) {
             self.record(op, time, false);
             self.put(op, choice, time - self.repeated);

@@ -11,6 +11,8 @@ mod pipeline;
 mod rename;
 mod reservations;
 
+use std::ops::Range;
+
 use aie_isa::table::Operation;
 
 use self::block::Block;
@@ -19,6 +21,7 @@ use self::op::Resolver;
 use self::pipeline::{Pipeline, pipeline};
 use crate::machine::allocate::Allocation;
 use crate::machine::{Arg, Function, Inst, Kind, Label, Line};
+use crate::target::Class;
 use crate::{CompileError, LoopReport};
 
 /// An operation in a bundle.
@@ -40,6 +43,18 @@ pub(crate) struct Schedule {
     pub(crate) loops: Vec<LoopPlace>,
     pub(crate) branches: Vec<usize>,
     pub(crate) reports: Vec<LoopReport>,
+    /// Whether a loop that holds many vectors from outside is far from its bound.
+    pub(crate) is_crowded: bool,
+}
+
+impl Schedule {
+    /// About how long the code takes, if each hardware loop starts once.
+    pub(crate) fn cycles(&self) -> u64 {
+        let loops = self.reports.iter().map(|it| {
+            u64::from(it.rounds.unwrap_or(16).saturating_sub(it.overlap)) * u64::from(it.cycles)
+        });
+        loops.sum::<u64>() + self.bundles.len() as u64
+    }
 }
 
 impl Slot {
@@ -133,12 +148,19 @@ impl Scheduler<'_> {
 
     fn hardware_loop(
         &mut self,
-        positions: std::ops::Range<usize>,
+        positions: Range<usize>,
         least: u32,
         is_exact: bool,
     ) -> Result<(), CompileError> {
         let (function, repeat) = (self.function, &self.function.code[positions.start]);
+        let is_held = |(time, class): &(&Range<usize>, &Class)| {
+            **class == Class::Vector
+                && time.start < 2 * positions.start
+                && time.end > 2 * positions.end
+        };
+        let held = self.allocation.lifetimes.iter().zip(&function.classes).filter(is_held).count();
         let pipeline = pipeline(function, self.allocation, &mut self.resolver, positions, least)?;
+        self.schedule.is_crowded |= held > 4 && 4 * pipeline.interval > 5 * pipeline.bound.0;
         // The rounds that are under way at the start and at the end make up this many.
         let outside = pipeline.stages() - 1;
         let runs = least.min(i32::MAX as u32) as i32 - outside;
