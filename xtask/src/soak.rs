@@ -1,4 +1,4 @@
-//! `cargo xtask soak`: the seeded abuse tests at full size, in a release build.
+//! `cargo xtask soak`: the seeded abuse tests and 100,000 random kernels, in a release build.
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,8 +9,9 @@ const BOARD_SEEDS: &str = "200";
 
 pub(crate) fn run(seed: u64) -> Result<()> {
     // One choice of packages, so that both runs share a build.
-    for tests in ["--test abuse", "--test array --test board random"] {
-        let mut test = cargo(&format!("test --release -p aie-tests -p aie-virtual {tests}"));
+    for tests in ["--test abuse", "--test array --test board --test compiler random"] {
+        let mut test =
+            cargo(&format!("test --release -p aie-tests -p aie-virtual -p aie-compiler {tests}"));
         test.env("AIE_SOAK", "1").env("AIE_SEED", seed.to_string()).env("AIE_SEEDS", BOARD_SEEDS);
         ensure!(test.status().context("cannot start Cargo")?.success(), "seed {seed} failed");
     }

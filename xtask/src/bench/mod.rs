@@ -3,6 +3,7 @@
 mod cores;
 mod firmware;
 mod host;
+mod kernel;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod launch;
 mod program;
@@ -52,6 +53,7 @@ fn benchmarks() -> Vec<Benchmark> {
         storage::benchmarks(),
         cores::benchmarks(),
         runs::benchmarks(),
+        kernel::benchmarks(),
     ]
     .into_iter()
     .flatten()

@@ -191,6 +191,12 @@ impl Emitter {
         body: &Body<'_>,
     ) {
         let (Rounds { count, least }, index) = (rounds, self.counter(0.into()));
+        let body = &|index, current| {
+            if count.known().is_some_and(|it| it != 0) {
+                self.set_certain();
+            }
+            body(index, current)
+        };
         let straight = may_be_straight.then(|| self.round(index, variables, true, body).0);
         let straight = straight.filter(|code| code.iter().all(Inst::is_straight));
         let is_hardware = straight.is_some();
@@ -239,6 +245,7 @@ impl Emitter {
         body: impl FnOnce(Vec<Val>) -> (Vec<Val>, Word),
     ) {
         let (code, condition) = self.nested(true, || {
+            self.set_certain();
             let (next, condition) = body(self.all_current(variables));
             // The condition may be one of the variables.
             let condition = self.counter(condition);

@@ -3,11 +3,11 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 
-use rustc_hash::FxHashMap as HashMap;
+use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
 use super::Goal;
 use super::word::{Terms, Word};
-use crate::machine::{Access, Arg, BufferId, Function, Inst, Line, Part, Place, Reg};
+use crate::machine::{Access, Arg, BufferId, Function, Inst, Line, Operand, Part, Place, Reg};
 use crate::target::{Class, DATA_ALIGNMENT, Description, Target};
 
 /// Stands for the register that [`Emitter::value`] is to write.
@@ -51,6 +51,8 @@ pub(super) enum Answer {
 struct Region {
     code: Vec<Inst>,
     is_loop: bool,
+    /// Whether the code so far runs whenever the region around it does.
+    is_certain: bool,
     counters: Option<Counters>,
     values: HashMap<(Class, Vec<Inst>), Reg>,
     answers: HashMap<(usize, Question), Answer>,
@@ -95,6 +97,8 @@ pub(super) struct Emitter {
     depths: RefCell<Vec<usize>>,
     /// The registers that hold the addresses of arguments.
     pub(super) arguments: RefCell<HashMap<BufferId, Reg>>,
+    /// The registers that hold the address of any buffer.
+    bases: RefCell<HashSet<Reg>>,
     /// Rises with each store, and with each start and end of a loop.
     clock: Cell<usize>,
     /// The clock at the last store to each buffer, and under `None` at the last start or end of a loop.
@@ -114,6 +118,7 @@ impl Emitter {
             regions: vec![Region::default()].into(),
             depths: RefCell::default(),
             arguments: RefCell::default(),
+            bases: RefCell::default(),
             clock: Cell::new(0),
             changes: RefCell::default(),
             tables: RefCell::default(),
@@ -178,6 +183,9 @@ impl Emitter {
         if let Some(access) = inst.access.filter(|access| access.is_store) {
             self.note_change(Some(access.buffer));
         }
+        if matches!(inst.operand("t"), Some(Operand { arg: Arg::Failure(_), .. })) {
+            self.region().is_certain = false;
+        }
         self.region().code.push(inst.at(self.line.get()));
     }
 
@@ -211,6 +219,11 @@ impl Emitter {
         (self.regions.borrow_mut().pop().map(|region| region.code).unwrap_or_default(), result)
     }
 
+    /// Says that the current region runs at least once.
+    pub(super) fn set_certain(&self) {
+        self.region().is_certain = true;
+    }
+
     pub(super) fn counters(&self) -> Option<Counters> {
         self.region().counters
     }
@@ -239,8 +252,14 @@ impl Emitter {
         if let Some(&known) = regions[least..].iter().find_map(|region| region.values.get(&key)) {
             return known;
         }
-        let depth =
-            (least..self.depth()).find(|&it| regions[it + 1].is_loop).unwrap_or(self.depth());
+        // An index is in range only where the load would have been reached.
+        let is_indexed = |inst: &Inst| {
+            inst.access.and_then(|it| it.root).is_some_and(|it| !self.bases.borrow().contains(&it))
+        };
+        let doubt =
+            regions.iter().rposition(|it| !it.is_certain).filter(|_| key.1.iter().any(is_indexed));
+        let mut outer = least.max(doubt.unwrap_or(0))..self.depth();
+        let depth = outer.find(|&it| regions[it + 1].is_loop).unwrap_or(self.depth());
         drop(regions);
         let reg = self.define(depth, class, key.1.clone());
         self.regions.borrow_mut()[depth].values.insert(key, reg);
@@ -317,6 +336,7 @@ impl Emitter {
             let inst = Inst::new(self.description.constants).writes("d", RESULT);
             self.value(Class::Word, vec![inst.reads("a", Arg::Address(buffer, 0))])
         });
+        self.bases.borrow_mut().insert(base);
         let mut root = self.sum(self.word(base), offset.plus(offset.constant.wrapping_neg()));
         let (mut stride, mut moves) = (0, None);
         if let Some(Counters { index, outer }) = self.counters() {

@@ -6,6 +6,7 @@
 use aie_kernel::ir::{Element, Op, Product, Shape, Type, lane};
 
 use super::Goal;
+use super::control::Home;
 use super::emitter::{Address, Answer, Emitter, Question};
 use super::scalar::{Lane, constant_lane, one_word};
 use super::vector::{Form, LaneRecipe, Val, Vector};
@@ -14,6 +15,8 @@ use super::word::Word;
 /// A recipe that weighs more than this is worked out at once, and so is one for several readers.
 const HEAVY: u32 = 64;
 const HEAVY_TO_REPEAT: u32 = 6;
+/// So is a longer chain of the vector unit's recipes.
+const DEEP: u32 = 10;
 /// What a loop's own code weighs.
 const LOOP_WEIGHT: u32 = 12;
 
@@ -112,10 +115,17 @@ impl Emitter {
 
     /// `vector` in a form that suits so many readers.
     pub(super) fn keep(&self, vector: Vector, readers: u32) -> Vector {
-        match weight(&vector) > if readers > 1 { HEAVY_TO_REPEAT } else { HEAVY } {
-            true => Vector::new(vector.ty, Form::Memory(self.in_memory(&vector))),
-            false => vector,
+        let is_heavy = weight(&vector) > if readers > 1 { HEAVY_TO_REPEAT } else { HEAVY };
+        if !is_heavy && vector.depth <= DEEP {
+            return vector;
         }
+        let form = match self.home_of(&vector.clone().into()) {
+            Home::Registers(class, chunk) => {
+                Form::Registers(self.in_registers(&vector, class, chunk), chunk)
+            }
+            _ => Form::Memory(self.in_memory(&vector)),
+        };
+        Vector::new(vector.ty, form)
     }
 
     /// `vector` in a form that [`Self::lane`] can read. That is a recipe only if `may_be_recipe`.

@@ -1,5 +1,7 @@
 //! Brings vectors into vector registers, and from there to memory.
 
+use std::ops::Range;
+
 use aie_kernel::ir::{Element, lane};
 
 use super::emitter::{Address, Answer, Emitter, Question, RESULT};
@@ -318,21 +320,41 @@ impl Emitter {
         if address.is_aligned(HALF_BYTES) {
             return self.load_aligned(address, bytes);
         }
-        let (line, skip, most) = if address.modulus >= HALF_BYTES {
-            let skip = address.residue % address.modulus.min(self.access_bytes());
-            (address.plus(-(skip as i32)), Word::from(skip as i32), skip)
-        } else {
-            let skip = self.and(address.offset, HALF_BYTES as i32 - 1);
-            let offset = self.and(address.offset, -(HALF_BYTES as i32));
-            let most = HALF_BYTES - address.modulus + address.residue;
-            (Address { offset, modulus: HALF_BYTES, residue: 0, ..address }, skip, most)
-        };
-        let first = self.load_aligned(line, most + bytes);
-        let second = match (most + bytes).saturating_sub(VECTOR_BYTES) {
+        if address.modulus < HALF_BYTES {
+            return self.load_anywhere(address, bytes);
+        }
+        let skip = address.residue % address.modulus.min(self.access_bytes());
+        let line = address.plus(-(skip as i32));
+        let first = self.load_aligned(line, skip + bytes);
+        let second = match (skip + bytes).saturating_sub(VECTOR_BYTES) {
             0 => first,
             rest => self.load_aligned(line.plus(VECTOR_BYTES as i32), rest),
         };
-        self.slide(first, second, skip)
+        self.slide(first, second, (skip as i32).into())
+    }
+
+    /// The same from an address whose alignment shows only at run time.
+    fn load_anywhere(&self, address: Address, bytes: u32) -> Reg {
+        let line_of = |byte: Address| Address {
+            offset: self.and(byte.offset, -(HALF_BYTES as i32)),
+            modulus: HALF_BYTES,
+            residue: 0,
+            ..byte
+        };
+        let most = (HALF_BYTES - address.modulus + address.residue + bytes).div_ceil(HALF_BYTES);
+        // The last line may not be needed, and may lie past the end of memory. So it is that of the last byte.
+        let load = |line: u32| {
+            let from = match line + 1 == most && line > 0 {
+                true => line_of(address.plus(bytes as i32 - 1)),
+                false => line_of(address).plus((line * HALF_BYTES) as i32),
+            };
+            self.vector_load(from, RESULT.part(line % 2 * HALF_BYTES, HALF_BYTES))
+        };
+        let register =
+            |lines: Range<u32>| self.loaded(Class::Vector, address, lines.map(load).collect());
+        let first = register(0..most.min(2));
+        let second = if most > 2 { register(2..most) } else { first };
+        self.slide(first, second, self.and(address.offset, HALF_BYTES as i32 - 1))
     }
 
     /// Does nothing and gives `None` if the vector unit cannot reach the address.

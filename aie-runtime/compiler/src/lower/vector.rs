@@ -23,6 +23,8 @@ pub(super) struct Node {
     pub(super) id: usize,
     pub(super) ty: Type,
     pub(super) form: Form,
+    /// The longest chain of recipes that ends with it.
+    pub(super) depth: u32,
 }
 
 /// How lanes get narrower.
@@ -127,7 +129,7 @@ impl Val {
     /// the same lane.
     pub(super) fn reads(&self, buffer: BufferId, by_lane: bool) -> bool {
         let Self::Vector(vector) = self else { return false };
-        let reads = |it: &Vector| Self::from(it.clone()).reads(buffer, false);
+
         match &vector.form {
             Form::Memory(address) => {
                 address.buffer == buffer && !(by_lane && address.offset.known() == Some(0))
@@ -142,18 +144,28 @@ impl Val {
                     )
                 })
             }
-            Form::Logic(_, operands) => operands.iter().any(|it| it.reads(buffer, false)),
-            Form::Concat(a, b) | Form::Zip(a, b, _) | Form::Compared(_, a, b) => {
-                reads(a) || reads(b)
-            }
-            Form::Bytes(a, _)
-            | Form::Unzip(a, ..)
-            | Form::Shuffled(a, _)
-            | Form::Transposed(a, ..)
-            | Form::Widened(a, _)
-            | Form::Narrowed(a, _)
-            | Form::Unpacked(a) => reads(a),
-            _ => false,
+            form => form.inputs().into_iter().any(|it| Self::from(it.clone()).reads(buffer, false)),
+        }
+    }
+}
+
+impl Form {
+    /// The vectors that the vector unit makes it from.
+    fn inputs(&self) -> Vec<&Vector> {
+        match self {
+            Self::Logic(_, operands) => operands
+                .iter()
+                .filter_map(|it| if let Val::Vector(it) = it { Some(it) } else { None })
+                .collect(),
+            Self::Concat(a, b) | Self::Zip(a, b, _) | Self::Compared(_, a, b) => vec![a, b],
+            Self::Bytes(a, _)
+            | Self::Unzip(a, ..)
+            | Self::Shuffled(a, _)
+            | Self::Transposed(a, ..)
+            | Self::Widened(a, _)
+            | Self::Narrowed(a, _)
+            | Self::Unpacked(a) => vec![a],
+            _ => Vec::new(),
         }
     }
 }
@@ -161,7 +173,8 @@ impl Val {
 impl Vector {
     pub(super) fn new(ty: Type, form: Form) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        Self(Rc::new(Node { id: COUNT.fetch_add(1, Ordering::Relaxed), ty, form }))
+        let depth = form.inputs().iter().map(|it| it.depth + 1).max().unwrap_or(0);
+        Self(Rc::new(Node { id: COUNT.fetch_add(1, Ordering::Relaxed), ty, form, depth }))
     }
 
     /// The low bits of `value` in every lane.
