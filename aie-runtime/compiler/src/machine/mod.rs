@@ -32,6 +32,7 @@ pub(crate) struct Label(pub(crate) usize);
 
 /// Arithmetic that a kernel calls, if it has no room to repeat the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[expect(clippy::enum_variant_names, reason = "they name symbols in listings")]
 pub(crate) enum Routine {
     FloatAdd,
     FloatMul,
