@@ -47,7 +47,8 @@ pub use vector::{Mask, Operand, Vector, Vectors};
 #[diagnostic::on_unimplemented(
     message = "this is not a kernel",
     label = "a core cannot run it",
-    note = "write `#[kernel]` above the function"
+    note = "write `#[kernel]` above the function",
+    note = "for one of `std`, write its module too, as in `cmp::min` or `mem::swap`"
 )]
 pub trait Kernel {
     #[doc(hidden)]
