@@ -49,7 +49,7 @@ impl AxiDma {
     pub(crate) unsafe fn find(address: usize, width: u32, length_bits: u32) -> Option<Self> {
         // SAFETY: reading its control register has no effect.
         if !unsafe { start::answers(address) } {
-            defmt::warn!("the platform has no PL DMA at {=usize:#x}", address);
+            defmt::warn!("the platform has no PL DMA at {=u64:#x}", address as u64);
             return None;
         }
         // SAFETY: it is only accessed through volatile cells.

@@ -40,6 +40,7 @@ fn vck5000(programs: &Programs) -> Result<()> {
     passes(&board, &programs.client, "chatter 2000")?;
     std::fs::remove_file(board.file("uart.hold"))?;
     let log = log_until(programs, &board, &image, "messages were dropped")?;
+    ensure!(log.contains("at EL3, MMU on"), "the emulator skips system instructions:\n{log}");
     let (_, build) = log.split_once(", build ").context("the log has no build id")?;
     prints(&board, &programs.aie, "info", 0, build.split(',').next().unwrap_or(build))?;
 
