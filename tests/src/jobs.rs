@@ -29,11 +29,13 @@ pub fn on_every_board(test: impl Fn(&Device)) {
     }
 }
 
-/// Runs `test` on every board, and on an NPU.
+/// Runs `test` on every board, on a VEK280 and on an NPU.
 pub fn on_every_device(test: impl Fn(&Device)) {
     on_every_board(&test);
-    println!("on an NPU");
-    test(&Device::open("virtual:npu1").unwrap());
+    for name in ["virtual:vek280", "virtual:npu1"] {
+        println!("on {name}");
+        test(&Device::open(name).unwrap());
+    }
 }
 
 /// The pass-through design and its two ports.

@@ -396,7 +396,7 @@ impl Mix<'_> {
     }
 }
 
-/// A quarter of a million steps on each of four devices at full size.
+/// A quarter of a million steps on each of five devices at full size.
 fn run_mixes(name: &str, stream: u64) {
     const STEPS: usize = 50;
     let (device, mut random, mut tally) =
@@ -450,6 +450,11 @@ fn on_the_vendors_firmware() {
 fn on_a_served_board() {
     let server = ServingThread::start("");
     run_mixes(&server.name(), 42);
+}
+
+#[test]
+fn on_a_vek280() {
+    run_mixes("virtual:vek280", 44);
 }
 
 #[test]

@@ -35,6 +35,7 @@ fn a_source_follows_the_parameters_of_the_job_that_receives() {
     for name in [
         "virtual:vck5000",
         "virtual:vck5000,stock",
+        "virtual:vek280",
         "virtual:npu1",
         "virtual:npu2",
         "virtual:npu1,reload",

@@ -283,7 +283,7 @@ fn a_fast_writer_cannot_stand_in_for_a_slow_one_in_a_join() {
     let parts = ["x", "b", "c", "d"].map(|name| graph.input::<i32>(name, 1));
     let y = graph.join("y", &parts);
     graph.output("y", y);
-    for name in ["virtual:vck5000", "virtual:npu1", "virtual:npu2"] {
+    for name in ["virtual:vck5000", "virtual:vek280", "virtual:npu1", "virtual:npu2"] {
         let device = Device::open(name).unwrap();
         let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
         assert_says(hang(&design, &[1, 2, 3, 4], 16), &["`y`", "still owes", "cause: `b`"]);

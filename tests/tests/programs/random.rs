@@ -183,6 +183,23 @@ proptest! {
 }
 
 proptest! {
+    #![proptest_config(config(24))]
+
+    #[test]
+    fn they_do_through_the_two_memory_rows_of_a_vek280(
+        mut recipe in prop_oneof![recipe(true, ONE_RATE), recipe(true, MIXED_RATES)],
+        seed in any::<u32>(),
+    ) {
+        for stage in &mut recipe.stages {
+            if let Stage::Kernel { pin: Some(pin), .. } = stage {
+                *pin = tile(2 * pin.col.0, 2 * pin.row.0 - 1);
+            }
+        }
+        compare(&Device::open("virtual:vek280").unwrap(), &recipe, seed)?;
+    }
+}
+
+proptest! {
     #![proptest_config(Config { max_shrink_iters: 0, ..config(4) })]
 
     #[test]

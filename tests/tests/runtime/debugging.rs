@@ -44,7 +44,7 @@ fn a_graph_gives_one_answer_for_every_seed() {
 
 #[test]
 fn a_profile_names_the_kernel_and_leaves_the_answer() {
-    for name in ["virtual:vck5000", "virtual:npu1"] {
+    for name in ["virtual:vck5000", "virtual:vek280", "virtual:npu1"] {
         let device = Device::open(name).unwrap();
         device.start_profile().unwrap();
         doubles(&device, 1);
@@ -56,7 +56,7 @@ fn a_profile_names_the_kernel_and_leaves_the_answer() {
 
 #[test]
 fn a_breakpoint_and_a_watchpoint_find_a_planted_bug() {
-    for name in ["virtual:vck5000", "virtual:npu1"] {
+    for name in ["virtual:vck5000", "virtual:vek280", "virtual:npu1"] {
         let device = Device::open(name).unwrap();
         let design = device.load(&chain(&device, FAULTY, 1)).unwrap();
         let kernel = design.symbol("k0.twice").unwrap();

@@ -16,8 +16,13 @@ const RATES: [(&str, f64); 3] = [("fill", 0.5), ("copy", 0.5), ("region", 0.7)];
 
 /// Each 1 MiB packet on the emulated board, and the most instructions that it may take per byte.
 /// The copy engine does the first two, and the CPU the others.
-const PACKETS: [(&str, f64); 4] =
-    [("fill_unaligned", 0.01), ("copy_alike", 0.01), ("copy_skewed", 3.0), ("copy_close", 3.0)];
+const PACKETS: [(&str, f64); 4] = [
+    ("fill_unaligned", 0.01),
+    ("copy_alike", 0.01),
+    ("copy_skewed", BY_CPU),
+    ("copy_close", BY_CPU),
+];
+const BY_CPU: f64 = 500_000.0 / (1 << 20) as f64;
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let report = Rc::new(OnceCell::new());
