@@ -10,7 +10,7 @@ use aie_hal::tile::{
 };
 use aie_hal::txn::{APERTURE, Op, Recorder, TRANSLATED_BUFFERS, Target, TokenSync, Version};
 use aie_hal::wait::NoWait;
-use aie_hal::{Bytes, Col, DeviceAddr, TileId};
+use aie_hal::{Bytes, Col, DeviceAddr, Direction, TileId};
 
 use super::config::Config;
 use super::dataflow::Pace;
@@ -108,9 +108,14 @@ impl Config {
             tiles.tile(self.relative(gate.lock.0))?.lock(gate.lock.1)?.set_value(1)?;
         }
         self.route_tokens(&tiles, switches, channels.keys().copied())?;
+        // Each task takes hundreds of cycles to start, and the array can begin once every input has one.
+        let inputs = channels.iter_mut().filter(|((_, it), _)| it.direction == Direction::Mm2s);
+        for (&(col, channel), queue) in inputs {
+            queue.fill(&tiles, col, channel, 1)?;
+        }
         loop {
             for (&(col, channel), queue) in &mut channels {
-                queue.fill(&tiles, col, channel)?;
+                queue.fill(&tiles, col, channel, ChannelId::SHIM_SLOTS)?;
             }
             let Some((col, channel)) = retire_next(&mut channels) else { break };
             let (tile, direction) = (TileId::shim(col), channel.direction);
@@ -316,10 +321,10 @@ impl ChannelTasks {
         self.ends.as_ref().and_then(|(component, ends)| Some((*component, *ends.front()?)))
     }
 
-    /// Starts as many pieces as there are descriptors free.
-    fn fill(&mut self, tiles: &Tiles, col: Col, channel: ChannelId) -> Result<()> {
+    /// Starts pieces until `most` are running.
+    fn fill(&mut self, tiles: &Tiles, col: Col, channel: ChannelId, most: u8) -> Result<()> {
         let shim = tiles.tile(TileId::shim(col))?;
-        while self.running < ChannelId::SHIM_SLOTS
+        while self.running < most
             && let Some((argument, piece)) = self.pieces.next()
         {
             let slot = channel.shim_slot(self.pushed);
