@@ -84,7 +84,8 @@ impl dyn Kernel {
                 {
                     std::thread::yield_now();
                 }
-                outcome => return outcome.map_err(Error::io(format!("{action} ({})", R::NAME))),
+                Err(cause) => return Err(Error::io(format!("{action} ({})", R::NAME))(cause)),
+                Ok(answer) => return Ok(answer),
             }
         }
     }
