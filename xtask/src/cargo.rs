@@ -36,11 +36,27 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 
 /// Runs a `cargo build` command that makes one executable, and returns the executable's path.
 pub(crate) fn build_executable(build: &mut Command) -> Result<PathBuf> {
-    output(build.arg("--message-format=json-render-diagnostics"))?
+    executables(build)?.pop().context("Cargo built no executable")
+}
+
+fn executables(build: &mut Command) -> Result<Vec<PathBuf>> {
+    let path =
+        |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    Ok(output(build.arg("--message-format=json-render-diagnostics"))?
         .lines()
-        .rev()
-        .find_map(|line| {
-            Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into())
-        })
-        .context("Cargo built no executable")
+        .filter_map(path)
+        .collect())
+}
+
+/// Builds a program of the workspace, such as `--bin aie`, with optimisation, and returns its path.
+pub(crate) fn build_release(target: &str) -> Result<PathBuf> {
+    // The same packages each time, and always an example, which brings the development
+    // dependencies. Otherwise Cargo would pick other features, and build all anew.
+    let mut build =
+        cargo(&format!("build --quiet --release --workspace --example globals {target}"));
+    let name = target.split(' ').next_back();
+    executables(&mut build)?
+        .into_iter()
+        .find(|path| path.file_stem().and_then(|stem| stem.to_str()) == name)
+        .with_context(|| format!("Cargo did not build {target}"))
 }

@@ -8,10 +8,8 @@ use crate::cargo::cargo;
 const BOARD_SEEDS: &str = "200";
 
 pub(crate) fn run(seed: u64) -> Result<()> {
-    // One choice of packages, so that both runs share a build.
     for tests in ["--test abuse", "--test array --test board --test compiler random"] {
-        let mut test =
-            cargo(&format!("test --release -p aie-tests -p aie-virtual -p aie-compiler {tests}"));
+        let mut test = cargo(&format!("test --release --workspace {tests}"));
         test.env("AIE_SOAK", "1").env("AIE_SEED", seed.to_string()).env("AIE_SEEDS", BOARD_SEEDS);
         ensure!(test.status().context("cannot start Cargo")?.success(), "seed {seed} failed");
     }

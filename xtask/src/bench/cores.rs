@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::{Benchmark, Figure, Target, count_instructions, in_corpus, runs};
-use crate::cargo::{build_executable, cargo};
+use crate::cargo::build_release;
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let per_bundle = |name: &str, workload: &'static str, path, most| {
@@ -35,7 +35,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 const MEASURED: &str = "core_workloads::measured*";
 
 fn workloads() -> Result<PathBuf> {
-    build_executable(&mut cargo("build --quiet --release -p xtask --example core_workloads"))
+    build_release("--example core_workloads")
 }
 
 /// Everything from submitting the job to its end, over the bundles that the workload counts.

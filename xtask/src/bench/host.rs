@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::{Benchmark, Figure, Target, count_instructions};
-use crate::cargo::{build_executable, cargo, output};
+use crate::cargo::{build_release, output};
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let benchmark = |name: &str, unit, target, measure: fn() -> Result<Figure>| Benchmark {
@@ -45,7 +45,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 }
 
 fn workloads() -> Result<PathBuf> {
-    build_executable(&mut cargo("build --quiet --release -p xtask --example host_workloads"))
+    build_release("--example host_workloads")
 }
 
 fn figure(text: &str) -> Result<Figure> {
@@ -129,8 +129,7 @@ struct Server {
 
 impl Server {
     fn start() -> Result<Self> {
-        let (aie, dir) =
-            (build_executable(&mut cargo("build --quiet --release -p aie-cli"))?, TempDir::new()?);
+        let (aie, dir) = (build_release("--bin aie")?, TempDir::new()?);
         let mut serve = Command::new(aie);
         serve
             .args(["serve", "--dir"])

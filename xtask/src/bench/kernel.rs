@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Target::{AtLeast, AtMost};
 use super::{Benchmark, Figure, Target, count_instructions};
-use crate::cargo::{build_executable, cargo, output};
+use crate::cargo::{build_release, output};
 
 /// Each has a workload of its name.
 const ROWS: [(&str, &str, Target); 13] = [
@@ -48,9 +48,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 }
 
 fn workloads() -> Result<PathBuf> {
-    build_executable(&mut cargo(
-        "build --quiet --release -p aie-compiler --example kernel_workloads",
-    ))
+    build_release("--example kernel_workloads")
 }
 
 fn figure(name: &str) -> Result<Figure> {

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Benchmark, Figure, Target, count_instructions};
-use crate::cargo::{build_executable, cargo, output};
+use crate::cargo::{build_release, output};
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let load = Benchmark {
@@ -44,7 +44,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 }
 
 fn workloads() -> Result<PathBuf> {
-    build_executable(&mut cargo("build --quiet --release -p xtask --example program_workloads"))
+    build_release("--example program_workloads")
 }
 
 fn two_figures(workload: &str) -> Result<[f64; 2]> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::{Benchmark, Figure, Target, count_instructions};
-use crate::cargo::{build_executable, cargo, root, run};
+use crate::cargo::{build_executable, build_release, cargo, root, run};
 use crate::corpus::{self, Staged};
 use crate::release::first_release;
 
@@ -45,7 +45,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
             measure: Box::new(move || {
                 let job = Job::stage(&folder)?;
                 job.compare(
-                    job.command(&corpus::build_release("aie")?),
+                    job.command(&build_release("--bin aie")?),
                     job.command(&released_aie()?),
                 )
             }),
@@ -56,7 +56,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         unit: "ms",
         target: Target::AtMost(5.0),
         measure: Box::new(move || {
-            let (job, aie) = (Job::stage(&folder)?, corpus::build_release("aie")?);
+            let (job, aie) = (Job::stage(&folder)?, build_release("--bin aie")?);
             let mut timed = job.command(&aie);
             timed.arg("--profile=profile.json");
             job.compare(timed, job.command(&aie))
@@ -101,7 +101,7 @@ impl Job {
 
 pub(super) fn instructions(design: &Path) -> Result<f64> {
     let job = Job::stage(design)?;
-    let (count, _) = count_instructions("", &job.command(&corpus::build_release("aie")?))?;
+    let (count, _) = count_instructions("", &job.command(&build_release("--bin aie")?))?;
     job.staged.check_output().map(|()| count)
 }
 

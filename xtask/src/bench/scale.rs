@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::ensure;
 
 use super::{Benchmark, Figure, Target, count_instructions};
-use crate::cargo::{build_executable, cargo};
+use crate::cargo::build_release;
 
 /// Ten times the work, and a logarithm for sorted tables.
 const MOST_GROWTH: f64 = 13.0;
@@ -16,8 +16,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         unit: "instructions",
         target: Target::AtMost(MOST_GROWTH),
         measure: Box::new(move || {
-            let build = "build --quiet --release -p xtask --example scale_workloads";
-            let workloads = build_executable(&mut cargo(build))?;
+            let workloads = build_release("--example scale_workloads")?;
             let count = |times| {
                 let mut job = Command::new(&workloads);
                 count_instructions("scale_workloads::measured*", job.args([name, times]))

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Benchmark, Figure, Target};
-use crate::cargo::{build_executable, cargo, output};
+use crate::cargo::{build_release, output};
 
 const READS_PER_ROUND: u32 = 16_384;
 const ROUNDS: u32 = 32;
@@ -31,7 +31,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 }
 
 fn build() -> Result<PathBuf> {
-    build_executable(&mut cargo("build --quiet --release -p aie-examples --example random_reads"))
+    build_release("--example random_reads")
 }
 
 /// The best of several runs of each, taken in turn.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::{Benchmark, Figure, Target};
-use crate::cargo::{build_executable, cargo, output};
+use crate::cargo::{build_release, output};
 use crate::firmware;
 use crate::rig::instructions;
 
@@ -64,8 +64,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 /// One number from the example `copy_rates`, which is run once and kept in `report`.
 fn field(report: &OnceCell<String>, case: &str, column: usize) -> Result<f64> {
     if report.get().is_none() {
-        let build = "build --quiet --release -p aie-examples --example copy_rates";
-        let mut example = Command::new(build_executable(&mut cargo(build))?);
+        let mut example = Command::new(build_release("--example copy_rates")?);
         let _ = report.set(output(example.env("AIE_DEVICE", "virtual:vck5000"))?);
     }
     let line = report.get().and_then(|text| text.lines().find(|line| line.starts_with(case)));

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::job::Design;
 pub(crate) use self::job::Staged;
-use crate::cargo::{build_executable, cargo};
+use crate::cargo::build_release;
 
 /// Each virtual device, and the designs that run on it.
 const DESIGNS: &[(&str, &[Design])] = &[
@@ -86,19 +86,14 @@ fn find(folder: &Path, stem: &str) -> Result<Option<PathBuf>> {
     Ok(entries(folder)?.into_iter().find(|file| file.file_stem().is_some_and(|it| it == stem)))
 }
 
-/// Naming both packages gives them the same features, so their libraries are built once.
-pub(crate) fn build_release(program: &str) -> Result<PathBuf> {
-    build_executable(cargo("build --quiet --release -p xtask -p aie-cli --bin").arg(program))
-}
-
 pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
     // Whole frames take minutes in a debug build.
     if cfg!(debug_assertions) {
-        let mut release = Command::new(build_release("xtask")?);
+        let mut release = Command::new(build_release("--bin xtask")?);
         ensure!(release.arg("corpus").arg(corpus).arg(filter).status()?.success(), "see above");
         return Ok(());
     }
-    let aie = build_release("aie")?;
+    let aie = build_release("--bin aie")?;
     let mut tally = Tally { filter: filter.into(), ..Tally::default() };
     read::check(corpus, &mut tally)?;
     read::decode_aie2p(corpus, &mut tally)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cargo::{build_executable, cargo};
+use crate::cargo::build_release;
 
 /// They are optimised, since a guest runs them on an emulated processor.
 pub(crate) struct Programs {
@@ -17,17 +17,12 @@ pub(crate) struct Programs {
 
 impl Programs {
     pub(crate) fn build() -> Result<Self> {
-        // The same packages each time, or Cargo would pick other features and build all anew.
-        let build = |target: &str| {
-            let packages = "-p aie-cli -p aie-examples -p aie-rig-client -p aie-rig-npu";
-            build_executable(&mut cargo(&format!("build --quiet --release {packages} {target}")))
-        };
         Ok(Self {
-            aie: build("--bin aie")?,
-            quickstart: build("--example quickstart")?,
-            client: build("--bin client")?,
-            matmul: build("--example matmul")?,
-            npu_function: build("--bin npu-function")?,
+            aie: build_release("--bin aie")?,
+            quickstart: build_release("--example quickstart")?,
+            client: build_release("--bin client")?,
+            matmul: build_release("--example matmul")?,
+            npu_function: build_release("--bin npu-function")?,
         })
     }
 }
