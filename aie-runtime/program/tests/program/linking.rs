@@ -144,10 +144,10 @@ fn what_does_not_fit_is_refused() {
 }
 
 #[test]
-fn a_relocation_that_we_cannot_test_is_refused_by_number_and_symbol() {
+fn a_relocation_of_an_unknown_type_is_refused_by_number_and_symbol() {
     let [table, names] = samples::symbols(2, 3, &[("shared", 0, 0, 0x10, 0)]);
     let relocations =
-        Section { link: 2, info: 1, ..section(".rela.text", 4, words(&[4, 1 << 8 | 17, 0])) };
+        Section { link: 2, info: 1, ..section(".rela.text", 4, words(&[4, 1 << 8 | 150, 0])) };
     let module = Module::from_elf(
         "m",
         samples::elf(0, 264, 1, &[samples::code(), table, names, relocations]),
@@ -155,7 +155,7 @@ fn a_relocation_that_we_cannot_test_is_refused_by_number_and_symbol() {
     .unwrap();
     assert_says(
         link(&[(tile(2, 1), &module)], with_buffer("shared", tile(2, 1), 0)).unwrap_err(),
-        &["`shared`: relocation type 17"],
+        &["`shared`: relocation type 150"],
     );
 }
 

@@ -7,6 +7,7 @@ pub(super) enum Guess {
     AddSubtractMask,
     Approximation,
     BlockFloat,
+    BroadcastShuffle,
     CarryPolarity,
     CascadePart,
     ComparisonMask,
@@ -44,6 +45,7 @@ impl fmt::Display for Guess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::AddSubtractMask => "`vaddsub` subtracts where its mask is 1",
+            Self::BroadcastShuffle => "`vbcstshfl` shuffles its broadcast with itself",
             Self::CarryPolarity => "a subtraction sets the carry when it does not borrow",
             Self::CascadePart => "a cascade read into part of an accumulator clears the rest",
             Self::Approximation => "`vexp2` and `vtanh` are exact, where silicon approximates them",

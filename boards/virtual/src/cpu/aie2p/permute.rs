@@ -3,6 +3,7 @@
 use crate::cpu::aie2::permute::{self, index};
 use crate::cpu::aie2::shuffle::{self, AIE2P_MODES};
 use crate::cpu::file::File;
+use crate::cpu::guess::Guess;
 use crate::cpu::step::{Action, Compute, Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
@@ -18,6 +19,7 @@ pub(super) fn lower(op: &mut Lowering, words: &[&str]) -> Result<(), NotModelled
             op.act(Action::Checked(shuffle_exponents), 0, &[a, b, mode], &[to]);
         }
         [name @ ("vbcstshfl" | "vextbcstshfl"), bits] => {
+            op.guess(Guess::BroadcastShuffle);
             let lanes = op.temporary(d.len());
             single_lane(op, name.trim_end_matches("shfl"), bits, lanes)?;
             op.act(shuffle, AIE2P_MODES, &[lanes, lanes, mode], &[d]);
