@@ -12,7 +12,7 @@ use aie_hal::mem::{AccessError, View};
 macro_rules! sweep {
     ($size:literal, $target:ident, $source:ident, $left:ident, $($copy:literal),+) => {
         if $left >= $size {
-            let bytes = $left - $left % $size;
+            let bytes = $left & usize::wrapping_neg($size);
             $left -= bytes;
             // From the end that leaves the source's other bytes intact.
             let (first, step) = match $target > $source {
