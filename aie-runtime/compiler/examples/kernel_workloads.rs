@@ -28,8 +28,8 @@ const SUM: Vendor = Vendor(&["link_reduce_add/kernel.o"], "reduce_add_vector", &
 const ADD: Vendor = Vendor(&["object_add_bf16/kernel.o"], "add_kernel", &[0, 1, 2], 430);
 const EXP: Vendor =
     Vendor(&["link_exp/kernel.o", "link_exp/tables.o"], "exp_bf16_1024", &[0, 1], 3961);
-/// Its worst relative error on the inputs here, in millionths.
-const EXP_ERROR: u64 = 11_344;
+/// Its worst relative error, in millionths.
+const EXP_ERROR: u64 = 12_376;
 
 fn ir<K: Kernel>(lengths: &[usize], constants: &[(&str, i64)]) -> Function {
     K::function(lengths, constants).unwrap()
@@ -97,42 +97,40 @@ fn timed(generation: Generation, call: Call<'_>, memory: &mut [Vec<u8>]) -> Outc
     Outcome { cycles: outcome.cycles - around, bundles: outcome.bundles - around, ..outcome }
 }
 
-/// Runs our code, which must do what the interpreter does. Also gives its arguments afterwards.
-fn ours(function: &Function, generation: Generation) -> (Outcome, Vec<Vec<u8>>) {
-    let compiled = compile(function, generation).unwrap();
+/// Runs our code, which must do what the interpreter does.
+fn ours(function: &Function, generation: Generation) -> Outcome {
+    let objects = [compile(function, generation).unwrap().object().clone()];
     let (mut memory, mut expected) = (arguments(function), arguments(function));
-    let call = Call {
-        objects: std::slice::from_ref(compiled.object()),
-        symbol: &function.name,
-        ..Call::default()
-    };
+    let call = Call { objects: &objects, symbol: &function.name, ..Call::default() };
     let outcome = timed(generation, call, &mut memory);
     ir::interpret(function, &mut expected).unwrap();
     assert!(memory == expected, "the core and the interpreter differ");
-    (outcome, memory)
+    outcome
 }
 
-/// Runs the vendor's code on the arguments of `function`, if the corpus has it.
-fn theirs(
-    Vendor(files, symbol, order, _): &Vendor,
-    function: &Function,
-) -> Option<(u64, Vec<Vec<u8>>)> {
+/// What `measure` makes of a call of the vendor's code, if the corpus has that.
+fn theirs(Vendor(files, symbol, ..): &Vendor, measure: impl Fn(Call<'_>) -> u64) -> Option<u64> {
     let corpus = std::path::PathBuf::from(std::env::var_os("AIE_CORPUS")?);
     let read = |file| Some(Object::from_elf(&std::fs::read(corpus.join(file)).ok()?).unwrap());
     let objects: Vec<Object> = files.iter().map(read).collect::<Option<_>>()?;
-    let mut memory: Vec<_> = order.iter().map(|&at| arguments(function).swap_remove(at)).collect();
-    let call = Call { objects: &objects, symbol, number: Some(LEN as u32), ..Call::default() };
-    Some((timed(Aie2, call, &mut memory).cycles, memory))
+    Some(measure(Call { objects: &objects, symbol, number: Some(LEN as u32), ..Call::default() }))
 }
 
-/// The worst relative error of the second argument as the exponential of the first, in millionths.
-fn exp_error(memory: &[Vec<u8>]) -> u64 {
-    let [x, y] = [0, 1].map(|at| {
-        lane::from_bytes(Element::Bf16, &memory[at])
-            .into_iter()
-            .map(|it| f64::from(lane::float(Element::Bf16, it)))
-    });
-    x.zip(y).map(|(x, y)| ((y / x.exp() - 1.0).abs() * 1e6) as u64).max().unwrap()
+/// The worst relative error of an exponential over every bf16 from -87 to 87, in millionths.
+fn exp_error(call: Call<'_>) -> u64 {
+    let value = |bits| f64::from(lane::float(Element::Bf16, bits));
+    let inputs = Vec::from_iter((0..1 << 16).filter(|&bits| value(bits).abs() <= 87.0));
+    let (mut rig, mut worst) = (Rig::new(Aie2), 0);
+    for x in inputs.chunks(LEN) {
+        let mut memory = [lane::to_bytes(Element::Bf16, x), Vec::new()];
+        memory.iter_mut().for_each(|bytes| bytes.resize(2 * LEN, 0));
+        rig.call(&call, &mut memory);
+        for (&x, y) in x.iter().zip(lane::from_bytes(Element::Bf16, &memory[1])) {
+            let error = (value(y) / value(x).exp() - 1.0).abs();
+            worst = worst.max(if error.is_nan() { u64::MAX } else { (error * 1e6) as u64 });
+        }
+    }
+    worst
 }
 
 #[inline(never)]
@@ -142,8 +140,15 @@ fn measured(name: &str) -> Compiled {
 }
 
 fn figures(name: &str, function: &Function, generation: Generation) -> [u64; 2] {
-    let (Outcome { cycles, bundles, .. }, memory) = ours(function, generation);
-    let beside = |vendor: Vendor| [cycles, theirs(&vendor, function).map_or(vendor.3, |it| it.0)];
+    let Outcome { cycles, bundles, .. } = ours(function, generation);
+    let beside = |vendor: Vendor| {
+        let memory =
+            || Vec::from_iter(vendor.2.iter().map(|&at| arguments(function).swap_remove(at)));
+        [
+            cycles,
+            theirs(&vendor, |call| timed(Aie2, call, &mut memory()).cycles).unwrap_or(vendor.3),
+        ]
+    };
     // A multiplier at its peak would take as many cycles as the first figure.
     let of_peak = |products: usize, each_cycle: usize| [(products / each_cycle) as u64, cycles];
     match name {
@@ -153,14 +158,17 @@ fn figures(name: &str, function: &Function, generation: Generation) -> [u64; 2] 
         "add-bf16" => beside(ADD),
         "exp-bf16" => beside(EXP),
         "exp-bf16-error" => {
-            [exp_error(&memory), theirs(&EXP, function).map_or(EXP_ERROR, |it| exp_error(&it.1))]
+            let objects = [measured(name).object().clone()];
+            let call = Call { objects: &objects, symbol: &function.name, ..Call::default() };
+            [exp_error(call), theirs(&EXP, exp_error).unwrap_or(EXP_ERROR)]
         }
-        "filter-3x3" => [(cycles - ours(&filter(960), generation).0.cycles).div_ceil(960 / 32), 22],
+        "filter-3x3" => [(cycles - ours(&filter(960), generation).cycles).div_ceil(960 / 32), 22],
         "matmul-bf16" => [bundles, 1273],
         "matmul-i16" => of_peak(32 * 32 * 32, 64),
         "matmul-i8" => of_peak(64 * 64 * 64, 256),
         "matmul-i8-aie2p" => of_peak(64 * 64 * 64, 512),
         "fir-i16" => of_peak(32 * LEN, 64),
+        // The AIE1 sum has a whole design for its baseline, which `cargo xtask bench` runs.
         _ => [cycles, 0],
     }
 }

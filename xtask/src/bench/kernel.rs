@@ -29,7 +29,7 @@ const ROWS: [(&str, &str, Target); 13] = [
 ];
 const AIE1_SUM: &str = "add-i32-aie1";
 /// What AMD's design takes for each block of 1,024 sums, for when the corpus is absent.
-const AIE1_SUM_CYCLES: f64 = 17353.0;
+const AIE1_SUM_CYCLES: f64 = 17352.0;
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let kernels = ROWS.map(|(name, unit, target)| Benchmark {
