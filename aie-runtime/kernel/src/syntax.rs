@@ -2,6 +2,7 @@
 
 #![allow(missing_docs)]
 
+use std::any::type_name;
 use std::marker::PhantomData;
 
 use half::bf16;
@@ -53,7 +54,12 @@ pub enum Expr {
     /// The `_` on the left of an assignment.
     Ignore,
     Binary(Operator, Sub, Sub),
-    Update(Operator, Sub, Sub),
+    /// The fact is about the type on the left.
+    Update(Operator, FactId, Sub, Sub),
+    /// An operator or a method, and the type on whose width it depends.
+    Size(FactId, Sub),
+    /// Which function a path names.
+    Origin(FactId),
     Assign(Sub, Sub),
     Reference(Sub),
     Dereference(Sub),
@@ -139,6 +145,10 @@ pub enum Pattern {
 #[derive(Debug)]
 pub enum Fact {
     Layout(Layout),
+    /// The type is `usize` or `isize`, and a core holds it so.
+    Size(Type),
+    /// The full name of a function.
+    Origin(&'static str),
     Constant(Constant),
     Helper(fn() -> Definition),
 }
@@ -310,6 +320,8 @@ impl<T> Probe<T> {
         value
     }
 
+    pub fn place(self, _: &T) {}
+
     pub fn items<I: Iterator<Item = T>>(self, items: I) -> I {
         items
     }
@@ -322,12 +334,38 @@ impl<T> Probe<T> {
     }
 }
 
+/// Lets a probe take on the type of a method's receiver, without its references.
+pub trait Scalar: Sized {
+    fn __through(self, _: Probe<Self>) -> Self {
+        self
+    }
+}
+
+impl<T: Lane> Scalar for T {}
+impl Scalar for usize {}
+impl Scalar for isize {}
+
 /// What a helper is taken for if it lacks `#[kernel]`.
 #[derive(Debug)]
 pub enum PlainFunction {}
 
 pub fn layout<T: Data>(_: Probe<T>) -> Fact {
-    Fact::Layout(T::layout())
+    size_type::<T>().map_or_else(|| Fact::Layout(T::layout()), Fact::Size)
+}
+
+/// Tells only whether a type is `usize` or `isize`.
+pub fn size<T>(_: Probe<T>) -> Fact {
+    size_type::<T>().map_or(Fact::Layout(Layout::Reference), Fact::Size)
+}
+
+fn size_type<T>() -> Option<Type> {
+    let name = type_name::<T>();
+    let sizes = [(type_name::<usize>(), Element::U32), (type_name::<isize>(), Element::I32)];
+    sizes.into_iter().find(|&(size, _)| size == name).map(|(_, element)| Type::scalar(element))
+}
+
+pub fn origin<F>(_: Probe<F>) -> Fact {
+    Fact::Origin(type_name::<F>())
 }
 
 pub fn helper<K: Kernel>(_: Probe<K>) -> Fact {

@@ -101,6 +101,14 @@ impl Body {
         fact
     }
 
+    /// The same for any type, with a fact that tells whether it is `usize` or `isize`.
+    pub(crate) fn sized(&mut self, expr: &mut Expr, tree: &TokenStream) -> TokenStream {
+        let span = expr.span();
+        let (probe, fact) = self.probe(span, "size");
+        *expr = Expr::Verbatim(quote_spanned!(span=> #probe.value(#expr)));
+        quote!(Expr::Size(#fact, &#tree))
+    }
+
     /// Takes out the constants and imports, which the facts need as well as the shadow.
     pub(crate) fn take_items(&mut self, block: &mut Block) -> Vec<Stmt> {
         let is_allowed = |statement: &mut Stmt| {

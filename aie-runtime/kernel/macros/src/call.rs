@@ -26,11 +26,31 @@ const PLAIN: &str = "abs abs_diff all any as_flattened as_flattened_mut as_mut_s
     to_le_bytes trailing_zeros transpose trunc unsigned_abs windows wrapping_abs wrapping_add \
     wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub zip";
 
+/// Methods that depend on the width of their result, and of their receiver.
+const SIZED_RESULT: &str = "abs cast_signed cast_unsigned from_le_bytes next_multiple_of pow \
+    product reverse_bits rotate_left rotate_right saturating_add saturating_sub sum wrapping_abs \
+    wrapping_add wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub";
+const SIZED_RECEIVER: &str = "count_ones leading_zeros to_le_bytes trailing_zeros";
+
+/// Functions that take no `self`, so that a method of this name is the user's own.
+const CONSTRUCTORS: &str =
+    "default from from_array from_bits from_f32 from_fn from_le_bytes splat zero";
+
 /// Types whose names do not start with a capital, and modules of `std` with functions that we know.
 const OWNERS: &str = "i8 u8 i16 u16 i32 u32 i64 u64 isize usize f32 f64 bf16 bool array cmp mem";
 
 fn is_among(list: &str, name: &str) -> bool {
     list.split(' ').any(|other| other == name)
+}
+
+/// Whether a method would work on it where it is, and not on a temporary.
+fn is_place(expr: &Expr) -> bool {
+    match expr {
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
+            is_place(expr)
+        }
+        _ => matches!(expr, Expr::Path(_) | Expr::Field(_) | Expr::Index(_) | Expr::Unary(_)),
+    }
 }
 
 fn advice(name: &str) -> String {
@@ -73,6 +93,15 @@ impl Body {
             let items = self.expression(&mut inner.receiver);
             return quote!(Expr::Method(#name, None, &[#items]));
         }
+        if is_among(CONSTRUCTORS, &name.to_string()) {
+            return self.refuse(&name, &advice(&name.to_string()));
+        }
+        if (name == "any" || name == "all") && call.args.len() == 1 && is_place(&call.receiver) {
+            let advice = format!(
+                "a kernel cannot advance an iterator in a variable; write `{name}` where it is made"
+            );
+            return self.refuse(&name, &advice);
+        }
         // A function's name stands for a closure that calls it.
         let arity = match name.to_string().as_str() {
             "map" | "for_each" => 1,
@@ -97,14 +126,32 @@ impl Body {
     ) -> TokenStream {
         let text = name.to_string();
         let through = match text.as_str() {
-            "vectors" => "items",
-            "vectors_mut" => "items_mut",
-            _ if is_among(INFERRED, &text) => "value",
-            _ if is_among(PLAIN, &text) => return quote!(Expr::Method(#text, None, #arguments)),
+            "vectors" => Some("items"),
+            "vectors_mut" => Some("items_mut"),
+            _ if is_among(INFERRED, &text) => Some("value"),
+            _ if is_among(PLAIN, &text) => None,
             _ => return self.refuse(name, &advice(&text)),
         };
-        let fact = self.probed(expr, through);
-        quote!(Expr::Method(#text, Some(#fact), #arguments))
+        let fact = through.map(|through| self.probed(expr, through));
+        let fact = fact.map_or(quote!(None), |fact| quote!(Some(#fact)));
+        let tree = quote!(Expr::Method(#text, #fact, #arguments));
+        if is_among(SIZED_RESULT, &text) {
+            return self.sized(expr, &tree);
+        } else if !is_among(SIZED_RECEIVER, &text) {
+            return tree;
+        }
+        let (probe, fact) = self.probe(name.span(), "size");
+        match expr {
+            Expr::MethodCall(syn::ExprMethodCall { receiver, .. }) => {
+                **receiver =
+                    Expr::Verbatim(quote_spanned!(name.span()=> (#receiver).__through(#probe)));
+            }
+            Expr::Call(call) => call.args.iter_mut().take(1).for_each(|receiver| {
+                *receiver = Expr::Verbatim(quote_spanned!(name.span()=> #probe.value(#receiver)));
+            }),
+            _ => {}
+        }
+        quote!(Expr::Size(#fact, &#tree))
     }
 
     pub(crate) fn call(&mut self, expr: &mut Expr) -> TokenStream {
@@ -129,7 +176,23 @@ impl Body {
             || owner.starts_with(char::is_uppercase)
             || is_among(OWNERS, &owner)
         {
-            self.builtin(name, &arguments, expr)
+            let (probe, fact) = self.probe(path.span(), "origin");
+            let probed = quote_spanned!(path.span()=> #probe.value(#path));
+            // A probe outlives the shadow, so one whose type could borrow sees a call that does not.
+            let other_call = match (owner.as_str(), name.to_string().as_str()) {
+                (_, "from_fn") => Some(quote!(#probed(__aie::never::<fn(usize) -> _>()))),
+                ("mem", "swap") => Some(quote!(#probed(&mut 0, &mut 0))),
+                ("cmp", "min" | "max") => Some(quote!(#probed(0, 0); __aie::never())),
+                _ => {
+                    *call.func = Expr::Verbatim(probed);
+                    None
+                }
+            };
+            let tree = self.builtin(name, &arguments, expr);
+            if let Some(other_call) = other_call {
+                *expr = Expr::Verbatim(quote!((if __aie::never() { #expr } else { #other_call })));
+            }
+            quote!(Expr::Block(&[Expr::Origin(#fact), #tree]))
         } else {
             let fact = self.helper(path, call);
             quote!(Expr::Call(#fact, #arguments))

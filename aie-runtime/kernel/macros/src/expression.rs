@@ -1,7 +1,7 @@
 //! Expressions, but for calls.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Block, Expr, Label, Lit, Member, RangeLimits, UnOp};
 
@@ -54,28 +54,45 @@ impl Body {
             }) => self.constant_tree(expr),
             Expr::Unary(unary) => {
                 let operand = self.expression(&mut unary.expr);
-                match unary.op {
-                    UnOp::Deref(_) => quote!(Expr::Dereference(&#operand)),
-                    UnOp::Not(_) => quote!(Expr::Method("not", None, &[#operand])),
-                    _ => quote!(Expr::Method("wrapping_neg", None, &[#operand])),
-                }
+                let name = match unary.op {
+                    UnOp::Deref(_) => return quote!(Expr::Dereference(&#operand)),
+                    UnOp::Not(_) => "!",
+                    _ => "-",
+                };
+                self.sized(expr, &quote!(Expr::Method(#name, None, &[#operand])))
             }
             Expr::Binary(binary) => {
                 let (left, right) =
                     (self.expression(&mut binary.left), self.expression(&mut binary.right));
-                let (kind, operator) = operator(binary.op);
-                let (kind, operator) = (format_ident!("{kind}"), format_ident!("{operator}"));
-                quote!(Expr::#kind(Operator::#operator, &#left, &#right))
+                let (is_update, name) = operator(binary.op);
+                let operator = format_ident!("{name}");
+                if is_update {
+                    let (span, place) = (binary.op.span(), binary.left.clone());
+                    let (probe, fact) = self.probe(span, "size");
+                    *expr = Expr::Verbatim(quote_spanned! {span=>
+                        (if __aie::never() { #probe.place(&(#place)); } else { #expr })
+                    });
+                    return quote!(Expr::Update(Operator::#operator, #fact, &#left, &#right));
+                }
+                let tree = quote!(Expr::Binary(Operator::#operator, &#left, &#right));
+                match name {
+                    "Div" | "And" | "Or" | "Eq" | "Ne" | "Lt" | "Le" | "Gt" | "Ge" => tree,
+                    _ => self.sized(expr, &tree),
+                }
             }
             Expr::Assign(assign) => {
+                if let Some(rest) = rest(&assign.left) {
+                    return self.refuse(rest, "a kernel has no `..` here; write `_` for each part");
+                }
                 let (place, value) =
                     (self.expression(&mut assign.left), self.expression(&mut assign.right));
                 quote!(Expr::Assign(&#place, &#value))
             }
             Expr::Cast(cast) => {
+                pass_on_type(&mut cast.expr, &cast.ty);
                 let value = self.expression(&mut cast.expr);
                 let fact = self.probed(expr, "value");
-                quote!(Expr::Method("cast", Some(#fact), &[#value]))
+                quote!(Expr::Size(#fact, &Expr::Method("as", Some(#fact), &[#value])))
             }
             Expr::Reference(reference) => {
                 let place = self.expression(&mut reference.expr);
@@ -257,12 +274,58 @@ fn attributes(expr: &Expr) -> &[syn::Attribute] {
         Return Unary While)
 }
 
+/// A `..` among the places of an assignment.
+fn rest(places: &Expr) -> Option<&Expr> {
+    match places {
+        Expr::Range(_) => Some(places),
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
+            rest(expr)
+        }
+        Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }) => {
+            elems.iter().find_map(rest)
+        }
+        _ => None,
+    }
+}
+
+/// A cast gives its type to a literal through `!`, `-` and blocks, but would not through a probe.
+fn pass_on_type(operand: &mut Expr, ty: &syn::Type) {
+    match operand {
+        Expr::Paren(syn::ExprParen { expr, .. })
+        | Expr::Group(syn::ExprGroup { expr, .. })
+        | Expr::Unary(syn::ExprUnary { op: UnOp::Not(_) | UnOp::Neg(_), expr, .. }) => {
+            pass_on_type(expr, ty)
+        }
+        Expr::Block(syn::ExprBlock { block, .. }) => {
+            if let Some(syn::Stmt::Expr(last, None)) = block.stmts.last_mut() {
+                pass_on_type(last, ty);
+            }
+        }
+        Expr::Lit(syn::ExprLit { lit: Lit::Int(digits), .. })
+            if digits.suffix().is_empty() && ty.to_token_stream().to_string() != "f32" =>
+        {
+            *operand = syn::parse_quote_spanned!(digits.span()=> (#digits as #ty));
+        }
+        _ => {}
+    }
+}
+
 /// A number as the source spells it. Its sign and a cast are part of it, since they choose its type.
 fn literal(expr: &Expr) -> Option<TokenStream> {
     match expr {
-        Expr::Cast(cast) => number(&cast.expr, false),
+        Expr::Cast(cast) if !has_own_type(&cast.expr) => number(&cast.expr, false),
         Expr::Lit(_) | Expr::Unary(_) => number(expr, false),
         _ => None,
+    }
+}
+
+fn has_own_type(expr: &Expr) -> bool {
+    match expr {
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Unary(syn::ExprUnary { expr, .. }) => {
+            has_own_type(expr)
+        }
+        Expr::Lit(literal) => !literal.lit.suffix().is_empty(),
+        _ => false,
     }
 }
 
@@ -285,7 +348,8 @@ fn number(expr: &Expr, negative: bool) -> Option<TokenStream> {
     }
 }
 
-fn operator(op: BinOp) -> (&'static str, &'static str) {
+/// Whether it assigns, and its name.
+fn operator(op: BinOp) -> (bool, &'static str) {
     let text = op.to_token_stream().to_string();
     let is_update = text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&text.as_str());
     let name = match if is_update { &text[..text.len() - 1] } else { &text } {
@@ -308,7 +372,7 @@ fn operator(op: BinOp) -> (&'static str, &'static str) {
         ">" => "Gt",
         _ => "Ge",
     };
-    (if is_update { "Update" } else { "Binary" }, name)
+    (is_update, name)
 }
 
 fn advice(expr: &Expr) -> &'static str {

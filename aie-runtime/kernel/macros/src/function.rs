@@ -71,6 +71,7 @@ pub(crate) fn expand(home: &TokenStream, options: TokenStream, item: TokenStream
             };
             #(#stand_ins)*
             let facts = {
+                use __aie::Scalar as _;
                 #(#items)*
                 #(#imports)*
                 #(let #probes = __aie::Probe::new();)*

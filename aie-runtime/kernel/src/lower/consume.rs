@@ -78,7 +78,7 @@ impl Lowering {
     }
 
     /// Folds the items from `first` on.
-    fn fold(
+    pub(super) fn fold(
         &mut self,
         all: &Sequence,
         first: i128,

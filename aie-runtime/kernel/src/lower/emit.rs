@@ -163,6 +163,12 @@ impl Emitter {
         self.op(self.ty(then), Op::Select { condition, then, otherwise })
     }
 
+    /// Whether `a < b` has been found to hold.
+    pub(super) fn is_known_below(&self, a: Value, b: Value) -> bool {
+        let answer = self.known.get(&(Type::BOOL, Op::Compare(Comparison::Lt, a, b)));
+        answer.is_some_and(|&answer| self.truth(answer) == Some(true))
+    }
+
     /// Until the end of the block, `key` gives `value`.
     pub(super) fn remember(&mut self, key: (Type, Op), value: Value) {
         let before = self.known.insert(key.clone(), value);

@@ -17,6 +17,8 @@ impl Definition {
             emit: Emitter::new(self.name),
             slots: Vec::new(),
             journal: Vec::new(),
+            stores: Vec::new(),
+            stand_ins: Vec::new(),
             frames: Vec::new(),
             frame: 0,
             depth: 0,

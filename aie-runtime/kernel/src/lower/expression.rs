@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use super::item::{Closure, Item, Place, UNIT};
+use super::size::Need;
 use super::{Flow, Frame, Interrupt, Lowering, slice};
-use crate::ir::{Binary, Comparison, Element, Location, Value, lane};
+use crate::ir::{Binary, Comparison, Location, Value, lane};
 use crate::syntax::{Definition, Expr, Fact, Layout, Number, Operator, Pattern};
 
 /// Limits that keep a runaway kernel within the host's stack and memory.
@@ -25,7 +26,7 @@ impl Lowering {
         outcome
     }
 
-    fn step(&mut self, expr: &'static Expr) -> Flow<Item> {
+    pub(super) fn step(&mut self, expr: &'static Expr) -> Flow<Item> {
         match *expr {
             Expr::At(line, inner) => self.at(line, |this| this.evaluate(inner)),
             Expr::Block(statements) => {
@@ -53,7 +54,14 @@ impl Lowering {
                 item.and_then(|item| self.bind(pattern, item)).map(|_| UNIT)
             }
             Expr::Assign(to, from) => self.evaluate(from).and_then(|item| self.assign(to, item)),
-            Expr::Update(operator, to, by) => self.update(operator, to, by),
+            Expr::Update(operator, fact, to, by) => {
+                self.update(operator, fact, to, by).map(|()| UNIT)
+            }
+            Expr::Size(fact, inner) => self.sized(fact, inner, Need::All),
+            Expr::Origin(fact) => match self.definition().facts[fact] {
+                Fact::Origin(function) => self.ensure_standard(function),
+                _ => Err(Interrupt::Exit),
+            },
             Expr::Binary(operator, a, b) => self.operation(operator, a, b).map(Item::Value),
             Expr::Local(_) | Expr::Dereference(_) | Expr::Index(..) | Expr::Field(..) => {
                 self.place(expr).and_then(|place| self.read(&place))
@@ -95,11 +103,12 @@ impl Lowering {
     fn layout(&self, fact: usize) -> Layout {
         match &self.frames[self.frame].definition.facts[fact] {
             Fact::Layout(layout) => layout.clone(),
+            &Fact::Size(ty) => Layout::Value(ty),
             _ => Layout::Reference,
         }
     }
 
-    fn at<T>(&mut self, line: u32, run: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn at<T>(&mut self, line: u32, run: impl FnOnce(&mut Self) -> T) -> T {
         let (frame, outer) = (&self.frames[self.frame], self.emit.builder.location);
         if !frame.is_builtin {
             self.emit.builder.location = Location { file: frame.definition.file, line };
@@ -109,7 +118,7 @@ impl Lowering {
         result
     }
 
-    fn number(&mut self, expr: &'static Expr) -> Flow<Value> {
+    pub(super) fn number(&mut self, expr: &'static Expr) -> Flow<Value> {
         self.evaluate(expr).and_then(|item| self.value(item))
     }
 
@@ -117,7 +126,7 @@ impl Lowering {
         exprs.iter().map(|expr| self.evaluate(expr)).collect()
     }
 
-    fn place(&mut self, expr: &'static Expr) -> Flow<Place> {
+    pub(super) fn place(&mut self, expr: &'static Expr) -> Flow<Place> {
         match *expr {
             Expr::At(line, inner) => self.at(line, |this| this.place(inner)),
             Expr::Local(local) => {
@@ -164,13 +173,6 @@ impl Lowering {
             _ => self.place(to).and_then(|place| self.write(&place, item))?,
         }
         Ok(UNIT)
-    }
-
-    fn update(&mut self, operator: Operator, to: &'static Expr, by: &'static Expr) -> Flow<Item> {
-        let (by, place) = (self.number(by)?, self.place(to)?);
-        let before = self.value(Item::Reference(place.clone()))?;
-        let after = self.operator(operator, before, by)?;
-        self.write(&place, Item::Value(after)).map(|()| UNIT)
     }
 
     fn operation(&mut self, operator: Operator, a: &'static Expr, b: &'static Expr) -> Flow<Value> {
@@ -225,11 +227,16 @@ impl Lowering {
 
     fn literal(&mut self, number: Number, fact: usize) -> Flow<Value> {
         let Layout::Value(ty) = self.layout(fact) else { return Err(Interrupt::Exit) };
+        let (least, greatest) = ty.element.range();
+        let whole = match number {
+            Number::Float { whole, .. } if least == 0 => whole.max(0),
+            Number::Integer(whole) | Number::Float { whole, .. } => whole,
+        };
+        if self.size_type(fact).is_some() && !(least..=greatest).contains(&whole) {
+            return self.too_wide(whole);
+        }
         let bits = match number {
             Number::Integer(n) if ty.element.is_float() => lane::from_float(ty.element, n as f32),
-            Number::Integer(n) if ty.element != Element::I64 && n.abs() > u32::MAX.into() => {
-                return self.too_wide(n);
-            }
             Number::Integer(n) => lane::from_integer(ty.element, n),
             Number::Float { bits, .. } if ty.element.is_float() => bits.into(),
             Number::Float { whole, .. } => lane::saturate(ty.element, whole),
@@ -318,6 +325,13 @@ impl Lowering {
     ) -> Flow<Item> {
         let result = fact.map(|fact| self.layout(fact));
         match arguments {
+            [number] if name == "as" => {
+                let Some(Layout::Value(ty)) = result else { return self.unknown_method(name) };
+                let narrows = ty.element.is_integer() && ty.element.bits() <= 32;
+                let number =
+                    self.operand(number, if narrows { Need::LowBits } else { Need::All })?;
+                self.convert(number, ty.element).map(Item::Value)
+            }
             [receiver, rest @ ..] if slice::borrows_receiver(name) => {
                 let lanes = result.map_or(1, |vector| vector.elements() as u32);
                 let (receiver, rest) = (self.place(receiver)?, self.list(rest)?);

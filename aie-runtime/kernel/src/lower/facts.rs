@@ -161,7 +161,7 @@ fn decide(comparison: Comparison, a: Facts, b: Facts, same: bool) -> Option<bool
 }
 
 /// The bounds of the exact result.
-fn binary_bounds(op: Binary, a: Facts, b: Facts) -> Option<(i128, i128)> {
+pub(super) fn binary_bounds(op: Binary, a: Facts, b: Facts) -> Option<(i128, i128)> {
     let corners = |apply: fn(i128, i128) -> i128| {
         let all = [a.least, a.greatest].map(|a| [b.least, b.greatest].map(|b| apply(a, b)));
         Some((*all.as_flattened().iter().min()?, *all.as_flattened().iter().max()?))

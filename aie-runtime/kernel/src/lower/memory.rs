@@ -71,9 +71,13 @@ impl Lowering {
         let ty = self.emit.ty(value);
         let value = self.convert(value, stored(ty.element))?;
 
+        if self.stand_ins.contains(&memory.buffer) {
+            return self.lost_write();
+        }
         if self.emit.is_read_only(memory.buffer) {
             return self.fail("this changes a constant; write a copy of it first, with `let mut`");
         }
+        self.stores.push(memory.buffer);
         self.emit.builder.store(self.access(memory), value);
         Ok(())
     }
@@ -137,7 +141,14 @@ impl Lowering {
             self.write(&Place::Memory(memory.clone()), item)?;
             return Ok(Item::Array(memory));
         }
-        self.duplicate(item, true)
+        match item {
+            Item::Parts(parts) => parts
+                .into_iter()
+                .map(|part| self.writable(part))
+                .collect::<Flow<_>>()
+                .map(Item::Parts),
+            other => self.duplicate(other, true),
+        }
     }
 
     /// An array from registers in memory, for an index that the data chooses, unless it is better

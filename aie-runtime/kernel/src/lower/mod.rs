@@ -11,6 +11,7 @@
 
 mod arithmetic;
 mod consume;
+mod effects;
 mod emit;
 mod entry;
 mod expression;
@@ -20,11 +21,13 @@ mod item;
 mod loops;
 mod memory;
 mod number;
+mod origin;
 mod pattern;
 mod place;
 mod prune;
 mod sequence;
 mod simplify;
+mod size;
 mod slice;
 mod vector;
 mod wide;
@@ -35,7 +38,7 @@ use emit::Emitter;
 use flow::{Guard, Target};
 use item::{Item, Slot};
 
-use crate::ir::{Location, Value};
+use crate::ir::{BufferId, Location, Value};
 use crate::syntax::Definition;
 
 /// Why a kernel cannot be compiled with the lengths and constants that it was given.
@@ -73,6 +76,10 @@ struct Lowering {
     slots: Vec<Item>,
     /// Each write to a slot, with what the slot held before.
     journal: Vec<(Slot, Item)>,
+    /// The buffer of each store so far.
+    stores: Vec<BufferId>,
+    /// Copies that stand for one of several arrays, to which a write would be lost.
+    stand_ins: Vec<BufferId>,
     frames: Vec<Frame>,
     /// The frame whose tree is being run.
     frame: usize,

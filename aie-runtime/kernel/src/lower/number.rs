@@ -77,6 +77,7 @@ impl Lowering {
             None => self.emit.ty(values[0]),
             _ => return self.unknown_method(name),
         };
+        self.ensure_method(name, self.emit.ty(values[0]))?;
         if let Some(item) = self.vector_method(name, &values, ty)? {
             return Ok(item);
         }
@@ -138,7 +139,7 @@ impl Lowering {
         }
     }
 
-    fn number_method(&mut self, name: &str, values: &[Value], ty: Type) -> Flow<Value> {
+    pub(super) fn number_method(&mut self, name: &str, values: &[Value], ty: Type) -> Flow<Value> {
         let (element, bits) = (ty.element, i128::from(ty.element.bits()));
         let [unsigned, signed] = match bits {
             8 => [Element::U8, Element::I8],
@@ -155,8 +156,8 @@ impl Lowering {
             ("cast_unsigned", &[a]) => self.convert(a, unsigned),
             ("bitcast" | "from_bits", &[a]) => self.op(ty, Op::Bitcast(a)),
             ("to_bits", &[a]) => self.op(ty.with_element(unsigned), Op::Bitcast(a)),
-            ("not", &[a]) => self.op(ty, Op::Unary(Unary::Not, a)),
-            ("wrapping_neg", &[a]) => self.op(ty, Op::Unary(Unary::Neg, a)),
+            ("!", &[a]) => self.op(ty, Op::Unary(Unary::Not, a)),
+            ("-" | "wrapping_neg", &[a]) => self.op(ty, Op::Unary(Unary::Neg, a)),
             ("abs", &[a]) if element == unsigned => Ok(a),
             ("abs" | "wrapping_abs", &[a]) => self.op(ty, Op::Unary(Unary::Abs, a)),
             ("unsigned_abs", _) => {
@@ -193,7 +194,7 @@ impl Lowering {
                 let one = self.emit.constant(ty, vec![lane::from_float(element, 1.0)]);
                 self.arithmetic(Binary::Div, one, a)
             }
-            ("pow" | "powi", &[a, exponent]) => self.power(a, exponent),
+            ("pow" | "powi", &[a, exponent]) => self.power(a, exponent, Self::arithmetic),
             _ if element.is_float() => self.unknown_method(name),
             _ if bits == 64 && !matches!(name, "signum" | "rem_euclid") => {
                 self.unknown_method(name)
@@ -301,7 +302,12 @@ impl Lowering {
         Ok(self.emit.binary(op, a, b))
     }
 
-    fn power(&mut self, mut base: Value, exponent: Value) -> Flow<Value> {
+    pub(super) fn power(
+        &mut self,
+        mut base: Value,
+        exponent: Value,
+        multiply: fn(&mut Self, Binary, Value, Value) -> Flow<Value>,
+    ) -> Flow<Value> {
         let (ty, is_signed) = (self.emit.ty(base), self.emit.ty(exponent).element.is_signed());
         let exponent = self.required(exponent, "the exponent")?;
         let is_inverse = is_signed && (exponent as i32) < 0;
@@ -310,10 +316,13 @@ impl Lowering {
         while rest > 0 {
             if rest & 1 == 1 {
                 result = Some(
-                    result.map_or(Ok(base), |so_far| self.arithmetic(Binary::Mul, so_far, base))?,
+                    result.map_or(Ok(base), |so_far| multiply(self, Binary::Mul, so_far, base))?,
                 );
             }
-            (base, rest) = (self.arithmetic(Binary::Mul, base, base)?, rest >> 1);
+            rest >>= 1;
+            if rest > 0 {
+                base = multiply(self, Binary::Mul, base, base)?;
+            }
         }
         let one = self.emit.constant(ty, vec![lane::convert(Element::U8, ty.element, 1)]);
         let result = result.unwrap_or(one);

@@ -29,9 +29,15 @@ impl Lowering {
             if !matches!(self.peek(*slot, &zeros), Some(Item::Reference(_) | Item::Array(_))) {
                 break;
             }
+            let buffers = self.emit.builder.function().buffers.len();
             place = match self.part(*slot, path)? {
                 Item::Reference(place) => place,
-                Item::Array(memory) => Place::Memory(memory),
+                Item::Array(memory) => {
+                    if memory.buffer.index() >= buffers {
+                        self.stand_ins.push(memory.buffer);
+                    }
+                    Place::Memory(memory)
+                }
                 _ => break,
             };
         }
@@ -43,6 +49,27 @@ impl Lowering {
             Item::Parts(parts) => parts.get(index as usize),
             _ => None,
         })
+    }
+
+    /// Whether a resolved place is something other than a number or a vector.
+    pub(super) fn is_array(&self, place: &Place) -> bool {
+        match place {
+            Place::Variable(slot, path) => {
+                let path: Vec<_> =
+                    path.iter().map(|&v| self.emit.integer(v).unwrap_or(0)).collect();
+                !matches!(self.peek(*slot, &path), Some(Item::Value(_)))
+            }
+            Place::Memory(memory) => !matches!(memory.layout, Layout::Value(_)),
+            Place::Slice { .. } => true,
+            Place::Lanes { .. } => false,
+        }
+    }
+
+    pub(super) fn lost_write<T>(&self) -> Flow<T> {
+        self.fail(
+            "which array this changes depends on the data; write the arrays into one `let mut` \
+             variable first",
+        )
     }
 
     /// The number of items in a resolved array, slice, tuple or vector.
@@ -222,6 +249,7 @@ impl Lowering {
                 }
                 Ok(Item::Parts(parts))
             }
+            Item::Array(_) => self.lost_write(),
             _ => Err(Interrupt::Exit),
         }
     }

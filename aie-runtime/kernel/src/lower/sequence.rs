@@ -54,6 +54,18 @@ impl Sequence {
             source => matches!(source, Source::Filtered(..)),
         }
     }
+
+    fn has_closure(&self) -> bool {
+        match &self.source {
+            Source::Mapped(..) | Source::Filtered(..) => true,
+            Source::Zipped(a, b) => a.has_closure() || b.has_closure(),
+            Source::Copied(all)
+            | Source::Enumerated(all)
+            | Source::Reversed(all)
+            | Source::Sampled { all, .. } => all.has_closure(),
+            _ => false,
+        }
+    }
 }
 
 impl Item {
@@ -177,10 +189,23 @@ impl Lowering {
         arguments: &[Item],
         result: Option<&Layout>,
     ) -> Flow<Item> {
-        if let (Item::Parts(_) | Item::Array(_), "map", [closure]) = (&receiver, name, arguments) {
-            return self.map_array(receiver, closure);
+        let all = match (receiver, name, arguments) {
+            (array @ (Item::Parts(_) | Item::Array(_)), "map", [closure]) => {
+                return self.map_array(array, closure);
+            }
+            (Item::Reference(place), "map", [closure]) => {
+                let place = self.resolve(place)?;
+                return match self.read(&place)? {
+                    array @ (Item::Parts(_) | Item::Array(_)) => self.map_array(array, closure),
+                    _ => self.unknown_method(name),
+                };
+            }
+            (receiver, "into_iter", _) => self.sequence(receiver)?,
+            (receiver, ..) => self.iterator(name, receiver)?,
+        };
+        if matches!(name, "skip" | "step_by" | "rev") {
+            self.ensure_no_effects(name, &all)?;
         }
-        let all = self.sequence(receiver)?;
         let (count, zero, one) = (all.count, self.emit.index(0), self.emit.index(1));
         let counts = |all: &Sequence| all.has_gaps() && POSITIONAL.contains(&name);
         if counts(&all) || matches!(arguments, [Item::Sequence(other)] if counts(other)) {
@@ -196,6 +221,9 @@ impl Lowering {
             ("zip", [other]) => {
                 let other = self.sequence(other.clone())?;
                 let count = self.emit.binary(Binary::Min, count, other.count);
+                if count != all.count {
+                    self.ensure_no_effects(name, &all)?;
+                }
                 Item::sequence(count, Source::Zipped(all, other))
             }
             ("take", &[Item::Value(most)]) => {
@@ -212,6 +240,26 @@ impl Lowering {
             }
             _ => self.consume(name, &all, arguments, result)?,
         })
+    }
+
+    /// Rust runs closures on items that the method `name` passes over, and [`Self::nth`] does not.
+    fn ensure_no_effects(&mut self, name: &str, all: &Sequence) -> Flow<()> {
+        if !all.has_closure() {
+            return Ok(());
+        }
+        let scope = self.open();
+        let (_, effects) = self.watch(|this| {
+            this.enclose(|this| {
+                this.repeat(Some(all.count), false, &mut |this, i| this.nth(all, i).map(|_| UNIT))
+            })
+        })?;
+        self.close(scope);
+        if effects.is_empty() {
+            return Ok(());
+        }
+        self.fail(format!(
+            "a kernel cannot `{name}` after a closure that changes something; write a `for` loop"
+        ))
     }
 
     fn map_array(&mut self, array: Item, closure: &Item) -> Flow<Item> {

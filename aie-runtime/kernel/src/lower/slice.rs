@@ -45,6 +45,9 @@ impl Lowering {
             return self.swap(&a, b);
         }
         let place = self.resolve(place)?;
+        if !self.is_array(&place) {
+            return self.unknown_method(name);
+        }
         let (len, zero) = (self.len(&place)?, self.emit.index(0));
         match (name.trim_end_matches("_mut"), &arguments[..]) {
             ("len", []) => Ok(Item::Value(len)),

@@ -6,6 +6,9 @@ mod library;
 mod memory;
 mod mistakes;
 mod numbers;
+mod order;
+mod random;
+mod sizes;
 
 use aie_kernel::ir::{Function, Statement, Stop, interpret};
 use aie_kernel::{Kernel, Lane, bf16};
@@ -30,8 +33,12 @@ fn floats(len: usize, limit: f32, seed: u64) -> Vec<bf16> {
 /// What the IR of a kernel with one input and one output gives.
 fn interpreted<K: Kernel, T: Lane, U: Lane>(x: &[T], len: usize) -> Result<Vec<U>, Stop> {
     let function = K::function(&[x.len(), len], &[]).unwrap_or_else(|error| panic!("{error}"));
+    run(&function, x, len)
+}
+
+fn run<T: Lane, U: Lane>(function: &Function, x: &[T], len: usize) -> Result<Vec<U>, Stop> {
     let mut memory = [x.as_bytes().to_vec(), vec![0; len * size_of::<U>()]];
-    interpret(&function, &mut memory)?;
+    interpret(function, &mut memory)?;
     Ok(memory[1]
         .chunks(size_of::<U>())
         .map(|bytes| FromBytes::read_from_bytes(bytes).unwrap())

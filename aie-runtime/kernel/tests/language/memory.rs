@@ -77,7 +77,7 @@ fn vectors(x: &[i16], y: &mut [i16]) {
     lanes[x[1] as usize & 7] = lanes[x[2] as usize & 7] / 2;
     let mut few = lanes.to_array();
     few.store(2, Vector::<i16, 4>::from_fn(|i| i as i16 * 3 + (x[i] >> 4)));
-    y.store(25, Vector::from_array(few) + sums[x[3] as usize % 3]);
+    y.store(25, Vector::from_array(few) + sums[x[3] as u16 as usize % 3]);
     for vector in y[40..].vectors_mut::<4>() {
         vector[1] = 5;
         *vector -= 2;

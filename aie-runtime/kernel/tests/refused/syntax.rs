@@ -18,4 +18,11 @@ fn signature<F: Fn(i32) -> i32>(f: F, #[state] total: &i32) -> i32 {
     f(*total)
 }
 
+#[kernel]
+fn misleading(x: &[i32], y: &mut [i32]) {
+    let mut items = x.iter();
+    y[0] = items.any(|&x| x == 0) as i32;
+    (.., y[1]) = (1, 2, 3);
+}
+
 fn main() {}
