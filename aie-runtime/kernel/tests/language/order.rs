@@ -19,6 +19,7 @@ fn halve(x: &[i32; 16], y: &mut [i32; 16]) {
 }
 
 #[kernel]
+#[allow(clippy::unnecessary_cast)]
 fn subtle(x: &[i32], y: &mut [i32]) {
     drain(&mut [x[0], x[1], x[2], x[3]], y);
     let mut halves = [0; 16];
