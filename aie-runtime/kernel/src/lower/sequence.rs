@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::item::{Item, Place, UNIT};
+use super::size::Need;
 use super::{Flow, Lowering};
 use crate::ir::{Binary, Comparison, Element, Value};
 use crate::syntax::Layout;
@@ -23,6 +24,8 @@ pub(super) enum Source {
         start: Value,
         end: (Comparison, Value),
     },
+    /// From a number on, with no end. Its count is the greatest.
+    Endless(Value),
     /// References to the items of a resolved place, to its vectors, or to slices of it.
     Items(Place),
     Vectors(Place, u32),
@@ -41,6 +44,7 @@ pub(super) enum Source {
         all: Rc<Sequence>,
         start: Value,
         step: Value,
+        is_endless: bool,
     },
     Mapped(Rc<Sequence>, Item),
     /// Its count is that of all items, and taking one that is left out ends the round.
@@ -52,6 +56,15 @@ impl Sequence {
         match &self.source {
             Source::Copied(all) | Source::Reversed(all) | Source::Mapped(all, _) => all.has_gaps(),
             source => matches!(source, Source::Filtered(..)),
+        }
+    }
+
+    fn is_endless(&self) -> bool {
+        match &self.source {
+            Source::Zipped(a, b) => a.is_endless() && b.is_endless(),
+            Source::Sampled { is_endless, .. } => *is_endless,
+            Source::Enumerated(all) | Source::Mapped(all, _) => all.is_endless(),
+            source => matches!(source, Source::Endless(_)),
         }
     }
 
@@ -85,8 +98,10 @@ impl Lowering {
                     return self
                         .fail("a loop counts in 32 bits; write a range of `i32` or `usize`");
                 }
-                let (inclusive, greatest) = (inclusive || end.is_none(), ty.element.range().1);
-                let end = end.unwrap_or_else(|| self.emit.splat(ty, greatest));
+                let Some(end) = end else {
+                    let count = self.emit.index(u32::MAX);
+                    return Ok(Rc::new(Sequence { count, source: Source::Endless(start) }));
+                };
                 let comparison = if inclusive { Comparison::Le } else { Comparison::Lt };
                 (
                     self.count(start, end, inclusive)?,
@@ -125,7 +140,9 @@ impl Lowering {
 
     /// The item at `index`, which is below the count.
     pub(super) fn nth(&mut self, sequence: &Sequence, index: Value) -> Flow<Item> {
-        self.emit.assume_order(Comparison::Lt, index, sequence.count);
+        if !sequence.is_endless() {
+            self.emit.assume_order(Comparison::Lt, index, sequence.count);
+        }
         Ok(match &sequence.source {
             &Source::Numbers { start, end: (comparison, end) } => {
                 let step = self.convert(index, self.emit.ty(start).element)?;
@@ -133,6 +150,16 @@ impl Lowering {
                 self.emit.assume_order(comparison, number, end);
                 self.emit.assume_order(Comparison::Le, start, number);
                 Item::Value(number)
+            }
+            &Source::Endless(start) => {
+                let ty = self.emit.ty(start);
+                Item::Value(if ty.element.bits() < 32 {
+                    let step = self.convert(index, ty.element)?;
+                    self.emit.binary(Binary::Add, start, step)
+                } else {
+                    let step = self.size_from(index, ty, Need::All)?;
+                    self.exact(Binary::Add, start, step)?
+                })
             }
             Source::Items(place) => Item::Reference(self.item_at(place, index)),
             Source::Vectors(place, lanes) => {
@@ -160,7 +187,12 @@ impl Lowering {
                 let index = self.emit.binary(Binary::Sub, last, index);
                 self.nth(all, index)?
             }
-            Source::Sampled { all, start, step } => {
+            Source::Sampled { all, start, step, .. } if all.is_endless() => {
+                let distance = self.exact(Binary::Mul, index, *step)?;
+                let index = self.exact(Binary::Add, *start, distance)?;
+                self.nth(all, index)?
+            }
+            Source::Sampled { all, start, step, .. } => {
                 let distance = self.emit.binary(Binary::Mul, index, *step);
                 let index = self.emit.binary(Binary::Add, *start, distance);
                 self.nth(all, index)?
@@ -207,6 +239,7 @@ impl Lowering {
             self.ensure_no_effects(name, &all)?;
         }
         let (count, zero, one) = (all.count, self.emit.index(0), self.emit.index(1));
+        let is_endless = all.is_endless();
         let counts = |all: &Sequence| all.has_gaps() && POSITIONAL.contains(&name);
         if counts(&all) || matches!(arguments, [Item::Sequence(other)] if counts(other)) {
             return self.fail("a kernel cannot do this after `filter`; write a `for` loop");
@@ -228,15 +261,19 @@ impl Lowering {
             }
             ("take", &[Item::Value(most)]) => {
                 let count = self.emit.binary(Binary::Min, count, most);
-                Item::sequence(count, Source::Sampled { all, start: zero, step: one })
+                Item::sequence(
+                    count,
+                    Source::Sampled { all, start: zero, step: one, is_endless: false },
+                )
             }
             ("skip", &[Item::Value(start)]) => {
-                let count = self.count(start, count, false)?;
-                Item::sequence(count, Source::Sampled { all, start, step: one })
+                let count = if is_endless { count } else { self.count(start, count, false)? };
+                Item::sequence(count, Source::Sampled { all, start, step: one, is_endless })
             }
             ("step_by", &[Item::Value(step)]) => {
-                let count = self.divide_up(count, step)?;
-                Item::sequence(count, Source::Sampled { all, start: zero, step })
+                let fewer = self.divide_up(count, step)?;
+                let count = if is_endless { count } else { fewer };
+                Item::sequence(count, Source::Sampled { all, start: zero, step, is_endless })
             }
             _ => self.consume(name, &all, arguments, result)?,
         })

@@ -175,7 +175,7 @@ impl Lowering {
     }
 
     /// `as usize` or `as isize`.
-    fn size_from(&mut self, a: Value, ty: Type, need: Need) -> Flow<Value> {
+    pub(super) fn size_from(&mut self, a: Value, ty: Type, need: Need) -> Flow<Value> {
         let from = self.emit.ty(a).element;
         if from.is_float() {
             let wide = self.convert(a, Element::I64)?;
@@ -214,7 +214,7 @@ impl Lowering {
     }
 
     /// A sum, a difference or a product that does not wrap.
-    fn exact(&mut self, op: Binary, a: Value, b: Value) -> Flow<Value> {
+    pub(super) fn exact(&mut self, op: Binary, a: Value, b: Value) -> Flow<Value> {
         let ty = self.emit.ty(a);
         let bounds = self.bounds(op, a, b);
         match (op, ty.element.is_signed(), self.emit.integer(b)) {

@@ -41,6 +41,28 @@ fn each_mistake_names_its_line_and_its_cure() {
     assert!(error(7).reason.contains("cannot recurse"), "{}", error(7));
 }
 
+#[kernel]
+fn lacking(x: &[i32], y: &mut [i32], case: u8) {
+    y[0] = match case {
+        0 => (x[0] as f32 % 2.0) as i32,
+        1 => x.iter().filter(|n| **n > 0).enumerate().map(|(i, _)| i as i32).sum(),
+        2 => x.contains(&3).into(),
+        3 => ([x[0], 1] == [x[1], 1]).into(),
+        4 => ((x[0], 1) == (x[1], 1)).into(),
+        5 => (0..i64::from(x[0])).count() as i32,
+        6 => [[x[0]; 2]; 2].as_flattened()[3],
+        _ => (if x[0] > 0 { [0; 16] } else { [1; 16] })[3],
+    };
+}
+
+#[test]
+fn what_only_a_build_refuses_says_what_to_write() {
+    for case in 0..8 {
+        let error = lacking::function(&[4, 1], &[("case", case)]).unwrap_err();
+        assert!(error.reason.contains("; write "), "{error}");
+    }
+}
+
 #[test]
 fn arguments_are_checked() {
     let cases: [(&[_], &[_], _); 5] = [

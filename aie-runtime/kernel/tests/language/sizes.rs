@@ -19,6 +19,9 @@ fn within(x: &[i32], y: &mut [u32]) {
     let mut rounded = n;
     rounded &= !7;
     y[9] = (rounded.saturating_sub(9) / 3) as u32;
+    for (x, n) in x.iter().zip(5usize..) {
+        y[9] ^= (*x as u32) >> n;
+    }
     let mut i = 0;
     while i < x.len() {
         for j in 0..i {
@@ -57,6 +60,9 @@ fn beyond(x: &[u32], y: &mut [i64]) {
             total += b;
             total
         }
+        21 => (a..).take(3).max().unwrap(),
+        22 => (0..).step_by(b.max(1)).take(3).max().unwrap(),
+        23 => (2..).skip(a).take(1).sum(),
         _ => 0,
     };
     let signed = match x[0] {
@@ -76,9 +82,9 @@ fn beyond(x: &[u32], y: &mut [i64]) {
 #[test]
 fn a_job_fails_just_where_a_result_does_not_fit() {
     let function = beyond::function(&[3, 2], &[]).unwrap();
-    assert!(checks(&function) >= 21);
+    assert!(checks(&function) >= 24);
     let edges = [0, 3, 32, 1 << 16, i32::MAX as u32, 1 << 31, u32::MAX];
-    for case in 0..21 {
+    for case in 0..24 {
         for (a, b) in edges.into_iter().flat_map(|a| edges.map(|b| (a, b))) {
             let (x, mut y) = ([case, a, b], [0; 2]);
             beyond(&x, &mut y);
