@@ -190,7 +190,7 @@ impl Program {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut chips = self.images().iter().filter_map(Image::config).map(|design| design.chip);
         match (self.image_for(Description::XCVC1902), chips.find(|chip| !chip.is_npu())) {
-            (Err(_), Some(chip)) if chip != Description::XCVC1902 => {
+            (Err(_), Some(chip)) if !chip.generation().runs(Description::XCVC1902.generation()) => {
                 return Err(ProgramError::Unsupported(format!(
                     "no file keeps the names of a program for {chip}; `to_transaction` gives it without them"
                 )));

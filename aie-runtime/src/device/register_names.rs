@@ -24,11 +24,11 @@ fn registers(generation: Generation, kind: TileKind) -> Vec<Register> {
         TileKind::ShimPl => &["shim_pl"],
         _ => &[],
     };
-    let (mut registers, generation) = (Vec::new(), generation.to_string());
+    let (mut registers, tag) = (Vec::new(), generation.to_string());
     for (heading, lines) in TABLE.split("\n[").filter_map(|section| section.split_once("]\n")) {
         let mut words = heading.split(' ');
         let module = words.next().filter(|module| modules.contains(module));
-        let Some(module) = module.filter(|_| words.any(|word| word == generation)) else {
+        let Some(module) = module.filter(|_| words.any(|word| word == tag)) else {
             continue;
         };
         for (names, numbers) in lines.lines().filter_map(|line| line.split_once(' ')) {

@@ -123,7 +123,7 @@ fn compare(device: &Device, recipe: &Recipe, seed: u32) -> Result<Option<Program
     };
     let design = device.load(&program).unwrap();
     (0..JOBS).for_each(|job| run(&design, job).unwrap());
-    if recipe.for_npu {
+    if device.info().chip.is_npu() {
         // Loaded again before each job, it gives the same answers or says that its state is gone.
         let device = Device::open(&format!("{},reload", device.info().name)).unwrap();
         let design = device.load(&program).unwrap();

@@ -59,9 +59,11 @@ impl Board {
         let _ = self.inject(Fault::DropCompletions(count));
     }
 
-    /// Injects [`Fault::KillLink`].
+    /// As [`Fault::KillLink`], but for good: not even a served board recovers.
     pub fn kill_link(&self) {
-        let _ = self.inject(Fault::KillLink);
+        let mut inner = self.lock();
+        let _ = self.inject_into(&mut inner, Fault::KillLink);
+        inner.injected.bram = None;
     }
 
     pub(super) fn inject_into(&self, inner: &mut Inner, fault: Fault) -> Result<(), BoardError> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use aie_hal::tile::{ChannelId, Port, TileKind};
+use aie_hal::tile::{ChannelId, Description, Port, TileKind};
 use aie_hal::{Col, RegAddr};
 use elf::ElfBytes;
 use elf::endian::LittleEndian;
@@ -41,7 +41,8 @@ fn registers_read_as_their_reset_values() {
         "TIMER_TRIG",
         "ECC",
     ];
-    for (file, rig) in [("aie1", Rig::vck5000()), ("aie2", Rig::npu1())] {
+    let powered_up = Rig::new(Description::XCVC1902, aie_virtual::internal::Platform::vck5000());
+    for (file, rig) in [("aie1", powered_up), ("aie2", Rig::npu1())] {
         let Some(table) = reference(&format!("array/registers/{file}.json")) else { return };
         let mut wrong = Vec::new();
         for (module, registers) in table["modules"].as_object().unwrap() {

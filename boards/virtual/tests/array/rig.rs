@@ -105,7 +105,7 @@ impl Rig {
         Self::new(Description::NPU1, Platform::npu1())
     }
 
-    fn new(chip: &'static Description, platform: Platform) -> Self {
+    pub(crate) fn new(chip: &'static Description, platform: Platform) -> Self {
         Self {
             array: Array::new(chip, Registers(platform.into())),
             dram: vec![0; DRAM_SIZE].into(),
