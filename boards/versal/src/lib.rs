@@ -1,6 +1,6 @@
 //! A Versal's Cortex-A72 as a home for the command processor: start-up, MMU, log and drivers.
 //!
-//! A board is its address [`Map`]. An image is a binary for `aarch64-unknown-none-softfloat`, linked
+//! A board is its address `Map`. An image is a binary for `aarch64-unknown-none-softfloat`, linked
 //! with `-Tversal.x --build-id=fast`:
 //!
 //! ```text
@@ -22,7 +22,7 @@
 //! aie_versal::entry!(Vck190, |board| board.serve());
 //! ```
 //!
-//! [`Versal::serve`] serves a host. With [`Versal::run`] the image is its own. The manual's
+//! `Versal::serve` serves a host. With `Versal::run` the image is its own. The manual's
 //! `firmware.md` is the guide. On other targets the crate is empty.
 
 #![no_std]

@@ -172,7 +172,7 @@ pub fn printable(bytes: &[u8]) -> String {
     for chunk in bytes.utf8_chunks() {
         for letter in chunk.valid().chars() {
             match letter {
-                '\\' | '\'' | '"' => text.push(letter),
+                ' '..='~' => text.push(letter),
                 _ => text.extend(letter.escape_debug()),
             }
         }

@@ -41,7 +41,12 @@ pub(super) fn parse<'a>(
     let start = cursor.skip_blanks();
     let stem = { start }.take_while(is_word).to_ascii_lowercase();
     let (mut matches, mut mismatches) = (Vec::new(), Vec::new());
-    for row in Table::of(generation).rows().filter(|row| row.text.starts_with(&stem)) {
+    // Most rows differ in their first letter, which takes no call to see.
+    let first = stem.bytes().next();
+    let has_stem = |text: &str| {
+        first.is_none_or(|it| text.as_bytes().first() == Some(&it)) && text.starts_with(&stem)
+    };
+    for row in Table::of(generation).rows().filter(|row| has_stem(row.text)) {
         match match_row(row, start, constants) {
             Ok(found) => matches.push((row, found)),
             Err(mismatch) => mismatches.push(mismatch),
