@@ -239,7 +239,8 @@ impl Ports {
     /// What loading the design again would lose.
     pub(super) fn at_stake(&self) -> Option<String> {
         self.parts.iter().enumerate().find_map(|(index, part)| {
-            let is_level = !self.knows_rates || self.is_level(index, &[]);
+            let is_level =
+                !self.knows_rates || self.is_level(index, &[]) || self.is_delivered(index);
             let furthest = self.in_part(index).max_by_key(|it| it.submitted.div_ceil(it.round));
             let data = furthest.filter(|_| !is_level).map(|port| match port.is_input() {
                 true => format!("data that port `{}` has accepted", port.name),
@@ -247,6 +248,14 @@ impl Ports {
             });
             part.carried.clone().or(data)
         })
+    }
+
+    /// Whether every round that a part has been given has been received. The outputs are ahead of
+    /// the inputs if a job failed after another had received what it sent.
+    fn is_delivered(&self, part: usize) -> bool {
+        let outputs = self.in_part(part).filter(|port| !port.is_input());
+        let received = outputs.map(|port| port.succeeded / port.round).min();
+        received.is_some_and(|it| self.in_part(part).all(|port| port.submitted <= it * port.round))
     }
 
     /// Whether all that has gone into the design has come out, and it makes nothing by itself.

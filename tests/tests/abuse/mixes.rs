@@ -193,16 +193,40 @@ impl Mix<'_> {
                     self.tally[if self.is_disturbed { RIGHT_AFTER_FAILURE } else { RIGHT }] += 1;
                 }
                 (Ok(()), None) => {}
-                (Err(error), _) => self.note_error(error),
+                (Err(error), _) => {
+                    self.history.push(format!("job {index} on {} failed: {error}", job.part));
+                    self.note_error(error);
+                }
             }
             self.jobs[index].succeeded = Some(result.is_ok());
         }
-        let failed: Vec<_> = self.jobs.extract_if(.., |job| job.succeeded == Some(false)).collect();
+        let failed = self.jobs.iter().filter(|job| job.succeeded == Some(false));
+        let failed: Vec<_> = failed.map(|job| job.part).collect();
         if !failed.is_empty() {
+            (0..self.kinds.len()).for_each(|part| self.keep_what_was_delivered(part));
+            self.jobs.retain(|job| job.succeeded != Some(false));
             self.references.fill(Reference::default());
             (0..self.jobs.len()).for_each(|index| self.apply(index));
         }
-        failed.iter().map(|job| job.part).collect()
+        failed
+    }
+
+    /// A job can be cancelled after others have succeeded with its input. Those rounds have happened.
+    fn keep_what_was_delivered(&mut self, part: usize) {
+        let (mut end, mut delivered) = (0, 0);
+        for job in self.jobs.iter().filter(|job| job.part == part && job.words_out > 0) {
+            end += job.words_out;
+            delivered = if job.succeeded == Some(true) { end } else { delivered };
+        }
+        let (mut to_send, mut to_receive) = (delivered, delivered);
+        for job in self.jobs.iter_mut().filter(|job| job.part == part) {
+            let (sent, received) = (job.input.len().min(to_send), job.words_out.min(to_receive));
+            (to_send, to_receive) = (to_send - sent, to_receive - received);
+            if job.succeeded == Some(false) && sent + received > 0 {
+                job.input.truncate(sent);
+                (job.words_out, job.output, job.succeeded) = (received, None, Some(true));
+            }
+        }
     }
 
     fn fire_triggers(&mut self) {
