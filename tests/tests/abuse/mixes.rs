@@ -188,7 +188,7 @@ impl Mix<'_> {
                     let (seen, expected) = (output.to_vec().unwrap(), &job.expected);
                     self.ensure(
                         seen == *expected,
-                        format_args!("job {index} gave {seen:?}, not {expected:?}"),
+                        format_args!("job {index} on {} gave {seen:?}, not {expected:?}", job.part),
                     );
                     self.tally[if self.is_disturbed { RIGHT_AFTER_FAILURE } else { RIGHT }] += 1;
                 }
@@ -284,9 +284,9 @@ impl Mix<'_> {
         let may_be_refused = in_place && (is_shuffled || sent > received);
         let submitted = self.design.submit_on(&queue, transfers);
         let outcome = submitted.as_ref().map(drop).map_err(ToString::to_string);
-        let number = self.jobs.len();
+        let (number, starts) = (self.jobs.len(), Vec::from_iter(data.iter().step_by(ROUND)));
         self.history.push(format!(
-            "job {number} on {part}: {sends} in, {receives} out, variant {variant}: {outcome:?}"
+            "job {number} on {part}: {sends} in, {receives} out, variant {variant}, rounds from {starts:?}: {outcome:?}"
         ));
         match submitted {
             Ok(job) => {
