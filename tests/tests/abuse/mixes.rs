@@ -92,6 +92,9 @@ struct Record {
     /// How many words its part must have moved both ways for it to complete.
     needs: usize,
     succeeded: Option<bool>,
+    /// It was submitted after a failure, and nothing has been collected since.
+    is_new: bool,
+    is_checked: bool,
 }
 
 struct Mix<'d> {
@@ -183,20 +186,9 @@ impl Mix<'_> {
             let Some(result) = job.succeeded.is_none().then(|| job.event.poll()).flatten() else {
                 continue;
             };
-            match (&result, &job.output) {
-                (Ok(()), Some(output)) => {
-                    let (seen, expected) = (output.to_vec().unwrap(), &job.expected);
-                    self.ensure(
-                        seen == *expected,
-                        format_args!("job {index} on {} gave {seen:?}, not {expected:?}", job.part),
-                    );
-                    self.tally[if self.is_disturbed { RIGHT_AFTER_FAILURE } else { RIGHT }] += 1;
-                }
-                (Ok(()), None) => {}
-                (Err(error), _) => {
-                    self.history.push(format!("job {index} on {} failed: {error}", job.part));
-                    self.note_error(error);
-                }
+            if let Err(error) = &result {
+                self.history.push(format!("job {index} on {} failed: {error}", job.part));
+                self.note_error(error);
             }
             self.jobs[index].succeeded = Some(result.is_ok());
         }
@@ -206,7 +198,21 @@ impl Mix<'_> {
             (0..self.kinds.len()).for_each(|part| self.keep_what_was_delivered(part));
             self.jobs.retain(|job| job.succeeded != Some(false));
             self.references.fill(Reference::default());
+            // Those may have failed before the newest was submitted, which then does not follow them.
+            self.jobs.iter_mut().filter(|job| job.is_new).for_each(|job| job.expected.clear());
             (0..self.jobs.len()).for_each(|index| self.apply(index));
+        }
+        for index in 0..self.jobs.len() {
+            let job = &self.jobs[index];
+            let is_due = job.succeeded.is_some() && !job.is_checked;
+            if let Some(output) = job.output.as_ref().filter(|_| is_due) {
+                let (seen, expected, part) = (output.to_vec().unwrap(), &job.expected, job.part);
+                let what = format_args!("job {index} on {part} gave {seen:?}, not {expected:?}");
+                self.ensure(seen == *expected, what);
+                self.tally[if self.is_disturbed { RIGHT_AFTER_FAILURE } else { RIGHT }] += 1;
+            }
+            let job = &mut self.jobs[index];
+            (job.is_new, job.is_checked) = (false, job.succeeded.is_some());
         }
         failed
     }
@@ -300,6 +306,8 @@ impl Mix<'_> {
                     expected: Vec::new(),
                     needs: 0,
                     succeeded: None,
+                    is_new: self.is_disturbed,
+                    is_checked: false,
                 });
                 self.apply(self.jobs.len() - 1);
                 if self.is_disturbed {
