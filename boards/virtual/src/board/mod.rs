@@ -300,7 +300,11 @@ impl Board {
             return Activity::Idle;
         }
         let answered = self.mailbox.answer(|request| self.perform(&mut inner, request));
-        let Inner { processor, devices, link_is_dead, .. } = &mut **inner;
+        self.take_turn(&mut inner, answered)
+    }
+
+    fn take_turn(&self, inner: &mut Inner, answered: bool) -> Activity {
+        let Inner { processor, devices, link_is_dead, .. } = inner;
         if *link_is_dead {
             self.bram().fill(0xFF);
             return Activity::Idle;

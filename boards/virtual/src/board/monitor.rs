@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use aie_firmware::Activity;
 use aie_hal::Col;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,9 @@ pub(super) enum Request {
     Release,
     Inject(Fault),
 }
+
+/// How long the packets that an owner has left get to complete. Its cores may never rest.
+const LAST_WORK: Duration = Duration::from_millis(200);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reply {
@@ -75,6 +79,13 @@ impl Board {
         // Those from before any owner came are meant for the next one.
         if inner.session.is_open {
             self.clear_faults(inner);
+        }
+        // The vendor's firmware would wait for ever on a transfer whose columns were cleared under it.
+        if inner.session.is_open && self.options.stock {
+            let start = Instant::now();
+            while self.take_turn(inner, false) == Activity::Progress && start.elapsed() < LAST_WORK
+            {
+            }
         }
         for col in std::mem::take(&mut inner.session).columns.into_iter().flatten() {
             inner.platform().array.clear_column(Col(col));
