@@ -1,8 +1,8 @@
 . /etc/npu
-mkdir /work /xrt
-mount -t 9p -o trans=virtio,msize=524288 work /work
+mkdir /stage /xrt
+mount -t 9p -o trans=virtio,msize=524288 work /stage
 mount -t 9p -o trans=virtio,msize=524288,cache=loose,ro xrt /xrt
-cd /work
+cd /stage
 watchdog=/sys/module/amdxdna/parameters/tdr_timeout_ms
 
 # The model is far slower than silicon, so a driver with a short watchdog gets a longer one for now.
@@ -18,7 +18,7 @@ prints 0 $chip aie info
 passes su user -c 'ulimit -l 64; aie doctor'
 passes su user -c 'aie selftest'
 
-for design in /work/corpus/*; do
+for design in /stage/corpus/*; do
   [ -d "$design" ] || continue
   (set -f && cd "$design" && passes aie run $(cat arguments))
 done
@@ -32,7 +32,7 @@ prints 0 passed /xrt/run python3 host.py $xrt_name
 
 # The shared folders do not survive a suspend.
 cd /
-umount /work /xrt
+umount /stage /xrt
 
 # No alarm wakes this guest, so the test mode does: it resumes a second after the devices stop.
 echo devices >/sys/power/pm_test

@@ -2,7 +2,7 @@
 //!
 //! The vendor's application code is built without optimisation, and instructions are not cycles.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Benchmark, Figure, Target};
 use crate::firmware::{self, Size};
@@ -40,6 +40,5 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
 }
 
 fn vendor() -> Option<PathBuf> {
-    let image = Path::new(&std::env::var_os("AIE_CORPUS")?).join("vendor_firmware/firmware.elf");
-    image.exists().then_some(image)
+    super::in_corpus("vendor_firmware/firmware.elf")
 }

@@ -1,6 +1,6 @@
 //! Benchmarks of compiled kernels, and of the compiler.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -61,9 +61,9 @@ fn figure(name: &str) -> Result<Figure> {
 /// The vendor's sum is a whole design, so its core's busy cycles are shared among its blocks.
 fn vendor_sum_cycles() -> Result<f64> {
     const LEN: usize = 192 * 192;
-    let file =
-        std::env::var_os("AIE_CORPUS").map(|it| Path::new(&it).join("aie1_matadd/design.airbin"));
-    let Some(file) = file.filter(|file| file.exists()) else { return Ok(AIE1_SUM_CYCLES) };
+    let Some(file) = super::in_corpus("aie1_matadd/design.airbin") else {
+        return Ok(AIE1_SUM_CYCLES);
+    };
     let device = Device::open("virtual:vck5000")?;
     let design = device.load(&Program::open(file)?.at_column(Col(7)))?;
     let [first, second] = [0, 1].map(|channel| ShimPort::new(Col(7), channel));

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use zerocopy::IntoBytes;
 
 use super::samples::{compare, noted};
-use super::{Skip, find, read};
+use super::{find, read};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -21,7 +21,6 @@ pub(super) struct Design {
     /// Makes a job on fresh inputs, given the folder.
     job: fn(&Path) -> Result<Job>,
     runs_once: bool,
-    lacking: Option<&'static str>,
 }
 
 /// The buffers of one job, of which exactly one is written.
@@ -174,7 +173,7 @@ pub(super) fn stream(folder: &Path) -> Result<Option<Vec<u8>>> {
 
 impl Design {
     pub(super) const fn new(name: &'static str, job: fn(&Path) -> Result<Job>) -> Self {
-        Self { name, job, runs_once: false, lacking: None }
+        Self { name, job, runs_once: false }
     }
 
     /// Its core stops after one job.
@@ -182,34 +181,18 @@ impl Design {
         Self { runs_once: true, ..self }
     }
 
-    /// The model lacks something that it needs. An error with this text in it is a skip.
-    pub(super) const fn lacking(self, text: &'static str) -> Self {
-        Self { lacking: Some(text), ..self }
-    }
-
-    fn or_skip(&self, error: anyhow::Error) -> anyhow::Error {
-        let text = format!("{error:#}");
-        match self.lacking.and_then(|lacking| text.lines().find(|line| line.contains(lacking))) {
-            Some(line) => Skip(line.trim().into()).into(),
-            None => error,
-        }
-    }
-
     /// Runs two jobs in a row through the library.
     pub(super) fn launch_twice(&self, folder: &Path, device: &str) -> Result<String> {
-        let launch = || {
-            let device = Device::open(device)?;
-            let file = self::design(folder)?.context("it has no design")?;
-            let design = device.load(&Program::open(file)?)?;
-            (self.job)(folder)?.launch(&design, folder).context("first run")?;
-            if self.runs_once {
-                design.reload()?;
-            }
-            let job = (self.job)(folder)?;
-            job.launch(&design, folder).context("second run")?;
-            noted(format!("{}, twice", job.answer), &device.incidents())
-        };
-        launch().map_err(|error| self.or_skip(error))
+        let device = Device::open(device)?;
+        let file = self::design(folder)?.context("it has no design")?;
+        let design = device.load(&Program::open(file)?)?;
+        (self.job)(folder)?.launch(&design, folder).context("first run")?;
+        if self.runs_once {
+            design.reload()?;
+        }
+        let job = (self.job)(folder)?;
+        job.launch(&design, folder).context("second run")?;
+        noted(format!("{}, twice", job.answer), &device.incidents())
     }
 
     /// Puts the design in `folder`, and the inputs of a fresh job, into `scratch`.
@@ -247,9 +230,7 @@ impl Design {
         command.arg("run").args(&staged.arguments);
         let ended = command.output()?;
         let errors = String::from_utf8_lossy(&ended.stderr);
-        if !ended.status.success() {
-            return Err(self.or_skip(anyhow::anyhow!("{}", errors.trim_end())));
-        }
+        ensure!(ended.status.success(), "{}", errors.trim_end());
         staged.check_output()?;
         let other = errors.lines().find(|line| !line.starts_with("note: "));
         ensure!(other.is_none(), "the answer is right, but it printed: {}", other.unwrap_or(""));

@@ -34,7 +34,7 @@ pub(super) const DESIGNS: &[Design] = &[
     .running_once(),
     Design::new("amd_gemm_i8", amd_gemm::bytes),
     Design::new("amd_gemm_bf16_i4", amd_gemm::quantised),
-    Design::new("amd_gemm_bf16_out_of_order", amd_gemm::ones).lacking("out-of-order"),
+    Design::new("amd_gemm_bf16_out_of_order", amd_gemm::ones),
     Design::new("riallto_passthrough", |_| {
         filter(&[LINE_BYTES], |frame| frame.as_flattened().to_vec())
     }),
