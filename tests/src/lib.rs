@@ -65,42 +65,26 @@ mod manual {
     struct Released;
     #[doc = include_str!("../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../docs/timing.md")]
-    struct Timing;
-    #[doc = include_str!("../../docs/virtual-board.md")]
-    struct VirtualBoard;
-    #[doc = include_str!("../../docs/storage.md")]
-    struct Storage;
-    #[doc = include_str!("../../docs/npu.md")]
-    struct Npu;
+    #[doc = include_str!("../../docs/cores.md")]
+    struct Cores;
+    #[doc = include_str!("../../docs/data.md")]
+    struct Data;
+    #[doc = include_str!("../../docs/debugging.md")]
+    struct Debugging;
     #[doc = include_str!("../../docs/graphs.md")]
     struct Graphs;
     #[doc = include_str!("../../docs/kernels.md")]
     struct Kernels;
-    #[doc = include_str!("../../docs/linking.md")]
-    struct Linking;
-    #[doc = include_str!("../../docs/access-patterns.md")]
-    struct AccessPatterns;
-    #[doc = include_str!("../../docs/firmware.md")]
-    struct Firmware;
-    #[doc = include_str!("../../docs/from-libxaie.md")]
-    struct FromLibxaie;
-    #[doc = include_str!("../../docs/tile-hal.md")]
-    struct TileHal;
-    #[doc = include_str!("../../docs/transactions.md")]
-    struct Transactions;
+    #[doc = include_str!("../../docs/migrating.md")]
+    struct Migrating;
     #[doc = include_str!("../../docs/programs.md")]
     struct Programs;
     #[doc = include_str!("../../docs/runtime.md")]
     struct Runtime;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
-    #[doc = include_str!("../../docs/from-mlir-aie.md")]
-    struct FromMlirAie;
-    #[doc = include_str!("../../docs/from-xrt.md")]
-    struct FromXrt;
-    #[doc = include_str!("../../docs/images.md")]
-    struct Images;
-    #[doc = include_str!("../../docs/sharing.md")]
-    struct Sharing;
+    #[doc = include_str!("../../docs/tile-hal.md")]
+    struct TileHal;
+    #[doc = include_str!("../../docs/tutorials.md")]
+    struct Tutorials;
 }

@@ -1,4 +1,4 @@
-//! The tables of `docs/wire-protocol.md` against the code.
+//! The tables of `aie_hal::aql::protocol` against the code.
 
 use aie_hal::aql::bram::{self, descriptor};
 use aie_hal::aql::command::FIRST_USER_FUNCTION;
@@ -8,7 +8,7 @@ use aie_virtual::{Activity, Board};
 
 /// The cells of each row of the table with this heading.
 fn table(heading: &str) -> Vec<Vec<&'static str>> {
-    let page = include_str!("../../docs/wire-protocol.md");
+    let page = include_str!("../../hal/src/aql/protocol.md");
     let rows = page.lines().skip_while(|line| !line.starts_with(heading)).skip(2);
     let cells = |row: &'static str| row.split('|').skip(1).map(str::trim).collect();
     rows.take_while(|line| line.starts_with('|')).map(cells).collect()

@@ -3,7 +3,7 @@
 //!
 //! [`Driver`] knows nothing of how calls reach it: it sees its callers through [`Process`]. The crate
 //! serves the `aie` command and this project's tests, and any release may change it. It is empty
-//! except on x86-64 Linux. `docs/from-xrt.md` is the guide.
+//! except on x86-64 Linux. `docs/migrating.md` is the guide.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

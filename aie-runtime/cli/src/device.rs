@@ -5,8 +5,9 @@ use aie_runtime::{Device, Error, Result};
 /// Which device a command works on.
 #[derive(clap::Args)]
 pub(crate) struct Selection {
-    /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `virtual:npu1`,
-    /// `pci:DIR`, `vfio:ADDRESS`, `amdair`, `hsa[:LIBRARY]` or `xdna[:N]` [env: AIE_DEVICE]
+    /// `virtual:vck5000` (the default; options `,stock` and `,host-window`), `virtual:vek280`,
+    /// `virtual:npu1`, `virtual:npu2`, `pci:DIR`, `vfio:ADDRESS`, `amdair`, `hsa[:LIBRARY]` or
+    /// `xdna[:N]` [env: AIE_DEVICE]
     #[arg(long, global = true, display_order = 100, value_name = "NAME", value_parser = name)]
     device: Option<String>,
     /// Read apart from the option, since it may be empty.

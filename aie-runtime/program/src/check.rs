@@ -55,7 +55,7 @@ impl fmt::Display for Hazard {
 }
 
 impl Hazards {
-    /// One JSON object, which `docs/cores.md` describes.
+    /// One JSON object, which `docs/command.md` describes.
     pub fn to_json(&self) -> String {
         let findings = self.findings.iter().map(|it| {
             json!({

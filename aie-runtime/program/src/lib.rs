@@ -1,8 +1,7 @@
 //! The toolchain for AMD AI Engine arrays: designs read from files, built from tile driver calls and
 //! modules, or compiled from a [`graph`]. It has no device code; `aie-runtime` loads what it makes.
 //!
-//! [`Program::open`] tells a file's format by its content. `docs/programs.md` is the guide, and
-//! `docs/file-formats.md` lists what is read.
+//! [`Program::open`] tells a file's format by its content. `docs/programs.md` is the guide.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -106,7 +105,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Reads a design file of any format that `docs/file-formats.md` lists.
+    /// Reads a design file of any format that `docs/programs.md` lists.
     ///
     /// # Errors
     /// [`ProgramError::InvalidBinary`] gives the place and cause of any damage.

@@ -1,4 +1,13 @@
-//! A snapshot as a JSON file. `docs/diagnosis.md` gives the format.
+//! A snapshot as a JSON file. It is one object, of at most 16 MiB:
+//!
+//! | Member | Holds |
+//! |---|---|
+//! | `format`, `version` | `"aie-snapshot"`, 1 |
+//! | `chip` | the chip's name |
+//! | `tiles` | for every tile, `tile` as `[column, row]` and `words`, the registers of the HAL's `tile::Snapshot` |
+//! | `names`, `owed` | names, and words yet to move, by keys such as `6.1`, `6.1.lock3` and `6.0.mm2s1` |
+//! | `moving` | whether anything changed between two looks |
+//! | `incidents`, `overflows` | the virtual board's incidents, and the stacks that have lost their guards: each a `tile` and a `text` |
 
 use std::collections::BTreeMap;
 use std::path::Path;

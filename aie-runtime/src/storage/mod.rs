@@ -1,7 +1,7 @@
 //! File reads and writes that the device submits itself, ordered with its other work.
 //!
 //! A [`Storage`] joins some files with a payload buffer. A batch of [`Request`]s moves bytes
-//! between them, for one packet however long it is. `docs/storage.md` tells the rest.
+//! between them, for one packet however long it is. `docs/data.md` is the guide.
 //!
 //! ```
 //! use std::io::Write;
@@ -21,6 +21,47 @@
 //! assert_eq!(storage.payload().slice(..5)?.to_vec()?, b"array");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Modes
+//!
+//! [`Storage::open`] takes direct mode where it can. [`Storage::mode`] says which is in use, and
+//! [`Storage::why_relay`] what ruled out direct mode. [`StorageOptions`] can insist on one.
+//!
+//! | | Direct | Relay |
+//! |---|---|---|
+//! | Needs | a device that reaches host memory, Linux 6.0 with io_uring, and a locked-memory limit that covers the payload | any Unix host |
+//! | Ring | the kernel's, which a kernel thread polls | the same layout in board memory, polled by a host thread |
+//! | Payload | host memory | board memory |
+//! | System calls | none for a request | one `pread` or `pwrite` for each MiB of a request; a write also looks up the file size limit |
+//!
+//! The VCK5000 platform cannot reach host memory, so direct mode has run only on the virtual board,
+//! against a real kernel. The relay reads straight into the payload where that is ordinary memory.
+//! Reads into a card's BAR, and all writes, pass through a buffer on the host.
+//!
+//! The kernel's poller sleeps after `poller_idle` without work, and a device cannot wake it. A host
+//! thread therefore looks at the ring every few milliseconds while batches are pending. The poller
+//! needs a core to itself to reach its full rate.
+//!
+//! Both modes allow only reads and writes between the registered files and the payload. Any other
+//! entry completes with `EACCES`, `EBADF` or `EFAULT`.
+//!
+//! # Results
+//!
+//! - A short read gives its count, and leaves the rest of its range as it was. At the end of the
+//!   file the count is 0.
+//! - A batch that fails also fails those of the same `Storage` that already wait behind it.
+//! - A write past `ulimit -f` gives `EFBIG`, and no signal.
+//! - With `O_DIRECT`, align file and payload offsets to 4 KiB.
+//!
+//! # Dropping and cancelling
+//!
+//! A batch keeps the files, the ring and the payload alive, so the [`Storage`] and the [`Batch`] may
+//! be dropped or forgotten at any time. A wait that times out leaves the batch running.
+//!
+//! `batch.event().cancel()` stops further submissions, asks the kernel to cancel those in flight,
+//! and returns once they have left the ring. They may have moved any part of their bytes. If one is
+//! still stuck after the device's timeout, its memory is leaked, and that `Storage` refuses further
+//! batches as busy.
 
 mod attendant;
 mod batch;

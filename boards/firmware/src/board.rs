@@ -12,6 +12,60 @@ use crate::{Call, CopyEngine, PlDma};
 /// A board with a Versal chip's array, memory shared with a host, and a clock.
 ///
 /// No method may block. They take `&self` because views of memory stay in use across calls.
+///
+/// ```
+/// use core::convert::Infallible;
+///
+/// use aie_firmware::{Board, BootError, Processor};
+/// use aie_hal::DeviceAddr;
+/// use aie_hal::bus::{Mmio, ReadBus};
+/// use aie_hal::mem::View;
+///
+/// /// Start-up code makes these with `Mmio::new` and `View::device`, from the board's address map.
+/// struct Card {
+///     array: Mmio,
+///     npi: View<'static>,
+///     timer: View<'static>,
+///     bram: View<'static>,
+///     dram: View<'static>,
+/// }
+///
+/// impl Board for Card {
+///     const DRAM_BASE: DeviceAddr = DeviceAddr(0x4000_0000);
+///
+///     fn array(&self) -> impl ReadBus {
+///         self.array
+///     }
+///
+///     fn bram(&self) -> View<'_> {
+///         self.bram
+///     }
+///
+///     fn dram(&self) -> View<'_> {
+///         self.dram
+///     }
+///
+///     fn ticks(&self) -> u64 {
+///         self.timer.load(0).unwrap_or(u64::MAX)
+///     }
+///
+///     fn ticks_per_second(&self) -> u64 {
+///         100_000_000
+///     }
+///
+///     fn write_npi(&self, offset: u32, value: u32) {
+///         let _ = self.npi.store(offset as usize, value);
+///     }
+/// }
+///
+/// fn serve(card: &Card) -> Result<Infallible, BootError> {
+///     let mut processor = Processor::new();
+///     processor.boot(card)?;
+///     loop {
+///         processor.step(card);
+///     }
+/// }
+/// ```
 pub trait Board {
     /// The chip. Its register tables fold into the code.
     const CHIP: &'static Description = Description::XCVC1902;

@@ -33,7 +33,8 @@
 //! }
 //! ```
 //!
-//! The manual's `firmware.md` is the guide, and `wire-protocol.md` describes what hosts see.
+//! The manual's `firmware.md` is the guide, and [`aie_hal::aql::protocol`] describes what hosts
+//! see.
 
 #![no_std]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

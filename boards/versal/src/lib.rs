@@ -24,6 +24,18 @@
 //!
 //! `Versal::serve` serves a host. With `Versal::run` the image is its own. The manual's
 //! `firmware.md` is the guide. On other targets the crate is empty.
+//!
+//! # Memory
+//!
+//! | Range | Mapped as |
+//! |---|---|
+//! | the image, from 0x20_0000 | cached; code read-only, all else not executable; an unmapped page below the 256 KiB stack |
+//! | the 8 GiB of DRAM behind BAR 0 | normal, uncached, since neither PCIe nor the DMAs snoop the caches |
+//! | BRAM, array, CDMA, PL DMA, NPI, UART, system counter, DNA | Device-nGnRnE |
+//! | everything else | not at all |
+//!
+//! The image runs on core 0 at EL3, with no interrupts and no allocator. Start-up invalidates both
+//! data caches, since a debugger's reset may leave lines of the last image in them.
 
 #![no_std]
 #![cfg(target_os = "none")]

@@ -13,8 +13,8 @@
 //! | prototype a core's program in Rust | [`Kernel`], [`Core`] |
 //! | run packet functions of your own | [`Board::set_user_function`] |
 //!
-//! None of it was compared with a board. `docs/virtual-board.md` says what each behaviour rests
-//! on, and `docs/timing.md` how well a [`Profile`] matches public measurements.
+//! None of it was compared with a board. `docs/fidelity.md` says what each behaviour rests on,
+//! and how well a [`Profile`] matches public measurements.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

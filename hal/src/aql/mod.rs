@@ -2,12 +2,14 @@
 //!
 //! A [`Ring`] shares one [`RawQueue`] between producers, [`command`] builds the packets, and a
 //! [`Signal`] counts their completions. [`Caller`] joins the three for one packet at a time; the
-//! [`mem`](crate::mem) module shows it in use.
+//! [`mem`](crate::mem) module shows it in use. [`protocol`] describes the bytes on the wire.
 
 pub mod bram;
 mod caller;
 pub mod command;
 mod packet;
+#[doc = include_str!("protocol.md")]
+pub mod protocol {}
 mod queue;
 mod ring;
 mod shape;

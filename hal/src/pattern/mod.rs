@@ -18,6 +18,17 @@
 //! assert_eq!(starts, [0, 0x10000, 0x20000, 0x30000]);
 //! # Ok::<(), aie_hal::pattern::PatternError>(())
 //! ```
+//!
+//! # How a pattern is cut
+//!
+//! 1. Loops that continue one another are merged, and loops that run once are dropped.
+//! 2. Each remaining loop goes to a hardware loop, innermost first. One that is too long for its
+//!    field is factored.
+//! 3. A loop whose stride no hardware loop takes, or whose count has no useful factor, is split into
+//!    several pieces, and so is every loop outside it.
+//!
+//! [`Pattern::packets`] gives the pieces as ND_MEMCPY packets, and [`Pattern::tasks`] as a tile's
+//! descriptors. `docs/data.md` lists the loops that each engine has.
 
 mod fit;
 mod loops;

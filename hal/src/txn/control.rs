@@ -12,6 +12,14 @@
 //! assert_eq!(ControlPacket::decode(&words[1..])?, (packet, &[][..]));
 //! # Ok::<(), aie_hal::txn::control::ControlError>(())
 //! ```
+//!
+//! Bit 31 of each header gives it odd parity. These layouts follow mlir-aie's, and have not run on
+//! silicon.
+//!
+//! | Header | Fields, by bit |
+//! |---|---|
+//! | stream | id 4:0, type 14:12, source row 20:16, source column 27:21 |
+//! | control | byte offset 19:0, words minus one 21:20, access 23:22 (0 write, 1 read, 2 alternate write), reply id 28:24 |
 
 use crate::{Col, Row, TileId};
 

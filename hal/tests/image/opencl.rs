@@ -1,4 +1,19 @@
 //! Replays `opencl.txt`, which `record.c` took from PoCL.
+//!
+//! It holds 846 reads and 42 writes from Debian 12's PoCL 3.1, which cover five shapes, four address
+//! modes, both filters and every channel type. Floats must agree within 0.00001, and integers and
+//! written bytes exactly. `record.c` says how to record them again; it needs the packages
+//! `pocl-opencl-icd` and `ocl-icd-opencl-dev`.
+//!
+//! | Not compared | Why |
+//! |---|---|
+//! | Layer coordinates at a half, and inner layers under normalised coordinates | PoCL rounds the first up and scales the second. We round to even and never scale a layer |
+//! | The alpha of red-only images | PoCL often reads 0. We read 1, as for every format without alpha |
+//! | `r:f16`, `a:f16` | PoCL reads every texel as 234 |
+//! | `rg`, `ra`, `abgr`, and `bgra` and `argb` above 8 bits | PoCL refuses them |
+//! | Mip levels, cubes, a mode per axis, repeat and mirror in texel coordinates | OpenCL 1.2 has none of them |
+//!
+//! The last two rows have tests of their own, with values worked out from the definitions.
 
 use std::collections::HashSet;
 

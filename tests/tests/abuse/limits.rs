@@ -1,4 +1,4 @@
-//! The sizes of `docs/limits.md`, and how the host's memory grows with a job.
+//! The limits in `docs/runtime.md`, and how the host's memory grows with a job.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,14 @@
 //! Seeded abuse of the whole stack: brief here, and at full size under `cargo xtask soak`.
+//!
+//! | Module | Does | Must hold |
+//! |---|---|---|
+//! | `crowd` | eight threads send a million mixed packets over seven queues | none is lost, repeated or given another's reply; the pool ends as it began |
+//! | `mixes` | a million random writes by name, whole and split jobs, work in place, cancels, timeouts and reloads, on both firmwares, a served board and an NPU | each job gives what a sequential reference gives, or an error; there is no error until something is made to fail |
+//! | `noise` | random packets, transaction streams, register writes and core programs | no panic or hang; after a reset, designs in the same columns work |
+//! | `outages` | the server is killed, frozen or replaced, the BARs turn to all ones, or the client is killed | an error, never stale data; the next client works |
+//! | `limits` | oversized requests; buffers, allocations, jobs, graphs and files of ten times the size | a refusal allocates under 1 MiB; the host's allocations grow in step with the job |
+//!
+//! The seed fixes every choice, but not how threads and processes are scheduled.
 
 mod crowd;
 mod limits;

@@ -1,4 +1,4 @@
-//! The manual's Rust code is compiled, and its links lead somewhere.
+//! The manual's Rust code is compiled, its links lead somewhere, and it stays short.
 
 use std::fs;
 use std::path::Path;
@@ -9,9 +9,16 @@ fn pages() -> Vec<(String, String)> {
     let names = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
     let paths = names.map(|name| format!("docs/{}", name.display())).chain(["README.md".into()]);
     let read = |path: String| (path.clone(), fs::read_to_string(root.join(path)).unwrap());
-    let pages: Vec<_> = paths.filter(|path| path.ends_with(".md")).map(read).collect();
-    assert!(pages.len() > 20);
-    pages
+    paths.filter(|path| path.ends_with(".md")).map(read).collect()
+}
+
+#[test]
+fn the_manual_has_at_most_20_pages_and_30_000_words() {
+    let pages = pages();
+    assert!(pages.iter().any(|(path, _)| path == "docs/concepts.md"));
+    assert!(pages.len() <= 20, "{} pages", pages.len());
+    let words: usize = pages.iter().map(|(_, text)| text.split_whitespace().count()).sum();
+    assert!(words <= 30_000, "{words} words");
 }
 
 /// What is wrong with how a page's Rust code is tested.
@@ -52,7 +59,8 @@ fn every_link_leads_to_a_file_and_its_heading() {
         words.chars().filter(|&it| it.is_alphanumeric() || "-_".contains(it)).collect()
     };
     let mut broken = Vec::new();
-    for (path, text) in pages() {
+    let changelog = ("CHANGELOG.md".into(), include_str!("../../../CHANGELOG.md").into());
+    for (path, text) in pages().into_iter().chain([changelog]) {
         let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(&path);
         let prose = text.split("```").step_by(2);
         let links = prose.flat_map(|it| it.split("](").skip(1)).filter_map(|it| it.split_once(')'));

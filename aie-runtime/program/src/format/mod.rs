@@ -1,4 +1,30 @@
-//! The file formats, told apart by their content. `docs/file-formats.md` describes them.
+//! The file formats, told apart by their content. `docs/programs.md` lists them.
+//!
+//! - An xclbin gives one image for each PDI, as wide as its partition says. A PDI or CDO may be plain,
+//!   or transformed by AMD's packager. It is for AIE2 or AIE2P if the start of its code decodes only
+//!   as that, and for AIE2P if its partition has more than five columns. Failing that, an offload
+//!   binary's `arch` or triple of `aie2`, `npu1`, `aie2p` or `npu2` settles it.
+//! - A text AIRBIN is one column with no position of its own. Its shim's channel registers are left
+//!   out, since loading them would queue empty tasks.
+//! - A legacy stream is read as the transaction that does the same. Riallto's `.seq` templates hold
+//!   placeholders where their parameters go.
+//! - Only zeros may follow a stream in its file. In hexadecimal text, line ends or commas separate
+//!   the words, and `#` and `//` start comments.
+//! - A control ELF's stream is its `.ctrltext`. A full ELF has a stream called `KERNEL:INSTANCE` for
+//!   each kernel.
+//! - A core ELF whose entry point is not 0 is only listed.
+//! - Offload binaries may be alone, in a row, nested, or in a host ELF's `.llvm.offloading`. In an ELF
+//!   with offload notes, the parts of a split image are linked for one core, and bad notes are
+//!   skipped with a warning.
+//! - What cannot be loaded is listed as an image that fits no device, so that it does not spoil a
+//!   bundle. Boot images, compressed files and Git LFS pointers are refused by name.
+//! - Control characters in names are escaped when the file is read.
+//!
+//! | Limit | Value |
+//! |---|---|
+//! | File size | 1 GiB |
+//! | Containers within one another | 8 |
+//! | Data that a file's tables may point at, counting repeats, and 16 KiB for each image | 16 times its size, plus 4 MiB |
 
 pub(super) mod airbin;
 mod cdo;

@@ -2,6 +2,34 @@
 //!
 //! It is a version word and then records. Each record is four bytes (kind, column, row, detail),
 //! three words (two operands and the name's length) and the name, padded to a whole word.
+//!
+//! Numbers are little-endian, the version is 1, and a name is UTF-8. A reader skips a later version
+//! with a warning, and skips a kind that it does not know.
+//!
+//! In an AIRBIN the section is `.aie.names`, of type 0x80414945 and not allocated. In an xclbin it is
+//! of kind `USER_METADATA`, and counts columns from the design's first.
+//!
+//! | Kind | Record | A | B |
+//! |---|---|---|---|
+//! | 1 to 5 | kernel, global, buffer, stack, parameter | offset in its memory | size in bytes |
+//! | 16 | port | direction (0 S2MM, 1 MM2S) << 8, plus channel | elements in an object, or 0 |
+//! | 17, 18, 19 | name of a tile, lock, channel | nothing; the lock; as for a port | |
+//! | 20 | a core with work to do | | |
+//! | 24 | in an xclbin, the generation | its ELF flags | |
+//! | 25 | the next piece of the parameter before it, which is larger than a memory | 0 | size in bytes |
+//! | 32 | a connected part of a graph. The name says what state it keeps, if any | | |
+//! | 33, 34 | an input port, an output port of that part | | |
+//! | 35 | an input that this output waits for | its lead in bytes, low word | high word |
+//! | 36 | a kernel of that part | | |
+//! | 37 | memory that this kernel may use; the fourth byte is 1 if it may write | offset | size in bytes |
+//! | 38 | its firing counter, which the gate's limit follows | offset | firings in a round |
+//! | 39 | an input that it waits for | its lead in firings, low word | high word |
+//! | 40 | its gate | the lock | |
+//! | 41 | on an NPU, the schedule of a port of that part | bytes in an object | |
+//! | 42 | a run of its objects in a round | the turns from each to the next, among all ports of the part | how many |
+//!
+//! The detail is usually an element type: 1 to 12 are `i8`, `u8`, `i16`, `u16`, `i32`, `u32`, `i64`,
+//! `u64`, `f16`, `bf16`, `f32` and `f64`, and 0 is none.
 
 use aie_hal::tile::{ChannelId, Generation, TileKind};
 use aie_hal::{Bytes, Col, Direction, Row, TileId};

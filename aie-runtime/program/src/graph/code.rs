@@ -39,9 +39,11 @@ impl Code {
     ///
     /// Argument `n`, of at most eight, has its address in `pn` and its number of elements in `rn`.
     /// Objects and the parts of a split start at multiples of 32 bytes, or 64 on AIE2P.
-    /// Every register but `lr` may
-    /// be changed, none keeps its value for the next firing, and there is no stack. What it reads, it
-    /// must not write.
+    /// The code may change every register but `lr`. No register keeps its value for the next firing,
+    /// and there is no stack. It must not write to its inputs.
+    ///
+    /// It may have `.data` and `.bss`, and the host sees a variable as `KERNEL.NAME`. On AIE1, data at
+    /// the default address puts the kernel in an odd row, and data at 0x28000 in an even one.
     pub fn assembly(source: &str) -> Self {
         Self(Arc::new(Body::Assembly(source.into())))
     }
@@ -61,7 +63,10 @@ impl Code {
 
     /// A whole core program that another compiler will build, with `memory` for its stack and
     /// variables. [`Layout`](super::Layout) writes its header and linker script, and takes its ELF.
-    /// This is for AIE1 only.
+    /// The program does its own locking, and supplies the zeros for windows, delays and frames.
+    ///
+    /// This is for AIE1 only. No AIE1 compiler is public, so the files have been tried only with a
+    /// host's C compiler and our assembler.
     pub fn external(memory: Bytes) -> Self {
         Self(Arc::new(Body::External(memory.0.try_into().unwrap_or(u32::MAX))))
     }

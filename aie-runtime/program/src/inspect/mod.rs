@@ -1,4 +1,16 @@
 //! What a program holds, for people and for scripts.
+//!
+//! The JSON form is `{"container", "images", "warnings"}`. Every image has `kind`, `name`, `version`,
+//! `compile_options` and `link_options`. A tile is `[column, row]`.
+//!
+//! | `kind` | Further fields |
+//! |---|---|
+//! | `design` | `target`, `first_column`, `columns`, `rows`, `entry`, `tiles`, `ports`, `symbols`, `routes`, `more_routes` (true if there were too many to follow), `chains` |
+//! | `stream` | `target`, `columns`, `operations` |
+//! | `modules`, which do not link alone | `reason`, `modules` |
+//! | `objects` | `reason`, `objects` |
+//! | `dpu_sequence` | `operations` |
+//! | `other` | `reason` |
 
 mod json;
 mod survey;
@@ -27,7 +39,7 @@ impl Program {
 }
 
 impl Inspection<'_> {
-    /// The same as one JSON object, whose fields `docs/programs.md` lists.
+    /// The same as one JSON object, as `aie inspect --json` prints it.
     pub fn to_json(self) -> String {
         format!("{:#}", json::program(self.0))
     }

@@ -19,6 +19,20 @@ use crate::{Result, printable, read_file};
 /// [`Code::function`](crate::graph::Code::function) takes a kernel. Clones are cheap.
 ///
 /// It may hold code for several generations. A graph uses what is for its chip.
+///
+/// An old object from Chess does not name its generation, which is then told from its code. The
+/// linker prefers objects to archives, and strong symbols to weak ones. A symbol that no file defines
+/// comes from this table, or else from [`Node::constant`](crate::graph::Node::constant):
+///
+/// | Supplied | Is |
+/// |---|---|
+/// | `__addsf3`, `__subsf3`, `__mulsf3`, `__divsf3`, and the comparisons from `__eqsf2` to `__unordsf2` | IEEE 754 single precision, with subnormals. Results have the host's bits, but for which NaN |
+/// | `__floatsisf`, `__floatunsisf`, `__fixsfsi`, `__fixunssfsi` | conversions |
+/// | `__divsi3`, `__udivsi3`, `__modsi3`, `__umodsi3` | integer division. Dividing by zero fails the job |
+/// | `memset`, `memcpy`, `abort` | as in C. `abort` fails the job |
+/// | `control_sat` and `control_rnd` of `me_primitive`, and `ZERO` | the zeros that Chess expects |
+///
+/// To call a function that takes vectors by value, add a few lines with [`Library::assemble`].
 #[derive(Clone, Default)]
 pub struct Library(Vec<Arc<Member>>);
 

@@ -1,5 +1,5 @@
 //! Where this firmware differs from the vendor's on purpose: each edit turns a recorded outcome
-//! into the one that `docs/wire-protocol.md` promises.
+//! into the one that `aie_hal::aql::protocol` promises.
 
 use aie_hal::aql::Status;
 

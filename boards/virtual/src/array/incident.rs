@@ -55,6 +55,33 @@ impl fmt::Display for Incident {
 impl std::error::Error for Incident {}
 
 /// What an [`Incident`] is about.
+///
+/// A fault fails the jobs of the design in whose columns it happens. A note does not. A board keeps the
+/// first 128 distinct faults and as many notes, until another design is loaded in those columns.
+///
+/// | Cause | Kind | What the model does next |
+/// |---|---|---|
+/// | `QueueOverflow` | fault | drops the task and sets the channel's overflow bit |
+/// | `InvalidDescriptor`, `DmaOutOfRange`, `LockOutOfRange` | fault | halts the channel until it is reset, before the descriptor moves a word |
+/// | `LockOverflow` | fault | leaves the lock as it was |
+/// | `UnroutedPacket` | fault | leaves the packet at the port until a rule and an output exist |
+/// | `BadControlPacket` | fault | skips to the end of the packet |
+/// | `TransferRefused` | fault | stops the CDMA or PL DMA, with its error bit set |
+/// | `NotModelled` | fault | stops the channel, stream or core that met the feature |
+/// | `KernelFailed`, `CoreFault` | fault | halts the core, with its error-halt bit set |
+/// | `StackOverflow` | fault | goes on, into whatever follows the stack. It is found from the stack pointer, for each stack with a guard |
+/// | `StrayAccess` | fault | makes the store if there is memory there, and goes on |
+/// | `Misaligned` | fault | rounds the address down, and goes on |
+/// | `UndefinedValue`, `UnwrittenRead` | fault | goes on |
+/// | `QueuedDescriptorRewritten` | fault | gives the task the new words |
+/// | `ProtectedWrite` | fault | drops the write |
+/// | `BusError` | fault | fails the access. On a card, the command processor would stop |
+/// | `WriteWithClockOff` | fault | takes the write, as silicon would not |
+/// | `LiveDescriptorRewritten` | note | the transfer in progress keeps the old words |
+/// | `ClockOff` (a read), `Guess` | note | goes on |
+///
+/// A route that ends at a port that is off is no incident, since it may be completed later. Its
+/// sender waits.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Cause {

@@ -24,7 +24,8 @@ type Running = Pin<Box<dyn Future<Output = Result<(), KernelError>> + Send>>;
 /// A Rust function for a virtual core to run. Enabling the core calls it, and a reset drops the
 /// call in progress. When it returns, the core is done.
 ///
-/// The whole model waits while a kernel computes, so a loop must `await` a method of its [`Core`].
+/// The whole model waits while a kernel computes, so a loop must `await` a method of its [`Core`];
+/// one that polls memory awaits [`Core::pause`]. An error or a panic halts that core alone.
 ///
 /// ```
 /// use aie_virtual::{Core, Kernel};

@@ -1,4 +1,16 @@
 //! A Ryzen AI NPU as its users see it: columns to configure, and instruction streams to run.
+//!
+//! Loading a design clears its columns and applies its configuration. A job runs its instruction
+//! stream with the HAL's transaction code, and the array keeps its state for the next. Jobs of
+//! different designs move side by side.
+//!
+//! | Step | Rule |
+//! |---|---|
+//! | Before | the stream is first run with no data. Damage, an unknown operation, a missing tile, buffers that are too few or too short, and an input that it writes are refused with nothing touched |
+//! | Patch | a shim descriptor gets the address of a buffer argument. An address that nobody patched, or that a job in other columns did, finds no memory |
+//! | Writes | the array stays still, so cores see their run-time parameters before they start. It runs first only if the write would overflow a queue or change a descriptor still to be read |
+//! | Wait | the array runs until the token or value is there, or the job fails with a diagnosis |
+//! | End | shim transfers that nobody waited for run as far as they can |
 
 mod host;
 mod job;

@@ -1,4 +1,4 @@
-//! Cycles, against what a real NPU has traced. `docs/timing.md` has the sources.
+//! Cycles, against what a real NPU has traced. `docs/fidelity.md` has the sources.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! What things cost. `docs/timing.md` gives the source of each figure.
+//! What things cost. `docs/fidelity.md` gives the source of each figure.
 
 use aie_hal::tile::Generation;
 
