@@ -1,6 +1,7 @@
 //! The files of a run: opening them, and saving the results together.
 
 use std::fmt;
+use std::io::Write;
 use std::path::PathBuf;
 
 use aie_hal::Direction;
@@ -8,6 +9,9 @@ use aie_program::{ElementType, OutputFile};
 
 use crate::tensor::{Encoding, Expected};
 use crate::{Buffer, Device, Error, Result, Shape, Tensor};
+
+/// An output is written in pieces of this size, so the host needs no second copy of it.
+const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub(super) struct File {
@@ -105,8 +109,18 @@ pub(super) fn save(finished: Vec<(Opened<'_>, Buffer<u8>)>) -> Result<()> {
     let mut written = Vec::new();
     for (Opened { file, shape, encoding, output, .. }, buffer) in finished {
         let Some(mut output) = output else { continue };
-        let tensor = Tensor { shape, bytes: buffer.to_vec()? };
-        tensor.write(encoding, &mut output).map_err(file.cannot_write())?;
+        if let Encoding::Text(_) = encoding {
+            let tensor = Tensor { shape, bytes: buffer.to_vec()? };
+            tensor.write(encoding, &mut output).map_err(file.cannot_write())?;
+        } else {
+            encoding.write_header(&shape, &mut output).map_err(file.cannot_write())?;
+            let mut piece = vec![0; PIECE_BYTES.min(buffer.len())];
+            for offset in (0..buffer.len()).step_by(PIECE_BYTES) {
+                piece.truncate(buffer.len() - offset);
+                buffer.read(offset, &mut piece)?;
+                output.write_all(&piece).map_err(file.cannot_write())?;
+            }
+        }
         written.push((file, output));
     }
     for (file, output) in &mut written {

@@ -1,8 +1,9 @@
 //! Telling how a file holds an array.
 
+use std::io::{self, Write};
 use std::path::Path;
 
-use super::{npy, text};
+use super::{Shape, npy, text};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +35,14 @@ impl Encoding {
 
     pub(crate) fn for_output(path: &Path) -> Result<Self> {
         Ok(Self::named(path)?.unwrap_or(Self::Raw))
+    }
+
+    /// Writes what comes before the elements of an array of `shape`.
+    pub(crate) fn write_header(self, shape: &Shape, output: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Npy => npy::write_header(shape, output),
+            Self::Text(_) | Self::Raw => Ok(()),
+        }
     }
 
     /// For a file whose name does not say, such as a pipe.

@@ -141,12 +141,11 @@ impl Tensor {
     }
 
     pub(crate) fn write(&self, encoding: Encoding, output: &mut impl Write) -> io::Result<()> {
+        encoding.write_header(&self.shape, output)?;
         match encoding {
-            Encoding::Npy => npy::write_header(&self.shape, output)?,
-            Encoding::Text(separator) => return text::write(self, separator, output),
-            Encoding::Raw => {}
+            Encoding::Text(separator) => text::write(self, separator, output),
+            Encoding::Npy | Encoding::Raw => output.write_all(&self.bytes),
         }
-        output.write_all(&self.bytes)
     }
 }
 

@@ -55,6 +55,9 @@ pub(super) fn connect(name: &Name) -> Result<Connection> {
     let memory = MmapRaw::from(
         memory.map_err(|cause| name.refusal(format!("mapping its memory: {cause}")))?,
     );
+    // Buffers are large and used whole, and a fault for each small page costs more than a copy.
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
     let start =
         NonNull::new(memory.as_mut_ptr()).ok_or_else(|| name.refusal("it is mapped at 0"))?;
     // SAFETY: the driver keeps the mapping for as long as the pool.

@@ -1,14 +1,16 @@
-//! A DMA channel's registers and task queue. [`super::dma`] moves its data.
+//! A DMA channel's registers and task queue. [`super::dma`] follows its descriptors.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use aie_hal::tile::ChannelId;
 use aie_hal::{Direction, TileId};
 
-use super::descriptor::Descriptor;
+use super::descriptor::{Decoded, Descriptor};
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::{ControlBits, DmaLayout, Generation, Role};
+use super::pattern::Pattern;
 
 /// Tasks that can wait behind the one in progress.
 const QUEUE_DEPTH: usize = 4;
@@ -53,6 +55,8 @@ pub(crate) struct Channel {
     pub(crate) bits: ControlBits,
     /// S2MM: the inlet that it reads. MM2S: the route that it feeds. Made on first use.
     pub(crate) link: Option<u16>,
+    /// MM2S: the inlet and the index of a channel, if its route is known to lead only there.
+    pub(crate) peer: Option<(u16, u16)>,
     pub(crate) queued: bool,
     /// It is in the fabric's list of that name.
     pub(crate) holding_back: bool,
@@ -77,6 +81,7 @@ pub(crate) struct ChannelState {
     /// The number of the descriptor in progress, and the copy that the channel took of it.
     pub(crate) number: u8,
     pub(crate) transfer: Descriptor,
+    pub(crate) pattern: Option<Arc<Pattern>>,
     /// Where the transfer starts: in system memory for a shim, else in the arena.
     pub(crate) base: u64,
     pub(crate) header: Option<u32>,
@@ -86,11 +91,17 @@ pub(crate) struct ChannelState {
 }
 
 impl ChannelState {
+    /// Where the next word of a transfer with no pattern lies.
+    #[inline(always)]
+    pub(crate) fn address(&self) -> u64 {
+        self.base + 4 * u64::from(self.moved)
+    }
+
     /// The bytes of the arena that hold the next `words` of a tile's transfer. For a pattern that
     /// is all that it spans.
     #[inline(always)]
     pub(crate) fn extent(&self, words: u32) -> std::ops::Range<usize> {
-        let (first, len) = match self.transfer.pattern {
+        let (first, len) = match self.pattern {
             None => (self.moved as usize, words as usize),
             Some(_) => (0, self.transfer.span as usize),
         };
@@ -121,6 +132,7 @@ impl Channel {
             layout: None,
             bits: ControlBits { finish_on_last: 1, ..ControlBits::default() },
             link: None,
+            peer: None,
             queued: false,
             holding_back: false,
             stalled: false,
@@ -136,6 +148,7 @@ impl Channel {
         self.state = ChannelState::default();
     }
 
+    #[inline]
     pub(crate) fn control(&self) -> u32 {
         self.control
     }
@@ -187,16 +200,20 @@ impl Channel {
         self.state.phase != Phase::Idle || !self.state.queue.is_empty()
     }
 
-    /// What the descriptor in progress needs, and the model lacks.
-    #[inline]
-    pub(crate) fn unmodelled_feature(&self) -> Option<&'static str> {
-        let transfer = &self.state.transfer;
-        let padded = transfer.pattern.as_ref().is_some_and(|pattern| pattern.is_padded());
-        if padded && self.id.direction == Direction::S2mm {
-            return Some("zero padding of an input");
-        }
-        let mode = self.bits.unmodelled.iter().find(|(bits, _)| self.control & bits != 0);
-        transfer.unmodelled.or(mode.map(|mode| mode.1))
+    pub(crate) fn is_padded(&self) -> bool {
+        self.state.pattern.as_ref().is_some_and(|pattern| pattern.is_padded())
+    }
+
+    /// The mode that its control register sets, if the model lacks that.
+    pub(crate) fn unmodelled_mode(&self) -> Option<&'static str> {
+        self.bits.unmodelled.iter().find(|(bits, _)| self.control & bits != 0).map(|mode| mode.1)
+    }
+
+    /// The tile that owns a descriptor's lock, and the lock's number there. A memory tile numbers
+    /// those of its western neighbour first.
+    #[inline(always)]
+    pub(crate) fn lock_place(&self, lock: u8) -> (usize, u8) {
+        (self.tile + usize::from(lock / 64) - usize::from(self.role == Role::Memory), lock % 64)
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -338,7 +355,9 @@ impl Fabric {
         let chain = |mut next: Option<u8>, mut seen: u64| {
             let mut words = 0;
             while let Some(number) = next.filter(|number| seen >> number & 1 == 0) {
-                let Some(descriptor) = channel.layout.and_then(|l| table.peek(l, number)) else {
+                let Some(Decoded { descriptor, .. }) =
+                    channel.layout.and_then(|l| table.peek(l, number))
+                else {
                     break;
                 };
                 seen |= 1 << number;

@@ -8,15 +8,13 @@ use super::pattern::{Counter, Loop, Pattern};
 /// A lock as the descriptor numbers it, and the value of the request.
 pub(crate) type LockUse = (u8, Option<i8>);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Descriptor {
     /// In bytes.
     pub(crate) address: u64,
     pub(crate) words: u32,
     /// The words from `address` on that the pattern stays within.
     pub(crate) span: u64,
-    /// `None` if the words are consecutive, which keeps the common descriptor cheap to copy.
-    pub(crate) pattern: Option<Arc<Pattern>>,
     pub(crate) next: Option<u8>,
     pub(crate) acquire: Option<LockUse>,
     pub(crate) release: Option<LockUse>,
@@ -26,10 +24,28 @@ pub(crate) struct Descriptor {
     pub(crate) out_of_order_id: u8,
     pub(crate) suppress_last: bool,
     pub(crate) iterates: bool,
-    pub(crate) unmodelled: Option<&'static str>,
 }
 
-impl Descriptor {
+/// What the words of a descriptor mean.
+#[derive(Clone)]
+pub(crate) struct Decoded {
+    pub(crate) descriptor: Descriptor,
+    /// `None` if the words are consecutive, which keeps the common descriptor cheap to copy.
+    pub(crate) pattern: Option<Arc<Pattern>>,
+    pub(crate) unmodelled: Option<&'static str>,
+    /// What the last channel to fetch it has found, if that will find the same again.
+    pub(crate) checked: Option<Checked>,
+}
+
+/// A descriptor has passed the checks of a channel with this index and control register.
+#[derive(Clone, Copy)]
+pub(crate) struct Checked {
+    pub(crate) by: (u32, u32),
+    pub(crate) base: u64,
+    pub(crate) header: Option<u32>,
+}
+
+impl Decoded {
     fn decode(format: &Format, raw: &[u32]) -> Self {
         let get = |field: Field| field.get(raw);
         let words = get(format.length) + format.length_bias;
@@ -63,12 +79,11 @@ impl Descriptor {
                 (acquire, release[1].is_set(raw).then(|| request(release)))
             }
         };
-        Self {
+        let descriptor = Descriptor {
             address: u64::from(get(format.address_high)) << 32
                 | u64::from(get(format.address)) << 2,
             words,
             span: pattern.span(words),
-            pattern: (pattern != Pattern::Linear).then(|| Arc::new(pattern)),
             next: format.use_next.is_set(raw).then(|| get(format.next) as u8),
             acquire,
             release,
@@ -79,7 +94,12 @@ impl Descriptor {
             out_of_order_id: get(format.out_of_order_id) as u8,
             suppress_last: format.suppress_last.is_set(raw),
             iterates: format.iteration.wrap.is_set(raw) || format.iteration.current.is_set(raw),
+        };
+        Self {
+            descriptor,
+            pattern: (pattern != Pattern::Linear).then(|| Arc::new(pattern)),
             unmodelled: format.unmodelled.iter().find(|(bits, _)| bits.is_set(raw)).map(|f| f.1),
+            checked: None,
         }
     }
 }
@@ -93,7 +113,7 @@ pub(crate) fn signed7(bits: u32) -> i8 {
 #[derive(Default)]
 pub(crate) struct DescriptorTable {
     raw: Vec<u32>,
-    decoded: Vec<Option<Descriptor>>,
+    decoded: Vec<Option<Decoded>>,
 }
 
 impl DescriptorTable {
@@ -124,19 +144,25 @@ impl DescriptorTable {
 
     /// Descriptor `number`, if it exists and is valid.
     #[cold]
-    pub(crate) fn peek(&self, layout: &DmaLayout, number: u8) -> Option<Descriptor> {
+    pub(crate) fn peek(&self, layout: &DmaLayout, number: u8) -> Option<Decoded> {
         let raw = self.words(layout, number).filter(|raw| layout.format.valid.is_set(raw))?;
-        Some(Descriptor::decode(&layout.format, raw))
+        Some(Decoded::decode(&layout.format, raw))
     }
 
     /// As [`peek`](Self::peek), but decoding each descriptor only once.
     #[inline]
-    pub(crate) fn get(&mut self, layout: &DmaLayout, number: u8) -> Option<&Descriptor> {
+    pub(crate) fn get(&mut self, layout: &DmaLayout, number: u8) -> Option<&mut Decoded> {
         let slot = usize::from(number);
         if self.decoded.get(slot)?.is_none() {
             self.decoded[slot] = self.peek(layout, number);
         }
-        self.decoded[slot].as_ref()
+        self.decoded[slot].as_mut()
+    }
+
+    /// Descriptor `number`, if it has not been written since it was decoded.
+    #[inline(always)]
+    pub(crate) fn known(&self, number: u8) -> Option<&Decoded> {
+        self.decoded.get(usize::from(number))?.as_ref()
     }
 
     /// Steps the iteration of a valid descriptor, and returns the bytes that this run adds to its

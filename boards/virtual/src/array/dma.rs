@@ -1,25 +1,28 @@
-//! How DMA channels follow their descriptors and move data.
+//! How DMA channels follow their descriptors. [`super::burst`] moves the data.
 
-use aie_hal::mem::View;
 use aie_hal::{DeviceAddr, Direction};
 
 use super::channel::{Halt, Phase};
-use super::descriptor::LockUse;
+use super::descriptor::{Checked, Decoded};
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::{DmaLayout, Role};
 use super::lock::LockOp;
 use super::memory::SystemMemory;
-use super::pattern::Pattern;
-use super::route::Origin;
-use super::stream::{Payload, copy};
+use super::packet;
 use super::trace::RecordKind;
-use super::{packet, written};
 
-/// The most words in one burst, which keeps staged data in the host's first-level cache.
-const BURST: u32 = 4096;
 /// Bursts and descriptors that a channel gets through before the next unit's turn.
 const TURN: u32 = 16;
+
+/// Why a channel is to [halt](Halt), with what its report needs.
+pub(super) enum Failure {
+    InvalidDescriptor,
+    NoMemory,
+    NoLock(u8),
+    NotModelled(&'static str),
+    Overrun,
+}
 
 impl Fabric {
     pub(crate) fn step_channel(&mut self, index: usize, system: &dyn SystemMemory) {
@@ -37,10 +40,14 @@ impl Fabric {
                     self.send_header(index, system)
                 }
                 _ if channel.remaining() == 0 => {
+                    std::hint::cold_path();
                     self.finish(index);
                     true
                 }
-                Direction::Mm2s => self.send_burst(index, system),
+                Direction::Mm2s => match self.send_to_peer(index, system) {
+                    Some(has_moved) => has_moved,
+                    None => self.send_burst(index, system),
+                },
                 Direction::S2mm => self.drain_inlet(index, system),
             };
             if !moved {
@@ -68,51 +75,83 @@ impl Fabric {
 
     /// Takes a channel as far towards [`Phase::Move`] as it can go.
     #[inline(always)]
-    fn prepare(&mut self, index: usize, system: &dyn SystemMemory) {
+    pub(super) fn prepare(&mut self, index: usize, system: &dyn SystemMemory) {
         let channel = &self.channels[index];
-        if !matches!(channel.state.phase, Phase::Move) && channel.is_enabled() {
-            self.begin(index, system);
+        let phase = channel.state.phase;
+        if matches!(phase, Phase::Move) || !channel.is_enabled() {
+            return;
+        }
+        if matches!(phase, Phase::Acquire)
+            || matches!(phase, Phase::Fetch) && self.fetch_again(index)
+            || self.begin(index, system)
+        {
+            self.acquire(index);
         }
     }
 
-    #[inline(never)]
-    fn begin(&mut self, index: usize, system: &dyn SystemMemory) {
+    /// Fetches a descriptor that has passed the channel's checks before. Returns whether it is one.
+    #[inline(always)]
+    fn fetch_again(&mut self, index: usize) -> bool {
         let channel = &mut self.channels[index];
-        let Some(layout) = channel.layout else { return };
+        let known = self.tiles[channel.tile].state.descriptors.known(channel.state.number);
+        let Some(Decoded { descriptor, pattern, checked: Some(checked), .. }) = known else {
+            return false;
+        };
+        let is_known = checked.by == (index as u32, channel.control());
+        if is_known {
+            let state = &mut channel.state;
+            (state.transfer, state.base, state.header) =
+                (*descriptor, checked.base, checked.header);
+            (state.moved, state.phase) = (0, Phase::Acquire);
+            if pattern.is_some() || state.pattern.is_some() {
+                state.pattern.clone_from(pattern);
+            }
+        }
+        is_known
+    }
+
+    /// Starts the next task if there is none, and fetches. Returns whether it has a descriptor.
+    #[inline(never)]
+    fn begin(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
+        let channel = &mut self.channels[index];
+        let Some(layout) = channel.layout else { return false };
         let state = &mut channel.state;
         if matches!(state.phase, Phase::Idle) {
-            let Some(task) = state.queue.pop_front() else { return };
+            let Some(task) = state.queue.pop_front() else { return false };
             (state.task, state.number, state.phase) = (Some(task), task.first, Phase::Fetch);
-            if self.timing.is_some() {
-                self.time_task(index);
-            }
-        }
-        if self.channels[index].awaits_header() && !self.take_header(index) {
-            return;
-        }
-        if matches!(self.channels[index].state.phase, Phase::Fetch)
-            && let Err(halt) = self.fetch(index, layout, system)
-        {
-            return self.halt(index, halt);
+            self.time_task(index);
         }
         let channel = &self.channels[index];
-        if matches!(channel.state.phase, Phase::Acquire) {
-            let (tile, id, descriptor) = (channel.tile, channel.id, channel.state.number);
-            let acquire = channel.state.transfer.acquire;
-            if self.timing.is_some() {
-                self.time_request(index);
-            }
-            if let Some((owner, lock, value)) = self.resolve_lock(index, acquire)
-                && !self.acquire_or_wait(owner, lock, value, Unit::Channel(index as u16))
-            {
+        matches!(channel.state.phase, Phase::Fetch)
+            && (!channel.awaits_header() || self.take_header(index))
+            && self.fetch(index, layout, system).map_err(|stop| self.halt(index, stop)).is_ok()
+    }
+
+    #[inline(always)]
+    fn acquire(&mut self, index: usize) {
+        if self.timing.is_some() {
+            std::hint::cold_path();
+            self.time_request(index);
+        }
+        let channel = &self.channels[index];
+        if let Some((lock, value)) = channel.state.transfer.acquire {
+            let (owner, lock) = channel.lock_place(lock);
+            if !self.acquire_or_wait(owner, lock, value, Unit::Channel(index as u16)) {
                 return;
             }
-            self.channels[index].state.phase = Phase::Move;
-            if self.timing.is_some() {
-                self.time_grant(index);
-            }
-            self.trace(tile, RecordKind::TransferStarted { channel: id, descriptor });
         }
+        self.channels[index].state.phase = Phase::Move;
+        if self.is_observed() {
+            self.observe_start(index);
+        }
+    }
+
+    #[cold]
+    fn observe_start(&mut self, index: usize) {
+        self.time_grant(index);
+        let channel = &self.channels[index];
+        let (tile, channel, descriptor) = (channel.tile, channel.id, channel.state.number);
+        self.trace(tile, RecordKind::TransferStarted { channel, descriptor });
     }
 
     /// Has an out-of-order channel go to the descriptor that the next packet names, if one is there.
@@ -129,25 +168,25 @@ impl Fabric {
     }
 
     /// Copies the next descriptor into the channel, and checks all that it will touch.
-    #[inline(always)]
     fn fetch(
         &mut self,
         index: usize,
         layout: &DmaLayout,
         system: &dyn SystemMemory,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Failure> {
         let channel = &mut self.channels[index];
         let (tile, id, number) = (&mut self.tiles[channel.tile], channel.id, channel.state.number);
         // Even channels of a memory tile reach the lower half of its descriptors, odd ones the upper.
         if channel.role == Role::Memory
             && (number >= layout.descriptor_count / 2) != (id.index % 2 == 1)
         {
-            return Err(Halt::InvalidDescriptor);
+            return Err(Failure::InvalidDescriptor);
         }
-        let state = &mut channel.state;
-        state.transfer =
-            tile.state.descriptors.get(layout, number).ok_or(Halt::InvalidDescriptor)?.clone();
-        state.moved = 0;
+        let decoded =
+            tile.state.descriptors.get(layout, number).ok_or(Failure::InvalidDescriptor)?;
+        let (state, unmodelled) = (&mut channel.state, decoded.unmodelled);
+        (state.transfer, state.pattern, state.moved) =
+            (decoded.descriptor, decoded.pattern.clone(), 0);
         if state.transfer.iterates {
             state.transfer.address += tile.state.descriptors.iterate(layout, number);
         }
@@ -158,37 +197,48 @@ impl Fabric {
                 state.transfer.out_of_order_id,
             )
         });
-        if let Some(first) = self.device.pad_values
-            && state.transfer.pattern.as_ref().is_some_and(|pattern| pattern.is_padded())
-            && tile.register(first + 4 * u32::from(id.index)) != 0
-        {
-            state.transfer.unmodelled = Some("padding with a value other than zero");
-        }
         if channel.is_out_of_order() {
             channel.state.transfer.next = None;
         }
-
-        if channel.unmodelled_feature().is_some() {
-            return Err(Halt::NotModelled);
+        let is_padded = channel.is_padded();
+        let pad_value = |first| tile.register(first + 4 * u32::from(id.index));
+        let padding = match id.direction {
+            _ if !is_padded => None,
+            Direction::S2mm => Some("zero padding of an input"),
+            Direction::Mm2s => (self.device.pad_values.map_or(0, pad_value) != 0)
+                .then_some("padding with a value other than zero"),
+        };
+        if let Some(feature) = padding.or(unmodelled).or(channel.unmodelled_mode()) {
+            return Err(Failure::NotModelled(feature));
         }
-        if channel.role == Role::Memory && self.unreachable_lock(index).is_some() {
-            return Err(Halt::NoLock);
+        if let Some(lock) = self.unreachable_lock(index) {
+            return Err(Failure::NoLock(lock));
         }
-        let base = self.locate(index, system).ok_or(Halt::NoMemory)?;
+        let base = self.locate(index, system).ok_or(Failure::NoMemory)?;
         let channel = &mut self.channels[index];
         (channel.state.base, channel.state.phase) = (base, Phase::Acquire);
-        if channel.role == Role::Shim && self.device.wants_aligned_shim_buffers && base % 16 != 0 {
-            let (tile, guess) = (channel.tile, "a shim buffer need not be aligned to 16 bytes");
-            self.report(tile, Cause::Guess(guess.into()));
+        if channel.role == Role::Shim {
+            if self.device.wants_aligned_shim_buffers && base % 16 != 0 {
+                let (tile, guess) = (channel.tile, "a shim buffer need not be aligned to 16 bytes");
+                self.report(tile, Cause::Guess(guess.into()));
+            }
+        } else if !(is_padded || channel.state.transfer.iterates || channel.is_out_of_order())
+            && let Some(decoded) = self.tiles[channel.tile].state.descriptors.get(layout, number)
+        {
+            // All of the above then depends only on the descriptor and the channel's control register.
+            let by = (index as u32, channel.control());
+            decoded.checked = Some(Checked { by, base, header: channel.state.header });
         }
         Ok(())
     }
 
+    /// A lock of the descriptor that belongs to a neighbour which the channel's tile lacks.
     fn unreachable_lock(&self, index: usize) -> Option<u8> {
-        let transfer = &self.channels[index].state.transfer;
-        let unreachable =
-            |lock: Option<LockUse>| lock.filter(|_| self.resolve_lock(index, lock).is_none());
-        unreachable(transfer.acquire).or(unreachable(transfer.release)).map(|(lock, _)| lock)
+        let channel = Some(&self.channels[index]).filter(|channel| channel.role == Role::Memory)?;
+        let locks = [channel.state.transfer.acquire, channel.state.transfer.release];
+        locks.into_iter().flatten().map(|(lock, _)| lock).find(|lock| {
+            lock / 64 == 3 || self.neighbour(channel.tile, (lock / 64) as i8 - 1, 0).is_none()
+        })
     }
 
     /// The base of the transfer, if all of it lies in memory that the channel reaches.
@@ -211,40 +261,27 @@ impl Fabric {
         }
     }
 
-    /// The tile that owns a descriptor's lock, the lock's number there, and the request's value.
-    #[inline]
-    fn resolve_lock(&self, index: usize, lock: Option<LockUse>) -> Option<(usize, u8, Option<i8>)> {
-        let (channel, (lock, value)) = (&self.channels[index], lock?);
-        match (channel.role, lock / 64) {
-            (Role::Memory, 3) => None,
-            (Role::Memory, side) => {
-                Some((self.neighbour(channel.tile, side as i8 - 1, 0)?, lock % 64, value))
-            }
-            _ => Some((channel.tile, lock, value)),
-        }
-    }
-
     #[cold]
-    fn halt(&mut self, index: usize, halt: Halt) {
+    pub(super) fn halt(&mut self, index: usize, failure: Failure) {
         let halted = &self.channels[index];
         let (channel, descriptor) = (halted.id, halted.state.number);
-        let cause = match halt {
-            Halt::InvalidDescriptor => Cause::InvalidDescriptor { channel, descriptor },
-            Halt::NoMemory => {
-                Cause::DmaOutOfRange { channel, address: halted.state.transfer.address }
+        let (halt, cause) = match failure {
+            Failure::InvalidDescriptor => {
+                (Halt::InvalidDescriptor, Cause::InvalidDescriptor { channel, descriptor })
             }
-            Halt::NoLock => Cause::LockOutOfRange {
-                channel,
-                lock: self.unreachable_lock(index).unwrap_or_default(),
-            },
-            Halt::Overrun => Cause::TransferRefused {
-                engine: "PL DMA",
-                address: DeviceAddr(halted.state.base),
-                why: "the packet is longer than the receive",
-            },
-            Halt::NotModelled => {
-                let feature = halted.unmodelled_feature().unwrap_or_default();
-                Cause::NotModelled(format!("{feature} ({channel}, descriptor {descriptor})"))
+            Failure::NoMemory => {
+                let address = halted.state.transfer.address;
+                (Halt::NoMemory, Cause::DmaOutOfRange { channel, address })
+            }
+            Failure::NoLock(lock) => (Halt::NoLock, Cause::LockOutOfRange { channel, lock }),
+            Failure::Overrun => {
+                let (address, why) =
+                    (DeviceAddr(halted.state.base), "the packet is longer than the receive");
+                (Halt::Overrun, Cause::TransferRefused { engine: "PL DMA", address, why })
+            }
+            Failure::NotModelled(feature) => {
+                let what = format!("{feature} ({channel}, descriptor {descriptor})");
+                (Halt::NotModelled, Cause::NotModelled(what))
             }
         };
         self.report(halted.tile, cause);
@@ -252,11 +289,28 @@ impl Fabric {
     }
 
     /// Ends a descriptor: releases its lock and chooses the next one.
-    fn finish(&mut self, index: usize) {
+    #[inline(always)]
+    pub(super) fn finish(&mut self, index: usize) {
+        let is_observed = self.is_observed();
+        let state = &mut self.channels[index].state;
+        state.phase = Phase::Fetch;
+        match state.transfer.next {
+            Some(next) if !is_observed => state.number = next,
+            _ => self.choose_next(index),
+        }
+        let channel = &self.channels[index];
+        if let Some((lock, value)) = channel.state.transfer.release {
+            let (owner, lock) = channel.lock_place(lock);
+            self.request_lock(owner, lock, LockOp::Release(value));
+        }
+    }
+
+    /// Goes on along the chain, repeats it or ends the task, and records that.
+    #[inline(never)]
+    fn choose_next(&mut self, index: usize) {
         let channel = &mut self.channels[index];
         let state = &mut channel.state;
         let tokens = state.tokens;
-        state.phase = Phase::Fetch;
         match (state.transfer.next, &mut state.task) {
             (Some(next), _) => state.number = next,
             (None, Some(task)) if task.repeats > 0 => {
@@ -269,219 +323,9 @@ impl Fabric {
                 state.phase = Phase::Idle;
             }
         }
-        let (tile, release) = (channel.tile, state.transfer.release);
+        let tile = channel.tile;
         let finished = RecordKind::TransferFinished { channel: channel.id, words: state.moved };
-        if self.timing.is_some() {
-            self.time_finish(index, tokens);
-        }
+        self.time_finish(index, tokens);
         self.trace(tile, finished);
-        if let Some((owner, lock, value)) = self.resolve_lock(index, release) {
-            self.request_lock(owner, lock, LockOp::Release(value));
-        }
-    }
-
-    /// The system memory of a shim's transfer. The channel halts if that has gone.
-    fn system_view<'m>(&mut self, index: usize, system: &'m dyn SystemMemory) -> Option<View<'m>> {
-        let channel = &self.channels[index];
-        let (address, len) = (channel.state.base, 4 * channel.state.transfer.span as usize);
-        let view = system.view(DeviceAddr(address), len).filter(|view| view.len() == len);
-        if view.is_none() {
-            self.halt(index, Halt::NoMemory);
-        }
-        view
-    }
-
-    /// How many words the channel's route takes now.
-    #[inline]
-    fn plan_for(&mut self, index: usize) -> u32 {
-        let route = match self.channels[index].link {
-            Some(route) => route,
-            None => self.route(Origin::Channel(index)),
-        };
-        self.channels[index].link = Some(route);
-        self.plan(&[route], Unit::Channel(index as u16))
-    }
-
-    fn send_header(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
-        if self.plan_for(index) == 0 {
-            return false;
-        }
-        let state = &mut self.channels[index].state;
-        let header = state.header.take().unwrap_or_default().to_le_bytes();
-        let last = state.transfer.words == 0 && !state.transfer.suppress_last;
-        if self.timing.is_some() {
-            self.time_burst(Unit::Channel(index as u16), 1);
-        }
-        self.deliver(Payload::Staged(&header), 1, last, system);
-        true
-    }
-
-    fn send_burst(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
-        let words =
-            self.plan_for(index).min(self.channels[index].remaining()).min(self.share(BURST));
-        if words == 0 {
-            return false;
-        }
-        let source = match self.channels[index].role {
-            Role::Shim => match self.system_view(index, system) {
-                Some(view) => Payload::System(view, 0),
-                None => return false,
-            },
-            _ => {
-                if !written::is_defined(&self.memory, self.channels[index].state.extent(words)) {
-                    self.find_undefined(index, words);
-                }
-                Payload::Arena(self.channels[index].state.base as usize)
-            }
-        };
-        if self.timing.is_some() {
-            self.time_burst(Unit::Channel(index as u16), words);
-        }
-        let state = &self.channels[index].state;
-        let ends = state.moved + words == state.transfer.words;
-        let last = ends && !state.transfer.suppress_last;
-        if state.transfer.pattern.is_none() {
-            self.deliver(source.skip(4 * state.moved as usize), words, last, system);
-        } else {
-            self.deliver_staged(index, source, words, last, system);
-        }
-        self.channels[index].state.moved += words;
-        if ends {
-            self.finish(index);
-        }
-        true
-    }
-
-    /// Gathers the next words of a channel's pattern in one place, and delivers them from there.
-    #[inline(never)]
-    fn deliver_staged(
-        &mut self,
-        index: usize,
-        source: Payload<'_>,
-        words: u32,
-        last: bool,
-        system: &dyn SystemMemory,
-    ) {
-        let mut staging = std::mem::take(&mut self.gathered);
-        staging.resize(4 * BURST as usize, 0);
-        let (state, burst) = (&self.channels[index].state, &mut staging[..4 * words as usize]);
-        let pattern = state.transfer.pattern.as_deref().unwrap_or(&Pattern::Linear);
-        match source {
-            Payload::Arena(base) => {
-                let memory = &self.memory[base..];
-                pattern
-                    .gather(state.moved, burst, |at, run| copy(run, &memory[at..at + run.len()]));
-            }
-            _ => pattern.gather(state.moved, burst, |at, run| source.skip(at).read(&[], run)),
-        }
-        self.deliver(Payload::Staged(&staging), words, last, system);
-        self.gathered = staging;
-    }
-
-    /// Stores words that waited in the channel's inlet.
-    fn drain_inlet(&mut self, index: usize, system: &dyn SystemMemory) -> bool {
-        let channel = &self.channels[index];
-        let Some(inlet) = channel.link else { return false };
-        let (words, last) = self.inlets[usize::from(inlet)].fifo.front(channel.remaining());
-        if words == 0 {
-            self.wake_writer(inlet);
-            return false;
-        }
-        let fifo = std::mem::take(&mut self.inlets[usize::from(inlet)].fifo);
-        self.receive(index, Payload::Staged(fifo.bytes()), words, last, system);
-        self.inlets[usize::from(inlet)].fifo = fifo;
-        self.pop(inlet, words);
-        true
-    }
-
-    /// Has an S2MM channel take a burst straight from its sender, and get ready for the next.
-    pub(crate) fn receive_direct(
-        &mut self,
-        index: usize,
-        payload: Payload<'_>,
-        words: u32,
-        last: bool,
-        system: &dyn SystemMemory,
-    ) {
-        self.receive(index, payload, words, last, system);
-        self.prepare(index, system);
-        if matches!(self.channels[index].state.phase, Phase::Move)
-            && self.channels[index].remaining() == 0
-        {
-            self.wake(Unit::Channel(index as u16));
-        }
-    }
-
-    /// Stores `words`, which the descriptor in progress must have room for.
-    #[inline(always)]
-    fn receive(
-        &mut self,
-        index: usize,
-        payload: Payload<'_>,
-        words: u32,
-        last: bool,
-        system: &dyn SystemMemory,
-    ) {
-        let target = match self.channels[index].role {
-            Role::Shim => match self.system_view(index, system) {
-                Some(view) => Some(view),
-                None => return,
-            },
-            _ => None,
-        };
-        let channel = &mut self.channels[index];
-        let (state, memory) = (&mut channel.state, &mut *self.memory);
-        let (base, start, len) =
-            (state.base as usize, 4 * state.moved as usize, 4 * words as usize);
-        // Views were checked to span the transfer, so their accesses cannot fail.
-        match (state.transfer.pattern.as_deref(), target, payload) {
-            (None, None, Payload::Arena(from)) => {
-                memory.copy_within(from..from + len, base + start)
-            }
-            (None, None, _) => payload.read(&[], &mut memory[base + start..][..len]),
-            (None, Some(view), Payload::Arena(from)) => {
-                _ = view.write(start, &memory[from..from + len])
-            }
-            (None, Some(view), Payload::Staged(bytes)) => _ = view.write(start, &bytes[..len]),
-            // Also a copy from one view to another, which cannot be made directly.
-            (pattern, ..) => {
-                let (pattern, copied) = (pattern.unwrap_or(&Pattern::Linear), &mut self.scattered);
-                let burst = match payload {
-                    Payload::Staged(bytes) => &bytes[..len],
-                    _ => {
-                        copied.resize(4 * BURST as usize, 0);
-                        payload.read(memory, &mut copied[..len]);
-                        &copied[..len]
-                    }
-                };
-                match target {
-                    Some(view) => {
-                        pattern.scatter(state.moved, burst, |at, run| _ = view.write(at, run))
-                    }
-                    None => {
-                        let memory = &mut memory[base..];
-                        pattern.scatter(state.moved, burst, |at, run| {
-                            copy(&mut memory[at..at + run.len()], run)
-                        });
-                    }
-                }
-            }
-        }
-        if target.is_none() {
-            written::mark(memory, state.extent(words));
-        }
-        if self.timing.is_some() {
-            self.time_receive(index, words);
-        }
-        if self.has_sent_undefined {
-            self.receive_undefined(index, words);
-        }
-        let channel = &mut self.channels[index];
-        channel.state.moved += words;
-        if channel.remaining() == 0 && !last && channel.layout.is_none() {
-            self.halt(index, Halt::Overrun);
-        } else if channel.remaining() == 0 || last && channel.finishes_on_last() {
-            self.finish(index);
-        }
     }
 }

@@ -6,6 +6,7 @@ use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::Device;
 use super::lock::LockOp;
+use super::memory::Memories;
 use super::stream::Beat;
 use super::timing::StallCause;
 
@@ -118,8 +119,8 @@ impl Ports<'_> {
 
     /// The memories of the whole array as one slice, to be indexed from [`windows`](Self::windows).
     #[inline]
-    pub(crate) fn memory(&mut self) -> &mut [u8] {
-        &mut self.fabric.memory
+    pub(crate) fn memory(&mut self) -> &mut Memories {
+        self.fabric.memory.whole()
     }
 
     /// Where in [`memory`](Self::memory) the core's four data windows start, in the order of their

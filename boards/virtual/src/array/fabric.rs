@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
-use aie_hal::tile::ChannelId;
+use aie_hal::tile::{ChannelId, LockKind};
 use aie_hal::{Col, Direction, Row, TileId};
 
 use super::channel::Channel;
@@ -13,7 +13,7 @@ use super::events::Events;
 use super::incident::{Cause, Incident, Incidents};
 use super::layout::{Device, PROGRAM_SIZE, Role, TileLayout};
 use super::lock::Locks;
-use super::memory::Arena;
+use super::memory::{ARENA_BYTES, Arena};
 use super::order::Order;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
@@ -79,6 +79,7 @@ impl Tile {
 
 pub(crate) struct Fabric {
     pub(crate) device: &'static Device,
+    pub(crate) lock_kind: LockKind,
     /// Row by row, from the shim up.
     pub(crate) tiles: Vec<Tile>,
     pub(crate) memory: Arena,
@@ -117,7 +118,7 @@ pub(crate) struct Fabric {
     /// The work done so far.
     pub(crate) now: u64,
     pub(crate) incidents: Incidents,
-    pub(crate) tracer: Option<Tracer>,
+    pub(crate) tracer: Option<Box<Tracer>>,
 }
 
 impl Fabric {
@@ -125,6 +126,7 @@ impl Fabric {
     pub(crate) fn empty(device: &'static Device) -> Self {
         Self {
             device,
+            lock_kind: device.generation.lock_kind(),
             tiles: Vec::new(),
             memory: Arena::default(),
             tainted: HashMap::new(),
@@ -181,8 +183,8 @@ impl Fabric {
             let channels = [Direction::S2mm, Direction::Mm2s].map(|d| Channel::pl(col.into(), d));
             fabric.channels.extend(channels);
         }
-        debug_assert!(size <= 32 * FLAG_BYTES);
-        fabric.memory = Arena::new(size);
+        debug_assert!(size <= ARENA_BYTES);
+        fabric.memory = Arena::new();
         fabric
     }
 
@@ -244,7 +246,7 @@ impl Fabric {
     }
 
     /// Gives `unit` a turn. Waking one that cannot move is harmless.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake(&mut self, unit: Unit) {
         if !std::mem::replace(self.queued(unit), true) {
             self.ready.push_back(unit);
@@ -287,6 +289,12 @@ impl Fabric {
         let Tile { id, kernel, .. } = &self.tiles[tile];
         let kernel = kernel.as_ref().filter(|_| cause.is_of_core()).map(|it| it.name.clone());
         self.incidents.add(Incident { tile: Some(*id), kernel, cause, count: 1 });
+    }
+
+    /// Whether cycles are counted or a trace is kept.
+    #[inline(always)]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.timing.is_some() | self.tracer.is_some()
     }
 
     #[inline]

@@ -45,7 +45,7 @@ impl Fabric {
     /// Makes one request, and returns whether it was granted.
     #[inline(always)]
     pub(crate) fn request_lock(&mut self, tile: usize, lock: u8, op: LockOp) -> bool {
-        let kind = self.device.generation.lock_kind();
+        let kind = self.lock_kind;
         let state = self.lock(tile, lock);
         let before = state.value;
         let moved = |value: u8, by: Option<i8>| i16::from(value) + i16::from(by.unwrap_or(0));
@@ -71,27 +71,39 @@ impl Fabric {
             (LockKind::Counting, LockOp::Release(by)) => {
                 let value = moved(state.value, by);
                 if !(0..=MAX_COUNT.into()).contains(&value) {
-                    self.report(tile, Cause::LockOverflow { lock, value });
+                    self.report_overflow(tile, lock, value);
                     return false;
                 }
                 state.value = value as u8;
             }
         }
-        let Lock { value, held } = *state;
-        let (kind, changed) = match op {
-            LockOp::Acquire(by) => {
-                (RecordKind::LockAcquired { lock, value }, !held && by < Some(0))
-            }
-            LockOp::Release(_) => (RecordKind::LockReleased { lock, value }, true),
-        };
-        if self.timing.is_some() {
-            self.time_lock(tile, lock, op, [before, value]);
+        if self.is_observed() {
+            self.observe_lock(tile, lock, op, before);
         }
-        self.trace(tile, kind);
-        if changed {
+        let has_changed = match op {
+            LockOp::Acquire(by) => matches!(kind, LockKind::Counting) && by < Some(0),
+            LockOp::Release(_) => true,
+        };
+        if has_changed {
             self.wake_lock_waiters(tile, lock);
         }
         true
+    }
+
+    #[cold]
+    fn observe_lock(&mut self, tile: usize, lock: u8, op: LockOp, before: u8) {
+        let value = self.lock(tile, lock).value;
+        self.time_lock(tile, lock, op, [before, value]);
+        let kind = match op {
+            LockOp::Acquire(_) => RecordKind::LockAcquired { lock, value },
+            LockOp::Release(_) => RecordKind::LockReleased { lock, value },
+        };
+        self.trace(tile, kind);
+    }
+
+    #[cold]
+    fn report_overflow(&mut self, tile: usize, lock: u8, value: i16) {
+        self.report(tile, Cause::LockOverflow { lock, value });
     }
 
     /// Acquires a lock, or else has `unit` woken when it changes.
@@ -106,10 +118,10 @@ impl Fabric {
         let granted = self.request_lock(tile, lock, LockOp::Acquire(value));
         if !granted {
             let locks = &mut self.tiles[tile].state.locks;
-            locks.awaited |= 1 << lock;
-            if !locks.waiters.contains(&(lock, unit)) {
+            if locks.awaited >> lock & 1 == 0 || !locks.waiters.contains(&(lock, unit)) {
                 locks.waiters.push((lock, unit));
             }
+            locks.awaited |= 1 << lock;
         }
         granted
     }
@@ -121,6 +133,15 @@ impl Fabric {
             return;
         }
         locks.awaited &= !(1 << lock);
+        if let [(_, unit)] = locks.waiters[..] {
+            locks.waiters.clear();
+            return self.wake(unit);
+        }
+        self.wake_among_waiters(tile, lock);
+    }
+
+    #[inline(never)]
+    fn wake_among_waiters(&mut self, tile: usize, lock: u8) {
         let mut n = 0;
         while let Some(&(awaited, unit)) = self.tiles[tile].state.locks.waiters.get(n) {
             if awaited == lock {

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 use aie_hal::DeviceAddr;
 use aie_hal::mem::View;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 /// The memory that shim DMAs, the CDMA and the PL DMA reach.
 pub trait SystemMemory {
@@ -27,16 +27,29 @@ impl<M: SystemMemory, const N: usize> SystemMemory for [M; N] {
     }
 }
 
+/// No array has more memory.
+pub(crate) const ARENA_BYTES: usize = 64 << 20;
+
+/// The arena, with room for any access that starts in it. With its length fixed, an offset that has
+/// been masked needs no check.
+pub(crate) type Memories = [u8; ARENA_BYTES + 4096];
+
 /// The data and program memories of all tiles, in one mapping whose pages cost nothing until they
 /// are touched.
 #[derive(Default)]
 pub(crate) struct Arena(Option<MmapMut>);
 
 impl Arena {
-    pub(crate) fn new(len: usize) -> Self {
-        // Failing to map a few megabytes is running out of memory, and ends as that always does.
-        let layout = Layout::array::<u8>(len).unwrap_or(Layout::new::<u8>());
-        Self(Some(MmapMut::map_anon(len).unwrap_or_else(|_| handle_alloc_error(layout))))
+    pub(crate) fn new() -> Self {
+        let map = MmapOptions::new().len(size_of::<Memories>()).no_reserve_swap().map_anon();
+        // Failing to map that is running out of memory, and ends as that always does.
+        Self(Some(map.unwrap_or_else(|_| handle_alloc_error(Layout::new::<Memories>()))))
+    }
+
+    #[inline(always)]
+    #[expect(clippy::expect_used, reason = "only a fabric with no tiles lacks the mapping")]
+    pub(crate) fn whole(&mut self) -> &mut Memories {
+        self.first_chunk_mut().expect("an array with tiles has an arena")
     }
 
     /// Zeroes whole pages, without making those that were never written resident.

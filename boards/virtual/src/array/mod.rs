@@ -4,6 +4,7 @@
 //! channels, packet ports and cores. [`Array::run`] gives those their turns. A unit that cannot go
 //! on leaves its name with the lock or inlet it waits for, and costs nothing until that changes.
 
+mod burst;
 mod cascade;
 mod channel;
 mod control;
@@ -45,8 +46,10 @@ use self::fabric::Unit;
 pub use self::incident::{Cause, Incident};
 pub(crate) use self::incident::{Incidents, Summary};
 use self::layout::{Device, PROGRAM_SIZE, Role};
+#[cfg(test)]
+pub(crate) use self::memory::Arena;
 pub use self::memory::SystemMemory;
-pub(crate) use self::memory::{load_words, store_words};
+pub(crate) use self::memory::{ARENA_BYTES, Memories, load_words, store_words};
 pub(crate) use self::order::Order;
 pub(crate) use self::pl::PlProgress;
 pub(crate) use self::stream::Beat;

@@ -133,6 +133,7 @@ impl Fabric {
         self.rewired = false;
         self.routes.iter_mut().for_each(|route| route.stale = true);
         for index in 0..self.channels.len() {
+            self.channels[index].peer = None;
             if self.channels[index].is_enabled() && self.channels[index].has_work() {
                 self.wake(Unit::Channel(index as u16));
             }
@@ -140,7 +141,7 @@ impl Fabric {
         for id in 0..self.inlets.len() as u16 {
             self.renew_grant(id);
             let inlet = &self.inlets[usize::from(id)];
-            if inlet.fifo.len() > 0 || matches!(inlet.reader, Reader::Control { .. }) {
+            if !inlet.fifo.is_empty() || matches!(inlet.reader, Reader::Control { .. }) {
                 self.wake_reader(id);
             }
         }

@@ -11,7 +11,7 @@ use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::memory::SystemMemory;
 use super::packet::Grant;
-use super::route::{End, Origin, Route};
+use super::route::{End, Origin};
 use super::undefined::UndefinedWord;
 
 /// One word on a stream.
@@ -72,6 +72,11 @@ pub(crate) struct Fifo {
 
 impl Fifo {
     pub(crate) const MAX_DEPTH: u32 = u128::BITS;
+
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
 
     #[inline]
     pub(crate) fn len(&self) -> u32 {
@@ -181,13 +186,6 @@ impl Fabric {
     #[inline(always)]
     pub(crate) fn plan(&mut self, routes: &[u16], writer: Unit) -> u32 {
         self.legs.clear();
-        // Most routes lead from one channel to one other.
-        if let [route] = *routes
-            && let Route { stale: false, inlets, .. } = &self.routes[usize::from(route)]
-            && let [inlet] = inlets[..]
-        {
-            return self.plan_inlet(inlet, writer, 0);
-        }
         routes.iter().fold(u32::MAX, |room, &route| room.min(self.plan_route(route, writer, 0)))
     }
 
@@ -218,20 +216,16 @@ impl Fabric {
     #[inline(always)]
     fn plan_inlet(&mut self, id: u16, writer: Unit, passed: u32) -> u32 {
         let inlet = &self.inlets[usize::from(id)];
-        if inlet.fifo.len() == 0 {
+        if inlet.fifo.is_empty() {
             if let Reader::Channel(index) = inlet.reader {
                 let channel = &self.channels[index];
                 if channel.can_move() && channel.remaining() > 0 {
                     self.legs.push(Leg::Direct(index));
                     return channel.remaining();
                 }
-                let is_eager = self.filling_up || self.timing.is_some() || self.order.is_some();
-                if let (Unit::Channel(sender), false) = (writer, is_eager) {
-                    self.inlets[usize::from(id)].writer = Some(writer);
-                    let holding_back = &mut self.channels[usize::from(sender)].holding_back;
-                    if !std::mem::replace(holding_back, true) {
-                        self.holding_back.push(sender);
-                    }
+                if let Unit::Channel(sender) = writer
+                    && self.holds_back(sender, id)
+                {
                     return 0;
                 }
             } else if let Some(grant) = inlet.grant.as_ref().filter(|_| passed < MAX_PASSED) {
@@ -252,6 +246,19 @@ impl Fabric {
         }
         self.legs.push(Leg::Wait(id));
         room
+    }
+
+    /// Has channel `sender` wait for the reader of an empty inlet, unless it is to fill that now.
+    #[inline(always)]
+    pub(super) fn holds_back(&mut self, sender: u16, inlet: u16) -> bool {
+        if self.filling_up || self.timing.is_some() || self.order.is_some() {
+            return false;
+        }
+        self.inlets[usize::from(inlet)].writer = Some(Unit::Channel(sender));
+        if !std::mem::replace(&mut self.channels[usize::from(sender)].holding_back, true) {
+            self.holding_back.push(sender);
+        }
+        true
     }
 
     /// Carries out the last plan with at least one word, and no more than it allowed.
@@ -333,7 +340,7 @@ impl Fabric {
         self.wake_writer(id);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake_writer(&mut self, id: u16) {
         if let Some(writer) = self.inlets[usize::from(id)].writer.take() {
             self.wake(writer);

@@ -21,7 +21,7 @@ pub(crate) struct UndefinedWord {
 /// Where in the arena each of `words` of a tile's transfer lies, from word `first` on.
 fn places(channel: &Channel, first: u32, words: u32) -> Vec<Option<usize>> {
     let (base, mut places) = (channel.state.base as usize, Vec::with_capacity(words as usize));
-    let pattern = channel.state.transfer.pattern.as_deref().unwrap_or(&Pattern::Linear);
+    let pattern = channel.state.pattern.as_deref().unwrap_or(&Pattern::Linear);
     pattern.runs(first, words, |offset, len| {
         places.extend((0..len).map(|n| offset.map(|offset| base + 4 * (offset as usize + n))));
     });

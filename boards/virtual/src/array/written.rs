@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use super::Cause;
 use super::fabric::Fabric;
+use super::{ARENA_BYTES, Cause};
 
 pub(crate) const LINE: usize = 32;
-/// The flags' share of the arena, in whole pages: enough for 64 MiB.
-pub(crate) const FLAG_BYTES: usize = 2 << 20;
+/// The flags' share of the arena. Its own lines always count as unwritten.
+pub(crate) const FLAG_BYTES: usize = ARENA_BYTES / LINE;
 
 pub(crate) const UNWRITTEN: u8 = 0;
 pub(crate) const WRITTEN: u8 = 1;
@@ -49,9 +49,22 @@ fn lines(bytes: Range<usize>) -> Range<usize> {
     if bytes.is_empty() { 0..0 } else { bytes.start / LINE..bytes.end.div_ceil(LINE) }
 }
 
+/// Whether `bytes` lie in at most eight lines, all of them written. That takes no loop to tell.
+#[inline(always)]
+fn is_short_and_defined(arena: &[u8], bytes: &Range<usize>) -> bool {
+    let first = bytes.start / LINE;
+    let others = (bytes.end.wrapping_sub(1) / LINE).wrapping_sub(first);
+    let flags = arena.get(first..first + 8).and_then(<[u8]>::first_chunk).filter(|_| others < 8);
+    flags.is_some_and(|&flags| {
+        (u64::from_le_bytes(flags) ^ u64::from_le_bytes([WRITTEN; 8])) << (56 - 8 * others) == 0
+    })
+}
+
 #[inline(always)]
 pub(crate) fn mark(arena: &mut [u8], bytes: Range<usize>) {
-    arena[lines(bytes)].fill(WRITTEN);
+    if !is_short_and_defined(arena, &bytes) {
+        arena[lines(bytes)].fill(WRITTEN);
+    }
 }
 
 /// The flag of the line that holds byte `at`.
@@ -63,8 +76,12 @@ pub(crate) fn flag(arena: &[u8], at: usize) -> Option<u8> {
 /// Whether all of `bytes` lie in lines that are written, and only with defined values.
 #[inline(always)]
 pub(crate) fn is_defined(arena: &[u8], bytes: Range<usize>) -> bool {
-    // This form has no early exit, and so is vectorised.
-    arena[lines(bytes)].iter().fold(WRITTEN, |all, flag| all & flag) != 0
+    #[inline(never)]
+    fn are_written(flags: &[u8]) -> bool {
+        // This form has no early exit, and so is vectorised.
+        flags.iter().fold(WRITTEN, |all, flag| all & flag) != 0
+    }
+    is_short_and_defined(arena, &bytes) || are_written(&arena[lines(bytes)])
 }
 
 impl Fabric {

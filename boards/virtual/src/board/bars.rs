@@ -53,6 +53,9 @@ impl Bars {
     pub(super) fn private() -> Result<(Self, Arc<Mailbox>), BoardError> {
         let map = |len| map_options(len)?.map_anon().map(MmapRaw::from).map_err(BoardError::Map);
         let (dram, bram) = (map(bram::DRAM_SIZE.0)?, map(bram::SIZE as u64)?);
+        // Buffers are large and used whole, and a fault for each small page costs more than a copy.
+        #[cfg(target_os = "linux")]
+        let _ = dram.advise(memmap2::Advice::HugePage);
         let mailbox = Mailbox::private().map_err(BoardError::Map)?;
         Ok((Self { served: None, dram, bram }, Arc::new(mailbox)))
     }

@@ -1,20 +1,21 @@
 //! The scalar operations, branches and addressing that both generations share.
 
+use super::chain::{Routine, routine};
 use super::file::{File, NOT_TAKEN};
 use super::guess::Guess;
 use super::memory::ADDRESS_MASK;
 use super::model::CoreModel;
-use super::step::{Compute, PortOp, Step, scalar};
+use super::step::{PortOp, Step, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
     match op.row().family {
-        "add" => with_carry(op, add::<false, false>),
-        "adc" => with_carry(op, add::<false, true>),
-        "sub" => with_carry(op, add::<true, false>),
+        "add" => with_carry(op, routine!(add::<false, false>)),
+        "adc" => with_carry(op, routine!(add::<false, true>)),
+        "sub" => with_carry(op, routine!(add::<true, false>)),
         "sbc" => {
             op.guess(Guess::CarryPolarity);
-            with_carry(op, add::<true, true>);
+            with_carry(op, routine!(add::<true, true>));
         }
         "j" | "ja" | "ret" | "jal" | "jal_reg" | "jl" => {
             op.copy(op.input(if op.has("t") { "t" } else { "a" }), op.branch_target());
@@ -28,7 +29,11 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
         "jnzd" => {
             branch(op, IF_NOT_ZERO);
             let outputs = [op.output("d"), op.output("srcarry").fitting()];
-            op.compute(add::<true, false>, &[op.input("a"), Operand::constant(1)], &outputs);
+            op.compute(
+                routine!(add::<true, false>),
+                &[op.input("a"), Operand::constant(1)],
+                &outputs,
+            );
         }
         "event" => op.port(PortOp::Event(op.number("i").unwrap_or(0) as u8), 1, &[], &[]),
         "done" => op.done(),
@@ -40,7 +45,7 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
     Ok(())
 }
 
-fn arithmetic(family: &str) -> Option<Compute> {
+fn arithmetic(family: &str) -> Option<Routine> {
     Some(match family {
         "add.nc" => scalar!(|a, b| a.wrapping_add(b)),
         "mul" => scalar!(|a, b| a.wrapping_mul(b)),
@@ -53,8 +58,8 @@ fn arithmetic(family: &str) -> Option<Compute> {
         "ge" => scalar!(|a, b| (a as i32 >= b as i32).into()),
         "ltu" => scalar!(|a, b| (a < b).into()),
         "geu" => scalar!(|a, b| (a >= b).into()),
-        "lshl" => shift::<false>,
-        "ashl" => shift::<true>,
+        "lshl" => routine!(shift::<false>),
+        "ashl" => routine!(shift::<true>),
         "abs" => scalar!(|a| (a as i32).unsigned_abs()),
         "clz" => scalar!(|a| a.leading_zeros()),
         "ite_nez" | "sel.nez" => scalar!(|a, b, c| if c != 0 { a } else { b }),
@@ -68,12 +73,20 @@ fn arithmetic(family: &str) -> Option<Compute> {
 }
 
 /// Extends the low one or two bytes of a value to a word.
-pub(super) fn extend(bytes: u16, signed: bool) -> Compute {
+pub(super) fn extend(bytes: u16, signed: bool) -> Routine {
     match (bytes, signed) {
-        (1, true) => |file, step| file.output(step, 0, i32::from(file.input::<i8>(step, 0))),
-        (1, false) => |file, step| file.output(step, 0, u32::from(file.input::<u8>(step, 0))),
-        (_, true) => |file, step| file.output(step, 0, i32::from(file.input::<i16>(step, 0))),
-        (_, false) => |file, step| file.output(step, 0, u32::from(file.input::<u16>(step, 0))),
+        (1, true) => {
+            routine!(|file, step| file.output(step, 0, i32::from(file.input::<i8>(step, 0))))
+        }
+        (1, false) => {
+            routine!(|file, step| file.output(step, 0, u32::from(file.input::<u8>(step, 0))))
+        }
+        (_, true) => {
+            routine!(|file, step| file.output(step, 0, i32::from(file.input::<i16>(step, 0))))
+        }
+        (_, false) => {
+            routine!(|file, step| file.output(step, 0, u32::from(file.input::<u16>(step, 0))))
+        }
     }
 }
 
@@ -86,7 +99,7 @@ fn add<const SUBTRACT: bool, const CARRY_IN: bool>(file: &mut File, step: &Step)
     file.output(step, 1, flags & !1 | u32::from(carry));
 }
 
-fn with_carry(op: &mut Lowering, compute: Compute) {
+fn with_carry(op: &mut Lowering, compute: Routine) {
     let flags = CoreModel::of(op.isa).carry;
     let inputs = [op.input("a"), op.input("b"), op.input(flags)];
     op.compute(compute, &inputs, &[op.output("d"), op.output(flags).fitting()]);
@@ -107,9 +120,9 @@ fn shift<const ARITHMETIC: bool>(file: &mut File, step: &Step) {
     }
 }
 
-const IF_NOT_ZERO: Compute = scalar!(|a, target| if a != 0 { target } else { NOT_TAKEN });
+const IF_NOT_ZERO: Routine = scalar!(|a, target| if a != 0 { target } else { NOT_TAKEN });
 
-fn branch(op: &mut Lowering, decide: Compute) {
+fn branch(op: &mut Lowering, decide: Routine) {
     op.compute(decide, &[op.input("a"), op.input("t")], &[op.branch_target()]);
 }
 
@@ -128,7 +141,7 @@ pub(super) fn step_from(op: &mut Lowering, start: Operand) {
     op.step_pointer([start, op.input("o")], op.output("p"));
 }
 
-pub(super) const STEP_POINTER: Compute =
+pub(super) const STEP_POINTER: Routine =
     scalar!(|pointer, offset| pointer.wrapping_add(offset) & ADDRESS_MASK);
 
 /// Loads the row's one or two bytes and extends them into `d`.

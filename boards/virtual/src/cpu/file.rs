@@ -5,7 +5,8 @@ use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::guess::Guess;
-use super::step::Step;
+use super::memory::DataMemory;
+use super::step::{Step, Unknown};
 
 const _: () = assert!(cfg!(target_endian = "little"), "lanes are read in the host's byte order");
 
@@ -29,17 +30,30 @@ pub(super) const CONSTANTS: u16 = SCRATCH.end;
 /// In [`BRANCH`]: no address is this large.
 pub(super) const NOT_TAKEN: u32 = u32::MAX;
 
+/// All of a core that its steps act on.
 #[repr(C, align(64))]
 pub(super) struct File {
     /// A value at any 16-bit offset lies inside, so no access needs a check.
     bytes: [u8; (1 << 16) + LONGEST_VALUE],
+    pub(super) memory: DataMemory,
+    /// Why the last computation that was refused has no result.
+    pub(super) refusal: Unknown,
     guessed: u64,
-    unreported: Vec<(Guess, u16)>,
+    /// Not a `Vec`: a routine that might call the allocator would have to save its registers.
+    unreported: [(Guess, u16); u64::BITS as usize],
+    unreported_len: usize,
 }
 
 impl File {
     pub(super) fn new() -> Box<Self> {
-        let mut file = Box::new(Self { bytes: [0; _], guessed: 0, unreported: Vec::new() });
+        let mut file = Box::new(Self {
+            bytes: [0; _],
+            memory: DataMemory::new(),
+            refusal: Unknown { what: &"", value: 0 },
+            guessed: 0,
+            unreported: [(Guess::Counter, 0); _],
+            unreported_len: 0,
+        });
         file.set(BRANCH, NOT_TAKEN);
         file
     }
@@ -84,18 +98,20 @@ impl File {
     /// Notes that the bundle at `pc` relies on `guess`. Each guess is reported once.
     #[inline]
     pub(super) fn guess(&mut self, guess: Guess, pc: u16) {
-        if self.guessed >> guess as u32 & 1 == 0 {
-            self.guess_anew(guess, pc);
+        if !self.has_guessed(guess) {
+            std::hint::cold_path();
+            self.guessed |= 1 << guess as u32;
+            self.unreported[self.unreported_len % u64::BITS as usize] = (guess, pc);
+            self.unreported_len += 1;
         }
     }
 
-    #[cold]
-    fn guess_anew(&mut self, guess: Guess, pc: u16) {
-        self.guessed |= 1 << guess as u32;
-        self.unreported.push((guess, pc));
+    #[inline(always)]
+    pub(super) fn has_guessed(&self, guess: Guess) -> bool {
+        self.guessed >> guess as u32 & 1 == 1
     }
 
-    pub(super) fn take_guesses(&mut self) -> Vec<(Guess, u16)> {
-        std::mem::take(&mut self.unreported)
+    pub(super) fn take_guesses(&mut self) -> &[(Guess, u16)] {
+        &self.unreported[..std::mem::take(&mut self.unreported_len)]
     }
 }

@@ -1,42 +1,71 @@
 //! Choosing, at run time, the code that suits the host's vector unit.
 
-/// The action `$portable`, compiled for the widest vectors that the host has. It must be
-/// `#[inline(always)]`. Both versions come from one source, so they give the same bits.
+/// Whether the host has AVX2 and FMA, and `AIE_PORTABLE` does not ask to do without them.
+#[cfg(target_arch = "x86_64")]
+pub(super) fn has_avx2() -> bool {
+    static HAS_AVX2: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let is_off = std::env::var_os("AIE_PORTABLE").is_some_and(|it| it != "0" && !it.is_empty());
+        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && !is_off
+    });
+    *HAS_AVX2
+}
+
+/// As [`routine!`](super::chain::routine), compiled for the widest vectors that the host has.
 ///
-/// It is [`Checked`](super::step::Checked), or after `infallible` a [`Compute`](super::step::Compute).
+/// The function must be `#[inline(always)]`. Both versions come from it, so they give the same bits.
 macro_rules! vectorised {
-    (infallible $portable:expr) => {
-        $crate::cpu::host::with_avx2!(|file, step| -> () { $portable(file, step) })
-            .unwrap_or($portable)
+    (access $access:expr) => {
+        $crate::cpu::host::with_avx2!(|file, step, memories| $access(file, step, memories))
+            .unwrap_or($crate::cpu::chain::routine!(access $access))
     };
-    ($portable:expr) => {
-        $crate::cpu::host::with_avx2!(|file, step| $portable(file, step)).unwrap_or($portable)
+    ($compute:expr) => {
+        $crate::cpu::host::with_avx2!(|file, step| $compute(file, step))
+            .unwrap_or($crate::cpu::chain::routine!($compute))
     };
 }
 pub(super) use vectorised;
 
-/// An action whose body may use AVX2, if the host has that.
+/// A routine whose body may use AVX2 and FMA, if the host has those.
+#[cfg(target_arch = "x86_64")]
 macro_rules! with_avx2 {
-    (|$file:ident, $step:ident| -> $result:ty $body:block) => {{
-        use $crate::cpu::file::File;
-        use $crate::cpu::step::Step;
-        #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2")]
-        fn wide($file: &mut File, $step: &Step) -> $result $body
-        #[cfg(target_arch = "x86_64")]
-        #[expect(unsafe_code, reason = "the only way to call code for an optional CPU feature")]
-        fn enter(file: &mut File, step: &Step) -> $result {
-            // SAFETY: this function is handed out only below, once AVX2 has been detected.
-            unsafe { wide(file, step) }
-        }
-        #[cfg(target_arch = "x86_64")]
-        let version = is_x86_feature_detected!("avx2").then_some(enter as fn(&mut File, &Step) -> $result);
-        #[cfg(not(target_arch = "x86_64"))]
-        let version = None::<fn(&mut File, &Step) -> $result>;
-        version
-    }};
     (|$file:ident, $step:ident| $body:expr) => {
-        $crate::cpu::host::with_avx2!(|$file, $step| -> Result<(), $crate::cpu::step::Unknown> { $body })
+        $crate::cpu::host::with_avx2!(|$file, $step, _memories| {
+            $crate::cpu::chain::Outcome::record($body, $file)
+        })
+    };
+    (|$file:ident, $step:ident, $memories:ident| $body:expr) => {{
+        use $crate::array::Memories;
+        use $crate::cpu::chain::{Position, Routine};
+        use $crate::cpu::file::File;
+        #[inline]
+        #[target_feature(enable = "avx2,fma")]
+        fn perform(
+            $file: &mut File,
+            $step: &$crate::cpu::step::Step,
+            $memories: &mut Memories,
+        ) -> bool {
+            $body
+        }
+        #[target_feature(enable = "avx2,fma")]
+        fn wide<'a>(file: &mut File, at: Position<'a>, memories: &mut Memories) -> Position<'a> {
+            at.go_on(perform(file, at.step(), memories), file, memories)
+        }
+        #[allow(unsafe_code, reason = "the only way to call code for an optional CPU feature")]
+        fn detected() -> Option<Routine> {
+            if !$crate::cpu::host::has_avx2() {
+                return None;
+            }
+            // SAFETY: `wide` is safe but for its features, which have just been detected.
+            Some(unsafe { Routine::with_features(wide) })
+        }
+        detected()
+    }};
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+macro_rules! with_avx2 {
+    ($($body:tt)*) => {
+        None::<$crate::cpu::chain::Routine>
     };
 }
 pub(super) use with_avx2;

@@ -2,9 +2,8 @@
 
 use super::file::{BRANCH, File, NOT_TAKEN};
 use super::guess::Guess;
-use super::memory::DataMemory;
 use super::ports;
-use super::step::{Action, Shortcut, Step};
+use super::step::{Action, Step};
 use super::translate::{Block, Extent, NamedRegisters};
 use super::undefined::Undefined;
 use crate::array::engine::{Ports, Stop};
@@ -15,7 +14,6 @@ pub(super) const WARM_UP_CYCLES: u64 = 20_000;
 /// What steps act on.
 pub(super) struct Machine {
     pub(super) file: Box<File>,
-    pub(super) memory: DataMemory,
     pub(super) undefined: Undefined,
     /// The answer to the register access that the core waits in.
     pub(super) reply: Option<u32>,
@@ -31,7 +29,6 @@ impl Machine {
     pub(super) fn new() -> Self {
         Self {
             file: File::new(),
-            memory: DataMemory::new(),
             undefined: Undefined::default(),
             reply: None,
             announced: 0,
@@ -45,23 +42,20 @@ impl Machine {
     pub(super) fn run(
         &mut self,
         block: &Block,
-        first: usize,
+        mut first: usize,
         registers: &NamedRegisters,
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
         if self.undefined.taint.affects(&block.registers) {
             return self.run_with_care(block, first, registers, ports);
         }
-        let mut rest = &block.steps[first..];
-        while let [step, others @ ..] =
-            run_plain(rest, &mut self.file, &mut self.memory, ports.memory())
-        {
-            let index = block.steps.len() - others.len() - 1;
-            rest = others;
+        while let Some(index) = block.chain.run(first, &mut self.file, ports.memory()) {
+            let step = &block.steps()[index];
             if let Action::Memory(_) = step.action {
                 return self.run_with_care(block, index, registers, ports);
             }
             self.perform(step, ports).map_err(|stop| stop.resumed_from(index))?;
+            first = index + 1;
         }
         Ok(())
     }
@@ -70,16 +64,10 @@ impl Machine {
     #[inline(always)]
     pub(super) fn perform(&mut self, step: &Step, ports: &mut Ports<'_>) -> Result<(), Stop> {
         match step.action {
-            Action::Checked(compute) => {
-                compute(&mut self.file, step).map_err(|why| why.at(step.pc))?
-            }
-            Action::Port(port) => ports::perform(port, self, ports, step)?,
-            Action::Compute(compute) => compute(&mut self.file, step),
-            Action::Memory(check) => {
-                _ = check(&mut self.memory, ports.memory(), &mut self.file, step)
-            }
+            Action::Port(port) => ports::perform(port, self, ports, step),
+            _ if step.run_alone(&mut self.file, ports.memory()) => Ok(()),
+            _ => Err(self.file.refusal.at(step.pc)),
         }
-        Ok(())
     }
 
     /// Books a run of `block`.
@@ -127,26 +115,4 @@ impl Machine {
         self.file.set(BRANCH, NOT_TAKEN);
         if target == NOT_TAKEN { pc } else { target }
     }
-}
-
-/// Runs the steps that cannot stop the core, and gives those from the first other one on.
-// Alone, its loop keeps everything in registers.
-#[inline(never)]
-fn run_plain<'a>(
-    steps: &'a [Step],
-    file: &mut File,
-    memory: &mut DataMemory,
-    array: &mut [u8],
-) -> &'a [Step] {
-    let mut rest = steps.iter();
-    for step in &mut rest {
-        match step.shortcut {
-            Shortcut::Compute(compute) => compute(file, step),
-            Shortcut::Memory(access) if access(memory, array, file, step) => {}
-            // One that fails has done nothing, and fails again where that is reported.
-            Shortcut::Checked(compute) if compute(file, step).is_ok() => {}
-            _ => return &steps[steps.len() - rest.len() - 1..],
-        }
-    }
-    &[]
 }

@@ -3,11 +3,13 @@
 //! The steps here do only what is plainly right. They refuse anything else, and leave it to
 //! [`undefined`](super::undefined).
 
+use super::chain::{Routine, routine};
 use super::file::File;
-use super::step::{MemoryAccess, Step};
+use super::host::vectorised;
+use super::step::{Action, Step};
 use crate::array::engine::Ports;
-use crate::array::written::{self, LINE, UNWRITTEN, WRITTEN};
-use crate::array::{Allowed, Cause};
+use crate::array::written::{FLAG_BYTES, LINE, UNWRITTEN, WRITTEN};
+use crate::array::{ARENA_BYTES, Allowed, Cause, Memories};
 use crate::monitor::WatchedStack;
 
 /// Addresses have 20 bits.
@@ -15,7 +17,7 @@ pub(super) const ADDRESS_MASK: u32 = 0xF_FFFF;
 
 /// The size of the smallest window.
 const PAGE_BYTES: usize = 0x8000;
-const UNMAPPED: u32 = 1 << 30;
+const PAGES: usize = (ADDRESS_MASK as usize + 1) / PAGE_BYTES;
 /// No window lies past this many lines.
 const LINES: usize = 0x8_0000 / LINE;
 
@@ -32,7 +34,7 @@ impl Access {
 
     /// What `step` does, if it is a load or a store.
     pub(super) fn of(step: &Step) -> Option<Self> {
-        let is_access = matches!(step.action, super::step::Action::Memory(_)) && step.parameter > 0;
+        let is_access = matches!(step.action, Action::Memory(_));
         let (bytes, is_store) =
             ((step.parameter & !Self::ON_STACK) as usize >> 1, step.parameter & 1 == 1);
         is_access.then_some(Self { bytes, is_store })
@@ -64,8 +66,9 @@ impl Limits {
 }
 
 pub(super) struct DataMemory {
-    /// Where each page of the address space lies in the array's memory.
-    pages: [u32; (ADDRESS_MASK as usize + 1) / PAGE_BYTES],
+    /// For each page of the address space, the bits in which its place in the arena differs. One
+    /// that is not mapped lies at 0, among the flags, where nothing counts as written.
+    pages: [u32; PAGES],
     limits: Option<Box<Limits>>,
     /// The stack's name and addresses, until it has been reported to overflow.
     stack: Option<WatchedStack>,
@@ -74,16 +77,18 @@ pub(super) struct DataMemory {
 
 impl DataMemory {
     pub(super) fn new() -> Self {
-        Self { pages: [UNMAPPED; _], limits: None, stack: None, overflow: None }
+        let pages = std::array::from_fn(|page| (page * PAGE_BYTES) as u32);
+        Self { pages, limits: None, stack: None, overflow: None }
     }
 
     pub(super) fn attach(&mut self, ports: &Ports<'_>) {
         let (fabric, tile) = (&*ports.fabric, &ports.fabric.tiles[ports.tile]);
         // The four windows follow each other from four times their size.
-        let windows = self.pages.chunks_mut(tile.layout.memory / PAGE_BYTES).skip(4);
-        for (pages, start) in windows.zip(ports.windows()) {
-            for (index, page) in pages.iter_mut().enumerate() {
-                *page = start.map_or(UNMAPPED, |start| (start + index * PAGE_BYTES) as u32);
+        let window = tile.layout.memory / PAGE_BYTES;
+        for (first, start) in (4 * window..).step_by(window).zip(ports.windows()) {
+            for page in 0..window {
+                let place = start.map_or(0, |start| start + page * PAGE_BYTES);
+                self.pages[first + page] = (place ^ ((first + page) * PAGE_BYTES)) as u32;
             }
         }
         self.limits = fabric.allowed(ports.tile).map(Limits::new);
@@ -101,16 +106,16 @@ impl DataMemory {
         }
     }
 
-    /// Where `address` lies in the array's memory, or a place far beyond its end.
+    /// Where `address` lies in the array's memory, or a place among the flags.
     #[inline(always)]
     fn locate(&self, address: u32) -> usize {
-        let address = (address & ADDRESS_MASK) as usize;
-        self.pages[address / PAGE_BYTES] as usize + address % PAGE_BYTES
+        let address = address & ADDRESS_MASK;
+        (self.pages[address as usize / PAGE_BYTES] ^ address) as usize % ARENA_BYTES
     }
 
     /// Where `address` lies in the array's memory, if the core reaches it.
     pub(super) fn place(&self, address: u32) -> Option<usize> {
-        Some(self.locate(address)).filter(|&place| place < UNMAPPED as usize)
+        Some(self.locate(address)).filter(|&place| place >= FLAG_BYTES)
     }
 
     /// Whether the core reaches the byte at `address`, and its kernel may use it so.
@@ -144,8 +149,8 @@ impl DataMemory {
 
 /// Whether every line of the `N` bytes at `start` has this flag.
 #[inline(always)]
-fn has_flag<const N: usize>(array: &[u8], start: usize, flag: u8) -> bool {
-    (0..N.div_ceil(LINE)).all(|line| written::flag(array, start + line * LINE) == Some(flag))
+fn has_flag<const N: usize>(memories: &Memories, start: usize, flag: u8) -> bool {
+    memories[start / LINE..][..N.div_ceil(LINE)] == [flag; 2][..N.div_ceil(LINE)]
 }
 
 /// The sum of the first two inputs.
@@ -155,72 +160,58 @@ pub(super) fn address(file: &File, step: &Step) -> u32 {
     base.wrapping_add(offset)
 }
 
-fn load<const N: usize>(
-    memory: &mut DataMemory,
-    array: &mut [u8],
-    file: &mut File,
-    step: &Step,
-) -> bool {
-    let Some(start) = memory.find::<N>(address(file, step), false) else { return false };
-    let bytes = array.get(start..start + N).and_then(<[u8]>::first_chunk::<N>);
-    let Some(bytes) = bytes.filter(|_| has_flag::<N>(array, start, WRITTEN)) else { return false };
-    file.output(step, 0, *bytes);
+#[inline(always)]
+fn load<const N: usize>(file: &mut File, step: &Step, memories: &mut Memories) -> bool {
+    let Some(start) = file.memory.find::<N>(address(file, step), false) else { return false };
+    let is_written = has_flag::<N>(memories, start, WRITTEN);
+    if is_written {
+        file.bytes_mut(step.outputs[0], N).copy_from_slice(&memories[start..start + N]);
+    }
+    is_written
+}
+
+#[inline(always)]
+fn store<const N: usize>(file: &mut File, step: &Step, memories: &mut Memories) -> bool {
+    let Some(start) = file.memory.find::<N>(address(file, step), true) else { return false };
+    if !has_flag::<N>(memories, start, WRITTEN) {
+        std::hint::cold_path();
+        if start < FLAG_BYTES || !has_flag::<N>(memories, start, UNWRITTEN) {
+            return false;
+        }
+        memories[start / LINE..][..N.div_ceil(LINE)].fill(WRITTEN);
+    }
+    memories[start..start + N].copy_from_slice(file.bytes(step.inputs[2], N));
     true
 }
 
-fn store<const N: usize>(
-    memory: &mut DataMemory,
-    array: &mut [u8],
-    file: &mut File,
-    step: &Step,
-) -> bool {
-    let Some(start) = memory.find::<N>(address(file, step), true) else { return false };
-    if !has_flag::<N>(array, start, WRITTEN) {
-        return store_first::<N>(array, start, file, step);
-    }
-    let bytes = array.get_mut(start..start + N).and_then(<[u8]>::first_chunk_mut::<N>);
-    bytes.map(|bytes| *bytes = file.input(step, 2)).is_some()
-}
-
-#[cold]
-#[inline(never)]
-fn store_first<const N: usize>(array: &mut [u8], start: usize, file: &File, step: &Step) -> bool {
-    let is_first = start < array.len() && has_flag::<N>(array, start, UNWRITTEN);
-    if is_first {
-        array[start..start + N].copy_from_slice(&file.input::<[u8; N]>(step, 2));
-        written::mark(array, start..start + N);
-    }
-    is_first
-}
-
 /// Checks a new value of the stack pointer. Stacks grow upward.
-pub(super) fn check_stack(
-    memory: &mut DataMemory,
-    _: &mut [u8],
-    file: &mut File,
-    step: &Step,
-) -> bool {
+pub(super) fn check_stack(file: &mut File, step: &Step) {
     let pointer = file.input::<u32>(step, 0) & ADDRESS_MASK;
+    let memory = &mut file.memory;
     if let Some(stack) = memory.stack.take_if(|stack| pointer > stack.bytes.end) {
         let (needed, size) = (pointer.saturating_sub(stack.bytes.start), stack.bytes.len() as u32);
         memory.overflow =
             Some(Cause::StackOverflow { stack: stack.name, pc: step.pc.into(), needed, size });
     }
-    true
 }
 
-/// The action and the parameter of a load or a store. A store takes its data as the third input.
-pub(super) fn access(bytes: u16, is_store: bool) -> (MemoryAccess, u32) {
-    fn of<const N: usize>(is_store: bool) -> (MemoryAccess, u32) {
-        (if is_store { store::<N> } else { load::<N> }, (N as u32) << 1 | u32::from(is_store))
+/// The routine and the parameter of a load or a store. A store takes its data as the third input.
+pub(super) fn access(bytes: u16, is_store: bool) -> (Routine, u32) {
+    macro_rules! of {
+        ($version:ident, $bytes:literal) => {
+            match is_store {
+                true => ($version!(access store::<$bytes>), $bytes << 1 | 1),
+                false => ($version!(access load::<$bytes>), $bytes << 1),
+            }
+        };
     }
     match bytes {
-        1 => of::<1>(is_store),
-        2 => of::<2>(is_store),
-        4 => of::<4>(is_store),
-        8 => of::<8>(is_store),
-        16 => of::<16>(is_store),
-        64 => of::<64>(is_store),
-        _ => of::<32>(is_store),
+        1 => of!(routine, 1),
+        2 => of!(routine, 2),
+        4 => of!(routine, 4),
+        8 => of!(routine, 8),
+        16 => of!(routine, 16),
+        64 => of!(vectorised, 64),
+        _ => of!(vectorised, 32),
     }
 }

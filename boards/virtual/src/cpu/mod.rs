@@ -2,11 +2,12 @@
 //!
 //! A core's pipeline is exposed: every operand is read, and every result lands, a fixed number of
 //! cycles after its bundle issues. None of that depends on data, so [`translate`] settles it once
-//! for each stretch of straight-line code, and leaves a plain list of [steps](step) to run in order.
+//! for each stretch of straight-line code, and leaves a [chain] of [steps](step) to run in order.
 
 mod aie1;
 mod aie2;
 mod aie2p;
+mod chain;
 mod common;
 mod debug;
 mod file;
@@ -99,8 +100,8 @@ impl Interpreter {
             }
             machine.count(block, budget);
             let pc = match &block.exit {
-                Exit::Done => break (block.steps.len(), Stop::Done),
-                Exit::Fault(cause) => break (block.steps.len(), Stop::Fault(cause.clone())),
+                Exit::Done => break (block.steps().len(), Stop::Done),
+                Exit::Fault(cause) => break (block.steps().len(), Stop::Fault(cause.clone())),
                 Exit::Next { at_loop_end } => machine.next_pc(block, *at_loop_end, loop_registers),
             };
             let (previous, is_idle) = (current, block.is_idle);
@@ -137,13 +138,13 @@ impl Interpreter {
 impl Engine for Interpreter {
     fn run(&mut self, ports: &mut Ports<'_>, budget: &mut u32) -> Stop {
         if let Position::Start(_) = self.position {
-            self.machine.memory.attach(ports);
+            self.machine.file.memory.attach(ports);
             self.register_map.identify(&mut self.machine.file, ports.tile());
         }
         let stop = self.execute(ports, budget);
-        self.machine.memory.report(ports);
+        self.machine.file.memory.report(ports);
         self.report_short_loops(ports);
-        for (guess, pc) in self.machine.file.take_guesses() {
+        for &(guess, pc) in self.machine.file.take_guesses() {
             ports.report(Cause::Guess(format!("{guess} (first at {pc:#x})")));
         }
         stop

@@ -19,10 +19,11 @@ impl Machine {
     ) -> Result<(), (usize, Stop)> {
         let mut needs_care = self.undefined.taint.affects(&block.registers);
         let is_traced = ports.fabric.events.watches_core(ports.tile);
-        let steps = block.steps.iter().zip(&block.details).enumerate();
+        let steps = block.steps().iter().zip(&block.details).enumerate();
         for (index, (step, details)) in steps.skip(first) {
-            if let (Action::Compute(compute), false) = (step.action, needs_care) {
-                compute(&mut self.file, step);
+            if let (Action::Compute(_), false) = (step.action, needs_care)
+                && step.run_alone(&mut self.file, ports.memory())
+            {
                 continue;
             }
             if is_traced {
@@ -35,12 +36,10 @@ impl Machine {
                 let address = memory::address(&self.file, step) & ADDRESS_MASK;
                 ports.time_access(address, bytes as u32);
                 ports.check_watchpoints(address, bytes as u32, is_store);
-                if let (Action::Memory(access), false) = (step.action, needs_care) {
-                    if access(&mut self.memory, ports.memory(), &mut self.file, step) {
-                        continue;
-                    }
-                    needs_care = true;
+                if !needs_care && step.run_alone(&mut self.file, ports.memory()) {
+                    continue;
                 }
+                needs_care = true;
             }
             let outcome = match needs_care {
                 true => self.step_with_care(step, details, ports),

@@ -1,9 +1,9 @@
 //! The unit of execution: one action on values at known offsets.
 
+use super::chain::{Routine, routine};
 use super::file::File;
 use super::guess::Guess;
 use super::host::vectorised;
-use super::memory::DataMemory;
 use crate::array::Cause;
 use crate::array::engine::Stop;
 
@@ -13,8 +13,9 @@ pub(super) const MAX_OUTPUTS: usize = 3;
 /// Outputs may share storage with inputs, so an action reads all it needs before it writes.
 #[derive(Clone, Copy)]
 pub(super) struct Step {
+    /// What the step before it calls.
+    pub(super) routine: Routine,
     pub(super) action: Action,
-    pub(super) shortcut: Shortcut,
     pub(super) inputs: [u16; MAX_INPUTS],
     pub(super) outputs: [u16; MAX_OUTPUTS],
     /// The address of the bundle that it is a part of.
@@ -29,18 +30,12 @@ impl Step {
     }
 }
 
-pub(super) type Compute = fn(&mut File, &Step);
-pub(super) type Checked = fn(&mut File, &Step) -> Result<(), Unknown>;
-/// It also gets the memories of the whole array. With `false` it has done nothing, and leaves the
-/// step to [`undefined`](super::undefined).
-pub(super) type MemoryAccess = fn(&mut DataMemory, &mut [u8], &mut File, &Step) -> bool;
-
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    Compute(Compute),
-    /// A computation that some operand values give no known meaning.
-    Checked(Checked),
-    Memory(MemoryAccess),
+    /// It is refused if an operand's value has no known meaning, and the file then says which.
+    Compute(Routine),
+    /// A load or a store. If it is refused, it is left to [`undefined`](super::undefined).
+    Memory(Routine),
     Port(PortOp),
 }
 
@@ -49,23 +44,18 @@ impl Action {
     pub(super) fn can_stop(self) -> bool {
         matches!(self, Self::Port(port) if !matches!(port, PortOp::Guess(_)))
     }
-}
 
-/// An action as the inner loop tries it. With only three kinds, choosing takes no table.
-#[derive(Clone, Copy)]
-pub(super) enum Shortcut {
-    Compute(Compute),
-    Checked(Checked),
-    Memory(MemoryAccess),
-}
-
-impl From<Action> for Shortcut {
-    fn from(action: Action) -> Self {
-        match action {
-            Action::Compute(compute) => Self::Compute(compute),
-            Action::Checked(compute) => Self::Checked(compute),
-            Action::Memory(access) => Self::Memory(access),
-            Action::Port(_) => Self::Memory(|_, _, _, _| false),
+    /// What performs it within a chain.
+    pub(super) fn routine(self) -> Routine {
+        match self {
+            Self::Compute(routine) | Self::Memory(routine) => routine,
+            Self::Port(PortOp::Guess(_)) => Routine::new(|file, at, memories| {
+                let action = at.step().action;
+                let is_known =
+                    matches!(action, Self::Port(PortOp::Guess(it)) if file.has_guessed(it));
+                at.go_on(is_known, file, memories)
+            }),
+            Self::Port(_) => Routine::STOP,
         }
     }
 }
@@ -107,6 +97,7 @@ pub(super) enum PortOp {
 }
 
 /// An operand value whose effect no source describes.
+#[derive(Clone, Copy)]
 pub(super) struct Unknown {
     /// Thin, so that an action's result fits in registers.
     pub(super) what: &'static &'static str,
@@ -121,37 +112,37 @@ impl Unknown {
     }
 }
 
-/// The action that copies `len` bytes.
-pub(super) fn copy(len: u16) -> Action {
+/// What copies `len` bytes.
+pub(super) fn copy(len: u16) -> Routine {
     #[inline(always)]
     fn exactly<const N: usize>(file: &mut File, step: &Step) {
         file.output(step, 0, file.input::<[u8; N]>(step, 0));
     }
-    Action::Compute(match len {
-        1 => exactly::<1>,
-        2 => exactly::<2>,
-        4 => exactly::<4>,
-        8 => exactly::<8>,
-        16 => exactly::<16>,
-        32 => vectorised!(infallible exactly::<32>),
-        48 => exactly::<48>,
-        64 => vectorised!(infallible exactly::<64>),
-        96 => exactly::<96>,
-        128 => vectorised!(infallible exactly::<128>),
+    match len {
+        1 => routine!(exactly::<1>),
+        2 => routine!(exactly::<2>),
+        4 => routine!(exactly::<4>),
+        8 => routine!(exactly::<8>),
+        16 => routine!(exactly::<16>),
+        32 => vectorised!(exactly::<32>),
+        48 => routine!(exactly::<48>),
+        64 => vectorised!(exactly::<64>),
+        96 => routine!(exactly::<96>),
+        128 => vectorised!(exactly::<128>),
         _ => {
             debug_assert_eq!(len, 256, "no value has this length");
-            vectorised!(infallible exactly::<256>)
+            vectorised!(exactly::<256>)
         }
-    })
+    }
 }
 
-/// A [`Compute`] from 32-bit inputs to one 32-bit output.
+/// A [`Routine`] from 32-bit inputs to one 32-bit output.
 macro_rules! scalar {
     (|$($input:ident),*| $result:expr) => {
-        |file: &mut $crate::cpu::file::File, step: &$crate::cpu::step::Step| {
+        $crate::cpu::chain::routine!(|file, step| {
             let [$($input),*] = file.words(step);
             file.output::<u32>(step, 0, $result);
-        }
+        })
     };
 }
 pub(super) use scalar;

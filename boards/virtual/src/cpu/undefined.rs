@@ -71,7 +71,7 @@ impl Machine {
         ports: &mut Ports<'_>,
     ) -> Result<(), (usize, Stop)> {
         for (index, (step, lengths)) in
-            block.steps.iter().zip(&block.details).enumerate().skip(first)
+            block.steps().iter().zip(&block.details).enumerate().skip(first)
         {
             self.step_with_care(step, lengths, ports).map_err(|stop| stop.resumed_from(index))?;
         }
@@ -110,7 +110,7 @@ impl Machine {
             return Ok(());
         }
         let effect = match (step.action, source) {
-            (Action::Compute(_) | Action::Checked(_), Some(source)) => {
+            (Action::Compute(_), Some(source)) => {
                 return self.compute_twice(step, lengths, source, ports);
             }
             (Action::Port(PortOp::Put { .. } | PortOp::PacketHeader), _) => "was sent on a stream",
@@ -142,14 +142,7 @@ impl Machine {
             bytes.copy_from_slice(self.file.bytes(span.start, LONGEST_VALUE));
             self.undefined.taint.apply(span.start, bytes);
         }
-        let has_meaning = match step.action {
-            Action::Checked(compute) => compute(&mut twin, step).is_ok(),
-            Action::Compute(compute) => {
-                compute(&mut twin, step);
-                true
-            }
-            Action::Memory(_) | Action::Port(_) => true,
-        };
+        let has_meaning = step.run_alone(&mut twin, ports.memory());
         self.perform(step, ports)?;
         for Span { start, len } in spans(step.outputs, lengths.outputs) {
             let mut difference = [u8::MAX; LONGEST_VALUE];
@@ -184,8 +177,9 @@ impl Machine {
         let wild = source.filter(|_| other[0].wrapping_add(other[1]) & ADDRESS_MASK != asked);
         let address = asked - asked % access.bytes as u32;
         let (pc, bytes) = (u32::from(step.pc), access.bytes as u32);
-        let stray = (address..address + bytes).find(|&at| !self.memory.allows(at, access.is_store));
-        let is_mapped = self.memory.place(address).is_some();
+        let stray =
+            (address..address + bytes).find(|&at| !self.file.memory.allows(at, access.is_store));
+        let is_mapped = self.file.memory.place(address).is_some();
         match (wild, stray) {
             (Some(source), _) if access.is_store => {
                 self.undefined.report_use(source, "became the address of a store", ports);
@@ -210,7 +204,7 @@ impl Machine {
     }
 
     fn store_with_care(&mut self, address: u32, len: usize, step: &Step, ports: &mut Ports<'_>) {
-        let Some(place) = self.memory.place(address) else { return };
+        let Some(place) = self.file.memory.place(address) else { return };
         let (start, mut difference) = (step.inputs[2], [0; LONGEST_VALUE]);
         ports.memory()[place..place + len].copy_from_slice(self.file.bytes(start, len));
         self.undefined.taint.apply(start, &mut difference[..len]);
@@ -230,11 +224,11 @@ impl Machine {
     ) {
         let (fabric, start) = (&*ports.fabric, step.outputs[0]);
         let (mut difference, mut source) = ([0; LONGEST_VALUE], wild);
-        for ((address, byte), difference) in
-            (address..).zip(self.file.bytes_mut(start, len)).zip(&mut difference)
+        let mut bytes = [0; LONGEST_VALUE];
+        for ((address, byte), difference) in (address..).zip(&mut bytes[..len]).zip(&mut difference)
         {
             let (place, is_allowed) =
-                (self.memory.place(address), self.memory.allows(address, false));
+                (self.file.memory.place(address), self.file.memory.allows(address, false));
             *byte = place.map_or(0, |place| fabric.memory[place]);
             let flag = place.and_then(|place| written::flag(&fabric.memory, place));
             if wild.is_some() || !is_allowed || flag == Some(UNWRITTEN) {
@@ -246,6 +240,7 @@ impl Machine {
                 (*difference, source) = (stored, source.or(Some(from)));
             }
         }
+        self.file.bytes_mut(start, len).copy_from_slice(&bytes[..len]);
         match source {
             Some(source) => self.undefined.taint.set(start, &difference[..len], source),
             None => self.undefined.taint.clear(Span { start, len: len as u16 }),

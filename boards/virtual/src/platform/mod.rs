@@ -297,7 +297,7 @@ impl Platform {
 
     /// Starts a new trace of cores, locks and DMA channels, which keeps the first `limit` events.
     pub fn start_trace(&mut self, limit: usize) {
-        self.array.fabric.tracer = Some(Tracer { trace: Trace::default(), limit });
+        self.array.fabric.tracer = Some(Box::new(Tracer { trace: Trace::default(), limit }));
     }
 
     /// Ends the trace and hands it over. It is empty if none was started.

@@ -2,10 +2,11 @@
 
 use std::array::from_fn;
 
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::rounding::{Direction, Rounding, Saturation};
-use crate::cpu::step::{Action, Compute, Step, Unknown};
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 // Bits of the configuration register.
@@ -28,15 +29,16 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
     match family {
         "vmul" | "vmac" | "vmac_self" if on_words && text.contains(".80") && d.len() == 96 => {
             let products = op.temporary(64);
-            let multiply = if op.has("z") { multiply::<true> } else { multiply::<false> };
+            let multiply =
+                if op.has("z") { routine!(multiply::<true>) } else { routine!(multiply::<false>) };
             let start = op.number("i").unwrap_or(0);
-            op.act(Action::Checked(multiply), start, &selectors(op, "z"), &[products]);
-            op.compute(accumulate, &[products, op.input("d")], &[d]);
+            op.act(multiply, start, &selectors(op, "z"), &[products]);
+            op.compute(routine!(accumulate), &[products, op.input("d")], &[d]);
         }
         "vcmp" if on_words => {
-            op.act(Action::Checked(compare), 0, &selectors(op, "m"), &[d, op.output("m")]);
+            op.act(routine!(compare), 0, &selectors(op, "m"), &[d, op.output("m")]);
         }
-        "vsel" if on_words => op.act(Action::Checked(select), 0, &selectors(op, "m"), &[d]),
+        "vsel" if on_words => op.act(routine!(select), 0, &selectors(op, "m"), &[d]),
         "vshl16" | "vshl32" | "vupd16" | "vupd32" | "vext16" | "vext32" => move_lanes(op),
         _ => return Err(NotModelled),
     }
@@ -181,7 +183,7 @@ pub(super) fn shift_round_saturate(op: &mut Lowering, to: Operand) -> Result<(),
     if !op.row().text.contains(".80.srss") {
         return Err(NotModelled);
     }
-    op.act(Action::Checked(narrow), 0, &["a", "s", "md0"].map(|name| op.input(name)), &[to]);
+    op.act(routine!(narrow), 0, &["a", "s", "md0"].map(|name| op.input(name)), &[to]);
     Ok(())
 }
 
@@ -220,17 +222,17 @@ fn move_lanes(op: &mut Lowering) {
     }
     op.guess(Guess::LaneMoves);
     let (a, d, index) = (op.input("a"), op.output("d"), op.number("i").unwrap_or(0) as u16);
-    let insert: Compute = match (op.row().family, d.len()) {
+    let insert: Routine = match (op.row().family, d.len()) {
         ("vext32", _) => return op.copy(a.part(4 * index, 4), d),
         ("vext16", _) => {
             return op.compute(crate::cpu::common::extend(2, true), &[a.part(2 * index, 2)], &[d]);
         }
-        ("vupd16", _) => insert::<16, 2, false>,
-        ("vupd32", _) => insert::<16, 4, false>,
-        ("vshl16", 16) => insert::<16, 2, true>,
-        ("vshl16", _) => insert::<32, 2, true>,
-        (_, 16) => insert::<16, 4, true>,
-        _ => insert::<32, 4, true>,
+        ("vupd16", _) => routine!(insert::<16, 2, false>),
+        ("vupd32", _) => routine!(insert::<16, 4, false>),
+        ("vshl16", 16) => routine!(insert::<16, 2, true>),
+        ("vshl16", _) => routine!(insert::<32, 2, true>),
+        (_, 16) => routine!(insert::<16, 4, true>),
+        _ => routine!(insert::<32, 4, true>),
     };
     op.compute(insert, &[op.input("d"), a, op.input("i")], &[d]);
 }

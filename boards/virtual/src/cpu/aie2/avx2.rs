@@ -7,18 +7,7 @@ use zerocopy::transmute;
 use super::multiply::{Configuration, multiply_accumulate};
 use crate::cpu::file::{File, LONGEST_VALUE, ZEROS};
 use crate::cpu::guess::Guess;
-use crate::cpu::host::with_avx2;
-use crate::cpu::step::{Checked, Step, Unknown};
-
-/// The version of the operation with these factors, if there is one and the host can run it.
-pub(super) fn version(factors: [i8; 3]) -> Option<Checked> {
-    match factors {
-        [0, 0, 1] => with_avx2!(|file, step| multiply::<false, false>(file, step)),
-        [1, 0, 1] => with_avx2!(|file, step| multiply::<true, false>(file, step)),
-        [1, 0, -1] => with_avx2!(|file, step| multiply::<true, true>(file, step)),
-        _ => with_avx2!(|file, step| rare_modes(file, step)),
-    }
-}
+use crate::cpu::step::{Step, Unknown};
 
 /// Repeats `$body` for each index. Every lane index must be a constant, and compilers do not
 /// unroll this far.
@@ -34,7 +23,7 @@ pub(in crate::cpu) use unrolled;
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn multiply<const ADD: bool, const NEGATE: bool>(
+pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
@@ -160,7 +149,7 @@ fn filter<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
 
 #[inline(never)]
 #[target_feature(enable = "avx2")]
-fn rare_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
+pub(super) fn rare_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
     multiply_accumulate(file, step)
 }
 

@@ -3,11 +3,12 @@
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{LaneType, float};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::vectorised;
 use crate::cpu::rounding::{Direction, Rounding, Saturation};
-use crate::cpu::step::{Action, Checked, Step, Unknown};
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 /// A lane's bits, which an operation reads as signed or not.
@@ -71,22 +72,21 @@ pub(in crate::cpu) fn lower(
         "ups" => {
             let source = LaneType::parse(op, source, "crupssign")?;
             let action = upshift_for(source.bits, result, from.len())?;
-            op.act(Action::Checked(action), 0, &[from, source.sign, shift, saturation], &[to]);
+            op.act(action, 0, &[from, source.sign, shift, saturation], &[to]);
         }
         "srs" | "srsm" => {
             let result = LaneType::parse(op, result, "crsrssign")?;
             let inputs = [from, result.sign, shift, saturation, rounding];
-            op.act(
-                Action::Checked(narrow_for(source, result.bits, from.len())?),
-                0,
-                &inputs,
-                &[to],
-            );
+            op.act(narrow_for(source, result.bits, from.len())?, 0, &inputs, &[to]);
         }
         "pack" => {
             let LaneType { bits, sign } = LaneType::parse(op, result, "crpacksign")?;
-            let pack = if bits == 4 { pack_nibbles::<32> } else { vectorised!(pack_bytes::<32>) };
-            op.act(Action::Checked(pack), 0, &[from, sign, Operand::ZERO, saturation], &[to]);
+            let pack = if bits == 4 {
+                routine!(pack_nibbles::<32>)
+            } else {
+                vectorised!(pack_bytes::<32>)
+            };
+            op.act(pack, 0, &[from, sign, Operand::ZERO, saturation], &[to]);
         }
         "unpack" => {
             let LaneType { bits, sign } = LaneType::parse(op, source, "crunpacksign")?;
@@ -95,7 +95,7 @@ pub(in crate::cpu) fn lower(
             } else {
                 vectorised!(unpack_bytes::<32>)
             };
-            op.act(Action::Checked(unpack), 0, &[from, sign], &[to]);
+            op.act(unpack, 0, &[from, sign], &[to]);
         }
         "conv" => {
             let convert = match (result, from.len()) {
@@ -104,15 +104,15 @@ pub(in crate::cpu) fn lower(
                 (_, 64) => vectorised!(float::narrow::<16>),
                 _ => vectorised!(float::narrow::<32>),
             };
-            op.act(Action::Checked(convert), 0, &[from, rounding], &[to]);
+            op.act(convert, 0, &[from, rounding], &[to]);
         }
-        "floor" => op.compute(float::floor, &[from, shift], &[to]),
+        "floor" => op.compute(routine!(float::floor), &[from, shift], &[to]),
         _ => return Err(NotModelled),
     }
     Ok(())
 }
 
-fn upshift_for(source_bits: u16, result: &str, source_bytes: u16) -> Result<Checked, NotModelled> {
+fn upshift_for(source_bits: u16, result: &str, source_bytes: u16) -> Result<Routine, NotModelled> {
     Ok(match (source_bits, result, source_bytes) {
         (8, "s32", 32) => vectorised!(upshift::<i8, i32, 32>),
         (16, "s32", 32) => vectorised!(upshift::<i16, i32, 16>),
@@ -124,7 +124,7 @@ fn upshift_for(source_bits: u16, result: &str, source_bytes: u16) -> Result<Chec
     })
 }
 
-fn narrow_for(source: &str, result_bits: u16, source_bytes: u16) -> Result<Checked, NotModelled> {
+fn narrow_for(source: &str, result_bits: u16, source_bytes: u16) -> Result<Routine, NotModelled> {
     Ok(match (source, result_bits, source_bytes) {
         ("s32", 8, 128) => vectorised!(narrow::<i32, i8, 32>),
         ("s32", 16, 64) => vectorised!(narrow::<i32, i16, 16>),

@@ -1,9 +1,11 @@
 //! bfloat16 and single-precision lanes.
 
 use super::convert::{map, rounding, shift_count};
-use super::multiply::{Configuration, Terms};
+use super::multiply::{Configuration, Terms, by_factors};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
+use crate::cpu::host::with_avx2;
 use crate::cpu::rounding::Rounding;
 use crate::cpu::step::{Step, Unknown};
 
@@ -23,14 +25,31 @@ pub(in crate::cpu) fn to_bfloat(value: f32, rounding: Rounding) -> u16 {
     (sign >> 16) as u16 | if value.is_nan() { 0x7FC0 } else { rounded as u16 }
 }
 
+/// Whether any is subnormal, infinite or NaN.
 #[inline(always)]
-pub(in crate::cpu) fn note_specials(file: &mut File, step: &Step, values: &[f32]) {
+fn has_specials(values: &[f32]) -> bool {
     // With no early exit, the loop vectorises.
     let is_special = |bits: u32| {
         (bits & EXPONENT == EXPONENT) | ((bits & !SIGN).wrapping_sub(1) < (1 << 23) - 1)
     };
-    if values.iter().fold(false, |any, value| any | is_special(value.to_bits())) {
+    values.iter().fold(false, |any, value| any | is_special(value.to_bits()))
+}
+
+#[inline(always)]
+pub(in crate::cpu) fn note_specials(file: &mut File, step: &Step, values: &[f32]) {
+    if has_specials(values) {
         file.guess(Guess::FloatSpecials, step.pc);
+    }
+}
+
+/// Notes that a result of `N` lanes has special values. Hosts differ in which NaN they make.
+#[inline(always)]
+pub(in crate::cpu) fn settle_specials<const N: usize>(file: &mut File, step: &Step) {
+    std::hint::cold_path();
+    file.guess(Guess::FloatSpecials, step.pc);
+    for lane in file.bytes_mut(step.outputs[0], 4 * N).as_chunks_mut().0 {
+        let is_nan = f32::from_le_bytes(*lane).is_nan();
+        *lane = if is_nan { 0x7FC0_0000 } else { u32::from_le_bytes(*lane) }.to_le_bytes();
     }
 }
 
@@ -66,16 +85,24 @@ pub(super) fn floor(file: &mut File, step: &Step) {
     file.output(step, 0, values.map(|value| (f64::from(value) * 2f64.powi(shift)).floor() as i32));
 }
 
+/// The best version that this host has for an operation with these factors.
+pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Routine {
+    let version = by_factors!(factors, super::avx2_float::multiply);
+    let version = version.or(with_avx2!(|file, step| super::avx2_float::other_modes(file, step)));
+    version.unwrap_or(routine!(multiply_accumulate))
+}
+
 /// The float counterpart of the integer multiply-accumulate, with the same inputs.
 #[inline(always)]
-pub(super) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Unknown> {
+pub(in crate::cpu) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let configuration = Configuration(file.input(step, 2));
-    let terms = Terms::of(step, configuration);
+    if Terms::of(step, configuration).product == 0 {
+        return add::<16>(file, step, configuration);
+    }
     let widen =
         |input| map(&file.input::<[u16; 32]>(step, input), |lane| f64::from(from_bfloat(lane)));
     let (a, b, mut products) = (widen(0), widen(1), [0.0; 16]);
     match configuration.mode() {
-        _ if terms.product == 0 => {}
         0x1C => {
             for (sums, terms) in
                 products.as_chunks_mut::<4>().0.iter_mut().zip(a.as_chunks::<8>().0)
@@ -89,10 +116,42 @@ pub(super) fn multiply_accumulate(file: &mut File, step: &Step) -> Result<(), Un
         0x3C => (0..16).for_each(|i| products[i] = a[i] * b[i] + a[i + 16] * b[i + 16]),
         _ => return Err(configuration.unknown()),
     }
-    if terms.product != 0 {
-        file.guess(Guess::FloatSum, step.pc);
-    }
+    file.guess(Guess::FloatSum, step.pc);
     accumulate(file, step, configuration, products)
+}
+
+/// The accumulator that is `input`, times `factor`.
+#[inline(always)]
+fn term<const N: usize>(file: &File, step: &Step, input: usize, factor: i8) -> [f32; N] {
+    // Adding a negative zero changes nothing, not even the sign of a zero.
+    let (kept, flipped) = (if factor == 0 { 0 } else { !0 }, if factor > 0 { 0 } else { SIGN });
+    map(&file.input::<[u32; N]>(step, input), |bits| f32::from_bits(bits & kept ^ flipped))
+}
+
+#[inline(always)]
+fn output<const N: usize>(file: &mut File, step: &Step, sums: [f32; N]) {
+    file.output(step, 0, sums);
+    if has_specials(&sums) {
+        settle_specials::<N>(file, step);
+    }
+}
+
+/// Adds the two accumulators.
+#[inline(always)]
+pub(in crate::cpu) fn add<const N: usize>(
+    file: &mut File,
+    step: &Step,
+    configuration: Configuration,
+) -> Result<(), Unknown> {
+    if configuration.shifts_first() {
+        return Err(configuration.unknown());
+    }
+    let terms = Terms::of(step, configuration);
+    let (mut sums, second) =
+        (term::<N>(file, step, 3, terms.first), term::<N>(file, step, 4, terms.second));
+    (0..N).for_each(|lane| sums[lane] += second[lane]);
+    output(file, step, sums);
+    Ok(())
 }
 
 /// Adds exact `products` to the accumulators, and rounds the sums to single precision.
@@ -107,17 +166,15 @@ pub(in crate::cpu) fn accumulate<const N: usize>(
         return Err(configuration.unknown());
     }
     let terms = Terms::of(step, configuration);
-    let (first, second): ([f32; N], [f32; N]) = (file.input(step, 3), file.input(step, 4));
-    // Adding a negative zero changes nothing, not even the sign of a zero.
-    let term = |sign: i8, value: f64| if sign == 0 { -0.0 } else { f64::from(sign) * value };
-    let mut sums = [0.0; N];
-    for lane in 0..N {
-        let sum = term(terms.first, first[lane].into()) + term(terms.second, second[lane].into());
-        let sum = (sum + term(terms.product, products[lane])) as f32;
-        // Hosts differ in which NaN they make.
-        sums[lane] = if sum.is_nan() { f32::from_bits(0x7FC0_0000) } else { sum };
+    let mut before = map(&term::<N>(file, step, 3, terms.first), f64::from);
+    if terms.second != 0 {
+        let second = term::<N>(file, step, 4, terms.second);
+        (0..N).for_each(|lane| before[lane] += f64::from(second[lane]));
     }
-    note_specials(file, step, &sums);
-    file.output(step, 0, sums);
+    let (sign, mut sums) = (f64::from(terms.product), [0.0; N]);
+    for lane in 0..N {
+        sums[lane] = (before[lane] + sign * products[lane]) as f32;
+    }
+    output(file, step, sums);
     Ok(())
 }

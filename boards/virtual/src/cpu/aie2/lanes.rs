@@ -5,10 +5,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::LaneType;
 use super::convert::map;
 use super::float::from_bfloat;
+use crate::cpu::chain::Routine;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::vectorised;
-use crate::cpu::step::{Action, Compute, Step};
+use crate::cpu::step::Step;
 use crate::cpu::translate::{Lowering, NotModelled};
 
 /// One lane of the operands.
@@ -94,7 +95,7 @@ macro_rules! comparable {
 
 comparable!(u8, u16, u32);
 
-/// The [`Compute`] for lanes of `$bits` bits.
+/// The [`Routine`] for lanes of `$bits` bits.
 macro_rules! each {
     ($bits:expr, |$pair:ident| $body:expr) => {
         match $bits {
@@ -108,7 +109,7 @@ macro_rules! each {
         fn portable(file: &mut File, step: &Step) {
             apply::<$lane, $count>(file, step, 1 << (<$lane>::BITS - 1), |$pair| $body);
         }
-        vectorised!(infallible portable)
+        vectorised!(portable)
     }};
 }
 
@@ -129,11 +130,11 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
         _ => {}
     }
     let inputs = [op.input("a"), op.input("b"), sign, op.input("m")];
-    op.act(Action::Compute(compute), 0, &inputs, &[op.output("d"), op.output("m")]);
+    op.act(compute, 0, &inputs, &[op.output("d"), op.output("m")]);
     Ok(())
 }
 
-fn integer(name: &str, bits: u16) -> Result<Compute, NotModelled> {
+fn integer(name: &str, bits: u16) -> Result<Routine, NotModelled> {
     Ok(match name {
         "vadd" => each!(bits, |l| (l.a.wrapping_add(l.b), false)),
         "vsub" => each!(bits, |l| (l.difference(), false)),
@@ -161,7 +162,7 @@ fn integer(name: &str, bits: u16) -> Result<Compute, NotModelled> {
     })
 }
 
-fn bfloat(name: &str) -> Result<Compute, NotModelled> {
+fn bfloat(name: &str) -> Result<Routine, NotModelled> {
     /// The result is `b` where the mask is set.
     #[inline(always)]
     fn compare<const LESS: bool>(file: &mut File, step: &Step) {
@@ -176,8 +177,8 @@ fn bfloat(name: &str) -> Result<Compute, NotModelled> {
         });
     }
     match name {
-        "vlt" | "vmax_lt" => Ok(vectorised!(infallible compare::<true>)),
-        "vge" | "vmin_ge" => Ok(vectorised!(infallible compare::<false>)),
+        "vlt" | "vmax_lt" => Ok(vectorised!(compare::<true>)),
+        "vge" | "vmin_ge" => Ok(vectorised!(compare::<false>)),
         _ => Err(NotModelled),
     }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod avx2_float;
 pub(super) mod convert;
 pub(super) mod float;
 mod lanes;
@@ -11,6 +13,7 @@ pub(super) mod products;
 pub(super) mod shuffle;
 pub(super) mod transfer;
 
+use super::chain::routine;
 use super::common;
 use super::file::File;
 use super::guess::Guess;
@@ -27,7 +30,7 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
             op.guess(Guess::Counter);
             op.port(PortOp::Counter, 1, &[], &[d]);
         }
-        ["vmov"] if a.len() < d.len() => op.compute(transfer::zero_extend, &[a], &[d]),
+        ["vmov"] if a.len() < d.len() => op.compute(routine!(transfer::zero_extend), &[a], &[d]),
         ["mov" | "mova" | "movx" | "movxm" | "vmov", ..] => {
             match op.text("a") {
                 "srcarry" => op.guess(Guess::CarryPolarity),
@@ -41,7 +44,11 @@ pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
         ["clb"] => op.compute(scalar!(|a| a.leading_zeros().max(a.leading_ones())), &[a], &[d]),
         ["divs"] => {
             op.guess(Guess::Division);
-            op.compute(divide_step, &[a, op.input("b"), op.input("q")], &[d, op.output("q")]);
+            op.compute(
+                routine!(divide_step),
+                &[a, op.input("b"), op.input("q")],
+                &[d, op.output("q")],
+            );
         }
         ["padda" | "paddb" | "padds"] => _ = transfer::address(op),
         ["lda" | "vlda" | "vldb", form @ ..] => transfer::load(op, form, convert::lower)?,

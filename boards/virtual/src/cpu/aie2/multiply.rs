@@ -5,10 +5,11 @@ use zerocopy::FromBytes;
 use super::convert::{LaneValue, map, nibbles};
 use super::float;
 use super::products::{Sum, complex, convolve, elementwise, extend, matrix};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
-use crate::cpu::host::vectorised;
-use crate::cpu::step::{Action, Checked, Step, Unknown};
+use crate::cpu::host::with_avx2;
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled};
 
 /// The value of the `conf` register.
@@ -106,21 +107,32 @@ pub(in crate::cpu) fn parameter(factors: [i8; 3], [a_is_wide, b_is_wide]: [bool;
 
 pub(super) fn lower(op: &mut Lowering, name: &str, is_float: bool) -> Result<(), NotModelled> {
     let factors = factors(op, name)?;
-    let compute = if is_float { vectorised!(float::multiply_accumulate) } else { fastest(factors) };
+    let compute = if is_float { float::fastest(factors) } else { fastest(factors) };
     let inputs = ["a", "b", "c", "e", "f"].map(|name| op.input(name));
-    op.act(Action::Checked(compute), parameter(factors, [false; 2]), &inputs, &[op.output("d")]);
+    op.act(compute, parameter(factors, [false; 2]), &inputs, &[op.output("d")]);
     Ok(())
 }
 
+/// The routine `$multiply::<ADD, NEGATE>`, if the host has AVX2 and the factors are those of `vmul`,
+/// `vmac` or `vmsc`.
+macro_rules! by_factors {
+    ($factors:expr, $($multiply:ident)::+) => {{
+        use $crate::cpu::host::with_avx2;
+        match $factors {
+            [0, 0, 1] => with_avx2!(|file, step| $($multiply)::+::<false, false>(file, step)),
+            [1, 0, 1] => with_avx2!(|file, step| $($multiply)::+::<true, false>(file, step)),
+            [1, 0, -1] => with_avx2!(|file, step| $($multiply)::+::<true, true>(file, step)),
+            _ => None,
+        }
+    }};
+}
+pub(in crate::cpu) use by_factors;
+
 /// The best version that this host has for an operation with these factors.
-pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Checked {
-    #[cfg(target_arch = "x86_64")]
-    return super::avx2::version(factors).unwrap_or(multiply_accumulate);
-    #[cfg(not(target_arch = "x86_64"))]
-    {
-        let _ = factors;
-        multiply_accumulate
-    }
+pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Routine {
+    let version = by_factors!(factors, super::avx2::multiply);
+    let version = version.or(with_avx2!(|file, step| super::avx2::rare_modes(file, step)));
+    version.unwrap_or(routine!(multiply_accumulate))
 }
 
 /// From `a`, `b`, the configuration and two accumulators.

@@ -1,12 +1,15 @@
 //! Moving lanes about.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::LaneType;
 use super::convert::LaneValue;
 use super::shuffle::{self, AIE2_MODES};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::vectorised;
-use crate::cpu::step::{Action, Compute, Step};
+use crate::cpu::step::Step;
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 type Vector = [u8; 64];
@@ -15,18 +18,18 @@ pub(super) fn lower(op: &mut Lowering, name: &str, types: &[&str]) -> Result<(),
     let (a, b, d) = (op.input("a"), op.input("b"), op.output("d"));
     let (form, lane_type) = match (name, types) {
         ("vshuffle", []) => {
-            op.act(Action::Checked(shuffle::fastest()), AIE2_MODES, &[a, b, op.input("c")], &[d]);
+            op.act(shuffle::fastest(), AIE2_MODES, &[a, b, op.input("c")], &[d]);
             return Ok(());
         }
         ("vbcstshfl", [lane_type]) => {
             let lanes = op.temporary(d.len());
             one_lane(op, "vbcst", lane_type, lanes)?;
             let inputs = [lanes, Operand::ZERO, op.input("c")];
-            op.act(Action::Checked(shuffle::of_broadcast), AIE2_MODES, &inputs, &[d]);
+            op.act(routine!(shuffle::of_broadcast), AIE2_MODES, &inputs, &[d]);
             return Ok(());
         }
         ("vshift", []) => {
-            op.compute(vectorised!(infallible shift), &[a, b, op.input("s")], &[d]);
+            op.compute(vectorised!(shift), &[a, b, op.input("s")], &[d]);
             return Ok(());
         }
         ("vpush", [end, lane_type]) => (*end, lane_type),
@@ -47,17 +50,27 @@ pub(in crate::cpu) fn one_lane(
     to: Operand,
 ) -> Result<(), NotModelled> {
     let LaneType { bits, sign } = LaneType::parse(op, lane_type, "crvaddsign")?;
+    macro_rules! of {
+        ($lane:ty, $count:literal) => {
+            match form {
+                "vbcst" => vectorised!(broadcast::<$lane, $count>),
+                "vextbcst" => vectorised!(broadcast_lane::<$lane, $count>),
+                _ => single_lane::<$lane, $count>(form),
+            }
+        };
+    }
     let compute = match bits {
-        8 => single_lane::<i8, 64>(form),
-        16 => single_lane::<i16, 32>(form),
-        32 => single_lane::<i32, 16>(form),
-        _ => single_lane::<i64, 8>(form),
+        8 => of!(i8, 64),
+        16 => of!(i16, 32),
+        32 => of!(i32, 16),
+        _ => of!(i64, 8),
     };
     op.compute(compute, &[op.input("a"), op.input("i"), op.input("v"), sign], &[to]);
     Ok(())
 }
 
-pub(in crate::cpu) fn index<const N: usize>(file: &mut File, step: &Step) -> usize {
+#[inline(always)]
+fn index<const N: usize>(file: &mut File, step: &Step) -> usize {
     let index = file.input::<u32>(step, 1) as usize;
     if index >= N {
         file.guess(Guess::LaneIndex, step.pc);
@@ -65,15 +78,27 @@ pub(in crate::cpu) fn index<const N: usize>(file: &mut File, step: &Step) -> usi
     index % N
 }
 
-/// The forms that deal in one lane. Their inputs are `a`, an index, a scalar and the sign.
-fn single_lane<T: LaneValue, const N: usize>(form: &str) -> Compute {
+#[inline(always)]
+fn broadcast<T: LaneValue, const N: usize>(file: &mut File, step: &Step) {
+    file.output(step, 0, [file.input::<T>(step, 0); N]);
+}
+
+#[inline(always)]
+pub(in crate::cpu) fn broadcast_lane<
+    T: Copy + FromBytes + IntoBytes + Immutable,
+    const N: usize,
+>(
+    file: &mut File,
+    step: &Step,
+) {
+    let offset = index::<N>(file, step) * size_of::<T>();
+    file.output(step, 0, [file.get::<T>(step.inputs[0] + offset as u16); N]);
+}
+
+/// The other forms that deal in one lane. Their inputs are `a`, an index, a scalar and the sign.
+fn single_lane<T: LaneValue, const N: usize>(form: &str) -> Routine {
     match form {
-        "vbcst" => |file, step| file.output(step, 0, [file.input::<T>(step, 0); N]),
-        "vextbcst" => |file, step| {
-            let lane = file.input::<[T; N]>(step, 0)[index::<N>(file, step)];
-            file.output(step, 0, [lane; N]);
-        },
-        "vextract" => |file, step| {
+        "vextract" => routine!(|file, step| {
             let lane = file.input::<[T; N]>(step, 0)[index::<N>(file, step)];
             let value = lane.widen(file.input::<u32>(step, 3) == 1);
             if T::BITS == 64 {
@@ -81,24 +106,24 @@ fn single_lane<T: LaneValue, const N: usize>(form: &str) -> Compute {
             } else {
                 file.output(step, 0, value as u32)
             }
-        },
-        "vinsert" => |file, step| {
+        }),
+        "vinsert" => routine!(|file, step| {
             let mut lanes: [T; N] = file.input(step, 0);
             lanes[index::<N>(file, step)] = file.input(step, 2);
             file.output(step, 0, lanes);
-        },
-        "lo" => |file, step| {
+        }),
+        "lo" => routine!(|file, step| {
             let mut lanes: [T; N] = file.input(step, 0);
             lanes.copy_within(..N - 1, 1);
             lanes[0] = file.input(step, 2);
             file.output(step, 0, lanes);
-        },
-        _ => |file, step| {
+        }),
+        _ => routine!(|file, step| {
             let mut lanes: [T; N] = file.input(step, 0);
             lanes.copy_within(1.., 0);
             lanes[N - 1] = file.input(step, 2);
             file.output(step, 0, lanes);
-        },
+        }),
     }
 }
 

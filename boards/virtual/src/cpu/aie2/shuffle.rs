@@ -4,10 +4,12 @@ use std::array::from_fn;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::convert::map;
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::with_avx2;
-use crate::cpu::step::{Checked, Step, Unknown};
+use crate::cpu::step::{Step, Unknown};
 
 /// AIE2 has the modes below the first, and AIE2P those below the second.
 pub(super) const AIE2_MODES: u32 = 48;
@@ -57,22 +59,21 @@ macro_rules! by_mode {
      $($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {{
         let mode = $file.input::<u32>($step, 2) & !($step.parameter & !0xFF);
         match mode {
-            _ if mode >= $step.parameter & 0xFF => return other(mode, $file, $step),
-            $($number => $transpose!($bytes, $rows, $columns, $half),)*
-            _ => return other(mode, $file, $step),
+            _ if mode >= $step.parameter & 0xFF => other(mode, $file, $step),
+            $($number => Ok($transpose!($bytes, $rows, $columns, $half)),)*
+            _ => other(mode, $file, $step),
         }
-        Ok(())
     }};
 }
 
 /// The modes that are no transposes.
-#[inline(never)]
+#[inline(always)]
 fn other(mode: u32, file: &mut File, step: &Step) -> Result<(), Unknown> {
     let mut lanes: [u32; 16] = file.input(step, 0);
     match (mode, step.parameter & 0xFF) {
-        (38, _) => lanes = lanes.map(|pair| pair.rotate_left(16)),
+        (38, _) => lanes = map(&lanes, |pair| pair.rotate_left(16)),
         (54, AIE2P_MODES) => lanes.reverse(),
-        (55, AIE2P_MODES) => lanes = lanes.map(u32::swap_bytes),
+        (55, AIE2P_MODES) => lanes = map(&lanes, u32::swap_bytes),
         _ => return Err(Unknown { what: &"the shuffle mode", value: mode.into() }),
     }
     file.output(step, 0, lanes);
@@ -91,7 +92,7 @@ pub(in crate::cpu) fn portable(file: &mut File, step: &Step) -> Result<(), Unkno
 }
 
 /// The best version that this host has.
-pub(in crate::cpu) fn fastest() -> Checked {
+pub(in crate::cpu) fn fastest() -> Routine {
     with_avx2!(|file, step| {
         macro_rules! by_bytes {
             ($bytes:literal, $rows:literal, $columns:literal, $half:literal) => {
@@ -100,7 +101,7 @@ pub(in crate::cpu) fn fastest() -> Checked {
         }
         by_mode!(file, step, by_bytes)
     })
-    .unwrap_or(portable)
+    .unwrap_or(routine!(portable))
 }
 
 /// Silicon is reported to shuffle a broadcast with zeros, and to do something else in mode 0.

@@ -2,11 +2,12 @@
 
 use std::array::from_fn;
 
+use crate::cpu::chain::routine;
 use crate::cpu::common;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::memory::ADDRESS_MASK;
-use crate::cpu::step::{Action, PortOp, Step, scalar};
+use crate::cpu::step::{PortOp, Step, scalar};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 /// Reads from streams and the cascade share the stage of memory reads.
@@ -36,7 +37,7 @@ pub(in crate::cpu) fn step_from(op: &mut Lowering, start: Operand) {
         return common::step_from(op, start);
     }
     let inputs: Vec<_> = [start].into_iter().chain(op.inputs("o")).collect();
-    let walk = if counters.len() == 1 { walk::<1> } else { walk::<2> };
+    let walk = if counters.len() == 1 { routine!(walk::<1>) } else { routine!(walk::<2>) };
     op.compute(walk, &inputs, &[&[op.output("p").fitting()], counters.as_slice()].concat());
 }
 
@@ -87,7 +88,7 @@ pub(in crate::cpu) fn load(
             let loaded = op.temporary(common::access_bytes(op));
             op.load(address, loaded);
             match *conversion {
-                "128" => op.compute(zero_extend, &[loaded], &[d]),
+                "128" => op.compute(routine!(zero_extend), &[loaded], &[d]),
                 _ => convert(op, conversion, types, loaded, d)?,
             }
         }
@@ -132,13 +133,13 @@ fn read_tables(op: &mut Lowering, form: &str, high: bool) -> Result<(), NotModel
         op.guess(Guess::TableRead);
     }
     let (indices, addresses) = (op.input("a").part(16 * u16::from(high), 16), op.temporary(16));
-    op.act(Action::Compute(locate), bytes.into(), &[indices], &[addresses]);
+    op.act(routine!(locate), bytes.into(), &[indices], &[addresses]);
     let entries: [Operand; 4] = from_fn(|lane| {
         let entry = op.temporary(bytes);
         op.load([addresses.part(4 * lane as u16, 4), Operand::ZERO], entry);
         entry
     });
-    op.act(Action::Compute(gather), bytes.into(), &entries, &[op.output("d")]);
+    op.act(routine!(gather), bytes.into(), &entries, &[op.output("d")]);
     Ok(())
 }
 

@@ -1,29 +1,19 @@
-//! The integer matrix products that libraries use most, for hosts with AVX2.
+//! The products that libraries use most, for hosts with AVX2.
 
 use std::arch::x86_64::*;
 
 use zerocopy::transmute;
 
-use super::multiply::multiply_accumulate;
+use super::multiply::{multiply_accumulate, multiply_floats};
 use crate::cpu::aie2::avx2::{bytes, factors, unpack, unrolled, update, wide};
-use crate::cpu::aie2::multiply::Configuration;
+use crate::cpu::aie2::avx2_float::{Extremes, widen};
+use crate::cpu::aie2::multiply::{Configuration, Factors};
 use crate::cpu::file::{File, ZEROS};
-use crate::cpu::host::with_avx2;
-use crate::cpu::step::{Checked, Step, Unknown};
-
-/// The version of the operation with these factors, if there is one and the host can run it.
-pub(super) fn version(factors: [i8; 3]) -> Option<Checked> {
-    match factors {
-        [0, 0, 1] => with_avx2!(|file, step| multiply::<false, false>(file, step)),
-        [1, 0, 1] => with_avx2!(|file, step| multiply::<true, false>(file, step)),
-        [1, 0, -1] => with_avx2!(|file, step| multiply::<true, true>(file, step)),
-        _ => None,
-    }
-}
+use crate::cpu::step::{Step, Unknown};
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn multiply<const ADD: bool, const NEGATE: bool>(
+pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
     file: &mut File,
     step: &Step,
 ) -> Result<(), Unknown> {
@@ -40,7 +30,7 @@ fn multiply<const ADD: bool, const NEGATE: bool>(
 
 #[inline(never)]
 #[target_feature(enable = "avx2")]
-fn other_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
+pub(super) fn other_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
     multiply_accumulate(file, step)
 }
 
@@ -58,4 +48,46 @@ fn halfwords<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
         }
         sum
     }));
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn floats<const ADD: bool, const NEGATE: bool>(
+    file: &mut File,
+    step: &Step,
+) -> Result<(), Unknown> {
+    let configuration = Configuration(file.input(step, 2));
+    if configuration.changes_terms() || configuration.mode() != 0x3C {
+        return other_floats(file, step);
+    }
+    let factors = Factors { file, step, configuration };
+    let [a, b] = [step.inputs[0], step.inputs[1]];
+    let upper = |input: usize| if factors.is_wide(input) { step.inputs[input] + 64 } else { ZEROS };
+    let halves = [[a, b], [upper(0), upper(1)]];
+    let (adds, mut extremes) = (ADD && !configuration.clears_first(), Extremes::new());
+    let accumulators = [step.inputs[3], step.outputs[0]];
+    macro_rules! each_part {
+        (|$sum:pat_param| $first:expr) => {
+            unrolled!(|part in 0 1 2 3 4 5 6 7| {
+                let [a, b] = halves[part / 4];
+                let (a, b) = (widen(file, a, part % 4), widen(file, b, part % 4));
+                update(file, accumulators, part, |$sum| {
+                    let sum = if NEGATE { _mm256_fnmadd_ps(a, b, $first) } else { _mm256_fmadd_ps(a, b, $first) };
+                    extremes.note(sum)
+                })
+            })
+        };
+    }
+    match adds {
+        true => each_part!(|sum| _mm256_castsi256_ps(sum)),
+        false => each_part!(|_| _mm256_set1_ps(-0.0)),
+    };
+    extremes.settle::<64>(file, step);
+    Ok(())
+}
+
+#[inline(never)]
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn other_floats(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    multiply_floats(file, step)
 }

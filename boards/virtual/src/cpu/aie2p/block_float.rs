@@ -6,11 +6,12 @@ use crate::cpu::aie2::convert::rounding;
 use crate::cpu::aie2::float::{accumulate, note_specials};
 use crate::cpu::aie2::multiply::Configuration;
 use crate::cpu::aie2::products::{extend, matrix};
+use crate::cpu::chain::routine;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::vectorised;
 use crate::cpu::rounding::Rounding;
-use crate::cpu::step::{Action, Step, Unknown};
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, Operand};
 
 /// A lane is its mantissa times two to the power of its exponent less this.
@@ -25,10 +26,10 @@ pub(super) fn convert(op: &mut Lowering, format: &str, to: &[Operand]) {
     op.guess(if is_paired { Guess::WideBlocks } else { Guess::BlockFloat });
     let action = match (from.len(), is_paired) {
         (2, false) => vectorised!(from_floats::<BLOCK>),
-        (2, true) => from_floats::<{ 2 * BLOCK }>,
-        _ => widen_blocks,
+        (2, true) => routine!(from_floats::<{ 2 * BLOCK }>),
+        _ => routine!(widen_blocks),
     };
-    op.act(Action::Checked(action), 0, &from, to);
+    op.act(action, 0, &from, to);
 }
 
 /// Gives each `SHARED` lanes their largest exponent. A lane is its value times two to the power of

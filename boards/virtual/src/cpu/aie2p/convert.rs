@@ -4,11 +4,12 @@ use crate::cpu::aie2::convert::{
     narrow, pack_bytes, pack_nibbles, unpack_bytes, unpack_nibbles, upshift,
 };
 use crate::cpu::aie2::{self, float};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::host::vectorised;
 use crate::cpu::rounding::Rounding;
-use crate::cpu::step::{Action, Checked, Step};
+use crate::cpu::step::Step;
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 /// The input that holds the control register.
@@ -33,7 +34,7 @@ pub(super) fn lower(
     from: Operand,
     to: Operand,
 ) -> Result<(), NotModelled> {
-    let (action, mode): (Checked, _) = match (conversion, types) {
+    let (action, mode): (Routine, _) = match (conversion, types) {
         ("ups", _) => (upshift_for(from.len(), to.len())?, "crupsmode"),
         ("srs", _) => (narrow_for(from.len(), to.len())?, "crsrsmode"),
         ("pack", []) if to.len() == 32 => {
@@ -46,7 +47,7 @@ pub(super) fn lower(
         ("unpack", []) => (by_mode!(unpack_nibbles::<128>, unpack_bytes::<64>), "crunpacksize"),
         ("exp2" | "tanh", []) => {
             op.guess(Guess::Approximation);
-            op.act(Action::Compute(function), (conversion == "tanh").into(), &[from], &[to]);
+            op.act(routine!(function), (conversion == "tanh").into(), &[from], &[to]);
             return Ok(());
         }
         ("floor", [types @ .., half @ ("half0" | "half1")]) => {
@@ -57,11 +58,11 @@ pub(super) fn lower(
     };
     let [sign, shift, saturation, rounding, mode] =
         ["g", "s", "crsat", "crrnd", mode].map(|name| op.input(name));
-    op.act(Action::Checked(action), 0, &[from, sign, shift, saturation, rounding, mode], &[to]);
+    op.act(action, 0, &[from, sign, shift, saturation, rounding, mode], &[to]);
     Ok(())
 }
 
-fn upshift_for(from_bytes: u16, to_bytes: u16) -> Result<Checked, NotModelled> {
+fn upshift_for(from_bytes: u16, to_bytes: u16) -> Result<Routine, NotModelled> {
     Ok(match (from_bytes, to_bytes) {
         (32, 64) => by_mode!(upshift::<i16, i32, 16>, upshift::<i32, i64, 8>),
         (64, 128) => by_mode!(upshift::<i16, i32, 32>, upshift::<i32, i64, 16>),
@@ -71,7 +72,7 @@ fn upshift_for(from_bytes: u16, to_bytes: u16) -> Result<Checked, NotModelled> {
     })
 }
 
-fn narrow_for(from_bytes: u16, to_bytes: u16) -> Result<Checked, NotModelled> {
+fn narrow_for(from_bytes: u16, to_bytes: u16) -> Result<Routine, NotModelled> {
     Ok(match (from_bytes, to_bytes) {
         (64, 32) => by_mode!(narrow::<i32, i16, 16>, narrow::<i64, i32, 8>),
         (128, 64) => by_mode!(narrow::<i32, i16, 32>, narrow::<i64, i32, 16>),

@@ -6,10 +6,11 @@
 
 use super::block_float;
 use crate::cpu::aie2::transfer;
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
 use crate::cpu::memory::ADDRESS_MASK;
-use crate::cpu::step::{Action, Step, Unknown};
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 const LINE: usize = 64;
@@ -121,7 +122,7 @@ fn plan_store(file: &mut File, step: &Step) -> Result<(), Unknown> {
 }
 
 /// Moves the pointer and the count on. Gives the line to access, and the inputs of a [`Plan`].
-fn plan(op: &mut Lowering, action: Action, item: Option<Item>) -> ([Operand; 2], [Operand; 2]) {
+fn plan(op: &mut Lowering, action: Routine, item: Option<Item>) -> ([Operand; 2], [Operand; 2]) {
     op.guess(Guess::Fifo);
     if item.is_some_and(|item| item.exponents == 4) {
         op.guess(Guess::WideBlocks);
@@ -153,12 +154,12 @@ pub(super) fn load(op: &mut Lowering, item: Option<Item>) {
         file.output::<[[u8; 8]; 8]>(step, 1, mantissas);
         file.output::<[u8; 8]>(step, 2, exponents);
     }
-    let (address, [pointer, count]) = plan(op, Action::Checked(plan_load), item);
+    let (address, [pointer, count]) = plan(op, routine!(plan_load), item);
     let line = op.temporary(LINE as u16);
     op.load(address, line);
     let to: Vec<_> = op.outputs("f").chain(op.outputs("d")).collect();
     let from = [pointer, count, op.input("f"), line];
-    op.act(Action::Compute(take), Item::parameter(item), &from, &to);
+    op.act(routine!(take), Item::parameter(item), &from, &to);
 }
 
 pub(super) fn flush(op: &mut Lowering) {
@@ -204,12 +205,12 @@ fn store(op: &mut Lowering, item: Option<Item>, data: &[Operand]) {
         line[LINE - plan.room..][..plan.written()].copy_from_slice(leaving);
         file.output(step, 0, line);
     }
-    let (address, [pointer, count]) = plan(op, Action::Checked(plan_store), item);
+    let (address, [pointer, count]) = plan(op, routine!(plan_store), item);
     let [leaving, before, after] = [(); 3].map(|()| op.temporary(LINE as u16));
     let (from, parameter) =
         ([&[pointer, count, op.input("f")], data].concat(), Item::parameter(item));
-    op.act(Action::Compute(append), parameter, &from, &[op.output("f"), leaving]);
+    op.act(routine!(append), parameter, &from, &[op.output("f"), leaving]);
     op.load(address, before);
-    op.act(Action::Compute(merge), parameter, &[pointer, count, leaving, before], &[after]);
+    op.act(routine!(merge), parameter, &[pointer, count, leaving, before], &[after]);
     op.store(address, after);
 }

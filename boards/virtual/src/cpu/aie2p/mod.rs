@@ -9,10 +9,11 @@ pub(super) mod multiply;
 mod permute;
 
 use super::aie2::{self, transfer};
+use super::chain::routine;
 use super::file::File;
 use super::guess::Guess;
 use super::scalar_float;
-use super::step::{Action, PortOp, Step, scalar};
+use super::step::{PortOp, Step, scalar};
 use super::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering) -> Result<(), NotModelled> {
@@ -79,7 +80,7 @@ fn cascade_part(op: &mut Lowering, index: Operand, to: Operand) {
     op.guess(Guess::CascadePart);
     let (word, enabled) = (op.temporary(WORD as u16), op.input("crscden"));
     op.port(PortOp::GetCascade, 1, &[enabled], &[word]);
-    op.act(Action::Compute(place), to.len().into(), &[word, index], &[to]);
+    op.act(routine!(place), to.len().into(), &[word, index], &[to]);
     if let Some(next) = op.outputs("i").next() {
         op.compute(scalar!(|index| index.wrapping_add(1)), &[index], &[next]);
     }

@@ -2,12 +2,15 @@
 
 use super::block_float;
 use crate::cpu::aie2::float::{self, from_bfloat};
-use crate::cpu::aie2::multiply::{Configuration, Factors, Terms, accumulate, factors, parameter};
+use crate::cpu::aie2::multiply::{
+    Configuration, Factors, Terms, accumulate, by_factors, factors, parameter,
+};
 use crate::cpu::aie2::products::{channel_matrices, convolve, elementwise, matrix};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::file::{File, LONGEST_VALUE};
 use crate::cpu::guess::Guess;
-use crate::cpu::host::vectorised;
-use crate::cpu::step::{Action, Checked, Step, Unknown};
+use crate::cpu::host::{vectorised, with_avx2};
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled};
 
 pub(super) fn lower(op: &mut Lowering, name: &str, form: &[&str]) -> Result<(), NotModelled> {
@@ -25,22 +28,25 @@ pub(super) fn lower(op: &mut Lowering, name: &str, form: &[&str]) -> Result<(), 
             op.guess(Guess::ProductLayout);
             vectorised!(block_float::multiply_accumulate::<16, 128>)
         }
-        None if form.first() == Some(&"f") => vectorised!(multiply_floats),
+        None if form.first() == Some(&"f") => fastest_for_floats(factors),
         None => fastest(factors),
     };
     let parameter = parameter(factors, [inputs[0], inputs[1]].map(|input| input.len() > 64));
-    op.act(Action::Checked(action), parameter, &inputs, &[op.output("d")]);
+    op.act(action, parameter, &inputs, &[op.output("d")]);
     Ok(())
 }
 
 /// The best version that this host has for an integer operation with these factors.
-pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Checked {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(version) = super::avx2::version(factors) {
-        return version;
-    }
-    let _ = factors;
-    vectorised!(multiply_accumulate)
+pub(in crate::cpu) fn fastest(factors: [i8; 3]) -> Routine {
+    let version = by_factors!(factors, super::avx2::multiply);
+    let version = version.or(with_avx2!(|file, step| super::avx2::other_modes(file, step)));
+    version.unwrap_or(routine!(multiply_accumulate))
+}
+
+pub(in crate::cpu) fn fastest_for_floats(factors: [i8; 3]) -> Routine {
+    let version = by_factors!(factors, super::avx2::floats);
+    let version = version.or(with_avx2!(|file, step| super::avx2::other_floats(file, step)));
+    version.unwrap_or(routine!(multiply_floats))
 }
 
 /// From `a`, `b`, the configuration and two accumulators.
@@ -100,21 +106,22 @@ fn wide_products(of: &Factors<'_>) -> Option<[i64; 32]> {
 
 /// bf16 lanes multiply only one by one. Libraries build matrix products from that.
 #[inline(always)]
-fn multiply_floats(file: &mut File, step: &Step) -> Result<(), Unknown> {
+pub(in crate::cpu) fn multiply_floats(file: &mut File, step: &Step) -> Result<(), Unknown> {
     let configuration = Configuration(file.input(step, 2));
-    let (terms, mut products) = (Terms::of(step, configuration), [0.0; 64]);
-    if terms.product != 0 {
-        if configuration.mode() != 0x3C {
-            return Err(configuration.unknown());
-        }
-        let factors = Factors { file, step, configuration };
-        let (a, b) = (factors.lanes::<u16, 64>(0), factors.lanes::<u16, 64>(1));
-        for lane in 0..64 {
-            products[lane] = f64::from(from_bfloat(a[lane])) * f64::from(from_bfloat(b[lane]));
-        }
-        if terms.second != 0 {
-            file.guess(Guess::FloatSum, step.pc);
-        }
+    let terms = Terms::of(step, configuration);
+    if terms.product == 0 {
+        return float::add::<64>(file, step, configuration);
+    }
+    if configuration.mode() != 0x3C {
+        return Err(configuration.unknown());
+    }
+    let (factors, mut products) = (Factors { file, step, configuration }, [0.0; 64]);
+    let (a, b) = (factors.lanes::<u16, 64>(0), factors.lanes::<u16, 64>(1));
+    for lane in 0..64 {
+        products[lane] = f64::from(from_bfloat(a[lane])) * f64::from(from_bfloat(b[lane]));
+    }
+    if terms.second != 0 {
+        file.guess(Guess::FloatSum, step.pc);
     }
     float::accumulate(file, step, configuration, products)
 }

@@ -1,22 +1,24 @@
 //! The shuffles and broadcasts that AIE2P adds.
 
-use crate::cpu::aie2::permute::{self, index};
+use crate::cpu::aie2::permute::{self, broadcast_lane};
 use crate::cpu::aie2::shuffle::{self, AIE2P_MODES};
+use crate::cpu::chain::routine;
 use crate::cpu::file::File;
 use crate::cpu::guess::Guess;
-use crate::cpu::step::{Action, Compute, Step, Unknown};
+use crate::cpu::host::vectorised;
+use crate::cpu::step::{Step, Unknown};
 use crate::cpu::translate::{Lowering, NotModelled, Operand};
 
 pub(super) fn lower(op: &mut Lowering, words: &[&str]) -> Result<(), NotModelled> {
     let (a, b, mode, d) = (op.input("a"), op.input("b"), op.input("c"), op.output("d"));
-    let shuffle = Action::Checked(shuffle::fastest());
+    let shuffle = shuffle::fastest();
     match *words {
         ["vshuffle"] => op.act(shuffle, AIE2P_MODES, &[a, b, mode], &[d]),
         ["vshuffle", "ex"] => {
             op.act(shuffle, AIE2P_MODES | EXPONENT_MODE, &[a, b, mode], &[d]);
             let [a, b] = ["a", "b"].map(|name| op.inputs(name).nth(1).unwrap_or(Operand::ZERO));
             let to = op.outputs("d").nth(1).ok_or(NotModelled)?;
-            op.act(Action::Checked(shuffle_exponents), 0, &[a, b, mode], &[to]);
+            op.act(routine!(shuffle_exponents), 0, &[a, b, mode], &[to]);
         }
         [name @ ("vbcstshfl" | "vextbcstshfl"), bits] => {
             op.guess(Guess::BroadcastShuffle);
@@ -34,10 +36,7 @@ fn single_lane(op: &mut Lowering, form: &str, bits: &str, to: Operand) -> Result
     if bits != "128" {
         return permute::one_lane(op, form, bits, to);
     }
-    let broadcast: Compute = |file, step| {
-        let lane = file.input::<[u128; 4]>(step, 0)[index::<4>(file, step)];
-        file.output(step, 0, [lane; 4]);
-    };
+    let broadcast = vectorised!(broadcast_lane::<[u8; 16], 4>);
     op.compute(broadcast, &[op.input("a"), op.input("i")], &[to]);
     Ok(())
 }

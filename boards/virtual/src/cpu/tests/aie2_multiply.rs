@@ -6,8 +6,8 @@ use aie_isa::Generation::{Aie2, Aie2p};
 
 use super::aie2_vector::lanes;
 use super::*;
-use crate::cpu::file::File;
-use crate::cpu::step::{Action, Checked, Step};
+use crate::cpu::chain::routine;
+use crate::cpu::guess::Guess;
 use crate::cpu::{aie2, aie2p};
 
 /// For a lane of the result and a term of its sum, the lanes of `a` and `b` to multiply.
@@ -153,32 +153,64 @@ fn bfloat_products_accumulate_in_single_precision() {
 
 #[test]
 fn the_portable_version_gives_the_same_bits_as_the_fastest() {
-    compare_versions(&AIE2_MODES, aie2::multiply::multiply_accumulate, aie2::multiply::fastest);
-    compare_versions(&AIE2P_MODES, aie2p::multiply::multiply_accumulate, aie2p::multiply::fastest);
+    let portable = routine!(aie2::multiply::multiply_accumulate);
+    compare_versions(&AIE2_MODES, portable, aie2::multiply::fastest);
+    let portable = routine!(aie2p::multiply::multiply_accumulate);
+    compare_versions(&AIE2P_MODES, portable, aie2p::multiply::fastest);
 }
 
-fn compare_versions(modes: &[Mode], portable: Checked, fastest: fn([i8; 3]) -> Checked) {
-    let (mut noise, mut file) = (Noise(7), File::new());
-    let (inputs, outputs) = (from_fn(|index| 256 * index as u16), [2048; _]);
+/// Those of `vmul`, `vmac` and `vmsc`.
+const FACTORS: [[i8; 3]; 3] = [[0, 0, 1], [1, 0, 1], [1, 0, -1]];
+
+fn compare_versions(modes: &[Mode], portable: Routine, fastest: fn([i8; 3]) -> Routine) {
+    let (mut noise, mut file, mut arena) = (Noise(7), File::new(), Arena::new());
     for round in 0..4000 {
-        let [first, second, product] = [[0, 0, 1], [1, 0, 1], [1, 0, -1]][round / 128 % 3];
-        let fastest = fastest([first, second, product]);
-        let parameter = u32::from_le_bytes([first as u8, second as u8, product as u8, 0]);
-        let action = Action::Checked(fastest);
-        let step = Step { action, shortcut: action.into(), inputs, outputs, pc: 0, parameter };
+        let factors = FACTORS[round / 128 % 3];
+        let parameter = aie2::multiply::parameter(factors, [false; 2]);
         // The extremes are where narrow arithmetic would overflow.
         let extreme =
             [[0x8000_u16; 128], [0x8080; 128], [0xFFFF; 128]].get(round / 16 % 8).copied();
-        inputs.iter().for_each(|&at| file.set(at, extreme.unwrap_or_else(|| noise.value())));
-        file.set(
-            inputs[2],
-            modes[round % modes.len()].0
-                | noise.word() & if round % 7 == 0 { 0x3F01 } else { 0x301 },
-        );
-        let [portable, fastest] = [portable, fastest].map(|version| {
-            assert!(version(&mut file, &step).is_ok());
-            file.get::<[u8; 256]>(outputs[0])
-        });
+        (0..5).for_each(|input| file.set(256 * input, extreme.unwrap_or_else(|| noise.value())));
+        let flags = noise.word() & if round % 7 == 0 { 0x3F01 } else { 0x301 };
+        file.set(512, modes[round % modes.len()].0 | flags);
+        let [portable, fastest] = [portable, fastest(factors)]
+            .map(|version| perform(version, parameter, &mut file, &mut arena));
         assert_eq!(portable, fastest);
+    }
+}
+
+#[test]
+fn each_float_product_for_this_host_gives_the_portable_bits_and_guesses() {
+    let narrow = routine!(aie2::float::multiply_accumulate);
+    let wide = routine!(aie2p::multiply::multiply_floats);
+    let (mut noise, mut arena) = (Noise(8), Arena::new());
+    for round in 0..3000 {
+        let factors = FACTORS[round % 3];
+        let (mode, versions) = match round / 3 % 3 {
+            2 => (0x3C, [wide, aie2p::multiply::fastest_for_floats(factors)]),
+            form => ([0x1C, 0x3C][form], [narrow, aie2::float::fastest(factors)]),
+        };
+        // The least exponents of the factors and of the sums, and how far they spread: any at all,
+        // like sizes, sizes far apart, and results at either end of the normal numbers.
+        let (factor, sum, spread) =
+            [(0, 0, 256), (125, 125, 4), (100, 100, 50), (52, 0, 14), (187, 251, 4)][round / 9 % 5];
+        let mut number = |least: u32| {
+            let exponent = least + noise.word() % spread;
+            let bits = noise.word() & 0x807F_FFFF | exponent << 23;
+            if noise.word().is_multiple_of(8) { bits & 1 << 31 } else { bits }
+        };
+        let vectors: [[u16; 128]; 2] = from_fn(|_| from_fn(|_| (number(factor) >> 16) as u16));
+        let sums: [u32; 64] = from_fn(|_| number(sum));
+        let is_wide = [(); 2].map(|()| noise.word().is_multiple_of(2));
+        let configuration = mode | noise.word() & if round % 7 == 0 { 0x3B01 } else { 1 };
+        let [portable, fastest] = versions.map(|version| {
+            let (mut file, parameter) = (File::new(), aie2::multiply::parameter(factors, is_wide));
+            file.set(0, vectors);
+            file.set(512, configuration);
+            file.set(768, sums);
+            let bits = perform(version, parameter, &mut file, &mut arena);
+            (bits, [Guess::FloatSum, Guess::FloatSpecials].map(|it| file.has_guessed(it)))
+        });
+        assert_eq!(portable, fastest, "round {round}");
     }
 }

@@ -232,19 +232,14 @@ fn a_broadcast_is_shuffled_with_zeros() {
 #[test]
 fn each_shuffle_for_this_host_gives_the_portable_bits() {
     use crate::cpu::aie2::shuffle::{AIE2P_MODES, fastest, portable};
-    use crate::cpu::step::{Action, Step};
-    let mut file = crate::cpu::file::File::new();
+    use crate::cpu::chain::routine;
+    let (mut file, mut arena) = (File::new(), Arena::new());
     file.set(0, std::array::from_fn::<u8, 128, _>(|byte| byte as u8 + 1));
     for mode in 0..AIE2P_MODES {
-        let (action, inputs) = (Action::Checked(portable), [0, 64, 128, 0, 0, 0, 0, 0]);
-        let (shortcut, parameter) = (action.into(), AIE2P_MODES);
-        let step = Step { action, shortcut, inputs, outputs: [256; _], pc: 0, parameter };
-        file.set(128, mode);
-        let [expected, found] = [portable, fastest()].map(|version| {
-            file.set(256, [0xEEu8; 64]);
-            assert!(version(&mut file, &step).is_ok());
-            file.get::<[u8; 64]>(256)
-        });
+        file.set(512, mode);
+        file.set(256, file.get::<[u8; 64]>(64));
+        let [expected, found] = [routine!(portable), fastest()]
+            .map(|it| perform(it, AIE2P_MODES, &mut file, &mut arena));
         assert_eq!(expected, found, "mode {mode}");
     }
 }

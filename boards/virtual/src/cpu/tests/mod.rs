@@ -16,6 +16,10 @@ use aie_hal::{DeviceAddr, RegAddr};
 use aie_isa::{Generation, Object, assemble_unchecked};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::chain::Routine;
+use super::file::File;
+use super::step::{Action, Step};
+use crate::array::Arena;
 use crate::{Platform, SystemMemory};
 
 const CONTROL: u32 = 0x3_2000;
@@ -201,6 +205,16 @@ impl Rig {
     fn loop_stream_back(&mut self, stream: u32) -> &mut Self {
         self.write(0x3_F000 + 4 * stream, 1 << 31 | stream).write(0x3_F100 + 4 * stream, 1 << 31)
     }
+}
+
+/// Runs `routine` on inputs that lie 256 bytes apart in `file`. Gives its result.
+fn perform(routine: Routine, parameter: u32, file: &mut File, arena: &mut Arena) -> [u8; 256] {
+    let (inputs, outputs) = (std::array::from_fn(|index| 256 * index as u16), [2048; _]);
+    let step =
+        Step { routine, action: Action::Compute(routine), inputs, outputs, pc: 0, parameter };
+    file.set(outputs[0], [0xEE_u8; 256]);
+    assert!(step.run_alone(file, arena.whole()));
+    file.get(outputs[0])
 }
 
 /// Checks rows of a program, r1 and r2 before it, and r3 after it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aie_isa::Generation;
 use aie_isa::check::loop_set_up_bytes;
-use foldhash::HashMap;
+use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::pipeline::InFlight;
@@ -26,7 +26,7 @@ pub(in crate::cpu) struct Blocks {
     shared: Shared,
     links: Vec<Link>,
     /// An index into `links` for the address of each block.
-    indices: HashMap<usize, usize>,
+    indices: FxHashMap<usize, usize>,
     /// How many of the shared constants the core's file holds.
     constants: usize,
     loop_end: u16,
@@ -44,7 +44,7 @@ impl Blocks {
             isa,
             shared: Shared::current(isa),
             links: Vec::new(),
-            indices: HashMap::default(),
+            indices: FxHashMap::default(),
             constants: 0,
             loop_end: NamedRegisters::of(isa).end,
             stale: false,

@@ -8,12 +8,13 @@ use super::task::{
     Bypass, Kind, Lowered, Moment, Phase, Place, Scheduled, Storage, Task, Temporary,
 };
 use crate::array::{Cause, core_event};
+use crate::cpu::chain::{Routine, routine};
 use crate::cpu::common::STEP_POINTER;
 use crate::cpu::file::{BRANCH, DISCARD, File, LONGEST_VALUE, ZEROS};
 use crate::cpu::guess::Guess;
 use crate::cpu::memory;
 use crate::cpu::model::CoreModel;
-use crate::cpu::step::{Action, Compute, MAX_OUTPUTS, PortOp, Step};
+use crate::cpu::step::{Action, MAX_OUTPUTS, PortOp, Step};
 
 /// No source describes the operation.
 pub(in crate::cpu) struct NotModelled;
@@ -101,12 +102,12 @@ impl Width {
     }
 
     /// The same as [`fit`](Self::fit), as a step that takes the spare bits as its parameter.
-    fn fitter(self) -> Compute {
+    fn fitter(self) -> Routine {
         fn fit<const SIGNED: bool>(file: &mut File, step: &Step) {
             let width = Width { spare_bits: step.parameter, signed: SIGNED };
             file.output(step, 0, width.fit(file.input(step, 0)));
         }
-        if self.signed { fit::<true> } else { fit::<false> }
+        if self.signed { routine!(fit::<true>) } else { routine!(fit::<false>) }
     }
 }
 
@@ -244,8 +245,8 @@ impl Lowering<'_> {
     }
 
     /// Runs `compute` as soon as its inputs have been read.
-    pub(in crate::cpu) fn compute(&mut self, compute: Compute, from: &[Operand], to: &[Operand]) {
-        self.act(Action::Compute(compute), 0, from, to);
+    pub(in crate::cpu) fn compute(&mut self, compute: Routine, from: &[Operand], to: &[Operand]) {
+        self.act(compute, 0, from, to);
     }
 
     /// Sets the pointer `to` to the sum of an address and an offset.
@@ -257,7 +258,7 @@ impl Lowering<'_> {
     /// Runs `compute` for a new temporary of `len` bytes.
     pub(in crate::cpu) fn value(
         &mut self,
-        compute: Compute,
+        compute: Routine,
         from: &[Operand],
         len: u16,
     ) -> Operand {
@@ -266,15 +267,15 @@ impl Lowering<'_> {
         result
     }
 
-    /// Performs `action` as soon as its inputs have been read.
+    /// The same as [`compute`](Self::compute), for a routine that takes a parameter.
     pub(in crate::cpu) fn act(
         &mut self,
-        action: Action,
+        compute: Routine,
         parameter: u32,
         from: &[Operand],
         to: &[Operand],
     ) {
-        self.schedule(Moment::of_stage(1), action, parameter, from, to);
+        self.schedule(Moment::of_stage(1), Action::Compute(compute), parameter, from, to);
     }
 
     /// Deals with the array at `stage`, after that cycle's memory accesses.
@@ -300,12 +301,7 @@ impl Lowering<'_> {
             let held = self.hold(from.part(0, to.len()));
             self.commit(held, to);
         } else {
-            self.act(
-                Action::Compute(to.width.fitter()),
-                to.width.spare_bits,
-                &[from],
-                &[to.fitting()],
-            );
+            self.act(to.width.fitter(), to.width.spare_bits, &[from], &[to.fitting()]);
         }
     }
 
@@ -346,7 +342,7 @@ impl Lowering<'_> {
     }
 
     /// Replaces `register` by `merge` of it and `from`, after the other writes of this cycle.
-    pub(in crate::cpu) fn merge_flags(&mut self, register: &str, merge: Compute, from: &[Operand]) {
+    pub(in crate::cpu) fn merge_flags(&mut self, register: &str, merge: Routine, from: &[Operand]) {
         let Some(register) = Table::of(self.isa).register(register) else { return };
         let Span { start, len } = register.spans[0];
         let flags = Operand::timeless(Storage::Registers, start, len);
@@ -398,7 +394,7 @@ impl Lowering<'_> {
         let bypass = to.bypass.map_or(Bypass::None, |network| Bypass::Offers(network, stage));
         self.push(due, Task::copy(from, to.place, 0), bypass);
         if is_stack_pointer {
-            let (action, inputs) = (Action::Memory(memory::check_stack), [from].into());
+            let (action, inputs) = (Action::Compute(routine!(memory::check_stack)), [from].into());
             let (parameter, outputs) = Default::default();
             let check =
                 Task { action, parameter, inputs, outputs, kind: Kind::Other, pc: 0, cycle: 0 };

@@ -21,6 +21,7 @@ use aie_isa::table::Table;
 pub(super) use self::links::Blocks;
 pub(super) use self::lower::{Lowering, NotModelled, Operand, Width};
 use self::pipeline::InFlight;
+use super::chain::Chain;
 use super::step::{MAX_INPUTS, MAX_OUTPUTS, Step};
 use super::taint::RegisterSet;
 use crate::array::Cause;
@@ -76,7 +77,7 @@ struct Entry {
 
 /// What runs between two decisions on where to go.
 pub(super) struct Block {
-    pub(super) steps: Vec<Step>,
+    pub(super) chain: Chain,
     /// For each step. They are seldom needed, and so lie apart.
     pub(super) details: Vec<StepDetails>,
     /// The events of each bundle that it issues.
@@ -116,6 +117,11 @@ pub(super) enum Exit {
 }
 
 impl Block {
+    #[inline(always)]
+    pub(super) fn steps(&self) -> &[Step] {
+        self.chain.steps()
+    }
+
     /// The address of its first bundle.
     pub(super) fn start(&self) -> u32 {
         self.entry.pc
@@ -127,7 +133,7 @@ impl Block {
     }
 
     pub(super) fn pc_at(&self, step: usize) -> u32 {
-        match (self.steps.get(step), &self.exit) {
+        match (self.steps().get(step), &self.exit) {
             (None, Exit::Done | Exit::Fault(_)) => self.end,
             (Some(waiting), _) if step > 0 || waiting.can_stop() => waiting.pc.into(),
             _ => self.entry.pc,

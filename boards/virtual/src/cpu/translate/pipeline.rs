@@ -10,6 +10,7 @@ use super::shared::{Bundles, Constants};
 use super::task::{Bypass, Kind, Lowered, Place, Scheduled, Storage, Task};
 use super::{Block, Entry, Exit, Extent, NamedRegisters, StepDetails};
 use crate::array::core_event;
+use crate::cpu::chain::Chain;
 use crate::cpu::file::{BRANCH, DISCARD, HANDOVER, SCRATCH, ZEROS};
 use crate::cpu::step::{Action, PortOp, Step, scalar};
 use crate::cpu::taint::RegisterSet;
@@ -205,8 +206,9 @@ fn rebased(place: Place, first_value: usize) -> Place {
 
 impl Pipeline {
     fn resume(in_flight: &InFlight) -> Self {
-        let mut pipeline =
-            Self { flights: vec![], tasks: vec![], values: vec![], scratch_bytes: 0, cycles: 0 };
+        let (flights, tasks) = (Vec::with_capacity(16), Vec::with_capacity(128));
+        let values = Vec::with_capacity(128);
+        let mut pipeline = Self { flights, tasks, values, scratch_bytes: 0, cycles: 0 };
         let mut area = Area(HANDOVER[in_flight.area]);
         for flight in &in_flight.flights {
             let first_value = pipeline.admit(flight.clone());
@@ -368,9 +370,11 @@ impl Draft {
         let Self {
             tasks, mut values, cycles, busy_cycles, issued, end, exit, left_in_flight, ..
         } = self;
+        let mut kept: Vec<&Task> = Vec::with_capacity(tasks.len());
+        kept.extend(tasks.iter().flatten());
         let loop_writes = [named.count, named.start, named.end].map(|start| {
             let register = Place::register(Span { start, len: 4 });
-            let mut writers = tasks.iter().flatten().filter(|task| task.writes(register));
+            let mut writers = kept.iter().filter(|task| task.writes(register));
             writers.next_back().filter(|_| entry.extent.0 <= 1).map(|task| task.pc)
         });
         let mut scratch = Area(SCRATCH.start);
@@ -382,23 +386,32 @@ impl Draft {
                 *home.get_or_insert_with(|| scratch.take(*len)) + place.span.start
             }
         };
-        let steps = tasks.iter().flatten().map(|task| Step {
-            action: task.action,
-            shortcut: task.action.into(),
-            inputs: std::array::from_fn(|at| task.inputs.get(at).map_or(ZEROS, &mut offset)),
-            outputs: std::array::from_fn(|at| task.outputs.get(at).map_or(DISCARD, &mut offset)),
-            pc: task.pc,
-            parameter: task.parameter,
-        });
-        let steps = steps.collect();
-        let details = tasks.iter().flatten().map(|task| StepDetails {
-            cycle: task.cycle,
-            inputs: std::array::from_fn(|at| task.inputs.get(at).map_or(0, |it| it.span.len)),
-            outputs: std::array::from_fn(|at| task.outputs.get(at).map_or(0, |it| it.span.len)),
-        });
+        let mut details = Vec::with_capacity(kept.len());
+        let chain = Chain::new(kept.iter().map(
+            |&&Task { action, pc, parameter, cycle, ref inputs, ref outputs, .. }| {
+                let routine = action.routine();
+                let mut step = Step {
+                    routine,
+                    action,
+                    inputs: [ZEROS; _],
+                    outputs: [DISCARD; _],
+                    pc,
+                    parameter,
+                };
+                let mut lengths = StepDetails { cycle, inputs: [0; _], outputs: [0; _] };
+                for (at, place) in inputs.iter().enumerate() {
+                    (step.inputs[at], lengths.inputs[at]) = (offset(place), place.span.len);
+                }
+                for (at, place) in outputs.iter().enumerate() {
+                    (step.outputs[at], lengths.outputs[at]) = (offset(place), place.span.len);
+                }
+                details.push(lengths);
+                step
+            },
+        ));
         Block {
-            steps,
-            details: details.collect(),
+            chain,
+            details,
             issued,
             registers,
             cycles,

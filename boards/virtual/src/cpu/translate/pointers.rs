@@ -44,7 +44,7 @@ fn constant_step(task: &Task) -> Option<(Place, u32)> {
 
 /// The offset of a load or a store, if that is a constant.
 fn constant_offset(task: &Task) -> Option<u32> {
-    let is_access = matches!(task.action, Action::Memory(_)) && task.parameter > 0;
+    let is_access = matches!(task.action, Action::Memory(_));
     is_access.then(|| as_constant(task.inputs[1]))?
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use aie_isa::Generation;
 use aie_isa::table::{DELAY_SLOTS, Table};
-use foldhash::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::task::Lowered;
 use super::{Block, Entry, NamedRegisters, lower, optimise, pipeline, pointers};
@@ -27,7 +27,7 @@ type Version = (Box<[u8]>, Arc<Block>);
 
 /// Blocks for one generation, which agree on where each constant lies.
 pub(super) struct Translations {
-    blocks: HashMap<Entry, Vec<Version>>,
+    blocks: FxHashMap<Entry, Vec<Version>>,
     steps: usize,
     bundles: Bundles,
     pub(super) constants: Constants,
@@ -39,9 +39,10 @@ pub(super) struct Shared(Arc<Mutex<Translations>>);
 impl Shared {
     /// The newest collection, which has room.
     pub(super) fn current(isa: Generation) -> Self {
-        static NEWEST: LazyLock<Mutex<HashMap<Generation, Shared>>> = LazyLock::new(Mutex::default);
+        static NEWEST: LazyLock<Mutex<FxHashMap<Generation, Shared>>> =
+            LazyLock::new(Mutex::default);
         let new = || {
-            let bundles = Bundles { isa, by_bytes: HashMap::default() };
+            let bundles = Bundles { isa, by_bytes: FxHashMap::default() };
             let (blocks, constants) = Default::default();
             Self(Arc::new(Mutex::new(Translations { blocks, steps: 0, bundles, constants })))
         };
@@ -76,7 +77,7 @@ impl Translations {
         pointers::defer_steps(&mut draft);
         let source = &code[..code.len().min((draft.reach - entry.pc) as usize + LOOK_AHEAD)];
         let block = Arc::new(draft.finish(entry.clone(), registers, &mut self.constants));
-        self.steps += block.steps.len() + 8;
+        self.steps += block.steps().len() + 8;
         let versions = self.blocks.entry(entry.clone()).or_default();
         versions.truncate(MAX_VERSIONS - 1);
         versions.insert(0, (source.into(), Arc::clone(&block)));
@@ -88,7 +89,7 @@ impl Translations {
 pub(super) struct Bundles {
     isa: Generation,
     /// A call is also known by its return address.
-    by_bytes: HashMap<(u128, Option<u32>), Arc<Lowered>>,
+    by_bytes: FxHashMap<(u128, Option<u32>), Arc<Lowered>>,
 }
 
 impl Bundles {
@@ -114,7 +115,7 @@ impl Bundles {
 #[derive(Default)]
 pub(super) struct Constants {
     pub(super) values: Vec<u32>,
-    places: HashMap<u32, u16>,
+    places: FxHashMap<u32, u16>,
 }
 
 impl Constants {

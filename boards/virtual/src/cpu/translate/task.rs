@@ -108,7 +108,7 @@ impl Task {
     pub(super) fn copy(from: Place, to: Place, pc: u16) -> Self {
         let (inputs, outputs) = ([from].into(), [to].into());
         Self {
-            action: step::copy(to.span.len),
+            action: Action::Compute(step::copy(to.span.len)),
             parameter: 0,
             inputs,
             outputs,
