@@ -16,10 +16,9 @@
 mod lower;
 mod machine;
 mod object;
+mod report;
 mod schedule;
 mod target;
-
-use std::fmt;
 
 use aie_isa::check::Level;
 pub use aie_isa::{Generation, Object};
@@ -28,6 +27,7 @@ use aie_kernel::ir;
 use self::lower::Goal;
 use self::machine::{Function, Kind, Place, Routine, address, allocate, frame, modes, simplify};
 use self::object::Unit;
+pub use self::report::LoopReport;
 use self::target::Target;
 
 const PROGRAM_BYTES: u32 = 16 * 1024;
@@ -45,7 +45,7 @@ pub enum CompileError {
     Malformed(#[from] ir::Malformed),
     /// The code does not fit a core.
     #[error(
-        "the code outgrows the {PROGRAM_BYTES} bytes of program memory: split the kernel in two, or keep fewer vectors in arrays"
+        "the code outgrows the {PROGRAM_BYTES} bytes of program memory: split the kernel in two, or unroll less"
     )]
     TooLarge,
     /// More values are live at once than the stack frame can hold.
@@ -62,37 +62,6 @@ impl CompileError {
     }
 }
 
-/// How one hardware loop came out. Unrolling may have made several rounds of the source into one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LoopReport {
-    /// The file of its source.
-    pub file: String,
-    /// The line of its source.
-    pub line: u32,
-    /// How many rounds it has, if that is a constant.
-    pub rounds: Option<u32>,
-    /// The cycles from the start of one round to that of the next.
-    pub cycles: u32,
-    /// The fewest cycles that any schedule of its operations could take.
-    pub bound: u32,
-    /// What sets that bound.
-    pub limit: String,
-    /// How many rounds are under way at once.
-    pub overlap: u32,
-}
-
-impl fmt::Display for LoopReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { file, line, rounds, cycles, bound, limit, overlap } = self;
-        let rounds = rounds.map_or(String::new(), |rounds| format!("{rounds} "));
-        write!(
-            f,
-            "{file}:{line}: {rounds}rounds of {cycles} cycles, {overlap} at once; {limit} needs {bound}"
-        )
-    }
-}
-
 /// A kernel's machine code.
 #[derive(Clone, Debug)]
 pub struct Compiled {
@@ -101,12 +70,13 @@ pub struct Compiled {
     code_bytes: u32,
     stack_bytes: u32,
     loops: Vec<LoopReport>,
+    cycles: u64,
 }
 
 impl Compiled {
     /// A relocatable object, with a function of the kernel's name. That takes a pointer to each
     /// argument under the vendor's calling convention. The arguments and the stack must be aligned
-    /// to 64 bytes.
+    /// to 64 bytes on AIE2P, and to 32 elsewhere.
     pub fn object(&self) -> &Object {
         &self.object
     }
@@ -121,7 +91,13 @@ impl Compiled {
         self.stack_bytes
     }
 
-    /// The innermost loops, in the order of the code.
+    /// About how many cycles a firing takes, without stalls. That counts both arms of each branch,
+    /// and one round of each loop whose length depends on the data.
+    pub fn cycles(&self) -> u64 {
+        self.cycles
+    }
+
+    /// The loops of the source that are not unrolled, in the order of the code.
     pub fn loops(&self) -> &[LoopReport] {
         &self.loops
     }
@@ -174,13 +150,8 @@ fn compile_for(
         return Err(CompileError::TooLarge);
     }
     let stack_bytes = frame + frames.into_iter().max().unwrap_or(0);
-    Ok(Compiled {
-        object,
-        generation: target.generation,
-        code_bytes,
-        stack_bytes,
-        loops: kernel.schedule.reports,
-    })
+    let (cycles, loops) = report::summarise(&kernel, &routines);
+    Ok(Compiled { object, generation: target.generation, code_bytes, stack_bytes, loops, cycles })
 }
 
 /// Takes lowered code to its bundles. Also gives the size of its frame.

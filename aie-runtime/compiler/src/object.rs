@@ -158,7 +158,8 @@ impl Writer<'_> {
             for (slot, kind) in bundle.iter().zip(kinds) {
                 let value = match slot.address {
                     Some(Arg::Label(label)) => {
-                        (entry, addresses[schedule.labels[label.0].unwrap_or(0)] as i32)
+                        let lost = || CompileError::internal("a label has no place".into());
+                        (entry, addresses[schedule.labels[label.0].ok_or_else(lost)?] as i32)
                     }
                     Some(Arg::Address(buffer, offset)) => (self.buffer(buffer), offset),
                     Some(arg) => (self.named(arg), 0),

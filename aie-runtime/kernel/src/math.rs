@@ -21,6 +21,7 @@ pub(crate) fn function(name: &str, ty: Type) -> Option<Definition> {
             ("exp", Element::F32) => exp::<N>::definition(),
             ("recip", Element::F32) if N > 1 => recip::<N>::definition(),
             ("rsqrt", Element::F32) => rsqrt::<N>::definition(),
+            ("sqrt", Element::F32) if N == 1 => nearest_root::definition(),
             ("sqrt", Element::F32) => sqrt::<N>::definition(),
             ("ln", Element::F32) => ln::<N>::definition(),
             ("tanh", Element::F32) => tanh::<N>::definition(),
@@ -204,6 +205,28 @@ pub(crate) fn tanh<const N: usize>(x: Vector<f32, N>) -> Vector<f32, N> {
     let taylor = [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0];
     let y = size.simd_lt(0.3).select(size * horner(size * size, &taylor), large);
     (y.bitcast::<i32, N>() | x.bitcast::<i32, N>() & i32::MIN).bitcast()
+}
+
+/// A scalar's root has the host's bits, so that the root of a square is whole. It is found a binary
+/// digit at a time, with one more to round by.
+#[kernel]
+fn nearest_root(x: f32) -> f32 {
+    let (bits, power) = (x.to_bits(), (x.to_bits() >> 23) as i32 - 127);
+    let (mut digits, mut root, mut rest) = ((bits << 8 | 1 << 31) >> (!power & 1), 0u32, 0u32);
+    for _ in 0..25 {
+        (rest, digits) = (rest << 2 | digits >> 30, digits << 2);
+        let fits = rest > root << 2;
+        rest -= if fits { root << 2 | 1 } else { 0 };
+        root = root << 1 | u32::from(fits);
+    }
+    match bits {
+        0..0x80_0000 | 0x8000_0000..0x8080_0000 => 0.0,
+        0x80_0000..0x7F80_0000 => {
+            f32::from_bits(((((power >> 1) + 126) as u32) << 23) + ((root + 1) >> 1))
+        }
+        0x7F80_0000 => x,
+        _ => f32::NAN,
+    }
 }
 
 /// From here up, every `f32` is an integer.

@@ -134,9 +134,11 @@ impl Config {
                 .is_some_and(|rest| rest.is_empty() || symbol.full_name() == name)
         };
         let mut found: Vec<&Symbol> = self.symbols.iter().filter(matches).collect();
-        // A parameter may share its tile and its name with the kernel that takes it.
-        if found.iter().any(|symbol| symbol.kind == SymbolKind::Parameter) {
-            found.retain(|symbol| symbol.kind == SymbolKind::Parameter);
+        // A parameter or a variable may share its tile and its name with a kernel.
+        for kind in [SymbolKind::Parameter, SymbolKind::Global] {
+            if found.iter().any(|symbol| symbol.kind == kind) {
+                found.retain(|symbol| symbol.kind == kind);
+            }
         }
         let cause = match found[..] {
             [_] => return Ok(found),

@@ -113,6 +113,19 @@ fn each_node_has_its_own_constants_and_state() {
     }
 }
 
+#[kernel]
+fn total(x: &i32, y: &mut i32, #[state] total: &mut i32) {
+    *total += x;
+    *y = *total;
+}
+
+#[test]
+fn state_may_have_the_name_of_its_function() {
+    let design = load(&Device::open(DEVICES[0]).unwrap(), &pipe::<total, i32, i32>([1, 1]));
+    assert_eq!(run(&design, &[3, 4], 2).unwrap(), [3, 7]);
+    assert_eq!(design.global::<i32>("k.total").unwrap().get().unwrap(), 7);
+}
+
 #[test]
 fn the_compilers_work_can_be_read() {
     let layout = chain(1024, "by").lay_out(Description::NPU1).unwrap();

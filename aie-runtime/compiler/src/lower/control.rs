@@ -5,7 +5,7 @@ use aie_kernel::ir::{Element, Type};
 use super::emitter::{Address, Counters, Emitter};
 use super::vector::{Form, Val, Vector};
 use super::word::Word;
-use crate::machine::{Arg, Inst, Kind, Label, Reg};
+use crate::machine::{Arg, Inst, Kind, Label, LoopNote, Reg};
 use crate::target::{Class, VECTOR_BYTES};
 
 /// Every generation can set its loop counter to such a constant.
@@ -33,11 +33,13 @@ pub(super) struct Rounds {
     pub(super) count: Word,
     /// What the count is at least, unless it is 0.
     pub(super) least: u32,
+    /// Whether the source has the loop.
+    pub(super) is_written: bool,
 }
 
 impl From<Word> for Rounds {
     fn from(count: Word) -> Self {
-        Self { count, least: count.known().map_or(1, |it| it as u32) }
+        Self { count, least: count.known().map_or(1, |it| it as u32), is_written: true }
     }
 }
 
@@ -190,7 +192,9 @@ impl Emitter {
         may_be_straight: bool,
         body: &Body<'_>,
     ) {
-        let (Rounds { count, least }, index) = (rounds, self.counter(0.into()));
+        let (Rounds { count, least, is_written }, index) = (rounds, self.counter(0.into()));
+        let note = LoopNote { rounds: count.known().map(|it| it as u32), is_written };
+        let line = self.line.get();
         let body = &|index, current| {
             if count.known().is_some_and(|it| it != 0) {
                 self.set_certain();
@@ -202,9 +206,10 @@ impl Emitter {
         let is_hardware = straight.is_some();
         let code = straight.unwrap_or_else(|| self.round(index, variables, false, body).0);
         let (is_exact, [top, end]) = (count.known().is_some(), [(); 2].map(|()| self.label()));
+        self.line.set(line);
         self.branch(count, false, Arg::Label(end));
         if is_hardware {
-            let mut start = Inst::of(Kind::Repeat { least, is_exact });
+            let mut start = Inst::of(Kind::Repeat { least, note });
             if !is_exact || least > LARGEST_CONSTANT_COUNT {
                 start = start.updates("n", self.counter(count));
             }
@@ -213,6 +218,7 @@ impl Emitter {
             self.push(Inst::of(Kind::EndRepeat));
         } else {
             let left = self.counter(count);
+            self.function().loop_notes.insert(top, (note, line));
             self.push(Inst::of(Kind::Label(top)));
             self.step(left, -1);
             self.append(code);
@@ -234,7 +240,8 @@ impl Emitter {
         let words = |values: Vec<Val>| std::array::from_fn(|at| values[at].word());
         let variables = self.variables(&initial.map(Val::Scalar), &[Home::Word; N]);
         let round = |index, values| body(index, words(values)).map(Val::Scalar).to_vec();
-        self.repeat(Word::from(count).into(), &variables, may_be_straight, &round);
+        let rounds = Rounds { is_written: false, ..Word::from(count).into() };
+        self.repeat(rounds, &variables, may_be_straight, &round);
         words(self.all_current(&variables))
     }
 
@@ -244,6 +251,7 @@ impl Emitter {
         variables: &[Variable],
         body: impl FnOnce(Vec<Val>) -> (Vec<Val>, Word),
     ) {
+        let (note, line) = (LoopNote { rounds: None, is_written: true }, self.line.get());
         let (code, condition) = self.nested(true, || {
             self.set_certain();
             let (next, condition) = body(self.all_current(variables));
@@ -253,6 +261,7 @@ impl Emitter {
             condition
         });
         let top = self.label();
+        self.function().loop_notes.insert(top, (note, line));
         self.push(Inst::of(Kind::Label(top)));
         self.append(code);
         self.branch(self.word(condition), true, Arg::Label(top));

@@ -97,8 +97,8 @@ pub(super) struct Emitter {
     depths: RefCell<Vec<usize>>,
     /// The registers that hold the addresses of arguments.
     pub(super) arguments: RefCell<HashMap<BufferId, Reg>>,
-    /// The registers that hold the address of any buffer.
-    bases: RefCell<HashSet<Reg>>,
+    /// The registers that hold a constant, or the address of any buffer.
+    pub(super) fixed: RefCell<HashSet<Reg>>,
     /// Rises with each store, and with each start and end of a loop.
     clock: Cell<usize>,
     /// The clock at the last store to each buffer, and under `None` at the last start or end of a loop.
@@ -118,7 +118,7 @@ impl Emitter {
             regions: vec![Region::default()].into(),
             depths: RefCell::default(),
             arguments: RefCell::default(),
-            bases: RefCell::default(),
+            fixed: RefCell::default(),
             clock: Cell::new(0),
             changes: RefCell::default(),
             tables: RefCell::default(),
@@ -252,9 +252,12 @@ impl Emitter {
         if let Some(&known) = regions[least..].iter().find_map(|region| region.values.get(&key)) {
             return known;
         }
-        // An index is in range only where the load would have been reached.
+        // An index or a count is in range only where the source would have used it.
         let is_indexed = |inst: &Inst| {
-            inst.access.and_then(|it| it.root).is_some_and(|it| !self.bases.borrow().contains(&it))
+            let count = ["i", "s"].into_iter().chain(inst.families.ends_with("shl").then_some("b"));
+            let counts = count.filter_map(|name| Some(inst.part(name)?.reg));
+            let mut bounded = counts.chain(inst.access.and_then(|it| it.root));
+            bounded.any(|it| !self.fixed.borrow().contains(&it))
         };
         let doubt =
             regions.iter().rposition(|it| !it.is_certain).filter(|_| key.1.iter().any(is_indexed));
@@ -336,7 +339,7 @@ impl Emitter {
             let inst = Inst::new(self.description.constants).writes("d", RESULT);
             self.value(Class::Word, vec![inst.reads("a", Arg::Address(buffer, 0))])
         });
-        self.bases.borrow_mut().insert(base);
+        self.fixed.borrow_mut().insert(base);
         let mut root = self.sum(self.word(base), offset.plus(offset.constant.wrapping_neg()));
         let (mut stride, mut moves) = (0, None);
         if let Some(Counters { index, outer }) = self.counters() {

@@ -1,6 +1,8 @@
 //! Single precision on the integer unit, without branches. It rounds to nearest even, and takes
 //! subnormals as zero.
 
+use aie_kernel::ir::Comparison;
+
 use super::Goal;
 use super::emitter::{Emitter, RESULT, private};
 use super::word::Word;
@@ -9,6 +11,7 @@ use crate::target::{Class, Target};
 
 pub(super) const SIGN: i32 = i32::MIN;
 const INFINITY: i32 = 0x7F80_0000;
+const NAN: i32 = 0x7FC0_0000;
 const HIDDEN_BIT: i32 = 1 << 23;
 
 /// The code of `routine`.
@@ -90,17 +93,27 @@ impl Emitter {
         let sum = self.add(first, self.with_sign(aligned, self.sar(difference, 31)));
         let (zeros, bits) = self.normalise(sum);
         let exponent = self.sub(high.plus(2), zeros);
-        let result = self.packed(large, exponent, bits, [self.eq(sum, 0), self.eq(high, 255)]);
-        self.select(is_negligible, large, result)
+        let (is_zero, is_special) = (self.eq(sum, 0), self.eq(high, 255));
+        let result = self.packed(large, exponent, bits, [is_zero, 0.into()]);
+        // Opposite infinities give NaN.
+        let kept = self.or(large, self.shift(self.and(is_zero, is_special), 22));
+        self.select(self.or(is_negligible, is_special), kept, result)
     }
 
     /// Packs a product or a quotient, whose mantissa starts at the top bit of `bits` or the next.
-    fn scaled_result(&self, signed: Word, exponent: Word, bits: Word, specials: [Word; 2]) -> Word {
-        let zeros = self.ge(bits, 0);
+    fn scaled_result(
+        &self,
+        operands: [Word; 2],
+        exponent: Word,
+        bits: Word,
+        specials: [Word; 2],
+    ) -> Word {
+        let (signed, zeros) = (self.xor(operands[0], operands[1]), self.ge(bits, 0));
         let result =
             self.packed(signed, self.sub(exponent, zeros), self.shift(bits, zeros), specials);
         // What is both zero and infinite is not a number.
-        self.or(result, self.shift(self.and(specials[0], specials[1]), 22))
+        let has_nan = self.or(self.is_nan(operands[0]), self.is_nan(operands[1]));
+        self.select(self.or(self.and(specials[0], specials[1]), has_nan), NAN, result)
     }
 
     /// If `are_short`, both factors are bf16 and their product is exact.
@@ -120,7 +133,7 @@ impl Emitter {
             self.or(self.add(self.shift(self.mul(x1, y1), 8), self.shr(middle, 4)), is_inexact)
         };
         let specials = [0, 255].map(|it| self.or(self.eq(left, it), self.eq(right, it)));
-        self.scaled_result(self.xor(a, b), self.add(left, right).plus(-126), bits, specials)
+        self.scaled_result([a, b], self.add(left, right).plus(-126), bits, specials)
     }
 
     pub(super) fn float_div(&self, a: Word, b: Word) -> Word {
@@ -132,12 +145,20 @@ impl Emitter {
         let [quotient, rest] = self.long_division([0.into(), self.mantissa(a)], divisor, 27);
         let bits = self.or(self.shift(quotient, 5), self.ne(rest, 0));
         let specials = [0, 255].map(|it| self.or(self.eq(left, it), self.eq(right, 255 - it)));
-        self.scaled_result(self.xor(a, b), self.sub(left, right).plus(127), bits, specials)
+        self.scaled_result([a, b], self.sub(left, right).plus(127), bits, specials)
     }
 
-    /// A signed integer in the order of the floats, which is 0 for both zeros.
-    pub(super) fn float_key(&self, float: Word) -> Word {
-        self.with_sign(self.and(float, !SIGN), self.sar(float, 31))
+    pub(super) fn compare_floats(&self, comparison: Comparison, floats: [Word; 2]) -> Word {
+        // Signed integers in the order of the floats, which are 0 for both zeros.
+        let [a, b] = floats.map(|it| self.with_sign(self.and(it, !SIGN), self.sar(it, 31)));
+        // Where `a` is at most `b`, this tells that neither is NaN.
+        let are_numbers = self.and(self.ge(a, -INFINITY), self.ge(INFINITY, b));
+        match comparison {
+            Comparison::Eq => self.and(self.eq(a, b), are_numbers),
+            Comparison::Ne => self.eq(self.and(self.eq(a, b), are_numbers), 0),
+            Comparison::Lt => self.and(self.lt(a, b), are_numbers),
+            Comparison::Le => self.and(self.ge(b, a), are_numbers),
+        }
     }
 
     pub(super) fn integer_to_float(&self, word: Word, is_signed: bool) -> Word {
@@ -162,7 +183,7 @@ impl Emitter {
         self.select(self.or(self.lt(power, 0), self.is_nan(float)), 0, result)
     }
 
-    fn is_nan(&self, float: Word) -> Word {
+    pub(super) fn is_nan(&self, float: Word) -> Word {
         self.lt(INFINITY, self.and(float, !SIGN))
     }
 

@@ -186,12 +186,23 @@ impl Emitter {
         self.narrowed(floats, Element::Bf16, how)
     }
 
+    /// The largest floats round to an infinite bf16, which this makes the largest finite one.
+    fn finite(&self, shorts: &Vector) -> Vector {
+        let limit = |bits: Vector, (element, most)| {
+            let bits = bits.cast(element);
+            let most = Vector::filled(bits.ty, most);
+            self.by_registers(&bits, &most, |it| self.with_side_mask("vmin_ge", it))
+        };
+        let limits = [(Element::I16, 0x7F7F), (Element::U16, 0xFF7F)];
+        limits.into_iter().fold(shorts.clone(), limit).cast(Element::Bf16)
+    }
+
     /// Each factor is the sum of three bf16, and the six largest products of those are enough.
     fn multiply_floats(&self, a: &Vector, b: &Vector) -> Vector {
         let parts = |floats: &Vector| match &floats.form {
             Form::Widened(exact, _) => vec![exact.clone()],
             _ => {
-                let mut parts = vec![self.shortened(floats)];
+                let mut parts = vec![self.finite(&self.shortened(floats))];
                 let mut rest = floats.clone();
                 for at in 0..2 {
                     rest = self.add_sums(

@@ -61,7 +61,7 @@ impl Lowering<'_> {
         if let Some(trial) = self.trials.borrow().get(&source.index) {
             return trial.clone();
         }
-        let emitter = &self.emitter;
+        let (emitter, line) = (&self.emitter, self.emitter.line.get());
         let mut trial =
             Trial { size: None, homes: initial.iter().map(|it| emitter.home_of(it)).collect() };
         // A second try tells the size without the moves that the first homes needed.
@@ -80,6 +80,7 @@ impl Lowering<'_> {
                 break;
             }
         }
+        emitter.line.set(line);
         self.trials.borrow_mut().insert(source.index, trial.clone());
         trial
     }
@@ -101,7 +102,7 @@ impl Lowering<'_> {
                     let many = emitter.select(emitter.ltu(count, MANY_ROUNDS as i32), 0, count);
                     few = emitter.sub(count, many);
                     emitter.repeat(
-                        Rounds { count: many, least: MANY_ROUNDS },
+                        Rounds { count: many, least: MANY_ROUNDS, is_written: true },
                         &variables,
                         true,
                         &body,

@@ -72,12 +72,12 @@ impl Emitter {
             Binary::Or => [0, 1].map(|it| self.or(a[it], b[it])),
             Binary::Xor => [0, 1].map(|it| self.xor(a[it], b[it])),
             Binary::Min | Binary::Max => {
-                let is_less = self.compare_lanes(Comparison::Lt, element, a[0], b[0]);
-                if op == Binary::Min {
-                    self.select_wide(is_less, a, b)
-                } else {
-                    self.select_wide(is_less, b, a)
+                let [low, high] = if op == Binary::Min { [a, b] } else { [b, a] };
+                let mut is_first = self.compare_lanes(Comparison::Lt, element, low[0], high[0]);
+                if element.is_float() {
+                    is_first = self.or(is_first, self.is_nan(self.as_float(b[0], element)));
                 }
+                self.select_wide(is_first, a, b)
             }
             Binary::Add if element == Element::I64 => self.add_wide(a, b),
             Binary::Sub if element == Element::I64 => self.sub_wide(a, b),
@@ -123,9 +123,9 @@ impl Emitter {
         a: Word,
         b: Word,
     ) -> Word {
-        let key =
-            |it| if element.is_float() { self.float_key(self.as_float(it, element)) } else { it };
-        let (a, b) = (key(a), key(b));
+        if element.is_float() {
+            return self.compare_floats(comparison, [a, b].map(|it| self.as_float(it, element)));
+        }
         match (comparison, element == Element::U32) {
             (Comparison::Eq, _) => self.eq(a, b),
             (Comparison::Ne, _) => self.ne(a, b),

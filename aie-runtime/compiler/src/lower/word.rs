@@ -190,7 +190,9 @@ impl Emitter {
 
     pub(super) fn constant(&self, class: Class, value: i32) -> Reg {
         let code = self.function().set(RESULT, value);
-        self.value(class, code)
+        let reg = self.value(class, code);
+        self.fixed.borrow_mut().insert(reg);
+        reg
     }
 
     /// `word` in a register of `class`.

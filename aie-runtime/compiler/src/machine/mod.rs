@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use aie_isa::object::SectionKind;
 use aie_isa::table::{Operation, Register, Value};
+use rustc_hash::FxHashMap;
 
 use crate::target::{Class, Target};
 
@@ -127,9 +128,18 @@ pub(crate) enum Kind {
     /// constant, its operand holds the number. The body has neither labels nor branches.
     Repeat {
         least: u32,
-        is_exact: bool,
+        note: LoopNote,
     },
     EndRepeat,
+}
+
+/// What the report needs to know of a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LoopNote {
+    /// If it is a constant.
+    pub(crate) rounds: Option<u32>,
+    /// Whether the source has it. The others divide, or go over the lanes of a vector.
+    pub(crate) is_written: bool,
 }
 
 /// An index into [`Function::lines`].
@@ -293,6 +303,8 @@ pub(crate) struct Function {
     pub(crate) classes: Vec<Class>,
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) labels: usize,
+    /// The loops that end in a branch, by their tops.
+    pub(crate) loop_notes: FxHashMap<Label, (LoopNote, Line)>,
     /// The texts with which the kernel can fail.
     pub(crate) failures: Vec<String>,
     /// Files and lines of the source.
@@ -301,8 +313,9 @@ pub(crate) struct Function {
 
 impl Function {
     pub(crate) fn new(target: &'static Target) -> Self {
-        let (code, classes, buffers, failures) = Default::default();
-        Self { target, code, classes, buffers, labels: 0, failures, lines: vec![("".into(), 0)] }
+        let (code, classes, buffers, loop_notes, failures) = Default::default();
+        let lines = vec![("".into(), 0)];
+        Self { target, code, classes, buffers, labels: 0, loop_notes, failures, lines }
     }
 
     pub(crate) fn reg(&mut self, class: Class) -> Reg {

@@ -18,11 +18,11 @@ use aie_isa::table::Operation;
 use self::block::Block;
 pub(crate) use self::block::LoopPlace;
 use self::op::Resolver;
-use self::pipeline::{Pipeline, pipeline};
+use self::pipeline::pipeline;
+use crate::CompileError;
 use crate::machine::allocate::Allocation;
-use crate::machine::{Arg, Function, Inst, Kind, Label, Line};
+use crate::machine::{Arg, Function, Inst, Kind, Label, Line, LoopNote};
 use crate::target::Class;
-use crate::{CompileError, LoopReport};
 
 /// An operation in a bundle.
 #[derive(Clone)]
@@ -35,6 +35,24 @@ pub(crate) struct Slot {
 
 pub(crate) type Bundle = Vec<Slot>;
 
+/// The bundles that a loop repeats.
+pub(crate) struct Body {
+    pub(crate) bundles: Range<usize>,
+    pub(crate) note: LoopNote,
+    pub(crate) line: Line,
+    /// Of a hardware loop, the least cycles of a round and the reason.
+    pub(crate) bound: Option<(u32, String)>,
+    /// How many rounds are under way at once. All but one of them lie outside `bundles`.
+    pub(crate) overlap: u32,
+}
+
+impl Body {
+    /// How often the bundles run, or once if the data decides.
+    pub(crate) fn runs(&self) -> u32 {
+        self.note.rounds.map_or(1, |rounds| rounds.saturating_sub(self.overlap) + 1)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Schedule {
     pub(crate) bundles: Vec<Bundle>,
@@ -42,7 +60,7 @@ pub(crate) struct Schedule {
     pub(crate) labels: Vec<Option<usize>>,
     pub(crate) loops: Vec<LoopPlace>,
     pub(crate) branches: Vec<usize>,
-    pub(crate) reports: Vec<LoopReport>,
+    pub(crate) bodies: Vec<Body>,
     /// Whether a loop that holds many vectors from outside is far from its bound.
     pub(crate) is_crowded: bool,
 }
@@ -50,8 +68,9 @@ pub(crate) struct Schedule {
 impl Schedule {
     /// About how long the code takes, if each hardware loop starts once.
     pub(crate) fn cycles(&self) -> u64 {
-        let loops = self.reports.iter().map(|it| {
-            u64::from(it.rounds.unwrap_or(16).saturating_sub(it.overlap)) * u64::from(it.cycles)
+        let loops = self.bodies.iter().filter(|it| it.bound.is_some()).map(|it| {
+            let rounds = it.note.rounds.unwrap_or(16).saturating_sub(it.overlap);
+            u64::from(rounds) * it.bundles.len() as u64
         });
         loops.sum::<u64>() + self.bundles.len() as u64
     }
@@ -94,15 +113,18 @@ pub(crate) fn schedule(
     let mut loop_start = None;
     for (at, inst) in function.code.iter().enumerate() {
         match (inst.kind, loop_start) {
-            (Kind::Repeat { least, is_exact }, _) => loop_start = Some((at, least, is_exact)),
-            (Kind::EndRepeat, Some((start, least, is_exact))) => {
-                scheduler.hardware_loop(start..at, least, is_exact)?;
+            (Kind::Repeat { least, note }, _) => loop_start = Some((at, least, note)),
+            (Kind::EndRepeat, Some((start, least, note))) => {
+                scheduler.hardware_loop(start..at, least, note)?;
                 loop_start = None;
             }
             (_, Some(_)) | (Kind::Caller | Kind::EndRepeat, _) => {}
             (Kind::Copy, _) if is_idle_copy(inst, function, allocation) => {}
             (Kind::Plain | Kind::Copy, _) => scheduler.add(inst)?,
-            (Kind::Branch, _) => scheduler.end_block(Some(inst))?,
+            (Kind::Branch, _) => {
+                scheduler.end_block(Some(inst))?;
+                scheduler.note_loop(inst);
+            }
             (Kind::Call, _) => {
                 let mut call = inst.clone();
                 call.operands.retain(|operand| operand.part().is_none());
@@ -146,11 +168,22 @@ impl Scheduler<'_> {
         Ok(())
     }
 
+    /// Records the loop that `branch` has just ended, if it goes back.
+    fn note_loop(&mut self, branch: &Inst) {
+        if let Some(Arg::Label(top)) = branch.operand("t").map(|it| it.arg)
+            && let Some(&(note, line)) = self.function.loop_notes.get(&top)
+            && let Some(first) = self.schedule.labels[top.0]
+        {
+            let bundles = first..self.schedule.bundles.len();
+            self.schedule.bodies.push(Body { bundles, note, line, bound: None, overlap: 1 });
+        }
+    }
+
     fn hardware_loop(
         &mut self,
         positions: Range<usize>,
         least: u32,
-        is_exact: bool,
+        note: LoopNote,
     ) -> Result<(), CompileError> {
         let (function, repeat) = (self.function, &self.function.code[positions.start]);
         let is_held = |(time, class): &(&Range<usize>, &Class)| {
@@ -192,18 +225,9 @@ impl Scheduler<'_> {
             [place.set_up, place.first, place.last].map(|it| it + self.schedule.bundles.len());
         self.schedule.labels.extend([Some(first), Some(last)]);
         self.schedule.loops.push(LoopPlace { set_up, first, last });
-        let (file, line) = &function.lines[repeat.line as usize];
-        let (stages, Pipeline { interval, bound: (bound, limit), .. }) =
-            (pipeline.stages(), pipeline);
-        self.schedule.reports.push(LoopReport {
-            file: file.to_string(),
-            line: *line,
-            rounds: is_exact.then_some(least),
-            cycles: interval as u32,
-            bound: bound as u32,
-            limit,
-            overlap: stages as u32,
-        });
+        let (overlap, (bound, limit)) = (pipeline.stages() as u32, pipeline.bound);
+        let (bundles, bound) = (first..last + 1, Some((bound as u32, limit)));
+        self.schedule.bodies.push(Body { bundles, note, line: repeat.line, bound, overlap });
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use aie_kernel::{Kernel, bf16, kernel, library};
 
 use crate::differential::run;
 use crate::random::Noise;
-use crate::rig::Rig;
+use crate::rig::{Call, Rig};
 
 /// Floats are quarters from -2 to 2, so that their sums of products are exact.
 fn agrees_everywhere(function: &Function) {
@@ -55,12 +55,36 @@ fn the_report_names_each_loop_and_what_limits_it() {
         library::matmul_bf16::<f32, true>::function(&[2048, 4096, 2048], &[("inner", 64)]);
     let compiled = compile(&function.unwrap(), Generation::Aie2).unwrap();
     let [product] = compiled.loops() else { panic!("{:?}", compiled.loops()) };
-    assert_eq!((product.rounds, product.cycles, product.bound), (Some(16), 64, 64));
+    assert_eq!((product.rounds, product.cycles, product.bound), (Some(16), 64, Some(64)));
     assert!(product.file.ends_with("matrix.rs") && product.limit == "the `vec` slot", "{product}");
     assert!(compiled.listing().contains("matrix.rs:"));
 
     let function = library::add::<bf16>::function(&[1024; 3], &[]).unwrap();
     assert_eq!(compile(&function, Generation::Aie2).unwrap().loops()[0].limit, "the `lda` slot");
+}
+
+const LINE: u32 = line!();
+#[kernel]
+fn quotients(x: &[u32; 64], y: &mut [u32; 64]) {
+    for (x, y) in x.iter().zip(y) {
+        *y = 1000 / (x | 1);
+    }
+}
+
+#[test]
+fn the_report_counts_the_compilers_own_loops_in_the_users() {
+    let function = quotients::function(&[64; 2], &[]).unwrap();
+    for generation in Generation::ALL {
+        let compiled = compile(&function, generation).unwrap();
+        let [report] = compiled.loops() else { panic!("{:?}", compiled.loops()) };
+        assert_eq!((report.line, report.rounds, report.bound), (LINE + 3, Some(64), None));
+        let objects = std::slice::from_ref(compiled.object());
+        let call = Call { objects, symbol: "quotients", is_timed: true, ..Call::default() };
+        let run = Rig::new(generation).call(&call, &mut [vec![3; 256], vec![0; 256]]).bundles;
+        // The rest is the code that calls it.
+        assert!((0..40).contains(&(run as i64 - compiled.cycles() as i64)), "{run}: {compiled:?}");
+        assert_eq!(compiled.cycles() / 64, report.cycles.into());
+    }
 }
 
 #[kernel]

@@ -44,7 +44,6 @@ pub(crate) struct Outcome {
     /// Misuse that the model saw, and guesses that it had to make.
     pub(crate) incidents: Vec<Cause>,
     /// Of a timed call and the code around it. The cycles include bank conflicts.
-    #[allow(dead_code, reason = "for the benchmark")]
     pub(crate) bundles: u64,
     #[allow(dead_code, reason = "for the benchmark")]
     pub(crate) cycles: u64,

@@ -13,6 +13,8 @@ pub(crate) struct Body {
     /// Expressions for what only rustc knows. The tree refers to them by number.
     pub(crate) facts: Vec<TokenStream>,
     pub(crate) helpers: Vec<Helper>,
+    /// The first call of each method.
+    pub(crate) methods: Vec<Ident>,
     /// How many variables there are.
     pub(crate) locals: usize,
     /// The variables in scope, oldest first.

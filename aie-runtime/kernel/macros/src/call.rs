@@ -39,7 +39,7 @@ const CONSTRUCTORS: &str =
 /// Types whose names do not start with a capital, and modules of `std` with functions that we know.
 const OWNERS: &str = "i8 u8 i16 u16 i32 u32 i64 u64 isize usize f32 f64 bf16 bool array cmp mem";
 
-fn is_among(list: &str, name: &str) -> bool {
+pub(crate) fn is_among(list: &str, name: &str) -> bool {
     list.split(' ').any(|other| other == name)
 }
 
@@ -56,7 +56,11 @@ fn is_place(expr: &Expr) -> bool {
 fn advice(name: &str) -> String {
     let instead = match name {
         "get" | "get_mut" | "first" | "last" | "get_unchecked" => "write an index, as in `x[i]`",
-        "unwrap" | "expect" | "unwrap_or" | "try_into" | "try_from" => "write `as`, or `assert!`",
+        "try_into" | "try_from" => "write `as`, or `assert!`",
+        "unwrap" | "expect" | "unwrap_or" | "is_some" | "is_none" => {
+            "it has no `Option`, so write a variable that starts with the default"
+        }
+        "copy_within" => "write a `for` loop",
         "as_chunks" => "write `chunks_exact`",
         "as_chunks_mut" => "write `chunks_exact_mut`",
         "collect" | "to_vec" | "push" | "new" | "with_capacity" => {
@@ -113,6 +117,9 @@ impl Body {
         {
             let names = Vec::from_iter((0..arity).map(|n| format_ident!("__argument{n}")));
             *last = syn::parse_quote_spanned!(last.span()=> |#(#names),*| #last(#(#names),*));
+        }
+        if !self.methods.contains(&name) {
+            self.methods.push(name.clone());
         }
         let arguments = self.list([&mut *call.receiver].into_iter().chain(&mut call.args));
         self.builtin(&name, &arguments, expr)

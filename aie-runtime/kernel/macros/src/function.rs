@@ -53,7 +53,8 @@ pub(crate) fn expand(home: &TokenStream, options: TokenStream, item: TokenStream
             }
         }
     }
-    let Body { errors, probes, facts, helpers, locals, .. } = body;
+    let Body { errors, probes, facts, helpers, methods, locals, .. } = body;
+    let clashes = crate::clash::check(home, &methods);
     let stand_ins = helpers.iter().map(|helper| &helper.stand_in);
     let imports = helpers.iter().map(|helper| &helper.import);
     let result = match output {
@@ -74,6 +75,7 @@ pub(crate) fn expand(home: &TokenStream, options: TokenStream, item: TokenStream
                 use __aie::Scalar as _;
                 #(#items)*
                 #(#imports)*
+                #clashes
                 #(let #probes = __aie::Probe::new();)*
                 let _ = || #result { #(#arguments)* #shadow };
                 ::std::vec![#(#facts),*]

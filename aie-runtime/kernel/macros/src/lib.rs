@@ -12,6 +12,7 @@ extern crate proc_macro;
 
 mod body;
 mod call;
+mod clash;
 mod expression;
 mod function;
 mod pattern;

@@ -82,7 +82,7 @@ impl Lowering {
         Ok(())
     }
 
-    fn layout_of(&self, item: &Item) -> Option<Layout> {
+    pub(super) fn layout_of(&self, item: &Item) -> Option<Layout> {
         match item {
             Item::Value(value) => Some(Layout::Value(self.emit.ty(*value))),
             Item::Array(memory) => Some(memory.layout.clone()),

@@ -10,6 +10,8 @@ use crate::syntax::Layout;
 
 /// The methods that need to know where in an iterator an item stands.
 const POSITIONAL: [&str; 7] = ["enumerate", "zip", "take", "skip", "step_by", "least", "greatest"];
+/// A `map` of a longer array is a loop.
+const MOST_MAPPED_IN_LINE: u32 = 16;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Sequence {
@@ -133,7 +135,9 @@ impl Lowering {
         if !inclusive {
             return Ok(distance);
         }
-        let distance = self.emit.with(Binary::Min, distance, i128::from(u32::MAX) - 1);
+        let fits = self.emit.compare_with(Comparison::Lt, distance, u32::MAX.into());
+        let reason = "a loop counts in 32 bits, which this range exceeds; write `..` for `..=`";
+        self.check(fits, |_| reason.into())?;
         let last = self.convert(has_some, Element::U32)?;
         Ok(self.emit.binary(Binary::Add, distance, last))
     }
@@ -301,10 +305,30 @@ impl Lowering {
 
     fn map_array(&mut self, array: Item, closure: &Item) -> Flow<Item> {
         let all = self.sequence(array)?;
-        let mapped = (0..self.required(all.count, "the length")?).map(|index| {
+        let len = self.required(all.count, "the length")?;
+        let mapped = |this: &mut Self, index| {
+            this.nth(&all, index).and_then(|item| this.apply(closure.clone(), vec![item]))
+        };
+        // The first result shows whether they belong in memory, where a loop can write them.
+        let mut parts = Vec::new();
+        for index in 0..len {
             let index = self.emit.index(index);
-            self.nth(&all, index).and_then(|item| self.apply(closure.clone(), vec![item]))
-        });
-        mapped.collect::<Flow<_>>().map(Item::Parts)
+            parts.push(mapped(self, index)?);
+            if let (true, [first]) = (len > MOST_MAPPED_IN_LINE, &parts[..])
+                && let Some(layout) = self.layout_of(first)
+                && let Some(memory) = self.room_for(&Layout::Array(layout.into(), len as usize))?
+            {
+                let to = Place::Memory(self.memory_at(&memory, index));
+                self.write(&to, first.clone())?;
+                let rest = self.emit.index(len - 1);
+                self.repeat(Some(rest), false, &mut |this, round| {
+                    let index = this.emit.with(Binary::Add, round, 1);
+                    let to = Place::Memory(this.memory_at(&memory, index));
+                    mapped(this, index).and_then(|item| this.write(&to, item)).map(|()| UNIT)
+                })?;
+                return Ok(Item::Array(memory));
+            }
+        }
+        Ok(Item::Parts(parts))
     }
 }

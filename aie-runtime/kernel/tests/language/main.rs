@@ -7,7 +7,6 @@ mod memory;
 mod mistakes;
 mod numbers;
 mod order;
-mod random;
 mod sizes;
 
 use aie_kernel::ir::{Function, Statement, Stop, interpret};

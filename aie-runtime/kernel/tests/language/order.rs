@@ -2,7 +2,7 @@
 
 use aie_kernel::{Kernel, Vector, Vectors, kernel};
 
-use crate::agree;
+use crate::{agree, count, interpreted};
 
 #[kernel]
 fn drain(s: &mut [i32; 4], y: &mut [i32]) {
@@ -72,13 +72,16 @@ trait Own: Sized {
     fn count(self) -> usize {
         7
     }
-
-    fn reverse(self) {}
 }
 
 impl Own for i32 {}
 impl Own for [i32; 2] {}
-impl Own for Vector<i32, 4> {}
+
+trait Backwards: Sized {
+    fn reverse(self) {}
+}
+
+impl Backwards for Vector<i32, 4> {}
 
 mod cmp {
     pub(super) fn min(a: i32, _: i32) -> i32 {
@@ -132,4 +135,35 @@ fn what_would_differ_is_refused_at_its_line() {
         assert!(error.reason.contains(reason), "{error}");
         assert_eq!(error.location.line, LINE + 6 + case as u32, "{error}");
     }
+}
+
+#[kernel]
+fn last_of_range(x: &[u32], y: &mut [u32]) {
+    y[0] = (x[0]..=x[1]).rev().take(1).sum();
+}
+
+#[test]
+fn a_range_too_long_to_count_fails() {
+    let last = |ends: [u32; 2]| interpreted::<last_of_range, _, u32>(&ends, 1);
+    assert_eq!(last([1, u32::MAX]), Ok(vec![u32::MAX]));
+    assert!(last([0, u32::MAX]).unwrap_err().to_string().contains("counts in 32 bits"));
+}
+
+#[kernel]
+fn running(x: &[u8; 1024], y: &mut [u8; 1024]) {
+    let mut total = 0;
+    *y = x.map(|p| {
+        total ^= p;
+        total
+    });
+}
+
+#[test]
+fn a_long_map_is_a_loop_in_order() {
+    agree::<running, u8, u8>(
+        |x, y| running(x.try_into().unwrap(), y.try_into().unwrap()),
+        [1024; 2],
+    );
+    let function = running::function(&[1024; 2], &[]).unwrap();
+    assert!(count(&function, |_| true) < 100, "{function}");
 }
