@@ -39,28 +39,26 @@ fn distance(earlier: &Use, later: &Use) -> Option<i32> {
     gaps.into_iter().flatten().max()
 }
 
-/// The edges between the loads and stores among `ops`.
-pub(super) fn memory_edges(ops: &[Op]) -> Vec<Edge> {
+/// The edges between the loads and stores among `ops`, and how many rounds they let overlap.
+pub(super) fn memory_edges(ops: &[Op]) -> (Vec<Edge>, i32) {
     // Past this many rounds a conflict is assumed, which is as many as ever overlap.
     let horizon = if ops.len() > 64 { 4 } else { 24 };
     let accesses: Vec<_> =
         ops.iter().enumerate().filter_map(|(at, op)| Some((at, op.memory?))).collect();
-    let mut edges = Vec::new();
+    // A limit on the overlap can stand for those assumed conflicts, whose number is a square.
+    let (mut edges, is_limited) = (Vec::new(), accesses.len() > 128);
     for &(from, (earlier, [_, last])) in &accesses {
         for &(to, (later, [first, _])) in &accesses {
             if earlier.buffer == later.buffer && (earlier.is_store || later.is_store) {
                 let mut rounds = i32::from(to <= from)..horizon;
                 let rounds = rounds.find(|&rounds| may_conflict(&earlier, &later, rounds));
-                edges.push(Edge {
-                    from,
-                    to,
-                    cycles: last - first + 1,
-                    rounds: rounds.unwrap_or(horizon),
-                });
+                let rounds = rounds.or((!is_limited).then_some(horizon));
+                let cycles = last - first + 1;
+                edges.extend(rounds.map(|rounds| Edge { from, to, cycles, rounds }));
             }
         }
     }
-    edges
+    (edges, if is_limited { horizon - 1 } else { i32::MAX })
 }
 
 impl Graph {

@@ -49,6 +49,8 @@ struct Search<'a> {
     /// The times of the body, as lifetimes count them.
     body: Range<usize>,
     least_rounds: i32,
+    /// How many rounds may be under way at once.
+    most_stages: i32,
     best: Option<Candidate>,
 }
 
@@ -86,8 +88,15 @@ pub(super) fn pipeline(
 ) -> Result<Pipeline, CompileError> {
     let body = 2 * positions.start + 2..2 * positions.end;
     let least_rounds = least_rounds.min(1 << 20) as i32;
-    let mut search =
-        Search { function, allocation, ops: Vec::new(), body, least_rounds, best: None };
+    let mut search = Search {
+        function,
+        allocation,
+        ops: Vec::new(),
+        body,
+        least_rounds,
+        most_stages: 1,
+        best: None,
+    };
     for inst in &function.code[positions.start + 1..positions.end] {
         let is_idle = inst.kind == Kind::Copy
             && super::is_idle_copy(inst, function, allocation)
@@ -101,7 +110,8 @@ pub(super) fn pipeline(
         true => (LEAST_INTERVAL, "the shortest loop".into()),
         false => (load, resolver.name(resource)),
     };
-    let memory = memory_edges(&search.ops);
+    let (memory, most_stages) = memory_edges(&search.ops);
+    search.most_stages = most_stages.min(least_rounds);
     let renamings: [fn(Class) -> bool; 3] = [|_| true, |class| class != Class::Vector, |_| false];
     for (index, is_renamed) in renamings.into_iter().enumerate() {
         let is_free = |reg| search.is_local(reg) && is_renamed(function.class(reg));
@@ -183,8 +193,8 @@ impl Search<'_> {
                 modulo.delay(|op| Self::is_better_late(op, free));
                 let placements = modulo.placements();
                 let length = placements.iter().map(|it| it.time + 1).max().unwrap_or(0);
-                if i64::from(length) > i64::from(interval) * i64::from(self.least_rounds) {
-                    next = next.max(length / self.least_rounds * 7 / 8);
+                if i64::from(length) > i64::from(interval) * i64::from(self.most_stages) {
+                    next = next.max(length / self.most_stages * 7 / 8);
                     continue;
                 }
                 let cycles = i64::from(interval) * (rounds - 1) + i64::from(length);
