@@ -76,7 +76,9 @@ fn match_row<'a>(
     constants: &Constants<'_>,
 ) -> Result<Match<'a>, Mismatch<'a>> {
     let mut found = Match { word: row.pattern.bits, symbolic: None, cursor, implies_offset: false };
-    let mut registers = vec![None; row.operands.len()];
+    // Few rows have a tied operand.
+    let is_tied = row.operands.iter().any(|operand| matches!(operand.kind, Kind::Tied(_)));
+    let mut registers = vec![None; if is_tied { row.operands.len() } else { 0 }];
     for (literal, name) in pieces(row.text) {
         let index = row.operands.iter().position(|operand| Some(operand.name) == name);
         if let Some(operand) = index.map(|index| &row.operands[index])
@@ -92,7 +94,9 @@ fn match_row<'a>(
         let bits = match operand.kind {
             Kind::Class(class) => {
                 let code = match_class(class, &mut found.cursor)?;
-                registers[index] = Some(&class[code..=code]);
+                if is_tied {
+                    registers[index] = Some(&class[code..=code]);
+                }
                 code as u128
             }
             Kind::Fixed(register) => {
@@ -144,8 +148,13 @@ fn match_class<'a>(class: Class, cursor: &mut Cursor<'a>) -> Result<usize, Misma
     let (code, len) = entries
         .filter_map(|(code, entry)| {
             let name = &entry.as_ref()?.name;
-            let (word, after) = rest.split_at_checked(name.len())?;
-            word.eq_ignore_ascii_case(name).then_some((code, after))
+            // The last letter rules out most.
+            let (text, bytes) = (rest.as_bytes().get(..name.len())?, name.as_bytes());
+            let differ = |a: Option<&u8>, b: Option<&u8>| a.map(|a| a | 32) != b.map(|b| b | 32);
+            if differ(text.last(), bytes.last()) || !text.eq_ignore_ascii_case(bytes) {
+                return None;
+            }
+            Some((code, rest.get(name.len()..)?))
         })
         .filter(|(_, after)| !after.starts_with(is_word))
         .map(|(code, after)| (code, rest.len() - after.len()))
