@@ -70,13 +70,25 @@ impl Program {
         chip: &'static Description,
         transfers: &[(&str, Pattern)],
     ) -> Result<Instructions> {
+        self.instructions_by_buffer(chip, &Vec::from_iter(transfers.chunks(1)))
+    }
+
+    /// As [`instructions`](Self::instructions), where several ports share a buffer. Each of
+    /// `buffers` has the transfers that go through it.
+    pub fn instructions_by_buffer(
+        &self,
+        chip: &'static Description,
+        buffers: &[&[(&str, Pattern)]],
+    ) -> Result<Instructions> {
         let config = self.place(chip)?;
         let resolve = |(name, pattern): &'_ (&str, Pattern)| {
             config.port(name, None).map(|port| (port.col, port.channel, pattern.clone()))
         };
-        let transfers: Vec<_> = transfers.iter().map(resolve).collect::<Result<_, _>>()?;
+        let transfers: Vec<_> =
+            buffers.iter().copied().flatten().map(resolve).collect::<Result<_, _>>()?;
         config.check_rounds(&transfers)?;
-        config.instructions(&Switches::of(&config), &[], transfers, &[])
+        let arguments = (0..).zip(buffers).flat_map(|(n, own)| own.iter().map(move |_| n));
+        config.stream(&Switches::of(&config), &[], (arguments, transfers), &[])
     }
 }
 
@@ -98,9 +110,20 @@ impl Config {
         transfers: Vec<(Col, ChannelId, Pattern)>,
         ahead: &[(Col, ChannelId, u64)],
     ) -> Result<Instructions> {
+        self.stream(switches, writes, (0.., transfers), ahead)
+    }
+
+    /// The same, with the number of each transfer's buffer.
+    fn stream(
+        &self,
+        switches: &Switches,
+        writes: &[TileWrite],
+        (arguments, transfers): (impl Iterator<Item = u32>, Vec<(Col, ChannelId, Pattern)>),
+        ahead: &[(Col, ChannelId, u64)],
+    ) -> Result<Instructions> {
         let recorder = Recorder::new(Vec::new(), Version::Original, self.stream_target()?);
         let (tiles, firings) = (Array::new(TILES, recorder), self.firings(&transfers)?);
-        let mut channels = self.channels(transfers, ahead)?;
+        let mut channels = self.channels(arguments.zip(transfers), ahead)?;
         self.store(&tiles, writes)?;
         for &(pace, count) in &firings {
             let Some(gate) = &pace.gate else { continue };
@@ -216,11 +239,11 @@ impl Config {
 
     fn channels(
         &self,
-        transfers: Vec<(Col, ChannelId, Pattern)>,
+        transfers: impl Iterator<Item = (u32, (Col, ChannelId, Pattern))>,
         ahead: &[(Col, ChannelId, u64)],
     ) -> Result<BTreeMap<(Col, ChannelId), ChannelTasks>> {
         let (mut pieces, mut count) = (BTreeMap::<_, Vec<(u32, Piece)>>::new(), 0u64);
-        for (argument, (col, channel, pattern)) in (0..).zip(transfers) {
+        for (argument, (col, channel, pattern)) in transfers {
             let tasks =
                 pattern.tasks(TILES, TileKind::ShimNoc, Address::External(DeviceAddr(0)))?;
             count = count.saturating_add(tasks.remaining());

@@ -1,33 +1,38 @@
 //! Sharing a row of objects among copies of one kernel, each with ports of its own.
 
+use std::ops::Range;
+
 use aie_hal::mem::Element;
 use aie_hal::tile::TileKind;
 use aie_program::Typed;
 use aie_program::graph::{Code, Graph};
 
-use crate::{Buffer, Bytes, Pattern, Result};
+use crate::{Buffer, Bytes, Pattern, Result, ShimPort, Transfer};
 
 /// More copies than this would take much of a large array, to wait for the same memory.
 const MAX_LANES: usize = 16;
 /// A lane has a multiple of so many objects, so that its results start where any shim can.
 const SHARE_UNIT: usize = 4;
 
-/// One input.
-pub(super) struct Source<T: Element> {
-    pub(super) whole: Buffer<T>,
-    /// The last object, if `whole` ends within it.
-    pub(super) last: Option<Buffer<T>>,
+/// One input: so many of `filler`, then `whole`, and then `filler` for ever.
+pub(super) struct Source<'a, T: Element> {
+    pub(super) lead: usize,
+    pub(super) whole: &'a Buffer<T>,
+    pub(super) filler: T,
 }
 
-impl<T: Element> Source<T> {
-    /// `buffer` as objects of `len`, with `filler` after its end.
-    pub(super) fn filled(buffer: &Buffer<T>, len: usize, filler: T) -> Result<Self> {
-        let (rest, mut last) = (buffer.len() % len, vec![filler; len]);
-        if rest == 0 {
-            return Ok(Self { whole: buffer.slice(..)?, last: None });
+impl<T: Element> Source<'_, T> {
+    /// A copy of the `len` elements from `start` on.
+    fn object(&self, start: usize, len: usize) -> Result<Buffer<T>> {
+        let device = self.whole.device();
+        let object = device.pool().copy_from(&vec![self.filler; len])?;
+        let (first, end) = (start.max(self.lead), (start + len).min(self.lead + self.whole.len()));
+        if first < end {
+            let own = self.whole.slice(first - self.lead..end - self.lead)?;
+            let place = object.slice(first - start..end - start)?;
+            device.queue().copy(&own, &place)?.wait(device.timeout())?;
         }
-        buffer.read(buffer.len() - rest, &mut last[..rest])?;
-        Ok(Self { whole: buffer.slice(..)?, last: Some(buffer.device().pool().copy_from(&last)?) })
+        Ok(object)
     }
 }
 
@@ -45,7 +50,7 @@ impl Lanes {
     /// `weights`, and its output.
     pub(super) fn run<T: Typed + Element, U: Typed + Element>(
         &self,
-        sources: &[Source<T>],
+        sources: &[Source<'_, T>],
         code: &Code,
         constants: &[(&str, i32)],
         weights: &[i8],
@@ -75,21 +80,40 @@ impl Lanes {
         let output = device.pool().alloc::<U>(self.objects * self.written)?;
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
         for (lane, share) in shares.enumerate() {
-            for (n, Source { whole, last }) in sources.iter().enumerate() {
+            for (n, source) in sources.iter().enumerate() {
                 let port = design.port(&format!("x{n}[{lane}]"))?;
-                let last = last.as_ref().filter(|_| share.end == self.objects);
-                if let count @ 1.. = share.len() - last.iter().len() {
-                    let objects = Pattern::of::<T>(&[count, self.read], &[self.step, 1])?;
-                    let start = Bytes((share.start * self.step * size_of::<T>()) as u64);
-                    sends.push(whole.slice(..)?.to(port).with_pattern(objects.offset_by(start)?));
-                }
-                sends
-                    .extend(last.map(|last| last.slice(..)).transpose()?.map(|last| last.to(port)));
+                sends.extend(self.sends(source, share.clone(), port)?);
             }
             let own = output.slice(share.start * self.written..share.end * self.written)?;
             receives.push(own.from(design.port(&format!("y[{lane}]"))?));
         }
         design.submit((sends, receives))?.wait(device.timeout())?;
         Ok(output)
+    }
+
+    /// The transfers of `objects`. Only those that reach past an end of the source are copied.
+    fn sends<T: Element>(
+        &self,
+        source @ &Source { lead, whole, .. }: &Source<'_, T>,
+        mut objects: Range<usize>,
+        port: ShimPort,
+    ) -> Result<Vec<Transfer<T>>> {
+        let is_inside =
+            |n: &usize| n * self.step >= lead && n * self.step + self.read <= lead + whole.len();
+        let mut sends = Vec::new();
+        while !objects.is_empty() {
+            let (start, count) =
+                (objects.start * self.step, objects.clone().take_while(is_inside).count());
+            objects.start += count.max(1);
+            sends.push(match count {
+                0 => source.object(start, self.read)?.to(port),
+                _ => {
+                    let run = Pattern::of::<T>(&[count, self.read], &[self.step, 1])?;
+                    let start = Bytes(((start - lead) * size_of::<T>()) as u64);
+                    whole.slice(..)?.to(port).with_pattern(run.offset_by(start)?)
+                }
+            });
+        }
+        Ok(sends)
     }
 }

@@ -14,20 +14,22 @@
 
 mod lanes;
 mod product;
+mod rows;
 
 use aie_hal::mem::Element;
+use aie_hal::tile::TileKind;
 use aie_kernel::library;
 use aie_program::Typed;
 use aie_program::graph::Code;
 
 use self::lanes::{Lanes, Source};
 pub use self::product::{Factor, Product};
+use self::rows::Rows;
 use crate::{Buffer, Error, Result};
 
 /// The elements that a kernel of [`map`] or [`reduce`] gets at each firing.
 pub const OBJECT: usize = 1024;
-/// The most columns of an image that one firing takes, and the rows that it makes.
-const STRIP: usize = 512;
+/// The most rows of an image that one firing makes.
 const BAND: usize = 8;
 /// What the filter's rows are a multiple of.
 const ROW_UNIT: usize = 32;
@@ -66,8 +68,11 @@ pub fn map<T: Typed + Element, U: Typed + Element>(
             "a map needs inputs of one length above 0, not {lens:?}"
         )));
     }
-    let source = |input: &&Buffer<T>| Source::filled(input, OBJECT, T::new_zeroed());
-    let sources = inputs.iter().map(source).collect::<Result<Vec<_>>>()?;
+    let sources = Vec::from_iter(inputs.iter().map(|whole| Source {
+        lead: 0,
+        whole,
+        filler: T::new_zeroed(),
+    }));
     let lanes =
         Lanes { objects: len.div_ceil(OBJECT), read: OBJECT, step: OBJECT, written: OBJECT };
     lanes.run(&sources, code, &[], &[])?.slice(..len)
@@ -86,7 +91,7 @@ pub fn reduce<T: Typed + Element, A: Typed + Element>(
     let empty = || Error::Invalid("there is nothing to reduce".into());
     let objects = Some(x.len().div_ceil(OBJECT)).filter(|&count| count != 0).ok_or_else(empty)?;
     let lanes = Lanes { objects, read: OBJECT, step: OBJECT, written: 1 };
-    let partial = lanes.run(&[Source::filled(x, OBJECT, neutral)?], code, &[], &[])?;
+    let partial = lanes.run(&[Source { lead: 0, whole: x, filler: neutral }], code, &[], &[])?;
     partial.to_vec()?.into_iter().reduce(combine).ok_or_else(empty)
 }
 
@@ -94,7 +99,8 @@ pub fn reduce<T: Typed + Element, A: Typed + Element>(
 ///
 /// The weights are centred on each pixel and not mirrored, and zeros lie around the image. Both of
 /// their sides are odd, and there are up to 7 columns. Sums are shifted right, rounded and
-/// saturated. The host adds the border and takes it off again.
+/// saturated. Rows of a multiple of 32 bytes go to the array as they lie, up to a few thousand.
+/// Others pass through a copy in the device's memory.
 pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
     image: &Buffer<u8>,
     width: usize,
@@ -108,31 +114,40 @@ pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
              not {len} bytes in rows of {width}, {ROWS} and {shift}"
         )));
     }
-    // A wide image is cut into strips that overlap, and those are stacked into a narrow one.
-    let (height, strip) = (len / width, width.next_multiple_of(ROW_UNIT).min(STRIP));
-    let margin = if width > strip { COLUMNS / 2 } else { 0 };
-    let (kept, high) = (strip.saturating_sub(2 * margin).max(1), height + ROWS - 1);
-    let objects = (width.div_ceil(kept) * high).div_ceil(BAND);
-    let pieces = (0..width).step_by(kept).enumerate().flat_map(|(number, left)| {
-        (0..height).map(move |row| (row * width, left, (number * high + row) * strip))
-    });
+    // A core holds two bands of its input and two of its output, which should have two rows each.
+    let room = image.device().info().chip.data_memory(TileKind::Core).0 as usize / 16 * 7;
+    let widest = (room / (ROWS + 3) / ROW_UNIT).max(1) * ROW_UNIT;
+    let strip = width.next_multiple_of(ROW_UNIT).min(widest);
+    let step = ((room / strip).saturating_sub(ROWS - 1) / 2).clamp(1, BAND) * strip;
+    let filter = |whole: &Buffer<u8>| {
+        let (objects, read) = (whole.len().div_ceil(step), step + (ROWS - 1) * strip);
+        Lanes { objects, read, step, written: step }.run::<u8, u8>(
+            &[Source { lead: ROWS / 2 * strip, whole, filler: 0 }],
+            &Code::kernel::<library::convolve<ROWS, COLUMNS>>(),
+            &[("width", strip as i32), ("shift", shift.into())],
+            weights.as_flattened(),
+        )
+    };
+    if strip == width {
+        return filter(image)?.slice(..len);
+    }
 
-    let mut pixels = image.to_vec()?;
-    let mut stacked = vec![0; (objects * BAND + ROWS - 1) * strip];
-    for (row, left, place) in pieces.clone() {
+    // A wide image is cut into strips that overlap, and those are stacked with zeros between them.
+    let (height, margin) = (len / width, if width > strip { COLUMNS / 2 } else { 0 });
+    let (kept, pitch) = (strip.saturating_sub(2 * margin).max(1), (height + ROWS / 2) * strip);
+    let strips = (0..width).step_by(kept).zip((margin..).step_by(pitch));
+    let stacked = pool.zeroed(width.div_ceil(kept) * pitch)?;
+    for (left, place) in strips.clone() {
         let seen = left.saturating_sub(margin)..width.min(left + kept + margin);
-        let place = place + ROWS / 2 * strip + seen.start + margin - left;
-        stacked[place..][..seen.len()].copy_from_slice(&pixels[row..][seen]);
+        let target = Rows { buffer: &stacked, start: place + seen.start - left, pitch: strip };
+        let source = Rows { buffer: image, start: seen.start, pitch: width };
+        source.copy_to(&target, [height, seen.len()])?;
     }
-    let source = Source { whole: pool.copy_from(&stacked)?, last: None };
-    let (step, code) = (BAND * strip, Code::kernel::<library::convolve<ROWS, COLUMNS>>());
-    let lanes = Lanes { objects, read: step + (ROWS - 1) * strip, step, written: step };
-    let constants = [("width", strip as i32), ("shift", shift.into())];
-    let filtered =
-        lanes.run::<u8, u8>(&[source], &code, &constants, weights.as_flattened())?.to_vec()?;
-    for (row, left, place) in pieces {
-        let len = kept.min(width - left);
-        pixels[row + left..][..len].copy_from_slice(&filtered[place + margin..][..len]);
+    let (filtered, result) = (filter(&stacked)?, pool.alloc(len)?);
+    for (left, place) in strips {
+        let target = Rows { buffer: &result, start: left, pitch: width };
+        let source = Rows { buffer: &filtered, start: place, pitch: strip };
+        source.copy_to(&target, [height, kept.min(width - left)])?;
     }
-    pool.copy_from(&pixels)
+    Ok(result)
 }

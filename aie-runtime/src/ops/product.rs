@@ -11,8 +11,9 @@ use aie_hal::tile::{Description, TileKind};
 use aie_hal::{Row, TileId};
 use aie_kernel::library;
 use aie_program::graph::{Code, Graph};
-use aie_program::{Typed, bf16};
+use aie_program::{Instructions, Program, Typed, bf16};
 
+use super::rows::Rows;
 use crate::{Buffer, Bytes, Design, Error, Pattern, Result};
 
 /// The most rows and columns of cores. Each has a port, and no more streams can come down a column.
@@ -98,7 +99,7 @@ impl<T: Factor> Product<T> {
         // Each factor's two blocks get a bank, as far as the sums and the stack leave room.
         let room = (memory / 16 * 15 - 2 * high * wide * size_of::<T::Sum>()) / (high + wide);
         let most = room.min(memory / 4 / high.max(wide)) / 2 / size_of::<T>() / UNIT * UNIT;
-        // One that divides the inner size spares the host a copy.
+        // One that divides the inner size spares a copy.
         let mut depths = (most / 2..=most).rev().filter(|deep| deep.is_multiple_of(UNIT));
         let deep =
             depths.find(|&deep| inner.is_multiple_of(deep)).unwrap_or(share(inner, 1, most).0);
@@ -142,7 +143,7 @@ impl<T: Factor> Product<T> {
     }
 
     /// What its jobs round `rows`, its inner size and `columns` up to. Matrices of these sizes go
-    /// to the array as they are, and any others through copies that the host pads and trims.
+    /// to the array as they are, and any others through copies in the device's memory.
     pub fn padded(&self, rows: usize, columns: usize) -> [usize; 3] {
         let Self { inner, grid: [down, across], block: [high, deep, wide], .. } = *self;
         let up = |size: usize, unit| size.checked_next_multiple_of(unit).unwrap_or(usize::MAX);
@@ -150,7 +151,7 @@ impl<T: Factor> Product<T> {
     }
 
     /// Each port of a job, and its way through the [padded](Self::padded) matrix that has its first
-    /// letter. `Program::instructions` takes these, to export the design.
+    /// letter.
     pub fn transfers(&self, rows: usize, columns: usize) -> Result<Vec<(String, Pattern)>> {
         let Self { grid: [down, across], block: [high, deep, wide], .. } = *self;
         let [rows, inner, columns] = self.padded(rows, columns);
@@ -181,6 +182,31 @@ impl<T: Factor> Product<T> {
             })
         });
         ports.collect()
+    }
+
+    /// The instruction stream that exports `program`, which was built from [`graph`](Self::graph),
+    /// to another host. Its three buffers are `a`, `b` and the result, all row-major.
+    ///
+    /// # Errors
+    /// If the sizes are not [padded](Self::padded) ones, since a stream makes no copies.
+    pub fn instructions(
+        &self,
+        program: &Program,
+        rows: usize,
+        columns: usize,
+    ) -> Result<Instructions> {
+        let (sizes, padded) = ([rows, self.inner, columns], self.padded(rows, columns));
+        if sizes != padded {
+            return Err(Error::Invalid(format!(
+                "an exported product takes whole blocks; pad the sizes {sizes:?} to {padded:?}"
+            )));
+        }
+        let transfers = self.transfers(rows, columns)?;
+        let buffers = ["a", "b", "c"].map(|matrix| {
+            let own = transfers.iter().filter(|(port, _)| port.starts_with(matrix));
+            Vec::from_iter(own.map(|(port, pattern)| (port.as_str(), pattern.clone())))
+        });
+        Ok(program.instructions_by_buffer(self.chip, &buffers.each_ref().map(Vec::as_slice))?)
     }
 
     /// Multiplies two row-major matrices on `design`, which was built from [`graph`](Self::graph).
@@ -221,9 +247,9 @@ fn resized<T: Typed + Element>(
     if width == columns && rows * columns <= matrix.len() {
         return matrix.slice(..rows * columns);
     }
-    let (mut all, common) = (vec![T::new_zeroed(); rows * columns], width.min(columns));
-    for (to, from) in all.chunks_mut(columns).zip(matrix.to_vec()?.chunks(width)) {
-        to[..common].copy_from_slice(&from[..common]);
-    }
-    matrix.device().pool().copy_from(&all)
+    let copy = matrix.device().pool().zeroed(rows * columns)?;
+    let common = [rows.min(matrix.len() / width), width.min(columns)];
+    let target = Rows { buffer: &copy, start: 0, pitch: columns };
+    Rows { buffer: matrix, start: 0, pitch: width }.copy_to(&target, common)?;
+    Ok(copy)
 }

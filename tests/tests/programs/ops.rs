@@ -1,12 +1,12 @@
 //! Ready-made operations, against plain loops.
 
+use aie_runtime::Device;
 use aie_runtime::graph::Code;
 use aie_runtime::kernel::library;
 use aie_runtime::ops::{self, Factor, Product};
 use aie_runtime::program::bf16;
-use aie_runtime::{Device, Pattern};
 
-use crate::{assert_says, generations, open};
+use crate::{LONG, assert_says, generations, open};
 
 /// Numbers from -8 to 7, whose sums are exact in every type.
 fn small(seed: u64, len: usize) -> Vec<i8> {
@@ -56,17 +56,23 @@ fn one_design_on_all_cores_multiplies_matrices_of_many_sizes() {
         let device = open(name);
         let (chip, pool) = (device.info().chip, device.pool());
         let plan = Product::<i8>::new(chip, [64, 80, 128]).unwrap();
-        let design = device.load(&plan.graph().build(chip).unwrap()).unwrap();
+        let program = plan.graph().build(chip).unwrap();
+        let design = device.load(&program).unwrap();
         assert_eq!(design.cores().unwrap().len(), cores);
         for [rows, columns] in [[64, 128], [130, 5], [3, 257]] {
             let (a, b) = (small(3, rows * 80), small(4, 80 * columns));
             let c = plan.run(&design, &pool.copy_from(&a).unwrap(), &pool.copy_from(&b).unwrap());
             assert!(c.unwrap().to_vec().unwrap() == product(&a, &b, 80), "{rows} x {columns}");
         }
-        let transfers = plan.transfers(64, 128).unwrap();
-        let transfers: Vec<(&str, Pattern)> =
-            transfers.iter().map(|(name, it)| (&**name, it.clone())).collect();
-        plan.graph().build(chip).unwrap().instructions(chip, &transfers).unwrap();
+
+        let (a, b) = (small(5, 64 * 80), small(6, 80 * 128));
+        let ([x, y], c) =
+            ([&a, &b].map(|it| pool.copy_from(it).unwrap()), pool.alloc::<i32>(64 * 128).unwrap());
+        let stream = plan.instructions(&program, 64, 128).unwrap();
+        let job = design.launch(&stream, &[x.as_input(), y.as_input(), c.as_output()]);
+        job.unwrap().wait(LONG).unwrap();
+        assert!(product(&a, &b, 80) == c.to_vec().unwrap());
+        assert_says(plan.instructions(&program, 65, 128).unwrap_err(), &["[65, 80, 128]"]);
     }
 }
 
@@ -91,7 +97,8 @@ fn maps_and_reductions_take_any_length() {
 #[test]
 fn an_image_of_any_size_is_filtered() {
     let weights = [[1, 2, 3], [-1, 4, 0], [2, -3, 1]];
-    for (device, [height, width]) in generations().into_iter().zip([[5, 7], [11, 600], [37, 40]]) {
+    let sizes = [[3, 2400], [21, 64], [37, 40], [1, 32], [5, 7]];
+    for (device, [height, width]) in generations().iter().cycle().zip(sizes) {
         let image = Vec::from_iter(small(7, height * width).into_iter().map(|it| (it + 8) as u8));
         let pixel = |row: usize, column: usize| match row < height && column < width {
             true => i32::from(image[row * width + column]),
