@@ -20,10 +20,12 @@ type Job = Box<dyn Fn()>;
 pub type Prepare = fn(usize) -> Job;
 
 /// Each job's name and set-up.
-pub const SCALED_JOBS: [(&str, Prepare); 12] = [
+pub const SCALED_JOBS: [(&str, Prepare); 14] = [
     ("graph/pipeline", |times| compile(chains(1, 40 * times))),
     ("graph/chains", |times| compile(chains(2 * times, 20))),
     ("graph/broadcast", |times| compile(broadcast(3 * times))),
+    ("graph/split-join", |times| compile(split_and_join(8 * times))),
+    ("graph/fused", |times| compile(fused(40 * times))),
     ("file/airbin", |times| save_and_inspect(build(&chains(2 * times, 20)))),
     ("file/symbols", |times| save_and_inspect(buffers(500 * times))),
     ("file/stream", |times| hexadecimal_stream(1000 * times)),
@@ -56,6 +58,29 @@ fn broadcast(readers: usize) -> Graph {
         let output = graph.fifo::<i32>(&format!("f{reader}"), 64);
         graph.kernel(&format!("k{reader}"), &copy).reads(input).writes(output);
         graph.output(&format!("y{reader}"), output);
+    }
+    graph
+}
+
+fn split_and_join(parts: usize) -> Graph {
+    let (mut graph, copy) = (Graph::new(), Code::assembly(COPY));
+    let (input, mut copies) = (graph.input::<i32>("x", 64 * parts), Vec::new());
+    for (n, part) in graph.split(input, parts).into_iter().enumerate() {
+        copies.push(graph.fifo::<i32>(&format!("f{n}"), 64));
+        graph.kernel(&format!("k{n}"), &copy).reads(part).writes(copies[n]);
+    }
+    let output = graph.join("y", &copies);
+    graph.output("y", output);
+    graph
+}
+
+/// A pipeline with four kernels on each core.
+fn fused(stages: usize) -> Graph {
+    let mut graph = chains(1, stages);
+    for first in (0..stages).step_by(4) {
+        graph.fuse(
+            &[0, 1, 2, 3].map(|n| format!("k0.{}", first + n)).each_ref().map(String::as_str),
+        );
     }
     graph
 }

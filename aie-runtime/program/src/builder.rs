@@ -157,7 +157,7 @@ impl Builder {
     /// Names memory without giving it a first value.
     pub(crate) fn reserve(&mut self, symbol: Symbol) -> Result<&mut Self> {
         let &Symbol { tile, offset: Bytes(offset), size, .. } = &symbol;
-        let size = symbol.further.first().map_or(size, |&(_, start)| start);
+        let size = symbol.further.first().map_or(size, |&(.., start)| start);
         let memory = self.array.tile(tile)?.data_memory()?.size();
         let cause = if size.0 == 0 {
             "a buffer cannot be empty".into()

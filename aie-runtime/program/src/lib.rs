@@ -185,14 +185,12 @@ impl Program {
     }
 
     /// The program as one file that keeps its names: an [xclbin](Self::to_xclbin) if it is for an
-    /// NPU, and else an [AIRBIN](Self::to_airbin).
+    /// NPU, and else an [AIRBIN](Self::to_airbin). That of a VEK280 is in a form of our own.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut chips = self.images().iter().filter_map(Image::config).map(|design| design.chip);
         match (self.image_for(Description::XCVC1902), chips.find(|chip| !chip.is_npu())) {
             (Err(_), Some(chip)) if !chip.generation().runs(Description::XCVC1902.generation()) => {
-                return Err(ProgramError::Unsupported(format!(
-                    "no file keeps the names of a program for {chip}; `to_transaction` gives it without them"
-                )));
+                return format::airbin::write_as_cdo(&self.place(chip)?);
             }
             (Err(_), None) if self.images().iter().any(|image| image.config().is_some()) => {}
             _ => return self.to_airbin(),

@@ -114,14 +114,14 @@ pub(super) fn link(
                 Export { home: tile, target: Target::Memory(Space::Data, start), owner: None },
             )?;
         }
-        linker.claims.push(Claim {
+        linker.claims.extend(buffer.pieces().map(|(tile, Bytes(start), held)| Claim {
             tile,
             space: Space::Data,
-            start,
-            end: buffer.offset.0 + buffer.size.0,
+            start: start as u32,
+            end: start + (held.end - held.start),
             what: "buffer",
             name,
-        });
+        }));
     }
     for label in exported.unwrap_or_default() {
         if let Resource::Lock(lock) = label.resource {

@@ -101,7 +101,7 @@ impl Config {
             .chain(&mut placed.cores)
             .chain(placed.modules.iter_mut().map(|(tile, _)| tile))
             .chain(placed.symbols.iter_mut().flat_map(|Symbol { tile, further, .. }| {
-                further.iter_mut().map(|(tile, _)| tile).chain([tile])
+                further.iter_mut().map(|(tile, ..)| tile).chain([tile])
             }))
             .chain(placed.dataflow.iter_mut().flat_map(|dataflow| dataflow.tiles_mut()))
             .chain(placed.labels.iter_mut().map(|label| &mut label.tile));

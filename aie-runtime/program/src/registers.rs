@@ -20,8 +20,8 @@ impl<'a> Registers<'a> {
     /// The array that `config` leaves behind.
     pub(super) fn of(config: &'a Config) -> Configured<'a> {
         let mut steps: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for step in &config.steps {
-            steps.entry(step.tile).or_default().push(step);
+        for run in config.steps.chunk_by(|a, b| a.tile == b.tile) {
+            steps.entry(run[0].tile).or_default().extend(run);
         }
         Array::new(config.chip, Self { config, steps })
     }

@@ -26,6 +26,8 @@ pub enum SymbolKind {
     Stack = 4,
     /// A graph's parameter. Each kernel that takes it has a copy, and its name stands for them all.
     Parameter = 5,
+    /// A graph's resident weights. They can be given other values only before it is loaded.
+    Weights = 6,
 }
 
 impl fmt::Display for SymbolKind {
@@ -36,6 +38,7 @@ impl fmt::Display for SymbolKind {
             Self::Buffer => "buffer",
             Self::Stack => "stack",
             Self::Parameter => "parameter",
+            Self::Weights => "weights",
         })
     }
 }
@@ -56,9 +59,9 @@ pub struct Symbol {
     pub size: Bytes,
     /// The type of its elements, if the program says.
     pub element: Option<ElementType>,
-    /// For a parameter that is larger than one memory: each tile in which it goes on from offset 0,
-    /// and from which of its bytes.
-    pub(crate) further: Vec<(TileId, Bytes)>,
+    /// If it is larger than one memory: each tile in which it goes on, the offset there, and from
+    /// which of its bytes.
+    pub(crate) further: Vec<(TileId, Bytes, Bytes)>,
 }
 
 /// A part of a tile that can be given a name.
@@ -89,8 +92,8 @@ impl Symbol {
 
     /// The tile and offset of each of its pieces, and which of its bytes lie there.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = (TileId, Bytes, Range<u64>)> {
-        let further = self.further.iter().map(|&(tile, start)| (tile, Bytes(0), start.0));
-        let ends = self.further.iter().map(|&(_, start)| start.0).chain([self.size.0]);
+        let further = self.further.iter().map(|&(tile, offset, start)| (tile, offset, start.0));
+        let ends = self.further.iter().map(|&(.., start)| start.0).chain([self.size.0]);
         let starts = [(self.tile, self.offset, 0)].into_iter().chain(further);
         starts.zip(ends).map(|((tile, offset, start), end)| (tile, offset, start..end))
     }

@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use aie_hal::{Bytes, TileId};
-use aie_program::{Symbol, Typed};
+use aie_program::{Symbol, SymbolKind, Typed};
 use zerocopy::IntoBytes;
 
 use super::Design;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A global, buffer or parameter of a loaded design, as an array of `T`. Offsets count elements.
 ///
@@ -75,9 +75,15 @@ impl<T: Typed> Global<'_, T> {
     /// [`Design::reload`].
     ///
     /// # Errors
-    /// [`Error::Invalid`](crate::Error::Invalid) if the design is not a graph and may still hold the data of a job that
-    /// only sent, since nothing tells how far that has got.
+    /// [`Error::Invalid`] if the design is not a graph and may still hold the data of a job that
+    /// only sent, since nothing tells how far that has got. The same for a graph's weights.
     pub fn write(&self, offset: usize, values: &[T]) -> Result<()> {
+        if let Symbol { name, kind: SymbolKind::Weights, .. } = self.copies[0] {
+            return Err(Error::Invalid(format!(
+                "the weights `{name}` are on their way to the kernels before any job asks for them; \
+                 give `Design::replace` the program from `Program::with_values`"
+            )));
+        }
         // A parameter that is larger than a tile's memory has several pieces in each copy.
         let mut places: BTreeMap<_, Vec<(TileId, Bytes)>> = BTreeMap::new();
         for symbol in &self.copies {

@@ -1,6 +1,6 @@
 //! Splits, joins, changes of layout, reuse and large constants, on every generation.
 
-use aie_runtime::graph::{Code, Fifo, Graph};
+use aie_runtime::graph::{Code, Edge, Fifo, Graph};
 use aie_runtime::hal::tile::Description;
 use aie_runtime::program::Typed;
 use aie_runtime::{Design, Program};
@@ -50,9 +50,14 @@ fn moves(
 }
 
 fn copied(graph: &mut Graph, parts: &[Fifo<i32>], len: usize) -> Vec<Fifo<i32>> {
+    copied_by(graph, parts, len, COPY)
+}
+
+fn copied_by(graph: &mut Graph, parts: &[Fifo<i32>], len: usize, code: &str) -> Vec<Fifo<i32>> {
+    let code = Code::assembly(code);
     let copy = |(n, &part)| {
         let out = graph.fifo(&format!("copy{n}"), len);
-        graph.kernel(&format!("k{n}"), &Code::assembly(COPY)).reads(part).writes(out);
+        graph.kernel(&format!("k{n}"), &code).reads(part).writes(out);
         out
     };
     parts.iter().enumerate().map(copy).collect()
@@ -84,6 +89,56 @@ fn parts_overlap_and_have_zeros_past_the_edges() {
     moves((12, 12), Some(3), halos, |x| {
         [&[0, 0], &x[..6], &x[2..10], &x[6..], &[0, 0], &[0], &x[9..], &[0, 0]].concat()
     });
+}
+
+#[test]
+fn a_split_moves_only_its_own_part_to_each_reader() {
+    const PARTS: usize = 8;
+    let connect = |graph: &mut Graph, x| {
+        let parts = graph.split(x, PARTS);
+        let ends = copied_by(graph, &parts, 1, "lda r4, [p0]\nst r4, [p1]");
+        graph.join("y", &ends)
+    };
+    on_each_generation::<i32>(PARTS * 2048, connect, |design, _| {
+        design.device().start_profile().unwrap();
+        let firsts = run(design, &Vec::from_iter(0..PARTS as i32 * 2048), PARTS).unwrap();
+        assert_eq!(firsts, Vec::from_iter((0..PARTS as i32).map(|n| n * 2048)));
+        let profile = design.device().stop_profile().unwrap();
+        let readers = Vec::from_iter(profile.cores.iter().map(|core| core.tile));
+        let channels = profile.channels.iter().filter(|it| readers.contains(&it.tile));
+        let most = channels.map(|channel| channel.words).max();
+        assert_eq!((readers.len(), most), (PARTS, Some(2048)), "{}", design.device().info().chip);
+    });
+}
+
+#[test]
+fn the_parts_of_an_image_repeat_its_edges() {
+    let halos = |graph: &mut Graph, x| {
+        let parts = graph.split_stencil(x, 3, [2, 2], Edge::Repeat);
+        let copies = copied(graph, &parts, 12);
+        graph.join("y", &copies)
+    };
+    moves((12, 12), Some(3), halos, |x| {
+        [&x[..2], &x[..2], &x[..8], x, &x[4..], &x[10..], &x[10..]].concat()
+    });
+}
+
+#[test]
+fn a_stencil_is_centred_on_its_row_in_every_image() {
+    let gather = "lda r8, [p0]\nlda r9, [p1]\nlda r10, [p2]\n\
+                  st r8, [p3], #4\nst r9, [p3], #4\nst r10, [p3], #4";
+    for (edge, kept) in [(Edge::Zeros, 0), (Edge::Repeat, 1)] {
+        let connect = |graph: &mut Graph, x| {
+            let y = graph.fifo("y", 3);
+            graph.kernel("k", &Code::assembly(gather)).reads_stencil(x, [40, 1], edge).writes(y);
+            y
+        };
+        let filtered = |rows: &[i32]| {
+            let all = [&[kept * rows[0]], rows, &[kept * rows[39]]].concat();
+            Vec::from_iter(all.windows(3).flatten().copied())
+        };
+        moves((1, 80), Some(1), connect, |x| x.chunks(40).flat_map(filtered).collect());
+    }
 }
 
 #[test]
@@ -153,6 +208,27 @@ fn weights_stay_on_the_array() {
 }
 
 #[test]
+fn weights_get_other_values_by_name_before_they_are_loaded() {
+    // On AIE1 they take two tiles.
+    let [old, new] = [0, 1 << 20].map(|first| Vec::from_iter((first..).take(10_000)));
+    let beside = |graph: &mut Graph, x| {
+        let stored = graph.weights("weights", &old, 500);
+        graph.join("y", &[x, stored])
+    };
+    on_each_generation::<i32>(1, beside, |design, program| {
+        let global = design.global::<i32>("weights").unwrap();
+        assert!(global.to_vec().unwrap() == old);
+        assert_says(global.set(1).unwrap_err(), &["`weights`", "`Program::with_values`"]);
+        assert_says(program.inspect(), &["weights"]);
+
+        let mut other = crate::open(&design.device().info().name).load(program).unwrap();
+        other.replace(&program.with_values("weights", &new).unwrap()).unwrap();
+        let y = run(&other, &[0; 20], 20 * 501).unwrap();
+        assert!(y.chunks(501).flat_map(|object| &object[1..]).eq(&new));
+    });
+}
+
+#[test]
 fn a_parameter_may_be_larger_than_a_tile() {
     const LEN: usize = 25_600;
     let table = Vec::from_iter((0..LEN as i32).map(|n| n * 7));
@@ -199,12 +275,12 @@ fn the_arguments_of_a_kernel_lie_in_different_banks() {
 }
 
 #[test]
-fn a_program_that_no_file_can_hold_says_so() {
-    let mut graph = Graph::new();
-    let x = graph.input::<i32>("x", 1);
-    graph.output("y", x);
-    let error = graph.build(Description::XCVE2802).unwrap().to_bytes().unwrap_err();
-    assert_says(error, &["xcve2802", "`to_transaction`"]);
+fn a_program_for_a_vek280_is_saved_with_its_names() {
+    let built = crate::graphs::pipeline(3, 4).build(Description::XCVE2802).unwrap();
+    let program = Program::from_bytes(built.to_bytes().unwrap()).unwrap();
+    let design = crate::open("virtual:vek280").load(&program.with_values("gain", &[3]).unwrap());
+    assert_eq!(run(&design.unwrap(), &[1, 2, 3, 4], 4).unwrap(), [27, 54, 81, 108]);
+    assert_says(program.image_for(Description::NPU1).unwrap_err(), &["xcve2802"]);
 }
 
 #[test]
@@ -233,6 +309,18 @@ fn movements_that_make_no_sense_are_refused_by_name() {
         &|graph, x| graph.rearrange("y", x, &[512, 512], &[1, 512], 16),
         &["`y`", "cannot run its loops"],
     );
+    says(&|graph, x| graph.split_stencil(x, 2, [6, 1], Edge::Repeat)[0], &["`x`", "rows of 6"]);
+    says(&|graph, x| graph.split_stencil(x, 2, [0, 1], Edge::Repeat)[0], &["`x`", "rows of 0"]);
+    for (shape, cause) in
+        [([0, 1], "no rows"), ([4, usize::MAX], "window"), ([1 << 40, 1], "firings")]
+    {
+        let stencil = |graph: &mut Graph, x| {
+            let y = graph.fifo("y", 2);
+            graph.kernel("k", &Code::assembly("")).reads_stencil(x, shape, Edge::Zeros).writes(y);
+            y
+        };
+        says(&stencil, &["`k`", cause]);
+    }
     let huge = |graph: &mut Graph, x| {
         let (table, y) = (graph.parameter("table", &vec![0u8; 300_000]), graph.fifo("y", 2));
         graph.kernel("k", &Code::assembly("")).reads(x).writes(y).takes(table);

@@ -2,7 +2,7 @@
 //!
 //! Each step adds a FIFO, and computes at once all that it will carry in [`JOBS`] jobs.
 
-use aie_runtime::graph::{Fifo, Graph, Transport};
+use aie_runtime::graph::{Edge, Fifo, Graph, Transport};
 use aie_runtime::hal::tile::Generation;
 use aie_runtime::{Device, Program};
 use proptest::collection::vec;
@@ -48,6 +48,14 @@ impl Stream {
     fn rate(&self) -> usize {
         self.objects.len() / JOBS
     }
+}
+
+/// The rows of `image`, with `radius` more above and below.
+fn bordered(image: &[Vec<i32>], radius: usize, edge: Edge) -> Vec<Vec<i32>> {
+    let [top, bottom] = [&image[0], &image[image.len() - 1]].map(|row| {
+        vec![if edge == Edge::Repeat { row.clone() } else { vec![0; row.len()] }; radius]
+    });
+    [&top, image, &bottom].concat()
 }
 
 #[derive(Default)]
@@ -133,6 +141,56 @@ impl Network {
         let fifo = self.graph.join(&self.name(), &Vec::from_iter(parts.iter().map(|it| it.fifo)));
         let object = |n: usize| parts.iter().flat_map(|it| it.objects[n].clone()).collect();
         self.add(fifo, (0..JOBS * rate).map(object).collect());
+    }
+
+    /// A kernel for each part of a split, and a join of what they write.
+    fn split(&mut self, dice: &mut Dice) {
+        let source = self.pick(dice, None);
+        let whole = self.streams[source].clone();
+        self.uses[source] = (self.uses[source].0 + 1, false);
+        let count = dice.among((1..=8).filter(|&it| whole.len().is_multiple_of(it)));
+        let share = whole.len() / count;
+        let (columns, edge) = (dice.divisor(share), dice.among([Edge::Zeros, Edge::Repeat]));
+        let radius = dice.among([0, 0, 0, 1, 2]).min(whole.len() / columns);
+        let parts = self.graph.split_stencil(whole.fifo, count, [columns, radius], edge);
+        let (code, mut written) =
+            (code(1, vec![(2, false)], self.is_in_rust, self.is_for_npu), vec![]);
+        for (n, part) in parts.into_iter().enumerate() {
+            written.push(self.graph.fifo(&format!("{}.{n}th", self.name()), 2));
+            let name = format!("k{}.{n}", self.streams.len());
+            self.graph.kernel(&name, &code).reads(part).writes(written[n]);
+        }
+        let joined = |object: &Vec<i32>| {
+            let image = Vec::from_iter(object.chunks(columns).map(<[i32]>::to_vec));
+            let rows = bordered(&image, radius, edge).concat();
+            let parts = rows.windows(share + 2 * radius * columns).step_by(share);
+            parts.flat_map(|part| compute(&[part.into()], [2].into_iter()).concat()).collect()
+        };
+        let fifo = self.graph.join(&self.name(), &written);
+        self.add(fifo, whole.objects.iter().map(joined).collect());
+    }
+
+    fn stencil(&mut self, dice: &mut Dice) {
+        let source = self.pick(dice, None);
+        let stream = self.read(dice, source);
+        self.uses[source].1 = false;
+        let rows = if dice.below(3) == 0 { dice.divisor(stream.rate()) } else { stream.rate() };
+        let (radius, edge) = (dice.among([1, 1, 2]), dice.among([Edge::Zeros, Edge::Repeat]));
+        let (name, fifo) = (format!("k{}", self.streams.len()), self.graph.fifo(&self.name(), 3));
+        let code = code(2 * radius + 1, vec![(3, false)], self.is_in_rust, self.is_for_npu);
+        self.graph
+            .kernel(&name, &code)
+            .reads_stencil(stream.fifo, [rows, radius], edge)
+            .writes(fifo);
+        let mut objects = Vec::new();
+        for image in stream.objects.chunks(rows) {
+            let rows = bordered(image, radius, edge);
+            objects
+                .extend(rows.windows(2 * radius + 1).flat_map(|it| compute(it, [3].into_iter())));
+        }
+        self.add(fifo, objects);
+        let last = self.streams.len() - 1;
+        (self.uses[last].1, self.writers[last]) = (true, Some(name));
     }
 
     /// Swaps the two outer loops of three over a block, and repeats that.
@@ -240,12 +298,14 @@ fn compare(board: &str, steps: Vec<Vec<u16>>, seed: u8) -> Result<(), TestCaseEr
     };
     for step in steps {
         let dice = &mut Dice(step.into_iter());
-        match dice.below(12) {
+        match dice.below(15) {
             _ if network.streams.is_empty() => network.input(dice),
             0..=5 => network.kernel(dice),
             6 | 7 => network.rearrange(dice),
             8 | 9 => network.join(dice),
             10 => network.weights(dice),
+            11 | 12 => network.stencil(dice),
+            13 => network.split(dice),
             _ => network.input(dice),
         }
     }
@@ -263,7 +323,7 @@ fn compare(board: &str, steps: Vec<Vec<u16>>, seed: u8) -> Result<(), TestCaseEr
             return Err(TestCaseError::reject(text));
         }
     };
-    if !is_in_rust && board != "vek280" {
+    if !is_in_rust {
         program = Program::from_bytes(program.to_bytes().unwrap()).unwrap();
     }
 

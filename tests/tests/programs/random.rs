@@ -141,10 +141,10 @@ fn compare(device: &Device, recipe: &Recipe, seed: u32) -> Result<Option<Program
 
 /// `PROPTEST_CASES` asks for more.
 pub(crate) fn config(cases: u32) -> Config {
-    let cases =
-        std::env::var("PROPTEST_CASES").ok().and_then(|it| it.parse().ok()).unwrap_or(cases);
+    let setting = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    let cases = setting("PROPTEST_CASES").unwrap_or(cases);
     Config {
-        rng_seed: RngSeed::Fixed(9),
+        rng_seed: RngSeed::Fixed(setting("PROPTEST_RNG_SEED").unwrap_or(9).into()),
         failure_persistence: None,
         max_shrink_iters: 200,
         // Some graphs are too much for 16 cores, but four in five must fit.

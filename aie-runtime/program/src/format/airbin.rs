@@ -1,12 +1,17 @@
 //! AIRBIN: an ELF whose sections are copied to array addresses.
+//!
+//! The vendor has no such file for a board of a later generation. Ours is the same ELF with no
+//! section to copy, and the steps as a CDO in a section `.aie.cdo.CHIP`.
 
 use ::elf::abi::{SHF_ALLOC, SHT_PROGBITS};
+use aie_hal::Col;
 use aie_hal::tile::Description;
 use object::write::elf::{FileHeader, SectionHeader, Writer};
 use object::{Endianness, elf};
+use zerocopy::IntoBytes;
 
 use super::elf::Elf;
-use super::{Found, Part, names};
+use super::{Found, Part, cdo, names};
 use crate::config::{Action, Config, Step};
 use crate::{Image, ProgramError, Result};
 
@@ -14,7 +19,30 @@ pub(super) const MACHINE: u16 = 225;
 /// How many sections the vendor's firmware takes in one packet.
 const STOCK_SECTIONS: usize = 512;
 
+fn cdo_section(chip: &Description) -> String {
+    format!(".aie.cdo.{}", chip.name())
+}
+
 pub(super) fn read(elf: &Elf<'_>) -> Result<Found> {
+    let steps = |&chip| Some((chip, elf.section(&cdo_section(chip))?));
+    let (mut found, mut config) = match Description::ALL.iter().find_map(steps) {
+        Some((chip, section)) => {
+            let (mut part, mut config) =
+                (Part::new("AIRBIN", elf.region), Config::new(chip, elf.region.file()));
+            part.children.push(cdo::append_cdo(section.data, &mut config)?);
+            (Found::new(part), config)
+        }
+        None => read_sections(elf)?,
+    };
+    if let Some(section) = elf.section(names::SECTION) {
+        found.part.children.push(Part::new("names", section.data));
+        found.warnings.extend(names::read(section.data, &mut config)?);
+    }
+    found.images.push(Image::of(config));
+    Ok(found)
+}
+
+fn read_sections(elf: &Elf<'_>) -> Result<(Found, Config)> {
     let mut config = Config::new(Description::XCVC1902, elf.region.file());
     for section in &elf.sections {
         if section.header.sh_type == SHT_PROGBITS
@@ -43,12 +71,7 @@ pub(super) fn read(elf: &Elf<'_>) -> Result<Found> {
     if sections > STOCK_SECTIONS {
         found.warnings.push(format!("the vendor's firmware takes only {STOCK_SECTIONS} of the {sections} sections in one packet"));
     }
-    if let Some(section) = elf.section(names::SECTION) {
-        found.part.children.push(Part::new("names", section.data));
-        found.warnings.extend(names::read(section.data, &mut config)?);
-    }
-    found.images.push(Image::of(config));
-    Ok(found)
+    Ok((found, config))
 }
 
 /// The name that the vendor's tools give to a section at this place.
@@ -90,8 +113,29 @@ pub(crate) fn write(config: &Config) -> Result<Vec<u8>> {
     if sections.len() + 2 >= elf::SHN_LORESERVE.into() {
         return Err(ProgramError::NotAnAirbin("it has more sections than ELF can count".into()));
     }
+    file_of(&sections)
+}
+
+/// The file for a board whose designs the vendor's form cannot hold.
+pub(crate) fn write_as_cdo(config: &Config) -> Result<Vec<u8>> {
+    if let Some(tile) = config.rust_cores().first() {
+        return Err(ProgramError::NotAnAirbin(format!("tile {tile} runs a Rust function")));
+    }
+    // The names say which cores to start.
+    let cdo = Config { cores: Vec::new(), ..config.clone() }.to_cdo(Col(0))?;
+    let ours = || SectionHeader {
+        sh_type: elf::SectionType(names::SECTION_TYPE),
+        ..SectionHeader::default()
+    };
+    file_of(&[
+        (&cdo_section(config.chip), ours(), cdo.as_bytes()),
+        (names::SECTION, ours(), &names::write(config)),
+    ])
+}
+
+fn file_of(sections: &[(&str, SectionHeader, &[u8])]) -> Result<Vec<u8>> {
     let mut file = Vec::new();
-    write_sections(&sections, &mut file)
+    write_sections(sections, &mut file)
         .map_err(|error| ProgramError::NotAnAirbin(error.to_string()))?;
     Ok(file)
 }

@@ -172,7 +172,7 @@ fn append_transformed(cdo: Region<'_>, size: u64, lost: u64, config: &mut Config
     Ok(Part::new("transformed CDO", cdo).with_detail(detail))
 }
 
-fn append_cdo(cdo: Region<'_>, config: &mut Config) -> Result<Part> {
+pub(super) fn append_cdo(cdo: Region<'_>, config: &mut Config) -> Result<Part> {
     let cdo = cdo.named("CDO").followed()?;
     let header = cdo_header(cdo)?;
     let body = cdo.part("CDO body", CDO_HEADER_BYTES, header.word(3)? * 4)?;

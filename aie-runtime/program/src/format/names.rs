@@ -45,13 +45,14 @@ pub(super) const SECTION_TYPE: u32 = 0x8041_4945;
 const VERSION: u32 = 1;
 const RECORD_BYTES: u64 = 16;
 
-// Kinds 1 to 5 are those of `SymbolKind`.
-const SYMBOL_KINDS: [SymbolKind; 5] = [
+// Kinds 1 to 6 are those of `SymbolKind`.
+const SYMBOL_KINDS: [SymbolKind; 6] = [
     SymbolKind::Kernel,
     SymbolKind::Global,
     SymbolKind::Buffer,
     SymbolKind::Stack,
     SymbolKind::Parameter,
+    SymbolKind::Weights,
 ];
 const PORT: u8 = 16;
 const TILE_NAME: u8 = 17;
@@ -153,6 +154,10 @@ pub(super) fn read(section: Region<'_>, config: &mut Config) -> Result<Option<St
     Ok(None)
 }
 
+fn can_hold(tile: TileKind, symbol: SymbolKind) -> bool {
+    tile == TileKind::Core || (tile, symbol) == (TileKind::Memory, SymbolKind::Weights)
+}
+
 fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<()> {
     let chip = config.chip;
     let [kind, col, row, detail] = record.u32(0)?.to_le_bytes();
@@ -176,7 +181,7 @@ fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<
             } else {
                 chip.data_memory(tile_kind)
             };
-            if tile_kind != TileKind::Core || first + second > memory.0 {
+            if !can_hold(tile_kind, kind) || first + second > memory.0 {
                 return Err(missing("memory"));
             }
             config.symbols.push(Symbol {
@@ -190,11 +195,16 @@ fn read_record(record: Region<'_>, name: String, config: &mut Config) -> Result<
             });
         }
         (FURTHER_PIECE, _) => {
-            let fits = tile_kind == TileKind::Core && second <= chip.data_memory(tile_kind).0;
-            let symbol = config.symbols.last_mut().filter(|it| it.kind == SymbolKind::Parameter);
-            let symbol = symbol.filter(|it| fits && it.further.len() < 3);
+            let fits = first + second <= chip.data_memory(tile_kind).0;
+            let most = |kind| match kind {
+                SymbolKind::Parameter => 3,
+                SymbolKind::Weights => usize::from(chip.columns()) * usize::from(chip.rows()),
+                _ => 0,
+            };
+            let symbol = config.symbols.last_mut().filter(|it| can_hold(tile_kind, it.kind));
+            let symbol = symbol.filter(|it| fits && it.further.len() < most(it.kind));
             let symbol = symbol.ok_or_else(|| missing("a piece of a parameter"))?;
-            symbol.further.push((tile, symbol.size));
+            symbol.further.push((tile, Bytes(first), symbol.size));
             symbol.size.0 += second;
         }
         (PORT, _) => {

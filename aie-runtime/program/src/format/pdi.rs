@@ -17,6 +17,10 @@ const PARTITION: u32 = 0x34;
 const PAYLOAD: u32 = 0x54;
 const CDO_HEADER_WORDS: u32 = 5;
 
+fn text(bytes: &[u8; 4]) -> u32 {
+    u32::from_le_bytes(*bytes)
+}
+
 impl Config {
     /// The PDI that the design came from, or else one with the same effect.
     pub fn to_pdi(&self) -> Result<Cow<'_, [u8]>> {
@@ -34,10 +38,9 @@ impl Config {
 
     /// A PDI of the steps in one partition, whatever file they came from. It has no Rust kernels.
     pub fn steps_as_pdi(&self) -> Result<Vec<u8>> {
-        let body = self.commands()?;
-        let exact = body.len() as u32 + CDO_HEADER_WORDS;
+        let cdo = self.to_cdo(Col(self.columns.start))?;
+        let exact = cdo.len() as u32;
         let padded = exact.next_multiple_of(4);
-        let text = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes);
         let table = [
             (0, 0x4_0000),
             (1, 1),
@@ -68,21 +71,23 @@ impl Config {
             (9, 0x200_0006),
             (10, 1),
         ];
-        let mut cdo: Vec<(usize, u32)> =
-            CDO_MAGIC.as_chunks().0.iter().map(text).enumerate().collect();
-        cdo.extend([(2, 0x200), (3, body.len() as u32)]);
-
         let mut words =
-            [header(32, &table), header(16, &image), header(32, &partition), header(5, &cdo), body]
-                .concat();
+            [header(32, &table), header(16, &image), header(32, &partition), cdo].concat();
         words.resize(words.len().next_multiple_of(4), 0);
         Ok([PDI_MAGIC, words.as_bytes()].concat())
     }
 
-    /// The CDO's body. Its columns count from the design's first.
-    fn commands(&self) -> Result<Vec<u32>> {
+    /// The steps as a CDO whose columns count from `west`.
+    pub(super) fn to_cdo(&self, west: Col) -> Result<Vec<u32>> {
+        let body = self.commands(west)?;
+        let mut fields = Vec::from_iter(CDO_MAGIC.as_chunks().0.iter().map(text).enumerate());
+        fields.extend([(2, 0x200), (3, body.len() as u32)]);
+        Ok([header(CDO_HEADER_WORDS as usize, &fields), body].concat())
+    }
+
+    fn commands(&self, west: Col) -> Result<Vec<u32>> {
         let address = |tile: TileId, offset| {
-            let tile = TileId::new(Col(tile.col.0 - self.columns.start), tile.row);
+            let tile = TileId::new(Col(tile.col.0 - west.0), tile.row);
             self.chip.address(tile, offset).unwrap_or_default().0
         };
         let mut body = Vec::new();

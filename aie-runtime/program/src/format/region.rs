@@ -168,6 +168,11 @@ impl<'a> Region<'a> {
 
 /// `bytes` as text with everything escaped that could steer a terminal.
 pub fn printable(bytes: &[u8]) -> String {
+    if bytes.iter().all(|byte| matches!(byte, b' '..=b'~'))
+        && let Ok(plain) = str::from_utf8(bytes)
+    {
+        return plain.into();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for letter in chunk.valid().chars() {

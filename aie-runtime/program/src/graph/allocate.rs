@@ -1,5 +1,7 @@
 //! Giving each FIFO its buffers, locks, descriptors and channels.
 
+use std::cell::OnceCell;
+
 use aie_hal::tile::{ChannelId, Description, PacketHeader, Port, TileKind};
 use aie_hal::{Col, Direction, TileId};
 
@@ -73,6 +75,10 @@ pub(super) struct Allocator<'a> {
     /// The same, and then that of each relay that has been placed.
     pub(super) sites: Vec<Option<TileId>>,
     pub(super) inventory: Inventory<'a>,
+    /// The tiles of cores and the memory tiles that a relay may use.
+    pub(super) hosts: [OnceCell<Vec<TileId>>; 2],
+    /// For each column, how many shim channels are in use in each direction.
+    ports_taken: Vec<[u8; 2]>,
     /// The number for the next stream within a relay.
     pub(super) next_stream: usize,
     pub(super) done: Allocation,
@@ -98,6 +104,8 @@ pub(super) fn allocate(
         tiles,
         sites: (0..graph.kernels.len()).map(|kernel| tiles.get(kernel).copied()).collect(),
         inventory: Inventory::new(chip),
+        hosts: Default::default(),
+        ports_taken: vec![[0; 2]; chip.columns().into()],
         next_stream: ends.len(),
         done: Allocation { kernels: kernels.collect(), ..Allocation::default() },
     };
@@ -422,8 +430,7 @@ impl Allocator<'_> {
         near: Col,
     ) -> Result<End> {
         let next = |col: Col| {
-            let is_rival = |it: &&HostPort| (it.col, it.channel.direction) == (col, direction);
-            let index = self.done.ports.iter().filter(is_rival).count() as u8;
+            let index = self.ports_taken[usize::from(col.0)][direction as usize];
             let channel = ChannelId::new(direction, index);
             Some((col, channel, channel.shim_port()?))
         };
@@ -437,6 +444,7 @@ impl Allocator<'_> {
             tile: None,
             detail: format!("every {direction} channel is taken before port `{name}` has one"),
         })?;
+        self.ports_taken[usize::from(col.0)][direction as usize] += 1;
         self.done.ports.push(HostPort { name: name.into(), fifo, col, channel });
         Ok(End { tile: TileId::shim(col), port })
     }

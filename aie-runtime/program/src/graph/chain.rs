@@ -86,6 +86,14 @@ impl Plan {
         self.is_held = true;
     }
 
+    /// Makes it send what it would have received, and the reverse.
+    pub(super) fn turn_round(&mut self) {
+        self.direction = match self.direction {
+            Direction::S2mm => Direction::Mm2s,
+            Direction::Mm2s => Direction::S2mm,
+        };
+    }
+
     pub(super) fn skips(&self) -> bool {
         self.skipped.1 != 0
     }

@@ -8,7 +8,7 @@ use super::{FifoSpec, Graph, GraphError, Result};
 use crate::printable;
 
 /// One argument of one kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Terminal {
     pub(super) kernel: usize,
     pub(super) argument: usize,
@@ -19,6 +19,7 @@ pub(super) struct Terminal {
 pub(super) struct Ends {
     /// `None` for the host.
     pub(super) writer: Option<Terminal>,
+    /// In rising order.
     pub(super) readers: Vec<Terminal>,
     /// How many objects, or batches of them, each reader's memory holds.
     pub(super) depths: Vec<usize>,
@@ -35,9 +36,9 @@ pub(super) struct Ends {
 impl Ends {
     /// How many objects the memory of `terminal` may hold. A writer may share any reader's.
     pub(super) fn depth(&self, terminal: Terminal) -> usize {
-        match self.readers.iter().position(|&reader| reader == terminal) {
-            Some(reader) => self.depths[reader],
-            None => self.depths.iter().copied().max().unwrap_or(0),
+        match self.readers.binary_search(&terminal) {
+            Ok(reader) => self.depths[reader],
+            Err(_) => self.depths.iter().copied().max().unwrap_or(0),
         }
     }
 }
@@ -124,10 +125,15 @@ impl Graph {
                     let cause = format!("it keeps `{}` for no firings", self.describe(&kind).0);
                     return Err(GraphError::invalid(&spec.name, cause));
                 }
+                if kind.stencil().is_some() && matches!(*spec.code.0, Body::External(_)) {
+                    let cause = "an external kernel has its own loop, so give it a plain `reads` or a window and not a stencil";
+                    return Err(GraphError::invalid(&spec.name, cause));
+                }
                 match kind {
                     Argument::Read { view, .. } => {
                         let depth = self.fifos[view.fifo].depth.filter(|_| kind.batch() == 1);
-                        let depth = depth.max(spec.depth).map_or(kind.history() + 2, usize::from);
+                        let depth =
+                            depth.max(spec.depth).map_or(kind.least_depth() + 1, usize::from);
                         ends[view.fifo].readers.push(terminal);
                         ends[view.fifo].depths.push(depth);
                     }
@@ -157,7 +163,7 @@ impl Graph {
                 && core(writer).is_some_and(|first| core(reader) == Some(first))
                 && !fifo.has_port()
             {
-                ends.depths[0] = self.argument(reader).history() + 1;
+                ends.depths[0] = self.argument(reader).least_depth();
             }
         }
         for (parameter, is_taken) in self.parameters.iter().zip(is_taken) {
@@ -202,7 +208,7 @@ impl Graph {
         }
         for &reader in &ends.readers {
             let (argument, name) = (self.argument(reader), &self.kernels[reader.kernel].name);
-            let needed = argument.history() + 1;
+            let needed = argument.least_depth();
             if argument.window() == 0 {
                 return refuse(&format!("`{name}` reads it through a window of no objects"));
             }

@@ -1,14 +1,15 @@
 //! Turning a user's graph into the one that is laid out on a chip.
 //!
 //! What only moves data becomes a *relay*: a kernel with no core, whose work DMA channels do. A
-//! change of layout that no descriptors can make takes a core instead. Where the chip has memory
-//! tiles, splits and the host's broadcasts can get relays too. Relays come after all other kernels.
+//! change of layout that no descriptors can make takes a core instead. Splits and the host's
+//! broadcasts can get relays too. Relays come after all other kernels.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use aie_hal::tile::{Description, TileKind};
 
+use super::check::Terminal;
+use super::code::Body;
 use super::movement::{Movement, common_multiple};
 use super::node::{Argument, KernelSpec};
 use super::order::Order;
@@ -19,12 +20,20 @@ use super::{Code, FifoSpec, Graph, Transport, View, saturated};
 /// The descriptors that a relay may want for sending, and still find a tile that others use too.
 const SENDING_DESCRIPTORS: usize = 14;
 
-pub(super) fn has_memory_tiles(chip: &'static Description) -> bool {
+/// What a kernel sees of a FIFO, and as which argument.
+type Read = (View, Terminal);
+
+/// Those among sorted `reads` that see the same part.
+fn parts(reads: &[Read]) -> impl Iterator<Item = &[Read]> {
+    reads.chunk_by(|a, b| a.0 == b.0)
+}
+
+fn has_memory_tiles(chip: &'static Description) -> bool {
     chip.data_memory(TileKind::Memory).0 != 0
 }
 
 /// Where relays go first.
-fn storage(chip: &'static Description) -> TileKind {
+pub(super) fn storage(chip: &'static Description) -> TileKind {
     if has_memory_tiles(chip) { TileKind::Memory } else { TileKind::Core }
 }
 
@@ -129,7 +138,7 @@ impl Graph {
         parts: &[View],
         absorbable: &mut [Option<(View, Order)>],
     ) {
-        let source = |&part: &View| match absorbable[part.fifo].take() {
+        let source = |&part: &View| match absorbable.get_mut(part.fifo).and_then(Option::take) {
             Some((view, order)) => (Argument::read(view), Some(order)),
             None => (Argument::read(part), None),
         };
@@ -152,17 +161,11 @@ impl Graph {
         // A channel fills a block with one descriptor, so it cannot also pick from each object.
         if batch > 1 && !self.is_whole(view) {
             let picked = self.derive(to, "source", view.len, None);
-            self.add_join(chip, picked.fifo, &[view], &mut vec![None; self.fifos.len()]);
+            self.add_join(chip, picked.fifo, &[view], &mut []);
             view = picked;
         }
         let block = view.len.saturating_mul(batch).saturating_mul(size);
-        let read = |firings| Argument::Read {
-            view,
-            window: 1,
-            delay: 0,
-            firings: saturated(firings),
-            batch: saturated(batch),
-        };
+        let read = |firings| Argument::held(view, firings, batch);
         if let Some(depth) =
             relay_depth(chip, order, block).filter(|_| order.size().is_multiple_of(4))
         {
@@ -204,46 +207,77 @@ impl Graph {
         }
     }
 
-    /// Adds a relay for each FIFO that its readers split, so that each gets only its part, and for
-    /// each that the host broadcasts. Returns whether there is any.
-    pub(super) fn stage(&mut self, chip: &'static Description) -> bool {
-        let (cores, before) = (self.cores(), self.kernels.len());
-        let mut reads = vec![Vec::new(); self.fifos.len()];
-        for (kernel, spec) in self.kernels[..cores].iter().enumerate() {
+    /// The same graph with a relay for each FIFO that its readers split, so that each gets only its
+    /// part, and for each that the host broadcasts past memory tiles. If some splits take several
+    /// tiles, the graph without their relays follows.
+    pub(super) fn staged(&self, chip: &'static Description) -> Vec<Self> {
+        let mut reads = Vec::new();
+        for (kernel, spec) in self.kernels[..self.cores()].iter().enumerate() {
             for (argument, &kind) in spec.arguments.iter().enumerate() {
                 if let Argument::Read { view, .. } = kind {
-                    reads[view.fifo].push((view, kernel, argument));
+                    reads.push((view, Terminal { kernel, argument }));
                 }
             }
         }
-        for (fifo, reads) in reads.into_iter().enumerate() {
-            let parts = Vec::from_iter(BTreeSet::from_iter(reads.iter().map(|read| read.0)));
-            let end = parts.iter().try_fold(0, |end, part| {
-                (part.start == end && !part.is_padded()).then(|| end + part.len)
+        reads.sort_unstable();
+        let is_worth_it = |reads: &&[Read]| {
+            let FifoSpec { len, from_host, .. } = self.fifos[reads[0].0.fifo];
+            let end = parts(reads).try_fold(0, |end, part| {
+                (part[0].0.start == end && !part[0].0.is_padded()).then(|| end + part[0].0.len)
             });
-            let FifoSpec { len, depth, from_host, .. } = self.fifos[fifo];
-            let is_worth_it = parts.len() > 1 || from_host && reads.len() > 1;
-            let fits = parts.len() <= chip.channels(TileKind::Memory).into();
-            if !(end == Some(len) && is_worth_it && fits) {
-                continue;
-            }
+            // An external kernel's source has the name of its FIFO.
+            let is_external =
+                |it: &Read| matches!(*self.kernels[it.1.kernel].code.0, Body::External(_));
+            let is_broadcast = from_host && reads.len() > 1 && has_memory_tiles(chip);
+            end == Some(len)
+                && (parts(reads).count() > 1 || is_broadcast)
+                && !reads.iter().any(is_external)
+        };
+        let all = Vec::from_iter(reads.chunk_by(|a, b| a.0.fifo == b.0.fifo).filter(is_worth_it));
+        let fits_a_tile = |it: &&[Read]| parts(it).count() <= chip.channels(storage(chip)).into();
+        let mut choices = vec![all.clone(), all.into_iter().filter(fits_a_tile).collect()];
+        choices.dedup_by_key(|fifos| fifos.len());
+        let with = |fifos: Vec<&[Read]>| {
+            let mut graph = self.copy();
+            fifos.into_iter().for_each(|reads| graph.add_stage(reads));
+            graph
+        };
+        // Trying to route an array that is nearly full takes long, and seldom succeeds.
+        let leaves_room = |graph: &Self| {
+            let tiles = || usize::from(chip.columns()) * usize::from(chip.rows());
+            graph.relay_tiles(chip) == 0
+                || graph.cores() + graph.relay_tiles(chip) <= tiles() * 2 / 3
+        };
+        choices
+            .into_iter()
+            .filter(|fifos| !fifos.is_empty())
+            .map(with)
+            .filter(leaves_room)
+            .collect()
+    }
 
-            let mut arguments = vec![Argument::read(self.whole(fifo))];
-            for (n, &part) in parts.iter().enumerate() {
-                let suffix = if parts.len() == 1 { "staged".into() } else { format!("part{n}") };
-                let staged = self.derive(fifo, &suffix, part.len, depth);
-                arguments.push(Argument::write(staged.fifo));
-                for &(_, kernel, argument) in reads.iter().filter(|read| read.0 == part) {
-                    if let Argument::Read { view, .. } =
-                        &mut self.kernels[kernel].arguments[argument]
-                    {
-                        *view = staged;
-                    }
+    /// Puts a relay between one FIFO and the `reads` of it.
+    fn add_stage(&mut self, reads: &[Read]) {
+        let fifo = reads[0].0.fifo;
+        let mut arguments = vec![Argument::read(self.whole(fifo))];
+        for (n, part) in parts(reads).enumerate() {
+            let suffix =
+                if part.len() == reads.len() { "staged".into() } else { format!("part{n}") };
+            let staged = self.derive(fifo, &suffix, part[0].0.len, self.fifos[fifo].depth);
+            arguments.push(Argument::write(staged.fifo));
+            for &(_, Terminal { kernel, argument }) in part {
+                if let Argument::Read { view, .. } = &mut self.kernels[kernel].arguments[argument] {
+                    *view = staged;
                 }
             }
-            self.add_relay("stage", fifo, arguments, Duty::Scatter).depth = Some(2);
         }
-        self.kernels.len() != before
+        self.add_relay("stage", fifo, arguments, Duty::Scatter).depth = Some(2);
+    }
+
+    /// About how many tiles of cores its splits and joins take, as trees with two branches each.
+    pub(super) fn relay_tiles(&self, chip: &'static Description) -> usize {
+        let relays = self.kernels[self.cores()..].iter().filter(|_| !has_memory_tiles(chip));
+        relays.map(|relay| relay.arguments.len().saturating_sub(2)).sum()
     }
 
     /// How many of the kernels, from the first on, run on cores.

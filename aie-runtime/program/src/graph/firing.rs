@@ -12,8 +12,9 @@ use super::code::Body;
 use super::fuse::Share;
 use super::inventory::Ring;
 use super::node::Argument;
+use super::stencil::Stencil;
 use super::transport::CASCADE_BYTES;
-use super::{Layout, Transport};
+use super::{Edge, Layout, Transport};
 use crate::handover::{Awaits, Locking};
 use crate::{ElementType, Typed};
 
@@ -46,15 +47,33 @@ impl Connection {
         moved(core, self.pieces[0].0)
     }
 
-    /// Which buffer holds the object `age` before the one that is the newest at `firing`.
-    fn slot(&self, firing: u64, age: usize) -> Option<usize> {
-        let object = (firing / u64::from(self.argument.firings())).checked_sub(age as u64)?;
-        Some((object % self.offsets.len() as u64) as usize)
+    /// The objects that it has waited for by `firing`, and not yet given up.
+    fn kept(&self, firing: u64) -> Range<u64> {
+        let (argument, own) = (self.argument, firing / u64::from(self.argument.firings()));
+        if let Some([above, below]) = argument.stencil().map(|it| it.reach(own).map(u64::from)) {
+            return own - above..own + below + 1;
+        }
+        let delay = (argument.least_depth() - argument.window()) as u64;
+        own.saturating_sub(argument.history() as u64)..(own + 1).saturating_sub(delay)
     }
 
-    /// Whether `firing` is the first with its object.
-    fn moves_on(&self, firing: u64) -> bool {
-        firing.is_multiple_of(self.argument.firings().into())
+    /// The object that is number `n` of its window, unless zeros stand in for it. `position` counts
+    /// the firings of the frame.
+    fn seen(&self, firing: u64, position: u64, n: usize) -> Option<u64> {
+        let Some(Stencil { radius, edge, .. }) = self.argument.stencil() else {
+            let age = Some((self.argument.history() - n) as u64).filter(|&age| age <= position)?;
+            return (firing / u64::from(self.argument.firings())).checked_sub(age);
+        };
+        let (row, kept) = ((firing + n as u64).checked_sub(radius.into()), self.kept(firing));
+        match edge {
+            Edge::Zeros => row.filter(|row| kept.contains(row)),
+            Edge::Repeat => Some(row.unwrap_or(0).clamp(kept.start, kept.end - 1)),
+        }
+    }
+
+    /// Which buffer holds `object`.
+    fn slot(&self, object: u64) -> usize {
+        (object % self.offsets.len() as u64) as usize
     }
 }
 
@@ -244,12 +263,9 @@ impl Looped {
         let position = frame.map_or(count, |frame| count % u64::from(frame));
         let mut arguments = Vec::new();
         for connection in connections.iter() {
-            let oldest = connection.argument.history();
-            let newest = oldest + 1 - connection.argument.window();
-            if let (Some(awaits), Some(slot)) =
-                (connection.awaits(), connection.slot(count, newest))
-                && connection.moves_on(count)
-            {
+            let known = count.checked_sub(1).map_or(0, |before| connection.kept(before).end);
+            for slot in (known..connection.kept(count).end).map(|it| connection.slot(it)) {
+                let Some(awaits) = connection.awaits() else { break };
                 let (lock, value) = locking.acquire(slot as u8, awaits);
                 core.acquire(connection.home(core), connection.first_lock + lock, value).await?;
                 if connection.argument.accumulates() {
@@ -257,8 +273,8 @@ impl Looped {
                     core.write(connection.home(core), connection.offsets[slot], &zeros)?;
                 }
             }
-            for age in (newest..=oldest).rev() {
-                let slot = connection.slot(count, age).filter(|_| age as u64 <= position);
+            for n in 0..connection.argument.window() {
+                let slot = connection.seen(count, position, n).map(|it| connection.slot(it));
                 arguments.push((connection, slot.map(|slot| connection.offsets[slot])));
             }
         }
@@ -278,11 +294,10 @@ impl Looped {
             core.read(core.tile(), counter, fired.as_mut_bytes())?;
             core.write_words(core.tile(), counter, &[fired.wrapping_add(1)])?;
         }
-        for connection in connections.iter().filter(|connection| connection.moves_on(count + 1)) {
-            if let (Some(awaits), Some(slot)) =
-                (connection.awaits(), connection.slot(count, connection.argument.history()))
-            {
-                let (lock, value) = locking.release(slot as u8, awaits);
+        for connection in connections {
+            let Some(awaits) = connection.awaits() else { continue };
+            for object in connection.kept(count).start..connection.kept(count + 1).start {
+                let (lock, value) = locking.release(connection.slot(object) as u8, awaits);
                 core.release(connection.home(core), connection.first_lock + lock, value)?;
             }
         }

@@ -37,14 +37,14 @@ impl Fitter<'_> {
     /// Tries circuits alone at every spacing, before packets at any.
     pub(super) fn fit(&self) -> Result<(Vec<TileId>, Allocation, Vec<Junction>)> {
         let (mut crowded, mut failure) = (Vec::new(), None);
-        for spacing in Spacing::ALL {
+        for spacing in Spacing::choices(self.graph, self.chip) {
             let claims = |kernel, tile| self.claims(kernel, tile);
             let tiles = match self.graph.place(self.chip, self.ends, spacing, claims) {
                 Ok(tiles) => tiles,
                 // Too few cores at this spacing is not why a denser one failed.
                 Err(error) => {
                     failure.get_or_insert(error);
-                    break;
+                    continue;
                 }
             };
             // If all kernels are pinned, the spacing changes nothing.
@@ -151,7 +151,7 @@ impl Fitter<'_> {
             let depth = |fifo: usize| self.ends[fifo].depth(Terminal { kernel, argument });
             spec.arguments[argument].fifo().map_or(1, |fifo| depth(fifo).max(SENDING_DEPTH))
         };
-        let reaching_back = spec.arguments.iter().filter(|argument| argument.history() != 0);
+        let reaching_back = spec.arguments.iter().filter(|argument| argument.sees_zeros());
         let zeros = reaching_back.map(|argument| self.graph.bytes(argument)).max().unwrap_or(0);
         Overhead {
             variables: self.variables(kernel, tile).unwrap_or(0),

@@ -208,7 +208,10 @@ impl Graph {
             for must_touch in [true, false] {
                 groups.dedup_by(|next, last| {
                     let touches = || self.peers(ends, next[0]).any(|peer| last.contains(&peer));
+                    // A stencil waits for rows that a kernel before it would make only in later turns.
+                    let arguments = &self.kernels[next[0]].arguments;
                     let merges = excess != 0
+                        && arguments.iter().all(|it| it.stencil().is_none())
                         && last.len() + next.len() <= most
                         && (!must_touch || touches())
                         && self.obstacle(ends, last[0], next[0]).is_none();

@@ -10,7 +10,6 @@ use aie_hal::tile::{Description, Generation};
 use super::allocate::Allocation;
 use super::check::Ends;
 use super::code::Body;
-use super::expand::has_memory_tiles;
 use super::fit::Fitter;
 use super::multiplex::Multiplex;
 use super::node::KernelSpec;
@@ -71,15 +70,15 @@ impl Layout {
     fn on_cores(graph: &Graph, chip: &'static Description, cores: usize) -> Result<Self> {
         let mut plain = graph.expanded(chip);
         plain.settle_transports(chip)?;
-        let staged = has_memory_tiles(chip).then(|| plain.copy());
+        let staged = plain.staged(chip);
         let ends = plain.fuse_for(chip, cores)?;
         // The graph works without staging too, and may then fit where it does not with it.
-        if let Some(mut staged) = staged
-            && staged.stage(chip)
-            && let Ok(ends) = staged.fuse_for(chip, cores)
-            && let Ok(layout) = Self::fit(staged, ends, chip)
-        {
-            return Ok(layout);
+        for mut staged in staged {
+            if let Ok(ends) = staged.fuse_for(chip, cores)
+                && let Ok(layout) = Self::fit(staged, ends, chip)
+            {
+                return Ok(layout);
+            }
         }
         Self::fit(plain, ends, chip)
     }
@@ -150,9 +149,10 @@ fn assemble(
             Ok(new.insert(modules).clone())
         };
         // Only assembling tells whether the body has variables.
-        let has_data = modules(Pacing::of(kernel, false, runs_ahead))?.iter().any(has_data);
-        let pacing = Pacing::of(kernel, has_data, runs_ahead);
-        Ok((modules(pacing)?, pacing))
+        let guess = Pacing::of(kernel, false, runs_ahead);
+        let first = modules(guess)?;
+        let pacing = Pacing::of(kernel, first.iter().any(has_data), runs_ahead);
+        Ok((if pacing == guess { first } else { modules(pacing)? }, pacing))
     };
     let (count, runs_ahead) = (graph.kernels.len(), graph.runs_ahead(ends));
     let (mut modules, mut pacings) = (vec![Vec::new(); count], vec![Pacing::Free; count]);

@@ -171,9 +171,16 @@ impl Simulation<'_> {
                 let arguments = &self.graph.kernels[kernel].arguments;
                 let position = |argument: &Argument| self.fired[kernel] / argument.firings();
                 let late = arguments.iter().find_map(|argument| match *argument {
-                    Argument::Read { view: super::View { fifo, .. }, delay, batch, .. } => {
-                        (self.delivered[fifo] + u32::from(delay) < (position(argument) + 1) * batch)
-                            .then_some(fifo)
+                    Argument::Read {
+                        view: super::View { fifo, .. },
+                        delay,
+                        batch,
+                        stencil,
+                        ..
+                    } => {
+                        let ahead = stencil.map_or(0, |it| it.reach(self.fired[kernel].into())[1]);
+                        let wanted = (position(argument) + 1) * batch + ahead;
+                        (self.delivered[fifo] + u32::from(delay) < wanted).then_some(fifo)
                     }
                     Argument::Write { fifo, .. } => {
                         (self.delivered[fifo] < position(argument)).then_some(fifo)
@@ -213,8 +220,10 @@ impl Simulation<'_> {
         let Ends { readers, depths, .. } = &self.ends[fifo];
         let full = readers.iter().zip(depths).position(|(&reader, &depth)| {
             let argument = self.graph.argument(reader);
-            let kept = (self.delivered[fifo] / argument.batch()) as usize + argument.history();
-            kept >= depth + self.position(reader) as usize
+            let position = self.position(reader);
+            let above = argument.stencil().map_or(0, |it| it.reach(position.into())[0]);
+            let kept = (self.delivered[fifo] / argument.batch() + above) as usize;
+            kept + argument.history() >= depth + position as usize
         })?;
         Some(Wait { on: Actor::Kernel(readers[full].kernel), full: Some((fifo, full)) })
     }

@@ -17,7 +17,7 @@ use crate::handover::{Locking, Span, start_chain, start_empty};
 use crate::link::{Placement, lock_id, window};
 use crate::recording::RecordingArray;
 use crate::routes::Switches;
-use crate::{Builder, Module, Port, Program, Resource, Symbol, choices, printable};
+use crate::{Builder, Module, Port, Program, Resource, Symbol, SymbolKind, choices, printable};
 
 impl Layout {
     /// Links the graph into a program.
@@ -25,6 +25,7 @@ impl Layout {
         let mut builder = Program::builder(self.chip).without_imports_by_name();
         (0..self.tiles.len()).try_for_each(|kernel| self.lower_kernel(&mut builder, kernel))?;
         self.allocation.rings.iter().try_for_each(|ring| self.name_ring(&mut builder, ring))?;
+        self.name_weights(&mut builder)?;
         self.start_weights(&mut builder)?;
         builder.configure(|array| {
             self.junctions.iter().try_for_each(|junction| junction.configure(array))?;
@@ -50,6 +51,28 @@ impl Layout {
         let config = Config { dataflow: Some(self.dataflow()), ..builder.finish()? };
         self.verify(&Switches::of(&config))?;
         Ok(Program::of_config(config))
+    }
+
+    /// Gives all slices of each FIFO's weights one symbol.
+    fn name_weights(&self, builder: &mut Builder) -> Result<()> {
+        let mut symbols: Vec<Symbol> = Vec::new();
+        for ring in self.allocation.rings.iter().filter(|ring| ring.kind.is_none()) {
+            let Contents::Bytes(all, own) = &ring.contents else { continue };
+            let (tile, offset) = (ring.tile, Bytes(ring.offsets[0].into()));
+            match symbols.last_mut().filter(|_| own.start != 0) {
+                Some(symbol) => symbol.further.push((tile, offset, Bytes(own.start as u64))),
+                None => symbols.push(Symbol {
+                    name: ring.name.clone(),
+                    kind: SymbolKind::Weights,
+                    tile,
+                    offset,
+                    size: Bytes(all.len() as u64),
+                    element: Some(ring.element),
+                    further: Vec::new(),
+                }),
+            }
+        }
+        symbols.into_iter().try_for_each(|symbol| Ok(builder.reserve(symbol).map(drop)?))
     }
 
     /// Where weights wait for a lock, gives their tile's core a program that releases it and ends.
@@ -112,8 +135,9 @@ impl Layout {
                 None => ring.name.clone(),
             };
             let further = ring.pieces(self.chip, offset).skip(1);
-            let further =
-                further.map(|(tile, _, bytes)| (tile, Bytes(bytes.start as u64))).collect();
+            let further = further
+                .map(|(tile, _, bytes)| (tile, Bytes(0), Bytes(bytes.start as u64)))
+                .collect();
             let offset = Bytes(offset.into());
             builder.reserve(Symbol { name, kind, tile, offset, size, element, further })?;
         }

@@ -102,6 +102,8 @@ impl Graph {
     /// A FIFO that gives `values` as objects of `len`, over and over. They are loaded with the
     /// design and stay on the array, in memory tiles where there are any. A round goes through
     /// them a whole number of times.
+    ///
+    /// [`Program::with_values`](crate::Program::with_values) gives them other values by `name`.
     #[must_use]
     pub fn weights<T: Typed>(&mut self, name: &str, values: &[T], len: usize) -> Fifo<T> {
         let movement = match !values.is_empty() && values.len().is_multiple_of(len) {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use aie_hal::TileId;
 
 use super::fuse::Turn;
+use super::movement::common_multiple;
 use super::relay::Duty;
-use super::{Code, Fifo, Graph, Parameter, View, saturated};
+use super::stencil::Stencil;
+use super::{Code, Edge, Fifo, Graph, Parameter, View, saturated};
 use crate::Typed;
 use crate::handover::Awaits;
 
@@ -39,12 +41,14 @@ impl KernelSpec {
 pub(super) enum Argument {
     /// Firing `k` sees objects `k - delay - window + 1` to `k - delay`. One that holds an object for
     /// several `firings` has no window or delay, nor has one that takes a `batch` of objects as one.
+    /// A `stencil` moves the window on by its radius.
     Read {
         view: View,
         window: u8,
         delay: u8,
         firings: u32,
         batch: u32,
+        stencil: Option<Stencil>,
     },
     Write {
         fifo: usize,
@@ -56,7 +60,16 @@ pub(super) enum Argument {
 
 impl Argument {
     pub(super) fn read(view: View) -> Self {
-        Self::Read { view, window: 1, delay: 0, firings: 1, batch: 1 }
+        Self::lagging(view, 1, 0)
+    }
+
+    fn lagging(view: View, window: u8, delay: u8) -> Self {
+        Self::Read { view, window, delay, firings: 1, batch: 1, stencil: None }
+    }
+
+    pub(super) fn held(view: View, firings: usize, batch: usize) -> Self {
+        let (firings, batch) = (saturated(firings), saturated(batch));
+        Self::Read { view, window: 1, delay: 0, firings, batch, stencil: None }
     }
 
     pub(super) fn write(fifo: usize) -> Self {
@@ -99,14 +112,34 @@ impl Argument {
         }
     }
 
-    /// How many firings ago the oldest of them was the newest.
-    pub(super) fn history(self) -> usize {
+    /// The fewest buffers with which the kernel can fire.
+    pub(super) fn least_depth(self) -> usize {
         match self {
-            Self::Read { window, delay, .. } => {
-                (usize::from(window) + usize::from(delay)).saturating_sub(1)
-            }
-            _ => 0,
+            Self::Read { window, delay, .. } => (usize::from(window) + usize::from(delay)).max(1),
+            _ => 1,
         }
+    }
+
+    /// How many objects it reaches back into the firings, and the jobs, before.
+    pub(super) fn history(self) -> usize {
+        if self.stencil().is_some() { 0 } else { self.least_depth() - 1 }
+    }
+
+    pub(super) fn stencil(self) -> Option<Stencil> {
+        match self {
+            Self::Read { stencil, .. } => stencil,
+            _ => None,
+        }
+    }
+
+    /// Whether zeros sometimes stand in for an object.
+    pub(super) fn sees_zeros(self) -> bool {
+        self.history() != 0 || self.stencil().is_some_and(|it| it.edge == Edge::Zeros)
+    }
+
+    /// After how many firings its count starts again, if the kernel's loop keeps one for it.
+    pub(super) fn counts(self) -> Option<u32> {
+        self.stencil().map(|it| it.rows).or(Some(self.firings()).filter(|&firings| firings > 1))
     }
 
     /// What an object must be before the kernel can have it.
@@ -141,20 +174,48 @@ impl<'g> Node<'g> {
     /// window slides by one at each firing. Objects from before the start are zeros.
     pub fn reads_window<T: Typed>(self, fifo: Fifo<T>, objects: usize) -> Self {
         let window = self.graph.small(&self.name(), "window", objects);
-        self.read(fifo, |view| Argument::Read { view, window, delay: 0, firings: 1, batch: 1 })
+        self.read(fifo, |view| Argument::lagging(view, window, 0))
+    }
+
+    /// Each object of `fifo` is a row of an image that has `rows`. The next `2 * radius + 1`
+    /// arguments are the firing's own row between its neighbours, from top to bottom.
+    ///
+    /// The kernel fires once for each row, and a round is whole images.
+    pub fn reads_stencil<T: Typed>(
+        self,
+        fifo: Fifo<T>,
+        [rows, radius]: [usize; 2],
+        edge: Edge,
+    ) -> Self {
+        let name = self.name();
+        let window = self.graph.small(&name, "window", radius.saturating_mul(2).saturating_add(1));
+        if rows == 0 {
+            self.graph.refuse(&name, "its stencil is over an image of no rows".into());
+        }
+        let period = &mut self.graph.kernels[self.index].period;
+        *period = saturated(common_multiple(*period as usize, rows.max(1)));
+        let stencil = Stencil { radius: saturated(radius), rows: saturated(rows), edge };
+        let stencil = (radius != 0).then_some(stencil);
+        self.read(fifo, |view| Argument::Read {
+            view,
+            window,
+            delay: 0,
+            firings: 1,
+            batch: 1,
+            stencil,
+        })
     }
 
     /// The next argument is the object of `fifo` from `firings` ago, or zeros at the start. Every
     /// cycle needs such a delay.
     pub fn reads_delayed<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
         let delay = self.graph.small(&self.name(), "delay", firings);
-        self.read(fifo, |view| Argument::Read { view, window: 1, delay, firings: 1, batch: 1 })
+        self.read(fifo, |view| Argument::lagging(view, 1, delay))
     }
 
     /// The next argument is an object of `fifo`, and stays the same one for `firings` firings.
     pub fn reads_held<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
-        let firings = saturated(firings);
-        self.read(fifo, |view| Argument::Read { view, window: 1, delay: 0, firings, batch: 1 })
+        self.read(fifo, |view| Argument::held(view, firings, 1))
     }
 
     /// The next argument is an object of `fifo`, which the kernel must fill.

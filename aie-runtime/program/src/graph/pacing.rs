@@ -61,10 +61,12 @@ impl Graph {
                 continue;
             }
             for &reader in &ends[fifo].readers {
-                let Argument::Read { delay, firings, batch, .. } = self.argument(reader) else {
+                let Argument::Read { delay, firings, batch, stencil, .. } = self.argument(reader)
+                else {
                     continue;
                 };
                 let batches = objects.saturating_add(delay.into()) / u64::from(batch);
+                let batches = stencil.map_or(batches, |stencil| stencil.firings(batches));
                 let lead = batches.saturating_mul(firings.into());
                 if !lower(&mut kernels[reader.kernel], lead) {
                     continue;

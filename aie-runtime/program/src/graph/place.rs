@@ -1,9 +1,10 @@
 //! Choosing a core for each kernel.
 //!
 //! Kernels are taken in the order that data flows through them, and fill the array along a path
-//! that runs up one column and down the next. A pipeline then shares memory at every step.
+//! that runs up one column and down the next. A pipeline then shares memory at every step. One
+//! that starts at a port moves on to that port's column, where the design has room to spare.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use aie_hal::tile::{Compass, Description, TileKind};
@@ -11,7 +12,7 @@ use aie_hal::{Col, Row, TileId};
 
 use super::check::Ends;
 use super::node::Argument;
-use super::{Graph, GraphError, Result};
+use super::{Graph, GraphError, Result, View};
 
 /// How many of the next free tiles a kernel may choose among.
 const CHOICES: usize = 12;
@@ -24,12 +25,25 @@ pub(super) struct Spacing {
 }
 
 impl Spacing {
-    pub(super) const ALL: [Self; 4] = [
+    const ALL: [Self; 5] = [
         Self { columns: 1, rows: 1 },
         Self { columns: 1, rows: 2 },
+        Self { columns: 1, rows: 3 },
         Self { columns: 2, rows: 3 },
         Self { columns: 4, rows: 3 },
     ];
+
+    /// All of them, in the order to try. Where relays take many tiles of cores, the first leaves
+    /// those free among the kernels, so that no stream has far to go.
+    pub(super) fn choices(graph: &Graph, chip: &'static Description) -> [Self; 5] {
+        let (mut all, kernels, relays) = (Self::ALL, graph.cores(), graph.relay_tiles(chip));
+        if relays > usize::from(chip.rows()).max(kernels / 2) {
+            let room = |it: &Self| kernels * usize::from(it.columns * it.rows - 1);
+            let first = all.iter().position(|it| room(it) + usize::from(chip.rows()) >= relays);
+            all.rotate_left(first.unwrap_or(0));
+        }
+        all
+    }
 
     /// The tiles in the order of filling, from the first column with shim DMA on.
     fn path(self, chip: &Description, kernels: usize) -> Vec<TileId> {
@@ -92,6 +106,46 @@ pub(super) fn distance(a: TileId, b: TileId) -> u32 {
     u32::from(a.col.0.abs_diff(b.col.0)) + u32::from(a.row.0.abs_diff(b.row.0))
 }
 
+/// Where ports will lie, if the kernels take them in the order in which they are placed.
+struct Shims {
+    /// The column of each channel in one direction.
+    columns: Vec<Col>,
+    /// How many inputs and outputs the kernels so far have.
+    taken: [usize; 2],
+    /// The design reaches at least this far, for all its ports.
+    last: Col,
+}
+
+impl Shims {
+    fn of(graph: &Graph, chip: &Description) -> Self {
+        let channels = chip.channels(TileKind::ShimNoc).into();
+        let columns = Vec::from_iter(
+            chip.shim_dma_columns().flat_map(|it| std::iter::repeat_n(it, channels)),
+        );
+        let inputs = graph.fifos.iter().filter(|fifo| fifo.from_host).count();
+        let outputs = graph.fifos.iter().map(|fifo| fifo.to_host.len()).sum();
+        let last = columns.iter().take(inputs.max(outputs)).next_back();
+        Self { last: last.copied().unwrap_or(Col(0)), columns, taken: [0; 2] }
+    }
+
+    /// Counts the ports that only the core of `kernel` uses, and gives the last one's column.
+    fn take(&mut self, graph: &Graph, ends: &[Ends], kernel: usize) -> Option<Col> {
+        let arguments = graph.mates(kernel).flat_map(|mate| &graph.kernels[mate].arguments);
+        let column = |argument: &Argument| {
+            let (side, count) = match *argument {
+                Argument::Read { view: View { fifo, .. }, .. } => {
+                    (0, usize::from(graph.fifos[fifo].from_host && ends[fifo].readers.len() == 1))
+                }
+                Argument::Write { fifo, .. } => (1, graph.fifos[fifo].to_host.len()),
+                Argument::Parameter(_) => return None,
+            };
+            self.taken[side] += count;
+            (count != 0).then(|| self.columns.get(self.taken[side] - 1).copied())?
+        };
+        arguments.filter_map(column).max()
+    }
+}
+
 impl Graph {
     /// The tile of each kernel that needs a core. `claims` gives the other tiles that a kernel
     /// needs to itself if it runs on a tile, or why it cannot run there.
@@ -105,7 +159,7 @@ impl Graph {
         let (mut tiles, cores) = (self.pins(chip, &claims)?, self.cores());
         let firsts = Vec::from_iter((0..cores).filter(|&kernel| self.starts_core(kernel)));
         let mut free = spacing.path(chip, firsts.len());
-        let pinned: Vec<TileId> = tiles.iter().flatten().copied().collect();
+        let pinned = BTreeSet::from_iter(tiles.iter().flatten().copied());
         let claimed = |kernel, tile| claims(kernel, tile).into_iter().flatten().chain([tile]);
         let pins = firsts.iter().filter_map(|&kernel| Some((kernel, tiles[kernel]?)));
         let mut taken = BTreeSet::from_iter(pins.flat_map(|(kernel, tile)| claimed(kernel, tile)));
@@ -118,13 +172,28 @@ impl Graph {
         order
             .retain(|kernel| *kernel < cores && self.starts_core(*kernel) && !fed.contains(kernel));
         order.sort_by_key(|&kernel| next(kernel).is_none());
+        let (mut shims, mut left) = (Shims::of(self, chip), firsts.len());
         for kernel in order {
+            let peers = self.mates(kernel).flat_map(|mate| self.peers(ends, mate));
+            let peers: Vec<TileId> = peers.filter_map(|peer| tiles[peer]).collect();
+            if let Some(col) = shims.take(self, ends, kernel).filter(|_| peers.is_empty()) {
+                let passed = free.iter().take_while(|tile| tile.col < col).count();
+                let room = free[passed..].iter().take_while(|tile| tile.col <= shims.last);
+                if passed != 0 && room.take(left).count() == left {
+                    free.rotate_left(passed);
+                    // The path should start again beside the shim.
+                    if matches!(free[..], [a, b, ..] if a.col == b.col && a.row > b.row) {
+                        free.chunk_by_mut(|a, b| a.col == b.col).for_each(<[_]>::reverse);
+                    }
+                }
+            }
             let suits = |kernel: usize, tile: TileId| match self.kernels[kernel].pin {
                 Some(pin) => pin == tile,
                 None => {
+                    let is_free = |tile: &TileId| !taken.contains(tile);
                     is_usable_core(chip, tile)
-                        && claims(kernel, tile).is_ok()
-                        && claimed(kernel, tile).all(|it| !taken.contains(&it))
+                        && is_free(&tile)
+                        && claims(kernel, tile).is_ok_and(|others| others.iter().all(is_free))
                 }
             };
             let cascade = |first: TileId| {
@@ -138,25 +207,28 @@ impl Graph {
                 }
                 Some(run)
             };
-            let peers = self.mates(kernel).flat_map(|mate| self.peers(ends, mate));
-            let peers: Vec<TileId> = peers.filter_map(|peer| tiles[peer]).collect();
             // Beside a pinned kernel is worth a look, however far along the path that is.
             let choices =
                 if peers.iter().any(|peer| pinned.contains(peer)) { usize::MAX } else { CHOICES };
             let pin = self.kernels[kernel].pin;
             let starts = if pin.is_some() { pin.as_slice() } else { &free };
-            let candidates =
-                starts.iter().enumerate().filter_map(|(n, &it)| Some((n, cascade(it)?)));
+            let wires = |tile| peers.iter().map(|&peer| distance(peer, tile)).sum::<u32>();
+            let mut candidates =
+                starts.iter().enumerate().filter_map(|(n, &it)| Some((n, cascade(it)?))).peekable();
+            // Nothing beats the next tile if it lies beside every peer.
+            let is_best =
+                |(n, run): &(_, Vec<(_, _)>)| *n == 0 && wires(run[0].1) as usize == peers.len();
+            let choices = if candidates.peek().is_some_and(is_best) { 1 } else { choices };
             let best = candidates.take(choices).min_by_key(|(position, run)| {
-                let wires: u32 = peers.iter().map(|&peer| distance(peer, run[0].1)).sum();
                 // Leaving a tile behind costs a little, or a pipeline would strand it.
-                (u32::from(*position != 0) + 2 * wires, *position)
+                (u32::from(*position != 0) + 2 * wires(run[0].1), *position)
             });
             let Some((_, run)) = best else {
                 let mut all = chip.tiles().filter(|&tile| is_usable_core(chip, tile));
                 let cause = all.try_fold("", |_, tile| claims(kernel, tile).err());
                 return Err(self.unplaced(kernel, cause, next(kernel).is_some()));
             };
+            left -= run.len();
             for (kernel, tile) in run {
                 self.mates(kernel).for_each(|mate| tiles[mate] = Some(tile));
                 for tile in claimed(kernel, tile) {
@@ -188,11 +260,10 @@ impl Graph {
         chip: &Description,
         claims: impl Fn(usize, TileId) -> Result<Vec<TileId>, &'static str>,
     ) -> Result<Vec<Option<TileId>>> {
+        let mut owners = BTreeMap::new();
         for (index, kernel) in self.kernels.iter().enumerate() {
             let Some(tile) = kernel.pin.filter(|_| self.starts_core(index)) else { continue };
-            let is_rival =
-                |&other: &usize| self.kernels[other].pin == kernel.pin && self.starts_core(other);
-            let cause = match (0..index).find(is_rival).map(|other| &self.kernels[other]) {
+            let cause = match owners.insert(tile, kernel) {
                 Some(other) => {
                     format!("`{}` is pinned to tile {tile} too, and they are not fused", other.name)
                 }

@@ -4,18 +4,19 @@
 //! many neighbouring segments as it can, with a channel to fill each and one that visits them in
 //! turn. If that takes several tiles, their streams are the segments of the next level, until one is
 //! left. Those levels hold only chunks, and the simulation counts on no room in them.
+//!
+//! A split is the same tree with every channel turned round.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use aie_hal::tile::TileKind;
-use aie_hal::{Direction, Row, TileId};
+use aie_hal::{Row, TileId};
 
 use super::allocate::Allocator;
-use super::chain::{Move, Plan};
 use super::check::Terminal;
-use super::inventory::{Grant, Request, Ring, Shortage};
-use super::node::Argument;
+use super::expand::storage;
+use super::inventory::{Grant, Shortage};
 use super::order::Order;
 use super::place::{distance, usable_columns};
 use super::route::{Flow, Net};
@@ -53,7 +54,7 @@ impl<'a> Allocator<'a> {
                     self.gather(relay, segments)
                 }
                 Some(Duty::Emit(bytes)) => self.gather(relay, self.constants(relay, bytes)),
-                _ => self.scatter(relay),
+                _ => self.gather(relay, self.outlets(relay)),
             };
             let tile = placed.map_err(|(resource, tile)| GraphError::DoesNotFit {
                 resource,
@@ -65,32 +66,40 @@ impl<'a> Allocator<'a> {
         Ok(())
     }
 
-    /// Joins `level` into the relay's last argument, and gives the tile that sends it.
+    pub(super) fn is_split(&self, relay: usize) -> bool {
+        matches!(self.graph.kernels[relay].duty.as_deref(), Some(Duty::Scatter))
+    }
+
+    /// Joins `level` into the relay's whole FIFO, and gives the tile at which that is whole.
     fn gather(&mut self, relay: usize, mut level: Vec<Segment<'a>>) -> Result<TileId, Lack> {
-        let last = self.graph.kernels[relay].arguments.len() - 1;
-        let fifo = self.graph.kernels[relay].arguments[last].fifo().unwrap_or(0);
+        let arguments = &self.graph.kernels[relay].arguments;
+        let whole = if self.is_split(relay) { 0 } else { arguments.len() - 1 };
+        let fifo = arguments[whole].fifo().unwrap_or(0);
         loop {
             let (mut rest, mut next) = (&level[..], Vec::new());
+            let from_cores = |all: &[Segment<'_>]| all.iter().filter(|it| it.is_from_core).count();
+            let mut descending = from_cores(rest);
             while let [first, others @ ..] = rest {
                 if first.is_stream() && others.is_empty() {
                     next.push(first.clone());
                     break;
                 }
-                let descending = next.iter().chain(rest).filter(|it| self.is_from_core(it)).count();
                 let (count, sent) = self.pack(relay, fifo, rest, next.is_empty(), descending)?;
+                descending =
+                    descending - from_cores(&rest[..count]) + usize::from(sent.is_from_core);
                 next.push(sent);
                 rest = &rest[count..];
             }
             if let [Segment { source: Source::Stream(end, _), .. }] = next[..] {
-                self.done.kernels[relay].ends[last].push(end);
+                self.done.kernels[relay].ends[whole].push(end);
                 return Ok(end.tile);
             }
             level = next;
         }
     }
 
-    pub(super) fn is_from_core(&self, segment: &Segment<'_>) -> bool {
-        segment.origin.is_some_and(|tile| self.chip.kind(tile) == Some(TileKind::Core))
+    pub(super) fn is_core(&self, tile: Option<TileId>) -> bool {
+        tile.is_some_and(|tile| self.chip.kind(tile) == Some(TileKind::Core))
     }
 
     /// Gives a tile to as many of the first `segments` as one can take. Returns that number, and the
@@ -104,19 +113,23 @@ impl<'a> Allocator<'a> {
         descending: usize,
     ) -> Result<(usize, Segment<'a>), Lack> {
         let (chip, mut lack) = (self.chip, None);
-        let wires: usize =
-            self.tiles_of(TileKind::Memory).map(|it| self.inventory.room_from_above(it)).sum();
+        let stores = self.tiles_of(TileKind::Memory).iter();
+        let wires: usize = stores.map(|&it| self.inventory.room_from_above(it)).sum();
         // Streams that are too many to come down must first be joined among the cores.
         let kinds = match descending > wires && segments.len() > 1 {
             true => [TileKind::Core, TileKind::Memory],
             false => [TileKind::Memory, TileKind::Core],
         };
         let least = 1 + usize::from(segments[0].is_stream());
-        for kind in kinds.into_iter().filter(|&kind| chip.data_memory(kind).0 != 0) {
+        // A split also works with no relay, which is better than one that crowds out kernels.
+        let is_split = self.is_split(relay);
+        let suits = |&kind: &TileKind| kind == storage(chip) || !is_split && kind == TileKind::Core;
+        for kind in kinds.into_iter().filter(suits) {
             for count in (least..=segments.len().min(chip.channels(kind).into())).rev() {
                 let (group, is_last) = (&segments[..count], is_first && count == segments.len());
                 let stream = if is_last { fifo } else { self.next_stream };
                 let origins = group.iter().filter_map(|segment| segment.origin);
+                let origins = origins.filter(|_| !(is_split && is_last));
                 let mut homes = self.homes(relay, kind, origins.collect());
                 if self.needs_starting(group) {
                     homes.retain(|home| !self.tiles.contains(home));
@@ -129,7 +142,7 @@ impl<'a> Allocator<'a> {
                     };
                     match self.inventory.take_any(&request, homes.iter().copied()) {
                         Ok(grant) => {
-                            return Ok((count, self.wire(relay, fifo, group, grant, stream)));
+                            return Ok((count, self.wire(relay, group, grant, stream)));
                         }
                         Err(shortage) if lack.is_none() || kind == kinds[0] => {
                             lack = Some((shortage, homes.first().copied()));
@@ -148,9 +161,11 @@ impl<'a> Allocator<'a> {
         matches!(group[0].source, Source::Constant(_)) && Locking::of(self.chip) == Locking::Binary
     }
 
-    fn tiles_of(&self, kind: TileKind) -> impl Iterator<Item = TileId> + use<'a> {
+    fn tiles_of(&self, kind: TileKind) -> &[TileId] {
         let (chip, columns) = (self.chip, usable_columns(self.chip));
-        chip.tiles().filter(move |&it| chip.kind(it) == Some(kind) && columns.contains(&it.col.0))
+        let suits = |&it: &TileId| chip.kind(it) == Some(kind) && columns.contains(&it.col.0);
+        self.hosts[usize::from(kind == TileKind::Memory)]
+            .get_or_init(|| chip.tiles().filter(suits).collect())
     }
 
     /// The tiles of `kind`, the nearest to `origins` first, or else to the relay's other peers.
@@ -163,7 +178,7 @@ impl<'a> Allocator<'a> {
             let col = first.or(self.chip.shim_dma_columns().next());
             origins.extend(col.map(|col| TileId::new(col, Row(0))));
         }
-        let mut homes = Vec::from_iter(self.tiles_of(kind));
+        let mut homes = self.tiles_of(kind).to_vec();
         homes.sort_by_cached_key(|&home| {
             let wires: u32 = origins.iter().map(|&origin| distance(origin, home)).sum();
             (wires, self.inventory.taken.get(&home).map_or(0, |taken| taken.rings.len()))
@@ -175,18 +190,21 @@ impl<'a> Allocator<'a> {
     fn wire(
         &mut self,
         relay: usize,
-        fifo: usize,
         group: &[Segment<'a>],
         grant: Grant,
         stream: usize,
     ) -> Segment<'a> {
-        let mut chain = grant.chain;
+        let (mut chain, is_split) = (grant.chain, self.is_split(relay));
+        // Its inner streams go by the name of a FIFO that it writes, which no multiplex can take.
+        let last = self.graph.kernels[relay].arguments.last();
+        let fifo = last.and_then(|it| it.fifo()).unwrap_or(0);
         for segment in group.iter().filter(|it| !matches!(it.source, Source::Constant(_))) {
-            let sink = self.inventory.chains[chain].end();
+            let end = self.inventory.chains[chain].end();
             chain += 1;
             match segment.source {
-                Source::Held { argument, .. } => self.done.kernels[relay].ends[argument].push(sink),
-                Source::Stream(source, _) => {
+                Source::Held { argument, .. } => self.done.kernels[relay].ends[argument].push(end),
+                Source::Stream(other, _) => {
+                    let [source, sink] = if is_split { [end, other] } else { [other, end] };
                     self.done
                         .nets
                         .push(Net { source, flows: vec![Flow { fifo, sinks: vec![sink] }] });
@@ -197,35 +215,8 @@ impl<'a> Allocator<'a> {
         self.next_stream += 1;
         let (end, bytes) =
             (self.inventory.chains[chain].end(), group.iter().map(|it| it.bytes).sum());
-        Segment { source: Source::Stream(end, stream), bytes, origin: Some(end.tile) }
-    }
-
-    /// A memory tile with a ring and a channel for each part, and one channel that fills them in turn.
-    fn scatter(&mut self, relay: usize) -> Result<TileId, Lack> {
-        let (graph, reader) = (self.graph, Terminal { kernel: relay, argument: 0 });
-        let fifos = Vec::from_iter(
-            graph.kernels[relay].arguments.iter().filter_map(|it| Argument::fifo(*it)),
-        );
-        let (whole, parts) = (fifos[0], &fifos[1..]);
-        let depth = self.ends[whole].depth(reader);
-        let visit = |part: usize, n| Move::linear(part, n, 0, graph.fifos[parts[part]].bytes());
-        let fills = (0..depth).flat_map(|n| (0..parts.len()).map(move |part| visit(part, n)));
-        let mut inflow =
-            Plan::new(&graph.fifos[whole].name, Direction::S2mm, whole, fills.collect());
-        inflow.is_from_core =
-            self.ends[whole].writer.is_some_and(|it| it.kernel < self.tiles.len());
-        let mut request = Request { rings: Vec::new(), plans: vec![inflow] };
-        for (part, &fifo) in parts.iter().enumerate() {
-            let moves = (0..depth).map(|n| visit(part, n)).collect();
-            request.rings.push(Ring { kind: None, ..self.ring(fifo, depth) });
-            request.plans.push(Plan::new(&graph.fifos[fifo].name, Direction::Mm2s, fifo, moves));
-        }
-        let homes = self.homes(relay, TileKind::Memory, Vec::new());
-        let grant =
-            self.inventory.take_any(&request, homes).map_err(|shortage| (shortage, None))?;
-        let chains = &self.inventory.chains[grant.chain..];
-        self.done.kernels[relay].ends = chains.iter().map(|chain| vec![chain.end()]).collect();
-        Ok(chains[0].tile)
+        let (source, origin) = (Source::Stream(end, stream), Some(end.tile));
+        Segment { source, bytes, origin, is_from_core: !is_split && self.is_core(origin) }
     }
 }
 

@@ -79,6 +79,14 @@ struct Router {
     pressure: u32,
 }
 
+/// For each tile, the cheapest way to it so far. A search leaves every cost at the maximum again.
+struct Search {
+    cost: Vec<u64>,
+    via: Vec<usize>,
+    /// The tiles whose cost it has set.
+    reached: Vec<usize>,
+}
+
 /// The routes of all `nets`, within `columns`; or else none.
 pub(super) fn route(
     chip: &Description,
@@ -87,11 +95,14 @@ pub(super) fn route(
 ) -> Result<Vec<Junction>, Congestion> {
     let mut router = Router::new(chip, columns);
     let mut trees: Vec<Vec<usize>> = vec![Vec::new(); nets.len()];
+    let tiles = router.tiles.len();
+    let mut search =
+        Search { cost: vec![u64::MAX; tiles], via: vec![0; tiles], reached: Vec::new() };
     for round in 0..ROUNDS {
         for (net, tree) in nets.iter().zip(&mut trees) {
             if round == 0 || tree.iter().any(|&link| router.links[link].excess() != 0) {
                 tree.iter().for_each(|&link| router.links[link].nets -= 1);
-                *tree = router.grow(net);
+                *tree = router.grow(net, &mut search);
                 tree.iter().for_each(|&link| router.links[link].nets += 1);
             }
         }
@@ -162,23 +173,22 @@ impl Router {
 
     /// The cheapest links that join each sink in turn to what the net already has. Each comes
     /// after the link that leads to it.
-    fn grow(&self, net: &Net) -> Vec<usize> {
-        let mut tree: Vec<usize> = Vec::new();
-        let (mut cost, mut via) = (vec![0; self.tiles.len()], vec![0; self.tiles.len()]);
+    fn grow(&self, net: &Net, search: &mut Search) -> Vec<usize> {
+        let (mut tree, Search { cost, via, reached }) = (Vec::<usize>::new(), search);
+        let source = self.index(net.source.tile);
+        cost[source] = 0;
         for sink in net.sinks() {
-            let (goal, mut open) = (self.index(sink.tile), BinaryHeap::new());
+            let goal = self.index(sink.tile);
+            if cost[goal] == 0 {
+                continue;
+            }
             // Of two equal estimates the one nearer the goal goes first.
             let entry = |tile: usize, cost: u64| {
                 let left = u64::from(distance(self.tiles[tile], sink.tile));
                 Reverse((cost + left, left, tile))
             };
-            cost.fill(u64::MAX);
-            for tile in
-                tree.iter().map(|&link| self.links[link].to).chain([self.index(net.source.tile)])
-            {
-                cost[tile] = 0;
-                open.push(entry(tile, 0));
-            }
+            let starts = tree.iter().map(|&link| self.links[link].to).chain([source]);
+            let mut open = BinaryHeap::from_iter(starts.map(|tile| entry(tile, 0)));
             while let Some(Reverse((_, _, tile))) =
                 open.pop().filter(|Reverse((.., tile))| *tile != goal)
             {
@@ -189,6 +199,7 @@ impl Router {
                     if through < cost[link.to] {
                         (cost[link.to], via[link.to]) = (through, index);
                         open.push(entry(link.to, through));
+                        reached.push(link.to);
                     }
                 }
             }
@@ -198,7 +209,11 @@ impl Router {
                 tile = via[tile] / 4;
             }
             tree[branch..].reverse();
+            reached.drain(..).for_each(|tile| cost[tile] = u64::MAX);
+            tree[branch..].iter().for_each(|&link| cost[self.links[link].to] = 0);
         }
+        cost[source] = u64::MAX;
+        tree.iter().for_each(|&link| cost[self.links[link].to] = u64::MAX);
         tree
     }
 

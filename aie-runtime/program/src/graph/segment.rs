@@ -30,8 +30,9 @@ pub(super) struct Segment<'a> {
     pub(super) source: Source<'a>,
     /// What it adds to one pass over all segments.
     pub(super) bytes: usize,
-    /// Where its data comes from, if that is known.
+    /// Where its data comes from, or in a split where it goes, if that is known.
     pub(super) origin: Option<TileId>,
+    pub(super) is_from_core: bool,
 }
 
 #[derive(Clone)]
@@ -78,10 +79,11 @@ impl<'a> Allocator<'a> {
         let ring = Ring { kind: None, ..ring };
         let writer = self.graph.argument(reader).fifo().and_then(|fifo| self.ends[fifo].writer);
         let origin = writer.and_then(|writer| self.sites[writer.kernel]);
+        let is_from_core = self.is_core(origin);
         let (argument, bytes) = (reader.argument, order.map_or(ring.bytes, Order::size));
         if order.is_some_and(|order| !order.is_linear()) {
             let source = Source::Held { argument, ring, intake, order };
-            return vec![Segment { source, bytes, origin }];
+            return vec![Segment { source, bytes, origin, is_from_core }];
         }
         let object = intake.skipped_before + intake.bytes + intake.skipped_after;
         let slice = |range: Range<usize>| {
@@ -98,9 +100,24 @@ impl<'a> Allocator<'a> {
             let intake = Intake { skipped_before, offset, bytes, skipped_after };
             let ring = Ring { bytes: range.len().max(offset + bytes), ..ring.clone() };
             let source = Source::Held { argument, ring, intake, order };
-            Segment { source, bytes: range.len(), origin }
+            Segment { source, bytes: range.len(), origin, is_from_core }
         };
         self.slices(bytes).map(slice).collect()
+    }
+
+    /// The segments of a split: whole objects of each FIFO that it writes.
+    pub(super) fn outlets(&self, relay: usize) -> Vec<Segment<'a>> {
+        let fifos = self.graph.kernels[relay].arguments.iter().filter_map(|it| it.fifo());
+        let whole = fifos.clone().next().unwrap_or(0);
+        let depth = self.ends[whole].depth(Terminal { kernel: relay, argument: 0 });
+        let outlet = |(argument, fifo): (usize, usize)| {
+            let (ring, readers) = (self.ring(fifo, depth), &self.ends[fifo].readers);
+            let origin = readers.get(readers.len() / 2).and_then(|it| self.sites[it.kernel]);
+            let (bytes, ring) = (ring.bytes, Ring { kind: None, ..ring });
+            let source = Source::Held { argument, ring, intake: Intake::all(bytes), order: None };
+            Segment { source, bytes, origin, is_from_core: false }
+        };
+        fifos.enumerate().skip(1).map(outlet).collect()
     }
 
     pub(super) fn constants(&self, relay: usize, bytes: &Arc<[u8]>) -> Vec<Segment<'a>> {
@@ -109,7 +126,8 @@ impl<'a> Allocator<'a> {
             let plain = Ring::new(name.into(), element, range.len(), 1);
             let ring =
                 Ring { kind: None, contents: Contents::Bytes(bytes.clone(), range), ..plain };
-            Segment { bytes: ring.bytes, source: Source::Constant(ring), origin: None }
+            let (bytes, source) = (ring.bytes, Source::Constant(ring));
+            Segment { source, bytes, origin: None, is_from_core: false }
         };
         self.slices(bytes.len()).map(segment).collect()
     }
@@ -166,7 +184,7 @@ impl<'a> Allocator<'a> {
             };
             request.rings.push(ring);
             request.plans.extend(plan.map(|mut plan| {
-                plan.is_from_core = self.is_from_core(segment);
+                plan.is_from_core = segment.is_from_core;
                 plan
             }));
         }
@@ -179,6 +197,11 @@ impl<'a> Allocator<'a> {
         if self.needs_starting(group) {
             sender.hold();
             request.rings[0].weight = 1;
+        }
+        if self.is_split(relay) {
+            let writer = self.ends[fifo].writer.filter(|_| stream == fifo);
+            sender.is_from_core = writer.is_some_and(|it| it.kernel < self.tiles.len());
+            request.plans.iter_mut().for_each(Plan::turn_round);
         }
         Some(request)
     }

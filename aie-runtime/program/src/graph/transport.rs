@@ -87,7 +87,7 @@ impl Graph {
         for terminal in [writer, reader] {
             let (kernel, argument) = (&self.kernels[terminal.kernel], self.argument(terminal));
             let is_plain = match argument {
-                Argument::Read { view, window: 1, delay: 0, firings: 1, batch: 1 } => {
+                Argument::Read { view, window: 1, delay: 0, firings: 1, batch: 1, .. } => {
                     self.is_whole(view)
                 }
                 Argument::Write { firings: None, .. } => true,

@@ -9,7 +9,7 @@
 //! | 1 for each connection | the address of the entry of its oldest object |
 //! | 2 for each argument | its length; its address in this firing |
 //! | 1 for each connection | the address of its first entry, to which a re-armed core returns |
-//! | 1 for each held object | how many firings have had it |
+//! | 1 for each held object or stencil | how many firings have had it, or the number of its row |
 //! | 1 | on a shared core, its firings in this turn or the passes since its last |
 //! | 3 for each entry | an object's address; the lock to acquire plus one, or 0; the next entry's address |
 //!
@@ -27,7 +27,8 @@ use super::check::Ends;
 use super::fuse::Share;
 use super::node::{Argument, KernelSpec};
 use super::pacing::Pacing;
-use super::{Graph, GraphError, Result, Transport, transport};
+use super::stencil::Stencil;
+use super::{Edge, Graph, GraphError, Result, Transport, transport};
 use crate::Module;
 use crate::dialect::Dialect;
 use crate::handover::{Awaits, Locking};
@@ -67,8 +68,9 @@ struct Connection {
     window: usize,
     history: usize,
     awaits: Option<Awaits>,
-    /// If it holds objects: for how many firings, and where in the table it counts them.
+    /// If it holds objects or has a stencil: the firings that it counts, and where in the table.
     hold: Option<(u32, usize)>,
+    stencil: Option<Stencil>,
     /// The words to zero in each new object.
     cleared: usize,
     /// If the core's own port carries it: how, whether it comes in, and its bytes.
@@ -94,9 +96,8 @@ impl Shape {
                     )
                 },
             ),
-            hold: Some(argument.firings())
-                .filter(|&firings| firings > 1)
-                .and_then(|firings| Some((firings, counters.next()?))),
+            hold: argument.counts().and_then(|firings| Some((firings, counters.next()?))),
+            stencil: argument.stencil(),
             // What is too large for an instruction is too large for a tile, and is refused as that.
             cleared: if argument.accumulates() {
                 (graph.bytes(argument) / 4).min(u16::MAX.into())
@@ -123,7 +124,7 @@ fn pointers(arguments: &[Argument]) -> usize {
 /// The size of the table, if `depth` gives the most buffers that each connection can have.
 pub(super) fn table_bytes(arguments: &[Argument], depth: impl Fn(usize) -> usize) -> usize {
     let words = |(index, argument): (usize, &Argument)| {
-        1 + usize::from(argument.firings() > 1) + ENTRY_WORDS * (argument.history() + depth(index))
+        1 + argument.counts().iter().len() + ENTRY_WORDS * (argument.history() + depth(index))
     };
     starts_offset(arguments.len(), pointers(arguments))
         + 4 * (1 + arguments.iter().enumerate().map(words).sum::<usize>())
@@ -150,7 +151,7 @@ pub(super) fn table(address: u32, zeros: u32, connections: &[Connected]) -> Vec<
         (0..connection.argument.window()).for_each(|_| words.extend([connection.len, 0]));
     }
     let starts = words.len();
-    let held = connections.iter().filter(|connection| connection.argument.firings() > 1).count();
+    let held = connections.iter().filter_map(|it| it.argument.counts()).count();
     words.resize(starts + connections.len() + held + 1, 0);
     for (index, connection) in connections.iter().enumerate() {
         let first = address + 4 * words.len() as u32;
@@ -354,8 +355,13 @@ impl Source<'_> {
         let Dialect { wide, select, condition, in_place, branch_unless_zero, .. } = self.dialect;
         self.lines(&format!("{wide} p0, #{TABLE}\n{wide} p1, #{}", self.shape.addresses()));
         self.lines("lda r4, [p0], #4\nlda r5, [p0], #4");
-        for &Connection { window, history, awaits, hold, cleared, .. } in &self.shape.connections {
+        for connection in &self.shape.connections {
+            let &Connection { window, history, awaits, hold, cleared, stencil, .. } = connection;
             self.lines("lda r3, [p0], #4");
+            if let Some((stencil, (_, counter))) = stencil.zip(hold) {
+                self.acquire_rows(stencil, counter);
+                continue;
+            }
             for age in (history + 1 - window..=history).rev() {
                 self.lines("mov p2, r3\nlda r1, [p2], #4\nlda r2, [p2], #4");
                 self.lines(&format!("lda r3, [p2{in_place}]"));
@@ -376,6 +382,41 @@ impl Source<'_> {
                 self.clear(cleared);
             }
             has_it.into_iter().for_each(|(_, has_it)| self.lines(&format!("{has_it}:")));
+        }
+    }
+
+    /// The same for a stencil, from the entry in `r3`. The first row of an image waits for all that
+    /// it sees, and each later one for the lowest.
+    fn acquire_rows(&mut self, Stencil { radius, rows, edge }: Stencil, counter: usize) {
+        let Dialect {
+            wide, select, condition, in_place, branch_if_zero, branch_unless_zero, ..
+        } = self.dialect;
+        let is_before = |row: u32| format!("{wide} r6, #{row}\nltu {condition}, r7, r6");
+        self.lines(&format!("{wide} p3, #{TABLE} + {counter}\nlda r7, [p3{in_place}]"));
+        for above in (1..=radius).rev() {
+            self.lines(&format!("mov p2, r3\nlda r1, [p2], #8\nlda r2, [p2{in_place}]"));
+            self.lines(&format!("{}\n{select} r3, r3, r2, {condition}", is_before(above)));
+            if edge == Edge::Zeros {
+                self.lines(&format!("{select} r1, r5, r1, {condition}"));
+            }
+            self.lines("st r1, [p1], #8");
+        }
+        for below in 0..=radius {
+            let done = self.label();
+            if below != 0 {
+                self.lines(&is_before(rows.saturating_sub(below)));
+                if edge == Edge::Zeros {
+                    self.lines("mov r1, r5");
+                }
+                self.lines(&format!("{branch_if_zero} {condition}, #{done}"));
+            }
+            self.lines("mov p2, r3\nlda r1, [p2], #4\nlda r2, [p2], #4");
+            self.lines(&format!("lda r3, [p2{in_place}]"));
+            if below != radius {
+                self.lines(&format!("{branch_unless_zero} r7, #{done}"));
+            }
+            self.lock("acq", 0, self.locking.acquire(0, Awaits::Full).1, false);
+            self.lines(&format!("{done}:\nst r1, [p1], #8"));
         }
     }
 
@@ -403,27 +444,44 @@ impl Source<'_> {
         self.lines(&format!("{select} r4, r4, {condition}, {condition}\nst r4, [p3{in_place}]"));
     }
 
-    /// Gives up the oldest object of each connection that is done with it, and moves on by one.
+    /// Gives up the oldest object of each connection that is done with it.
     fn release(&mut self) {
-        let Dialect { wide, in_place, branch_unless_zero, .. } = self.dialect;
+        let Dialect { wide, condition, branch_unless_zero, .. } = self.dialect;
         self.shape.frame.into_iter().for_each(|frame| self.count(0, frame));
-        for (index, &Connection { history, awaits, hold, .. }) in
-            self.shape.connections.iter().enumerate()
+        for (index, &Connection { hold, stencil, .. }) in self.shape.connections.iter().enumerate()
         {
-            let Some(awaits) = awaits else { continue };
-            let keeps_it = hold.map(|(firings, counter)| {
-                let keeps_it = self.label();
-                self.count(counter, firings);
+            let Some((firings, counter)) = hold else {
+                self.release_oldest(index);
+                continue;
+            };
+            let keeps_it = self.label();
+            self.count(counter, firings);
+            // A stencil keeps its first rows until it has passed them, and gives up all at the end.
+            if let Some(Stencil { radius, rows, .. }) = stencil {
+                let (goes_on, last) = (self.label(), self.label());
+                self.lines(&format!("{branch_unless_zero} r4, #{goes_on}"));
+                (0..radius.min(rows - 1)).for_each(|_| self.release_oldest(index));
+                self.lines(&format!("j #{last}\n{goes_on}:\n{wide} r6, #{}", radius + 1));
+                self.lines(&format!("ltu {condition}, r4, r6"));
+                self.lines(&format!("{branch_unless_zero} {condition}, #{keeps_it}\n{last}:"));
+            } else {
                 self.lines(&format!("{branch_unless_zero} r4, #{keeps_it}"));
-                keeps_it
-            });
-            self.lines(&format!("{wide} p0, #{TABLE} + {}", 4 * (HEADER_WORDS + index)));
-            self.lines(&format!("lda p2, [p0{in_place}]\nlda r1, [p2], #4\nlda r2, [p2], #4"));
-            self.lines(&format!("lda r3, [p2{in_place}]\nst r3, [p0{in_place}]"));
-            let (acquired, _) = self.locking.acquire(0, awaits);
-            let (released, value) = self.locking.release(0, awaits);
-            self.lock("rel", released as i8 - acquired as i8, value, history != 0);
-            keeps_it.into_iter().for_each(|keeps_it| self.lines(&format!("{keeps_it}:")));
+            }
+            self.release_oldest(index);
+            self.lines(&format!("{keeps_it}:"));
         }
+    }
+
+    /// Releases the oldest object of connection `index`, if it has locks, and moves on by one.
+    fn release_oldest(&mut self, index: usize) {
+        let Dialect { wide, in_place, .. } = self.dialect;
+        let Connection { history, awaits, .. } = self.shape.connections[index];
+        let Some(awaits) = awaits else { return };
+        self.lines(&format!("{wide} p0, #{TABLE} + {}", 4 * (HEADER_WORDS + index)));
+        self.lines(&format!("lda p2, [p0{in_place}]\nlda r1, [p2], #4\nlda r2, [p2], #4"));
+        self.lines(&format!("lda r3, [p2{in_place}]\nst r3, [p0{in_place}]"));
+        let (acquired, _) = self.locking.acquire(0, awaits);
+        let (released, value) = self.locking.release(0, awaits);
+        self.lock("rel", released as i8 - acquired as i8, value, history != 0);
     }
 }
