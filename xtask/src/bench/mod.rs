@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: every speed and size target, measured beside its baseline.
 
+mod array;
 mod cores;
+mod edges;
 mod firmware;
 mod host;
 mod kernel;
@@ -54,6 +56,7 @@ fn benchmarks() -> Vec<Benchmark> {
         cores::benchmarks(),
         runs::benchmarks(),
         kernel::benchmarks(),
+        array::benchmarks(),
     ]
     .into_iter()
     .flatten()

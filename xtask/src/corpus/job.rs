@@ -128,6 +128,31 @@ impl Job {
         (self.check)(output)
     }
 
+    /// Puts the design in `folder`, and its inputs, into `scratch`.
+    pub(super) fn stage(self, folder: &Path, scratch: &Path) -> Result<Staged> {
+        let design = self::design(folder)?.context("it has no design")?;
+        let name = design.file_name().unwrap_or_default().display().to_string();
+        fs::copy(&design, scratch.join(&name))?;
+        let mut arguments = vec![name, format!("--timeout={}", TIMEOUT.as_secs())];
+        arguments.extend(self.is_partial.then(|| "--partial".into()));
+        if let Some(stream) = stream(folder)? {
+            fs::write(scratch.join("insts"), self.fill_in(stream)?)?;
+            arguments.push("--insts=insts".into());
+        }
+        for (index, buffer) in self.buffers.iter().enumerate() {
+            if buffer.is_input && buffer.is_output {
+                fs::write(scratch.join("output"), &buffer.bytes)?;
+                arguments.push("--in-out=output".into());
+            } else if buffer.is_output {
+                arguments.push(format!("--out=output:{}", buffer.shape()));
+            } else {
+                fs::write(scratch.join(format!("input{index}")), &buffer.bytes)?;
+                arguments.push(format!("--in=input{index}"));
+            }
+        }
+        Ok(Staged { arguments, job: self, output: scratch.join("output") })
+    }
+
     fn launch(&self, design: &aie_runtime::Design, folder: &Path) -> Result<()> {
         let stream = match stream(folder)? {
             Some(stream) => self.fill_in(stream)?,
@@ -186,45 +211,24 @@ impl Design {
         let device = Device::open(device)?;
         let file = self::design(folder)?.context("it has no design")?;
         let design = device.load(&Program::open(file)?)?;
-        (self.job)(folder)?.launch(&design, folder).context("first run")?;
+        self.job(folder)?.launch(&design, folder).context("first run")?;
         if self.runs_once {
             design.reload()?;
         }
-        let job = (self.job)(folder)?;
+        let job = self.job(folder)?;
         job.launch(&design, folder).context("second run")?;
         noted(format!("{}, twice", job.answer), &device.incidents())
     }
 
-    /// Puts the design in `folder`, and the inputs of a fresh job, into `scratch`.
-    pub(super) fn stage(&self, folder: &Path, scratch: &Path) -> Result<Staged> {
-        let job = (self.job)(folder)?;
-        let design = self::design(folder)?.context("it has no design")?;
-        let name = design.file_name().unwrap_or_default().display().to_string();
-        fs::copy(&design, scratch.join(&name))?;
-        let mut arguments = vec![name, format!("--timeout={}", TIMEOUT.as_secs())];
-        arguments.extend(job.is_partial.then(|| "--partial".into()));
-        if let Some(stream) = stream(folder)? {
-            fs::write(scratch.join("insts"), job.fill_in(stream)?)?;
-            arguments.push("--insts=insts".into());
-        }
-        for (index, buffer) in job.buffers.iter().enumerate() {
-            if buffer.is_input && buffer.is_output {
-                fs::write(scratch.join("output"), &buffer.bytes)?;
-                arguments.push("--in-out=output".into());
-            } else if buffer.is_output {
-                arguments.push(format!("--out=output:{}", buffer.shape()));
-            } else {
-                fs::write(scratch.join(format!("input{index}")), &buffer.bytes)?;
-                arguments.push(format!("--in=input{index}"));
-            }
-        }
-        Ok(Staged { arguments, job, output: scratch.join("output") })
+    /// A job on fresh inputs, for the design in `folder`.
+    pub(super) fn job(&self, folder: &Path) -> Result<Job> {
+        (self.job)(folder)
     }
 
     /// Runs one job with the command, which must choose the device, and print only notes of guesses.
     pub(super) fn run_command(&self, folder: &Path, aie: &Path) -> Result<String> {
         let scratch = tempfile::tempdir()?;
-        let staged = self.stage(folder, scratch.path())?;
+        let staged = self.job(folder)?.stage(folder, scratch.path())?;
         let mut command = Command::new(aie);
         command.env_remove(Device::VARIABLE).env_remove("AIE_LOG").current_dir(&scratch);
         command.arg("run").args(&staged.arguments);

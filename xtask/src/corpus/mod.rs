@@ -12,7 +12,7 @@ mod npu2;
 mod read;
 mod relink;
 pub(crate) mod samples;
-mod video;
+pub(crate) mod video;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -114,9 +114,18 @@ pub(crate) fn run(corpus: &Path, filter: &str) -> Result<()> {
 
 /// Prepares a job of the design in `folder` for `aie run` in `scratch`.
 pub(crate) fn stage(folder: &Path, scratch: &Path) -> Result<Staged> {
+    known(folder)?.job(folder)?.stage(folder, scratch)
+}
+
+/// The same for a design of ours in `folder`, which must give the answer of the one called `name`.
+pub(crate) fn stage_in_place_of(name: &str, folder: &Path, scratch: &Path) -> Result<Staged> {
+    // A graph holds its own parameters.
+    known(Path::new(name))?.job(folder)?.with_parameters(&[]).stage(folder, scratch)
+}
+
+fn known(folder: &Path) -> Result<&'static Design> {
     let mut designs = DESIGNS.iter().flat_map(|(_, designs)| *designs);
-    let design = designs.find(|design| folder.ends_with(design.name));
-    design.context("no answer is known for it")?.stage(folder, scratch)
+    designs.find(|design| folder.ends_with(design.name)).context("no answer is known for it")
 }
 
 fn run_design(folder: &Path, aie: &Path, tally: &mut Tally) -> Result<()> {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::amd_gemm;
 use super::job::{Buffer, Design, Job};
 use super::samples::{compare, compare_within, product, random, whole};
-use super::video::{self, HEIGHT, Pixel, WIDTH};
+use super::video::{self, EDGE_LIMIT, EDGE_TAPS, EDGE_WEIGHTS, HEIGHT, Pixel, WIDTH};
 
 const LINE_BYTES: i32 = 4 * WIDTH as i32;
 
@@ -45,9 +45,8 @@ pub(super) const DESIGNS: &[Design] = &[
         filter(&[190, 150, 100, 30], |frame| video::detect_colours(frame, [[190, 150], [100, 30]]))
     }),
     Design::new("riallto_edge_detect_720p", |_| {
-        let taps = [0, 4096, 256, 4096, -16384, 4096, -256, 4096, 0];
-        let parameters = [&[12000, 6000, 0, 40], &taps[..]].concat();
-        filter(&parameters, |frame| video::detect_edges(frame, taps, 40, [12000, 6000]))
+        let parameters = [&EDGE_WEIGHTS[..], &[0, EDGE_LIMIT], &EDGE_TAPS].concat();
+        filter(&parameters, |frame| video::detect_edges(frame, EDGE_TAPS, EDGE_LIMIT, EDGE_WEIGHTS))
     }),
     Design::new("riallto_denoise_data_parallel_720p", |_| {
         let parameters = [4000, 12000, 0, 255, 2, 255].repeat(4);

@@ -1,7 +1,12 @@
 //! What Riallto's video designs make of a frame, going by their kernels' sources.
 
-pub(super) const WIDTH: usize = 1280;
-pub(super) const HEIGHT: usize = 720;
+pub(crate) const WIDTH: usize = 1280;
+pub(crate) const HEIGHT: usize = 720;
+
+/// The settings of edge detection: the filter's taps, the limit, and the weights of the mix.
+pub(crate) const EDGE_TAPS: [i32; 9] = [0, 4096, 256, 4096, -16384, 4096, -256, 4096, 0];
+pub(crate) const EDGE_LIMIT: i32 = 40;
+pub(crate) const EDGE_WEIGHTS: [i32; 2] = [12000, 6000];
 
 /// Red, green, blue and alpha.
 pub(super) type Pixel = [u8; 4];
