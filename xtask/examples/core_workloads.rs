@@ -115,6 +115,7 @@ fn measured_run(
     [a, b]: [&[bf16]; 2],
 ) -> Result<Vec<f32>> {
     let device = Device::open(device)?;
+    device.set_timeout(Duration::from_secs(600));
     let (design, pool) = (device.load(program)?, device.pool());
     Ok(plan.run(&design, &pool.copy_from(a)?, &pool.copy_from(b)?)?.to_vec()?)
 }

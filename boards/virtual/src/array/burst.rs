@@ -14,7 +14,7 @@ use super::stream::{Payload, Reader, copy};
 use super::written;
 
 /// The most words in one burst, which keeps staged data in the host's first-level cache.
-const BURST: u32 = 4096;
+pub(super) const BURST: u32 = 4096;
 
 impl Fabric {
     /// The system memory of a shim's transfer. The channel halts if that has gone.
@@ -45,54 +45,8 @@ impl Fabric {
         room
     }
 
-    /// Does what [`send_burst`](Self::send_burst) would, with no plan, in the commonest case:
-    /// consecutive, defined words go straight to one other channel. Otherwise it gives `None`.
     #[inline(always)]
-    pub(super) fn send_to_peer(&mut self, index: usize, system: &dyn SystemMemory) -> Option<bool> {
-        let sender = &self.channels[index];
-        let (inlet, peer) = sender.peer?;
-        let (receiver, queue) =
-            (&self.channels[usize::from(peer)], &self.inlets[usize::from(inlet)]);
-        if self.timing.is_some() || self.order.is_some() || !queue.fifo.is_empty() {
-            return None;
-        }
-        if !receiver.can_move() || receiver.remaining() == 0 {
-            return self.holds_back(index as u16, inlet).then_some(false);
-        }
-        if sender.state.pattern.is_some()
-            || receiver.state.pattern.is_some()
-            || self.has_sent_undefined
-        {
-            return None;
-        }
-        let words = sender.remaining().min(receiver.remaining()).min(BURST);
-        let last = words == sender.remaining() && !sender.state.transfer.suppress_last;
-        let [from, to] = [sender.state.address(), receiver.state.address()];
-        let (memory, len) = (self.memory.whole(), 4 * words as usize);
-        let [source, target] = [from as usize, to as usize].map(|start| start..start + len);
-        if sender.role == Role::Shim {
-            let view =
-                system.view(DeviceAddr(from), len).filter(|_| receiver.role != Role::Shim)?;
-            view.read(0, &mut memory[target.clone()]).ok()?;
-            written::mark(memory, target);
-        } else if !written::is_defined(memory, source.clone()) {
-            return None;
-        } else if receiver.role == Role::Shim {
-            system.view(DeviceAddr(to), len)?.write(0, &memory[source]).ok()?;
-        } else {
-            memory.copy_within(source, target.start);
-            written::mark(memory, target);
-        }
-        self.now += u64::from(words);
-        if self.count_received(peer.into(), words, last) {
-            self.prepare_receiver(peer.into(), system);
-        }
-        self.count_sent(index, words);
-        Some(true)
-    }
-
-    #[inline(always)]
-    fn count_sent(&mut self, index: usize, words: u32) {
+    pub(super) fn count_sent(&mut self, index: usize, words: u32) {
         let channel = &mut self.channels[index];
         channel.state.moved += words;
         if channel.remaining() == 0 {
@@ -209,8 +163,7 @@ impl Fabric {
         self.prepare_receiver(index, system);
     }
 
-    #[inline(always)]
-    fn prepare_receiver(&mut self, index: usize, system: &dyn SystemMemory) {
+    pub(super) fn prepare_receiver(&mut self, index: usize, system: &dyn SystemMemory) {
         self.prepare(index, system);
         if matches!(self.channels[index].state.phase, Phase::Move)
             && self.channels[index].remaining() == 0
@@ -285,9 +238,8 @@ impl Fabric {
         self.count_received(index, words, last);
     }
 
-    /// Returns whether those words have ended the descriptor.
     #[inline(always)]
-    fn count_received(&mut self, index: usize, words: u32, last: bool) -> bool {
+    pub(super) fn count_received(&mut self, index: usize, words: u32, last: bool) {
         let channel = &mut self.channels[index];
         channel.state.moved += words;
         let ends = channel.remaining() == 0 || last && channel.finishes_on_last();
@@ -296,6 +248,5 @@ impl Fabric {
         } else if ends {
             self.finish(index);
         }
-        ends
     }
 }

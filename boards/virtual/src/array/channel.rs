@@ -6,7 +6,7 @@ use std::sync::Arc;
 use aie_hal::tile::ChannelId;
 use aie_hal::{Direction, TileId};
 
-use super::descriptor::{Decoded, Descriptor};
+use super::descriptor::{Decoded, Descriptor, DescriptorTable};
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::{ControlBits, DmaLayout, Generation, Role};
@@ -24,6 +24,7 @@ pub(crate) struct Task {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Phase {
     #[default]
     Idle,
@@ -48,6 +49,8 @@ pub(crate) enum Halt {
 
 pub(crate) struct Channel {
     pub(crate) tile: usize,
+    /// The tile whose locks its descriptors number first. For a memory tile that lies to the west.
+    first_lock_tile: usize,
     pub(crate) id: ChannelId,
     pub(crate) role: Role,
     /// `None` for the PL DMA, which has no descriptors.
@@ -57,7 +60,6 @@ pub(crate) struct Channel {
     pub(crate) link: Option<u16>,
     /// MM2S: the inlet and the index of a channel, if its route is known to lead only there.
     pub(crate) peer: Option<(u16, u16)>,
-    pub(crate) queued: bool,
     /// It is in the fabric's list of that name.
     pub(crate) holding_back: bool,
     /// An injected fault, which outlasts resets.
@@ -113,6 +115,7 @@ impl ChannelState {
 impl Channel {
     pub(crate) fn new(tile: usize, id: ChannelId, role: Role, layout: &'static DmaLayout) -> Self {
         let mut channel = Self {
+            first_lock_tile: tile - usize::from(role == Role::Memory),
             id,
             role,
             layout: Some(layout),
@@ -127,13 +130,13 @@ impl Channel {
     pub(crate) fn pl(tile: usize, direction: Direction) -> Self {
         Self {
             tile,
+            first_lock_tile: tile,
             id: ChannelId::new(direction, 0),
             role: Role::Shim,
             layout: None,
             bits: ControlBits { finish_on_last: 1, ..ControlBits::default() },
             link: None,
             peer: None,
-            queued: false,
             holding_back: false,
             stalled: false,
             control: 1,
@@ -200,6 +203,31 @@ impl Channel {
         self.state.phase != Phase::Idle || !self.state.queue.is_empty()
     }
 
+    /// Fetches descriptor `number`, if that has passed the checks of this channel before.
+    #[inline(always)]
+    pub(crate) fn fetch_again(
+        &mut self,
+        index: usize,
+        table: &DescriptorTable,
+        number: u8,
+    ) -> bool {
+        let Some(Decoded { descriptor, pattern, checked: Some(checked), .. }) = table.known(number)
+        else {
+            return false;
+        };
+        let is_known = checked.by == (index as u32, self.control);
+        if is_known {
+            let state = &mut self.state;
+            (state.transfer, state.base, state.header) =
+                (*descriptor, checked.base, checked.header);
+            (state.number, state.moved, state.phase) = (number, 0, Phase::Acquire);
+            if pattern.is_some() || state.pattern.is_some() {
+                state.pattern.clone_from(pattern);
+            }
+        }
+        is_known
+    }
+
     pub(crate) fn is_padded(&self) -> bool {
         self.state.pattern.as_ref().is_some_and(|pattern| pattern.is_padded())
     }
@@ -209,11 +237,10 @@ impl Channel {
         self.bits.unmodelled.iter().find(|(bits, _)| self.control & bits != 0).map(|mode| mode.1)
     }
 
-    /// The tile that owns a descriptor's lock, and the lock's number there. A memory tile numbers
-    /// those of its western neighbour first.
+    /// The tile that owns a descriptor's lock, and the lock's number there.
     #[inline(always)]
     pub(crate) fn lock_place(&self, lock: u8) -> (usize, u8) {
-        (self.tile + usize::from(lock / 64) - usize::from(self.role == Role::Memory), lock % 64)
+        (self.first_lock_tile + usize::from(lock / 64), lock % 64)
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -248,7 +275,7 @@ impl Channel {
             | u32::from(state.overflowed) << (28 + n)
     }
 
-    pub(crate) fn aie2_status(&self) -> u32 {
+    pub(crate) fn aie2_status(&self, is_woken: bool) -> u32 {
         const RUNNING: u32 = 2;
         let progress = match self.state.phase {
             Phase::Idle => 0,
@@ -256,7 +283,7 @@ impl Channel {
             Phase::Fetch => 1,
             Phase::Acquire => RUNNING | 1 << 2,
             // Between runs of the model, a channel that could move waits for its stream.
-            Phase::Move => RUNNING | u32::from(!self.queued && self.can_move()) << 4,
+            Phase::Move => RUNNING | u32::from(!is_woken && self.can_move()) << 4,
             Phase::Halted(Halt::NoLock) => RUNNING | 1 << 8,
             Phase::Halted(Halt::NoMemory) if self.role == Role::Shim => RUNNING | 1 << 16,
             Phase::Halted(Halt::NoMemory) if self.role == Role::Memory => RUNNING | 1 << 9,

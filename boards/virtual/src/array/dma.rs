@@ -3,7 +3,7 @@
 use aie_hal::{DeviceAddr, Direction};
 
 use super::channel::{Halt, Phase};
-use super::descriptor::{Checked, Decoded};
+use super::descriptor::Checked;
 use super::fabric::{Fabric, Unit};
 use super::incident::Cause;
 use super::layout::{DmaLayout, Role};
@@ -29,7 +29,9 @@ impl Fabric {
         if self.tiles[self.channels[index].tile].gated {
             return;
         }
-        for _ in 0..self.share(TURN) {
+        let mut bursts = self.share(TURN);
+        while bursts > 0 {
+            bursts -= 1;
             self.prepare(index, system);
             let channel = &self.channels[index];
             if !channel.can_move() {
@@ -44,7 +46,7 @@ impl Fabric {
                     self.finish(index);
                     true
                 }
-                Direction::Mm2s => match self.send_to_peer(index, system) {
+                Direction::Mm2s => match self.send_to_peer(index, &mut bursts, system) {
                     Some(has_moved) => has_moved,
                     None => self.send_burst(index, system),
                 },
@@ -76,38 +78,18 @@ impl Fabric {
     /// Takes a channel as far towards [`Phase::Move`] as it can go.
     #[inline(always)]
     pub(super) fn prepare(&mut self, index: usize, system: &dyn SystemMemory) {
-        let channel = &self.channels[index];
-        let phase = channel.state.phase;
+        let channel = &mut self.channels[index];
+        let (phase, number) = (channel.state.phase, channel.state.number);
         if matches!(phase, Phase::Move) || !channel.is_enabled() {
             return;
         }
         if matches!(phase, Phase::Acquire)
-            || matches!(phase, Phase::Fetch) && self.fetch_again(index)
+            || matches!(phase, Phase::Fetch)
+                && channel.fetch_again(index, &self.tiles[channel.tile].state.descriptors, number)
             || self.begin(index, system)
         {
             self.acquire(index);
         }
-    }
-
-    /// Fetches a descriptor that has passed the channel's checks before. Returns whether it is one.
-    #[inline(always)]
-    fn fetch_again(&mut self, index: usize) -> bool {
-        let channel = &mut self.channels[index];
-        let known = self.tiles[channel.tile].state.descriptors.known(channel.state.number);
-        let Some(Decoded { descriptor, pattern, checked: Some(checked), .. }) = known else {
-            return false;
-        };
-        let is_known = checked.by == (index as u32, channel.control());
-        if is_known {
-            let state = &mut channel.state;
-            (state.transfer, state.base, state.header) =
-                (*descriptor, checked.base, checked.header);
-            (state.moved, state.phase) = (0, Phase::Acquire);
-            if pattern.is_some() || state.pattern.is_some() {
-                state.pattern.clone_from(pattern);
-            }
-        }
-        is_known
     }
 
     /// Starts the next task if there is none, and fetches. Returns whether it has a descriptor.
@@ -223,6 +205,7 @@ impl Fabric {
                 self.report(tile, Cause::Guess(guess.into()));
             }
         } else if !(is_padded || channel.state.transfer.iterates || channel.is_out_of_order())
+            && channel.remaining() > 0
             && let Some(decoded) = self.tiles[channel.tile].state.descriptors.get(layout, number)
         {
             // All of the above then depends only on the descriptor and the channel's control register.
@@ -289,28 +272,11 @@ impl Fabric {
     }
 
     /// Ends a descriptor: releases its lock and chooses the next one.
-    #[inline(always)]
     pub(super) fn finish(&mut self, index: usize) {
-        let is_observed = self.is_observed();
-        let state = &mut self.channels[index].state;
-        state.phase = Phase::Fetch;
-        match state.transfer.next {
-            Some(next) if !is_observed => state.number = next,
-            _ => self.choose_next(index),
-        }
-        let channel = &self.channels[index];
-        if let Some((lock, value)) = channel.state.transfer.release {
-            let (owner, lock) = channel.lock_place(lock);
-            self.request_lock(owner, lock, LockOp::Release(value));
-        }
-    }
-
-    /// Goes on along the chain, repeats it or ends the task, and records that.
-    #[inline(never)]
-    fn choose_next(&mut self, index: usize) {
         let channel = &mut self.channels[index];
         let state = &mut channel.state;
         let tokens = state.tokens;
+        state.phase = Phase::Fetch;
         match (state.transfer.next, &mut state.task) {
             (Some(next), _) => state.number = next,
             (None, Some(task)) if task.repeats > 0 => {
@@ -323,9 +289,15 @@ impl Fabric {
                 state.phase = Phase::Idle;
             }
         }
-        let tile = channel.tile;
-        let finished = RecordKind::TransferFinished { channel: channel.id, words: state.moved };
-        self.time_finish(index, tokens);
-        self.trace(tile, finished);
+        let (words, release) = (state.moved, state.transfer.release);
+        let release = release.map(|(lock, value)| (channel.lock_place(lock), value));
+        let (tile, channel) = (channel.tile, channel.id);
+        if self.is_observed() {
+            self.time_finish(index, tokens);
+            self.trace(tile, RecordKind::TransferFinished { channel, words });
+        }
+        if let Some(((owner, lock), value)) = release {
+            self.request_lock(owner, lock, LockOp::Release(value));
+        }
     }
 }

@@ -1,10 +1,11 @@
-//! The state of the array apart from its cores' engines, and the queue of units that can move.
+//! The state of the array apart from its cores' engines.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
 use aie_hal::tile::{ChannelId, LockKind};
 use aie_hal::{Col, Direction, Row, TileId};
+use rustc_hash::FxHashMap;
 
 use super::channel::Channel;
 use super::descriptor::DescriptorTable;
@@ -15,6 +16,7 @@ use super::layout::{Device, PROGRAM_SIZE, Role, TileLayout};
 use super::lock::Locks;
 use super::memory::{ARENA_BYTES, Arena};
 use super::order::Order;
+use super::ready::Ready;
 use super::route::{Origin, Route, Switch};
 use super::stream::{Inlet, Leg, Reader};
 use super::timing::Timing;
@@ -45,7 +47,6 @@ pub(crate) struct Tile {
     /// The inlets and routes of its core's streams, once they are used.
     pub(crate) core_inlets: [Option<u16>; 2],
     pub(crate) core_routes: [Option<u16>; 2],
-    pub(crate) core_queued: bool,
     /// Its column's clock is off.
     pub(crate) gated: bool,
     /// Its core's stack and kernel, if a loader has told of them. They outlast resets.
@@ -70,6 +71,11 @@ pub(crate) struct TileState {
 }
 
 impl Tile {
+    pub(crate) fn incident(&self, cause: Cause) -> Incident {
+        let kernel = self.kernel.as_ref().filter(|_| cause.is_of_core()).map(|it| it.name.clone());
+        Incident { tile: Some(self.id), kernel, cause, count: 1 }
+    }
+
     /// The value of a register that has no state of its own.
     pub(crate) fn register(&self, offset: u32) -> u32 {
         let default = || self.layout.defaults.iter().find(|(at, _)| *at == offset).map(|d| d.1);
@@ -84,7 +90,7 @@ pub(crate) struct Fabric {
     pub(crate) tiles: Vec<Tile>,
     pub(crate) memory: Arena,
     /// By their number. An entry counts only while its line has the flag for it.
-    pub(crate) tainted: HashMap<usize, TaintedLine>,
+    pub(crate) tainted: FxHashMap<usize, TaintedLine>,
     /// The tiles' channels, then those of the PL DMA.
     pub(crate) channels: Vec<Channel>,
     pub(crate) inlets: Vec<Inlet>,
@@ -105,7 +111,7 @@ pub(crate) struct Fabric {
     /// Room for a sender to gather a burst in, and for a receiver to scatter it from.
     pub(crate) gathered: Vec<u8>,
     pub(crate) scattered: Vec<u8>,
-    pub(crate) ready: VecDeque<Unit>,
+    pub(crate) ready: Ready,
     /// Set if turns are to come in a random order.
     pub(crate) order: Option<Order>,
     /// Set while cycles are counted.
@@ -129,7 +135,7 @@ impl Fabric {
             lock_kind: device.generation.lock_kind(),
             tiles: Vec::new(),
             memory: Arena::default(),
-            tainted: HashMap::new(),
+            tainted: FxHashMap::default(),
             channels: Vec::new(),
             inlets: Vec::new(),
             inlet_ids: HashMap::new(),
@@ -143,7 +149,7 @@ impl Fabric {
             filling_up: false,
             gathered: Vec::new(),
             scattered: Vec::new(),
-            ready: VecDeque::new(),
+            ready: Ready::default(),
             order: None,
             timing: None,
             events: Events::default(),
@@ -183,6 +189,8 @@ impl Fabric {
             let channels = [Direction::S2mm, Direction::Mm2s].map(|d| Channel::pl(col.into(), d));
             fabric.channels.extend(channels);
         }
+        fabric.ready.add(Unit::Core(count as u16 - 1));
+        fabric.ready.add(Unit::Channel(fabric.channels.len() as u16 - 1));
         debug_assert!(size <= ARENA_BYTES);
         fabric.memory = Arena::new();
         fabric
@@ -205,7 +213,6 @@ impl Fabric {
             channels: first..self.channels.len(),
             core_inlets: [None; 2],
             core_routes: [None; 2],
-            core_queued: false,
             gated: false,
             stack: None,
             kernel: None,
@@ -248,29 +255,18 @@ impl Fabric {
     /// Gives `unit` a turn. Waking one that cannot move is harmless.
     #[inline(always)]
     pub(crate) fn wake(&mut self, unit: Unit) {
-        if !std::mem::replace(self.queued(unit), true) {
-            self.ready.push_back(unit);
-        }
+        self.ready.wake(unit);
     }
 
     #[inline]
     pub(crate) fn next_ready(&mut self) -> Option<Unit> {
         let unit = match (&self.timing, &self.order) {
-            (None, None) => self.ready.pop_front(),
+            (None, None) => self.ready.queue.pop_front(),
             (Some(_), _) => self.earliest_ready(),
             (None, Some(_)) => self.any_ready(),
         }?;
-        *self.queued(unit) = false;
+        self.ready.start_turn(unit);
         Some(unit)
-    }
-
-    #[inline]
-    fn queued(&mut self, unit: Unit) -> &mut bool {
-        match unit {
-            Unit::Channel(n) => &mut self.channels[usize::from(n)].queued,
-            Unit::Core(n) => &mut self.tiles[usize::from(n)].core_queued,
-            Unit::Inlet(n) => &mut self.inlets[usize::from(n)].queued,
-        }
     }
 
     /// Clears a tile's registers, locks, channels and the words that wait for it. Its memories stay.
@@ -286,9 +282,7 @@ impl Fabric {
     }
 
     pub(crate) fn report(&mut self, tile: usize, cause: Cause) {
-        let Tile { id, kernel, .. } = &self.tiles[tile];
-        let kernel = kernel.as_ref().filter(|_| cause.is_of_core()).map(|it| it.name.clone());
-        self.incidents.add(Incident { tile: Some(*id), kernel, cause, count: 1 });
+        self.incidents.add(self.tiles[tile].incident(cause));
     }
 
     /// Whether cycles are counted or a trace is kept.

@@ -2,8 +2,9 @@
 
 use aie_hal::tile::LockKind;
 
-use super::fabric::{Fabric, Unit};
-use super::incident::Cause;
+use super::fabric::{Fabric, Tile, Unit};
+use super::incident::{Cause, Incidents};
+use super::ready::Ready;
 use super::trace::RecordKind;
 
 /// The highest value of a counting lock.
@@ -36,6 +37,113 @@ impl Default for Locks {
     }
 }
 
+impl Locks {
+    /// Has `unit` woken when `lock` changes.
+    #[inline(always)]
+    fn wait(&mut self, lock: u8, unit: Unit) {
+        let is_first = self.awaited >> lock & 1 == 0;
+        self.awaited |= 1 << lock;
+        if is_first || !self.waiters.contains(&(lock, unit)) {
+            self.waiters.push((lock, unit));
+        }
+    }
+
+    /// Wakes the units that wait for `lock`.
+    #[inline(always)]
+    pub(crate) fn wake(&mut self, lock: u8, ready: &mut Ready) {
+        if self.awaited >> lock & 1 == 0 {
+            return;
+        }
+        self.awaited &= !(1 << lock);
+        if let [(_, unit)] = self.waiters[..] {
+            self.waiters.clear();
+            return ready.wake(unit);
+        }
+        self.wake_among_others(lock, ready);
+    }
+
+    #[inline(never)]
+    fn wake_among_others(&mut self, lock: u8, ready: &mut Ready) {
+        let mut n = 0;
+        while let Some(&(awaited, unit)) = self.waiters.get(n) {
+            if awaited == lock {
+                self.waiters.swap_remove(n);
+                ready.wake(unit);
+            } else {
+                n += 1;
+            }
+        }
+    }
+}
+
+/// The parts of the fabric that a request touches, if it is neither timed nor traced.
+pub(super) struct Requests<'a> {
+    pub(super) kind: LockKind,
+    pub(super) tiles: &'a mut [Tile],
+    pub(super) ready: &'a mut Ready,
+    pub(super) incidents: &'a mut Incidents,
+}
+
+impl Requests<'_> {
+    /// Returns whether it was granted. If not, `waiter` is woken when the lock changes.
+    #[inline(always)]
+    pub(super) fn acquire(
+        &mut self,
+        (tile, lock): (usize, u8),
+        wanted: Option<i8>,
+        waiter: Option<Unit>,
+    ) -> bool {
+        let locks = &mut self.tiles[tile].state.locks;
+        let state = &mut locks.states[usize::from(lock % 64)];
+        let is_granted = match (self.kind, wanted) {
+            (LockKind::Binary, _) if state.held => false,
+            (LockKind::Binary, _) => {
+                state.held = wanted.is_none_or(|wanted| wanted as u8 & 1 == state.value);
+                state.held
+            }
+            (LockKind::Counting, None) => true,
+            (LockKind::Counting, Some(wanted @ 0..)) => state.value == wanted as u8,
+            (LockKind::Counting, Some(by)) if state.value < by.unsigned_abs() => false,
+            (LockKind::Counting, Some(by)) => {
+                state.value -= by.unsigned_abs();
+                locks.wake(lock, self.ready);
+                true
+            }
+        };
+        if let (Some(unit), false) = (waiter, is_granted) {
+            locks.wait(lock, unit);
+        }
+        is_granted
+    }
+
+    /// Returns whether the count has stayed within its range.
+    #[inline(always)]
+    pub(super) fn release(&mut self, (tile, lock): (usize, u8), value: Option<i8>) -> bool {
+        let tile = &mut self.tiles[tile];
+        let state = &mut tile.state.locks.states[usize::from(lock % 64)];
+        match self.kind {
+            LockKind::Binary => {
+                *state = Lock { value: value.map_or(state.value, |v| v as u8 & 1), held: false };
+            }
+            LockKind::Counting => {
+                let value = i16::from(state.value) + i16::from(value.unwrap_or(0));
+                if !(0..=MAX_COUNT.into()).contains(&value) {
+                    report_overflow(tile, lock, value, self.incidents);
+                    return false;
+                }
+                state.value = value as u8;
+            }
+        }
+        tile.state.locks.wake(lock, self.ready);
+        true
+    }
+}
+
+#[cold]
+fn report_overflow(tile: &Tile, lock: u8, value: i16, incidents: &mut Incidents) {
+    incidents.add(tile.incident(Cause::LockOverflow { lock, value }));
+}
+
 impl Fabric {
     #[inline]
     pub(crate) fn lock(&mut self, tile: usize, lock: u8) -> &mut Lock {
@@ -45,65 +153,7 @@ impl Fabric {
     /// Makes one request, and returns whether it was granted.
     #[inline(always)]
     pub(crate) fn request_lock(&mut self, tile: usize, lock: u8, op: LockOp) -> bool {
-        let kind = self.lock_kind;
-        let state = self.lock(tile, lock);
-        let before = state.value;
-        let moved = |value: u8, by: Option<i8>| i16::from(value) + i16::from(by.unwrap_or(0));
-        match (kind, op) {
-            (LockKind::Binary, LockOp::Acquire(wanted)) => {
-                if state.held || wanted.is_some_and(|wanted| wanted as u8 & 1 != state.value) {
-                    return false;
-                }
-                state.held = true;
-            }
-            (LockKind::Binary, LockOp::Release(value)) => {
-                *state = Lock { value: value.map_or(state.value, |v| v as u8 & 1), held: false };
-            }
-            (LockKind::Counting, LockOp::Acquire(Some(wanted @ 0..))) => {
-                if state.value != wanted as u8 {
-                    return false;
-                }
-            }
-            (LockKind::Counting, LockOp::Acquire(by)) => match moved(state.value, by) {
-                ..0 => return false,
-                value => state.value = value as u8,
-            },
-            (LockKind::Counting, LockOp::Release(by)) => {
-                let value = moved(state.value, by);
-                if !(0..=MAX_COUNT.into()).contains(&value) {
-                    self.report_overflow(tile, lock, value);
-                    return false;
-                }
-                state.value = value as u8;
-            }
-        }
-        if self.is_observed() {
-            self.observe_lock(tile, lock, op, before);
-        }
-        let has_changed = match op {
-            LockOp::Acquire(by) => matches!(kind, LockKind::Counting) && by < Some(0),
-            LockOp::Release(_) => true,
-        };
-        if has_changed {
-            self.wake_lock_waiters(tile, lock);
-        }
-        true
-    }
-
-    #[cold]
-    fn observe_lock(&mut self, tile: usize, lock: u8, op: LockOp, before: u8) {
-        let value = self.lock(tile, lock).value;
-        self.time_lock(tile, lock, op, [before, value]);
-        let kind = match op {
-            LockOp::Acquire(_) => RecordKind::LockAcquired { lock, value },
-            LockOp::Release(_) => RecordKind::LockReleased { lock, value },
-        };
-        self.trace(tile, kind);
-    }
-
-    #[cold]
-    fn report_overflow(&mut self, tile: usize, lock: u8, value: i16) {
-        self.report(tile, Cause::LockOverflow { lock, value });
+        self.request((tile, lock), op, None)
     }
 
     /// Acquires a lock, or else has `unit` woken when it changes.
@@ -115,41 +165,45 @@ impl Fabric {
         value: Option<i8>,
         unit: Unit,
     ) -> bool {
-        let granted = self.request_lock(tile, lock, LockOp::Acquire(value));
-        if !granted {
-            let locks = &mut self.tiles[tile].state.locks;
-            if locks.awaited >> lock & 1 == 0 || !locks.waiters.contains(&(lock, unit)) {
-                locks.waiters.push((lock, unit));
-            }
-            locks.awaited |= 1 << lock;
-        }
-        granted
+        self.request((tile, lock), LockOp::Acquire(value), Some(unit))
     }
 
     #[inline(always)]
-    pub(crate) fn wake_lock_waiters(&mut self, tile: usize, lock: u8) {
-        let locks = &mut self.tiles[tile].state.locks;
-        if locks.awaited >> lock & 1 == 0 {
-            return;
+    fn request(&mut self, place: (usize, u8), op: LockOp, waiter: Option<Unit>) -> bool {
+        if self.is_observed() {
+            return self.request_observed(place, op, waiter);
         }
-        locks.awaited &= !(1 << lock);
-        if let [(_, unit)] = locks.waiters[..] {
-            locks.waiters.clear();
-            return self.wake(unit);
-        }
-        self.wake_among_waiters(tile, lock);
+        self.request_unobserved(place, op, waiter)
     }
 
-    #[inline(never)]
-    fn wake_among_waiters(&mut self, tile: usize, lock: u8) {
-        let mut n = 0;
-        while let Some(&(awaited, unit)) = self.tiles[tile].state.locks.waiters.get(n) {
-            if awaited == lock {
-                self.tiles[tile].state.locks.waiters.swap_remove(n);
-                self.wake(unit);
-            } else {
-                n += 1;
-            }
+    #[inline(always)]
+    fn request_unobserved(&mut self, place: (usize, u8), op: LockOp, waiter: Option<Unit>) -> bool {
+        let Self { lock_kind, tiles, ready, incidents, .. } = self;
+        let mut requests = Requests { kind: *lock_kind, tiles, ready, incidents };
+        match op {
+            LockOp::Acquire(value) => requests.acquire(place, value, waiter),
+            LockOp::Release(value) => requests.release(place, value),
         }
+    }
+
+    #[cold]
+    fn request_observed(
+        &mut self,
+        (tile, lock): (usize, u8),
+        op: LockOp,
+        waiter: Option<Unit>,
+    ) -> bool {
+        let before = self.lock(tile, lock).value;
+        let is_granted = self.request_unobserved((tile, lock), op, waiter);
+        if is_granted {
+            let value = self.lock(tile, lock).value;
+            self.time_lock(tile, lock, op, [before, value]);
+            let kind = match op {
+                LockOp::Acquire(_) => RecordKind::LockAcquired { lock, value },
+                LockOp::Release(_) => RecordKind::LockReleased { lock, value },
+            };
+            self.trace(tile, kind);
+        }
+        is_granted
     }
 }

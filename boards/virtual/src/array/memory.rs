@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut, Range};
 use aie_hal::DeviceAddr;
 use aie_hal::mem::View;
 use memmap2::{MmapMut, MmapOptions};
+use zerocopy::IntoBytes;
 
 /// The memory that shim DMAs, the CDMA and the PL DMA reach.
 pub trait SystemMemory {
@@ -26,6 +27,8 @@ impl<M: SystemMemory, const N: usize> SystemMemory for [M; N] {
         self.iter().find_map(|region| region.view(address, len))
     }
 }
+
+const BLANK: [u8; 4096] = [0; 4096];
 
 /// No array has more memory.
 pub(crate) const ARENA_BYTES: usize = 64 << 20;
@@ -52,9 +55,19 @@ impl Arena {
         self.first_chunk_mut().expect("an array with tiles has an arena")
     }
 
+    /// Stores `words` from byte `start` on. Pages of zeros stay out of memory, if they were.
+    pub(crate) fn store(&mut self, start: usize, words: &[u32]) {
+        let bytes = words.as_bytes();
+        let pages = self[start..start + bytes.len()].chunks_mut(BLANK.len());
+        for (page, values) in pages.zip(bytes.chunks(BLANK.len())) {
+            if *values != BLANK || *page != BLANK {
+                page.copy_from_slice(values);
+            }
+        }
+    }
+
     /// Zeroes whole pages, without making those that were never written resident.
     pub(crate) fn zero(&mut self, pages: Range<usize>) {
-        const BLANK: [u8; 4096] = [0; 4096];
         let written = self[pages].as_chunks_mut().0.iter_mut().filter(|page| **page != BLANK);
         written.for_each(|page| *page = BLANK);
     }

@@ -21,8 +21,8 @@ impl Order {
 impl Fabric {
     #[inline(never)]
     pub(super) fn any_ready(&mut self) -> Option<Unit> {
-        let choice = self.order.as_mut()?.below(self.ready.len());
-        self.ready.swap_remove_back(choice)
+        let choice = self.order.as_mut()?.below(self.ready.queue.len());
+        self.ready.queue.swap_remove_back(choice)
     }
 
     /// The length of a turn or a burst: `most`, or with a seed any power of two up to that.

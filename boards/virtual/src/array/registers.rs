@@ -4,13 +4,14 @@ use aie_hal::bus::BusError;
 use aie_hal::{Col, RegAddr, Row, TileId};
 
 use super::descriptor::signed7;
+use super::fabric::Unit;
 use super::incident::Cause;
 use super::layout::{
     CASCADE_CONTROL, DmaLayout, Generation, LockLayout, PROGRAM_MEMORY, PROGRAM_SIZE, Role,
     SHIM_DEMUX, SHIM_MUX, item,
 };
 use super::lock::{LockOp, MAX_COUNT};
-use super::memory::{load_words, store_words};
+use super::memory::load_words;
 use super::route::Switch;
 use super::{Array, core, written};
 
@@ -229,7 +230,7 @@ impl Array {
         values: &[u32],
     ) {
         let end = place.end.min(place.start + 4 * values.len());
-        store_words(&mut self.fabric.memory[place.start..end], values);
+        self.fabric.memory.store(place.start, &values[..(end - place.start) / 4]);
         match is_program {
             true => self.program_changed(tile),
             false => written::mark(&mut self.fabric.memory, place.start..end),
@@ -252,7 +253,9 @@ impl Array {
             Register::PairStatus(n) => {
                 fabric.channels[n].aie1_status() | fabric.channels[n + 1].aie1_status()
             }
-            Register::ChannelStatus(n) => fabric.channels[n].aie2_status(),
+            Register::ChannelStatus(n) => {
+                fabric.channels[n].aie2_status(fabric.ready.is_woken(Unit::Channel(n as u16)))
+            }
             Register::WriteCount(n) => fabric.channels[n].state.moved,
             Register::LockRequest(lock, op) => fabric.request_lock(tile, lock, op).into(),
             Register::LockStates => {
@@ -294,7 +297,7 @@ impl Array {
             Register::LockValue(lock) => {
                 fabric.lock(tile, lock).value = value as u8 & MAX_COUNT;
                 fabric.time_lock_value(tile, lock, value as u8 & MAX_COUNT);
-                fabric.wake_lock_waiters(tile, lock);
+                fabric.tiles[tile].state.locks.wake(lock, &mut fabric.ready);
             }
             Register::Switch(word) => {
                 fabric.rewired |= fabric.tiles[tile].state.switch.write(word, value)

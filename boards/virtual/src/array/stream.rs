@@ -131,7 +131,6 @@ pub(crate) struct Inlet {
     pub(crate) writer: Option<Unit>,
     /// A packet port's way on, while a packet passes.
     pub(crate) grant: Option<Grant>,
-    pub(crate) queued: bool,
 }
 
 impl Inlet {
@@ -161,6 +160,7 @@ impl Fabric {
         *self.inlet_ids.entry(reader).or_insert_with(|| {
             let id = self.inlets.len() as u16;
             let fifo = Fifo::default();
+            self.ready.add(Unit::Inlet(id));
             self.inlets.push(Inlet {
                 tile,
                 reader,
@@ -169,7 +169,6 @@ impl Fabric {
                 depth: 0,
                 writer: None,
                 grant: None,
-                queued: false,
             });
             match reader {
                 Reader::Channel(index) => self.channels[index].link = Some(id),

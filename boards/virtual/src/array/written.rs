@@ -95,11 +95,17 @@ impl Fabric {
         }
     }
 
-    /// How byte `at` of the arena depends on an undefined value, if it does.
+    /// How `bytes` of one line of the arena depend on an undefined value, if any does.
+    pub(crate) fn taint_of(&self, bytes: Range<usize>) -> Option<(&[u8], Source)> {
+        let is_tainted = flag(&self.memory, bytes.start) == Some(TAINTED);
+        let line = is_tainted.then(|| self.tainted.get(&(bytes.start / LINE)))??;
+        let difference = &line.difference[bytes.start % LINE..][..bytes.len()];
+        difference.iter().any(|&byte| byte != 0).then_some((difference, line.source))
+    }
+
+    /// The same for one byte.
     pub(crate) fn taint_at(&self, at: usize) -> Option<(u8, Source)> {
-        let is_tainted = flag(&self.memory, at) == Some(TAINTED);
-        let line = is_tainted.then(|| self.tainted.get(&(at / LINE)))??;
-        Some((line.difference[at % LINE], line.source)).filter(|(difference, _)| *difference != 0)
+        self.taint_of(at..at + 1).map(|(difference, source)| (difference[0], source))
     }
 
     /// Marks bytes of one line as written, with how each depends on the value from `source`.

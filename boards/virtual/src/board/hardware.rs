@@ -74,7 +74,7 @@ pub(super) struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    #[inline]
+    #[inline(always)]
     fn find(self, address: DeviceAddr, len: usize) -> Option<View<'a>> {
         let Some(offset) = address.offset_from(bram::DRAM_BASE) else {
             return self.low?.slice(address.0.try_into().ok()?, len).ok();

@@ -27,14 +27,16 @@ pub(super) const SCRATCH: Range<u16> = 0x5000..0xB000;
 /// The constants run from here to the end.
 pub(super) const CONSTANTS: u16 = SCRATCH.end;
 
+/// A value at any 16-bit offset lies inside, so no access needs a check.
+pub(super) const FILE_BYTES: usize = (1 << 16) + LONGEST_VALUE;
+
 /// In [`BRANCH`]: no address is this large.
 pub(super) const NOT_TAKEN: u32 = u32::MAX;
 
 /// All of a core that its steps act on.
 #[repr(C, align(64))]
 pub(super) struct File {
-    /// A value at any 16-bit offset lies inside, so no access needs a check.
-    bytes: [u8; (1 << 16) + LONGEST_VALUE],
+    bytes: [u8; FILE_BYTES],
     pub(super) memory: DataMemory,
     /// Why the last computation that was refused has no result.
     pub(super) refusal: Unknown,

@@ -3,6 +3,8 @@
 //! The steps here do only what is plainly right. They refuse anything else, and leave it to
 //! [`undefined`](super::undefined).
 
+use std::ops::Range;
+
 use super::chain::{Routine, routine};
 use super::file::File;
 use super::host::vectorised;
@@ -46,7 +48,7 @@ struct Limits {
     /// For loads and for stores, a bit for each word of a line that lies wholly in a region.
     words: [[u8; 2]; LINES],
     /// Each region, and whether it is writable.
-    regions: Vec<(std::ops::Range<u32>, bool)>,
+    regions: Vec<(Range<u32>, bool)>,
 }
 
 impl Limits {
@@ -125,6 +127,18 @@ impl DataMemory {
             regions.any(|(bytes, writable)| bytes.contains(&address) && (*writable || !is_store))
         };
         self.place(address).is_some() && self.limits.as_deref().is_none_or(within)
+    }
+
+    /// The first of `addresses` that is not [allowed](Self::allows). They lie in one page.
+    pub(super) fn first_stray(&self, mut addresses: Range<u32>, is_store: bool) -> Option<u32> {
+        let holds_all = |(bytes, writable): &(Range<u32>, bool)| {
+            bytes.start <= addresses.start && addresses.end <= bytes.end && (*writable || !is_store)
+        };
+        let is_within = self.limits.as_ref().is_none_or(|it| it.regions.iter().any(holds_all));
+        if is_within && self.place(addresses.start).is_some() {
+            return None;
+        }
+        addresses.find(|&address| !self.allows(address, is_store))
     }
 
     /// The place of the `N` bytes at `address`, if it is aligned and within the kernel's regions.

@@ -106,7 +106,11 @@ impl Machine {
         let taint = &self.undefined.taint;
         let source = spans(step.inputs, lengths.inputs).find_map(|span| taint.source(span));
         if let Some(access) = Access::of(step) {
-            self.access_with_care(access, step, source, ports);
+            if source.is_none() && step.run_alone(&mut self.file, ports.memory()) {
+                spans(step.outputs, lengths.outputs).for_each(|it| self.undefined.taint.clear(it));
+            } else {
+                self.access_with_care(access, step, source, ports);
+            }
             return Ok(());
         }
         let effect = match (step.action, source) {
@@ -177,8 +181,7 @@ impl Machine {
         let wild = source.filter(|_| other[0].wrapping_add(other[1]) & ADDRESS_MASK != asked);
         let address = asked - asked % access.bytes as u32;
         let (pc, bytes) = (u32::from(step.pc), access.bytes as u32);
-        let stray =
-            (address..address + bytes).find(|&at| !self.file.memory.allows(at, access.is_store));
+        let stray = self.file.memory.first_stray(address..address + bytes, access.is_store);
         let is_mapped = self.file.memory.place(address).is_some();
         match (wild, stray) {
             (Some(source), _) if access.is_store => {
@@ -224,23 +227,35 @@ impl Machine {
     ) {
         let (fabric, start) = (&*ports.fabric, step.outputs[0]);
         let (mut difference, mut source) = ([0; LONGEST_VALUE], wild);
-        let mut bytes = [0; LONGEST_VALUE];
-        for ((address, byte), difference) in (address..).zip(&mut bytes[..len]).zip(&mut difference)
-        {
-            let (place, is_allowed) =
-                (self.file.memory.place(address), self.file.memory.allows(address, false));
-            *byte = place.map_or(0, |place| fabric.memory[place]);
+        for (offset, difference) in (0..).step_by(LINE).zip(difference[..len].chunks_mut(LINE)) {
+            let (first, len) = (address + u32::from(offset), difference.len());
+            let (addresses, place) = (first..first + len as u32, self.file.memory.place(first));
+            let values = place.map_or(&[0; LINE][..len], |place| &fabric.memory[place..][..len]);
+            self.file.bytes_mut(start + offset, len).copy_from_slice(values);
             let flag = place.and_then(|place| written::flag(&fabric.memory, place));
-            if wild.is_some() || !is_allowed || flag == Some(UNWRITTEN) {
-                *difference = other_value(address, *byte);
-                let (tile, pc) = (ports.tile, step.pc);
-                source =
-                    source.or(Some(Source::Load { tile, pc, address, is_unwritten: is_allowed }));
-            } else if let Some((stored, from)) = place.and_then(|place| fabric.taint_at(place)) {
-                (*difference, source) = (stored, source.or(Some(from)));
+            let is_unknown = wild.is_some() || flag == Some(UNWRITTEN);
+            let stored = place.and_then(|place| fabric.taint_of(place..place + len));
+            let from = stored.map(|(stored, from)| {
+                difference.copy_from_slice(stored);
+                from
+            });
+            if is_unknown || self.file.memory.first_stray(addresses.clone(), false).is_some() {
+                for ((address, &value), difference) in addresses.zip(values).zip(difference) {
+                    let is_allowed = self.file.memory.allows(address, false);
+                    if is_unknown || !is_allowed {
+                        *difference = other_value(address, value);
+                        let (tile, pc) = (ports.tile, step.pc);
+                        source = source.or(Some(Source::Load {
+                            tile,
+                            pc,
+                            address,
+                            is_unwritten: is_allowed,
+                        }));
+                    }
+                }
             }
+            source = source.or(from);
         }
-        self.file.bytes_mut(start, len).copy_from_slice(&bytes[..len]);
         match source {
             Some(source) => self.undefined.taint.set(start, &difference[..len], source),
             None => self.undefined.taint.clear(Span { start, len: len as u16 }),

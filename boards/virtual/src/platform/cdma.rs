@@ -1,9 +1,10 @@
 //! The AXI central DMA, which copies between system memory and the array.
 
 use aie_hal::{DeviceAddr, RegAddr};
+use zerocopy::IntoBytes;
 
 use super::{ARRAY, set_half};
-use crate::array::{Array, Cause, SystemMemory, load_words, store_words};
+use crate::array::{Array, Cause, SystemMemory};
 
 const CONTROL: u32 = 0x00;
 const STATUS: u32 = 0x04;
@@ -220,26 +221,17 @@ fn copy_piece(
         return to.copy_from(from).map(|()| rest).or(Err(no_memory(DECODE_ERROR, destination)));
     }
 
-    let (mut bytes, mut words) = (vec![0; piece], Vec::new());
+    let mut words = vec![0u32; piece.div_ceil(4)];
     let read = match in_array(source) {
-        Some(address) => {
-            words.resize(piece / 4, 0);
-            array.read_block(address, &mut words).ok().map(|()| store_words(&mut bytes, &words))
-        }
+        Some(address) => array.read_block(address, &mut words).ok(),
         None => {
-            system.view(DeviceAddr(source), piece).and_then(|view| view.read(0, &mut bytes).ok())
+            memory(source).and_then(|view| view.read(0, &mut words.as_mut_bytes()[..piece]).ok())
         }
     };
     read.ok_or(no_memory(DECODE_ERROR, source))?;
     let written = match in_array(destination) {
-        Some(address) => {
-            words.resize(piece / 4, 0);
-            load_words(&bytes, &mut words);
-            array.write_block(address, &words).ok()
-        }
-        None => {
-            system.view(DeviceAddr(destination), piece).and_then(|view| view.write(0, &bytes).ok())
-        }
+        Some(address) => array.write_block(address, &words).ok(),
+        None => memory(destination).and_then(|view| view.write(0, &words.as_bytes()[..piece]).ok()),
     };
     written.ok_or(no_memory(DECODE_ERROR, destination))?;
     Ok(rest)

@@ -208,6 +208,29 @@ fn rewriting_a_live_descriptor_is_noted_and_leaves_the_transfer_alone() {
 }
 
 #[test]
+fn a_descriptor_that_has_run_many_times_is_checked_again_once_it_is_rewritten() {
+    let (rig, tile, input) = (Rig::vck5000(), at(2, 3), data(8, 64));
+    rig.route_up(tile, Port::dma(0));
+    rig.describe(tile, 1, local(0x100, 4).then(0));
+    rig.start(tile, S2MM, 0, local(0, 4).then(1));
+    rig.send(2, &input);
+    rig.settle();
+    rig.describe(tile, 1, local(0x200, 4).then(0));
+    rig.send(2, &input[..32]);
+    rig.settle();
+    assert_eq!([0, 0x100, 0x200].map(|it| rig.peek(tile, it)), [input[24], input[60], input[28]]);
+    assert_eq!(rig.causes(), []);
+
+    rig.poke(tile, 0x1_D020, 0x1FFF);
+    rig.send(2, &input[..8]);
+    rig.settle();
+    assert_eq!(
+        rig.causes(),
+        [(Some(tile), Cause::DmaOutOfRange { channel: S2MM, address: 0x7FFC })]
+    );
+}
+
+#[test]
 fn rewriting_a_queued_descriptor_and_writing_with_no_clock_are_faults() {
     let rig = loopback(8);
     rig.expect(2, 8);

@@ -117,18 +117,19 @@ impl Fabric {
     pub(crate) fn stop_timing(&mut self) {
         if let Some(mut timing) = self.timing.take_if(|_| self.events.is_unused()) {
             self.ready
+                .queue
                 .extend(std::iter::from_fn(|| timing.ready.pop()).map(|Reverse((.., unit))| unit));
         }
     }
 
     pub(crate) fn has_ready(&self) -> bool {
-        !self.ready.is_empty() || self.timing.as_ref().is_some_and(|it| !it.ready.is_empty())
+        !self.ready.queue.is_empty() || self.timing.as_ref().is_some_and(|it| !it.ready.is_empty())
     }
 
     #[inline(never)]
     pub(super) fn earliest_ready(&mut self) -> Option<Unit> {
         let timing = self.timing.as_mut()?;
-        for unit in self.ready.drain(..) {
+        for unit in self.ready.queue.drain(..) {
             timing.woken += 1;
             let time = timing.clock_of(unit);
             timing.ready.push(Reverse((time, timing.woken, unit)));
@@ -150,7 +151,7 @@ impl Fabric {
         if !timing.is_paced || !has_moved {
             timing.host = timing.host.max(timing.present());
         }
-        Some(if self.ready.is_empty() && timing.ready.is_empty() {
+        Some(if self.ready.queue.is_empty() && timing.ready.is_empty() {
             timing.host
         } else {
             timing.host.min(timing.present())

@@ -5,6 +5,7 @@ use std::arch::x86_64::*;
 use zerocopy::transmute;
 
 use super::multiply::{Configuration, multiply_accumulate};
+use super::shuffle::{self, AIE2P_MODES};
 use crate::cpu::file::{File, LONGEST_VALUE, ZEROS};
 use crate::cpu::guess::Guess;
 use crate::cpu::step::{Step, Unknown};
@@ -22,7 +23,7 @@ macro_rules! unrolled {
 pub(in crate::cpu) use unrolled;
 
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
     file: &mut File,
     step: &Step,
@@ -49,7 +50,7 @@ pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
 
 /// 4x4 times 4x4, into 64-bit lanes.
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 fn signed_halfwords<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
     // The sum of two products lies from just above -2^31 to 2^31, so this makes it an unsigned word.
     const BIAS: i32 = i32::MAX;
@@ -78,7 +79,7 @@ pub(in crate::cpu) fn factors<'a>(file: &'a File, step: &Step) -> (Lanes<'a>, La
 /// Adds to, or takes from, 32 bytes of the accumulator at `first`, and gives the same bytes of the
 /// result. Two accumulators are the same or lie apart, so each part can be done alone.
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(in crate::cpu) fn update(
     file: &mut File,
     [first, result]: [u16; 2],
@@ -93,7 +94,7 @@ pub(in crate::cpu) fn update(
 /// `ROWS`x8 times 8x8. The host multiplies 16-bit lanes and adds them in pairs, so each step takes two
 /// terms of a row of `a` and two rows of `b`, interleaved.
 #[inline(never)]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(in crate::cpu) fn bytes<const ROWS: usize, const NEGATE: bool>(
     file: &mut File,
     step: &Step,
@@ -124,7 +125,7 @@ pub(in crate::cpu) fn bytes<const ROWS: usize, const NEGATE: bool>(
 
 /// Slides eight weights of `b` along `a`, two at a time.
 #[inline(never)]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 fn filter<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
     let (a, b) = factors(file, step);
     let mask = |signed: bool| _mm256_set1_epi16(-i16::from(signed) | 0xFF);
@@ -148,13 +149,13 @@ fn filter<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(super) fn rare_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
     multiply_accumulate(file, step)
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 fn by_quarters<const MODE: u8, const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
     let (a, b) = factors(file, step);
     let before: [[i64; 4]; 4] = file.get(first);
@@ -185,49 +186,57 @@ fn by_quarters<const MODE: u8, const NEGATE: bool>(file: &mut File, step: &Step,
     file.output(step, 0, [unpack(after[0]), unpack(after[1]), unpack(after[2]), unpack(after[3])]);
 }
 
-/// As the portable transpose, for elements of `BYTES` bytes and one half of the result.
-#[inline]
-#[target_feature(enable = "avx2")]
-pub(super) fn transpose<
-    const BYTES: usize,
-    const ROWS: usize,
-    const COLUMNS: usize,
-    const HALF: usize,
->(
-    file: &mut File,
-    step: &Step,
-) {
-    // For each 32 bytes of the result and each 16 of the inputs, which byte goes where. The compiler
-    // drops the picks that take nothing, and merges the rest.
-    let picks: &[[[u8; 32]; 8]; 2] = &const {
-        let (mut picks, mut at) = ([[[0x80; 32]; 8]; 2], 0);
-        while at < 64 && at < BYTES * ROWS * COLUMNS {
-            let element = (64 * HALF + at) / BYTES;
-            let source = (element % ROWS * COLUMNS + element / ROWS) * BYTES + at % BYTES;
-            picks[at / 32][source / 16][at % 32] = source as u8 % 16;
-            at += 1;
+/// For each mode, each 32 bytes of its result and each 16 of the inputs, which byte goes where.
+static PICKS: [[[[u8; 32]; 8]; 2]; AIE2P_MODES as usize] = {
+    let (mut picks, mut index) = ([[[[NOTHING; 32]; 8]; 2]; AIE2P_MODES as usize], 0);
+    while index < 64 * picks.len() {
+        let (mode, at) = (index / 64, index % 64);
+        if let Some(source) = shuffle::source(mode as u32, at) {
+            picks[mode][at / 32][source / 16][at % 32] = source as u8 % 16;
         }
-        picks
-    };
-    let inputs =
-        [0, 1].map(|input| Lanes { bytes: file.bytes(step.inputs[input], 64), signed: false });
+        index += 1;
+    }
+    picks
+};
+const NOTHING: u8 = 0x80;
+
+/// A bit for each mode that fills only part of its result.
+const PARTIAL_MODES: u64 = {
+    let (mut modes, mut mode) = (0, 0);
+    while mode < AIE2P_MODES {
+        modes |= (shuffle::source(mode, 63).is_none() as u64) << mode;
+        mode += 1;
+    }
+    modes
+};
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
+    let mode = shuffle::mode(file, step)?.min(AIE2P_MODES - 1);
+    let picks = &PICKS[mode as usize];
+    let sources = unrolled!(|from in 0 1 2 3 4 5 6 7| {
+        let input = Lanes { bytes: file.bytes(step.inputs[from / 4], 64), signed: false };
+        _mm256_broadcastsi128_si256(input.load(from % 4 * 16, 16))
+    });
     let result = unrolled!(|part in 0 1| {
         let mut all = _mm256_setzero_si256();
         unrolled!(|from in 0 1 2 3 4 5 6 7| {
-            let source = _mm256_broadcastsi128_si256(inputs[from / 4].load(from % 4 * 16, 16));
-            all = _mm256_or_si256(all, _mm256_shuffle_epi8(source, pack(transmute!(picks[part][from]))));
+            let picked = _mm256_shuffle_epi8(sources[from], pack(transmute!(picks[part][from])));
+            all = _mm256_or_si256(all, picked);
         });
         unpack(all)
     });
-    if BYTES * ROWS * COLUMNS < 64 {
+    file.output(step, 0, result);
+    if PARTIAL_MODES >> mode & 1 == 1 {
         file.guess(Guess::PartialShuffle, step.pc);
     }
-    file.output(step, 0, result);
+    Ok(())
 }
 
 /// Adds products to 32-bit lanes.
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 fn narrow<const NEGATE: bool>(sum: __m256i, (a, b): (__m256i, __m256i)) -> __m256i {
     let product = _mm256_mullo_epi32(a, b);
     if NEGATE { _mm256_sub_epi32(sum, product) } else { _mm256_add_epi32(sum, product) }
@@ -235,7 +244,7 @@ fn narrow<const NEGATE: bool>(sum: __m256i, (a, b): (__m256i, __m256i)) -> __m25
 
 /// The same for 64-bit lanes, whose factors lie in their low halves.
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(in crate::cpu) fn wide<const NEGATE: bool>(
     sum: __m256i,
     (a, b): (__m256i, __m256i),
@@ -245,13 +254,13 @@ pub(in crate::cpu) fn wide<const NEGATE: bool>(
 }
 
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(in crate::cpu) fn pack([a, b, c, d]: [i64; 4]) -> __m256i {
     _mm256_setr_epi64x(a, b, c, d)
 }
 
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(in crate::cpu) fn unpack(lanes: __m256i) -> [i64; 4] {
     [
         _mm256_extract_epi64::<0>(lanes),
@@ -269,7 +278,7 @@ pub(in crate::cpu) struct Lanes<'a> {
 
 impl Lanes<'_> {
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     pub(in crate::cpu) fn load(&self, start: usize, len: usize) -> __m128i {
         let mut bytes = [0; 16];
         bytes[..len].copy_from_slice(&self.bytes[start..start + len]);
@@ -279,7 +288,7 @@ impl Lanes<'_> {
 
     /// Undoes the extension of the sign, unless the lanes have one.
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     fn unsign<const BYTES: usize>(&self, lanes: __m256i) -> __m256i {
         _mm256_and_si256(
             lanes,
@@ -288,7 +297,7 @@ impl Lanes<'_> {
     }
 
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     pub(in crate::cpu) fn eight<const BYTES: usize>(&self, first: usize) -> __m256i {
         let raw = self.load(first * BYTES, 8 * BYTES);
         self.unsign::<BYTES>(if BYTES == 1 {
@@ -300,7 +309,7 @@ impl Lanes<'_> {
 
     /// Four lanes, each in the low half of 64 bits.
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     pub(in crate::cpu) fn four<const BYTES: usize>(&self, first: usize) -> __m256i {
         let raw = self.load(first * BYTES, 4 * BYTES);
         self.unsign::<BYTES>(if BYTES == 1 {
@@ -312,7 +321,7 @@ impl Lanes<'_> {
 
     /// One lane, eight times.
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     fn repeat<const BYTES: usize>(&self, lane: usize) -> __m256i {
         _mm256_permutevar8x32_epi32(
             self.eight::<BYTES>(lane / 8 * 8),

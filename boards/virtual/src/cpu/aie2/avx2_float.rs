@@ -43,7 +43,9 @@ pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
     });
     file.output(step, 0, sums);
     file.guess(Guess::FloatSum, step.pc);
-    extremes.settle::<16>(file, step);
+    if extremes.has_specials() {
+        settle_specials::<16>(file, step);
+    }
     Ok(())
 }
 
@@ -125,18 +127,15 @@ impl Extremes {
         bits
     }
 
-    /// Follows the output of `N` lanes.
     #[inline]
     #[target_feature(enable = "avx2,fma")]
-    pub(in crate::cpu) fn settle<const N: usize>(self, file: &mut File, step: &Step) {
+    pub(in crate::cpu) fn has_specials(self) -> bool {
         let is_small = _mm256_min_epu32(self.least, _mm256_set1_epi32((1 << 24) - 2));
         let is_large = _mm256_max_epu32(self.most, _mm256_set1_epi32(0xFF << 24));
         let is_special = _mm256_or_si256(
             _mm256_cmpeq_epi32(is_small, self.least),
             _mm256_cmpeq_epi32(is_large, self.most),
         );
-        if _mm256_movemask_epi8(is_special) != 0 {
-            settle_specials::<N>(file, step);
-        }
+        _mm256_movemask_epi8(is_special) != 0
     }
 }

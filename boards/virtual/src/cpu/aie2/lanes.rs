@@ -1,5 +1,7 @@
 //! Adding, comparing and selecting, lane by lane.
 
+use std::ops::Not;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::LaneType;
@@ -18,8 +20,8 @@ struct Pair<T> {
     b: T,
     /// The sign bit if the lanes are signed. Flipping it makes an unsigned comparison right.
     sign: T,
-    /// The lane's bit of the input mask.
-    chosen: bool,
+    /// All ones if the lane's bit of the input mask is set.
+    chosen: T,
 }
 
 /// The top bit of each byte.
@@ -45,9 +47,22 @@ fn gather_by_product(bytes: [u8; 16]) -> u16 {
     u16::from_le_bytes(halves.map(gather))
 }
 
+/// For each value of a byte, its bits as bytes of ones or zeros.
+static SPREAD: [[u8; 8]; 256] = {
+    let (mut table, mut at) = ([[0; 8]; 256], 0);
+    while at < 8 * 256 {
+        table[at / 8][at % 8] = ((at / 8) as u8 >> (at % 8) & 1).wrapping_neg();
+        at += 1;
+    }
+    table
+};
+
 /// From `a`, `b`, the sign and a mask, to a vector and a mask.
 #[inline(always)]
-fn apply<T: Copy + Default + FromBytes + IntoBytes + Immutable, const N: usize>(
+fn apply<
+    T: Copy + Default + From<u8> + Not<Output = T> + FromBytes + IntoBytes + Immutable,
+    const N: usize,
+>(
     file: &mut File,
     step: &Step,
     sign_bit: T,
@@ -56,14 +71,15 @@ fn apply<T: Copy + Default + FromBytes + IntoBytes + Immutable, const N: usize>(
     let (a, b): ([T; N], [T; N]) = (file.input(step, 0), file.input(step, 1));
     let sign = if file.input::<u32>(step, 2) == 1 { sign_bit } else { T::default() };
     let choices: u64 = file.input(step, 3);
-    // Each lane tests its bit in a copy of the mask that is as wide as itself, which vectorises.
-    let spread = map(&choices.to_le_bytes(), |byte| [byte; 8]);
+    // These forms vectorise: a wider lane tests its bit in a copy of the mask as wide as itself.
+    let spread = map(&choices.to_le_bytes(), |byte| SPREAD[usize::from(byte)]);
+    let ones = |is_set: bool| if is_set { !T::default() } else { T::default() };
     let (mut result, mut bits) = (a, [[0; 16]; 4]);
     for index in 0..N {
         let chosen = match N {
-            64 => spread[index / 8][index % 8] & 1 << (index % 8) != 0,
-            32 => (choices >> (index / 16 * 16)) as u16 & 1 << (index % 16) != 0,
-            _ => choices as u32 & 1 << index != 0,
+            64 => spread.as_flattened()[index].into(),
+            32 => ones((choices >> (index / 16 * 16)) as u16 & 1 << (index % 16) != 0),
+            _ => ones(choices as u32 & 1 << index != 0),
         };
         let (value, bit) = lane(Pair { a: a[index], b: b[index], sign, chosen });
         (result[index], bits.as_flattened_mut()[index]) = (value, u8::from(bit).wrapping_neg());
@@ -84,6 +100,10 @@ macro_rules! comparable {
 
             fn less(&self) -> bool {
                 self.below(self.a, self.b)
+            }
+
+            fn choose(&self, if_set: $lane, if_clear: $lane) -> $lane {
+                if_set & self.chosen | if_clear & !self.chosen
             }
 
             fn difference(&self) -> $lane {
@@ -140,9 +160,9 @@ fn integer(name: &str, bits: u16) -> Result<Routine, NotModelled> {
         "vsub" => each!(bits, |l| (l.difference(), false)),
         "vband" => each!(bits, |l| (l.a & l.b, false)),
         "vbor" => each!(bits, |l| (l.a | l.b, false)),
-        "vsel" => each!(bits, |l| (if l.chosen { l.b } else { l.a }, false)),
+        "vsel" => each!(bits, |l| (l.choose(l.b, l.a), false)),
         "vaddsub" => {
-            each!(bits, |l| (if l.chosen { l.difference() } else { l.a.wrapping_add(l.b) }, false))
+            each!(bits, |l| (l.choose(l.difference(), l.a.wrapping_add(l.b)), false))
         }
         "vlt" | "vsub_lt" => each!(bits, |l| (l.difference(), l.less())),
         "vge" | "vsub_ge" => each!(bits, |l| (l.difference(), !l.less())),
@@ -167,7 +187,7 @@ fn bfloat(name: &str) -> Result<Routine, NotModelled> {
     #[inline(always)]
     fn compare<const LESS: bool>(file: &mut File, step: &Step) {
         let operands = [0, 1].map(|index| file.input::<[u16; 32]>(step, index));
-        if operands.as_flattened().iter().any(|&lane| from_bfloat(lane).is_nan()) {
+        if operands.as_flattened().iter().fold(false, |any, lane| any | (lane & 0x7FFF > 0x7F80)) {
             file.guess(Guess::FloatSpecials, step.pc);
         }
         apply::<u16, 32>(file, step, 0, |Pair { a, b, .. }| {

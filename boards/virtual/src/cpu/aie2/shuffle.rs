@@ -34,11 +34,11 @@ fn transpose<T, const N: usize, const ROWS: usize, const COLUMNS: usize, const F
     file.output(step, 0, result);
 }
 
-/// Calls `$transpose!(element bytes, rows, columns, half of the result)` for the step's mode. The
-/// step's parameter is the number of modes, and above that the bits of a mode to ignore.
-macro_rules! by_mode {
-    ($file:ident, $step:ident, $transpose:ident) => {
-        by_mode! { $file, $step, $transpose;
+/// Calls `$with!` on each mode that is a transpose: its number, the bytes of an element, the rows
+/// and columns, and which half of the result it gives.
+macro_rules! transposes {
+    ($with:ident) => {
+        $with! {
              0:  1, 64 x  2, 0;   1:  1, 64 x  2, 1;   2:  2, 32 x  2, 0;   3:  2, 32 x  2, 1;
              4:  4, 16 x  2, 0;   5:  4, 16 x  2, 1;   6:  8,  8 x  2, 0;   7:  8,  8 x  2, 1;
              8: 16,  4 x  2, 0;   9: 16,  4 x  2, 1;  10: 32,  2 x  2, 0;  11: 32,  2 x  2, 1;
@@ -55,53 +55,56 @@ macro_rules! by_mode {
             53:  2,  8 x  8, 1;
         }
     };
-    ($file:ident, $step:ident, $transpose:ident;
-     $($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {{
-        let mode = $file.input::<u32>($step, 2) & !($step.parameter & !0xFF);
-        match mode {
-            _ if mode >= $step.parameter & 0xFF => other(mode, $file, $step),
-            $($number => Ok($transpose!($bytes, $rows, $columns, $half)),)*
-            _ => other(mode, $file, $step),
-        }
-    }};
 }
 
-/// The modes that are no transposes.
-#[inline(always)]
-fn other(mode: u32, file: &mut File, step: &Step) -> Result<(), Unknown> {
-    let mut lanes: [u32; 16] = file.input(step, 0);
-    match (mode, step.parameter & 0xFF) {
-        (38, _) => lanes = map(&lanes, |pair| pair.rotate_left(16)),
-        (54, AIE2P_MODES) => lanes.reverse(),
-        (55, AIE2P_MODES) => lanes = map(&lanes, u32::swap_bytes),
-        _ => return Err(Unknown { what: &"the shuffle mode", value: mode.into() }),
+/// The byte of the two inputs that goes to byte `at` of the result, if any does.
+#[cfg(target_arch = "x86_64")]
+pub(super) const fn source(mode: u32, at: usize) -> Option<usize> {
+    macro_rules! by_mode {
+        ($($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {
+            match mode {
+                $($number => [$bytes, $rows, $columns, $half],)*
+                38 => return Some(at ^ 2),
+                54 => return Some(at ^ 60),
+                _ => return Some(at ^ 3),
+            }
+        };
     }
-    file.output(step, 0, lanes);
-    Ok(())
+    let [bytes, rows, columns, half] = transposes!(by_mode);
+    let element = (64 * half + at) / bytes;
+    let source = (element % rows * columns + element / rows) * bytes + at % bytes;
+    if at < bytes * rows * columns { Some(source) } else { None }
+}
+
+/// The step's parameter is the number of modes, and above that the bits of a mode to ignore.
+#[inline(always)]
+pub(super) fn mode(file: &File, step: &Step) -> Result<u32, Unknown> {
+    let mode = file.input::<u32>(step, 2) & !(step.parameter & !0xFF);
+    let unknown = Unknown { what: &"the shuffle mode", value: mode.into() };
+    if mode < step.parameter & 0xFF { Ok(mode) } else { Err(unknown) }
 }
 
 pub(in crate::cpu) fn portable(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    macro_rules! by_elements {
-        ($bytes:literal, $rows:literal, $columns:literal, $half:literal) => {
-            transpose::<[u8; $bytes], { 64 / $bytes }, $rows, $columns, { $half * 64 / $bytes }>(
-                file, step,
-            )
+    let lanes: [u32; 16] = file.input(step, 0);
+    macro_rules! by_mode {
+        ($($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {
+            match mode(file, step)? {
+                $($number => transpose::<
+                    [u8; $bytes], { 64 / $bytes }, $rows, $columns, { $half * 64 / $bytes }
+                >(file, step),)*
+                38 => file.output(step, 0, map(&lanes, |pair| pair.rotate_left(16))),
+                54 => file.output::<[u32; 16]>(step, 0, from_fn(|lane| lanes[15 - lane])),
+                _ => file.output(step, 0, map(&lanes, u32::swap_bytes)),
+            }
         };
     }
-    by_mode!(file, step, by_elements)
+    transposes!(by_mode);
+    Ok(())
 }
 
 /// The best version that this host has.
 pub(in crate::cpu) fn fastest() -> Routine {
-    with_avx2!(|file, step| {
-        macro_rules! by_bytes {
-            ($bytes:literal, $rows:literal, $columns:literal, $half:literal) => {
-                super::avx2::transpose::<$bytes, $rows, $columns, $half>(file, step)
-            };
-        }
-        by_mode!(file, step, by_bytes)
-    })
-    .unwrap_or(routine!(portable))
+    with_avx2!(|file, step| super::avx2::shuffle(file, step)).unwrap_or(routine!(portable))
 }
 
 /// Silicon is reported to shuffle a broadcast with zeros, and to do something else in mode 0.

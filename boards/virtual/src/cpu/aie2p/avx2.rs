@@ -7,12 +7,13 @@ use zerocopy::transmute;
 use super::multiply::{multiply_accumulate, multiply_floats};
 use crate::cpu::aie2::avx2::{bytes, factors, unpack, unrolled, update, wide};
 use crate::cpu::aie2::avx2_float::{Extremes, widen};
+use crate::cpu::aie2::float::settle_specials;
 use crate::cpu::aie2::multiply::{Configuration, Factors};
 use crate::cpu::file::{File, ZEROS};
 use crate::cpu::step::{Step, Unknown};
 
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
     file: &mut File,
     step: &Step,
@@ -29,14 +30,14 @@ pub(super) fn multiply<const ADD: bool, const NEGATE: bool>(
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(super) fn other_modes(file: &mut File, step: &Step) -> Result<(), Unknown> {
     multiply_accumulate(file, step)
 }
 
 /// 4x4 times 4x8, into 64-bit lanes.
 #[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 fn halfwords<const NEGATE: bool>(file: &mut File, step: &Step, first: u16) {
     let (a, b) = factors(file, step);
     let terms: [[i32; 4]; 4] = transmute!([unpack(a.eight::<2>(0)), unpack(a.eight::<2>(8))]);
@@ -82,7 +83,9 @@ pub(super) fn floats<const ADD: bool, const NEGATE: bool>(
         true => each_part!(|sum| _mm256_castsi256_ps(sum)),
         false => each_part!(|_| _mm256_set1_ps(-0.0)),
     };
-    extremes.settle::<64>(file, step);
+    if extremes.has_specials() {
+        settle_specials::<64>(file, step);
+    }
     Ok(())
 }
 

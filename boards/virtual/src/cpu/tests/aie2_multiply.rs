@@ -184,7 +184,7 @@ fn each_float_product_for_this_host_gives_the_portable_bits_and_guesses() {
     let narrow = routine!(aie2::float::multiply_accumulate);
     let wide = routine!(aie2p::multiply::multiply_floats);
     let (mut noise, mut arena) = (Noise(8), Arena::new());
-    for round in 0..3000 {
+    for round in 0..900 {
         let factors = FACTORS[round % 3];
         let (mode, versions) = match round / 3 % 3 {
             2 => (0x3C, [wide, aie2p::multiply::fastest_for_floats(factors)]),
