@@ -10,9 +10,9 @@ use std::path::Path;
 
 use aie_hal::txn::{Recorder, Transaction, Version};
 use aie_isa::Generation;
-use aie_runtime::graph::{Code, Graph};
+use aie_runtime::graph::{Code, Graph, Signature};
 use aie_runtime::hal::tile::Description;
-use aie_runtime::program::{ElementType, Instructions, Module, SymbolKind};
+use aie_runtime::program::{ElementType, Instructions, Library, Module, SymbolKind};
 
 use aie_runtime::program::Level;
 use aie_runtime::virtual_board::{Cause, Incident};
@@ -70,6 +70,10 @@ fn save_all(folder: &Path) {
         mov.u20 p1, #target\nst r1, [p1]\ndone\n.data\nanswer: .word 42, target";
     save("module.elf", &aie_isa::assemble(Generation::Aie1, source).unwrap().to_elf());
 
+    let source = ".global f\nf: movxm p2, #offset\nlda r0, [p0, #0]\nlda r1, [p2, #0]\n\
+        add r0, r0, r1\nst r0, [p1, #0]\nret lr\n.data\noffset: .word 40";
+    save("function.o", &aie_isa::assemble_relocatable(Generation::Aie2, source).unwrap().to_elf());
+
     for board in BOARDS {
         let device = Device::open(&format!("virtual:{board}")).unwrap();
         let design = device.load(&amplifier(device.info().chip)).unwrap();
@@ -93,6 +97,7 @@ fn open_all(folder: &Path) {
     if !folder.ends_with("0.1.0") {
         let boards = ["virtual:npu1", "virtual:npu1,reload"];
         the_design_runs_by_its_names(read("amplifier.xclbin"), boards);
+        the_function_is_a_kernel(read("function.o"));
     }
     for stream in ["original.stream", "compact.stream"] {
         the_stream_runs(read("amplifier.pdi"), read(stream));
@@ -150,6 +155,18 @@ fn the_module_links(file: Vec<u8>) {
     design.wait_until_done(LONG).unwrap();
     let values = |name| design.global::<u32>(name).unwrap().to_vec().unwrap();
     assert_eq!((values("target"), values("answer")), (vec![42], vec![42, 0x3_8100]));
+}
+
+fn the_function_is_a_kernel(file: Vec<u8>) {
+    let (mut graph, library) = (Graph::new(), Library::from_bytes("function.o", file).unwrap());
+    let code = Code::function(&library, "f", Signature::new().input::<i32>(1).output::<i32>(1));
+    let (samples, scaled) = (graph.input::<i32>("samples", 1), graph.fifo::<i32>("scaled", 1));
+    graph.kernel("offset", &code).reads(samples).writes(scaled);
+    graph.output("scaled", scaled);
+    let device = Device::open("virtual:npu1").unwrap();
+    let design = device.load(&graph.build(Description::NPU1).unwrap()).unwrap();
+    let [_, scaled] = start(&design, &SAMPLES).wait(LONG).unwrap();
+    assert_eq!(scaled.to_vec().unwrap(), SAMPLES.map(|it| it + 40));
 }
 
 fn the_snapshot_loses_nothing(text: &[u8]) {

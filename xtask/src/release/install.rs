@@ -55,7 +55,7 @@ impl Check {
         command
     }
 
-    /// Installs `aie` from `source`, and runs its self-test in an empty folder.
+    /// Installs `aie` from `source`, and runs its self-test in an empty folder and a pyxrt host.
     fn install(&self, name: &str, source: &[&str]) -> Result<()> {
         let (prefix, empty) = (self.folder(&format!("from-{name}"))?, self.folder("empty")?);
         let mut install = self.cargo(&empty, "install");
@@ -66,7 +66,7 @@ impl Check {
             .arg(&prefix))?;
         run(Command::new(prefix.join("bin/aie")).arg("selftest").env_clear().current_dir(&empty))?;
         ensure!(empty.read_dir()?.next().is_none(), "the self-test left a file behind");
-        Ok(())
+        crate::rig::xrt::run_python_host(&prefix.join("bin/aie"))
     }
 
     /// Runs the README's first program in a crate of its own.

@@ -13,7 +13,7 @@ mod host;
 mod linux;
 mod process;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod xrt;
+pub(crate) mod xrt;
 
 use std::path::PathBuf;
 

@@ -112,6 +112,13 @@ pub(super) fn run(aie: Option<PathBuf>) -> Result<()> {
     stage.expect("./aie exec -- strace -fo /dev/null xrt/run ./host in_place", &["passed"], &[])
 }
 
+/// The least of the rig, to try an installed `aie`.
+pub(crate) fn run_python_host(aie: &Path) -> Result<()> {
+    let stage = Stage::new(aie)?;
+    stage.export(Description::NPU1)?;
+    stage.expect("./aie exec -- xrt/run python3 host.py RyzenAI-npu1", &["passed"], &[])
+}
+
 impl Stage {
     pub(crate) fn new(aie: &Path) -> Result<Self> {
         let (xrt, sources) = (tools_dir().join("xrt"), root().join("tests/rigs/xrt"));

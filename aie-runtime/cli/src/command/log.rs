@@ -4,8 +4,11 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use aie_runtime::program::internal::read_at_most;
 use anyhow::{Context, Result, anyhow, ensure};
 use defmt_decoder::{DecodeError, Table};
+
+const MAX_IMAGE_BYTES: u64 = 1 << 28;
 
 /// Decode the log of a firmware image, from a serial port or a capture of one.
 ///
@@ -25,7 +28,8 @@ fn messages(image: &Path) -> Result<Table> {
     // The port given in its place would never end.
     let metadata = std::fs::metadata(image).with_context(|| format!("cannot read {name}"))?;
     ensure!(metadata.is_file(), "{name} is not a firmware image: name the image first");
-    let bytes = std::fs::read(image).with_context(|| format!("cannot read {name}"))?;
+    let bytes =
+        read_at_most(image, MAX_IMAGE_BYTES).with_context(|| format!("cannot read {name}"))?;
     Table::parse(&bytes)
         .map_err(|cause| anyhow!("{name} is not a firmware image: {cause}"))?
         .with_context(|| format!("{name} has no defmt messages"))

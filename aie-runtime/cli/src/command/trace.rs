@@ -4,12 +4,14 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use aie_runtime::program::Instructions;
-use aie_runtime::program::internal::decode_text;
+use aie_runtime::program::internal::{decode_text, read_at_most};
 use aie_virtual::HardwareTrace;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::naming;
+
+const MAX_FILE_BYTES: u64 = 1 << 28;
 
 /// Turn the packets of an array's trace units into a timeline for Perfetto.
 ///
@@ -61,7 +63,8 @@ fn timeline(trace: &HardwareTrace) -> Vec<Value> {
 impl Trace {
     pub(crate) fn run(self) -> Result<()> {
         let name = self.file.display();
-        let file = std::fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
+        let file = read_at_most(&self.file, MAX_FILE_BYTES)
+            .with_context(|| format!("cannot read {name}"))?;
         let words = from_text(&file).unwrap_or(file);
         let packets = words.get(self.offset..).with_context(|| {
             format!("--offset {} is past the {} bytes of {name}", self.offset, words.len())

@@ -20,6 +20,8 @@ fn spread_sum(x: Wide) -> Wide {
 }
 
 /// The softmax of each row of `columns` elements, a multiple of 32. Minus infinity masks an element.
+///
+/// Each result is within about 1.5% plus 10⁻⁴ of the exact one.
 #[kernel]
 pub fn softmax(x: &[bf16], y: &mut [bf16], columns: usize) {
     assert_eq!(x.len(), y.len(), "the input and the output differ in length");
@@ -74,7 +76,7 @@ pub fn layer_norm(x: &[bf16], gain: &[bf16], bias: &[bf16], epsilon: &f32, y: &m
     }
 }
 
-/// GELU in its `tanh` form, for any length.
+/// GELU in its `tanh` form, for any length. Each result is within about 1.2% plus 10⁻³ of that form.
 #[kernel]
 pub fn gelu(x: &[bf16], y: &mut [bf16]) {
     // Half of one plus the `tanh` of u is the logistic function of twice u.

@@ -54,9 +54,9 @@ fn every_sample_opens() {
 #[test]
 fn a_file_cut_short_is_refused_wherever_its_format_gives_a_length() {
     for (target, file) in samples::all() {
-        // These, and a row of OffloadBinaries, have none, and may end between two items.
+        // These, archives and rows of OffloadBinaries have none, and may end between two items.
         let lists = [words(&samples::LEGACY), words(&crate::npu_files::DPU_SEQUENCE)];
-        let has_length = !lists.contains(&file) && target != "offload_binary";
+        let has_length = !lists.contains(&file) && !["offload_binary", "archive"].contains(&target);
         for len in 0..file.trim_ascii_end().len() {
             match Program::from_bytes(&file[..len]) {
                 Ok(_) => {

@@ -162,14 +162,18 @@ fn a_pdis_code_shows_which_npu_it_is_for() {
     }
 }
 
+pub(crate) fn archive(object: &[u8]) -> Vec<u8> {
+    let header = format!("!<arch>\n{:<48}{:<10}`\n", "scale.o/", object.len());
+    [header.as_bytes(), object].concat()
+}
+
 #[test]
 fn objects_archives_and_an_odd_entry_point_are_listed_and_not_loaded() {
     let source = ".global main\n.extern far\nmain: movxm p0, #far\nret lr";
     let linked = aie_isa::assemble(Generation::Aie2, source).unwrap().to_elf();
     let (mut object, mut entered) = (linked.clone(), linked);
     (object[16], entered[24]) = (1, 0x10);
-    let header = format!("!<arch>\n{:<48}{:<10}`\n", "scale.o/", object.len());
-    let archive = [header.as_bytes(), &object].concat();
+    let archive = archive(&object);
     assert_says(Module::from_elf("core", &entered[..]).unwrap_err(), &["entry point"]);
     for (file, name, why) in
         [(object, "object", "link"), (archive, "scale.o", "link"), (entered, "core", "0x10")]

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use aie_hal::tile::Generation;
+use aie_hal::tile::{Description, Generation};
 use aie_program::Module;
+use aie_program::graph::{Code, Graph};
 
 pub(crate) fn words(values: &[u32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
@@ -369,7 +370,18 @@ pub(crate) fn all() -> Vec<(&'static str, Vec<u8>)> {
     let importer = aie_isa::assemble(Generation::Aie1, ".extern gain\nmov.u20 p0, #gain\ndone")
         .unwrap()
         .to_elf();
+    let source =
+        ".global f\n.extern memset\nf: movxm p0, #table\nj #memset\n.data\ntable: .word 7, f";
+    let object = aie_isa::assemble_relocatable(Generation::Aie2, source).unwrap().to_elf();
+    let mut graph = Graph::new();
+    let (x, y) = (graph.input::<i32>("x", 4), graph.fifo::<i32>("y", 4));
+    let gain = graph.parameter("gain", &[3]);
+    graph.kernel("k", &Code::assembly("nop")).reads(x).writes(y).takes(gain);
+    graph.output("y", y);
     vec![
+        ("archive", crate::npu_files::archive(&object)),
+        ("object", object),
+        ("saved_npu", graph.build(Description::NPU1).unwrap().to_bytes().unwrap()),
         ("core_elf", core_elf(Generation::Aie1)),
         ("core_elf", importer),
         ("core_elf", crate::linking::with_stack(Some(0x38400), 200)),

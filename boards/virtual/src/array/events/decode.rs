@@ -11,6 +11,8 @@ use crate::array::layout::Role;
 
 /// A few bytes of repeats can stand for thousands of spans.
 const MAX_SPANS: usize = 1 << 22;
+/// More than the trace units of any array.
+const MAX_UNITS: usize = 1 << 10;
 
 /// A buffer of trace packets in event-time mode, decoded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,7 +64,7 @@ pub enum TraceError {
     #[error("its {0} bytes are no multiple of 4")]
     Length(usize),
     /// The buffer holds too much.
-    #[error("it holds more than {MAX_SPANS} spans; decode a part of it")]
+    #[error("it holds more than {MAX_SPANS} spans or {MAX_UNITS} senders; decode a part of it")]
     TooLong,
 }
 
@@ -82,6 +84,9 @@ impl HardwareTrace {
             let tile = TileId::new(Col((word >> 21) as u8 & 0x7F), Row((word >> 16) as u8 & 0x1F));
             let data = words.by_ref().take(7).flat_map(|(_, word)| word.to_be_bytes());
             senders.entry((tile, (word >> 12) as u8 & 7, word as u8)).or_default().extend(data);
+            if senders.len() > MAX_UNITS {
+                return Err(TraceError::TooLong);
+            }
         }
         let mut room = MAX_SPANS;
         let units = senders.into_iter().map(|((tile, packet_type, packet_id), data)| {
@@ -174,6 +179,10 @@ impl TraceUnit {
                 _ => continue,
             };
             let (time, (slots, delay)) = (time.get_or_insert(0), last);
+            if slots == 0 {
+                *time += times * (delay + 1);
+                continue;
+            }
             let (spans, cycles) = if delay == 0 { (times.min(1), times) } else { (times, 1) };
             for _ in 0..spans {
                 let start = *time + delay + 1;
@@ -205,6 +214,19 @@ mod tests {
 
     use super::super::encode::Encoder;
     use super::*;
+
+    #[test]
+    fn too_many_senders_and_spans_are_refused() {
+        let packet = |header: u32, data: [u8; 4]| {
+            let header = header | u32::from(header.count_ones().is_multiple_of(2)) << 31;
+            [header.to_le_bytes(), data, data, data, data, data, data, data].concat()
+        };
+        let senders = Vec::from_iter((0..2048).flat_map(|tile| packet(tile << 16, [0xFE; 4])));
+        assert_eq!(HardwareTrace::decode(&senders), Err(TraceError::TooLong));
+        // An event every second cycle, and then 1,023 more.
+        let spans = packet(0, [0xFE, 0xFF, 0xDB, 0x01]).repeat(600);
+        assert_eq!(HardwareTrace::decode(&spans), Err(TraceError::TooLong));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
