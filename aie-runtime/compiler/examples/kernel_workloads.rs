@@ -52,6 +52,13 @@ fn workload(name: &str) -> (Function, Generation) {
             ir::<library::matmul_bf16<f32, true>>(&[32 * 64, 64 * 64, 32 * 64], &[("inner", 64)]),
             Aie2,
         ),
+        "matmul-bf16-aie2p" => (
+            ir::<library::matmul_bf16_wide<f32, true>>(
+                &[32 * 64, 64 * 64, 32 * 64],
+                &[("inner", 64)],
+            ),
+            Aie2p,
+        ),
         "matmul-i16" => (ir::<library::matmul_i16<false>>(&cube(32), &[("inner", 32)]), Aie2),
         "matmul-i8" => (ir::<library::matmul_i8<false>>(&cube(64), &[("inner", 64)]), Aie2),
         "matmul-i8-aie2p" => (ir::<library::matmul_i8<false>>(&cube(64), &[("inner", 64)]), Aie2p),
@@ -164,6 +171,8 @@ fn figures(name: &str, function: &Function, generation: Generation) -> [u64; 2] 
         }
         "filter-3x3" => [(cycles - ours(&filter(960), generation).cycles).div_ceil(960 / 32), 22],
         "matmul-bf16" => [bundles, 1273],
+        // AMD's compiled product also takes 32 lanes at a time.
+        "matmul-bf16-aie2p" => of_peak(32 * 64 * 64, 32),
         "matmul-i16" => of_peak(32 * 32 * 32, 64),
         "matmul-i8" => of_peak(64 * 64 * 64, 256),
         "matmul-i8-aie2p" => of_peak(64 * 64 * 64, 512),

@@ -28,7 +28,7 @@ use self::lower::Goal;
 use self::machine::{Function, Kind, Place, Routine, address, allocate, frame, modes, simplify};
 use self::object::Unit;
 pub use self::report::LoopReport;
-use self::target::Target;
+use self::target::{Pattern, Target};
 
 const PROGRAM_BYTES: u32 = 16 * 1024;
 /// Code beyond this is made again without unrolling and with calls, to leave room for the core's other code.
@@ -110,6 +110,14 @@ impl Compiled {
             .map(|(_, listing)| listing.to_string())
             .collect()
     }
+}
+
+/// Whether the cores of `generation` multiply tiles of `factor` in one operation.
+pub fn has_matrix_mode(generation: Generation, factor: ir::Element) -> bool {
+    let modes = Target::of(generation).description.vectors.iter().flat_map(|it| it.multipliers);
+    modes
+        .filter(|it| it.is_float == factor.is_float() && it.bits[..2] == [factor.bits(); 2])
+        .any(|it| matches!(it.pattern, Pattern::Matrix(_)))
 }
 
 /// Compiles `function` for the cores of `generation`. The code has passed the hazard checker.

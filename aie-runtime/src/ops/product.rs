@@ -18,7 +18,7 @@ use crate::{Buffer, Bytes, Design, Error, Pattern, Result};
 
 /// The most rows and columns of cores. Each has a port, and no more streams can come down a column.
 const GRID: [usize; 2] = [4, 8];
-/// What a block's sides are a multiple of. That suits every kernel's tiles and every shim.
+/// What a block's sides are a multiple of. That suits every shim, and all but the widest tiles.
 const UNIT: usize = 16;
 
 /// An element type whose matrices can be multiplied.
@@ -29,38 +29,44 @@ pub trait Factor: Typed + Element + sealed::Tiled {
 
 mod sealed {
     pub trait Tiled {
-        /// The rows of a tile of `a`, its columns, and the columns of a tile of `b`.
-        const TILE: [usize; 3];
         /// Into how many a block of sums is cut. Smaller ones leave sooner at the end of a job, but
         /// only a slow multiplier is kept fed with them.
         const CUTS: usize;
 
-        /// The kernel that adds a product to its output.
-        fn code() -> super::Code;
+        /// The rows of a tile of `a`, its columns, and the columns of a tile of `b`. Then the kernel
+        /// that adds a product of such tiles to its output.
+        fn tiling(chip: &super::Description) -> ([usize; 3], super::Code);
     }
 }
 
 macro_rules! factors {
-    ($($factor:ty => $sum:ty, $tile:expr, $cuts:literal, $kernel:ty;)*) => {$(
+    ($($factor:ty => $sum:ty, $cuts:literal, |$chip:pat_param| $tiling:expr;)*) => {$(
         impl Factor for $factor {
             type Sum = $sum;
         }
 
         impl sealed::Tiled for $factor {
-            const TILE: [usize; 3] = $tile;
             const CUTS: usize = $cuts;
 
-            fn code() -> Code {
-                Code::kernel::<$kernel>()
+            fn tiling($chip: &Description) -> ([usize; 3], Code) {
+                $tiling
             }
         }
     )*};
 }
 
 factors! {
-    i8 => i32, [8, 8, 8], 1, library::matmul_i8<true>;
-    i16 => i32, [4, 4, 4], 2, library::matmul_i16<true>;
-    bf16 => f32, [4, 8, 4], 1, library::matmul_bf16<f32, true>;
+    i8 => i32, 1, |_| ([8, 8, 8], Code::kernel::<library::matmul_i8<true>>());
+    i16 => i32, 2, |_| ([4, 4, 4], Code::kernel::<library::matmul_i16<true>>());
+    bf16 => f32, 1, |chip| match multiplies_floats_by_lanes(chip) {
+        true => ([4, 4, 32], Code::kernel::<library::matmul_bf16_wide<f32, true>>()),
+        false => ([4, 8, 4], Code::kernel::<library::matmul_bf16<f32, true>>()),
+    };
+}
+
+/// Whether `chip` has a vector multiplier, but no matrix mode of that for `bf16`.
+fn multiplies_floats_by_lanes(chip: &Description) -> bool {
+    Code::has_matrix_mode::<i16>(chip) && !Code::has_matrix_mode::<bf16>(chip)
 }
 
 /// The design of a product with one inner size. Each job has as many rows and columns as it likes.
@@ -96,6 +102,8 @@ impl<T: Factor> Product<T> {
         };
         let (high, down) = share(rows, cores[0].min(GRID[0]), side);
         let (wide, across) = share(columns, cores[1].min(GRID[1]), side / T::CUTS);
+        let wide = wide.next_multiple_of(T::tiling(chip).0[2]);
+        let across = across.min(columns.div_ceil(wide));
         // Each factor's two blocks get a bank, as far as the sums and the stack leave room.
         let room = (memory / 16 * 15 - 2 * high * wide * size_of::<T::Sum>()) / (high + wide);
         let most = room.min(memory / 4 / high.max(wide)) / 2 / size_of::<T>() / UNIT * UNIT;
@@ -110,8 +118,7 @@ impl<T: Factor> Product<T> {
     /// Its graph, with the ports `a[ROW]`, `b[COLUMN]` and `c[COLUMN]`.
     pub fn graph(&self) -> Graph {
         let Self { chip, grid: [down, across], block: [high, deep, wide], .. } = *self;
-        let [r, s, t] = T::TILE;
-        let (mut graph, code) = (Graph::new(), T::code());
+        let (mut graph, ([r, s, t], code)) = (Graph::new(), T::tiling(chip));
         let mut tiled = |name: String, [rows, columns]: [usize; 2], tile| {
             let input = graph.input::<T>(&name, rows * columns);
             graph.tiled(&format!("{name}.tiles"), input, columns, tile)

@@ -48,6 +48,9 @@ fn a_product_of_any_size_is_one_call() {
         multiplies::<i8>(&device, [1, 70, 3], |it| it, |sum| sum);
         multiplies::<bf16>(&device, [16, 9, 17], |it| bf16::from_f32(it.into()), |sum| sum as i32);
     }
+    // Its tiles are wider than the blocks that would otherwise do.
+    let from = |it: i8| bf16::from_f32(it.into());
+    multiplies::<bf16>(&open("virtual:npu2"), [20, 16, 70], from, |sum| sum as i32);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::{Benchmark, Figure, Target, count_instructions};
 use crate::cargo::{build_release, output};
 
 /// Each has a workload of its name.
-const ROWS: [(&str, &str, Target); 13] = [
+const ROWS: [(&str, &str, Target); 14] = [
     ("scale-i16", "cycles", AtMost(1.0)),
     ("scale-i32", "cycles", AtMost(1.0)),
     ("sum-i32", "cycles", AtMost(0.6)),
@@ -21,6 +21,7 @@ const ROWS: [(&str, &str, Target); 13] = [
     ("exp-bf16-error", "millionths", AtMost(1.0)),
     ("filter-3x3", "cycles/32", AtMost(1.0)),
     ("matmul-bf16", "bundles", AtMost(1180.0 / 1273.0)),
+    ("matmul-bf16-aie2p", "peak/cycles", AtLeast(0.7)),
     ("matmul-i16", "peak/cycles", AtLeast(0.8)),
     ("matmul-i8", "peak/cycles", AtLeast(0.85)),
     ("matmul-i8-aie2p", "peak/cycles", AtLeast(0.8)),

@@ -98,6 +98,9 @@ impl Emitter {
             _ if a.element().bits().max(b.element().bits()) == 32 => {
                 self.add_to(start, &self.by_half_words(ty, factors, usize::MAX), false)
             }
+            Shape::Matrix { m, k, n } if n * b.element().bytes() >= VECTOR_BYTES => {
+                self.matrix_by_rows(ty, start, factors, [m, k, n])
+            }
             Shape::Matrix { m, k, n } => self.matrix_by_lanes(ty, start, factors, [m, k, n]),
             Shape::Sliding { taps } => {
                 let add_tap = |start: &Start, tap| {
@@ -166,6 +169,27 @@ impl Emitter {
             sum = Start::Shifted(result.clone());
         }
         result
+    }
+
+    /// Adds each row of `b`, times one lane of `a`, to a row of the result. That takes no shuffles.
+    fn matrix_by_rows(
+        &self,
+        ty: Type,
+        start: &Start,
+        factors: &Factors,
+        [m, k, n]: [u32; 3],
+    ) -> Vector {
+        let Factors { a, b, .. } = factors;
+        let add = |start: &Start, row: u32, step: u32| {
+            let lane = self.extract(a.clone(), ((row * k + step) as i32).into());
+            let (line, factor) = (b.slice(step * n, n), Vector::splat(a.ty.with_lanes(n), lane));
+            self.accumulate(ty.with_lanes(n), start, &factors.with(Shape::Lanes, line, factor))
+        };
+        let first = |row| add(&start.map(|sum| sum.slice(row * n, n)), row, 0);
+        let rows = (1..k).fold(Vec::from_iter((0..m).map(first)), |rows, step| {
+            (0..).zip(rows).map(|(row, sum)| add(&Start::Sum(sum), row, step)).collect()
+        });
+        Vector::joined(&rows)
     }
 
     /// Lays the factors out so that each lane has one product, with the terms of a sum `m * n` apart.

@@ -56,6 +56,19 @@ pub fn matmul_bf16<C: Float, const ADD: bool>(a: &[bf16], b: &[bf16], c: &mut [C
     matmul::<_, f32, _, 32, 32, 16, 4, 2>(a, b, c, inner / 8, ADD);
 }
 
+/// The same with tiles of 4 x 4 in `a`, and 4 x 32 in `b` and `c`. Use it on AIE2P, which multiplies
+/// `bf16` only lane by lane.
+#[kernel]
+pub fn matmul_bf16_wide<C: Float, const ADD: bool>(
+    a: &[bf16],
+    b: &[bf16],
+    c: &mut [C],
+    inner: usize,
+) {
+    assert!(inner.is_multiple_of(4), "`inner` must be a multiple of 4");
+    matmul::<_, f32, _, 16, 128, 128, 1, 1>(a, b, c, inner / 4, ADD);
+}
+
 /// A helper: the product for any types and tiles.
 ///
 /// The tiles of `a`, `b` and `c` have `MK`, `KN` and `MN` elements, and a row of `a` has `steps`

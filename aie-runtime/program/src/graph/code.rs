@@ -34,6 +34,12 @@ impl Code {
         Self::of_function("", Signature::new(), Origin::Source(Source::new(K::definition)))
     }
 
+    /// Whether the cores of `chip` multiply tiles of `T` in one operation. Those that do not are
+    /// fastest on tiles whose rows fill a vector.
+    pub fn has_matrix_mode<T: aie_kernel::Lane>(chip: &Description) -> bool {
+        aie_compiler::has_matrix_mode(chip.generation(), T::ELEMENT)
+    }
+
     /// Assembly for one firing, which ends at its last line or with `ret lr`. It is assembled for
     /// the generation of the chip that the graph is built for.
     ///

@@ -57,6 +57,10 @@ fn products() {
     let (a, b, mut c) = (floats(64, 2.0, 1), floats(128, 2.0, 2), [0f32; 32]);
     matmul_bf16::<f32, false>(&a, &b, &mut c, 16);
     agree(&with::<matmul_bf16<f32, false>, _, _, _>(&a, &[&b], &c, &inner), &a, &c, 1e-6);
+
+    let (b, mut c) = (floats(512, 2.0, 2), [0f32; 128]);
+    matmul_bf16_wide::<f32, false>(&a, &b, &mut c, 16);
+    agree(&with::<matmul_bf16_wide<f32, false>, _, _, _>(&a, &[&b], &c, &inner), &a, &c, 1e-6);
 }
 
 #[test]
