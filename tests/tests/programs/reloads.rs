@@ -1,6 +1,7 @@
 //! What a real NPU's driver does between jobs, and what a job may have.
 
 use aie_runtime::graph::{Code, Graph};
+use aie_runtime::kernel::kernel;
 use aie_runtime::{Bytes, Col, Device, Error, Pattern, Program, Row, TileId};
 use aie_tests::LONG;
 
@@ -56,6 +57,31 @@ fn state_carries_on_or_the_job_fails() {
         assert!(matches!(run(&design, &[10; 8], 8), Err(Error::StateLost { .. })));
         design.reload().unwrap();
         assert_eq!(run(&design, &[10; 8], 8).unwrap(), [10; 8]);
+    }
+}
+
+#[kernel]
+fn reverse(x: &[i32; 8], y: &mut [i32; 8], #[state] copy: &mut [i32; 8]) {
+    copy.copy_from_slice(x);
+    copy.reverse();
+    y.copy_from_slice(copy);
+}
+
+#[test]
+fn variables_that_are_scratch_need_not_survive() {
+    let device = Device::open("virtual:npu1,reload").unwrap();
+    for is_scratch in [true, false] {
+        let mut graph = Graph::new();
+        let (x, y) = (graph.input::<i32>("x", 8), graph.fifo::<i32>("y", 8));
+        let node = graph.kernel("reverse", &Code::kernel::<reverse>()).reads(x).writes(y);
+        if is_scratch {
+            node.scratch_variables();
+        }
+        graph.output("y", y);
+        let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
+        let [first, second] = [(); 2].map(|()| run(&design, &[1, 2, 3, 4, 5, 6, 7, 8], 8).ok());
+        assert_eq!(first, Some(vec![8, 7, 6, 5, 4, 3, 2, 1]));
+        assert_eq!(second, first.filter(|_| is_scratch));
     }
 }
 

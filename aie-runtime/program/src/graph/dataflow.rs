@@ -88,7 +88,11 @@ impl Layout {
             let what = if argument.window() > 1 { "window" } else { "delay" };
             Some(format!("the {what} on `{}`", self.graph.describe(argument).0))
         };
-        external.or_else(variable).or_else(history).map(|state| printable(state.as_bytes()))
+        external
+            .or_else(variable)
+            .filter(|_| !spec.is_scratch)
+            .or_else(history)
+            .map(|state| printable(state.as_bytes()))
     }
 
     fn variables(&self, kernel: usize) -> impl Iterator<Item = Variables<'_>> {

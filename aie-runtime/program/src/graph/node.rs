@@ -27,13 +27,15 @@ pub(super) struct KernelSpec {
     pub(super) period: u32,
     /// Set if it shares its core.
     pub(super) turn: Option<Turn>,
+    /// Whether no job needs what an earlier one left in its variables.
+    pub(super) is_scratch: bool,
 }
 
 impl KernelSpec {
     pub(super) fn new(name: &str, code: &Code) -> Self {
-        let (arguments, constants, pin, duty, depth, turn) = Default::default();
+        let (arguments, constants, pin, duty, depth, turn, is_scratch) = Default::default();
         let (name, code) = (name.into(), code.clone());
-        Self { name, code, arguments, constants, pin, duty, depth, turn, period: 1 }
+        Self { name, code, arguments, constants, pin, duty, depth, turn, is_scratch, period: 1 }
     }
 }
 
@@ -248,6 +250,13 @@ impl<'g> Node<'g> {
         let constants = &mut self.graph.kernels[self.index].constants;
         constants.retain(|(other, _)| other != name);
         constants.push((name.into(), value.into()));
+        self
+    }
+
+    /// Promises that each job sets the kernel's variables before it reads them. No job then fails
+    /// because an NPU's driver has loaded the design again, and `Design::replace` may drop them.
+    pub fn scratch_variables(self) -> Self {
+        self.graph.kernels[self.index].is_scratch = true;
         self
     }
 
