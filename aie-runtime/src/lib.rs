@@ -76,6 +76,7 @@ pub use trace::Trace;
 pub use {
     aie_virtual as virtual_board,
     debugger::{Debugger, Halt},
+    device::simulated::profile_json,
 };
 
 /// The language of kernels: `#[kernel]`, vectors and a library. `docs/kernels.md` is the guide.

@@ -6,6 +6,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+/// The packages of a release build. No task needs the example that has the most dependencies.
+pub(crate) const RELEASE: &str = "--release --workspace --exclude aie-embed";
+
 /// The workspace's top folder.
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
@@ -52,8 +55,7 @@ fn executables(build: &mut Command) -> Result<Vec<PathBuf>> {
 pub(crate) fn build_release(target: &str) -> Result<PathBuf> {
     // The same packages each time, and always an example, which brings the development
     // dependencies. Otherwise Cargo would pick other features, and build all anew.
-    let mut build =
-        cargo(&format!("build --quiet --release --workspace --example globals {target}"));
+    let mut build = cargo(&format!("build --quiet {RELEASE} --example globals {target}"));
     let name = target.split(' ').next_back();
     executables(&mut build)?
         .into_iter()

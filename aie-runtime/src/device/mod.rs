@@ -5,7 +5,7 @@ mod configure;
 mod register_names;
 mod registers;
 #[cfg(feature = "virtual")]
-mod simulated;
+pub(crate) mod simulated;
 mod turns;
 
 use std::fmt;

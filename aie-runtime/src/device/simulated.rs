@@ -1,6 +1,8 @@
 //! What a [`Device`] offers when it is a virtual one.
 
+use aie_hal::TileId;
 use aie_virtual::{Board, Fault, Incident, Profile};
+use serde_json::{Value, json};
 
 use super::Device;
 use crate::backend::simulator;
@@ -50,4 +52,24 @@ impl Device {
     pub fn incidents(&self) -> Vec<Incident> {
         simulator::incidents_of(&**self.backend())
     }
+}
+
+/// A profile as the file that `aie run --profile` writes. `docs/debugging.md` lists its keys.
+pub fn profile_json(profile: &Profile) -> String {
+    let tile = |tile: TileId| json!([tile.col.0, tile.row.0]);
+    let stalls = |stalls: &[(&str, u64)]| stalls.iter().copied().collect::<Value>();
+    let cores = profile.cores.iter().map(|core| {
+        json!({"tile": tile(core.tile), "kernel": core.kernel, "bundles": core.bundles, "stalls": stalls(&core.stalls)})
+    });
+    let channels = profile.channels.iter().map(|it| {
+        json!({
+            "tile": tile(it.tile), "channel": it.channel.to_string(), "words": it.words,
+            "busy": it.busy, "stalls": stalls(&it.stalls),
+        })
+    });
+    let all = json!({
+        "cycles": profile.cycles, "summary": profile.to_string(),
+        "cores": cores.collect::<Value>(), "channels": channels.collect::<Value>(),
+    });
+    format!("{all:#}")
 }

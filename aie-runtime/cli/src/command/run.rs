@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aie_runtime::program::Instructions;
-use aie_runtime::{Col, Error, Program, TileId};
-use aie_virtual::{Cause, Profile};
+use aie_runtime::{Col, Error, Program};
+use aie_virtual::Cause;
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, ValueHint};
-use serde_json::{Value, json};
 
 use super::naming;
 use crate::device::Selection;
@@ -144,24 +143,6 @@ fn note_doubts(device: &aie_runtime::Device) {
     }
 }
 
-fn profile_json(profile: &Profile) -> Value {
-    let tile = |tile: TileId| json!([tile.col.0, tile.row.0]);
-    let stalls = |stalls: &[(&str, u64)]| stalls.iter().copied().collect::<Value>();
-    let cores = profile.cores.iter().map(|core| {
-        json!({"tile": tile(core.tile), "kernel": core.kernel, "bundles": core.bundles, "stalls": stalls(&core.stalls)})
-    });
-    let channels = profile.channels.iter().map(|it| {
-        json!({
-            "tile": tile(it.tile), "channel": it.channel.to_string(), "words": it.words,
-            "busy": it.busy, "stalls": stalls(&it.stalls),
-        })
-    });
-    json!({
-        "cycles": profile.cycles, "summary": profile.to_string(),
-        "cores": cores.collect::<Value>(), "channels": channels.collect::<Value>(),
-    })
-}
-
 impl Run {
     /// An output may replace an input, which has been read by then, and no other file may be lost.
     fn check_paths(&self) -> Result<()> {
@@ -237,7 +218,7 @@ impl Run {
             let Some(file) = profile_file else { return Ok(()) };
             let profile = device.stop_profile()?;
             eprintln!("{profile}");
-            file.finish(&format!("{:#}\n", profile_json(&profile)))
+            file.finish(&(aie_runtime::profile_json(&profile) + "\n"))
         });
         let Some(file) = trace_file.filter(|_| !is_refused) else { return outcome };
         if trace.overrun() != 0 {

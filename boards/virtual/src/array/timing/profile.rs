@@ -54,6 +54,40 @@ pub struct ChannelProfile {
     pub stalls: [(&'static str, u64); 3],
 }
 
+impl Profile {
+    /// Adds the cycles of work that came after.
+    pub fn append(&mut self, later: &Self) {
+        let add = |own: &mut [(&str, u64)], later: &[(&str, u64)]| {
+            own.iter_mut().zip(later).for_each(|(own, later)| own.1 += later.1);
+        };
+        self.cycles += later.cycles;
+        for core in &later.cores {
+            match self
+                .cores
+                .iter_mut()
+                .find(|it| (it.tile, &it.kernel) == (core.tile, &core.kernel))
+            {
+                Some(own) => {
+                    own.bundles += core.bundles;
+                    add(&mut own.stalls, &core.stalls);
+                }
+                None => self.cores.push(core.clone()),
+            }
+        }
+        for channel in &later.channels {
+            let place = (channel.tile, channel.channel);
+            match self.channels.iter_mut().find(|it| (it.tile, it.channel) == place) {
+                Some(own) => {
+                    (own.words, own.busy) = (own.words + channel.words, own.busy + channel.busy);
+                    own.transfer_words = channel.transfer_words;
+                    add(&mut own.stalls, &channel.stalls);
+                }
+                None => self.channels.push(channel.clone()),
+            }
+        }
+    }
+}
+
 impl CoreProfile {
     /// The cycles in which it computed: its bundles and its bank conflicts.
     pub fn busy(&self) -> u64 {
