@@ -95,7 +95,7 @@ fn a_host_for_the_simulator_starts_afresh_each_time_with_memory_from_address_zer
 fn the_hsa_backend_passes_the_selftest_on_it() {
     let device = Device::open(&format!("hsa:{}", library().display())).unwrap();
     let mut passed = 0;
-    for check in selftest::checks() {
+    for check in selftest::checks().map(selftest::Check::allow_hang) {
         let report = check.run(&device);
         assert_ne!(report.verdict, Verdict::Fail, "{}: {}", check.name(), report.detail);
         passed += usize::from(report.verdict == Verdict::Pass);

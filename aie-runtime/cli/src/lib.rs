@@ -16,7 +16,7 @@ use clap::error::ErrorKind;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::command::{Command, Selftest};
+use crate::command::{Command, Selftest, Suite};
 
 /// Inspect, test, serve and run AMD AI Engine boards.
 #[derive(Parser)]
@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
 }
 
 /// The `main` of a harness: runs `checks` as `aie selftest` runs the built-in ones, with this
-/// process's arguments, and gives the exit status.
+/// process's arguments, and gives the exit status. It probes the model's guesses only with `--probes`.
 ///
 /// ```no_run
 /// use aie_runtime::selftest::{self, Check};
@@ -87,7 +87,7 @@ pub fn selftest(checks: impl IntoIterator<Item = Check>) -> ExitCode {
         selftest: Selftest,
     }
     let Harness { device, selftest } = Harness::parse();
-    conclude(|| selftest.run(&device, checks))
+    conclude(|| selftest.run(&device, checks, Suite::Harness))
 }
 
 /// Does `work`, and tells how it went.

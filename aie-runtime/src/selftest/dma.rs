@@ -6,13 +6,13 @@ use aie_hal::tile::{ChannelId, TileKind};
 use aie_hal::{Bytes, Col, TileId};
 
 use super::{Check, expect, expect_all, noise};
-use crate::{Design, Device, Error, Pattern, Program, Result, ShimPort};
+use crate::{Design, Device, Error, Pattern, Program, Result, ShimPort, Status};
 
 pub(super) const CHECKS: &[Check] = &[
     Check::new("dma.shim", every_shim_channel),
     Check::new("dma.tiles", through_tiles),
     Check::new("dma.pattern", pattern),
-    Check::new("dma.cancel", cancel),
+    Check::new("dma.cancel", cancel).hanging(),
     Check::new("dma.bandwidth", bandwidth),
 ];
 
@@ -78,10 +78,6 @@ fn pattern(device: &Device) -> Result<String> {
 }
 
 fn cancel(device: &Device) -> Result<String> {
-    if device.info().queues == 0 && !device.info().records_incidents {
-        let reason = "it hangs a job on purpose, after which an NPU may need a reboot";
-        return Err(Error::Unsupported(reason.into()));
-    }
     let design = device.load(&Program::pass_through(COLUMN, 1, OBJECT)?)?;
     let ports @ [into, out_of] = ends(&design)?;
     let input = device.pool().copy_from(&noise(4, 1024))?.to(into);
@@ -91,6 +87,8 @@ fn cancel(device: &Device) -> Result<String> {
         Err(failure) if matches!(failure.error(), Error::Timeout { .. }) => {
             expect("whether the channel was stopped", failure.into_buffers().is_some(), true)?;
         }
+        // An NPU's driver may end the job first.
+        Err(failure) if failure.error().status() == Some(Status::TIMEOUT) => {}
         Err(failure) => return Err(failure.into()),
     }
     round_trip(&design, &noise(5, 2048), ports)?;

@@ -1,6 +1,7 @@
 //! Checks of a device, as `aie selftest` runs them.
 //!
-//! They reset columns and fill the pool, so nothing else should be using the device.
+//! They reset columns and fill the pool, so nothing else should be using the device. A [`Check`]
+//! tells whether a device works. A `Probe` tells whether it behaves as the model guesses.
 //!
 //! ```
 //! use aie_runtime::selftest::{self, Verdict};
@@ -18,6 +19,8 @@ mod dma;
 mod external;
 mod images;
 mod memory;
+#[cfg(feature = "virtual")]
+mod probes;
 mod queues;
 mod report;
 #[cfg(unix)]
@@ -30,6 +33,8 @@ use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
+#[cfg(feature = "virtual")]
+pub use probes::{Agreement, Comparison, Probe, probes, to_hardware_report};
 pub use report::{Report, Verdict, to_json, to_junit};
 
 use crate::{Device, Error, Event, Result, Status};
@@ -40,7 +45,12 @@ pub struct Check {
     name: &'static str,
     /// Says what it saw. [`Error::Unsupported`] is a skip.
     body: fn(&Device) -> Result<String>,
+    /// Whether to leave it out on a real device.
+    avoids_hardware: bool,
 }
+
+/// Why a check or a probe that may hang a real device did not run.
+const MAY_HANG: &str = "it may hang the device, which could then need a reboot; --hang runs it";
 
 /// Every check, the most basic first.
 pub fn checks() -> impl Iterator<Item = Check> {
@@ -63,7 +73,20 @@ impl Check {
     /// A check of your own. `body` says what it saw. It is skipped if it gives
     /// [`Error::Unsupported`], and fails if it gives another error or panics, as `assert!` does.
     pub const fn new(name: &'static str, body: fn(&Device) -> Result<String>) -> Self {
-        Self { name, body }
+        Self { name, body, avoids_hardware: false }
+    }
+
+    /// Marks a check that hangs the device on purpose. A real device then skips it, unless
+    /// [`allow_hang`](Self::allow_hang) is called.
+    #[must_use]
+    pub const fn hanging(self) -> Self {
+        Self { avoids_hardware: true, ..self }
+    }
+
+    /// Lets it run on a real device even if it is [`hanging`](Self::hanging), as `--hang` does.
+    #[must_use]
+    pub const fn allow_hang(self) -> Self {
+        Self { avoids_hardware: false, ..self }
     }
 
     /// Its name, such as `queue.wrap`.
@@ -80,9 +103,11 @@ impl Check {
                 text.or(panic.downcast_ref().copied()).unwrap_or("it panicked").into(),
             ))
         };
-        let outcome = match catch_unwind(AssertUnwindSafe(|| (self.body)(device)))
-            .unwrap_or_else(panicked)
-        {
+        let body = || match self.avoids_hardware && !device.info().records_incidents {
+            true => Err(Error::Unsupported(MAY_HANG.into())),
+            false => (self.body)(device),
+        };
+        let outcome = match catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked) {
             // The memory of a board that is gone may go on answering.
             outcome @ (Ok(_) | Err(Error::Unsupported(_))) => device.check_health().and(outcome),
             failure => failure,

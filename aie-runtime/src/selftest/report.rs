@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// How a check ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,8 +51,12 @@ impl Report {
 
 /// `{"device", "checks": [{"name", "status", "detail"}]}`.
 pub fn to_json(device: &str, reports: &[Report]) -> String {
+    json!({"device": device, "checks": rows(reports)}).to_string()
+}
+
+pub(super) fn rows(reports: &[Report]) -> Value {
     let row = |it: &Report| json!({"name": it.name, "status": it.verdict.to_string(), "detail": it.detail});
-    json!({"device": device, "checks": reports.iter().map(row).collect::<Vec<_>>()}).to_string()
+    reports.iter().map(row).collect()
 }
 
 /// A JUnit XML document with one suite, named after `device`.

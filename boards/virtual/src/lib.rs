@@ -40,7 +40,7 @@ pub use kernel::{Core, CoreError, Kernel, KernelError};
 pub mod internal {
     pub use crate::array::{RecordKind, SystemMemory, Trace, TraceRecord};
     pub use crate::board::{HostMemory, ServedMonitor};
-    pub use crate::cpu::{disassemble_bundle, register_words};
+    pub use crate::cpu::{Guess, disassemble_bundle, register_words};
     pub use crate::monitor::{Monitor, Watch, WatchedKernel, WatchedRegion, WatchedStack};
     pub use crate::npu::{Awaited, HostViews, Npu, NpuError, NpuJob, NpuTurn};
     pub use crate::platform::{Platform, PlatformError};

@@ -2,13 +2,13 @@ use amdair
 prints 1 'insmod amdair.ko' aie doctor
 passes insmod /modules/amdair.ko
 passes aie doctor
-passes su user -c 'aie selftest'
+passes su user -c 'aie selftest --hang --no-probes'
 prints 1 'out of device memory' client allocate 9
 
 if [ -f /lib/libhsa-runtime64.so.1 ]; then
   use hsa
   passes aie doctor
-  passes aie selftest
+  passes aie selftest --hang --no-probes
   passes client allocate 7
   prints 1 'out of device memory' client allocate 9
 fi

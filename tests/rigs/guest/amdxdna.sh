@@ -16,7 +16,7 @@ use xdna
 prints 0 xdna aie list
 prints 0 $chip aie info
 passes su user -c 'ulimit -l 64; aie doctor'
-passes su user -c 'aie selftest'
+passes su user -c 'aie selftest --no-probes'
 
 for design in /stage/corpus/*; do
   [ -d "$design" ] || continue

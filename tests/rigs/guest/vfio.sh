@@ -11,7 +11,7 @@ prints 0 vfio:$first aie list
 prints 1 'Permission denied' su user -c 'aie doctor'
 eval "$(sed -n 's/.*as root: chown YOUR_NAME/chown user/p' /tmp/output)"
 passes su user -c 'ulimit -l 0; aie doctor'
-passes su user -c 'ulimit -l 0; aie selftest'
+passes su user -c 'ulimit -l 0; aie selftest --hang --no-probes'
 
 hold
 prints 1 'is in use' aie reset
@@ -21,7 +21,7 @@ passes client recover
 
 use pci:$second
 prints 1 "use vfio:$second" su user -c 'aie doctor'
-passes aie selftest
+passes aie selftest --hang --no-probes
 hold
 prints 1 'is in use' aie reset
 crash

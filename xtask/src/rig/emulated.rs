@@ -86,13 +86,13 @@ fn port(programs: &Programs) -> Result<()> {
     let board = Board::emulated_as("port", &image)?;
     log_until(programs, &board, &image, "serving")?;
     prints(&board, &programs.aie, "info", 0, "xcve2802")?;
-    passes(&board, &programs.aie, "selftest")?;
+    passes(&board, &programs.aie, "selftest --hang --no-probes")?;
     passes(&board, &programs.quickstart, "")?;
     passes(&board, &programs.client, "stray")
 }
 
 fn any_firmware(programs: &Programs, board: &Board) -> Result<()> {
-    passes(board, &programs.aie, "selftest")?;
+    passes(board, &programs.aie, "selftest --hang --no-probes")?;
     passes(board, &programs.quickstart, "")?;
 
     let holder = Process::start(&mut command(board, &programs.client, "hold"))?;

@@ -24,7 +24,7 @@ use std::path::Path;
 use aie_runtime::program::ProgramError;
 use anyhow::{Context, Result};
 
-pub(crate) use self::selftest::Selftest;
+pub(crate) use self::selftest::{Selftest, Suite};
 use crate::device::Selection;
 
 #[derive(clap::Subcommand)]
@@ -59,7 +59,9 @@ impl Command {
             Self::List(command) => command.run(),
             Self::Info(command) => command.run(device),
             Self::Doctor(command) => command.run(device),
-            Self::Selftest(command) => command.run(device, aie_runtime::selftest::checks()),
+            Self::Selftest(command) => {
+                command.run(device, aie_runtime::selftest::checks(), Suite::BuiltIn)
+            }
             Self::Serve(command) => command.run(device),
             Self::Inject(command) => command.run(device),
             Self::Status(command) => command.run(device),

@@ -1,23 +1,30 @@
 //! `aie selftest`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{Write, stdout};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use aie_runtime::Device;
-use aie_runtime::selftest::{self, Check, Report, Verdict};
+use aie_runtime::hal::tile::Description;
+use aie_runtime::selftest::{self, Agreement, Check, Comparison, Probe, Report, Verdict};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::device::Selection;
-use crate::report::ReportFile;
+use crate::report::{ReportFile, check_distinct};
+
+/// Where the report on a real device goes, unless `--report` says otherwise.
+const REPORT: &str = "aie-report.json";
 
 /// Check a device's memory, queues, tiles and DMA. This resets the array.
+///
+/// On a real device it also probes each behaviour that the model guesses, and writes a report to
+/// send to this project. A difference from the model does not fail the run.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  aie selftest --json translate\n  aie selftest --device vfio:03:00.0 --junit results.xml dma"
+    after_help = "Examples:\n  aie selftest --device xdna\n  aie selftest --json translate\n  aie selftest --device vfio:03:00.0 --junit results.xml dma"
 )]
 pub(crate) struct Selftest {
     /// Print one JSON object.
@@ -35,7 +42,19 @@ pub(crate) struct Selftest {
     /// Print the names of the checks, and run none. It opens no device.
     #[arg(long, conflicts_with = "junit")]
     list: bool,
-    /// Run only the checks whose name contains this.
+    /// Compare the device with the model's guesses. `aie selftest` does so on a real device anyway.
+    #[arg(long, conflicts_with = "no_probes")]
+    probes: bool,
+    /// Run only the checks.
+    #[arg(long)]
+    no_probes: bool,
+    /// Write the report to this file. If any probe runs, the default is aie-report.json.
+    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    report: Option<PathBuf>,
+    /// Also run what may hang a real device, which could then need a reboot.
+    #[arg(long)]
+    hang: bool,
+    /// Run only the checks and probes whose name contains this.
     filter: Option<String>,
 }
 
@@ -43,18 +62,36 @@ fn count(reports: &[Report], verdict: Verdict) -> usize {
     reports.iter().filter(|report| report.verdict == verdict).count()
 }
 
+/// Whose checks a run has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Suite {
+    /// Those of `aie selftest`, which probes a real device without being asked.
+    BuiltIn,
+    Harness,
+}
+
+/// What a run has found so far.
+#[derive(Default)]
+struct Results {
+    checks: Vec<Report>,
+    probes: Vec<Comparison>,
+    /// The report's path, once it has been written.
+    report: Option<PathBuf>,
+}
+
 impl Selftest {
     pub(crate) fn run(
         self,
         device: &Selection,
         checks: impl IntoIterator<Item = Check>,
+        suite: Suite,
     ) -> Result<()> {
         let checks = self.choose(checks);
         if self.list {
             return self.print_names(&checks?);
         }
         let junit = self.junit.clone().map(ReportFile::create).transpose()?;
-        let (mut name, mut reports) = (device.name().to_owned(), Vec::new());
+        let (mut name, mut results) = (device.name().to_owned(), Results::default());
         if let Some(file) = &junit {
             // An earlier run's passes must not outlive a run that is interrupted or killed.
             let unfinished = Report::failure("selftest", "it was stopped before it had finished");
@@ -63,9 +100,10 @@ impl Selftest {
         let outcome = checks.and_then(|checks| {
             let device = device.open()?;
             name.clone_from(&device.info().name);
-            self.run_checks(&checks, &device, &mut reports)?;
-            Ok(self.summarise(&name, &reports)?)
+            self.run_all(&checks, &device, suite, &mut results)?;
+            Ok(self.summarise(&name, &results)?)
         });
+        let mut reports = results.checks;
         if let Err(error) = &outcome {
             reports.push(Report::failure("selftest", format!("{error:#}")));
         }
@@ -77,21 +115,84 @@ impl Selftest {
         Ok(())
     }
 
-    fn summarise(&self, device: &str, reports: &[Report]) -> std::io::Result<()> {
-        if self.json {
-            return writeln!(stdout(), "{}", selftest::to_json(device, reports));
+    fn run_all(
+        &self,
+        checks: &[Check],
+        device: &Device,
+        suite: Suite,
+        results: &mut Results,
+    ) -> Result<()> {
+        let info = device.info();
+        let by_default = suite == Suite::BuiltIn && !info.records_incidents && !self.no_probes;
+        let probes = if self.probes || by_default { self.probes_of(info.chip) } else { Vec::new() };
+        ensure!(
+            checks.len() + probes.len() > 0,
+            "no check has {:?} in its name, and no such probe runs on {}{}",
+            self.filter(),
+            info.name,
+            if self.probes || by_default { "" } else { " without --probes" },
+        );
+        let path = self.report.clone().or_else(|| (!probes.is_empty()).then(|| REPORT.into()));
+        let Some(path) = path else { return self.run_checks(checks, device, &mut results.checks) };
+        check_distinct("--report", &path, &self.junit)?;
+
+        // The file is kept up to date, so that it tells how far a run got that took the host down.
+        let file = ReportFile::create(path.clone())?;
+        let text = |it: &Results, is_finished| {
+            selftest::to_hardware_report(info, &it.checks, &it.probes, is_finished)
+        };
+        file.write_meanwhile(&text(results, false))?;
+        self.run_checks(checks, device, &mut results.checks)?;
+        let has_stopped = self.fail_fast && count(&results.checks, Verdict::Fail) > 0;
+        for probe in probes.iter().filter(|_| !has_stopped) {
+            file.write_meanwhile(&text(results, false))?;
+            let comparison = probe.run(device);
+            if !self.json {
+                let Comparison { agreement, name, guess, detail, .. } = &comparison;
+                let remark = if detail.is_empty() { guess } else { detail };
+                writeln!(stdout(), "{agreement:7}  {name:27} {remark}")?;
+            }
+            results.probes.push(comparison);
         }
-        let [passed, failed, skipped] =
-            [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|verdict| count(reports, verdict));
-        writeln!(stdout(), "{device}: {passed} passed, {failed} failed, {skipped} skipped")
+        file.finish(&text(results, !has_stopped))?;
+        results.report = Some(path);
+        Ok(())
+    }
+
+    fn summarise(&self, device: &str, results: &Results) -> std::io::Result<()> {
+        if self.json {
+            writeln!(stdout(), "{}", selftest::to_json(device, &results.checks))?;
+        } else {
+            let [passed, failed, skipped] =
+                [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|it| count(&results.checks, it));
+            writeln!(stdout(), "{device}: {passed} passed, {failed} failed, {skipped} skipped")?;
+        }
+        let Some(path) = &results.report else { return Ok(()) };
+        let [same, differs, unknown] = [Agreement::Same, Agreement::Differs, Agreement::Unknown]
+            .map(|wanted| results.probes.iter().filter(|it| it.agreement == wanted).count());
+        if !results.probes.is_empty() {
+            eprintln!(
+                "the model's guesses: {same} same, {differs} different, {unknown} not probed"
+            );
+        }
+        eprintln!("wrote {}; if it is from real hardware, please send it to us", path.display());
+        Ok(())
     }
 
     fn print_names(&self, checks: &[Check]) -> Result<()> {
+        let mut names = Vec::from_iter(checks.iter().map(|check| check.name().to_owned()));
+        if self.probes || names.is_empty() {
+            names.extend(self.probe_names());
+        }
         if self.json {
-            let checks = Vec::from_iter(checks.iter().map(|it| json!({"name": it.name()})));
+            let checks = Vec::from_iter(names.iter().map(|name| json!({"name": name})));
             return Ok(writeln!(stdout(), "{}", json!({"checks": checks}))?);
         }
-        Ok(checks.iter().try_for_each(|check| writeln!(stdout(), "{}", check.name()))?)
+        Ok(names.iter().try_for_each(|name| writeln!(stdout(), "{name}"))?)
+    }
+
+    fn filter(&self) -> &str {
+        self.filter.as_deref().unwrap_or_default()
     }
 
     fn choose(&self, checks: impl IntoIterator<Item = Check>) -> Result<Vec<Check>> {
@@ -99,10 +200,22 @@ impl Selftest {
         for name in checks.iter().map(Check::name) {
             ensure!(names.insert(name), "two checks are called {name:?}");
         }
-        let filter = self.filter.as_deref().unwrap_or_default();
+        let filter = self.filter();
         checks.retain(|check| check.name().contains(filter));
-        ensure!(!checks.is_empty(), "no check has {filter:?} in its name");
-        Ok(checks)
+        let has_any = !checks.is_empty() || !self.probe_names().is_empty();
+        ensure!(has_any, "no check has {filter:?} in its name");
+        Ok(checks.into_iter().map(|it| if self.hang { it.allow_hang() } else { it }).collect())
+    }
+
+    fn probes_of(&self, chip: &Description) -> Vec<Probe> {
+        let chosen = selftest::probes(chip).filter(|probe| probe.name().contains(self.filter()));
+        chosen.map(|probe| if self.hang { probe.allow_hang() } else { probe }).collect()
+    }
+
+    /// Those of the probes that the filter chooses, on any chip.
+    fn probe_names(&self) -> BTreeSet<String> {
+        let probes = Description::ALL.iter().flat_map(|chip| self.probes_of(chip));
+        probes.map(|probe| probe.name()).collect()
     }
 
     fn run_checks(

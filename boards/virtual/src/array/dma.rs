@@ -11,6 +11,7 @@ use super::lock::LockOp;
 use super::memory::SystemMemory;
 use super::packet;
 use super::trace::RecordKind;
+use crate::cpu::Guess;
 
 /// Bursts and descriptors that a channel gets through before the next unit's turn.
 const TURN: u32 = 16;
@@ -201,8 +202,11 @@ impl Fabric {
         (channel.state.base, channel.state.phase) = (base, Phase::Acquire);
         if channel.role == Role::Shim {
             if self.device.wants_aligned_shim_buffers && base % 16 != 0 {
-                let (tile, guess) = (channel.tile, "a shim buffer need not be aligned to 16 bytes");
-                self.report(tile, Cause::Guess(guess.into()));
+                let (tile, rest) = (channel.tile, base % 16);
+                self.report(
+                    tile,
+                    Guess::UnalignedShim.cause(format_args!("{rest} bytes past that")),
+                );
             }
         } else if !(is_padded || channel.state.transfer.iterates || channel.is_out_of_order())
             && channel.remaining() > 0

@@ -9,6 +9,7 @@ use super::lock::LockOp;
 use super::memory::Memories;
 use super::stream::Beat;
 use super::timing::StallCause;
+use crate::cpu::Guess;
 
 /// What executes on one core. The array makes one when the core first runs after a reset, and
 /// drops it at the next reset.
@@ -148,9 +149,7 @@ impl Ports<'_> {
                 _ = self
                     .timed(StallCause::Lock, |it| Ok(it.request_lock(owner, lock % 16, release)));
             }
-            None => self.report(Cause::Guess(format!(
-                "releasing lock {lock}, which no tile holds, does nothing"
-            ))),
+            None => self.report(Guess::MissingLock.cause(format_args!("lock {lock}"))),
         }
     }
 

@@ -33,6 +33,7 @@ use aie_isa::check::short_loops;
 use self::debug::RegisterMap;
 pub use self::debug::{disassemble_bundle, register_words};
 use self::file::{BRANCH, NOT_TAKEN};
+pub use self::guess::Guess;
 use self::machine::Machine;
 use self::translate::{Blocks, Exit, NamedRegisters};
 use crate::array::Cause;
@@ -145,7 +146,7 @@ impl Engine for Interpreter {
         self.machine.file.memory.report(ports);
         self.report_short_loops(ports);
         for &(guess, pc) in self.machine.file.take_guesses() {
-            ports.report(Cause::Guess(format!("{guess} (first at {pc:#x})")));
+            ports.report(guess.cause(format_args!("first at {pc:#x}")));
         }
         stop
     }

@@ -22,6 +22,7 @@ use super::layout::{PortGroup, Role, SwitchPort};
 use super::lock::LockOp;
 use super::route::Origin;
 use super::stream::Beat;
+use crate::cpu::Guess;
 
 /// From a switch's first register to the two that select ports for events.
 const PORT_SELECTORS: u32 = 0xF00;
@@ -137,9 +138,7 @@ impl Fabric {
         }
         let events = settings.slots.iter().chain(settings.counted_events());
         if let Some(event) = events.copied().find(|&event| !layout.models(event)) {
-            let guess =
-                format!("events that are not modelled never occur (such as number {event})");
-            self.report(tile, Cause::Guess(guess));
+            self.report(tile, Guess::OtherEvents.cause(format_args!("such as number {event}")));
         }
         let module = self.settled_module(key);
         module.settings = settings;
