@@ -55,6 +55,10 @@ pub struct Debugger<'a> {
 
 impl Design {
     /// Takes control of the core of `tile`, which goes on running.
+    ///
+    /// # Errors
+    /// [`Error::Tile`] if the tile has no core, and [`Error::Invalid`] if it is outside the
+    /// design's columns.
     pub fn debugger(&self, tile: TileId) -> Result<Debugger<'_>> {
         self.device().array().tile(tile)?.core()?;
         if !self.columns().contains(&tile.col) {
@@ -78,22 +82,34 @@ impl Debugger<'_> {
     }
 
     /// Halts the core.
+    ///
+    /// # Errors
+    /// [`Error::Bus`] if the host cannot reach the tile's registers.
     pub fn halt(&self) -> Result<()> {
         self.poke(CONTROL, 1)
     }
 
     /// Lets the core go on.
+    ///
+    /// # Errors
+    /// [`Error::Bus`] if the host cannot reach the tile's registers.
     pub fn resume(&self) -> Result<()> {
         self.poke(CONTROL, 0)
     }
 
     /// Has a halted core issue one bundle. If that waits for a lock or a stream, so does this.
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait).
     pub fn step(&self, timeout: Duration) -> Result<Halt> {
         self.poke(CONTROL, 1 << 2 | 1)?;
         self.wait(timeout)
     }
 
     /// Waits until the core is halted.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], with the core's state, if it has not halted within `timeout`.
     pub fn wait(&self, timeout: Duration) -> Result<Halt> {
         let (device, tile) = (self.device(), self.tile);
         let no_core = || Error::Invalid(format!("there is no core at {tile}"));
@@ -116,6 +132,9 @@ impl Debugger<'_> {
     }
 
     /// Halts the core whenever it comes to the bundle at `address`. A core has four breakpoints.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a fifth breakpoint, or an address at which no bundle can start.
     pub fn break_at(&mut self, address: Bytes) -> Result<()> {
         if self.breakpoints == 4 {
             return Err(Error::Invalid("a core has only four breakpoints".into()));
@@ -130,11 +149,18 @@ impl Debugger<'_> {
 
     /// Halts the core once any core has stored to the word at `offset` in the memory of `tile`. That
     /// is some bundles after the store has issued. A core has two watchpoints.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a third watchpoint. It also fails if the word is not in a tile's data
+    /// memory.
     pub fn watch_stores(&mut self, tile: TileId, offset: Bytes) -> Result<()> {
         self.watch(tile, offset, 1 << 30)
     }
 
     /// As [`watch_stores`](Self::watch_stores), for loads.
+    ///
+    /// # Errors
+    /// As [`watch_stores`](Self::watch_stores).
     pub fn watch_loads(&mut self, tile: TileId, offset: Bytes) -> Result<()> {
         self.watch(tile, offset, 1 << 31)
     }
@@ -160,6 +186,9 @@ impl Debugger<'_> {
     }
 
     /// Removes all breakpoints and watchpoints.
+    ///
+    /// # Errors
+    /// [`Error::Bus`] if the host cannot reach the tile's registers.
     pub fn clear(&mut self) -> Result<()> {
         for (n, tile) in (0..).zip(std::mem::take(&mut self.watched)) {
             self.device().poke(tile, WATCHPOINTS + 4 * u32::from(n), 0)?;
@@ -176,6 +205,9 @@ impl Debugger<'_> {
     }
 
     /// The words of the register that assembly calls `name`, lowest first, or of `pc`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the host can reach no register of that name.
     pub fn register(&self, name: &str) -> Result<Vec<u32>> {
         let read =
             |(offset, shift, mask)| Ok(self.device().peek(self.tile, offset)? >> shift & mask);
@@ -183,6 +215,9 @@ impl Debugger<'_> {
     }
 
     /// Gives a register of a halted core new words.
+    ///
+    /// # Errors
+    /// As [`register`](Self::register), or if `values` do not match the register's width.
     pub fn set_register(&self, name: &str, values: &[u32]) -> Result<()> {
         let words = self.words(name)?;
         let fits = |(&(_, _, mask), value): (&(u32, u32, u32), &u32)| value & !mask == 0;
@@ -200,6 +235,9 @@ impl Debugger<'_> {
 
     /// Steps a halted core `bundles` times, or up to a breakpoint or a watchpoint. Each line of the
     /// text has a bundle, with its function, its source line and the registers that changed in its cycle.
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait).
     pub fn log(&self, bundles: usize, timeout: Duration) -> Result<String> {
         let numbered = "r p m dn dj dc s c cb cs x wr wc wd dm cm bm".split(' ');
         let numbered = numbered.flat_map(|prefix| (0..32).map(move |n| format!("{prefix}{n}")));

@@ -119,6 +119,9 @@ impl Trace {
     }
 
     /// Writes [`to_json`](Self::to_json) to `path`. A failure leaves any old file as it was.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         OutputFile::replace(path.as_ref(), self.to_json().as_bytes())
             .map_err(Error::io(format!("write {:?}", path.as_ref())))

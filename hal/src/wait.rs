@@ -75,6 +75,28 @@ impl<D: DelayNs> Deadline<D> {
     const MAX_PAUSE_NS: u32 = 1_024_000;
 
     /// A budget of `timeout`, spent through `delay`.
+    ///
+    /// `delay` is your board's implementation of `embedded-hal`'s [`DelayNs`]. A host program uses the
+    /// runtime's `Device::deadline` instead.
+    ///
+    /// ```
+    /// use core::time::Duration;
+    ///
+    /// use aie_hal::wait::{Deadline, Wait};
+    ///
+    /// struct Sleep;
+    ///
+    /// impl embedded_hal::delay::DelayNs for Sleep {
+    ///     fn delay_ns(&mut self, ns: u32) {
+    ///         std::thread::sleep(Duration::from_nanos(ns.into()));
+    ///     }
+    /// }
+    ///
+    /// // Pass `&mut deadline` to each call that waits, as in `core.wait_done(&mut deadline)`.
+    /// let mut deadline = Deadline::new(Sleep, Duration::from_micros(3));
+    /// assert!(deadline.pause().is_ok());
+    /// while deadline.pause().is_ok() {}
+    /// ```
     pub fn new(delay: D, timeout: Duration) -> Self {
         let left_ns = u64::try_from(timeout.as_nanos()).unwrap_or(u64::MAX);
         Self { delay, left_ns, pause_ns: Self::FIRST_PAUSE_NS }

@@ -80,6 +80,9 @@ impl Builder {
     }
 
     /// Records what `calls` does to the array: routes, descriptors, locks, memory.
+    ///
+    /// # Errors
+    /// [`ProgramError::Tile`] with the error of `calls`.
     pub fn configure(
         &mut self,
         calls: impl FnOnce(&Array<&'static Description, Recording>) -> Result<(), tile::Error>,
@@ -89,12 +92,19 @@ impl Builder {
     }
 
     /// Places `module` on the core of `tile`. A core may have several that do not overlap.
+    ///
+    /// # Errors
+    /// [`ProgramError::Tile`] if the tile has no core. The module is linked only by
+    /// [`build`](Self::build).
     pub fn module(&mut self, tile: TileId, module: &Module) -> Result<&mut Self> {
         self.place(Placement::new(tile, module))
     }
 
     /// Makes the core of `tile` run a Rust function. Only a virtual board in this process can
     /// load the program then. It may be moved, so the function should start from its `Core::tile`.
+    ///
+    /// # Errors
+    /// If the tile has no core, or has a Rust kernel already.
     #[cfg(feature = "virtual")]
     pub fn kernel(
         &mut self,
@@ -132,6 +142,10 @@ impl Builder {
 
     /// Names `len` elements at `offset` in the data memory of `tile`. They start as zeros. Modules
     /// can import the name, and the host can read and write by it.
+    ///
+    /// # Errors
+    /// [`ProgramError::Mismatch`] if it is empty, is not aligned to 4 bytes, or does not fit the
+    /// tile's memory.
     pub fn buffer<T: Typed>(
         &mut self,
         name: &str,
@@ -173,6 +187,9 @@ impl Builder {
     }
 
     /// Names a shim channel, which [`configure`](Self::configure) must link and route.
+    ///
+    /// # Errors
+    /// If the channel does not exist, or another port has that name or channel.
     pub fn port(&mut self, port: Port) -> Result<&mut Self> {
         self.array.tile(TileId::shim(port.col))?.channel(port.channel)?;
         // A saved program counts an object's elements in 32 bits.
@@ -194,6 +211,9 @@ impl Builder {
     }
 
     /// Names a tile, lock or channel, so that a diagnosis can speak of it in the user's words.
+    ///
+    /// # Errors
+    /// [`ProgramError::Tile`] if the tile, lock or channel does not exist.
     pub fn name(&mut self, name: &str, tile: TileId, resource: Resource) -> Result<&mut Self> {
         let driver = self.array.tile(tile)?;
         match resource {
@@ -206,6 +226,13 @@ impl Builder {
     }
 
     /// Links the modules and checks the whole.
+    ///
+    /// # Errors
+    /// [`ProgramError::Unresolved`], [`ProgramError::Duplicate`] or [`ProgramError::Unreachable`]
+    /// for an import. [`ProgramError::Overlap`] if code, data, stacks or buffers overlap.
+    /// [`ProgramError::BadModule`] for another generation's code, a segment that does not fit, a
+    /// frame that is larger than the stack, or a relocation that our assembler does not write.
+    /// [`ProgramError::Mismatch`] for a port with no route.
     pub fn build(self) -> Result<Program> {
         Ok(Program::of_config(self.finish()?))
     }

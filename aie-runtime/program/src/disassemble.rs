@@ -27,6 +27,9 @@ struct Unit {
 impl Program {
     /// Lists the machine code of every core or object file, with the symbols that the file has. Cores with the same
     /// code share a listing.
+    ///
+    /// # Errors
+    /// If the program holds no machine code.
     pub fn disassemble(&self) -> Result<String> {
         let mut text = String::new();
         for (index, image) in self.images().iter().enumerate() {

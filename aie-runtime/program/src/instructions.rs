@@ -36,11 +36,18 @@ impl Instructions {
 
     /// Reads a transaction stream, a legacy stream or a control ELF, as bytes or hexadecimal text.
     /// Of several streams it takes that of the kernel `main`; [`Image::instructions`] gives any.
+    ///
+    /// # Errors
+    /// As [`Program::open`], or if the file holds no stream that can run, or several and none of
+    /// `main`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::of(&Program::open(path)?)
     }
 
     /// As [`open`](Self::open), from a file's bytes.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         Self::of(&Program::from_bytes(bytes)?)
     }
@@ -117,6 +124,10 @@ impl Instructions {
 
 impl Image {
     /// The instruction stream that this image is.
+    ///
+    /// # Errors
+    /// If it is not an instruction stream, or is a control ELF that does not patch its own
+    /// addresses.
     pub fn instructions(&self) -> Result<Instructions> {
         let patches_itself = |stream: &Instructions| {
             let is_patch = |op| matches!(op, Ok(Op::Patch { .. }));

@@ -97,6 +97,20 @@ type Result<T, E = ProgramError> = std::result::Result<T, E>;
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// A design that a device can load. Clones are cheap and share the file's bytes.
+///
+/// It comes from a file, a [`Graph`](graph::Graph) or a [`Builder`].
+///
+/// ```
+/// use aie_hal::{Bytes, Col};
+/// use aie_program::Program;
+///
+/// let program = Program::pass_through(Col(2), 1, Bytes(64))?;
+/// // `save` and `open` do the same with a file.
+/// let reopened = Program::from_bytes(program.to_bytes()?)?;
+/// let names = Vec::from_iter(reopened.images()[0].ports().iter().map(|port| port.name()));
+/// assert_eq!(names, ["in", "out"]);
+/// # Ok::<(), aie_program::ProgramError>(())
+/// ```
 #[derive(Clone)]
 pub struct Program {
     found: Arc<Found>,
@@ -114,6 +128,9 @@ impl Program {
     }
 
     /// As [`open`](Self::open), from a file's bytes. A `Vec` is not copied.
+    ///
+    /// # Errors
+    /// [`ProgramError::InvalidBinary`] if the bytes are damaged or are not a design.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         format::read(bytes.into()).map(Self::of)
     }
@@ -180,12 +197,19 @@ impl Program {
 
     /// The program as a PDI for an NPU of `chip`. A job also needs
     /// [`instructions`](Self::instructions). A PDI holds no names.
+    ///
+    /// # Errors
+    /// If no image fits `chip`, if `chip` is not an NPU, or if the program waits while it loads or
+    /// has a kernel that runs on the host.
     pub fn to_pdi(&self, chip: &'static Description) -> Result<Vec<u8>> {
         Ok(self.place(chip)?.to_pdi()?.into())
     }
 
     /// The program as one file that keeps its names: an [xclbin](Self::to_xclbin) if it is for an
     /// NPU, and else an [AIRBIN](Self::to_airbin). That of a VEK280 is in a form of our own.
+    ///
+    /// # Errors
+    /// As [`to_xclbin`](Self::to_xclbin) or [`to_airbin`](Self::to_airbin).
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut chips = self.images().iter().filter_map(Image::config).map(|design| design.chip);
         match (self.image_for(Description::XCVC1902), chips.find(|chip| !chip.is_npu())) {
@@ -201,6 +225,9 @@ impl Program {
     }
 
     /// Writes [`to_bytes`](Self::to_bytes) to `path`. A failure leaves any old file as it was.
+    ///
+    /// # Errors
+    /// As [`to_bytes`](Self::to_bytes), or [`ProgramError::Io`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, bytes) = (path.as_ref(), self.to_bytes()?);
         crate::output::OutputFile::replace(path, &bytes).map_err(|cause| ProgramError::Io {

@@ -72,17 +72,27 @@ pub(crate) struct Stack {
 
 impl Module {
     /// Reads a core ELF file. The module takes the file's name.
+    ///
+    /// # Errors
+    /// [`ProgramError::Io`], or as [`from_elf`](Self::from_elf).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::from_elf(&path.file_stem().unwrap_or_default().to_string_lossy(), read_file(path)?)
     }
 
     /// Reads the bytes of a core ELF file. Errors call the module `name`.
+    ///
+    /// # Errors
+    /// [`ProgramError::InvalidBinary`] if they are damaged, or are not an executable that starts at
+    /// address 0.
     pub fn from_elf(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         Self::read(name, Source::new(bytes.into()).whole())
     }
 
     /// Assembles `source` for the cores of `generation`. `docs/cores.md` gives the language.
+    ///
+    /// # Errors
+    /// [`ProgramError::Assembly`], with the line and the column.
     pub fn assemble(name: &str, generation: Generation, source: &str) -> Result<Self> {
         let assembled = aie_isa::assemble(generation, source)
             .map_err(|error| assembly_error(name, generation, source, &error))?;
@@ -90,6 +100,9 @@ impl Module {
     }
 
     /// Assembles the text file at `path`. The module takes the file's name.
+    ///
+    /// # Errors
+    /// [`ProgramError::Io`], or as [`assemble`](Self::assemble).
     pub fn assemble_file(path: impl AsRef<Path>, generation: Generation) -> Result<Self> {
         let (path, bytes) = (path.as_ref(), read_file(path.as_ref())?);
         Self::assemble(

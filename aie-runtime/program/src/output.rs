@@ -26,6 +26,9 @@ pub struct OutputFile {
 
 impl OutputFile {
     /// Starts an empty file that is to become `path`, with the permissions of any that is there.
+    ///
+    /// # Errors
+    /// If the folder is missing or cannot be written, or the old file is read-only.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
         let old = fs::metadata(path).ok();
@@ -51,6 +54,9 @@ impl OutputFile {
     }
 
     /// Makes `bytes` the whole content of `path`.
+    ///
+    /// # Errors
+    /// If the file cannot be written, as on a full disk. Any old file then stays as it was.
     pub fn replace(path: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
         let mut file = Self::create(path)?;
         file.write_all(bytes)?;
@@ -69,6 +75,9 @@ impl OutputFile {
 
     /// Does all of [`commit`](Self::commit) that a full disk can stop, so that several files
     /// change together.
+    ///
+    /// # Errors
+    /// If the file cannot be written, as on a full disk. Any old file then stays as it was.
     pub fn prepare(&mut self) -> io::Result<()> {
         let Some(target) = &self.target else { return Ok(()) };
         self.file.sync_all()?;
@@ -80,6 +89,9 @@ impl OutputFile {
     }
 
     /// Makes the content durable, and then gives it the path.
+    ///
+    /// # Errors
+    /// If the file cannot be written, as on a full disk. Any old file then stays as it was.
     pub fn commit(mut self) -> io::Result<()> {
         self.prepare()?;
         let Self { target: Some(target), draft: Some(draft), .. } = self else { return Ok(()) };

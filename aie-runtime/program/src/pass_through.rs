@@ -19,6 +19,9 @@ impl Program {
     ///
     /// There is an image for each chip, which stops at the top of its column. `col` must have shim
     /// DMA on a VCK5000; on a chip where it has none, the image lies in a low column.
+    ///
+    /// # Errors
+    /// If no chip has that many tiles, `col` has no shim DMA, or two objects do not fit a tile.
     pub fn pass_through(col: Col, tiles: u8, object: Bytes) -> Result<Self> {
         if Description::ALL.iter().all(|chip| tiles >= chip.rows()) {
             let cause = format!("no chip has {tiles} tiles above a shim");

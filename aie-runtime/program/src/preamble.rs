@@ -106,6 +106,9 @@ impl Instructions {
     /// compilers pass run-time parameters. Columns count from the design's first.
     ///
     /// Where the stream stores that word itself, the value is replaced. Otherwise it is stored first.
+    ///
+    /// # Errors
+    /// If the tile or the word does not exist, or the stream stores the word as part of a block.
     pub fn with_parameter(&self, tile: TileId, offset: Bytes, value: u32) -> Result<Self> {
         let tiles =
             Tiles::new(TILES, Recorder::new(Vec::new(), self.header.version, self.header.target));

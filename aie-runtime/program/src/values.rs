@@ -15,6 +15,10 @@ use super::{ElementType, Program, ProgramError, Result, Symbol, Typed, choices};
 impl Program {
     /// The same program, with `values` at the start of the global or buffer called `name` when its
     /// cores start. Where several tiles have that name, write `NAME@COL.ROW`.
+    ///
+    /// # Errors
+    /// [`ProgramError::Lookup`] if there is no such name, and [`ProgramError::Mismatch`] if the
+    /// values have another type or do not fit.
     pub fn with_values<T: Typed>(&self, name: &str, values: &[T]) -> Result<Self> {
         self.with_bytes(name, |_| Ok((Some(T::TYPE), values.as_bytes().to_vec())))
     }
@@ -22,6 +26,9 @@ impl Program {
     /// As [`with_values`](Self::with_values), from numbers with commas between them. A type may come
     /// first, as in `f32:1,0.5`, and must for a symbol that declares none. Only integers may be
     /// hexadecimal.
+    ///
+    /// # Errors
+    /// As [`with_values`](Self::with_values), or if the text is not numbers of a known type.
     pub fn with_setting(&self, name: &str, setting: &str) -> Result<Self> {
         self.with_bytes(name, |symbol| {
             let (element, bytes) = parse_setting(symbol.element, setting)

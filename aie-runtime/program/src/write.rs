@@ -13,6 +13,10 @@ impl Program {
     /// The program as a transaction stream for the whole array of `chip`, which firmware can embed.
     /// A TRANSACTION packet at column 0 loads it into columns that have been reset, and starts its
     /// cores. It holds no names: [`Image::ports`](crate::Image::ports) says where data goes.
+    ///
+    /// # Errors
+    /// If no image fits `chip`, a kernel runs on the host, or the code has a loop that a real core
+    /// cannot run.
     pub fn to_transaction(&self, chip: &'static Description) -> crate::Result<Vec<u8>> {
         let config = self.place(chip)?;
         if let Some(tile) = config.rust_cores().first() {

@@ -205,7 +205,7 @@ mod tests {
             ("", "use virtual:vck5000"),
             ("virtual:vck190", "vck5000, vek280, npu1 and npu2"),
             ("virtual:vck5000,fast", "\"fast\" is not an option"),
-            ("virtual:npu1,seed=x", "no whole number"),
+            ("virtual:npu1,seed=x", "not a whole number"),
             ("pci:", "folder"),
             ("vfio:03:20.0", "PCI address"),
         ] {

@@ -25,6 +25,14 @@ use crate::memory::{Allocation, Use};
 /// done with it. Operations on the same bytes run in the order that they were submitted, and
 /// [`read`](Self::read) and [`write`](Self::write) wait for them. What a failed operation was
 /// writing cannot be read until it has been written again.
+///
+/// ```
+/// let device = aie_runtime::Device::open("virtual:npu1")?;
+/// let buffer = device.pool().copy_from(&[1u16, 2, 3, 4])?;
+/// buffer.slice(2..)?.write(0, &[30, 40])?; // A slice shares the memory.
+/// assert_eq!(buffer.to_vec()?, [1, 2, 30, 40]);
+/// # Ok::<(), aie_runtime::Error>(())
+/// ```
 pub struct Buffer<T> {
     allocation: Arc<Allocation>,
     /// Always within the allocation, not empty, and whole elements long.
@@ -52,6 +60,10 @@ impl<T: Element> Buffer<T> {
     }
 
     /// The elements in `range`, as a buffer that shares this one's memory.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the range is empty, and [`Error::Access`] if it passes the buffer's
+    /// end.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
@@ -70,6 +82,9 @@ impl<T: Element> Buffer<T> {
     }
 
     /// The same memory as elements of another type.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the bytes are not a whole number of `U`.
     pub fn cast<U: Element>(&self) -> Result<Buffer<U>> {
         let (bytes, size) = (self.bytes.len(), size_of::<U>());
         if !bytes.is_multiple_of(size) {
@@ -82,6 +97,11 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Copies elements out, from `offset` on.
+    ///
+    /// # Errors
+    /// [`Error::Access`] if the elements pass the buffer's end. [`Error::Incomplete`] if an
+    /// operation failed while writing them, and [`Error::Timeout`] if one is still writing them
+    /// after the device's timeout.
     pub fn read(&self, offset: usize, target: &mut [T]) -> Result<()> {
         let mut access = self.access(self.span(offset, target.len())?, false);
         self.device.scheduler().settle(&mut access)?;
@@ -93,6 +113,9 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Copies all elements out.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read), or [`Error::Io`] if the host has too little memory.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut data = Vec::new();
         data.try_reserve_exact(self.len()).map_err(Error::io("copy a buffer to the host"))?;
@@ -102,6 +125,10 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Copies elements in, from `offset` on. Operations submitted later see them.
+    ///
+    /// # Errors
+    /// [`Error::Access`] if the elements pass the buffer's end, and [`Error::Timeout`] if an
+    /// earlier operation still uses them after the device's timeout.
     pub fn write(&self, offset: usize, source: &[T]) -> Result<()> {
         let mut access = self.access(self.span(offset, source.len())?, true).wholly();
         self.device.scheduler().settle(&mut access)?;
@@ -118,6 +145,9 @@ impl<T: Element> Buffer<T> {
     ///
     /// The first call on a device submits a TRANSLATE packet, and later ones reuse its answer.
     /// [`Device::translate`] always asks.
+    ///
+    /// # Errors
+    /// As [`Device::translate`].
     pub fn device_address(&self) -> Result<DeviceAddr> {
         let (address, ask) = (self.host_address(), |address| self.device.translate(address));
         match self.device.backend().heap().translation() {

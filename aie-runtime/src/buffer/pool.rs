@@ -24,11 +24,18 @@ impl Device {
 impl Pool<'_> {
     /// Allocates `len` elements, 64-byte aligned. They read as zeros, but unlike with
     /// [`zeroed`](Self::zeroed) bytes that are overwritten first are never cleared.
+    ///
+    /// # Errors
+    /// [`Error::Pool`](crate::Error::Pool) if `len` is zero, or the pool has no free range that
+    /// large.
     pub fn alloc<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         self.alloc_aligned(len, Bytes(64))
     }
 
     /// As [`alloc`](Self::alloc), at a multiple of `align`.
+    ///
+    /// # Errors
+    /// As [`alloc`](Self::alloc), or if the pool cannot give that alignment.
     pub fn alloc_aligned<T: Element>(&self, len: usize, align: Bytes) -> Result<Buffer<T>> {
         let size = size_of::<T>();
         let bytes = len.checked_mul(size).ok_or(PoolError::Overflow { count: len, size })?;
@@ -37,11 +44,17 @@ impl Pool<'_> {
     }
 
     /// Allocates `len` elements with every byte zero.
+    ///
+    /// # Errors
+    /// As [`alloc`](Self::alloc).
     pub fn zeroed<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         self.alloc(len).inspect(|buffer| buffer.allocation.initialise())
     }
 
     /// Allocates a copy of `data`.
+    ///
+    /// # Errors
+    /// As [`alloc`](Self::alloc).
     pub fn copy_from<T: Element>(&self, data: &[T]) -> Result<Buffer<T>> {
         let buffer = self.alloc(data.len())?;
         buffer.write(0, data)?;

@@ -14,6 +14,9 @@ use crate::sched::{Restart, Waiter};
 
 impl Design {
     /// The tiles whose cores have code or a Rust kernel, and what each is doing.
+    ///
+    /// # Errors
+    /// If the host cannot reach the tiles' registers, as on `xdna`.
     pub fn cores(&self) -> Result<Vec<(TileId, CoreStatus)>> {
         let array = self.device().array();
         self.config
@@ -24,6 +27,9 @@ impl Design {
     }
 
     /// Stops the cores where they are. DMA goes on as far as its locks allow.
+    ///
+    /// # Errors
+    /// If the host cannot reach the tiles' registers, as on `xdna`.
     pub fn stop(&self) -> Result<()> {
         let cores = self.config.working_cores();
         self.device().configure(|array| {
@@ -32,6 +38,9 @@ impl Design {
     }
 
     /// Lets stopped cores go on. One whose program has ended needs [`rearm`](Self::rearm).
+    ///
+    /// # Errors
+    /// If the host cannot reach the tiles' registers, as on `xdna`.
     pub fn start(&self) -> Result<()> {
         let stopped =
             self.cores()?.into_iter().filter(|(_, status)| !status.done && !status.enabled);
@@ -42,6 +51,10 @@ impl Design {
 
     /// Cancels its jobs and runs the program again from the start, with its locks, channels and
     /// routes as loading leaves them. Unlike [`reload`](Self::reload) it keeps data memory as it is.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] on an NPU, which cannot keep its data memory. Use
+    /// [`reload`](Self::reload) there.
     pub fn rearm(&self) -> Result<()> {
         if !self.device().backend().capabilities().reset_keeps_data {
             let reason = "an NPU clears data memory with its columns; use `reload`";
@@ -52,6 +65,10 @@ impl Design {
 
     /// Waits until every core's program has ended, and checks that none has had a fault or
     /// [outgrown its stack](Self::check_stacks).
+    ///
+    /// # Errors
+    /// [`Error::Timeout`], which names a core that has not ended, or the error of a fault or a
+    /// stack overflow.
     pub fn wait_until_done(&self, timeout: Duration) -> Result<()> {
         let mut waiter = Waiter::new(self.scheduler(), timeout);
         let running =

@@ -15,6 +15,21 @@ use crate::error::{Error, Result};
 ///
 /// A write takes effect after the jobs submitted before it, and before all later ones. A read waits
 /// for nothing: it shows what the cores have done so far, under the writes that are yet to be made.
+///
+/// ```
+/// use aie_runtime::hal::tile::Description;
+/// use aie_runtime::{Bytes, Col, Device, Program, Row, TileId};
+///
+/// // A graph's parameters and a module's variables are reached in the same way.
+/// let mut builder = Program::builder(Description::XCVC1902);
+/// builder.buffer::<i32>("taps", TileId::new(Col(2), Row(1)), Bytes(0), 4)?;
+/// let design = Device::open("virtual:vck5000")?.load(&builder.build()?)?;
+///
+/// let taps = design.global::<i32>("taps")?;
+/// taps.write(1, &[5, 6])?;
+/// assert_eq!(taps.to_vec()?, [0, 5, 6, 0]);
+/// # Ok::<(), aie_runtime::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Global<'d, T> {
     design: &'d Design,
@@ -30,11 +45,18 @@ impl Design {
     }
 
     /// The symbol called `name`. Where several tiles have one, write `NAME@COL.ROW`.
+    ///
+    /// # Errors
+    /// [`Error::Program`](crate::Error::Program) if no symbol has that name, or if several do. It
+    /// lists the names that would work.
     pub fn symbol(&self, name: &str) -> Result<&Symbol> {
         Ok(self.config.symbol(name)?[0])
     }
 
     /// The variable called `name`, which must hold at least one `T` and not be declared otherwise.
+    ///
+    /// # Errors
+    /// As [`symbol`](Self::symbol), or if the variable has another type or is smaller than a `T`.
     pub fn global<T: Typed>(&self, name: &str) -> Result<Global<'_, T>> {
         let copies = self.config.symbol(name)?;
         copies[0].locate(Some(T::TYPE), 0, size_of::<T>() as u64)?;
@@ -50,6 +72,10 @@ impl<T: Typed> Global<'_, T> {
     }
 
     /// Fills `values` with the elements from `offset` on.
+    ///
+    /// # Errors
+    /// [`Error::Program`](crate::Error::Program) if the elements pass the variable's end. It also
+    /// fails on `xdna`, which cannot read the tiles.
     pub fn read(&self, offset: usize, values: &mut [T]) -> Result<()> {
         let (symbol, array) = (self.copies[0], self.design.device().array());
         // Asked first: a write that is made in between is then in both.
@@ -98,17 +124,26 @@ impl<T: Typed> Global<'_, T> {
     }
 
     /// Its first element.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
     pub fn get(&self) -> Result<T> {
         let mut value = [T::new_zeroed()];
         self.read(0, &mut value).map(|()| value[0])
     }
 
     /// Stores its first element.
+    ///
+    /// # Errors
+    /// As [`write`](Self::write).
     pub fn set(&self, value: T) -> Result<()> {
         self.write(0, &[value])
     }
 
     /// All its elements.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut values = vec![T::new_zeroed(); self.len()];
         self.read(0, &mut values).map(|()| values)

@@ -19,6 +19,11 @@ impl Design {
     /// The job holds its buffers, and reading an output waits for it. Jobs of one design run in
     /// order. On a real NPU a design can reach all of the process's memory, like native code: run
     /// only those that you trust.
+    ///
+    /// # Errors
+    /// [`Error::Program`](crate::Error::Program) for a buffer that does not suit the stream, or a
+    /// stream that does not suit the design. [`Error::Unsupported`](crate::Error::Unsupported) on a
+    /// device that is not an NPU.
     pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {
         let mut buffers = Argument::uses(arguments, self.device())?;
         let bindings: SmallVec<[_; 8]> = arguments.iter().map(Argument::binding).collect();

@@ -28,6 +28,20 @@ use crate::sched::{DesignId, Restart, Scheduler};
 /// the program again, which resets only these columns and keeps what the host wrote by name. If that
 /// would lose state or accepted data, jobs fail with [`Error::StateLost`] until
 /// [`reload`](Self::reload) is called.
+///
+/// ```
+/// use aie_runtime::{Bytes, Col, Device, Program};
+///
+/// let device = Device::open("virtual:npu1")?;
+/// let design = device.load(&Program::pass_through(Col(2), 1, Bytes(16))?)?;
+/// assert_eq!(design.columns(), Col(2)..=Col(2));
+///
+/// let input = device.pool().copy_from(&[7u32; 4])?.to(design.port("in")?);
+/// let output = device.pool().alloc::<u32>(4)?.from(design.port("out")?);
+/// let [_, output] = design.submit([input, output])?.wait(device.timeout())?;
+/// assert_eq!(output.to_vec()?, [7; 4]);
+/// # Ok::<(), aie_runtime::Error>(())
+/// ```
 #[must_use = "dropping a design unloads it"]
 pub struct Design {
     id: DesignId,
@@ -40,6 +54,11 @@ impl Device {
     ///
     /// Everything is checked before the first write. [`Program::at_column`] moves a program, and
     /// designs in different columns run side by side.
+    ///
+    /// # Errors
+    /// [`Error::Program`] if no image of the program fits the device, and [`Error::ColumnsInUse`]
+    /// if another design has one of its columns. [`Error::Unsupported`] for a kernel that runs on
+    /// the host, unless the device is a virtual one in this process.
     pub fn load(&self, program: &Program) -> Result<Design> {
         let config = self.check_program(program)?;
         Ok(Design { id: self.scheduler().load(&config)?, queue: self.new_queue(), config })
@@ -78,6 +97,9 @@ impl Design {
 
     /// The port called `name`, for [`Buffer::to`](crate::Buffer::to) and
     /// [`Buffer::from`](crate::Buffer::from).
+    ///
+    /// # Errors
+    /// [`Error::Program`] if there is no such port. It lists those that there are.
     pub fn port(&self, name: &str) -> Result<ShimPort> {
         Ok(self.config.port(name, None)?.into())
     }
@@ -102,6 +124,9 @@ impl Design {
     }
 
     /// As [`submit`](Self::submit), on another queue, such as one from [`Queue::after`].
+    ///
+    /// # Errors
+    /// As [`submit`](Self::submit), or [`Error::Invalid`] for a queue of another device.
     pub fn submit_on<X: Transfers>(
         &self,
         queue: &Queue,
@@ -114,6 +139,9 @@ impl Design {
     }
 
     /// Cancels its jobs and loads the program afresh, with every variable at its first value.
+    ///
+    /// # Errors
+    /// If the device does not confirm the cancel, or fails while it loads the program.
     pub fn reload(&self) -> Result<()> {
         self.scheduler().restart(self.id, Restart::Reload)
     }
@@ -143,6 +171,9 @@ impl Design {
 
     /// As dropping it, but tells if the columns could not be reset, or a
     /// [stack has overflowed](Self::check_stacks).
+    ///
+    /// # Errors
+    /// [`Error::StackOverflow`], or the device's error if it could not reset the columns.
     pub fn unload(self) -> Result<()> {
         let stacks = self.read_guards();
         self.scheduler().unload(self.id)?;

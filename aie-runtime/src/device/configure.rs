@@ -13,6 +13,10 @@ impl Device {
     ///
     /// Nothing can be read meanwhile. A call that waits is recorded as a poll, so give it
     /// [`NoWait`](aie_hal::wait::NoWait).
+    ///
+    /// # Errors
+    /// The error of `build`. [`Error::Failed`](crate::Error::Failed) if the firmware refuses an
+    /// access or a poll times out.
     pub fn configure<T>(
         &self,
         build: impl FnOnce(&Array<&'static Description, Recorder<Vec<u8>>>) -> Result<T>,
@@ -23,6 +27,10 @@ impl Device {
 
     /// Carries out a saved transaction stream, with its first column at `column`. All of it is
     /// checked before the first write.
+    ///
+    /// # Errors
+    /// [`Error::Transaction`](crate::Error::Transaction) if the stream is damaged. It also fails if
+    /// the stream does not fit the array at that column, or a poll times out.
     pub fn run_transaction(&self, stream: &[u8], column: Col) -> Result<()> {
         let scheduler = self.scheduler();
         scheduler

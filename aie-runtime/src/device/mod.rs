@@ -30,6 +30,19 @@ use crate::sched::{Handoffs, Scheduler, Waiter};
 ///
 /// It closes when the last clone, buffer, queue and event is gone, and cancels what is still
 /// running then. The array keeps its configuration.
+///
+/// ```
+/// use aie_runtime::Device;
+///
+/// let device = Device::open("virtual:npu1")?; // or `Device::from_env()`
+/// assert_eq!(device.info().chip.columns(), 5);
+/// let buffer = device.pool().copy_from(&[1u32, 2, 3])?;
+/// assert_eq!(buffer.len(), 3);
+/// # Ok::<(), aie_runtime::Error>(())
+/// ```
+///
+/// Besides the errors that each call lists, any call that reaches the device can fail with
+/// [`Error::Gone`] or [`Error::FirmwareStopped`], and with [`Error::Timeout`] if it gets no answer.
 #[derive(Clone)]
 pub struct Device(Arc<Open>);
 
@@ -54,6 +67,9 @@ impl Device {
     pub const VARIABLE: &str = Name::VARIABLE;
 
     /// Opens the device that `AIE_DEVICE` names, or the virtual VCK5000 if it is unset or empty.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
     pub fn from_env() -> Result<Self> {
         Self::connect(&Name::from_env()?, Role::Owner)
     }
@@ -67,12 +83,18 @@ impl Device {
     /// | `vfio:ADDRESS` | a function bound to `vfio-pci` |
     /// | `amdair` | the vendor's kernel driver |
     /// | `hsa[:LIBRARY]` | an HSA runtime library, which is loaded and run: name only one that you trust |
-    /// | `virtual:npu1` | a new virtual Ryzen AI NPU in this process |
+    /// | `virtual:vek280` | the same, with the array of a VEK280 |
+    /// | `virtual:npu1`, `virtual:npu2` | a new virtual Ryzen AI NPU in this process. `,reload` loads each design again before every job |
     /// | `xdna[:N]` | a Ryzen AI NPU through Linux's `amdxdna` driver |
     ///
     /// A virtual device also takes `,seed=N`, which chooses another order for its cores and channels.
     ///
     /// If the last process to use the board did not close it, the array is reset.
+    ///
+    /// # Errors
+    /// [`Error::DeviceName`] if the text is not a device's name, [`Error::Busy`] if another process
+    /// owns the board, and [`Error::Open`] if the device is missing or does not answer. `aie
+    /// doctor` says how to fix the last.
     pub fn open(name: &str) -> Result<Self> {
         Self::connect(&name.parse()?, Role::Owner)
     }
@@ -80,6 +102,10 @@ impl Device {
     /// Opens a device only to look at it, even while another process uses it. Registers can be
     /// read; there is no pool, and all that would change anything is refused. It needs our
     /// firmware, and a backend that maps all of BAR 2.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open), or [`Error::Unsupported`] if the backend or the firmware has no
+    /// queue for an observer.
     pub fn observe(name: &str) -> Result<Self> {
         Self::connect(&name.parse()?, Role::Observer)
     }
@@ -168,6 +194,9 @@ impl Device {
 
     /// Submits a TRANSLATE packet for any address in the pool.
     /// [`Buffer::device_address`](crate::Buffer::device_address) remembers the answer.
+    ///
+    /// # Errors
+    /// [`Error::Failed`] for an address outside the pool, and [`Error::Unsupported`] on an NPU.
     pub fn translate(&self, address: HostAddr) -> Result<DeviceAddr> {
         self.backend().translate(address, self.scheduler().begin_call())
     }
@@ -179,6 +208,11 @@ impl Device {
     ///
     /// The queue that carries it also carries every cancel, so a transfer is refused. That, and
     /// anything else that takes long, is for [`Queue::dispatch`](crate::Queue::dispatch).
+    ///
+    /// # Errors
+    /// [`Error::Failed`], with the packet's status, or [`Error::Timeout`]. [`Error::Invalid`] for a
+    /// transfer, or a packet that names freed memory. [`Error::Unsupported`] on an NPU, and for one
+    /// of our functions on AMD's firmware.
     pub fn call(&self, call: impl Into<AgentDispatch>) -> Result<AgentDispatch> {
         let call = call.into();
         let named = self.memory_named_by(&call)?;
@@ -191,6 +225,9 @@ impl Device {
     }
 
     /// As [`call`](Self::call), with the command's answer decoded.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call).
     pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
         self.call(query).map(|slot| Q::reply(&slot))
     }
@@ -207,12 +244,20 @@ impl Device {
     }
 
     /// Reads the word at `offset` in `tile`, unless reading it has an effect, as a lock request has.
+    ///
+    /// # Errors
+    /// [`Error::Tile`] if there is no such tile or word, if reading it would have an effect, or if
+    /// the host cannot reach the tiles.
     pub fn peek(&self, tile: TileId, offset: u32) -> Result<u32> {
         Ok(self.array().tile(tile)?.read_register(offset)?)
     }
 
     /// Writes the word at `offset` in `tile`, whatever it means. A shim's descriptors can aim its
     /// DMA at any buffer of the device, and the runtime will not know.
+    ///
+    /// # Errors
+    /// If there is no such tile or word, if this is an observer, or if the host cannot reach the
+    /// tiles.
     pub fn poke(&self, tile: TileId, offset: u32, value: u32) -> Result<()> {
         self.check_writable()?;
         let nowhere = || Error::Invalid(format!("there is no offset {offset:#x} in tile {tile}"));
@@ -221,12 +266,19 @@ impl Device {
     }
 
     /// Reads the state of every tile, and looks twice at the busy ones to see whether they move.
+    ///
+    /// # Errors
+    /// If the host cannot reach the tiles, as on `xdna`.
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.scheduler().probe(self.scheduler().begin_call(), Snapshot::of_array)
     }
 
     /// Cancels every operation and resets the whole array. Buffers stay. A loaded design loads
     /// itself again with its next job, unless it has [lost something](Error::StateLost).
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] for an observer, or the device's error if it does not confirm the
+    /// reset.
     pub fn reset(&self) -> Result<()> {
         self.check_writable()?;
         self.scheduler().reset()

@@ -56,6 +56,9 @@ impl Device {
     /// or `DMA_BD3_0`. Case and underscores do not matter.
     ///
     /// Where two modules of a tile have one name, put the module first, as in `memory.Timer_Low`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if no register has that name, or two do. It lists the nearest names.
     pub fn register_offset(&self, tile: TileId, name: &str) -> Result<u32> {
         let (kind, generation) = (self.array().tile(tile)?.kind(), self.info().chip.generation());
         let (module, wanted) = name.split_once('.').map_or((None, name), |(a, b)| (Some(a), b));

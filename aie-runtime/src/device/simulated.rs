@@ -14,6 +14,9 @@ fn no_cycles() -> Error {
 
 impl Device {
     /// Takes over a virtual board that the caller has made, with packet functions of its own, say.
+    ///
+    /// # Errors
+    /// [`Error::Open`] if the board's firmware does not answer.
     pub fn from_board(board: Board) -> Result<Self> {
         simulator::open_board(board).map(Self::over)
     }
@@ -34,12 +37,18 @@ impl Device {
 
     /// Counts cycles from now on, which makes the device slower. It takes a virtual device in this
     /// process.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] unless the device is a virtual one in this process.
     pub fn start_profile(&self) -> Result<()> {
         simulator::with_platform_of(&**self.backend(), |it| it.start_profile())
             .ok_or_else(no_cycles)
     }
 
     /// The cycles since [`start_profile`](Self::start_profile), and where they went.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] unless the device is a virtual one in this process.
     pub fn stop_profile(&self) -> Result<Profile> {
         simulator::with_platform_of(&**self.backend(), |it| it.stop_profile()).ok_or_else(no_cycles)
     }

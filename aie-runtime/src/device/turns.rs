@@ -19,6 +19,9 @@ impl Device {
     /// On the virtual board each test gets one of its own. On any other, tests take turns, across
     /// threads and processes. One that has to wait says so on standard error, with the process that
     /// holds the board. It waits for as many seconds as `AIE_TEST_WAIT` gives, or else ten minutes.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open). [`Error::Busy`] comes only after the wait.
     pub fn for_test() -> Result<Self> {
         let Some(text) = std::env::var_os(WAIT_VARIABLE).filter(|text| !text.is_empty()) else {
             return Self::for_test_within(DEFAULT_WAIT);
@@ -31,6 +34,9 @@ impl Device {
     }
 
     /// As [`for_test`](Self::for_test), but fails with [`Error::Busy`] after `limit`.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
     pub fn for_test_within(limit: Duration) -> Result<Self> {
         let (started, mut has_announced) = (Instant::now(), false);
         loop {

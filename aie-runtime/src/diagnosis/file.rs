@@ -29,6 +29,9 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 
 impl Snapshot {
     /// Writes the snapshot to `path`. A failure leaves any old file as it was.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let place = |tile: TileId| json!([tile.col.0, tile.row.0]);
         let tiles =
@@ -50,6 +53,10 @@ impl Snapshot {
     }
 
     /// Reads a snapshot that [`save`](Self::save) wrote.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the file cannot be read or is over 16 MiB, and [`Error::Invalid`] if it is
+    /// not a snapshot.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let bytes = aie_program::internal::read_at_most(path, MAX_FILE_BYTES)

@@ -26,6 +26,10 @@ impl ExternalMemory {
     /// Imports the first `size` bytes of a memfd, a dma-buf or a regular file.
     ///
     /// The file is never resized or sealed, and its position is left alone.
+    ///
+    /// # Errors
+    /// [`Error::External`](crate::Error::External) if the descriptor is of another kind, its file
+    /// is shorter than `size`, or `size` is zero.
     pub fn import(device: &Device, descriptor: OwnedFd, size: Bytes) -> Result<Self> {
         if size.0 == 0 {
             return Err(ExternalError::Range { offset: size, len: size, size }.into());
@@ -38,6 +42,10 @@ impl ExternalMemory {
     }
 
     /// Imports a new memfd of `size` zero bytes, sealed at that size. Pass it on through [`AsFd`].
+    ///
+    /// # Errors
+    /// [`Error::External`](crate::Error::External) if `size` is zero, or the system cannot make the
+    /// memfd.
     pub fn create(device: &Device, size: Bytes) -> Result<Self> {
         Self::import(device, sealed_memfd(size)?, size)
     }
@@ -53,6 +61,11 @@ impl ExternalMemory {
     /// It is zero-copy if the device reaches host memory, the file is a writable memfd that is
     /// sealed against shrinking, and `offset` is a multiple of 16, as transfers need. Otherwise it
     /// is staged in the device's pool.
+    ///
+    /// # Errors
+    /// [`Error::External`](crate::Error::External) if the range is empty or passes the imported
+    /// size, or the file has shrunk. [`Error::Pool`](crate::Error::Pool) if there is no room to
+    /// stage it.
     pub fn map<T: Element>(&self, offset: Bytes, len: usize) -> Result<ExternalBuffer<T>> {
         let (bytes, size) = (len.saturating_mul(size_of::<T>()), self.size());
         if bytes == 0 || offset.0.checked_add(bytes as u64).is_none_or(|end| end > size.0) {

@@ -18,6 +18,9 @@ impl Queue {
     /// Order work behind it with [`after`](Self::after). If `timeout` passes first, it fails as
     /// [`Status::TIMEOUT`](aie_hal::aql::Status::TIMEOUT), and that work with it. The time counts
     /// from when the events that this queue itself waits for are over.
+    ///
+    /// # Errors
+    /// [`Error::Pool`] if there is no room for its signal. Later failures come from the event.
     pub fn wait_semaphore(
         &self,
         semaphore: &Semaphore,
@@ -30,6 +33,9 @@ impl Queue {
 
     /// Signals `semaphore` once the events given to [`after`](Self::after) have all succeeded, and
     /// never if one fails. If there are none, it follows this queue's earlier publishes.
+    ///
+    /// # Errors
+    /// [`Error::Pool`] if there is no room for its signal. Later failures come from the event.
     pub fn signal_semaphore(&self, semaphore: &Semaphore, value: u64) -> Result<Event> {
         let semaphore = semaphore.clone();
         let signal = move |_: &Context<'_>| semaphore.signal(value).map_err(Error::from);
@@ -42,6 +48,9 @@ impl Queue {
     /// Makes what a peer has written to the file visible to later operations on `external`.
     ///
     /// Unless it has an [`after`](Self::after), it follows this queue's earlier semaphore waits.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a buffer of another device. A file that has shrunk fails the event.
     pub fn acquire<T: Element>(&self, external: &ExternalBuffer<T>) -> Result<Event> {
         self.device.check_owns(external.buffer().device(), "buffer")?;
         let (target, source) = (external.buffer().writing(), external.staged_from.clone());
@@ -58,6 +67,9 @@ impl Queue {
     }
 
     /// Makes what earlier operations wrote to `external` visible to whoever else holds the file.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a buffer of another device. A file that has shrunk fails the event.
     pub fn publish<T: Element>(&self, external: &ExternalBuffer<T>) -> Result<Event> {
         self.device.check_owns(external.buffer().device(), "buffer")?;
         let (source, target) = (external.buffer().reading(), external.staged_from.clone());

@@ -43,17 +43,26 @@ pub(super) type Place = Arc<()>;
 
 impl Semaphore {
     /// A new binary semaphore, not set. Pass it on through [`AsFd`].
+    ///
+    /// # Errors
+    /// If the system cannot make the descriptor.
     pub fn binary() -> Result<Self, ExternalError> {
         let descriptor = eventfd(0, EventfdFlags::CLOEXEC).map_err(ExternalError::io("create"))?;
         Ok(Self(Arc::new(Kind::Binary(descriptor, Line::default()))))
     }
 
     /// A new timeline at zero. Pass it on through [`AsFd`].
+    ///
+    /// # Errors
+    /// If the system cannot make the descriptor.
     pub fn timeline() -> Result<Self, ExternalError> {
         Self::import_timeline(sealed_memfd(Bytes(8))?)
     }
 
     /// Imports an eventfd.
+    ///
+    /// # Errors
+    /// [`ExternalError::WrongKind`] for any other descriptor.
     pub fn import_binary(descriptor: OwnedFd) -> Result<Self, ExternalError> {
         let link = std::fs::read_link(format!("/proc/self/fd/{}", descriptor.as_raw_fd()));
         if link.map_err(ExternalError::io("examine"))?.as_os_str() != "anon_inode:[eventfd]" {
@@ -63,6 +72,9 @@ impl Semaphore {
     }
 
     /// Imports a writable memfd of 8 bytes or more that carries `F_SEAL_SHRINK`.
+    ///
+    /// # Errors
+    /// [`ExternalError::WrongKind`] for any other descriptor.
     pub fn import_timeline(descriptor: OwnedFd) -> Result<Self, ExternalError> {
         let file = SharedFile::open(descriptor, Bytes(8))?;
         counter(&file)?;
@@ -70,6 +82,9 @@ impl Semaphore {
     }
 
     /// Signals from the calling thread.
+    ///
+    /// # Errors
+    /// If the system refuses the write.
     pub fn signal(&self, value: u64) -> Result<(), ExternalError> {
         match &*self.0 {
             // A write to an eventfd that is full would block, and a full one is set already.

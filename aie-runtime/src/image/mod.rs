@@ -43,7 +43,10 @@ pub struct Image {
 }
 
 impl Pool<'_> {
-    /// Allocates an image, which holds whatever the memory held. [`Layout::pitched`] suits DMA best.
+    /// Allocates an image, which reads as zeros. [`Layout::pitched`] suits DMA best.
+    ///
+    /// # Errors
+    /// [`Error::Pool`] if the pool has no free range that large.
     pub fn image(&self, layout: Layout) -> Result<Image> {
         let size = usize::try_from(layout.size().0).or(Err(ImageError::Overflow))?;
         Image::over(&self.alloc::<u8>(size)?, layout)
@@ -52,6 +55,9 @@ impl Pool<'_> {
 
 impl Image {
     /// An image that shares the memory of `buffer`.
+    ///
+    /// # Errors
+    /// [`Error::Image`] if the memory is smaller than the layout needs.
     pub fn over<T: Element>(buffer: &Buffer<T>, layout: Layout) -> Result<Self> {
         let memory = buffer.cast::<u8>()?;
         layout.check_fits(Bytes(memory.len() as u64))?;
@@ -60,6 +66,9 @@ impl Image {
 
     /// An image in the host's own memory, as the far side of queued copies to and from `device`.
     /// The host carries those out, while a thread waits on the device.
+    ///
+    /// # Errors
+    /// [`Error::Image`] if the memory is smaller than the layout needs.
     pub fn on_host(device: &Device, layout: Layout, bytes: Vec<u8>) -> Result<Self> {
         layout.check_fits(Bytes(bytes.len() as u64))?;
         let memory = Buffer::over(device, Allocation::new(Box::new(HostBytes::new(bytes))));
@@ -77,16 +86,25 @@ impl Image {
     }
 
     /// Copies out all of that memory, wherever it is, gaps included.
+    ///
+    /// # Errors
+    /// As [`Buffer::read`].
     pub fn to_vec(&self) -> Result<Vec<u8>> {
         self.memory.to_vec()
     }
 
     /// One mip level, as an image that shares this one's memory.
+    ///
+    /// # Errors
+    /// [`Error::Image`] if there is no such level.
     pub fn level(&self, level: u32) -> Result<Self> {
         Ok(Self { layout: self.layout.level(level)?, memory: self.memory.cast()?, ..*self })
     }
 
     /// Copies the texels of `region` out, packed, once earlier writes to them are over.
+    ///
+    /// # Errors
+    /// [`Error::Image`] if the region leaves the image, and otherwise as [`Buffer::read`].
     pub fn read(&self, region: Region) -> Result<Vec<u8>> {
         let packed = self.packed(region)?;
         let copy = StridedCopy::between(&self.layout, region, &packed, [0; 3])?;
@@ -103,6 +121,10 @@ impl Image {
     }
 
     /// Copies packed texels into `region`, once earlier operations on it are over.
+    ///
+    /// # Errors
+    /// [`Error::Image`] if the region leaves the image, and [`Error::Invalid`] if `bytes` does not
+    /// have the region's size.
     pub fn write(&self, region: Region, bytes: &[u8]) -> Result<()> {
         let packed = self.packed(region)?;
         if packed.size().0 != bytes.len() as u64 {
@@ -121,6 +143,9 @@ impl Image {
 
     /// Waits for the operations submitted so far, and gives a handle that reads, writes and
     /// samples single texels. The handle does not wait for later operations.
+    ///
+    /// # Errors
+    /// As [`Buffer::read`].
     pub fn texels(&self) -> Result<aie_hal::image::Image<'_>> {
         let (levels, device) = (0..self.layout.levels(), self.memory.device());
         let mut all = self.levels(levels.clone(), Buffer::reading)?;

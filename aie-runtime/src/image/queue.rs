@@ -30,6 +30,9 @@ impl Queue {
     }
 
     /// Writes the tiles of `image`, halos and all, one after another from the start of `stream`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the tiling was made for another layout, or `stream` is too short.
     pub fn gather_tiles<T: Element>(
         &self,
         image: &Image,
@@ -42,6 +45,9 @@ impl Queue {
 
     /// Puts a stream of tiles back into `image`. Their halos, and whatever overhangs the tiling's
     /// region, are left out. `stream` has [`Tiling::stream_size`], or that rounded up to whole words.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the tiling was made for another layout, or `stream` has another size.
     pub fn scatter_tiles<T: Element>(
         &self,
         stream: &Buffer<T>,
@@ -63,6 +69,10 @@ impl Queue {
     ///
     /// The tiles are gathered into a new buffer of [`Tiling::stream_size`], which must be whole
     /// 32-bit words. To bound that memory, stream a large image region by region.
+    ///
+    /// # Errors
+    /// As [`gather_tiles`](Self::gather_tiles), or [`Error::Pool`] if there is no room for the
+    /// tiles.
     pub fn tiles_to(&self, image: &Image, tiling: &Tiling, port: ShimPort) -> Result<Transfer<u8>> {
         let size = usize::try_from(tiling.stream_size().0).or(Err(ImageError::Overflow))?;
         let stream = self.device.pool().alloc(size)?;
@@ -72,6 +82,9 @@ impl Queue {
 
     /// Computes every mip level after the first, as the average of the area that each texel
     /// covers. The host does the filtering.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for an image of another device.
     pub fn build_levels(&self, image: &Image) -> Result<Event> {
         self.device.check_owns(image.memory.device(), "image")?;
         let name = "building the mip levels";

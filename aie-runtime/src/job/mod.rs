@@ -18,6 +18,25 @@ use crate::sched::{DesignId, JobRequest};
 /// Transfers under way. It holds their buffers, `B`, until they are over.
 ///
 /// Dropping or forgetting it does not stop them, and their memory stays allocated until they end.
+///
+/// ```
+/// use aie_runtime::{Bytes, Col, Device, Program};
+///
+/// let device = Device::open("virtual:npu1")?;
+/// let design = device.load(&Program::pass_through(Col(2), 1, Bytes(16))?)?;
+/// let (pool, into, out_of) = (device.pool(), design.port("in")?, design.port("out")?);
+///
+/// // Both jobs are submitted before the first is waited for.
+/// let first = design.submit([pool.copy_from(&[1u32; 4])?.to(into), pool.alloc(4)?.from(out_of)])?;
+/// let short = design.submit([pool.copy_from(&[2u32; 4])?.to(into), pool.alloc(8)?.from(out_of)])?;
+/// let [_, output] = first.wait(device.timeout())?;
+/// assert_eq!(output.to_vec()?, [1; 4]);
+///
+/// // The second has too little input, and its error says who waits for whom.
+/// let failure = short.wait(std::time::Duration::from_millis(100)).unwrap_err();
+/// assert!(failure.error().diagnosis().is_some());
+/// # Ok::<(), aie_runtime::Error>(())
+/// ```
 #[must_use = "only `wait` says whether the job succeeded"]
 pub struct Job<B> {
     event: Event,
@@ -37,6 +56,11 @@ impl<B> Job<B> {
     /// Waits for every transfer, and gives the buffers back.
     ///
     /// A job that is not over by the deadline is diagnosed and then [cancelled](Event::cancel).
+    ///
+    /// # Errors
+    /// [`Error::Timeout`] with a diagnosis, or [`Error::Failed`] with the cause.
+    /// [`JobError::into_buffers`] gives the buffers back, unless the device did not confirm the
+    /// cancel.
     pub fn wait(self, timeout: Duration) -> Result<B, JobError<B>> {
         let result = self.event.wait(timeout);
         self.finish(result)
@@ -44,6 +68,9 @@ impl<B> Job<B> {
 
     /// As [`wait`](Self::wait), on any executor. Awaiting the job itself does this with
     /// [`Device::timeout`](crate::Device::timeout).
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait).
     pub async fn wait_async(self, timeout: Duration) -> Result<B, JobError<B>> {
         let result = self.event.wait_async(timeout).await;
         self.finish(result)
@@ -65,6 +92,10 @@ impl<B> Job<B> {
     }
 
     /// Stops the transfers, and gives the buffers back.
+    ///
+    /// # Errors
+    /// As [`Event::cancel`]. The buffers are then not given back, since the device may still use
+    /// them.
     pub fn cancel(self) -> Result<B> {
         self.event.cancel().map(|()| self.buffers)
     }
@@ -131,6 +162,11 @@ impl Queue {
     /// Transfers on different ports overlap, and those on one port follow each other, also from
     /// job to job. All are checked before any starts. The job may write bytes that it reads only if
     /// it visits them in the same order.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if a transfer is misaligned, leaves its buffer, names a port that does
+    /// not exist, or overlaps another in a way that could change the result. Nothing has started
+    /// then.
     pub fn submit<X: Transfers>(
         &self,
         transfers: X,

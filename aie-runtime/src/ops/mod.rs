@@ -57,6 +57,10 @@ pub fn matmul<T: Factor>(
 /// Applies an element-wise kernel to `inputs`, which have one length.
 ///
 /// The kernel reads [`OBJECT`] elements of each input, and writes as many. Zeros fill the last ones.
+///
+/// # Errors
+/// [`Error::Invalid`] if there is no input, or their lengths differ. [`Error::Graph`] if the kernel
+/// does not suit them. Otherwise as loading a design and waiting for its job.
 pub fn map<T: Typed + Element, U: Typed + Element>(
     code: &Code,
     inputs: &[&Buffer<T>],
@@ -82,6 +86,9 @@ pub fn map<T: Typed + Element, U: Typed + Element>(
 ///
 /// The kernel reads [`OBJECT`] elements and writes one, and the host then combines those in order.
 /// `neutral` fills the last object, and must change no result: 0 for a sum.
+///
+/// # Errors
+/// As [`map`].
 pub fn reduce<T: Typed + Element, A: Typed + Element>(
     code: &Code,
     x: &Buffer<T>,

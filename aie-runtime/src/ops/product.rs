@@ -159,6 +159,9 @@ impl<T: Factor> Product<T> {
 
     /// Each port of a job, and its way through the [padded](Self::padded) matrix that has its first
     /// letter.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] or [`Error::Pattern`] if the sizes are zero or too large.
     pub fn transfers(&self, rows: usize, columns: usize) -> Result<Vec<(String, Pattern)>> {
         let Self { grid: [down, across], block: [high, deep, wide], .. } = *self;
         let [rows, inner, columns] = self.padded(rows, columns);
@@ -218,6 +221,10 @@ impl<T: Factor> Product<T> {
 
     /// Multiplies two row-major matrices on `design`, which was built from [`graph`](Self::graph).
     /// Their lengths tell how many rows and columns they have.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if a matrix is not a whole number of rows or columns of the inner size.
+    /// Otherwise the job's error.
     pub fn run(&self, design: &Design, a: &Buffer<T>, b: &Buffer<T>) -> Result<Buffer<T::Sum>> {
         let (inner, lens) = (self.inner, [a.len(), b.len()]);
         if lens.iter().any(|&len| len == 0 || !len.is_multiple_of(inner)) {

@@ -33,6 +33,9 @@ impl Event {
     }
 
     /// As [`wait`](Self::wait), on any executor.
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait).
     pub async fn wait_async(&self, timeout: Duration) -> Result<()> {
         self.device.scheduler().wait_async(&self.completion, timeout).await
     }

@@ -68,6 +68,9 @@ impl Queue {
 
     /// The same queue, but what is submitted through the result also waits for `events`, and fails
     /// if one of them does.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) for an event of another device.
     pub fn after<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Self> {
         let (mut after, mut is_implied) = (Vec::new(), false);
         for event in events {
@@ -81,11 +84,17 @@ impl Queue {
     }
 
     /// An event that completes once all of `events` have.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) for an event of another device.
     pub fn join<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
         self.after(events)?.enqueue(Operation::new("the barrier", None))
     }
 
     /// An event that the host itself completes, to hold operations back until then.
+    ///
+    /// # Errors
+    /// [`Error::Pool`](crate::Error::Pool) if there is no room for its signal.
     pub fn trigger(&self) -> Result<Trigger> {
         Ok(Trigger { event: self.device.queue().event(self.device.scheduler().trigger()?) })
     }

@@ -22,6 +22,9 @@ impl Queue {
     /// As [`dispatch`](Self::dispatch) with one packet, whose reply is kept: the packet as the
     /// firmware leaves it. Unlike [`Device::call`](crate::Device::call) it may take long, is ordered
     /// like any other operation, and can be cancelled.
+    ///
+    /// # Errors
+    /// As [`dispatch`](Self::dispatch).
     pub fn call(
         &self,
         call: impl Into<AgentDispatch>,
@@ -31,6 +34,9 @@ impl Queue {
     }
 
     /// As [`call`](Self::call), with the command's answer decoded.
+    ///
+    /// # Errors
+    /// As [`dispatch`](Self::dispatch).
     pub fn query<Q: Query>(&self, query: &Q, buffers: &[Argument]) -> Result<Reply<Q::Reply>> {
         self.ask(query.encode(), buffers, Q::reply)
     }
@@ -54,11 +60,17 @@ impl<T> Reply<T> {
     }
 
     /// As [`Event::wait`], and then gives the answer.
+    ///
+    /// # Errors
+    /// As [`Event::wait`].
     pub fn wait(&self, timeout: Duration) -> Result<T> {
         self.event.wait(timeout).and_then(|()| self.answer())
     }
 
     /// As [`wait`](Self::wait), on any executor.
+    ///
+    /// # Errors
+    /// As [`Event::wait`].
     pub async fn wait_async(&self, timeout: Duration) -> Result<T> {
         self.event.wait_async(timeout).await.and_then(|()| self.answer())
     }

@@ -18,6 +18,20 @@ use crate::{Device, Program, Result, Shape};
 /// The job must use all of each input and fill each output. Whatever the design tells of its types
 /// and sizes is checked before it is loaded, and no output file is created or changed unless the
 /// whole job has succeeded.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use aie_runtime::{Device, Program, Result, Run};
+///
+/// fn add(device: &Device) -> Result<()> {
+///     Run::new(Program::open("matadd.airbin")?)
+///         .input("a.npy", None)
+///         .input("b.npy", None)
+///         .output("sum.npy", "i32[192,192]".parse()?, Some("out0"))
+///         .execute(device, Duration::from_secs(60))
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Run {
@@ -76,6 +90,9 @@ impl Run {
 
     /// The name of the virtual device that fits the program. If none does, it is the one that the
     /// program was built for, so that [`execute`](Self::execute) gives the real cause.
+    ///
+    /// # Errors
+    /// If the file holds no design.
     pub fn virtual_device(&self) -> Result<&'static str> {
         let fits = |chip| self.program.image_for(chip).is_ok();
         let is_newer = |it: &Instructions| it.header().target.family.is_for(Description::NPU2);
@@ -102,6 +119,10 @@ impl Run {
     }
 
     /// Loads the design, runs the job, unloads the design and writes the outputs.
+    ///
+    /// # Errors
+    /// If a file cannot be read or written, or does not suit its port. The error names the file.
+    /// Otherwise as loading a design and waiting for its job.
     pub fn execute(&self, device: &Device, timeout: Duration) -> Result<()> {
         let config = self.program.place(device.info().chip)?;
         let finished = match &self.instructions {

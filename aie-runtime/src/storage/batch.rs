@@ -64,6 +64,9 @@ impl Batch {
     ///
     /// A request that the device has not seen complete gives [`io::ErrorKind::Interrupted`]. If the
     /// batch was cancelled, it may have moved any part of its bytes.
+    ///
+    /// # Errors
+    /// If the outcomes cannot be read from the device.
     pub fn results(&self) -> Result<Vec<io::Result<usize>>> {
         let result = |outcome: Outcome| match outcome.result() {
             Some(Ok(bytes)) => Ok(bytes.0 as usize),

@@ -151,6 +151,10 @@ pub struct Storage {
 
 impl Storage {
     /// Registers `files`, which requests name by their position, and allocates `payload` bytes.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if there is no file, one is a pipe or open for appending, or the payload
+    /// is not 1 byte to 1 GiB.
     pub fn open(
         device: &Device,
         files: impl IntoIterator<Item = File>,
@@ -242,11 +246,18 @@ impl Storage {
 
     /// As [`submit`](Self::submit), but the batch fails unless every request moves all its bytes.
     /// Operations that wait for it then fail too, and what it was to read cannot be read back.
+    ///
+    /// # Errors
+    /// As [`submit`](Self::submit).
     pub fn submit_exact(&self, queue: &Queue, requests: &[Request]) -> Result<Batch> {
         batch::submit(self, queue, requests, true)
     }
 
     /// Makes durable what the batches submitted so far write.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for a queue of another device. An error of the file system fails the
+    /// event.
     pub fn flush(&self, queue: &Queue) -> Result<Event> {
         let work = Box::new(flush::Flush::of(self.session.files.clone()));
         self.enqueue(queue, Operation::new("the flush", Some(work)))

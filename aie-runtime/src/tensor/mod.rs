@@ -37,6 +37,9 @@ pub(crate) enum Expected<'a> {
 
 impl Tensor {
     /// `values` as an array with these dimensions.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the dimensions do not give the number of `values`.
     pub fn new<T: Typed>(values: &[T], dimensions: &[usize]) -> Result<Self> {
         let shape = Shape::new(T::TYPE, dimensions)?;
         if shape.bytes() != size_of_val(values) {
@@ -61,6 +64,9 @@ impl Tensor {
     /// Reads a file that must hold an array of `shape`, in any of the forms that
     /// [`open`](Self::open) tells apart. Its own dimensions may be fewer or more, with the same
     /// product.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or holds another type or size.
     pub fn open_as(path: impl AsRef<Path>, shape: &Shape) -> Result<Self> {
         Ok(Self::read(path.as_ref(), Expected::Shape(shape))?.0)
     }
@@ -114,6 +120,9 @@ impl Tensor {
 
     /// Writes a NumPy file if `path` ends in `.npy`, text for `.csv`, `.tsv` and `.txt`, and else raw
     /// bytes. A failure leaves any old file as it was.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the file cannot be written. A name for a compressed file is refused too.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let encoding = Encoding::for_output(path)?;
@@ -131,6 +140,9 @@ impl Tensor {
     }
 
     /// Its elements, which must be of type `T`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the elements have another type.
     pub fn to_vec<T: Typed>(&self) -> Result<Vec<T>> {
         if T::TYPE != self.shape.element() {
             return Err(Error::Invalid(format!("the array is {}, not {}", self.shape, T::TYPE)));

@@ -20,6 +20,9 @@ pub struct Shape {
 
 impl Shape {
     /// An array of `element` with these dimensions, unless no memory could hold it.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for more than 64 dimensions, or a size that overflows.
     pub fn new(element: ElementType, dimensions: &[usize]) -> Result<Self> {
         if dimensions.len() > MAX_DIMENSIONS {
             return Err(Error::Invalid(format!(

@@ -28,11 +28,17 @@ impl Queue {
     /// assert_eq!(buffer.to_vec()?, [7, 7, 0, 7, 7, 0]);
     /// # Ok::<(), aie_runtime::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for any other size, or a buffer of another device.
     pub fn fill<T: Element>(&self, target: &Buffer<T>, value: T) -> Result<Event> {
         self.fill_pattern(target, value.as_bytes())
     }
 
     /// Repeats 1, 2, 4 or 8 bytes over `target`. The last repeat may be cut short.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for any other size, or a buffer of another device.
     pub fn fill_pattern<T: Element>(&self, target: &Buffer<T>, pattern: &[u8]) -> Result<Event> {
         self.device.check_owns(target.device(), "buffer")?;
         let width = pattern.len();
@@ -52,6 +58,9 @@ impl Queue {
     }
 
     /// Copies `source` to `target`, which must be as long. They may overlap, as for `memmove`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the lengths differ, or a buffer belongs to another device.
     pub fn copy<T: Element>(&self, source: &Buffer<T>, target: &Buffer<T>) -> Result<Event> {
         self.device.check_owns(source.device(), "source")?;
         self.device.check_owns(target.device(), "target")?;

@@ -38,6 +38,9 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// Decodes the bundle at the start of `code`.
+///
+/// # Errors
+/// If the code ends within the bundle, or the bundle has no known encoding.
 pub fn decode(isa: Generation, code: &[u8]) -> Result<Bundle, DecodeError> {
     let table = Table::of(isa);
     let needed = code.first().map_or(2, |&first| table.bundle_size(first));

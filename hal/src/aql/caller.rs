@@ -51,11 +51,18 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
     ///
     /// Register packets complete in their slot instead: send those through
     /// [`Reservation::publish_for_replies`](super::Reservation::publish_for_replies).
+    ///
+    /// # Errors
+    /// If the ring stays full or the packet does not complete before `wait` ends, or with the
+    /// packet's status if it fails.
     pub fn call(&mut self, packet: Packet, wait: impl Wait) -> Result<u64, CallError> {
         Ok(self.complete(packet, wait)?.word(0, 1).unwrap_or_default())
     }
 
     /// As [`call`](Self::call), with the typed answer.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call).
     pub fn query<C: Query>(&mut self, query: &C, wait: impl Wait) -> Result<C::Reply, CallError> {
         let slot = self.complete(query.packet(), wait)?.slot(0);
         Ok(C::reply(&slot.ok_or(CallError::Timeout)?))
@@ -84,6 +91,9 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
     }
 
     /// Submits TRANSLATE for any address in the heap, and checks the reply.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call), or if the reply cannot be the device address of `address`.
     pub fn translate(
         &mut self,
         address: HostAddr,

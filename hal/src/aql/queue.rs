@@ -119,6 +119,9 @@ impl<'m> MappedQueue<'m> {
     /// start of BAR 0, as its heap. It carries on from the indices that it finds.
     ///
     /// Queue 0 has no heap of its own: it borrows that of queue 1.
+    ///
+    /// # Errors
+    /// If the board has no such queue, or `control` is too short to hold it.
     pub fn open(control: View<'m>, heap: View<'m>, queue: usize) -> Result<Self, QueueError> {
         let missing = QueueError::NoSuchQueue(queue);
         if queue >= bram::QUEUES {

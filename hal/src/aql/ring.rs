@@ -48,6 +48,10 @@ pub struct Ring<Q> {
 
 impl<Q: RawQueue> Ring<Q> {
     /// Becomes the only producer of `queue`, from the indices found there.
+    ///
+    /// # Errors
+    /// If the queue's size is not a power of two, or its indices are impossible, as when the board
+    /// is gone.
     pub fn new(queue: Q) -> Result<Self, QueueError> {
         let slots = queue.slots();
         if !slots.is_power_of_two() {
@@ -80,6 +84,9 @@ impl<Q: RawQueue> Ring<Q> {
     }
 
     /// Asks the device which published packets it has not retired.
+    ///
+    /// # Errors
+    /// If the queue's read index is impossible, as when the board is gone.
     pub fn in_flight(&self) -> Result<Range<u64>, QueueError> {
         let mut state = self.state.lock();
         self.refresh(&mut state)?;
@@ -89,6 +96,9 @@ impl<Q: RawQueue> Ring<Q> {
     /// Claims the next `packets` slots, and waits while the ring has no room for them.
     ///
     /// Later producers' packets start only once the reservation is published or dropped.
+    ///
+    /// # Errors
+    /// If `packets` is zero or more than the ring holds, or the ring stays full until `wait` ends.
     pub fn reserve(
         &self,
         packets: usize,
@@ -117,6 +127,9 @@ impl<Q: RawQueue> Ring<Q> {
     }
 
     /// Publishes `packets` under one doorbell, and returns their indices.
+    ///
+    /// # Errors
+    /// As [`reserve`](Self::reserve).
     pub fn submit(&self, packets: &[Packet], wait: impl Wait) -> Result<Range<u64>, QueueError> {
         let mut reservation = self.reserve(packets.len(), wait)?;
         packets.iter().try_for_each(|&packet| reservation.push(packet))?;
@@ -164,6 +177,9 @@ pub struct Reservation<'r, Q: RawQueue> {
 
 impl<'r, Q: RawQueue> Reservation<'r, Q> {
     /// Writes `packet`, all but its header, into the next slot.
+    ///
+    /// # Errors
+    /// If every slot of the reservation has its packet already.
     pub fn push(&mut self, packet: impl Into<Packet>) -> Result<(), QueueError> {
         let index = self.indices.start + self.pushed as u64;
         if index == self.indices.end {
@@ -250,6 +266,9 @@ impl<Q: RawQueue> Replies<'_, Q> {
     }
 
     /// Whether the device has retired them all.
+    ///
+    /// # Errors
+    /// If the queue's read index is impossible, as when the board is gone.
     pub fn retired(&self) -> Result<bool, QueueError> {
         Ok(self.ring.in_flight()?.start >= self.indices.end)
     }

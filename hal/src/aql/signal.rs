@@ -89,6 +89,9 @@ impl<P: PoolRef> PoolSignal<P> {
     const KIND_USER: i64 = 1;
 
     /// Allocates a signal that holds `value`.
+    ///
+    /// # Errors
+    /// If the pool has no room for it.
     pub fn new(pool: P, value: i64) -> Result<Self, PoolError> {
         let signal = Self(Buffer::zeroed(pool, field::SIZE)?);
         signal.set(field::KIND, Self::KIND_USER);

@@ -7,6 +7,9 @@ use crate::wait::Wait;
 
 impl<T: Element, P: PoolRef> Buffer<T, P> {
     /// See [`Slice::device_address`].
+    ///
+    /// # Errors
+    /// As [`Caller::translate`].
     pub fn device_address<Q: RawQueue, S: Signal>(
         &self,
         caller: &mut Caller<'_, Q, S>,
@@ -21,6 +24,9 @@ impl<T: Element, P: Pool + ?Sized> Slice<'_, T, P> {
     ///
     /// The first call on a pool submits a TRANSLATE packet, and later ones reuse its answer.
     /// [`Caller::translate`] always asks.
+    ///
+    /// # Errors
+    /// As [`Caller::translate`].
     pub fn device_address<Q: RawQueue, S: Signal>(
         &self,
         caller: &mut Caller<'_, Q, S>,

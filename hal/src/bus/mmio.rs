@@ -23,6 +23,21 @@ unsafe impl Sync for Mmio {}
 impl Mmio {
     /// A bus onto the `len` bytes at `base`, which is the array's first register.
     ///
+    /// ```no_run
+    /// use core::ptr::{NonNull, with_exposed_provenance_mut};
+    ///
+    /// use aie_hal::bus::Mmio;
+    /// use aie_hal::tile::{Array, Xcvc1902};
+    /// use aie_hal::{Col, Row, TileId};
+    ///
+    /// // On a VCK5000's Cortex-A72 the array starts here, and each of its 50 columns takes 8 MiB.
+    /// let base = NonNull::new(with_exposed_provenance_mut(0x200_0000_0000)).unwrap();
+    /// // SAFETY: start-up code has mapped that range as device memory, for good.
+    /// let array = Array::new(Xcvc1902, unsafe { Mmio::new(base, 50 << 23) });
+    /// array.tile(TileId::new(Col(6), Row(1)))?.core()?.enable()?;
+    /// # Ok::<(), aie_hal::tile::Error>(())
+    /// ```
+    ///
     /// # Safety
     /// `base` must be aligned, and the range must stay mapped for 32-bit volatile accesses, with
     /// no Rust reference into it, while the bus or a copy of it is in use. If it is a Rust

@@ -89,6 +89,9 @@ impl<'a> CoreElf<'a> {
     }
 
     /// Checks the headers of `file`, which need not be aligned.
+    ///
+    /// # Errors
+    /// If the file is damaged, or is not an AI Engine executable that starts at address 0.
     pub fn parse(file: &'a [u8]) -> Result<Self, Error> {
         let malformed = |offset, cause| Error::Malformed { offset, cause };
         if !Self::recognise(file) {
@@ -137,6 +140,10 @@ impl<'a> CoreElf<'a> {
 
     /// Stops the core of `tile` and loads it, neighbours' memory included. The core stays in
     /// reset. Everything is checked before the first write.
+    ///
+    /// # Errors
+    /// If the code is for another generation, has imports, or has a segment that the core's
+    /// memories cannot hold.
     pub fn load<C: Chip, B: Bus>(&self, array: &Array<C, B>, tile: TileId) -> Result<(), Error> {
         let chip = array.description();
         let core = array.tile(tile)?.core()?;

@@ -17,6 +17,9 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     /// The image that `layout` describes in `memory`.
+    ///
+    /// # Errors
+    /// If `memory` is smaller than the layout needs.
     pub fn new(layout: Layout, memory: View<'a>) -> Result<Self, ImageError> {
         layout.check_fits(Bytes(memory.len() as u64))?;
         Ok(Self { layout, memory })
@@ -28,6 +31,9 @@ impl<'a> Image<'a> {
     }
 
     /// One mip level, as an image over the same memory.
+    ///
+    /// # Errors
+    /// If there is no such level.
     pub fn level(&self, level: u32) -> Result<Self, ImageError> {
         Ok(Self { layout: self.layout.level(level)?, ..*self })
     }

@@ -119,11 +119,17 @@ impl Layout {
     pub const ROW_ALIGNMENT: Bytes = Bytes(64);
 
     /// A layout with no gap between rows.
+    ///
+    /// # Errors
+    /// If a size is zero, or the total passes 64 bits.
     pub fn packed(format: Format, shape: Shape) -> Result<Self, ImageError> {
         Self::aligned(format, shape, 1)
     }
 
     /// A layout whose rows start at multiples of [`Layout::ROW_ALIGNMENT`].
+    ///
+    /// # Errors
+    /// If a size is zero, or the total passes 64 bits.
     pub fn pitched(format: Format, shape: Shape) -> Result<Self, ImageError> {
         Self::aligned(format, shape, Self::ROW_ALIGNMENT.0)
     }
@@ -135,6 +141,9 @@ impl Layout {
     }
 
     /// A layout with the caller's pitches. Without a slice pitch, slices follow one another.
+    ///
+    /// # Errors
+    /// As [`packed`](Self::packed), or if a pitch is smaller than its row or slice.
     pub fn with_pitch(
         format: Format,
         shape: Shape,
@@ -150,11 +159,17 @@ impl Layout {
     }
 
     /// The same layout, starting `offset` bytes into its memory.
+    ///
+    /// # Errors
+    /// If the end then passes 64 bits.
     pub fn at(self, offset: Bytes) -> Result<Self, ImageError> {
         Self { strides: Strides { offset, ..self.strides }, ..self }.measured()
     }
 
     /// The same layout with `levels` mip levels, one after another, each half the size of the last.
+    ///
+    /// # Errors
+    /// If `levels` is zero, or more than the shape allows.
     pub fn with_levels(self, levels: u32) -> Result<Self, ImageError> {
         let most = self.shape.most_levels();
         if !(1..=most).contains(&levels) {
@@ -164,6 +179,9 @@ impl Layout {
     }
 
     /// One mip level, as a layout of its own over the same memory.
+    ///
+    /// # Errors
+    /// If there is no such level.
     pub fn level(&self, level: u32) -> Result<Self, ImageError> {
         if level >= self.levels {
             return Err(ImageError::NoSuchLevel { level, levels: self.levels });
@@ -223,6 +241,9 @@ impl Layout {
     }
 
     /// Checks that the image fits in `size` bytes of memory.
+    ///
+    /// # Errors
+    /// If it does not.
     pub fn check_fits(&self, size: Bytes) -> Result<(), ImageError> {
         if self.size > size {
             return Err(ImageError::MemoryTooSmall { needed: self.size, size });
@@ -231,6 +252,9 @@ impl Layout {
     }
 
     /// Where `region` starts, and how its rows and slices follow.
+    ///
+    /// # Errors
+    /// If the region leaves the image.
     pub fn locate(&self, region: Region) -> Result<Strides, ImageError> {
         region.check_within(self.shape.extent())?;
         Ok(Strides { offset: self.offset_of(region.origin), ..self.strides })

@@ -132,6 +132,9 @@ pub struct Sampled<'a> {
 
 impl<'a> Image<'a> {
     /// A handle that reads this image through `sampler`.
+    ///
+    /// # Errors
+    /// If the sampler would filter integers linearly, or its level clamps are not in order.
     pub fn sampled(&self, sampler: Sampler) -> Result<Sampled<'a>, ImageError> {
         let format = self.layout().format();
         let blends = [sampler.filter, sampler.mip_filter].contains(&Filter::Linear);

@@ -42,11 +42,17 @@ pub struct Buffer<T: Element, P: PoolRef> {
 
 impl<T: Element, P: PoolRef> Buffer<T, P> {
     /// Allocates `len` elements, 64-byte aligned. They hold whatever the memory held.
+    ///
+    /// # Errors
+    /// If `len` is zero, or the pool has no free range that large.
     pub fn new(pool: P, len: usize) -> Result<Self, PoolError> {
         Self::aligned(pool, len, Bytes(64))
     }
 
     /// As [`new`](Self::new), at a multiple of `align`.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
     pub fn aligned(pool: P, len: usize, align: Bytes) -> Result<Self, PoolError> {
         let size = size_of::<T>();
         let bytes = (len as u64).checked_mul(size as u64);
@@ -60,11 +66,17 @@ impl<T: Element, P: PoolRef> Buffer<T, P> {
     }
 
     /// Allocates `len` elements with every byte zero.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
     pub fn zeroed(pool: P, len: usize) -> Result<Self, PoolError> {
         Self::new(pool, len).inspect(|buffer| buffer.view().fill(0))
     }
 
     /// Allocates a copy of `data`.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
     pub fn from_slice(pool: P, data: &[T]) -> Result<Self, PoolError> {
         // The write cannot fail: the buffer is as long as the data.
         Self::new(pool, data.len()).inspect(|buffer| _ = buffer.write(0, data))
@@ -82,6 +94,9 @@ impl<T: Element, P: PoolRef> Buffer<T, P> {
     }
 
     /// The elements in `range`.
+    ///
+    /// # Errors
+    /// If the elements pass the end.
     pub fn slice(
         &self,
         range: impl RangeBounds<usize>,
@@ -107,11 +122,17 @@ impl<T: Element, P: PoolRef> Buffer<T, P> {
     }
 
     /// See [`Slice::read`].
+    ///
+    /// # Errors
+    /// If the elements pass the end.
     pub fn read(&self, offset: usize, target: &mut [T]) -> Result<(), AccessError> {
         self.as_slice().read(offset, target)
     }
 
     /// See [`Slice::write`].
+    ///
+    /// # Errors
+    /// If the elements pass the end.
     pub fn write(&self, offset: usize, source: &[T]) -> Result<(), AccessError> {
         self.as_slice().write(offset, source)
     }
@@ -159,6 +180,9 @@ impl<'a, T: Element, P: Pool + ?Sized> Slice<'a, T, P> {
     }
 
     /// The elements in `range`.
+    ///
+    /// # Errors
+    /// If the elements pass the end.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self, AccessError> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
@@ -186,11 +210,17 @@ impl<'a, T: Element, P: Pool + ?Sized> Slice<'a, T, P> {
     }
 
     /// Copies elements out, from `offset` on.
+    ///
+    /// # Errors
+    /// If the elements pass the end.
     pub fn read(&self, offset: usize, target: &mut [T]) -> Result<(), AccessError> {
         self.memory.read(bytes::<T>(offset), target.as_mut_bytes())
     }
 
     /// Copies elements in, from `offset` on.
+    ///
+    /// # Errors
+    /// If the elements pass the end.
     pub fn write(&self, offset: usize, source: &[T]) -> Result<(), AccessError> {
         self.memory.write(bytes::<T>(offset), source.as_bytes())
     }

@@ -136,6 +136,9 @@ impl<'a> View<'a> {
     }
 
     /// The `len` bytes at `offset`.
+    ///
+    /// # Errors
+    /// If the bytes pass the end of the view.
     #[inline]
     pub fn slice(&self, offset: usize, len: usize) -> Result<Self, AccessError> {
         if offset > self.len || len > self.len - offset {
@@ -162,6 +165,9 @@ impl<'a> View<'a> {
     }
 
     /// One load, in the processor's byte order.
+    ///
+    /// # Errors
+    /// If the value passes the end of the view, or is not aligned.
     #[inline]
     pub fn load<T: Scalar>(&self, offset: usize) -> Result<T, AccessError> {
         let place = self.place::<T>(offset)?;
@@ -170,6 +176,9 @@ impl<'a> View<'a> {
     }
 
     /// One store, in the processor's byte order.
+    ///
+    /// # Errors
+    /// If the value passes the end of the view, or is not aligned.
     #[inline]
     pub fn store<T: Scalar>(&self, offset: usize, value: T) -> Result<(), AccessError> {
         let place = self.place::<T>(offset)?;
@@ -179,6 +188,9 @@ impl<'a> View<'a> {
     }
 
     /// Copies `target.len()` bytes out, from `offset` on.
+    ///
+    /// # Errors
+    /// If the bytes pass the end of the view.
     #[inline]
     pub fn read(&self, offset: usize, target: &mut [u8]) -> Result<(), AccessError> {
         let (source, target) = (self.slice(offset, target.len())?, target.as_mut_ptr());
@@ -194,6 +206,9 @@ impl<'a> View<'a> {
     }
 
     /// Copies `source` in, from `offset` on.
+    ///
+    /// # Errors
+    /// If the bytes pass the end of the view.
     #[inline]
     pub fn write(&self, offset: usize, source: &[u8]) -> Result<(), AccessError> {
         let target = self.slice(offset, source.len())?;
@@ -209,6 +224,9 @@ impl<'a> View<'a> {
     }
 
     /// Copies all of `source` to the start of the view. They may overlap, as for `memmove`.
+    ///
+    /// # Errors
+    /// If the bytes pass the end of the view.
     pub fn copy_from(&self, source: View<'_>) -> Result<(), AccessError> {
         let target = self.slice(0, source.len)?;
         if target.is_ram() && source.is_ram() {

@@ -99,6 +99,9 @@ impl Pattern {
     /// Nested loops over elements of `element` bytes each, outermost first as in NumPy.
     ///
     /// Strides count elements. One of zero repeats the loops inside it.
+    ///
+    /// # Errors
+    /// If sizes and strides differ in number, a size is zero, or a total passes 64 bits.
     pub fn new(element: Bytes, sizes: &[usize], strides: &[usize]) -> Result<Self, PatternError> {
         if sizes.len() != strides.len() {
             return Err(PatternError::Rank { sizes: sizes.len(), strides: strides.len() });
@@ -110,11 +113,17 @@ impl Pattern {
     }
 
     /// As [`new`](Self::new), for elements of type `T`.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
     pub fn of<T>(sizes: &[usize], strides: &[usize]) -> Result<Self, PatternError> {
         Self::new(Bytes(size_of::<T>() as u64), sizes, strides)
     }
 
     /// `len` consecutive bytes.
+    ///
+    /// # Errors
+    /// If `len` is zero.
     pub fn contiguous(len: Bytes) -> Result<Self, PatternError> {
         Self::new(len, &[], &[])
     }
@@ -138,6 +147,9 @@ impl Pattern {
     }
 
     /// The same loops, starting `offset` further into the buffer.
+    ///
+    /// # Errors
+    /// If the pattern's reach then passes 64 bits.
     pub fn offset_by(self, offset: Bytes) -> Result<Self, PatternError> {
         self.extent().0.checked_add(offset.0).ok_or(PatternError::Overflow)?;
         Ok(Self { start: self.start + offset.0, ..self })

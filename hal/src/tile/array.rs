@@ -42,6 +42,9 @@ impl<C: Chip, B: Bus> Array<C, B> {
     }
 
     /// The tile at `id`.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchTile`] if it lies outside the array.
     #[inline]
     pub fn tile(&self, id: TileId) -> Result<Tile<'_, C, B>, Error> {
         self.description().check_tile(id)?;
@@ -212,6 +215,10 @@ impl<C: Chip, B: Bus> Tile<'_, C, B> {
 
 impl<C: Chip, B: ReadBus> Tile<'_, C, B> {
     /// Loads the word at `offset`, unless that would have a side effect.
+    ///
+    /// # Errors
+    /// [`Error::ReadHasEffect`] for a lock request or a FIFO. It also fails for an offset outside
+    /// the tile.
     pub fn read_register(self, offset: u32) -> Result<u32, Error> {
         self.check_register(offset)?;
         if self.description().read_has_effect(self.address(offset)) {

@@ -74,6 +74,10 @@ impl<C: Chip, B: Bus> Lock<'_, C, B> {
     /// On AIE1 that is when it is free and holds `value`, 0 or 1; `None` takes either. Later
     /// generations need a value from -64 to 63. A negative one waits for at least that much and
     /// subtracts it; any other waits for exactly that value.
+    ///
+    /// # Errors
+    /// [`Error::Timeout`] if the lock is not granted before `wait` ends, and [`Error::LockValue`]
+    /// for a value that it cannot take.
     #[inline]
     pub fn acquire(self, value: impl Into<Option<i8>>, mut wait: impl Wait) -> Result<(), Error> {
         self.request(LockAction::Acquire, value.into(), &mut wait)

@@ -24,6 +24,18 @@
 //!     channel.enable()
 //! }
 //! ```
+//!
+//! # Errors
+//!
+//! Every call here fails in the same ways, and only the last two can leave a register changed:
+//!
+//! | [`Error`] | When |
+//! |---|---|
+//! | [`NoSuchTile`](Error::NoSuchTile), [`Unsupported`](Error::Unsupported) | the tile does not exist, or lacks the part or the feature |
+//! | [`OutOfRange`](Error::OutOfRange), [`Misaligned`](Error::Misaligned) | a value, an index or an address does not fit its field |
+//! | [`Taken`](Error::Taken), [`NoFreeSlot`](Error::NoFreeSlot) and their kin | a pool has handed that resource out already |
+//! | [`Timeout`](Error::Timeout) | the call's [`Wait`](crate::wait::Wait) ended first |
+//! | [`Bus`](Error::Bus) | the bus failed, as when a recorder is full |
 
 #[macro_use]
 mod macros;

@@ -156,6 +156,9 @@ const PACKETS_ON: u32 = Reg::ENABLE.mask() | Reg::PACKET.mask();
 impl<C: Chip, B: Bus> Switch<'_, C, B> {
     /// Sends every word that enters `slave` out of `master`. Connecting further masters to the
     /// same slave makes a broadcast.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchPort`], or [`Error::CannotJoin`] if this switch has no wire between the two.
     #[inline(always)]
     pub fn connect(self, slave: Port, master: Port) -> Result<(), Error> {
         self.set_circuit(slave, master, true)

@@ -76,6 +76,9 @@ pub struct StreamHeader(u32);
 
 impl StreamHeader {
     /// The header of a packet that switches route by `id`, 0 to 31. `kind` is 0 to 7.
+    ///
+    /// # Errors
+    /// If a value does not fit its field.
     pub fn new(id: u8, kind: u8, source: TileId) -> Result<Self, ControlError> {
         Ok(Self(with_parity(
             field("the packet id", id.into(), 31)?
@@ -86,6 +89,9 @@ impl StreamHeader {
     }
 
     /// Checks the parity of a received header.
+    ///
+    /// # Errors
+    /// If a header fails its parity check, or the words are not a whole packet.
     pub fn decode(word: u32) -> Result<Self, ControlError> {
         check_parity(word).map(Self)
     }
@@ -134,11 +140,17 @@ pub struct ControlPacket {
 
 impl ControlPacket {
     /// Stores `values` at byte `offset` in the tile.
+    ///
+    /// # Errors
+    /// If a value does not fit its field.
     pub fn write(offset: u32, values: &[u32]) -> Result<Self, ControlError> {
         Ok(Self::new(Access::Write, offset, values.len(), 0)?.with_data(values))
     }
 
     /// Asks for `count` words at byte `offset`, to be sent back with packet id `reply_id`.
+    ///
+    /// # Errors
+    /// If a value does not fit its field.
     pub fn read(offset: u32, count: usize, reply_id: u8) -> Result<Self, ControlError> {
         Self::new(Access::Read, offset, count, reply_id)
     }
@@ -164,6 +176,9 @@ impl ControlPacket {
     }
 
     /// Decodes the packet that `words` starts with, and returns the words after it.
+    ///
+    /// # Errors
+    /// If a header fails its parity check, or the words are not a whole packet.
     pub fn decode(words: &[u32]) -> Result<(Self, &[u32]), ControlError> {
         let truncated = |needed| ControlError::Truncated { needed, available: words.len() };
         let (&header, rest) = words.split_first().ok_or(truncated(1))?;

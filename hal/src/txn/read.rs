@@ -36,6 +36,9 @@ impl Cursor {
 impl<S: Source> Transaction<S> {
     /// Reads the header and checks that every operation decodes. Bytes past the size in the
     /// header are ignored.
+    ///
+    /// # Errors
+    /// If the stream is damaged or cut short. The error gives the byte offset.
     pub fn parse(source: S) -> Result<Self, Error> {
         let transaction = Self::open(source)?;
         transaction.ops().try_for_each(|op| op.map(drop))?;
@@ -43,6 +46,9 @@ impl<S: Source> Transaction<S> {
     }
 
     /// Reads the header alone, for callers that walk the operations themselves.
+    ///
+    /// # Errors
+    /// If the stream is damaged or cut short. The error gives the byte offset.
     pub fn open(source: S) -> Result<Self, Error> {
         Ok(Self { source, header: Header::decode(source)? })
     }
@@ -59,6 +65,9 @@ impl<S: Source> Transaction<S> {
 
     /// Decodes the operation at `cursor` and moves past it. `None` marks the end. On an error the
     /// cursor stays where it is.
+    ///
+    /// # Errors
+    /// If the stream is damaged or cut short. The error gives the byte offset.
     #[inline]
     pub fn next_op(&self, cursor: &mut Cursor) -> Result<Option<Op<S>>, Error> {
         let Cursor { offset, remaining } = *cursor;

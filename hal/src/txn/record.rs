@@ -80,12 +80,18 @@ impl<K: Sink> Recorder<K> {
     }
 
     /// Appends any operation, including those that a [`Bus`] has no call for.
+    ///
+    /// # Errors
+    /// If the sink is full, or a value does not fit its field.
     #[inline]
     pub fn push<S: Source>(&self, op: Op<S>) -> Result<(), Error> {
         self.record(|state| state.encode(op))
     }
 
     /// Writes the header and returns exactly the stream's bytes.
+    ///
+    /// # Errors
+    /// The first error of any operation that was recorded.
     pub fn finish(self) -> Result<K, Error> {
         let State { mut sink, header, failure } = self.state.into_inner();
         failure.map_or(Ok(()), Err)?;

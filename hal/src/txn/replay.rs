@@ -26,6 +26,9 @@ impl<S: Source> Transaction<S> {
     /// Runs the whole stream with its first column at `first`. All polls share `wait`.
     ///
     /// Nothing is written unless [`check`](Self::check) passes.
+    ///
+    /// # Errors
+    /// As [`check`](Self::check), or if the bus fails or a poll outlasts `wait`.
     pub fn replay(
         &self,
         bus: &(impl Bus + ?Sized),
@@ -48,6 +51,9 @@ impl<S: Source> Transaction<S> {
 
     /// Checks that every operation decodes, needs nothing but a bus, and stays inside one of the
     /// tiles that the header declares. Whether the device has those tiles is for the caller to see.
+    ///
+    /// # Errors
+    /// If an operation is damaged, needs more than a bus, or leaves the stream's tiles.
     pub fn check(&self, first: Col) -> Result<(), Error> {
         let mut cursor = self.start();
         while self.check_next(&mut cursor, first)? {}
@@ -55,6 +61,9 @@ impl<S: Source> Transaction<S> {
     }
 
     /// [`check`](Self::check) for the one operation at `cursor`. Returns `false` at the end.
+    ///
+    /// # Errors
+    /// If an operation is damaged, needs more than a bus, or leaves the stream's tiles.
     pub fn check_next(&self, cursor: &mut Cursor, first: Col) -> Result<bool, Error> {
         let offset = cursor.offset();
         let Some(op) = self.next_op(cursor)? else { return Ok(false) };
@@ -75,6 +84,9 @@ impl<S: Source> Transaction<S> {
     /// Runs the operation at `cursor`, checking its address afresh. On an error the cursor stays.
     ///
     /// With [`NoWait`](crate::wait::NoWait) a poll reads its register once and never blocks.
+    ///
+    /// # Errors
+    /// If the operation is damaged or leaves the stream's tiles, or the bus fails.
     #[inline]
     pub fn step(
         &self,

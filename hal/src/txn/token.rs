@@ -7,6 +7,9 @@ use crate::{Col, RegAddr, Row, TileId};
 impl<K: Sink> Recorder<K> {
     /// Records a wait for a channel's next token. Await a channel's tickets in the order that they
     /// were made.
+    ///
+    /// # Errors
+    /// As [`push`](Self::push).
     pub fn await_token(&self, ticket: Ticket) -> Result<(), super::Error> {
         let Ticket { tile, channel: ChannelId { direction, index: channel } } = ticket;
         self.push(Op::<&[u8]>::Sync(TokenSync { tile, columns: 1, rows: 1, direction, channel }))

@@ -46,7 +46,7 @@ fn rates_that_disagree_and_depths_that_fall_short_are_refused() {
             "`offset`: it moves objects of `x` and `total` at 6 to 1, and the rest of the graph at 4 to 1",
         ],
     );
-    assert_says(offset_by_total(4, 0).0.build(CHIP).unwrap_err(), &["`total` for no firings"]);
+    assert_says(offset_by_total(4, 0).0.build(CHIP).unwrap_err(), &["`total` for 0 firings"]);
     assert_says(
         offset_by_total(usize::MAX, 1).0.build(CHIP).unwrap_err(),
         &["more than 1048575 firings"],

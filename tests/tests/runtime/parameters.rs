@@ -127,7 +127,7 @@ fn a_design_that_cannot_tell_how_far_it_has_got_takes_writes_between_whole_jobs(
         let sender = graph.start([graph.input("samples", 5, 1024)]);
         sender.event().wait(SHORT).unwrap_err();
         let refusal = graph.design.global::<i32>("gain").unwrap().set(4).unwrap_err();
-        assert_mentions(refusal, &["`gain`", "receives it first"]);
+        assert_mentions(refusal, &["`gain`", "receives that data"]);
         let receiver = graph.start([graph.output("scaled", 1024)]);
         graph.set("gain", 4);
         assert_eq!(Loaded::values(receiver).unwrap(), [15]);

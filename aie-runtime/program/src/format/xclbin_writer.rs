@@ -37,6 +37,9 @@ impl Program {
     ///
     /// Its one kernel has mlir-aie's name and arguments: `MLIR_AIE(3, stream, words, ...)`, with
     /// `buffers` buffers at the end. The same program always gives the same bytes.
+    ///
+    /// # Errors
+    /// As [`to_pdi`](Self::to_pdi), or [`ProgramError::Mismatch`] for too many buffers.
     pub fn to_xclbin(&self, chip: &'static Description, buffers: usize) -> Result<Vec<u8>> {
         if buffers > MOST_BUFFERS {
             let cause = format!("a kernel has at most {MOST_BUFFERS} buffers, not {buffers}");

@@ -12,6 +12,30 @@ use super::source::Source;
 use crate::Library;
 
 /// What a kernel does at each firing. Clones are cheap, and kernels may share one.
+///
+/// Give it to [`Graph::kernel`](super::Graph::kernel). It is compiled, assembled or linked only when the
+/// graph is built, which reports any mistake in it.
+///
+/// ```
+/// use aie_kernel::kernel;
+/// use aie_program::graph::{Code, Graph};
+///
+/// #[kernel]
+/// fn double(x: &i32, y: &mut i32) {
+///     *y = 2 * x;
+/// }
+/// let in_rust = Code::kernel::<double>();
+/// let in_assembly = Code::assembly("lda r2, [p0]\n add r2, r2, r2\n st r2, [p1]");
+///
+/// let mut graph = Graph::new();
+/// let x = graph.input::<i32>("x", 1);
+/// let (y, z) = (graph.fifo::<i32>("y", 1), graph.fifo::<i32>("z", 1));
+/// graph.kernel("first", &in_rust).reads(x).writes(y);
+/// graph.kernel("second", &in_assembly).reads(y).writes(z);
+/// graph.output("z", z);
+/// graph.build(aie_hal::tile::Description::NPU1)?;
+/// # Ok::<(), aie_program::graph::GraphError>(())
+/// ```
 #[derive(Clone)]
 pub struct Code(pub(super) Arc<Body>);
 

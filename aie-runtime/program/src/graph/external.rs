@@ -9,6 +9,9 @@ use crate::{ElementType, Module};
 
 impl Layout {
     /// A C header with the buffers and locks of an external kernel.
+    ///
+    /// # Errors
+    /// [`GraphError::Invalid`] if the graph has no external kernel of that name.
     pub fn header(&self, kernel: &str) -> Result<String> {
         let (index, _) = self.external(kernel)?;
         let mut lines = vec![
@@ -69,6 +72,9 @@ impl Layout {
 
     /// A GNU-style linker script that puts those buffers at their addresses. The kernel's variables
     /// come first in its own memory, and its stack has the rest of what it asked for.
+    ///
+    /// # Errors
+    /// [`GraphError::Invalid`] if the graph has no external kernel of that name.
     pub fn linker_script(&self, kernel: &str) -> Result<String> {
         let (index, bytes) = self.external(kernel)?;
         let tile = self.tiles[index];
@@ -101,6 +107,9 @@ impl Layout {
 
     /// Gives an external kernel its compiled program. If that names a buffer of the linker script
     /// at another address, it was built for another layout and is refused.
+    ///
+    /// # Errors
+    /// As [`header`](Self::header), or if the module was built for another layout.
     pub fn supply(&mut self, kernel: &str, module: &Module) -> Result<&mut Self> {
         let (index, _) = self.external(kernel)?;
         for (name, connected) in self.named(index) {

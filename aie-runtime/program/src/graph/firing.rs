@@ -88,6 +88,9 @@ pub struct Firing<'a> {
 
 impl Firing<'_> {
     /// The elements of an argument that the kernel reads or accumulates.
+    ///
+    /// # Errors
+    /// If there is no such argument, or the kernel does not read it as `T`.
     pub fn read<T: Typed>(&self, argument: usize) -> Result<Vec<T>, KernelError> {
         let (connection, offset) = self.argument::<T>(argument, false)?;
         let mut values = vec![T::new_zeroed(); connection.len];
@@ -100,6 +103,10 @@ impl Firing<'_> {
     }
 
     /// Fills an argument that the kernel writes, as it must at each firing, or accumulates.
+    ///
+    /// # Errors
+    /// If there is no such argument, the kernel does not write it as `T`, or `values` is not one
+    /// object.
     pub fn write<T: Typed>(&mut self, argument: usize, values: &[T]) -> Result<(), KernelError> {
         let (connection, offset) = self.argument::<T>(argument, true)?;
         let Some(offset) = offset.filter(|_| values.len() == connection.len) else {

@@ -103,6 +103,9 @@ impl Layout {
     }
 
     /// The tile of the kernel called `kernel`.
+    ///
+    /// # Errors
+    /// [`GraphError::Invalid`] if the graph has no such kernel.
     pub fn tile(&self, kernel: &str) -> Result<TileId> {
         let index = self.find(kernel)?;
         Ok(match index.checked_sub(self.tiles.len()) {

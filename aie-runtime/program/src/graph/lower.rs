@@ -21,6 +21,9 @@ use crate::{Builder, Module, Port, Program, Resource, Symbol, SymbolKind, choice
 
 impl Layout {
     /// Links the graph into a program.
+    ///
+    /// # Errors
+    /// As [`Graph::build`](super::Graph::build), or if an external kernel has not been supplied.
     pub fn build(&self) -> Result<Program> {
         let mut builder = Program::builder(self.chip).without_imports_by_name();
         (0..self.tiles.len()).try_for_each(|kernel| self.lower_kernel(&mut builder, kernel))?;

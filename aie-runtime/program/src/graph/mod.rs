@@ -89,6 +89,21 @@ use crate::{ElementType, Program, Typed};
 type Result<T, E = GraphError> = std::result::Result<T, E>;
 
 /// Kernels, FIFOs and parameters. Mistakes are reported when it is built.
+///
+/// ```
+/// use aie_hal::tile::Description;
+/// use aie_kernel::library::add;
+/// use aie_program::graph::{Code, Graph};
+///
+/// let mut graph = Graph::new();
+/// let (a, b) = (graph.input::<i32>("a", 16), graph.input::<i32>("b", 16));
+/// let sum = graph.fifo::<i32>("sum", 16);
+/// graph.kernel("add", &Code::kernel::<add<i32>>()).reads(a).reads(b).writes(sum);
+/// graph.output("sum", sum);
+/// let program = graph.build(Description::NPU1)?;
+/// assert_eq!(program.images()[0].ports().len(), 3);
+/// # Ok::<(), aie_program::graph::GraphError>(())
+/// ```
 #[derive(Debug)]
 pub struct Graph {
     /// Tells its handles from those of another graph.
@@ -273,12 +288,21 @@ impl Graph {
     }
 
     /// Places and routes the graph, and links it.
+    ///
+    /// # Errors
+    /// [`GraphError::Invalid`] names a kernel, FIFO or parameter that is connected wrongly, or a
+    /// kernel that does not compile. [`GraphError::Cycle`] names a cycle that could never start,
+    /// and [`GraphError::DoesNotFit`] the resource that ran out. [`GraphError::Program`] is for
+    /// code that does not assemble or link.
     pub fn build(&self, chip: &'static Description) -> Result<Program> {
         self.lay_out(chip)?.build()
     }
 
     /// Places and routes the graph, which is as far as it can go while kernels that are
     /// [`Code::external`] have yet to be compiled.
+    ///
+    /// # Errors
+    /// As [`build`](Self::build).
     pub fn lay_out(&self, chip: &'static Description) -> Result<Layout> {
         Layout::of(self, chip)
     }

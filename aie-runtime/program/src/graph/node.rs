@@ -155,6 +155,33 @@ impl Argument {
 }
 
 /// A kernel that has just been added to a [`Graph`], to be connected.
+///
+/// [`Graph::kernel`] returns one. Each call that connects a FIFO or a parameter gives the kernel its
+/// next argument, so make those calls in the order of the function's parameters. A mistake is reported
+/// by [`Graph::build`].
+///
+/// ```
+/// use aie_kernel::kernel;
+/// use aie_program::graph::{Code, Graph};
+///
+/// #[kernel]
+/// fn rise(old: &i32, new: &i32, gain: &i32, step: &mut i32, offset: i32) {
+///     *step = (new - old) * gain + offset;
+/// }
+///
+/// let mut graph = Graph::new();
+/// let (x, step) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("step", 1));
+/// let gain = graph.parameter("gain", &[2]);
+/// graph
+///     .kernel("rise", &Code::kernel::<rise>())
+///     .reads_window(x, 2) // `old` and `new`
+///     .takes(gain)
+///     .writes(step)
+///     .constant("offset", 100);
+/// graph.output("step", step);
+/// graph.build(aie_hal::tile::Description::NPU1)?;
+/// # Ok::<(), aie_program::graph::GraphError>(())
+/// ```
 #[derive(Debug)]
 pub struct Node<'g> {
     graph: &'g mut Graph,

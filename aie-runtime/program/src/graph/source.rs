@@ -106,6 +106,10 @@ impl Graph {
 
 impl Layout {
     /// What the compiler made of the kernel called `kernel`: its listing, and a report on each loop.
+    ///
+    /// # Errors
+    /// [`GraphError::Invalid`] if the graph has no `#[kernel]` of that name, or it does not
+    /// compile.
     pub fn compiled(&self, kernel: &str) -> Result<Compiled> {
         let compiled = match &*self.graph.kernels[self.find(kernel)?].code.0 {
             Body::Function(Function { origin: Origin::Lowered(lowered), .. }) => {

@@ -45,12 +45,19 @@ struct Member {
 
 impl Library {
     /// Reads an object file or an archive.
+    ///
+    /// # Errors
+    /// [`ProgramError::Io`](crate::ProgramError::Io), or as [`from_bytes`](Self::from_bytes).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::from_bytes(&path.file_name().unwrap_or_default().to_string_lossy(), read_file(path)?)
     }
 
     /// Reads the bytes of an object file or an archive, which errors call `name`.
+    ///
+    /// # Errors
+    /// [`ProgramError::InvalidBinary`](crate::ProgramError::InvalidBinary) if they are damaged, or
+    /// are an executable that is linked already.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let source = Source::new(bytes.into());
         let file = source.whole();
@@ -70,6 +77,9 @@ impl Library {
 
     /// Assembles functions that keep to the compilers' calling convention. Each `.global` label of
     /// the code starts one.
+    ///
+    /// # Errors
+    /// [`ProgramError::Assembly`](crate::ProgramError::Assembly), with the line and the column.
     pub fn assemble(name: &str, generation: Generation, source: &str) -> Result<Self> {
         let object = aie_isa::assemble_relocatable(generation, source);
         let object = object.map_err(|error| assembly_error(name, generation, source, &error))?;

@@ -18,6 +18,26 @@ impl Board {
     /// Runs the board until `stop` is set or its [disk is full](Self::check_disk). With nothing to
     /// do it naps, for longer the longer the quiet lasts; a host in this process can cut a nap
     /// short by unparking the thread.
+    ///
+    /// A board from [`create_in`](Self::create_in) is then what `aie serve` offers, and hosts open it as
+    /// `pci:DIR`.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicBool, Ordering};
+    ///
+    /// use aie_virtual::{Board, BoardOptions};
+    ///
+    /// let folder = tempfile::tempdir()?;
+    /// let board = Board::create_in(folder.path(), BoardOptions::default())?;
+    /// let stop = AtomicBool::new(false);
+    /// std::thread::scope(|threads| {
+    ///     threads.spawn(|| board.serve(&stop));
+    ///     // Hosts can now map the BARs.
+    ///     assert!(folder.path().join("resource2").exists());
+    ///     stop.store(true, Ordering::Release);
+    /// });
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn serve(&self, stop: &AtomicBool) {
         let mut quiet_since = None;
         while !stop.load(Ordering::Acquire) && !self.mailbox.is_disk_full() {

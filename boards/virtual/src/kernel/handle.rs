@@ -88,6 +88,10 @@ fn check_stream(ports: &Ports<'_>, stream: u8) -> Result<(), CoreError> {
 ///
 /// Memory and locks are named by the tile that holds them, which is the core's own or a neighbour
 /// that a real core would reach. Offsets count bytes from the start of that tile's memory.
+///
+/// # Errors
+/// Its methods give a [`CoreError`] for a tile, lock, stream or range of memory that a real core at
+/// this place could not reach, and for a value that does not fit.
 pub struct Core {
     tile: TileId,
     desk: Arc<Desk>,

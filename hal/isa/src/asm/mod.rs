@@ -64,17 +64,26 @@ type Packed<'a> = (Bundle, Vec<(RelocationKind, Expression<'a>)>);
 /// | `.rept COUNT` to `.endr` | repeats the lines between |
 /// | `.line NUMBER ["FILE"]` | numbers the lines that follow, for listings and the debugger |
 /// | `.raw` to `.endraw` | keeps the bundles exactly as written, if they pass [`check`](crate::check) |
+///
+/// # Errors
+/// The first mistake, with its line and column.
 pub fn assemble(isa: Generation, source: &str) -> Result<Object> {
     run(isa, source, true, true)
 }
 
 /// As [`assemble`], for the [linker](crate::link) to place. Each `.global` label of the code starts
 /// a function, and a section of data takes no address.
+///
+/// # Errors
+/// As [`assemble`].
 pub fn assemble_relocatable(isa: Generation, source: &str) -> Result<Object> {
     run(isa, source, true, false)
 }
 
 /// As [`assemble`], but code may break the rules of the pipeline.
+///
+/// # Errors
+/// As [`assemble`].
 pub fn assemble_unchecked(isa: Generation, source: &str) -> Result<Object> {
     run(isa, source, false, true)
 }

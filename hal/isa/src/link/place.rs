@@ -29,6 +29,9 @@ pub struct Script {
 
 impl Selection<'_> {
     /// The placed object. What the script gives no value stays an import.
+    ///
+    /// # Errors
+    /// If sections overlap or outgrow a core's addresses, or a relocation cannot be applied.
     pub fn place(&self, script: &Script) -> Result<Object> {
         let addresses = self.addresses(script)?;
         let mut object = Object::new_placed(self.generation);

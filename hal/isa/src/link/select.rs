@@ -27,6 +27,10 @@ struct Resolver<'a> {
 
 impl<'a> Selection<'a> {
     /// Selects from `inputs` what the function `entry` needs.
+    ///
+    /// # Errors
+    /// If no input defines `entry`, or what it reaches is defined twice, is for another generation
+    /// or needs constructors.
     pub fn new(generation: Generation, inputs: &'a [Input<'a>], entry: &str) -> Result<Self> {
         let resolver = Resolver::new(inputs)?;
         let entry = resolver.entry(entry)?;

@@ -62,6 +62,9 @@ impl Object {
     }
 
     /// Reads an executable or a `.o` file, from our assembler, Peano or Chess.
+    ///
+    /// # Errors
+    /// If the file is damaged or is not for an AI Engine. The error gives the offset.
     pub fn from_elf(file: &[u8]) -> Result<Self> {
         let header = Header::parse(file).ok().filter(|_| Self::recognise(file));
         let header = header.ok_or_else(|| {
@@ -95,6 +98,9 @@ impl Object {
     }
 
     /// Reads every member of an `ar` archive, and gives each with its name.
+    ///
+    /// # Errors
+    /// If the archive is damaged or thin, or a member cannot be read.
     pub fn read_archive(file: &[u8]) -> Result<Vec<(String, Self)>> {
         let archive = ArchiveFile::parse(file).map_err(damaged(0, "the archive's header"))?;
         if archive.is_thin() {

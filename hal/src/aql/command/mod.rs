@@ -67,6 +67,36 @@ impl<C: Command> From<&C> for AgentDispatch {
 }
 
 /// A [`Command`] that leaves an answer in its ring slot.
+///
+/// Send one with [`Caller::query`](super::Caller::query), or with the runtime's `Device::query`. A
+/// function of your own firmware answers by setting `Call::reply`, which arrives in the return field:
+///
+/// ```
+/// use aie_hal::aql::command::{Command, FIRST_USER_FUNCTION, Query};
+/// use aie_hal::aql::{AgentDispatch, Status};
+///
+/// struct Add(u64, u64);
+///
+/// impl Command for Add {
+///     const FUNCTION: u16 = FIRST_USER_FUNCTION;
+///
+///     fn encode(&self) -> AgentDispatch {
+///         AgentDispatch::new(Self::FUNCTION, [self.0, self.1, 0, 0])
+///     }
+///
+///     fn decode(call: &AgentDispatch) -> Result<Self, Status> {
+///         Ok(Self(call.args[0], call.args[1]))
+///     }
+/// }
+///
+/// impl Query for Add {
+///     type Reply = u64;
+///
+///     fn reply(completed: &AgentDispatch) -> u64 {
+///         completed.return_value
+///     }
+/// }
+/// ```
 pub trait Query: Command {
     /// The answer.
     type Reply;
