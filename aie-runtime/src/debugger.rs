@@ -201,7 +201,9 @@ impl Debugger<'_> {
 
     fn words(&self, name: &str) -> Result<Vec<(u32, u32, u32)>> {
         let words = register_words(self.generation(), &name.to_ascii_lowercase());
-        words.ok_or_else(|| Error::Invalid(format!("the host can reach no register {name:?}")))
+        words.ok_or_else(|| {
+            Error::Invalid(format!("the host can reach no register called {name:?}"))
+        })
     }
 
     /// The words of the register that assembly calls `name`, lowest first, or of `pc`.

@@ -93,7 +93,7 @@ pub enum Error {
     /// A failure has left a design to be loaded again, which loses something that later jobs would
     /// build on. They fail with this until [`Design::reload`](crate::Design::reload) is called.
     #[error(
-        "{cause}; loading the design again loses {lost}, so it takes no such job until `Design::reload`"
+        "{cause}; loading the design again loses {lost}, so jobs that need it fail until you call `Design::reload`"
     )]
     #[non_exhaustive]
     StateLost {
@@ -140,7 +140,7 @@ pub enum Error {
         taken: aie_hal::Col,
     },
     /// The guard word at the end of a core's stack has changed, so what lies beyond may have too.
-    #[error("`{stack}` of tile {tile} has outgrown its {size}: its guard word is gone")]
+    #[error("`{stack}` of tile {tile} has outgrown its {size}: its guard word was overwritten")]
     #[non_exhaustive]
     StackOverflow {
         /// The stack's name.
@@ -226,7 +226,10 @@ impl Error {
     }
 
     pub(crate) fn read_only() -> Self {
-        Self::Unsupported("an observer can only look: open the device to change anything".into())
+        Self::Unsupported(
+            "an observer can only look; to change anything, open the device with `Device::open`"
+                .into(),
+        )
     }
 
     /// The code for an operation that fails with this.

@@ -204,7 +204,7 @@ impl Config {
                 let fitting = received.unwrap_or(bytes / round) * round;
                 if bytes > fitting {
                     let cause = format!(
-                        "it moves {bytes} bytes, and the outputs' whole rounds go with {fitting}"
+                        "it moves {bytes} bytes, but the outputs' whole rounds need {fitting}"
                     );
                     return Err(ProgramError::Mismatch { name: name.clone(), cause });
                 }

@@ -90,7 +90,11 @@ impl Name {
         for option in options {
             match option {
                 "reload" => reloads = true,
-                _ => return Err(format!("{option:?} is not an option; there is reload")),
+                _ => {
+                    return Err(format!(
+                        "{option:?} is not an option; an NPU takes reload and seed=N"
+                    ));
+                }
             }
         }
         Ok(Self::VirtualNpu { chip, reloads })
@@ -99,7 +103,8 @@ impl Name {
     fn parse_virtual(text: &str) -> Result<Self, String> {
         if let Some((before, rest)) = text.split_once(",seed=") {
             let (seed, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
-            let seed = seed.parse().map_err(|_| format!("the seed {seed:?} is no whole number"))?;
+            let seed =
+                seed.parse().map_err(|_| format!("the seed {seed:?} is not a whole number"))?;
             return match Self::parse_virtual(&format!("{before}{after}"))? {
                 Self::Seeded(..) => Err("it has two seeds".into()),
                 name => Ok(Self::Seeded(name.into(), seed)),

@@ -206,7 +206,7 @@ impl Design {
             }
             (_, Some(object)) if !plan.transfer.pattern.size().0.is_multiple_of(object.0) => {
                 format!(
-                    "it takes multiples of {object} (an object, or a graph's round or frame), and {} leave {} over; `Transfer::padded` allows that",
+                    "it takes multiples of {object} (an object, or a graph's round or frame), and {} leave {} over; use `Transfer::padded` for other lengths",
                     plan.transfer.pattern.size(),
                     plan.transfer.pattern.size().0 % object.0
                 )

@@ -138,7 +138,10 @@ impl<'s> Search<'s> {
         }
         if let Some(sound) = self.cut_at {
             self.diagnosis.findings.truncate(sound);
-            self.diagnosis.note(None, "there was no time to follow the waits further".into());
+            self.diagnosis.note(
+                None,
+                "the diagnosis ran out of time before it had followed every wait".into(),
+            );
             self.diagnosis.may_need(Remedy::Unknown);
         }
         if self.snapshot.moving {

@@ -41,7 +41,9 @@ pub(super) fn check_for_pci(report: &mut Report, folder: &Path) {
         ),
         Some(other) => report.warning(
             "driver",
-            format!("it is bound to {other}, whose users know nothing of ours"),
+            format!(
+                "it is bound to {other}, whose users would not notice that we are using the card"
+            ),
             format!("as root: echo {address} > {}/driver/unbind", folder.display()),
         ),
     }

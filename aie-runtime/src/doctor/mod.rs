@@ -86,7 +86,7 @@ pub fn survey() -> Vec<Observation> {
         host.warning(
             "boards",
             "there is no VCK5000 on the PCI bus, and no NPU with its driver",
-            "the virtual board needs none. If a card is fitted, program it and then reboot \
+            "the virtual devices need no hardware. If a card is fitted, program it and then reboot \
              without cutting the power",
         );
     }

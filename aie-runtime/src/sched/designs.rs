@@ -56,8 +56,7 @@ impl Scheduler {
             && !backend.model().is_some_and(|model| model.runs_functions())
         {
             return Err(Error::Unsupported(format!(
-                "tile {tile} runs a Rust function, which takes a virtual board in this process; \
-                 real cores need machine code"
+                "tile {tile} runs a Rust function on the host, which needs a virtual board in this process; real cores need machine code, as from `Code::kernel`"
             )));
         }
         let loader = self.with_room(|| backend.clone().prepare_load(config))?;
@@ -101,8 +100,7 @@ impl Scheduler {
                     return Ok(design.writes.with_written(&design.config));
                 };
                 return Err(Error::Invalid(format!(
-                    "another design cannot take the place of this one, which would lose {lost}; \
-                     `Design::reload` gives that up"
+                    "another design cannot take the place of this one, which would lose {lost}; call `Design::reload` first to discard that"
                 )));
             };
             let job = job.completion.clone();

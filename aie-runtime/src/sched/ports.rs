@@ -104,7 +104,7 @@ impl Ports {
         }
         if ports.parts.is_empty() {
             let has_cores = !config.working_cores().is_empty();
-            let state = has_cores.then(|| "whatever its cores keep from job to job".into());
+            let state = has_cores.then(|| "any state that its cores keep from job to job".into());
             let own = (0..ports.all.len()).collect();
             ports.parts.push(Part { ports: own, state, runs_ahead: true, ..Part::default() });
         }
@@ -190,7 +190,9 @@ impl Ports {
                 if made > room && sent.end / input.round > received.end / output.round {
                     let (from, to) = (&input.name, &output.name);
                     let remedy = match splits_jobs {
-                        true => "give it room for all, or send and receive in separate jobs",
+                        true => {
+                            "make that output large enough for all of it, or send and receive in separate jobs"
+                        }
                         false => "on this device each job must receive all that it makes",
                     };
                     return Err(Error::Invalid(format!(

@@ -296,9 +296,7 @@ impl State {
                 ports.knows_rates || part.state.is_some() && design.last_job_only_sends;
             if may_hold_data && received.is_some_and(|it| it < sent) {
                 return Err(Error::Invalid(format!(
-                    "`{name}` cannot be written while an earlier job's data may still be in the \
-                     design, which cannot tell how far that has got; submit the job that receives \
-                     it first"
+                    "`{name}` cannot be written while an earlier job's data may still be in the design; first submit the job that receives that data"
                 )));
             }
             for port in ports.in_part(index) {

@@ -184,7 +184,7 @@ impl Storage {
             Err(Error::Invalid(format!("a payload holds 1 byte to 1 GiB, not {payload} bytes")))
         } else if !entries.is_power_of_two() || entries > MAX_RING {
             Err(Error::Invalid(format!(
-                "a storage ring has a power of two of entries up to {MAX_RING}, not {entries}"
+                "a storage ring's number of entries must be a power of two up to {MAX_RING}, not {entries}"
             )))
         } else {
             Self::start(device, files.into(), payload, options)

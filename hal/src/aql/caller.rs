@@ -20,7 +20,7 @@ pub enum CallError {
     #[error("the command processor answered: {0}")]
     Failed(Status),
     /// The answer to TRANSLATE cannot be right.
-    #[error("{address} was translated to {reply:#x}, which is no device address for it")]
+    #[error("{address} was translated to {reply:#x}, which cannot be its device address")]
     BadTranslation {
         /// What was asked.
         address: HostAddr,

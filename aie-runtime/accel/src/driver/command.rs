@@ -88,7 +88,7 @@ impl Decoder<'_> {
         for &handle in handles {
             let member = self.objects.get(handle as u32).ok().filter(|it| it.kind == Kind::Command);
             let Some(member) = member else {
-                return unsent(format!("its chain names {handle}, which is no command buffer"));
+                return unsent(format!("its chain names {handle}, which is not a command buffer"));
             };
             let (header, words) = self.read(member)?;
             if *common.get_or_insert(opcode(header)) != opcode(header) {

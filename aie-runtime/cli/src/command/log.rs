@@ -68,7 +68,7 @@ impl Log {
                     Err(DecodeError::Malformed) => {
                         let can_go_on = table.encoding().can_recover();
                         ensure!(can_go_on, "{name} is damaged, and its encoding has no frames");
-                        eprintln!("(skipped bytes that are no message)");
+                        eprintln!("(skipped bytes that are not a message)");
                     }
                 }
             }

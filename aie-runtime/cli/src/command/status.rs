@@ -40,11 +40,11 @@ impl Status {
         let (state, summary) = if diagnosis.is_progressing() {
             ("progressing", "the array is at work")
         } else if diagnosis.causes().next().is_some() {
-            ("stuck", "a transfer of the host's cannot get on")
+            ("stuck", "a transfer from or to the host is stuck")
         } else if diagnosis.findings().iter().any(|finding| finding.tile.is_some()) {
             ("waiting", "nothing moves")
         } else {
-            ("idle", "no transfer of the host's is under way")
+            ("idle", "no transfer from or to the host is under way")
         };
         let mut out = stdout().lock();
         if self.json {

@@ -60,7 +60,7 @@ pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
     assert_eq!(
         image.len(),
         y.len() + (ROWS - 1) * width,
-        "the image has not the rows that the output needs"
+        "the image does not have the rows that the output needs"
     );
     let taps = taps(weights);
     for (top, y) in y.chunks_exact_mut(width).enumerate() {

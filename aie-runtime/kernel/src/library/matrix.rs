@@ -93,7 +93,7 @@ pub fn matmul<
     let (rows, columns) = (a.len() / MK / steps, b.len() / KN / steps);
     assert_eq!(a.len(), rows * steps * MK, "`a` is not whole rows of tiles");
     assert_eq!(b.len(), steps * columns * KN, "`b` is not whole columns of tiles");
-    assert_eq!(c.len(), rows * columns * MN, "`c` has not the size of the product");
+    assert_eq!(c.len(), rows * columns * MN, "`c` does not have the size of the product");
     let size = [rows, steps, columns];
     match (rows % ROWS, columns % COLUMNS) {
         (0, 0) => blocks::<T, A, C, MK, KN, MN, ROWS, COLUMNS>(a, b, c, size, add),

@@ -33,7 +33,7 @@ impl Lowering {
             return Ok(());
         }
         self.fail(format!(
-            "a vector of `{element}` has a power of two of lanes, up to {most}, not {lanes}"
+            "a vector of `{element}` must have a number of lanes that is a power of two, up to {most}, not {lanes}"
         ))
     }
 

@@ -266,7 +266,9 @@ impl Lowering {
             return Ok(Item::Array(memory));
         }
         if len > MOST_IN_REGISTERS {
-            return self.fail("so long an array holds only numbers; write an array for each field");
+            return self.fail(
+                "an array of this length can hold only numbers; write an array for each field",
+            );
         }
         let part = |index| {
             let index = self.emit.index(index);

@@ -180,7 +180,8 @@ impl Lowering {
     fn flattened(&mut self, place: &Place, len: Value) -> Flow<Place> {
         let Some((first @ Memory { layout: Layout::Array(..), .. }, _)) = self.extent(place)?
         else {
-            return self.fail("a kernel does not flatten so small an array; write `x[i][j]`");
+            return self
+                .fail("a kernel cannot flatten an array that is this small; write `x[i][j]`");
         };
         let row = Place::Memory(first);
         let (start, each) = (self.emit.index(0), self.len(&row)?);

@@ -51,7 +51,8 @@ impl Lowering {
                     (self.required(rows, "the rows")?, self.required(columns, "the columns")?);
                 let items = rows.saturating_mul(columns);
                 if !lanes.is_multiple_of(items) {
-                    return self.fail(format!("{lanes} lanes are no matrix of {rows} x {columns}"));
+                    return self
+                        .fail(format!("{lanes} lanes are not a matrix of {rows} x {columns}"));
                 }
                 self.op(ty, Op::Transpose { vector, rows, columns, group: lanes / items })?
             }

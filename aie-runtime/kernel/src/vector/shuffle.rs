@@ -40,7 +40,10 @@ impl<T: Lane, const N: usize> Vector<T, N> {
     /// `rows * columns` is less than `N`.
     #[track_caller]
     pub fn transpose(self, rows: usize, columns: usize) -> Self {
-        assert!(N.is_multiple_of(rows * columns), "{N} lanes are no matrix of {rows} x {columns}");
+        assert!(
+            N.is_multiple_of(rows * columns),
+            "{N} lanes are not a matrix of {rows} x {columns}"
+        );
         Self::from_fn(|i| self[lane::transposed(i, rows, columns, N / (rows * columns))])
     }
 

@@ -137,9 +137,7 @@ pub(super) fn read(section: Region<'_>, config: &mut Config) -> Result<Option<St
     let section = section.named("names section");
     let version = section.u32(0)?;
     if version != VERSION {
-        return Ok(Some(format!(
-            "passed over the names, whose version is {version}, not {VERSION}"
-        )));
+        return Ok(Some(format!("ignored the names, whose version is {version}, not {VERSION}")));
     }
     config.cores.clear();
     let mut at = 4;

@@ -219,7 +219,7 @@ impl Allocator<'_> {
             let lacks_lock = || GraphError::DoesNotFit {
                 resource: "locks",
                 tile: Some(tile),
-                detail: format!("kernel `{}` needs one for its gate", spec.name),
+                detail: format!("kernel `{}` needs a lock to hold it back between jobs", spec.name),
             };
             let gate =
                 (pacing == Pacing::Gated).then(|| self.inventory.lock(tile).ok_or_else(lacks_lock));

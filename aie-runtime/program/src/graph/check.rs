@@ -77,7 +77,7 @@ impl Graph {
                 && matches!(*kernel.code.0, Body::External(_))
             {
                 let cause = format!(
-                    "an external kernel would fire before `{}` is set for a job; have it read, with no delay, something that comes from an input",
+                    "an external kernel would fire before `{}` is set for a job; make it read a FIFO that comes from an input, without a delay",
                     self.describe(parameter).0
                 );
                 return Err(GraphError::invalid(&kernel.name, cause));
@@ -122,7 +122,10 @@ impl Graph {
             for (argument, &kind) in spec.arguments.iter().enumerate() {
                 let terminal = Terminal { kernel, argument };
                 if kind.firings() == 0 {
-                    let cause = format!("it keeps `{}` for no firings", self.describe(&kind).0);
+                    let cause = format!(
+                        "it holds or accumulates `{}` for 0 firings",
+                        self.describe(&kind).0
+                    );
                     return Err(GraphError::invalid(&spec.name, cause));
                 }
                 if kind.stencil().is_some() && matches!(*spec.code.0, Body::External(_)) {

@@ -118,7 +118,7 @@ impl Fitter<'_> {
     fn claims(&self, kernel: usize, tile: TileId) -> Result<Vec<TileId>, &'static str> {
         let variables = self.variables(kernel, tile);
         let variables =
-            variables.ok_or("its variables are not at the addresses of the own memory")?;
+            variables.ok_or("its variables have addresses outside its own tile's memory")?;
         let arguments = self.graph.mates(kernel).flat_map(|it| &self.graph.kernels[it].arguments);
         let parameters = arguments.filter(|it| it.fifo().is_none());
         let largest = parameters.map(|argument| self.graph.bytes(argument)).max().unwrap_or(0);

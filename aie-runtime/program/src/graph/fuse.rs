@@ -136,7 +136,7 @@ impl Graph {
                     Err(GraphError::invalid(&crate::printable(name.as_bytes()), cause))
                 };
                 let Some(&kernel) = numbers.get(name.as_str()) else {
-                    return refuse("it is to be fused, and the graph has no such kernel");
+                    return refuse("`fuse` names it, but the graph has no such kernel");
                 };
                 if std::mem::replace(&mut is_fused[kernel], true) {
                     return refuse("it is fused twice; name all kernels of a core in one call");

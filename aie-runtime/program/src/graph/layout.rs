@@ -168,7 +168,7 @@ fn assemble(
             if spec.turn.is_some() && u64::from(offsets.code) > chip.program_memory().0 {
                 let (name, first) = (&spec.name, &graph.kernels[first].name);
                 let detail =
-                    format!("`{name}` is too much for the core that it shares with `{first}`");
+                    format!("`{name}` does not fit on the core that it shares with `{first}`");
                 return Err(GraphError::DoesNotFit {
                     resource: "program memory",
                     tile: None,

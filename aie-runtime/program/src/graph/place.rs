@@ -247,10 +247,10 @@ impl Graph {
             Some(cause) => return GraphError::invalid(name, format!("{cause} of any tile")),
             None if starts_cascade => {
                 format!(
-                    "no run of them to the south and east is left for the cascade from `{name}`"
+                    "the cascade from `{name}` needs a chain of free cores to the south or east"
                 )
             }
-            None => format!("none that suits `{name}` is left for it, among {cores} kernels"),
+            None => format!("no free core suits `{name}`, in a graph of {cores} kernels"),
         };
         GraphError::DoesNotFit { resource: "cores", tile: None, detail }
     }

@@ -97,7 +97,7 @@ impl Graph {
                 it.awaits() == argument.awaits() && self.transport(**it) != Transport::Memory
             };
             let fault = if matches!(*kernel.code.0, Body::Relay | Body::External(_)) {
-                "is not a kernel whose loop could move it"
+                "is not a kernel with a generated loop, which this transport needs"
             } else if !is_plain {
                 "must take whole objects, a new one at each firing"
             } else if kernel.arguments.iter().filter(is_rival).count() > 1 {

@@ -90,7 +90,7 @@ impl Aql {
             self.check_writable()?;
         }
         if function == SetHeap::FUNCTION {
-            let reason = "the heap cannot move while it is the device's pool";
+            let reason = "the heap cannot move, since the runtime uses it as the device's pool";
             return Err(Error::Invalid(reason.into()));
         }
         if function < FIRST_ADDED_FUNCTION || self.has(Features::BASE) {
@@ -110,7 +110,7 @@ impl Aql {
     pub(super) fn ask(&self, call: AgentDispatch, limit: Limit) -> Result<AgentDispatch> {
         self.check_function(call.function)?;
         if call.function == NdMemcpy::FUNCTION {
-            let reason = "a transfer that stuck here could not be cancelled: submit it to a queue";
+            let reason = "`Device::call` cannot send a transfer, which could not be cancelled there: submit it to a queue";
             return Err(Error::Invalid(reason.into()));
         }
         if call.function == ReadRegister::FUNCTION {

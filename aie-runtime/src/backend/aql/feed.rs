@@ -154,7 +154,7 @@ impl Feed {
         // A channel that was reset reads as idle, which must not pass for a finished row.
         let resets = *device.channels.lock().resets(self.channel.col);
         if self.resets.get_or_insert(resets).asked != resets.asked {
-            let detail = format!("column {} was reset under it", self.channel.col);
+            let detail = format!("column {} was reset while it ran", self.channel.col);
             return Err(Error::failed_with("the job", Status::CANCELLED, detail));
         }
         let busy =

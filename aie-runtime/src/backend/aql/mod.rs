@@ -63,7 +63,11 @@ impl Aql {
     }
 
     fn queue(&self, index: usize) -> Result<&HardwareQueue> {
-        let lacking = || Error::Unsupported("the device's only queue is the caller's".into());
+        let lacking = || {
+            Error::Unsupported(
+                "the device has only one queue, and the caller has taken it over".into(),
+            )
+        };
         self.queues.get(index).ok_or_else(lacking)
     }
 

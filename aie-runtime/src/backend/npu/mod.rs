@@ -219,7 +219,11 @@ impl Backend for Npu {
     }
 
     fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<Box<dyn Work>> {
-        let lacking = || Error::Unsupported("an NPU runs transfers only through a design".into());
+        let lacking = || {
+            Error::Unsupported(
+                "an NPU runs transfers only through a design; use `Design::submit`".into(),
+            )
+        };
         let design = job.design.ok_or_else(lacking)?;
         let transfer = |TransferSpec { channel, pattern, .. }: &TransferSpec| {
             (channel.col, ChannelId::new(channel.direction, channel.index), pattern.clone())

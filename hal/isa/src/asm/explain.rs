@@ -77,7 +77,7 @@ fn unknown(generation: Generation, mnemonic: &str) -> String {
     if let Some(other) =
         Generation::ALL.into_iter().find(|&other| mnemonics(other).any(|it| it == mnemonic))
     {
-        message += &format!(", which {other} has and {generation} has not");
+        message += &format!(", which {other} has but {generation} lacks");
     }
     // The same stem with another suffix, or a slip of one letter.
     let stem = mnemonic.split('.').next();

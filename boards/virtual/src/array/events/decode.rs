@@ -45,7 +45,7 @@ pub struct TraceUnit {
 #[non_exhaustive]
 pub enum TraceError {
     /// Where a packet should start, there is no header.
-    #[error("the word {word:#010x} at byte {offset} is no packet header")]
+    #[error("the word {word:#010x} at byte {offset} is not a packet header")]
     BadHeader {
         /// Its place in the buffer.
         offset: usize,
@@ -61,7 +61,7 @@ pub enum TraceError {
         byte: u8,
     },
     /// The buffer is not made of whole words.
-    #[error("its {0} bytes are no multiple of 4")]
+    #[error("its {0} bytes are not a multiple of 4")]
     Length(usize),
     /// The buffer holds too much.
     #[error("it holds more than {MAX_SPANS} spans or {MAX_UNITS} senders; decode a part of it")]
