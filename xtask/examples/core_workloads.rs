@@ -2,15 +2,13 @@
 //!
 //! `sum DESIGN` adds two matrices on a virtual core, and prints how many bundles did work.
 //! `gemm FOLDER` runs the corpus's product of bytes on 32 AIE2P cores, and prints how many they issued.
-//! `bfloats DEVICE` multiplies two `bf16` matrices of 512 x 512 on all cores of a virtual NPU.
 //! `product` multiplies two matrices of 512 x 512 on the host, with the vectors that the model uses.
 
 use std::hint::black_box;
 use std::path::Path;
 use std::time::Duration;
 
-use aie_runtime::ops::Product;
-use aie_runtime::program::{Instructions, bf16};
+use aie_runtime::program::Instructions;
 use aie_runtime::{Argument, Buffer, Col, Design, Device, Program, Row, ShimPort, TileId};
 use anyhow::{Context, Result, bail, ensure};
 
@@ -22,9 +20,8 @@ fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["sum", design] => sum(&Program::open(design)?.at_column(COLUMN), Row(2)),
         ["gemm", folder] => gemm(Path::new(folder)),
-        ["bfloats", device] => bfloats(device),
         ["product"] => product(),
-        _ => bail!("usage: core_workloads sum DESIGN | gemm FOLDER | bfloats DEVICE | product"),
+        _ => bail!("usage: core_workloads sum DESIGN | gemm FOLDER | product"),
     }
 }
 
@@ -89,36 +86,6 @@ fn measured_launch(design: &Design, stream: &Instructions, arguments: &[Argument
 }
 
 const SIDE: usize = 512;
-
-fn bfloats(device: &str) -> Result<()> {
-    let chip = Device::open(device)?.info().chip;
-    let plan = Product::<bf16>::new(chip, [SIDE; 3])?;
-    let [a, b] = [0x9E37_79B9_u32, 0x85EB_CA6B].map(|odd| {
-        let value = |n: u32| n.wrapping_mul(odd) as i32 as f32 / i32::MAX as f32;
-        Vec::from_iter((0..(SIDE * SIDE) as u32).map(|n| bf16::from_f32(value(n))))
-    });
-    let sums = measured_run(device, &plan, &plan.graph().build(chip)?, [&a, &b])?;
-    for (at, &sum) in sums.iter().enumerate().step_by(61) {
-        let term = |k: usize| a[at / SIDE * SIDE + k].to_f64() * b[k * SIDE + at % SIDE].to_f64();
-        let error = f64::from(sum) - (0..SIDE).map(term).sum::<f64>();
-        ensure!(error.abs() < 1e-3, "element {at} of the product is wrong by {error}");
-    }
-    Ok(())
-}
-
-/// What `aie run` does with a design that has been compiled.
-#[inline(never)]
-fn measured_run(
-    device: &str,
-    plan: &Product<bf16>,
-    program: &Program,
-    [a, b]: [&[bf16]; 2],
-) -> Result<Vec<f32>> {
-    let device = Device::open(device)?;
-    device.set_timeout(Duration::from_secs(600));
-    let (design, pool) = (device.load(program)?, device.pool());
-    Ok(plan.run(&design, &pool.copy_from(a)?, &pool.copy_from(b)?)?.to_vec()?)
-}
 
 fn product() -> Result<()> {
     let (factors, mut sums) = (black_box(vec![3; SIDE * SIDE]), vec![0; SIDE * SIDE]);

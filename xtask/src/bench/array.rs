@@ -55,7 +55,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
     ROWS.map(benchmark).into()
 }
 
-fn product<T: Factor>(
+pub(super) fn product<T: Factor>(
     chip: &'static Description,
     sizes @ [rows, _, columns]: [usize; 3],
 ) -> Result<(Program, Instructions)> {
@@ -65,10 +65,16 @@ fn product<T: Factor>(
     Ok((program, stream))
 }
 
-fn ours(build: Build, design: &str) -> Result<f64> {
-    let ((program, stream), folder) = (build()?, TempDir::new()?);
+/// A folder like those of the corpus.
+pub(super) fn export((program, stream): (Program, Instructions)) -> Result<TempDir> {
+    let folder = TempDir::new()?;
     program.save(folder.path().join("design.xclbin"))?;
     fs::write(folder.path().join("insts.bin"), stream.as_bytes())?;
+    Ok(folder)
+}
+
+fn ours(build: Build, design: &str) -> Result<f64> {
+    let folder = export(build()?)?;
     cycles(|scratch| corpus::stage_in_place_of(design, folder.path(), scratch))
 }
 

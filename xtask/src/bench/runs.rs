@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use aie_hal::tile::Description;
+use aie_runtime::program::bf16;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{Benchmark, Figure, Target, count_instructions};
+use super::{Benchmark, Figure, Target, array, count_instructions};
 use crate::cargo::{build_executable, build_release, cargo, root, run};
 use crate::corpus::{self, Staged};
 use crate::release::first_release;
@@ -62,6 +64,16 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
             job.compare(timed, job.command(&aie))
         }),
     }));
+    all.extend(super::in_corpus("gemm_i16_512_16core").map(|folder| Benchmark {
+        name: "run/gemm_bf16_512_16core/instructions".into(),
+        unit: "millions",
+        target: Target::AtMost(2.0),
+        measure: Box::new(move || {
+            let (ours, baseline) =
+                (Job::bfloat_product(512)?.instructions()?, instructions(&folder)?);
+            Ok(Figure { ours: ours / 1e6, baseline: baseline / 1e6 })
+        }),
+    }));
     all
 }
 
@@ -75,6 +87,22 @@ impl Job {
     fn stage(design: &Path) -> Result<Self> {
         let scratch = TempDir::new()?;
         Ok(Self { staged: corpus::stage(design, scratch.path())?, scratch })
+    }
+
+    /// The corpus has no such design with a known answer, so it is our own.
+    fn bfloat_product(side: usize) -> Result<Self> {
+        let design = array::export(array::product::<bf16>(Description::NPU1, [side; 3])?)?;
+        let scratch = TempDir::new()?;
+        Ok(Self {
+            staged: corpus::stage_bfloat_product(side, design.path(), scratch.path())?,
+            scratch,
+        })
+    }
+
+    /// The host instructions of a run. Its answer must be right.
+    fn instructions(&self) -> Result<f64> {
+        let (count, _) = count_instructions("", &self.command(&build_release("--bin aie")?))?;
+        self.staged.check_output().map(|()| count)
     }
 
     fn command(&self, aie: &Path) -> Command {
@@ -100,9 +128,7 @@ impl Job {
 }
 
 pub(super) fn instructions(design: &Path) -> Result<f64> {
-    let job = Job::stage(design)?;
-    let (count, _) = count_instructions("", &job.command(&build_release("--bin aie")?))?;
-    job.staged.check_output().map(|()| count)
+    Job::stage(design)?.instructions()
 }
 
 /// The user and system milliseconds of `command`, as Bash reports them.

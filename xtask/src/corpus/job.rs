@@ -181,6 +181,16 @@ pub(crate) struct Staged {
 }
 
 impl Staged {
+    /// Undoes a run: there is no output, unless that is also an input.
+    fn restore(&self) -> Result<()> {
+        match self.job.buffers.iter().find(|it| it.is_input && it.is_output) {
+            Some(buffer) => fs::write(&self.output, &buffer.bytes)?,
+            None if self.output.exists() => fs::remove_file(&self.output)?,
+            None => {}
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_output(&self) -> Result<()> {
         self.job.check(&fs::read(&self.output)?)
     }
@@ -226,18 +236,31 @@ impl Design {
     }
 
     /// Runs one job with the command, which must choose the device, and print only notes of guesses.
+    /// Without the host's vector paths it must then give the same bytes and the same notes.
     pub(super) fn run_command(&self, folder: &Path, aie: &Path) -> Result<String> {
         let scratch = tempfile::tempdir()?;
         let staged = self.job(folder)?.stage(folder, scratch.path())?;
-        let mut command = Command::new(aie);
-        command.env_remove(Device::VARIABLE).env_remove("AIE_LOG").current_dir(&scratch);
-        command.arg("run").args(&staged.arguments);
-        let ended = command.output()?;
-        let errors = String::from_utf8_lossy(&ended.stderr);
-        ensure!(ended.status.success(), "{}", errors.trim_end());
-        staged.check_output()?;
+        let run = |portable: &str| {
+            staged.restore()?;
+            let mut command = Command::new(aie);
+            command.env_remove(Device::VARIABLE).env_remove("AIE_LOG").current_dir(&scratch);
+            let ended = command
+                .env("AIE_PORTABLE", portable)
+                .arg("run")
+                .args(&staged.arguments)
+                .output()?;
+            let errors = String::from_utf8_lossy(&ended.stderr).into_owned();
+            ensure!(ended.status.success(), "{}", errors.trim_end());
+            Ok((fs::read(&staged.output)?, errors))
+        };
+        let (output, errors) = run("0")?;
+        staged.job.check(&output)?;
         let other = errors.lines().find(|line| !line.starts_with("note: "));
         ensure!(other.is_none(), "the answer is right, but it printed: {}", other.unwrap_or(""));
-        Ok(format!("{}, with {} notes of guesses", staged.job.answer, errors.lines().count()))
+        let portable = run("1").context("with AIE_PORTABLE")?;
+        ensure!(portable.0 == output, "with AIE_PORTABLE its output differs");
+        ensure!(portable.1 == errors, "with AIE_PORTABLE it printed: {}", portable.1);
+        let (answer, notes) = (staged.job.answer, errors.lines().count());
+        Ok(format!("{answer}, with {notes} notes of guesses, and the same by the portable paths"))
     }
 }

@@ -123,6 +123,11 @@ pub(crate) fn stage_in_place_of(name: &str, folder: &Path, scratch: &Path) -> Re
     known(Path::new(name))?.job(folder)?.with_parameters(&[]).stage(folder, scratch)
 }
 
+/// The same for one that multiplies two square `bf16` matrices of `side`.
+pub(crate) fn stage_bfloat_product(side: usize, folder: &Path, scratch: &Path) -> Result<Staged> {
+    npu1::multiply_bfloats(side)?.stage(folder, scratch)
+}
+
 fn known(folder: &Path) -> Result<&'static Design> {
     let mut designs = DESIGNS.iter().flat_map(|(_, designs)| *designs);
     designs.find(|design| folder.ends_with(design.name)).context("no answer is known for it")

@@ -89,6 +89,15 @@ fn multiply(side: usize) -> Result<Job> {
     Job::exact("the exact product", inputs, product(&a, &b, side))
 }
 
+/// Small whole numbers, so that every sum is exact.
+pub(super) fn multiply_bfloats(side: usize) -> Result<Job> {
+    let [a, b] = [(); 2].map(|()| whole::<i8>(side * side, -100..=100));
+    let input =
+        |values: &[i8]| Buffer::input(&Vec::from_iter(values.iter().copied().map(bf16::from)));
+    let sums = product(&a, &b, side).into_iter().map(|sum| sum as f32);
+    Job::exact("the exact product", vec![input(&a), input(&b)], sums)
+}
+
 /// The output ends in room for the hardware's trace.
 fn multiply_with_trace(_: &Path) -> Result<Job> {
     let [a, b] = [512, 480].map(|rows| whole::<i8>(rows * 480, -8..=7));
