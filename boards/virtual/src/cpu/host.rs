@@ -1,13 +1,18 @@
 //! Choosing, at run time, the code that suits the host's vector unit.
 
-/// Whether the host has AVX2 and FMA, and `AIE_PORTABLE` does not ask to do without them.
+/// Whether `AIE_PORTABLE` asks to do without the code for one kind of host.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
+pub(super) fn is_portable() -> bool {
+    static IS_PORTABLE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        std::env::var_os("AIE_PORTABLE").is_some_and(|value| value != "0" && !value.is_empty())
+    });
+    *IS_PORTABLE
+}
+
+/// Whether the host has AVX2 and FMA, and they may be used.
 #[cfg(target_arch = "x86_64")]
 pub(super) fn has_avx2() -> bool {
-    static HAS_AVX2: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        let is_off = std::env::var_os("AIE_PORTABLE").is_some_and(|it| it != "0" && !it.is_empty());
-        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && !is_off
-    });
-    *HAS_AVX2
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && !is_portable()
 }
 
 /// As [`routine!`](super::chain::routine), compiled for the widest vectors that the host has.

@@ -7,7 +7,6 @@ use zerocopy::transmute;
 use super::multiply::{Configuration, multiply_accumulate};
 use super::shuffle::{self, AIE2P_MODES};
 use crate::cpu::file::{File, LONGEST_VALUE, ZEROS};
-use crate::cpu::guess::Guess;
 use crate::cpu::step::{Step, Unknown};
 
 /// Repeats `$body` for each index. Every lane index must be a constant, and compilers do not
@@ -200,16 +199,6 @@ static PICKS: [[[[u8; 32]; 8]; 2]; AIE2P_MODES as usize] = {
 };
 const NOTHING: u8 = 0x80;
 
-/// A bit for each mode that fills only part of its result.
-const PARTIAL_MODES: u64 = {
-    let (mut modes, mut mode) = (0, 0);
-    while mode < AIE2P_MODES {
-        modes |= (shuffle::source(mode, 63).is_none() as u64) << mode;
-        mode += 1;
-    }
-    modes
-};
-
 #[inline]
 #[target_feature(enable = "avx2,fma")]
 pub(super) fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
@@ -228,9 +217,7 @@ pub(super) fn shuffle(file: &mut File, step: &Step) -> Result<(), Unknown> {
         unpack(all)
     });
     file.output(step, 0, result);
-    if PARTIAL_MODES >> mode & 1 == 1 {
-        file.guess(Guess::PartialShuffle, step.pc);
-    }
+    shuffle::note_if_partial(mode, file, step);
     Ok(())
 }
 

@@ -8,6 +8,8 @@ pub(super) mod convert;
 pub(super) mod float;
 mod lanes;
 pub(super) mod multiply;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon;
 pub(super) mod permute;
 pub(super) mod products;
 pub(super) mod shuffle;

@@ -28,9 +28,6 @@ fn transpose<T, const N: usize, const ROWS: usize, const COLUMNS: usize, const F
     let element = |at: usize| joined.as_flattened()[at % ROWS * COLUMNS + at / ROWS];
     let result: [T; N] =
         from_fn(|at| if at < ROWS * COLUMNS { element(FIRST + at) } else { T::new_zeroed() });
-    if ROWS * COLUMNS < N {
-        file.guess(Guess::PartialShuffle, step.pc);
-    }
     file.output(step, 0, result);
 }
 
@@ -58,7 +55,6 @@ macro_rules! transposes {
 }
 
 /// The byte of the two inputs that goes to byte `at` of the result, if any does.
-#[cfg(target_arch = "x86_64")]
 pub(super) const fn source(mode: u32, at: usize) -> Option<usize> {
     macro_rules! by_mode {
         ($($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {
@@ -76,6 +72,23 @@ pub(super) const fn source(mode: u32, at: usize) -> Option<usize> {
     if at < bytes * rows * columns { Some(source) } else { None }
 }
 
+/// A bit for each mode that fills only part of its result.
+const PARTIAL_MODES: u64 = {
+    let (mut modes, mut mode) = (0, 0);
+    while mode < AIE2P_MODES {
+        modes |= (source(mode, 63).is_none() as u64) << mode;
+        mode += 1;
+    }
+    modes
+};
+
+#[inline(always)]
+pub(super) fn note_if_partial(mode: u32, file: &mut File, step: &Step) {
+    if PARTIAL_MODES >> mode & 1 == 1 {
+        file.guess(Guess::PartialShuffle, step.pc);
+    }
+}
+
 /// The step's parameter is the number of modes, and above that the bits of a mode to ignore.
 #[inline(always)]
 pub(super) fn mode(file: &File, step: &Step) -> Result<u32, Unknown> {
@@ -85,10 +98,11 @@ pub(super) fn mode(file: &File, step: &Step) -> Result<u32, Unknown> {
 }
 
 pub(in crate::cpu) fn portable(file: &mut File, step: &Step) -> Result<(), Unknown> {
-    let lanes: [u32; 16] = file.input(step, 0);
+    let (mode, lanes) = (mode(file, step)?, file.input::<[u32; 16]>(step, 0));
+    note_if_partial(mode, file, step);
     macro_rules! by_mode {
         ($($number:literal: $bytes:literal, $rows:literal x $columns:literal, $half:literal;)*) => {
-            match mode(file, step)? {
+            match mode {
                 $($number => transpose::<
                     [u8; $bytes], { 64 / $bytes }, $rows, $columns, { $half * 64 / $bytes }
                 >(file, step),)*
@@ -104,6 +118,10 @@ pub(in crate::cpu) fn portable(file: &mut File, step: &Step) -> Result<(), Unkno
 
 /// The best version that this host has.
 pub(in crate::cpu) fn fastest() -> Routine {
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    if !crate::cpu::host::is_portable() {
+        return routine!(super::neon::shuffle);
+    }
     with_avx2!(|file, step| super::avx2::shuffle(file, step)).unwrap_or(routine!(portable))
 }
 
