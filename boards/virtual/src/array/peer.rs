@@ -25,7 +25,7 @@ impl Fabric {
         system: &dyn SystemMemory,
     ) -> Option<bool> {
         let (inlet, peer) = self.channels[index].peer?;
-        let is_usual = !self.is_observed() && self.order.is_none() && !self.has_sent_undefined;
+        let is_usual = !self.is_observed() && self.order.is_none();
         if !is_usual || !self.inlets[usize::from(inlet)].fifo.is_empty() {
             return None;
         }

@@ -24,6 +24,9 @@ const LONGEST_RUN: usize = 64;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Position<'a>(NonNull<Step>, PhantomData<&'a [Step]>);
 
+/// Where a chain has stopped. That may be at `END`, so only this module can go on from it.
+pub(super) struct Stopped<'a>(Position<'a>);
+
 impl<'a> Position<'a> {
     #[inline(always)]
     pub(super) fn step(self) -> &'a Step {
@@ -33,9 +36,14 @@ impl<'a> Position<'a> {
 
     /// Runs the steps that follow, if this one `is_done`.
     #[inline(always)]
-    pub(super) fn go_on(self, is_done: bool, file: &mut File, memories: &mut Memories) -> Self {
+    pub(super) fn go_on(
+        self,
+        is_done: bool,
+        file: &mut File,
+        memories: &mut Memories,
+    ) -> Stopped<'a> {
         if !is_done {
-            return self;
+            return Stopped(self);
         }
         // SAFETY: this is not the position of `END`, so the list has another step.
         let next = Self(unsafe { self.0.add(1) }, PhantomData);
@@ -43,8 +51,8 @@ impl<'a> Position<'a> {
     }
 }
 
-type Signature = for<'a> fn(&mut File, Position<'a>, &mut Memories) -> Position<'a>;
-type UnsafeSignature = for<'a> unsafe fn(&mut File, Position<'a>, &mut Memories) -> Position<'a>;
+type Signature = for<'a> fn(&mut File, Position<'a>, &mut Memories) -> Stopped<'a>;
+type UnsafeSignature = for<'a> unsafe fn(&mut File, Position<'a>, &mut Memories) -> Stopped<'a>;
 
 /// The code that performs a step and goes on. [`routine!`] makes one.
 #[derive(Clone, Copy)]
@@ -52,7 +60,7 @@ pub(super) struct Routine(UnsafeSignature);
 
 impl Routine {
     /// Returns to the caller of the chain.
-    pub(super) const STOP: Self = Self::new(|_, at, _| at);
+    pub(super) const STOP: Self = Self::new(|_, at, _| Stopped(at));
 
     pub(super) const fn new(code: Signature) -> Self {
         Self(code)
@@ -66,7 +74,7 @@ impl Routine {
     }
 
     #[inline(always)]
-    fn call<'a>(self, file: &mut File, at: Position<'a>, memories: &mut Memories) -> Position<'a> {
+    fn call<'a>(self, file: &mut File, at: Position<'a>, memories: &mut Memories) -> Stopped<'a> {
         // SAFETY: whoever made it has vouched for the host's features.
         unsafe { self.0(file, at, memories) }
     }
@@ -78,7 +86,7 @@ impl Step {
     pub(super) fn run_alone(&self, file: &mut File, memories: &mut Memories) -> bool {
         let pair = [*self, END];
         let at = Position(NonNull::from(&pair).cast(), PhantomData);
-        self.action.routine().call(file, at, memories) != at
+        self.action.routine().call(file, at, memories).0 != at
     }
 }
 
@@ -117,11 +125,11 @@ impl Chain {
         memories: &mut Memories,
     ) -> Option<usize> {
         let (mut at, end) = (self.position(first), self.position(usize::MAX));
-        let mut next = at.step().routine.call(file, at, memories);
+        let mut next = at.step().routine.call(file, at, memories).0;
         while next != end {
             at = next;
             if let Action::Compute(routine) | Action::Memory(routine) = at.step().action {
-                next = routine.call(file, at, memories);
+                next = routine.call(file, at, memories).0;
             }
             if next == at {
                 return Some((at.0.addr().get() - self.0.as_ptr().addr()) / size_of::<Step>());

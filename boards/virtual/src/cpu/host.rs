@@ -40,7 +40,7 @@ macro_rules! with_avx2 {
     };
     (|$file:ident, $step:ident, $memories:ident| $body:expr) => {{
         use $crate::array::Memories;
-        use $crate::cpu::chain::{Position, Routine};
+        use $crate::cpu::chain::{Position, Routine, Stopped};
         use $crate::cpu::file::File;
         #[inline]
         #[target_feature(enable = "avx2,fma")]
@@ -52,7 +52,7 @@ macro_rules! with_avx2 {
             $body
         }
         #[target_feature(enable = "avx2,fma")]
-        fn wide<'a>(file: &mut File, at: Position<'a>, memories: &mut Memories) -> Position<'a> {
+        fn wide<'a>(file: &mut File, at: Position<'a>, memories: &mut Memories) -> Stopped<'a> {
             at.go_on(perform(file, at.step(), memories), file, memories)
         }
         #[allow(unsafe_code, reason = "the only way to call code for an optional CPU feature")]

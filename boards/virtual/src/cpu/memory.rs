@@ -90,6 +90,7 @@ impl DataMemory {
         for (first, start) in (4 * window..).step_by(window).zip(ports.windows()) {
             for page in 0..window {
                 let place = start.map_or(0, |start| start + page * PAGE_BYTES);
+                debug_assert!(place.is_multiple_of(PAGE_BYTES));
                 self.pages[first + page] = (place ^ ((first + page) * PAGE_BYTES)) as u32;
             }
         }

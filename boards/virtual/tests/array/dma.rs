@@ -33,6 +33,24 @@ proptest! {
         prop_assert!(rig.status(at(2, 0), MM2S).is_idle() && rig.status(at(2, 0), S2MM).is_idle());
         prop_assert_eq!(rig.causes(), []);
     }
+
+    /// With a trace, no burst takes the short way between two channels.
+    #[test]
+    fn a_trace_changes_nothing_of_a_stream(size in 1..40usize, sent in 1..400usize, taken in 1..400usize) {
+        let [plain, traced] = [false, true].map(|is_traced| {
+            let (rig, tile) = (loopback(size), at(2, 3));
+            if is_traced {
+                rig.platform().start_trace(1);
+            }
+            rig.send(2, &data(9, sent));
+            rig.expect(2, taken);
+            let output = rig.received(taken);
+            let locks = [0, 1].map(|lock| rig.tile(tile).lock(lock).unwrap().state().unwrap());
+            let owed = [tile, at(2, 0)].map(|tile| [S2MM, MM2S].map(|id| rig.owed(tile, id)));
+            (output, rig.read_memory(tile, 0, size), locks, owed, rig.causes())
+        });
+        prop_assert_eq!(plain, traced);
+    }
 }
 
 #[test]

@@ -66,7 +66,9 @@ pub(super) fn floats<const ADD: bool, const NEGATE: bool>(
     let upper = |input: usize| if factors.is_wide(input) { step.inputs[input] + 64 } else { ZEROS };
     let halves = [[a, b], [upper(0), upper(1)]];
     let (adds, mut extremes) = (ADD && !configuration.clears_first(), Extremes::new());
+    // The factors are read between the writes. Only vector registers and their copies hold them.
     let accumulators = [step.inputs[3], step.outputs[0]];
+    debug_assert!([a, b].iter().all(|it| !(accumulators[1]..accumulators[1] + 256).contains(it)));
     macro_rules! each_part {
         (|$sum:pat_param| $first:expr) => {
             unrolled!(|part in 0 1 2 3 4 5 6 7| {
