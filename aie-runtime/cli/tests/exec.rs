@@ -28,7 +28,8 @@ fn script(options: &[&str], text: &str) -> (Option<i32>, String, String) {
 #[test]
 fn our_own_backend_passes_its_self_test_on_both_drivers() {
     for linux in ["6.18", "7"] {
-        let (status, output, errors) = script(&["--linux", linux], "$0 selftest --device xdna dma");
+        let (status, output, errors) =
+            script(&["--linux", linux], "$0 selftest --device xdna dma.");
         assert_eq!(status, Some(0), "{output}{errors}");
         assert_mentions(output, "pass  dma.tiles");
     }
