@@ -39,7 +39,7 @@ use crate::watch::Watch;
 #[command(
     version,
     after_help = "The first run downloads the model, 90 MB, from the Hugging Face hub. HF_HOME, \
-    HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE apply.\n\nExample:\n  \
+    HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN, HF_HUB_DOWNLOAD_TIMEOUT and HF_HUB_OFFLINE apply.\n\nExample:\n  \
     aie-embed 'A man is eating.' 'The sky is blue.' 'Someone has lunch.'"
 )]
 struct Options {

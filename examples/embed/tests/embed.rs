@@ -60,8 +60,8 @@ fn assert_agrees(output: &Output, cases: &[Value]) {
 }
 
 #[test]
-fn short_sentences_agree_with_onnx_runtime() {
-    // Each NPU has a product of its own. One test runs both, so that only one downloads.
+fn short_sentences_agree_with_onnx_runtime_and_are_ranked() {
+    // Each NPU has a product of its own. One test runs all, so that only one downloads.
     let (cases, folder) = (reference(), tempfile::tempdir().unwrap());
     let file = folder.path().join("profile.json");
     let mut first = command();
@@ -78,11 +78,21 @@ fn short_sentences_agree_with_onnx_runtime() {
     assert_eq!((stages.len(), profile["cycles"].as_u64()), (6, Some(cycles)));
     // Each of four ports takes 8 bytes in a cycle.
     assert!(cycles > 6 * 12 * 384 * 384 * 2 / 32);
+
+    let (given, mut third) = ([0, 1, 0].map(|case| cases[case].clone()), command());
+    let output = with_model(third.args(["--device", "virtual:vek280"]).args(texts(&given)));
+    let ranking = String::from_utf8(output.unwrap().stdout).unwrap();
+    assert_eq!(ranking.lines().count(), 3);
+    for (line, case) in ranking.lines().zip([&given[0], &given[2], &given[1]]) {
+        let (similarity, text) = line.trim().split_once("  ").unwrap();
+        assert!((similarity.parse::<f64>().unwrap() - cosine(case, &given[0])).abs() < 0.01);
+        assert_eq!(text, case["text"]);
+    }
 }
 
 #[test]
-#[ignore = "it takes a minute with --release"]
-fn sentences_of_all_lengths_agree_and_are_ranked() {
+#[ignore = "it takes two minutes with --release"]
+fn sentences_of_all_lengths_agree() {
     let cases = reference();
     for device in ["virtual:npu1", "virtual:npu2"] {
         let mut command = command();
@@ -92,11 +102,15 @@ fn sentences_of_all_lengths_agree_and_are_ranked() {
         assert!(errors(&output).contains("cut to 256"), "{}", errors(&output));
     }
 
-    let mut ranked = cases[..4].to_vec();
-    ranked.sort_by(|a, b| cosine(b, &cases[0]).total_cmp(&cosine(a, &cases[0])));
-    let output = with_model(command().args(texts(&cases[..4]))).unwrap();
-    let lines = String::from_utf8(output.stdout).unwrap();
-    assert!(lines.lines().map(|line| &line[8..]).eq(texts(&ranked)), "{lines}");
+    // Each number of tokens in a column has a kernel of its own.
+    for (device, columns) in [("virtual:npu1", 4), ("virtual:npu2", 8)] {
+        for groups in 1..=8 {
+            let (cases, mut command) =
+                (vec![cases[2].clone(); groups * columns * 4 / 10], command());
+            command.args(["--json", "--device", device]).args(texts(&cases));
+            assert_agrees(&with_model(&mut command).unwrap(), &cases);
+        }
+    }
 }
 
 #[track_caller]
@@ -152,6 +166,9 @@ fn hub(method: &'static str) -> String {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request: String = lines.take_while(|line| !line.is_empty()).collect();
+            if method == "silent" {
+                thread::sleep(std::time::Duration::from_secs(60));
+            }
             let status = if request.contains("Bearer key") { "200 OK" } else { "401 Unauthorized" };
             let version =
                 if request.starts_with(method) { "etag: 1\r\nx-repo-commit: ab12\r\n" } else { "" };
@@ -169,6 +186,7 @@ fn files_come_from_a_hub_or_a_mirror_into_the_cache() {
         ("GET", "key", "`model_type` is null"),
         ("HEAD", "key", "`model_type` is null"),
         ("none", "key", "does not answer as a hub does"),
+        ("silent", "key", "silent for 2s"),
         ("GET", "wrong", "401"),
     ] {
         let (cache, mut command) = (tempfile::tempdir().unwrap(), command());
@@ -176,6 +194,7 @@ fn files_come_from_a_hub_or_a_mirror_into_the_cache() {
             command.env_remove(proxy).env_remove(proxy.to_lowercase());
         }
         command.env("HF_HUB_CACHE", cache.path()).env("HF_ENDPOINT", hub(method));
+        command.env("HF_HUB_DOWNLOAD_TIMEOUT", if method == "silent" { "2" } else { "60" });
         let output = command.env("HF_HUB_OFFLINE", "0").env("HF_TOKEN", token).arg("a").output();
         let errors = errors(&output.unwrap());
         assert!(errors.contains(words), "{errors}");
