@@ -63,7 +63,7 @@ pub use aie_program as program;
 pub use aie_program::{OutputFile, Program, graph};
 pub use backend::{Counts, Firmware, Info};
 pub use buffer::{Argument, Buffer, Pool};
-pub use design::{Design, Global};
+pub use design::{Design, Global, PreparedJob};
 pub use device::{Device, Registers};
 pub use diagnosis::{Diagnosis, Finding, Snapshot};
 pub use error::{Error, Result};

@@ -38,7 +38,7 @@ pub struct Backoff {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { last_motion: Instant::now() }
+        Self::since(Instant::now())
     }
 }
 
@@ -47,9 +47,17 @@ impl Backoff {
     const EAGER: Duration = Duration::from_micros(200);
     const MAX_SLEEP: Duration = Duration::from_micros(500);
 
+    pub(crate) fn since(last_motion: Instant) -> Self {
+        Self { last_motion }
+    }
+
     /// Whether the loop still polls without sleeping.
     pub fn is_eager(&self) -> bool {
-        self.last_motion.elapsed() < Self::EAGER
+        self.is_eager_at(Instant::now())
+    }
+
+    pub(crate) fn is_eager_at(&self, now: Instant) -> bool {
+        now < self.last_motion + Self::EAGER
     }
 
     /// Pauses after a poll that found nothing new.

@@ -51,9 +51,10 @@ impl Device {
             let packets = operation.packets.load(Relaxed);
             let details = json!({"queue": queue, "packets": packets, "outcome": outcome});
             // Operations overlap, so they are asynchronous spans.
-            for (phase, moment) in
-                [("b", submitted), ("e", operation.seen_at().unwrap_or_else(Instant::now))]
-            {
+            for (phase, moment) in [
+                ("b", submitted),
+                ("e", operation.seen_at.get().copied().unwrap_or_else(Instant::now)),
+            ] {
                 trace.events.push(json!({
                     "name": operation.name, "cat": "queue", "ph": phase, "id": id,
                     "ts": micros(moment.max(submitted)), "pid": HOST, "tid": queue, "args": details,

@@ -147,10 +147,13 @@ fn short_reads_and_errors_are_reported_for_each_request() {
                 assert_eq!(wrong_way.unwrap_err().raw_os_error(), Some(EBADF));
             }
             assert_eq!(plain(results), [Ok(4), Ok(0), Ok(0), Ok(2), Err(ErrorKind::StorageFull)]);
-            assert_eq!(
-                storage.payload().slice(..16).unwrap().to_vec().unwrap(),
-                b"6789........01.."
-            );
+            let bytes = |range: std::ops::Range<usize>| storage.payload().slice(range).unwrap();
+            assert_eq!(bytes(0..14).to_vec().unwrap(), b"6789........01");
+            bytes(16..PAYLOAD).to_vec().unwrap();
+            let unread = bytes(15..16).to_vec().unwrap_err().to_string();
+            assert!(unread.contains("request 6 of the storage batch failed"), "{unread}");
+            let copy = device.queue().copy(&bytes(12..16), &bytes(32..36)).unwrap().wait(LONG);
+            assert_eq!(copy.unwrap_err().status(), Some(Status::IO_FAILED));
             assert_eq!(std::fs::read(&named).unwrap(), b"0123456789");
 
             let error = storage.flush(&device.queue()).unwrap().wait(LONG).unwrap_err();

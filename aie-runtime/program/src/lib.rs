@@ -179,8 +179,8 @@ impl Program {
     /// The same program, with the promise that none of its jobs needs what an earlier one left.
     ///
     /// An NPU's driver may load a design again between two jobs, and an xclbin or a PDI does not
-    /// say whether that matters. Without this, the job after such a load fails. A graph knows its
-    /// own state, and takes no notice.
+    /// say whether that matters. Without this, the NPU is kept awake for the design, and the job
+    /// after any other such load fails. A graph knows its own state, and takes no notice.
     #[must_use]
     pub fn stateless(&self) -> Self {
         Self { is_stateless: true, ..self.clone() }

@@ -49,12 +49,12 @@ pub(crate) use model::{Model, Motion, Span, Timeline};
 pub(crate) use name::Name;
 pub(crate) use transaction::configure;
 pub(crate) use work::{
-    ChannelReport, Context, Hold, JobSpec, ReplySlot, Report, Step, Stopped, TileWrite,
-    TransferSpec, Work,
+    AnyWork, Buffers, ChannelReport, Context, Hold, JobMemory, JobSpec, Order, ReplySlot, Report,
+    Step, Stopped, TileWrite, TransferSpec, Work,
 };
 
 use crate::error::{Error, Result};
-use crate::memory::{Backing, Heap, Use};
+use crate::memory::{Backing, Heap};
 use crate::sync::Limit;
 
 /// Who opens a device.
@@ -74,6 +74,8 @@ pub(crate) struct Capabilities {
     /// Whether data may stay in a design between jobs, so that one job sends and another receives.
     /// If not, a design's jobs run one after the other, and each opens its kernels' gates itself.
     pub(crate) splits_jobs: bool,
+    /// Whether operations have signals in the device's memory. A look at one is a round trip.
+    pub(crate) has_signals: bool,
     /// Whether data memory keeps its contents when its column is reset.
     pub(crate) reset_keeps_data: bool,
     /// A transfer starts at a multiple of this many bytes.
@@ -107,7 +109,7 @@ pub(crate) trait Backend: Send + Sync {
         self.model().map_or(Motion::Unknown, Model::run)
     }
 
-    /// Sleeps in the driver until a job ends, or for at most `time`. Returns `false` if it cannot.
+    /// Sleeps in the driver until a job has ended, or for at most `time`. Returns `false` if it cannot.
     fn block(&self, _time: std::time::Duration) -> bool {
         false
     }
@@ -129,15 +131,15 @@ pub(crate) trait Backend: Send + Sync {
     }
 
     /// The work of a job through ports.
-    fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<Box<dyn Work>>;
+    fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<AnyWork>;
 
-    /// The work of a job that is an instruction stream. `buffers` have been checked against it.
+    /// The work of a job that is an instruction stream. `memory` has been checked against it.
     fn launch(
-        self: Arc<Self>,
+        &self,
         design: &Arc<Config>,
         _stream: &Instructions,
-        _buffers: Vec<Use>,
-    ) -> Result<Box<dyn Work>> {
+        _memory: &JobMemory,
+    ) -> Result<AnyWork> {
         let chip = design.chip;
         Err(Error::Unsupported(format!(
             "{chip} runs no instruction streams; its designs have ports"

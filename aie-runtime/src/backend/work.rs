@@ -1,6 +1,7 @@
 //! What the scheduler steps, and what a backend is told of a job.
 
-use std::ops::Range;
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -12,6 +13,7 @@ use aie_hal::{Bytes, Col, TileId};
 use aie_program::internal::Config;
 
 use super::Backend;
+use super::npu::{LatestCommands, Launch};
 use crate::error::Result;
 use crate::failure::Failure;
 use crate::memory::Use;
@@ -22,7 +24,8 @@ use crate::sync::Limit;
 pub(crate) enum Step {
     /// It cannot start yet, for want of room in a ring or of a free channel.
     Blocked,
-    /// It has given the device this many packets, which need nothing more from the host.
+    /// It has given the device this many packets, or a driver its job. They need nothing more from
+    /// the host, which writes none of the operation's memory.
     Published(usize),
     /// Nothing; it waits for the device.
     Stalled,
@@ -102,11 +105,119 @@ impl<F: FnMut(&Context<'_>) -> Result<()> + Send> Work for F {
     }
 }
 
+/// Work of any kind. An NPU's job is small and often repeated, so it is not boxed.
+pub(crate) enum AnyWork {
+    Boxed(Box<dyn Work>),
+    Launch(Launch),
+}
+
+impl Work for AnyWork {
+    #[inline(always)]
+    fn step(&mut self, context: &Context<'_>) -> Result<Step> {
+        match self {
+            Self::Boxed(work) => work.step(context),
+            Self::Launch(work) => work.step(context),
+        }
+    }
+
+    fn stop(&mut self, context: &Context<'_>) -> Result<Stopped> {
+        match self {
+            Self::Boxed(work) => work.stop(context),
+            Self::Launch(work) => work.stop(context),
+        }
+    }
+
+    fn needs_ring(&self) -> bool {
+        match self {
+            Self::Boxed(work) => work.needs_ring(),
+            Self::Launch(work) => work.needs_ring(),
+        }
+    }
+
+    fn report(&self, context: &Context<'_>) -> Report {
+        match self {
+            Self::Boxed(work) => work.report(context),
+            Self::Launch(work) => work.report(context),
+        }
+    }
+}
+
 /// One transfer of a job, checked against its buffer.
 pub(crate) struct TransferSpec {
     pub(crate) channel: Channel,
     pub(crate) memory: Use,
-    pub(crate) pattern: Pattern,
+    pub(crate) order: Order,
+}
+
+/// How a transfer visits its memory. A [`Pattern`] takes a kilobyte, which most can do without.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// So many bytes, from the start.
+    Straight(Bytes),
+    Looped(Arc<Pattern>),
+}
+
+impl Order {
+    pub(crate) fn size(&self) -> Bytes {
+        match self {
+            Self::Straight(size) => *size,
+            Self::Looped(pattern) => pattern.size(),
+        }
+    }
+
+    pub(crate) fn extent(&self) -> Bytes {
+        match self {
+            Self::Straight(size) => *size,
+            Self::Looped(pattern) => pattern.extent(),
+        }
+    }
+
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (Bytes, Bytes)> {
+        let (straight, looped) = match self {
+            Self::Straight(size) => (Some((Bytes(0), *size)), None),
+            Self::Looped(pattern) => (None, Some(pattern.runs())),
+        };
+        straight.into_iter().chain(looped.into_iter().flatten())
+    }
+
+    pub(crate) fn pattern(&self) -> Result<Cow<'_, Pattern>> {
+        Ok(match self {
+            Self::Straight(size) => Cow::Owned(Pattern::contiguous(*size)?),
+            Self::Looped(pattern) => Cow::Borrowed(pattern),
+        })
+    }
+}
+
+/// A job's memory, and what a backend has worked out for it. All starts of the job share them.
+pub(crate) struct JobMemory {
+    pub(crate) buffers: Buffers,
+    pub(super) commands: LatestCommands,
+}
+
+impl JobMemory {
+    /// The first `buffers` of `uses` are the job's buffers, in order.
+    pub(crate) fn new(uses: Arc<[Use]>, buffers: usize) -> Self {
+        Self { buffers: Buffers { uses, len: buffers }, commands: LatestCommands::default() }
+    }
+
+    pub(crate) fn uses(&self) -> &Arc<[Use]> {
+        &self.buffers.uses
+    }
+}
+
+/// One use for each of a job's buffers. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Buffers {
+    uses: Arc<[Use]>,
+    len: usize,
+}
+
+impl Deref for Buffers {
+    type Target = [Use];
+
+    fn deref(&self) -> &[Use] {
+        &self.uses[..self.len]
+    }
 }
 
 /// Says whether a channel of a job must still wait, while the job's other channels go ahead.
@@ -118,6 +229,7 @@ pub(crate) struct JobSpec<'a> {
     /// The design whose ports they are, unless the user has set up the routes.
     pub(crate) design: Option<&'a Arc<Config>>,
     pub(crate) transfers: &'a [TransferSpec],
+    pub(crate) memory: &'a JobMemory,
     /// Whether it can complete with no help from later jobs, as far as is known.
     pub(crate) is_self_contained: bool,
     /// Whether its channels belong to different rounds of the design. Then one may finish, and

@@ -53,8 +53,9 @@ impl Argument {
     /// One use for each argument in order, and then the reads of those that are also written.
     pub(crate) fn uses(arguments: &[Self], device: &Device) -> Result<Vec<Use>> {
         arguments.iter().try_for_each(|it| device.check_owns(&it.device, "buffer"))?;
-        let reads = arguments.iter().filter_map(|it| it.also_read.as_ref());
-        Ok(arguments.iter().map(|it| &it.memory).chain(reads).cloned().collect())
+        let mut uses = Vec::from_iter(arguments.iter().map(|it| it.memory.clone()));
+        uses.extend(arguments.iter().filter_map(|it| it.also_read.clone()));
+        Ok(uses)
     }
 
     pub(crate) fn binding(&self) -> Binding {

@@ -103,8 +103,8 @@ impl<T: Element> Buffer<T> {
     /// operation failed while writing them, and [`Error::Timeout`] if one is still writing them
     /// after the device's timeout.
     pub fn read(&self, offset: usize, target: &mut [T]) -> Result<()> {
-        let mut access = self.access(self.span(offset, target.len())?, false);
-        self.device.scheduler().settle(&mut access)?;
+        let access = self.access(self.span(offset, target.len())?, false);
+        self.device.scheduler().settle(&access)?;
         let memory = access.view();
         self.device.backend().heap().sync_for_cpu(memory);
         memory.read(0, target.as_mut_bytes())?;
@@ -130,8 +130,8 @@ impl<T: Element> Buffer<T> {
     /// [`Error::Access`] if the elements pass the buffer's end, and [`Error::Timeout`] if an
     /// earlier operation still uses them after the device's timeout.
     pub fn write(&self, offset: usize, source: &[T]) -> Result<()> {
-        let mut access = self.access(self.span(offset, source.len())?, true).wholly();
-        self.device.scheduler().settle(&mut access)?;
+        let access = self.access(self.span(offset, source.len())?, true).wholly();
+        self.device.scheduler().settle(&access)?;
         Ok(access.view().write(0, source.as_bytes())?)
     }
 
@@ -170,6 +170,11 @@ impl<T: Element> Buffer<T> {
     /// Declares that an operation writes the whole buffer.
     pub(crate) fn writing(&self) -> Use {
         self.access(self.bytes.clone(), true)
+    }
+
+    /// Declares that an operation reads or writes up to `len` bytes from the buffer's start.
+    pub(crate) fn first_bytes(&self, len: usize, writes: bool) -> Use {
+        self.access(self.bytes.start..self.bytes.start + len.min(self.bytes.len()), writes)
     }
 
     fn access(&self, span: Range<usize>, writes: bool) -> Use {

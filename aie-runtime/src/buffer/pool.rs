@@ -61,7 +61,7 @@ impl Pool<'_> {
         Ok(buffer)
     }
 
-    /// How full the pool is. The runtime's own signals count too, at 64 bytes each.
+    /// How full the pool is. On a board, the runtime's own signals count too, at 64 bytes each.
     pub fn stats(&self) -> PoolStats {
         self.device.scheduler().reclaim();
         self.device.backend().heap().stats()

@@ -5,9 +5,11 @@ use aie_program::Instructions;
 use smallvec::SmallVec;
 
 use super::Design;
+use crate::backend::JobMemory;
 use crate::buffer::Argument;
 use crate::error::Result;
 use crate::job::Job;
+use crate::sched::StreamJob;
 
 impl Design {
     /// Starts a job on an NPU with the instruction stream that the design was compiled with.
@@ -25,24 +27,30 @@ impl Design {
     /// stream that does not suit the design. [`Error::Unsupported`](crate::Error::Unsupported) on a
     /// device that is not an NPU.
     pub fn launch(&self, instructions: &Instructions, arguments: &[Argument]) -> Result<Job<()>> {
-        let mut buffers = Argument::uses(arguments, self.device())?;
+        let job = self.stream_job(instructions, arguments)?;
+        let completion = self.scheduler().submit_stream(&job, self.queue.placement())?;
+        Ok(Job::new(self.queue.event(completion), ()))
+    }
+
+    pub(super) fn stream_job(
+        &self,
+        stream: &Instructions,
+        arguments: &[Argument],
+    ) -> Result<StreamJob> {
+        let mut uses = Argument::uses(arguments, self.device())?;
         let bindings: SmallVec<[_; 8]> = arguments.iter().map(Argument::binding).collect();
-        self.config.check_launch(instructions, &bindings)?;
+        self.config.check_launch(stream, &bindings)?;
 
         // A failure spoils only the bytes that the stream writes, and success mends no others.
-        let mut uses = buffers.clone();
-        for nth in (0..bindings.len()).filter(|&nth| bindings[nth].partial && buffers[nth].writes())
-        {
-            let reach = instructions.reach()?.arguments().get(nth).filter(|it| it.is_exact());
-            if let Some(reach) = reach {
+        let partial = uses.iter_mut().enumerate().zip(&bindings).filter(|(_, it)| it.partial);
+        for ((nth, access), _) in partial.filter(|((_, access), _)| access.writes()) {
+            if let Some(reach) = stream.reach()?.arguments().get(nth).filter(|it| it.is_exact()) {
                 let run = |it: &std::ops::Range<u64>| (Bytes(it.start), Bytes(it.end - it.start));
                 let runs: Vec<_> = reach.writes().iter().map(run).collect();
-                uses[nth] =
-                    uses[nth].clone().only(Bytes(0), move || runs.iter().copied().collect());
+                *access = access.clone().only(Bytes(0), move || runs.iter().copied().collect());
             }
         }
-        buffers.truncate(arguments.len());
-        let completion = self.scheduler().submit_stream(self.id, instructions, buffers, uses)?;
-        Ok(Job::new(self.queue.event(completion), ()))
+        let memory = JobMemory::new(uses.into(), arguments.len());
+        Ok(StreamJob { design: self.id, stream: stream.clone(), memory })
     }
 }

@@ -3,6 +3,7 @@
 mod cores;
 mod globals;
 mod launch;
+mod prepared;
 
 use std::any::TypeId;
 use std::fmt;
@@ -15,6 +16,7 @@ use aie_program::internal::Config;
 use aie_program::{Port, Program};
 
 pub use self::globals::Global;
+pub use self::prepared::PreparedJob;
 use crate::backend::is_hidden;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -202,13 +204,13 @@ impl Design {
                 format!("it carries {wanted}, not {name}")
             }
             (_, Some(Bytes(object))) if plan.is_padded => {
-                return Ok(Bytes((object - plan.transfer.pattern.size().0 % object) % object));
+                return Ok(Bytes((object - plan.transfer.order.size().0 % object) % object));
             }
-            (_, Some(object)) if !plan.transfer.pattern.size().0.is_multiple_of(object.0) => {
+            (_, Some(object)) if !plan.transfer.order.size().0.is_multiple_of(object.0) => {
                 format!(
                     "it takes multiples of {object} (an object, or a graph's round or frame), and {} leave {} over; use `Transfer::padded` for other lengths",
-                    plan.transfer.pattern.size(),
-                    plan.transfer.pattern.size().0 % object.0
+                    plan.transfer.order.size(),
+                    plan.transfer.order.size().0 % object.0
                 )
             }
             _ => return Ok(Bytes(0)),

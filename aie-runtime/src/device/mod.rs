@@ -289,12 +289,15 @@ impl Device {
     }
 
     /// Refuses something that belongs to the `other` device, whose addresses mean nothing here.
+    #[inline]
     pub(crate) fn check_owns(&self, other: &Self, what: &str) -> Result<()> {
-        if Arc::ptr_eq(&self.0, &other.0) {
-            return Ok(());
-        }
-        Err(Error::Invalid(format!("the {what} belongs to another device")))
+        if Arc::ptr_eq(&self.0, &other.0) { Ok(()) } else { Err(foreign(what)) }
     }
+}
+
+#[cold]
+fn foreign(what: &str) -> Error {
+    Error::Invalid(format!("the {what} belongs to another device"))
 }
 
 impl fmt::Debug for Device {

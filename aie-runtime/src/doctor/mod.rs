@@ -23,7 +23,7 @@ use std::fmt;
 #[cfg(target_os = "linux")]
 use crate::backend::pci;
 use crate::backend::{Name, Role};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Firmware, Info, Result};
 
 /// The outcome of one check.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,51 +95,64 @@ pub fn survey() -> Vec<Observation> {
     cards.iter().flat_map(examine_named).chain(host.observations).collect()
 }
 
+const RELOAD: &str = "load the firmware again, as docs/firmware.md describes";
+const CHOOSE_ANOTHER: &str = "choose one of the devices that `aie list` shows";
+
 fn examine_named(name: &Name) -> Vec<Observation> {
     let mut report = Report::about(name);
-    #[cfg(target_os = "linux")]
-    match name {
-        Name::Pci(folder) => function::check_for_pci(&mut report, folder),
-        Name::Vfio(address) => function::check_for_vfio(&mut report, address),
-        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-        Name::Xdna(number) => xdna::check(&mut report, *number),
-        Name::Amdair => system::check_amdair(&mut report),
-        Name::Hsa(library) => system::check_hsa(&mut report, library.as_deref()),
-        _ => {}
-    }
+    let advice = check_access(&mut report, name);
     if !report.has_problem() {
-        check_firmware(&mut report, name);
+        check_firmware(&mut report, name, advice);
     }
     report.observations
 }
 
-fn check_firmware(report: &mut Report, name: &Name) {
-    const RELOAD: &str = "load the firmware again, as docs/firmware.md describes";
-    let error = match Device::connect(name, Role::Owner) {
-        Ok(device) if matches!(name, Name::VirtualNpu { .. }) => {
-            let chip = device.info().chip;
-            let detail = format!("{chip} in this process; it needs no driver");
-            return report.ok("model", detail);
+/// Checks what it takes to reach a device, which has no backend to ask until it is open. Returns
+/// what to do if it does not open even so.
+#[cfg(target_os = "linux")]
+fn check_access(report: &mut Report, name: &Name) -> String {
+    match name {
+        Name::Pci(folder) => function::check_for_pci(report, folder),
+        Name::Vfio(address) => function::check_for_vfio(report, address),
+        Name::Amdair => system::check_amdair(report),
+        #[cfg(target_arch = "x86_64")]
+        Name::Xdna(number) => {
+            xdna::check(report, *number);
+            return "the driver needs the IOMMU, with PASID: switch it on in the firmware set-up, \
+                    and boot without amd_iommu=off. `dmesg` has the driver's own reasons"
+                .into();
         }
-        Ok(device) => return report.ok("firmware", format!("{} answers", device.info().firmware)),
+        Name::Hsa(library) => {
+            system::check_hsa(report, library.as_deref());
+            return "only AMD's ROCr for the VCK5000 has an AIE agent: name that library as \
+                    hsa:PATH, and see that `aie doctor --device amdair` passes"
+                .into();
+        }
+        _ => return CHOOSE_ANOTHER.into(),
+    }
+    format!(
+        "{RELOAD}. A card that reads as all ones has lost its link: reboot without cutting the \
+         power. A served board must be served again"
+    )
+}
+
+#[cfg(not(target_os = "linux"))]
+fn check_access(_: &mut Report, _: &Name) -> String {
+    format!("{CHOOSE_ANOTHER}. A served board must be served again")
+}
+
+fn check_firmware(report: &mut Report, name: &Name, advice: String) {
+    let error = match Device::connect(name, Role::Owner).map(|device| device.info().clone()) {
+        Ok(Info { firmware: Firmware::Npu { version: None }, chip, .. }) => {
+            return report.ok("model", format!("{chip} in this process; it needs no driver"));
+        }
+        Ok(info) => return report.ok("firmware", format!("{} answers", info.firmware)),
         Err(error) => error,
     };
-    let fix = match (&error, name) {
-        (Error::Busy { .. }, _) => "wait for the other process, or end it".into(),
-        (Error::FirmwareStopped { .. }, _) => format!("report that location, and {RELOAD}"),
-        (_, Name::Pci(_) | Name::Vfio(_) | Name::Amdair) => format!(
-            "{RELOAD}. A card that reads as all ones has lost its link: reboot without cutting \
-             the power. A served board must be served again"
-        ),
-        (_, Name::Xdna(_)) => {
-            "the driver needs the IOMMU, with PASID: switch it on in the firmware \
-            set-up, and boot without amd_iommu=off. `dmesg` has the driver's own reasons"
-                .into()
-        }
-        (_, Name::Hsa(_)) => "only AMD's ROCr for the VCK5000 has an AIE agent: name that library \
-            as hsa:PATH, and see that `aie doctor --device amdair` passes"
-            .into(),
-        _ => "choose one of the devices that `aie list` shows".into(),
+    let fix = match error {
+        Error::Busy { .. } => "wait for the other process, or end it".into(),
+        Error::FirmwareStopped { .. } => format!("report that location, and {RELOAD}"),
+        _ => advice,
     };
     let detail = error.to_string();
     report.problem("firmware", detail.trim_end_matches(Name::SEE_DOCTOR), fix);

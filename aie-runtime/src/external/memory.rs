@@ -79,8 +79,8 @@ impl ExternalMemory {
             return Ok(ExternalBuffer { buffer, staged_from: None });
         }
         let buffer = self.device.pool().alloc(len)?;
-        let mut all = buffer.writing().wholly();
-        all.claim();
+        let all = buffer.writing().wholly();
+        all.claim(&mut Vec::new());
         self.file.load(start, all.view())?;
         Ok(ExternalBuffer { buffer, staged_from: Some((self.file.clone(), start)) })
     }

@@ -101,7 +101,11 @@ impl Queue {
     }
 }
 
-fn external_operation(name: &str, memory: Option<Use>, work: impl Work + 'static) -> Operation {
+fn external_operation(
+    name: &'static str,
+    memory: Option<Use>,
+    work: impl Work + 'static,
+) -> Operation {
     let operation = Operation::new(name, Some(Box::new(work)));
     Operation { uses: Vec::from_iter(memory), is_external: true, ..operation }
 }

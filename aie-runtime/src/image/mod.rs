@@ -109,7 +109,7 @@ impl Image {
         let packed = self.packed(region)?;
         let copy = StridedCopy::between(&self.layout, region, &packed, [0; 3])?;
         let device = self.memory.device();
-        device.scheduler().settle(&mut self.region(region, Buffer::reading)?)?;
+        device.scheduler().settle(&self.region(region, Buffer::reading)?)?;
 
         let (memory, mut bytes) = (self.memory.view(), zeroed(packed.size())?);
         device.backend().heap().sync_for_cpu(memory);
@@ -132,7 +132,7 @@ impl Image {
             return Err(Error::Invalid(format!("the region holds {size}, but {given} were given")));
         }
         let copy = StridedCopy::between(&packed, packed.region(), &self.layout, region.origin)?;
-        self.memory.device().scheduler().settle(&mut self.region(region, Buffer::writing)?)?;
+        self.memory.device().scheduler().settle(&self.region(region, Buffer::writing)?)?;
 
         for Piece { source, target, len } in copy.pieces() {
             let row = &bytes[source.unwrap_or_default().0 as usize..][..len.0 as usize];
@@ -148,9 +148,9 @@ impl Image {
     /// As [`Buffer::read`].
     pub fn texels(&self) -> Result<aie_hal::image::Image<'_>> {
         let (levels, device) = (0..self.layout.levels(), self.memory.device());
-        let mut all = self.levels(levels.clone(), Buffer::reading)?;
-        device.scheduler().settle(&mut all)?;
-        device.scheduler().settle(&mut self.levels(levels, Buffer::writing)?)?;
+        let all = self.levels(levels.clone(), Buffer::reading)?;
+        device.scheduler().settle(&all)?;
+        device.scheduler().settle(&self.levels(levels, Buffer::writing)?)?;
         device.backend().heap().sync_for_cpu(all.view());
         Ok(aie_hal::image::Image::new(self.layout, self.memory.view())?)
     }

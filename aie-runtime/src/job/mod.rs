@@ -13,7 +13,7 @@ pub use transfer::{ShimPort, Transfer, Transfers};
 
 use crate::error::{Error, Result};
 use crate::queue::{Event, Queue};
-use crate::sched::{DesignId, JobRequest};
+use crate::sched::{DesignId, PortJob};
 
 /// Transfers under way. It holds their buffers, `B`, until they are over.
 ///
@@ -124,6 +124,10 @@ pub struct JobError<B> {
 }
 
 impl<B> JobError<B> {
+    fn refusal(error: Error, buffers: B) -> Self {
+        Self { error: Box::new(error), buffers: Some(buffers) }
+    }
+
     /// The cause.
     pub fn error(&self) -> &Error {
         &self.error
@@ -182,26 +186,39 @@ impl Queue {
         transfers: X,
         check: impl Fn(&Plan) -> Result<Bytes>,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        let mut plans = Vec::new();
-        let buffers = transfers.take_apart(&mut plans);
-        let mut transfers = Vec::with_capacity(plans.len());
-        let checked = plans.into_iter().try_for_each(|plan| {
+        let (job, buffers) = self.check_job(design, transfers, check)?;
+        match self.device.scheduler().submit_job(&job, self.placement()) {
+            Ok(completion) => Ok(Job { event: self.event(completion), buffers }),
+            Err(error) => Err(JobError::refusal(error, buffers)),
+        }
+    }
+
+    /// Makes the checks of [`submit_checked`](Self::submit_checked) that no other job bears on.
+    pub(crate) fn check_job<X: Transfers>(
+        &self,
+        design: Option<DesignId>,
+        transfers: X,
+        check: impl Fn(&Plan) -> Result<Bytes>,
+    ) -> Result<(PortJob, X::Buffers), JobError<X::Buffers>> {
+        let (mut specs, mut checked) = (Vec::with_capacity(4), Ok(()));
+        let mut add = |plan: Result<Plan>| {
             let plan = plan?;
             self.device.check_owns(&plan.device, "buffer")?;
-            let padding = Some(check(&plan)?).filter(|bytes| bytes.0 != 0);
-            let padding = padding.map(|bytes| plan.padding(bytes)).transpose()?;
-            transfers.extend([plan.transfer].into_iter().chain(padding));
+            let padding = check(&plan)?;
+            let padding = (padding.0 != 0).then(|| plan.padding(padding)).transpose()?;
+            specs.push(plan.transfer);
+            specs.extend(padding);
             Ok(())
+        };
+        let buffers = transfers.take_apart(&mut |plan| {
+            if checked.is_ok() {
+                checked = add(plan);
+            }
         });
-        let started = checked.and_then(|()| {
-            self.device.check_writable()?;
-            let (queue, after, in_place) = (self.index, &self.after, &overlap::check(&transfers)?);
-            let request = JobRequest { design, queue, after, transfers: &transfers, in_place };
-            self.device.scheduler().submit_job(&request)
-        });
-        match started {
-            Ok(completion) => Ok(Job { event: self.event(completion), buffers }),
-            Err(error) => Err(JobError { error: Box::new(error), buffers: Some(buffers) }),
+        let checked = checked.and_then(|()| self.device.check_writable());
+        match checked.and_then(|()| overlap::check(&specs)) {
+            Ok(in_place) => Ok((PortJob::new(design, specs, in_place), buffers)),
+            Err(error) => Err(JobError::refusal(error, buffers)),
         }
     }
 }

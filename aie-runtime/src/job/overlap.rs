@@ -21,7 +21,7 @@ type Placed<'t> = (&'t TransferSpec, u64);
 /// The addresses of each run, and its place in the channel's stream less its address.
 fn runs((transfer, before): Placed<'_>) -> impl Iterator<Item = (Range<u64>, i128)> {
     let base = transfer.memory.addresses().start;
-    transfer.pattern.runs().scan(before, move |place, (offset, len)| {
+    transfer.order.runs().scan(before, move |place, (offset, len)| {
         let start = base + offset.0;
         let skew = i128::from(std::mem::replace(place, *place + len.0)) - i128::from(start);
         Some((start..start + len.0, skew))
@@ -35,13 +35,16 @@ fn port(channel: Channel) -> ShimPort {
 /// Refuses transfers that would spoil each other, and returns each input and output that work in
 /// place. Whether the design reads the one before it writes the other remains to be checked.
 pub(super) fn check(transfers: &[TransferSpec]) -> Result<Vec<(Channel, Channel)>> {
-    let mut order: SmallVec<[usize; 8]> = (0..transfers.len()).collect();
-    order.sort_unstable_by_key(|&index| transfers[index].memory.addresses().start);
-    let (mut reach, mut suspects) = (0, SmallVec::<[_; 8]>::from_elem(false, transfers.len()));
-    for (nth, &index) in order.iter().enumerate() {
-        let span = transfers[index].memory.addresses();
-        let next = order.get(nth + 1).map(|&next| transfers[next].memory.addresses().start);
-        suspects[index] = span.start < reach || next.is_some_and(|next| next < span.end);
+    let addresses = |(index, it): (usize, &TransferSpec)| (it.memory.addresses(), index);
+    let mut spans: SmallVec<[_; 8]> = transfers.iter().enumerate().map(addresses).collect();
+    spans.sort_unstable_by_key(|(span, _)| span.start);
+    if spans.array_windows().all(|[(first, _), (second, _)]| first.end <= second.start) {
+        return Ok(Vec::new());
+    }
+    let (mut reach, mut suspects) = (0, vec![false; transfers.len()]);
+    for (nth, (span, index)) in spans.iter().enumerate() {
+        let next = spans.get(nth + 1).map(|(next, _)| next.start);
+        suspects[*index] = span.start < reach || next.is_some_and(|next| next < span.end);
         reach = reach.max(span.end);
     }
     if !transfers.iter().zip(&suspects).any(|(it, &is_suspect)| is_suspect && it.memory.writes()) {
@@ -52,7 +55,7 @@ pub(super) fn check(transfers: &[TransferSpec]) -> Result<Vec<(Channel, Channel)
     let placed = transfers.iter().zip(suspects).filter_map(|(transfer, is_suspect)| {
         let Channel { col, direction, index, .. } = transfer.channel;
         let moved = moved.entry((col, direction, index)).or_default();
-        let before = std::mem::replace(moved, *moved + transfer.pattern.size().0);
+        let before = std::mem::replace(moved, *moved + transfer.order.size().0);
         is_suspect.then_some((transfer, before))
     });
     let (outputs, inputs): (Vec<_>, Vec<_>) = placed.partition(|(it, _)| it.memory.writes());

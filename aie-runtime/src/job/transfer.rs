@@ -2,6 +2,7 @@
 
 use std::any::{TypeId, type_name};
 use std::fmt;
+use std::sync::Arc;
 
 use aie_hal::aql::command::Channel;
 use aie_hal::mem::Element;
@@ -9,7 +10,7 @@ use aie_hal::pattern::Pattern;
 use aie_hal::tile::{Description, TileKind};
 use aie_hal::{Bytes, Col, Direction};
 
-use crate::backend::TransferSpec;
+use crate::backend::{Order, TransferSpec};
 use crate::buffer::Buffer;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -64,7 +65,7 @@ impl fmt::Display for ShimPort {
 pub struct Transfer<T: Element> {
     buffer: Buffer<T>,
     channel: Channel,
-    pattern: Option<Pattern>,
+    pattern: Option<Arc<Pattern>>,
     is_padded: bool,
 }
 
@@ -93,7 +94,7 @@ impl<T: Element> Buffer<T> {
 impl<T: Element> Transfer<T> {
     /// Visits the buffer in the order of `pattern`, and not from start to end.
     pub fn with_pattern(self, pattern: Pattern) -> Self {
-        Self { pattern: Some(pattern), ..self }
+        Self { pattern: Some(Arc::new(pattern)), ..self }
     }
 
     /// Lets the transfer end within its port's object or round, for data of any number of words.
@@ -103,30 +104,26 @@ impl<T: Element> Transfer<T> {
     }
 
     fn plan(&self) -> Result<Plan> {
-        let (memory, channel) = (self.buffer.cast::<u8>()?, self.channel);
+        let (buffer, channel, device) = (&self.buffer, self.channel, self.buffer.device());
         let port = ShimPort::new(channel.col, channel.index);
-        port.check(memory.device().info().chip)?;
-        let size = Bytes(memory.len() as u64);
-        let pattern = self.pattern.clone().map_or_else(|| Pattern::contiguous(size), Ok)?;
-        let alignment = memory.device().backend().capabilities().alignment;
-        let fault = if pattern.extent() > size {
-            format!("its pattern reaches {}, but the buffer has {size}", pattern.extent())
-        } else if !memory.view().address().0.is_multiple_of(alignment) {
-            format!(
-                "it starts at {}, which is not a multiple of {alignment}",
-                memory.view().address()
-            )
-        } else if !pattern.size().0.is_multiple_of(4) {
-            format!("its {} are not whole 32-bit words", pattern.size())
+        port.check(device.info().chip)?;
+        let (size, start) =
+            (Bytes((buffer.len() * size_of::<T>()) as u64), buffer.view().address());
+        let order = self.pattern.clone().map_or(Order::Straight(size), Order::Looped);
+        let alignment = device.backend().capabilities().alignment;
+        let fault = if order.extent() > size {
+            format!("its pattern reaches {}, but the buffer has {size}", order.extent())
+        } else if !start.0.is_multiple_of(alignment) {
+            format!("it starts at {start}, which is not a multiple of {alignment}")
+        } else if !order.size().0.is_multiple_of(4) {
+            format!("its {} are not whole 32-bit words", order.size())
         } else {
-            let memory = memory.slice(..pattern.extent().0 as usize)?;
+            let transfer = TransferSpec { channel, memory: access(buffer, channel, &order), order };
             let element = (TypeId::of::<T>(), type_name::<T>());
-            let transfer =
-                TransferSpec { channel, memory: access(&memory, channel, &pattern), pattern };
             return Ok(Plan {
                 transfer,
                 element,
-                device: memory.device().clone(),
+                device: device.clone(),
                 is_padded: self.is_padded,
             });
         };
@@ -153,17 +150,16 @@ impl Plan {
     }
 }
 
-/// What a transfer does to `memory`, which ends where `pattern` does.
-fn access(memory: &Buffer<u8>, channel: Channel, pattern: &Pattern) -> Use {
-    let span = match channel.direction {
-        Direction::Mm2s => memory.reading(),
-        Direction::S2mm => memory.writing(),
-    };
-    if pattern.runs().next() == Some((Bytes(0), pattern.extent())) {
-        return span.wholly();
+/// What a transfer does to `buffer`, within which `order` ends.
+fn access<T: Element>(buffer: &Buffer<T>, channel: Channel, order: &Order) -> Use {
+    let span = buffer.first_bytes(order.extent().0 as usize, channel.direction == Direction::S2mm);
+    match order {
+        Order::Looped(pattern) if pattern.runs().next() != Some((Bytes(0), pattern.extent())) => {
+            let pattern = pattern.clone();
+            span.only(Bytes(0), move || pattern.runs().collect())
+        }
+        _ => span.wholly(),
     }
-    let pattern = pattern.clone();
-    span.only(Bytes(0), move || pattern.runs().collect())
 }
 
 /// The transfers of one job: one [`Transfer`], or an array, a `Vec` or a tuple of them.
@@ -172,14 +168,14 @@ pub trait Transfers {
     type Buffers;
 
     #[doc(hidden)]
-    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers;
+    fn take_apart(self, plans: &mut dyn FnMut(Result<Plan>)) -> Self::Buffers;
 }
 
 impl<T: Element> Transfers for Transfer<T> {
     type Buffers = Buffer<T>;
 
-    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
-        plans.push(self.plan());
+    fn take_apart(self, plans: &mut dyn FnMut(Result<Plan>)) -> Self::Buffers {
+        plans(self.plan());
         self.buffer
     }
 }
@@ -187,7 +183,7 @@ impl<T: Element> Transfers for Transfer<T> {
 impl<X: Transfers, const N: usize> Transfers for [X; N] {
     type Buffers = [X::Buffers; N];
 
-    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+    fn take_apart(self, plans: &mut dyn FnMut(Result<Plan>)) -> Self::Buffers {
         self.map(|transfer| transfer.take_apart(plans))
     }
 }
@@ -195,7 +191,7 @@ impl<X: Transfers, const N: usize> Transfers for [X; N] {
 impl<X: Transfers> Transfers for Vec<X> {
     type Buffers = Vec<X::Buffers>;
 
-    fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+    fn take_apart(self, plans: &mut dyn FnMut(Result<Plan>)) -> Self::Buffers {
         self.into_iter().map(|transfer| transfer.take_apart(plans)).collect()
     }
 }
@@ -205,7 +201,7 @@ macro_rules! tuples {
         impl<$($part: Transfers),*> Transfers for ($($part,)*) {
             type Buffers = ($($part::Buffers,)*);
 
-            fn take_apart(self, plans: &mut Vec<Result<Plan>>) -> Self::Buffers {
+            fn take_apart(self, plans: &mut dyn FnMut(Result<Plan>)) -> Self::Buffers {
                 ($(self.$field.take_apart(plans),)*)
             }
         }

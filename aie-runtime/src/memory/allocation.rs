@@ -63,10 +63,20 @@ struct History {
     /// The bytes that still hold what an earlier owner left. They are zeroed on first use, unless
     /// that use overwrites them.
     stale: RangeSet<usize>,
-    /// The bytes that have not been written since they were flushed from the host's caches.
-    flushed: RangeSet<usize>,
+    /// The bytes that the host has written since they were flushed from its caches. `None` stands
+    /// for all, until the first flush.
+    dirty: Option<RangeSet<usize>>,
     /// Whether it can be written in ways that leave no record.
     is_exposed: bool,
+}
+
+impl History {
+    #[inline(never)]
+    fn soil(&mut self, span: &Range<usize>) {
+        if let Some(dirty) = self.dirty.as_mut().filter(|_| !span.is_empty()) {
+            dirty.insert(span.clone());
+        }
+    }
 }
 
 impl Allocation {
@@ -93,7 +103,13 @@ impl Allocation {
     pub(crate) fn expose(&self) {
         self.initialise();
         let mut history = self.history.lock();
-        (history.is_exposed, history.flushed) = (true, RangeSet::new());
+        (history.is_exposed, history.dirty) = (true, None);
+    }
+
+    /// Whether no operation uses it, and it cannot be reached in ways that leave no record.
+    pub(crate) fn is_private(&self) -> bool {
+        let history = self.history.lock();
+        history.pending == 0 && !history.is_exposed
     }
 
     /// Zeroes whatever is stale.
@@ -118,14 +134,12 @@ pub(crate) struct Use {
     writes: bool,
     /// Whether success means that every byte of the span was written.
     overwrites: bool,
-    /// The stale bytes that it has undertaken to overwrite.
-    stale: Vec<Range<usize>>,
 }
 
 impl Use {
     pub(crate) fn new(allocation: Arc<Allocation>, span: Range<usize>, writes: bool) -> Self {
         let bytes = Footprint { span, gaps: None };
-        Self { allocation, bytes, writes, overwrites: false, stale: Vec::new() }
+        Self { allocation, bytes, writes, overwrites: false }
     }
 
     /// Says that this write, if it succeeds, leaves no byte as it was.
@@ -159,98 +173,156 @@ impl Use {
         self.writes
     }
 
+    pub(crate) fn is_of(&self, allocation: &Arc<Allocation>) -> bool {
+        Arc::ptr_eq(&self.allocation, allocation)
+    }
+
     /// What must come first: earlier writes of these bytes, and before a write, earlier reads too.
     /// Some may have retired.
     pub(crate) fn predecessors(&self) -> Vec<OpId> {
-        let (history, span) = (self.allocation.history.lock(), &self.bytes.span);
-        if history.pending == 0 {
-            return Vec::new();
+        let (history, mut all) = (self.allocation.history.lock(), Vec::new());
+        if history.pending != 0 {
+            self.visit_predecessors(&history, |earlier| all.push(earlier));
         }
-        let reads = self.writes.then(|| history.reads.users(span));
-        history.writes.users(span).chain(reads.into_iter().flatten()).collect()
+        all
     }
 
-    /// Makes sure that this use shows no earlier owner's bytes. No operation has used those yet,
-    /// so it need not wait for any.
-    pub(crate) fn claim(&mut self) {
+    fn visit_predecessors(&self, history: &History, mut visit: impl FnMut(OpId)) {
+        history.writes.users(&self.bytes.span).for_each(&mut visit);
+        if self.writes {
+            history.reads.users(&self.bytes.span).for_each(visit);
+        }
+    }
+
+    /// Makes sure that this use shows no earlier owner's bytes. It zeroes them, or adds them to
+    /// `promised` if it is to overwrite them: those must be [zeroed](Self::zero) if it fails. No
+    /// operation has used them yet, so it need not wait for any.
+    pub(crate) fn claim(&self, promised: &mut Vec<Self>) {
         let (mut history, span) = (self.allocation.history.lock(), &self.bytes.span);
         if span.is_empty() || history.stale.is_empty() {
             return;
         }
         for range in history.stale.overlapping(span) {
             let range = range.start.max(span.start)..range.end.min(span.end);
-            if self.overwrites { self.stale.push(range) } else { self.allocation.zero(&range) }
+            match self.overwrites {
+                true => promised.push(Self::new(self.allocation.clone(), range, true)),
+                false => self.allocation.zero(&range),
+            }
         }
         history.stale.remove(span.clone());
     }
 
-    /// Notes that `operation` makes this use, after its [`predecessors`](Self::predecessors).
-    pub(crate) fn record(&mut self, operation: OpId, is_live: impl Fn(OpId) -> bool) {
-        self.claim();
-        let History { writes, reads, pending, sweep_at, .. } = &mut *self.allocation.history.lock();
+    /// Notes that `operation` makes this use, and shows `follow` its
+    /// [`predecessors`](Self::predecessors). Says whether it may have bytes to [claim](Self::claim).
+    #[inline(always)]
+    pub(crate) fn record(
+        &self,
+        operation: OpId,
+        is_live: impl Fn(OpId) -> bool,
+        follow: impl FnMut(OpId),
+    ) -> bool {
+        let history = &mut *self.allocation.history.lock();
+        if history.pending != 0 {
+            self.displace(history, follow, |other| other == operation || is_live(other));
+        }
+        let spans = if self.writes { &mut history.writes } else { &mut history.reads };
+        spans.insert(self.bytes.span.clone(), operation);
+        history.pending += 1;
+        !history.stale.is_empty()
+    }
+
+    /// Shows `follow` the predecessors. Then it drops the entries whose place this use takes, and
+    /// now and then all that are not kept.
+    #[inline(never)]
+    fn displace(
+        &self,
+        history: &mut History,
+        follow: impl FnMut(OpId),
+        is_kept: impl Fn(OpId) -> bool,
+    ) {
+        self.visit_predecessors(history, follow);
+        let History { writes, reads, sweep_at, .. } = history;
         if writes.len() + reads.len() > *sweep_at {
-            let is_kept = |other| other == operation || is_live(other);
-            [&mut *writes, &mut *reads].into_iter().for_each(|spans| spans.retain(is_kept));
+            [&mut *writes, &mut *reads].into_iter().for_each(|spans| spans.retain(&is_kept));
             *sweep_at = 2 * (writes.len() + reads.len()) + 32;
         }
-        let span = self.bytes.span.clone();
         if self.writes {
-            reads.cut(&span);
-            writes.cut(&span);
-            writes.insert(span, operation);
-        } else {
-            reads.insert(span, operation);
+            reads.cut(&self.bytes.span);
+            writes.cut(&self.bytes.span);
         }
-        *pending += 1;
+    }
+
+    pub(crate) fn zero(&self) {
+        self.allocation.zero(&self.bytes.span);
     }
 
     /// An operation that failed while it was to write some of the bytes that this use reads.
+    #[inline(always)]
     pub(crate) fn failed_write(&self) -> Option<Arc<FailedWrite>> {
-        let damage = &self.allocation.history.lock().damage;
-        if self.writes { None } else { damage.failed_write(&self.bytes) }
+        let history = (!self.writes).then(|| self.allocation.history.lock())?;
+        if history.damage.is_empty() { None } else { history.damage.failed_write(&self.bytes) }
     }
 
-    /// Forgets the failures under the bytes that this use is about to write.
-    pub(crate) fn begin(&self) {
+    /// Forgets the failures under the bytes that this use is about to write. If it is `by_device`,
+    /// the write does not pass through the host's caches.
+    #[inline(always)]
+    pub(crate) fn begin(&self, by_device: bool) {
         if self.writes {
             let mut history = self.allocation.history.lock();
-            history.damage.clear(&self.bytes);
-            if !self.bytes.span.is_empty() && !history.flushed.is_empty() {
-                history.flushed.remove(self.bytes.span.clone());
+            if !history.damage.is_empty() {
+                history.damage.clear(&self.bytes);
+            }
+            if !by_device {
+                history.soil(&self.bytes.span);
             }
         }
     }
 
-    /// The parts of [`view`](Self::view) that may be dirty in the host's caches. The caller flushes
-    /// them.
+    /// Has `flush` write back the parts of [`view`](Self::view) that may be dirty in the host's
+    /// caches.
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    pub(crate) fn take_unflushed(&self) -> Vec<Range<usize>> {
-        let (mut history, span) = (self.allocation.history.lock(), &self.bytes.span);
-        if history.flushed.get(&span.start).is_some_and(|clean| span.end <= clean.end) {
-            return Vec::new();
+    #[inline]
+    pub(crate) fn flush_changes(&self, flush: &dyn Fn(View<'_>)) {
+        let mut history = self.allocation.history.lock();
+        if !history.dirty.as_ref().is_some_and(RangeSet::is_empty) {
+            self.flush_dirty(&mut history, flush);
         }
-        let own = |gap: Range<usize>| gap.start - span.start..gap.end - span.start;
-        let gaps: Vec<_> = history.flushed.gaps(span).map(own).collect();
-        if !gaps.is_empty() && !history.is_exposed {
-            history.flushed.insert(span.clone());
+    }
+
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[inline(never)]
+    fn flush_dirty(&self, history: &mut History, flush: &dyn Fn(View<'_>)) {
+        let (whole, span) = (self.allocation.backing.view(), &self.bytes.span);
+        if history.is_exposed || span.is_empty() {
+            return flush(self.view());
         }
-        gaps
+        let dirty = history.dirty.get_or_insert_with(|| std::iter::once(0..whole.len()).collect());
+        for part in dirty.overlapping(span) {
+            let part = part.start.max(span.start)..part.end.min(span.end);
+            whole.slice(part.start, part.len()).into_iter().for_each(flush);
+        }
+        dirty.remove(span.clone());
     }
 
     /// Notes that the bytes that it was to write cannot be read.
     pub(crate) fn mark_failed(&self, failed: &Arc<FailedWrite>) {
         if self.writes {
-            self.allocation.history.lock().damage.mark(&self.bytes, failed);
-            self.stale.iter().for_each(|range| self.allocation.zero(range));
+            let mut history = self.allocation.history.lock();
+            history.damage.mark(&self.bytes, failed);
+            // The caches may hold what the device has since changed, and some bytes are zeroed.
+            history.soil(&self.bytes.span);
         }
     }
 
     /// Ends a use that was [recorded](Self::record).
-    pub(crate) fn retire(self) {
-        let mut history = self.allocation.history.lock();
+    #[inline]
+    pub(crate) fn retire(&self) {
+        let history = &mut *self.allocation.history.lock();
         history.pending -= 1;
         if history.pending == 0 {
-            (history.writes, history.reads, history.sweep_at) = Default::default();
+            history.writes.clear();
+            history.reads.clear();
+            history.sweep_at = 0;
         }
     }
 }

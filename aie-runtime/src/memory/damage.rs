@@ -63,6 +63,10 @@ pub(crate) struct FailedWrite {
 pub(super) struct Damage(BTreeMap<usize, (usize, Arc<FailedWrite>)>);
 
 impl Damage {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Notes that `operation` failed while it was to write `bytes`.
     pub(super) fn mark(&mut self, bytes: &Footprint, operation: &Arc<FailedWrite>) {
         for range in bytes.at_most().into_iter().filter(|range| !range.is_empty()) {
@@ -72,6 +76,7 @@ impl Damage {
     }
 
     /// Forgets the failures under `bytes`, which are being written afresh.
+    #[cold]
     pub(super) fn clear(&mut self, bytes: &Footprint) {
         if self.last_in(&bytes.span).is_some() {
             bytes.at_least().iter().for_each(|range| self.cut(range));
@@ -79,6 +84,7 @@ impl Damage {
     }
 
     /// An operation that left some of `bytes` half written.
+    #[cold]
     pub(super) fn failed_write(&self, bytes: &Footprint) -> Option<Arc<FailedWrite>> {
         self.last_in(&bytes.span)?;
         let start = bytes.at_most().iter().find_map(|range| self.last_in(range))?;

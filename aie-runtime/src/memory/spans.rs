@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::OpId;
 
 /// A range's size class, its start, its end and its operation.
@@ -12,6 +14,8 @@ type Entry = (u32, usize, usize, OpId);
 /// range start near it, so one long range does not slow the search among many short ones.
 #[derive(Default)]
 pub(super) struct Spans {
+    /// The latest, which is most often the only one.
+    latest: Option<Entry>,
     entries: BTreeSet<Entry>,
     /// One bit for each class that may have entries.
     classes: u64,
@@ -19,13 +23,32 @@ pub(super) struct Spans {
 
 impl Spans {
     pub(super) fn len(&self) -> usize {
-        self.entries.len()
+        self.entries.len() + usize::from(self.latest.is_some())
     }
 
+    #[inline(always)]
     pub(super) fn insert(&mut self, span: Range<usize>, operation: OpId) {
         if let Some(class) = span.len().checked_ilog2() {
-            self.classes |= 1 << class;
-            self.entries.insert((class, span.start, span.end, operation));
+            if self.latest.is_some() {
+                self.file_latest();
+            }
+            self.latest = Some((class, span.start, span.end, operation));
+        }
+    }
+
+    #[inline(never)]
+    fn file_latest(&mut self) {
+        if let Some(entry) = self.latest.take() {
+            self.classes |= 1 << entry.0;
+            self.entries.insert(entry);
+        }
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.latest = None;
+        if self.classes != 0 {
+            *self = Self::default();
         }
     }
 
@@ -40,7 +63,8 @@ impl Spans {
             let earliest = start.saturating_sub((1usize << class).saturating_mul(2));
             self.entries.range((class, earliest, 0, OpId(0))..(class, end, 0, OpId(0)))
         };
-        classes.flat_map(near).copied().filter(move |entry| entry.2 > start && start < end)
+        let candidates = classes.flat_map(near).copied().chain(self.latest);
+        candidates.filter(move |entry| entry.1 < end && entry.2 > start && start < end)
     }
 
     /// The operations that use any of `span`.
@@ -50,17 +74,17 @@ impl Spans {
 
     /// Takes `span` out of every range.
     pub(super) fn cut(&mut self, span: &Range<usize>) {
-        if self.entries.is_empty() {
-            return;
-        }
-        for entry @ (_, start, end, operation) in self.hits(span).collect::<Vec<_>>() {
-            self.entries.remove(&entry);
+        for entry @ (_, start, end, operation) in self.hits(span).collect::<SmallVec<[_; 4]>>() {
+            if self.latest.take_if(|latest| *latest == entry).is_none() {
+                self.entries.remove(&entry);
+            }
             self.insert(start..span.start, operation);
             self.insert(span.end..end, operation);
         }
     }
 
     pub(super) fn retain(&mut self, is_kept: impl Fn(OpId) -> bool) {
+        self.latest.take_if(|entry| !is_kept(entry.3));
         self.entries.retain(|entry| is_kept(entry.3));
     }
 }

@@ -28,6 +28,7 @@ impl Event {
     /// # Errors
     /// [`Error::Failed`](crate::Error::Failed) if it failed, and [`Error::Timeout`](crate::Error::Timeout)
     /// at the deadline, or as soon as it is certain that it can never complete.
+    #[inline]
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.device.scheduler().wait(&self.completion, timeout)
     }
@@ -61,6 +62,7 @@ impl Event {
     }
 
     /// Its signal, for a barrier packet of your own. Keep the event until that has completed.
+    /// On an NPU, which takes no packets, it is null.
     pub fn signal(&self) -> SignalHandle {
         self.completion.signal.handle()
     }
@@ -75,7 +77,7 @@ impl Event {
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let outcome = self.completion.outcome().map(|it| it.as_ref().map_err(|why| why.describe()));
+        let outcome = self.completion.outcome().map(|it| it.map_err(|why| why.describe()));
         f.debug_tuple("Event").field(&self.completion.name).field(&outcome).finish()
     }
 }

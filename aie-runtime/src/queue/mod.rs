@@ -14,7 +14,7 @@ use crate::backend::{ReplySlot, Work};
 use crate::buffer::Argument;
 use crate::device::Device;
 use crate::error::Result;
-use crate::sched::{Completion, Handoffs, Operation};
+use crate::sched::{Completion, Handoffs, Operation, Placement};
 
 /// Where operations are submitted. Each gives an [`Event`].
 ///
@@ -129,8 +129,7 @@ impl Queue {
                 named.extend(self.device.memory_named_by(&call)?);
             }
         }
-        let held: Vec<Box<dyn Send>> =
-            if named.is_empty() { Vec::new() } else { vec![Box::new(named)] };
+        let held = (!named.is_empty()).then(|| Box::new(named) as Box<dyn Send>);
         self.enqueue(Operation { uses, held, ..Operation::new("the dispatch", work) })
     }
 
@@ -146,7 +145,12 @@ impl Queue {
         Ok(self.event(self.device.scheduler().submit(operation)?))
     }
 
+    pub(crate) fn placement(&self) -> Placement<'_> {
+        Placement { queue: self.index, after: &self.after }
+    }
+
     /// The event of an operation that was submitted here.
+    #[inline]
     pub(crate) fn event(&self, completion: Arc<Completion>) -> Event {
         Event { completion, device: self.device.clone(), came_after: Arc::downgrade(&self.after) }
     }

@@ -1,22 +1,16 @@
-//! Loading designs, letting jobs into them, and recovering after a failure.
+//! Loading designs, and starting them afresh.
 
 use std::sync::Arc;
 
-use aie_hal::aql::command::Channel;
-use aie_hal::tile::ChannelId;
 use aie_hal::{Bytes, Col, TileId};
-use aie_program::Instructions;
 use aie_program::internal::Config;
-use parking_lot::MutexGuard;
 
-use super::graph::{Edge, Operation, State};
-use super::ledger::{Job, LoadedDesign};
-use super::ports::Track;
-use super::{Completion, DesignId, Patch, Scheduler};
-use crate::backend::{self, Hold, JobSpec, Loader, TransferSpec};
+use super::graph::State;
+use super::ledger::LoadedDesign;
+use super::{DesignId, Patch, Scheduler};
+use crate::backend::{self, Loader};
 use crate::diagnosis;
 use crate::error::{Error, Result};
-use crate::memory::Use;
 use crate::sync::Limit;
 
 /// How a design starts afresh.
@@ -28,21 +22,6 @@ pub(crate) enum Restart {
     Recover,
     /// With data memory as it is.
     Rearm,
-}
-
-/// A job through ports, checked against its buffers.
-pub(crate) struct JobRequest<'a> {
-    /// The design that it was submitted to, if the user named one.
-    pub(crate) design: Option<DesignId>,
-    pub(crate) queue: usize,
-    pub(crate) after: &'a [Arc<Completion>],
-    pub(crate) transfers: &'a [TransferSpec],
-    /// Each input and output that visit the same bytes in the same order.
-    pub(crate) in_place: &'a [(Channel, Channel)],
-}
-
-fn track(channel: Channel) -> Track {
-    (channel.col, ChannelId::new(channel.direction, channel.index))
 }
 
 impl Scheduler {
@@ -83,7 +62,7 @@ impl Scheduler {
             return Ok(());
         };
         let cleared = self.backend.check_health().and_then(|()| state.clear(id, &config));
-        state.ledger.designs.remove(&id);
+        state.ledger.designs.remove(id);
         state.publish_names();
         self.leave(state);
         cleared
@@ -138,8 +117,8 @@ impl Scheduler {
         let is_at_work =
             |it: &LoadedDesign| !it.jobs.is_empty() && !it.is_abandoned && !it.was_reset;
         let state = self.state.lock();
-        let designs = state.ledger.designs.iter().filter(|(_, design)| is_at_work(design));
-        let designs = Vec::from_iter(designs.map(|(&id, design)| (id, design.config.clone())));
+        let designs = state.ledger.designs.iter().filter(|design| is_at_work(design));
+        let designs = Vec::from_iter(designs.map(|design| (design.id, design.config.clone())));
         drop(state);
         for (id, design) in designs.iter().filter(|(_, it)| it.can_fail()) {
             let found =
@@ -153,53 +132,6 @@ impl Scheduler {
     /// Whether a design's columns have been reset since it was loaded.
     pub(crate) fn was_reset(&self, id: DesignId) -> bool {
         self.state.lock().design(id).is_ok_and(|design| design.was_reset)
-    }
-
-    /// Submits a job through shim channels. One that names no design still counts for a design that
-    /// has their columns, unless they have been reset: the user may have set them up anew.
-    pub(crate) fn submit_job(self: &Arc<Self>, job: &JobRequest<'_>) -> Result<Arc<Completion>> {
-        let mut sizes: Vec<(Channel, u64)> = Vec::new();
-        for TransferSpec { channel, pattern, .. } in job.transfers {
-            match sizes.iter_mut().find(|(known, _)| known == channel) {
-                Some((_, bytes)) => *bytes += pattern.size().0,
-                None => sizes.push((*channel, pattern.size().0)),
-            }
-        }
-        self.with_room(|| {
-            let mut state = match job.design {
-                Some(id) => self.enter_fit(id, Some(&sizes))?,
-                None => self.enter(),
-            };
-            let design = job.design.map_or_else(|| state.owner_of(&sizes), |id| Ok(Some(id)))?;
-            let added = state.add_transfers(design, job, &sizes);
-            self.leave(state);
-            added
-        })
-    }
-
-    /// Submits a job that is an instruction stream, which has been checked against `buffers`.
-    pub(crate) fn submit_stream(
-        self: &Arc<Self>,
-        id: DesignId,
-        stream: &Instructions,
-        buffers: Vec<Use>,
-        uses: Vec<Use>,
-    ) -> Result<Arc<Completion>> {
-        let completion = self.completion("the job")?;
-        let mut state = self.enter_fit(id, None)?;
-        let design = state.design(id)?;
-        let work = self.backend.clone().launch(&design.config, stream, buffers)?;
-        let write = design.writes.last_unpaced.into_iter();
-        let edges = write.flat_map(|it| [(it, Edge::Success), (it, Edge::Order)]);
-        let edges = edges.chain(design.jobs.last().map(|&job| (job, Edge::Start))).collect();
-        let (tracks, shares) = Default::default();
-        let job = Job { design: Some(id), tracks, shares, is_self_contained: true };
-        let operation = Operation { uses, ..Operation::new("the job", Some(work)) };
-        let next = state.next_id();
-        state.ledger.enter(next, &job);
-        state.add_job(completion.clone(), operation, edges, Some(job));
-        self.leave(state);
-        Ok(completion)
     }
 
     /// Writes `bytes` to each of `places`, after the design's jobs so far and before all later ones.
@@ -225,91 +157,26 @@ impl Scheduler {
     pub(crate) fn unmade_writes(&self, id: DesignId) -> Result<Vec<Patch>> {
         self.state.lock().design(id).map(|design| design.writes.unmade())
     }
-
-    /// Locks the state once the design is fit for a job through `channels`, or
-    /// through any. If a failure has left it unfit it is loaded again, provided that nothing is lost.
-    fn enter_fit(
-        self: &Arc<Self>,
-        id: DesignId,
-        channels: Option<&[(Channel, u64)]>,
-    ) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.enter();
-        loop {
-            let design = state.design(id)?;
-            let ports = &design.ports;
-            let is_used = |part: usize| {
-                let part_of = |channel| ports.at(track(channel)).map(|port| ports.all[port].part);
-                channels.is_none_or(|all| {
-                    all.iter().any(|it| part_of(it.0).is_none_or(|it| it == part))
-                })
-            };
-            let parts = ports.parts.iter().enumerate();
-            let mut broken = parts.filter_map(|(part, it)| Some((part, it.broken.as_ref()?)));
-            let Some((_, cause)) = broken.find(|&(part, _)| is_used(part)) else {
-                return Ok(state);
-            };
-            if let Some(lost) = ports.at_stake() {
-                let cause = Box::new(cause.report("an earlier job"));
-                return Err(Error::StateLost { lost, cause });
-            }
-            // The jobs that the failure has spared finish first.
-            let spared = design.jobs.iter().filter_map(|job| state.nodes.get(job));
-            let spared = spared.rev().find(|node| !node.is_stopping());
-            match spared.map(|node| node.completion.clone()) {
-                Some(job) => {
-                    drop(state);
-                    self.wait_until_over(&job, self.timeout())?;
-                    state = self.enter();
-                }
-                None => {
-                    let restarted = state.restart(id, Restart::Recover);
-                    state.start_ready();
-                    restarted?;
-                }
-            }
-        }
-    }
 }
 
 impl State {
     pub(super) fn design(&self, id: DesignId) -> Result<&LoadedDesign> {
-        self.ledger.designs.get(&id).ok_or_else(unloaded)
+        self.ledger.designs.get(id).ok_or_else(unloaded)
     }
 
     pub(super) fn design_mut(&mut self, id: DesignId) -> Result<&mut LoadedDesign> {
-        self.ledger.designs.get_mut(&id).ok_or_else(unloaded)
+        self.ledger.designs.get_mut(id).ok_or_else(unloaded)
     }
 
     pub(super) fn designs(&self) -> Vec<(Arc<Config>, bool)> {
-        self.ledger.designs.values().map(|it| (it.config.clone(), !it.was_reset)).collect()
-    }
-
-    /// The design that is still in its tiles and has the columns of `channels`, if there is one.
-    fn owner_of(&self, channels: &[(Channel, u64)]) -> Result<Option<DesignId>> {
-        let is_there = |id: &DesignId| self.design(*id).is_ok_and(|design| !design.was_reset);
-        let mut owners = channels.iter().map(|it| self.ledger.owner_of(it.0.col).filter(is_there));
-        let first = owners.next().flatten();
-        if !owners.all(|other| other == first) {
-            let reason = "a job's ports must all belong to one design, or to none";
-            return Err(Error::Invalid(reason.into()));
-        }
-        let Some(design) = first.and_then(|id| self.design(id).ok()) else { return Ok(None) };
-        let mut ports = channels.iter().filter_map(|it| design.ports.at(track(it.0)));
-        match ports.find_map(|it| design.ports.parts[design.ports.all[it].part].broken.as_ref()) {
-            Some(cause) => Err(Error::Invalid(format!(
-                "a failure has left the design at these ports to be loaded again ({}), which only \
-                 `Design::submit` or `Design::reload` does",
-                cause.describe()
-            ))),
-            None => Ok(first),
-        }
+        self.ledger.designs.iter().map(|it| (it.config.clone(), !it.was_reset)).collect()
     }
 
     fn publish_names(&self) {
         diagnosis::publish_names(&*self.backend, &self.designs());
     }
 
-    fn restart(&mut self, id: DesignId, how: Restart) -> Result<()> {
+    pub(super) fn restart(&mut self, id: DesignId, how: Restart) -> Result<()> {
         let LoadedDesign { config, writes, .. } = self.design(id)?;
         let config = match how {
             Restart::Reload => config.clone(),
@@ -354,99 +221,9 @@ impl State {
         design.ports.parts.iter_mut().for_each(|part| part.broken = None);
         Ok(())
     }
-
-    /// Adds a job that moves `sizes` through the ports of a design that is fit for it.
-    fn add_transfers(
-        &mut self,
-        id: Option<DesignId>,
-        request: &JobRequest<'_>,
-        sizes: &[(Channel, u64)],
-    ) -> Result<Arc<Completion>> {
-        let splits_jobs = self.backend.capabilities().splits_jobs;
-        let tracks: Vec<Track> = sizes.iter().map(|&(channel, _)| track(channel)).collect();
-        let ahead: Vec<_> = tracks.iter().map(|&track| self.ledger.latest(track)).collect();
-        let (mut edges, mut goes_as_one) = (Vec::new(), !splits_jobs);
-        let mut job = Job { design: id, tracks, shares: Vec::new(), is_self_contained: false };
-        job.is_self_contained = job.sends() && job.receives();
-        let mut leads = Vec::new();
-        let (mut is_staggered, mut holds, mut gates) = (false, Vec::new(), Vec::new());
-
-        if let Some(design) = id.and_then(|id| self.ledger.designs.get_mut(&id)) {
-            let ports = &mut design.ports;
-            let share = |&(channel, bytes)| Some(ports.next(ports.at(track(channel))?, bytes));
-            job.shares = sizes.iter().filter_map(share).collect();
-            ports.check_sizes(&job.shares, splits_jobs)?;
-            for &(input, output) in request.in_place {
-                ports.check_in_place(track(input), track(output))?;
-            }
-            ports.check_nothing_is_missing(&job.shares)?;
-            if ports.knows_rates {
-                let mut parts = ports.parts_of(&job.shares).into_iter();
-                job.is_self_contained = parts.all(|part| ports.is_level(part, &job.shares));
-                is_staggered = ports.is_staggered(&job.shares);
-                leads.extend(job.shares.iter().filter(|_| is_staggered).map(|it| ports.lead(it.0)));
-                goes_as_one |= job.is_self_contained && !is_staggered;
-            }
-            let writes: Vec<_> = job.shares.iter().map(|it| design.writes.holding(it.0)).collect();
-            // The firings that a write waits for may need what the job's other ports move.
-            let mut free = job.shares.iter().zip(&writes).filter(|(_, writes)| writes.is_empty());
-            let in_turn = ports.knows_rates && free.any(|((port, _), _)| ports.is_behind(*port));
-            for ((port, _), writes) in job.shares.iter().zip(writes).filter(|it| !it.1.is_empty()) {
-                if !in_turn {
-                    edges.extend(writes.into_iter().map(|write| (write, Edge::Success)));
-                    continue;
-                }
-                let nodes = writes.iter().filter_map(|write| self.nodes.get(write));
-                let writes: Vec<_> = nodes.map(|node| node.completion.clone()).collect();
-                let is_held: Hold = Box::new(move || !writes.iter().all(|it| it.has_succeeded()));
-                let (col, id) = ports.all[*port].track;
-                holds.push((Channel::shim(col, id.direction, id.index), is_held));
-            }
-            match splits_jobs {
-                true => gates = design.writes.gates_for(ports, &job.shares),
-                // Behind a job on its own ports, it may wait in the driver.
-                false => {
-                    let other = design.jobs.last().filter(|&&job| !ahead.contains(&Some(job)));
-                    edges.extend(other.map(|&job| (job, Edge::Order)));
-                }
-            }
-        }
-
-        // The jobs ahead on one channel may be waiting for what this one moves on another.
-        if goes_as_one || !ahead.contains(&None) {
-            let edge = if goes_as_one { Edge::Start } else { Edge::AnyStart };
-            edges.extend(ahead.into_iter().flatten().map(|job| (job, edge)));
-        }
-        let JobRequest { queue, after, transfers, .. } = *request;
-        let design = id.and_then(|id| self.design(id).ok()).map(|design| &design.config);
-        let is_self_contained = job.is_self_contained;
-        let spec = JobSpec {
-            queue,
-            design,
-            transfers,
-            is_self_contained,
-            is_staggered,
-            ahead: leads,
-            holds,
-        };
-        let work =
-            (!transfers.is_empty()).then(|| self.backend.clone().transfers(spec)).transpose()?;
-        let completion = self.new_completion("the job")?;
-        let signalled = |gate| Ok((gate, self.new_completion("opening a kernel's gate")?));
-        let gates = gates.into_iter().map(signalled).collect::<Result<Vec<_>>>()?;
-
-        let uses = transfers.iter().map(|transfer| transfer.memory.clone()).collect();
-        let operation =
-            Operation { queue, uses, after: after.to_vec(), ..Operation::new("the job", work) };
-        self.ledger.enter(self.next_id(), &job);
-        let added = self.add_job(completion.clone(), operation, edges, Some(job));
-        if let Some(id) = id.filter(|_| completion.outcome().is_none()) {
-            gates.into_iter().for_each(|(gate, signal)| self.add_opening(id, gate, added, signal));
-        }
-        Ok(completion)
-    }
 }
 
+#[cold]
 fn unloaded() -> Error {
     Error::Invalid("the design has been unloaded".into())
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use aie_hal::aql::Status;
 
 use super::DesignId;
-use super::graph::{Edge, Phase, State};
-use crate::backend::Context;
+use super::graph::State;
+use super::node::{Edge, Phase};
+use crate::backend::{Context, Work};
 use crate::error::Result;
 use crate::failure::Failure;
 use crate::memory::OpId;
@@ -26,7 +27,7 @@ impl State {
         let reset = Failure::new(Status::CANCELLED, "the device was reset");
         self.ledger.break_columns(&(0..u8::MAX), &reset);
         let started = self.nodes.iter().filter(|(_, node)| !matches!(node.phase, Phase::Trigger));
-        let all: BTreeSet<OpId> = started.map(|(&id, _)| id).collect();
+        let all: BTreeSet<OpId> = started.map(|(id, _)| id).collect();
         self.fail(all.into_iter().map(|id| (id, Status::CANCELLED.into())).collect())
     }
 
@@ -42,6 +43,7 @@ impl State {
     }
 
     /// As [`fail`](Self::fail), when nobody can be told that the device did not confirm it.
+    #[cold]
     pub(super) fn fail_quietly(&mut self, id: OpId, failure: Failure) {
         let _ = self.fail(vec![(id, failure)]);
     }
@@ -61,7 +63,7 @@ impl State {
         self.mark(victims, &mut stopping);
         // The latest first, since the end of one would set the next going.
         while let Some(id) = stopping.pop_last() {
-            if outcome.is_ok() || self.nodes.get(&id).is_some_and(|node| !node.has_started) {
+            if outcome.is_ok() || self.nodes.get(id).is_some_and(|node| !node.has_started) {
                 outcome = self.stop_one(id, &mut stopping).and(outcome);
             }
         }
@@ -69,6 +71,7 @@ impl State {
     }
 
     /// Tries again to stop an operation that is stopping.
+    #[cold]
     pub(super) fn stop(&mut self, id: OpId) -> Result<()> {
         self.fail(vec![(id, Status::CANCELLED.into())])
     }
@@ -78,13 +81,14 @@ impl State {
     fn mark(&mut self, victims: Vec<Victim>, stopping: &mut BTreeSet<OpId>) {
         let mut queue: std::collections::VecDeque<Victim> = victims.into();
         while let Some((id, failure)) = queue.pop_front() {
-            let Some(node) = self.nodes.get_mut(&id).filter(|node| !node.is_over()) else {
+            let Some(node) = self.nodes.get_mut(id).filter(|node| !node.is_over()) else {
                 continue;
             };
             stopping.insert(id);
             if matches!(node.phase, Phase::Stopping(_)) {
                 continue;
             }
+            self.published -= usize::from(node.is_published());
             node.phase = Phase::Stopping(failure.clone());
             self.active.insert(id);
             if let Some(job) = &node.job {
@@ -98,7 +102,7 @@ impl State {
     }
 
     fn stop_one(&mut self, id: OpId, stopping: &mut BTreeSet<OpId>) -> Result<()> {
-        let Some(node) = self.nodes.get_mut(&id) else { return Ok(()) };
+        let Some(node) = self.nodes.get_mut(id) else { return Ok(()) };
         let Phase::Stopping(failure) = node.phase.clone() else { return Ok(()) };
         let limit = self.limit.for_cleanup();
         let context = Context { backend: &*self.backend, signal: &node.completion.signal, limit };

@@ -24,7 +24,7 @@ pub(crate) struct Handoff {
 
 /// A failure that the user knows of holds nothing back.
 fn matters(operation: &Completion) -> bool {
-    operation.outcome().is_none_or(|it| it.as_ref().is_err_and(|failure| !failure.is_reported()))
+    operation.outcome().is_none_or(|it| it.is_err_and(|failure| !failure.is_reported()))
 }
 
 impl Handoff {

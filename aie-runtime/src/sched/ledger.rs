@@ -10,7 +10,8 @@ use aie_program::internal::Config;
 use rustc_hash::FxHashMap;
 
 use super::fail::Victim;
-use super::ports::{Ports, Share, Track};
+use super::ports::{Ports, Share};
+use super::tables::{OpSet, Track, TrackMap};
 use super::writes::Writes;
 use crate::failure::Failure;
 use crate::memory::OpId;
@@ -57,13 +58,14 @@ pub(super) struct Entry {
 }
 
 pub(super) struct LoadedDesign {
+    pub(super) id: DesignId,
     pub(super) config: Arc<Config>,
     pub(super) ports: Ports,
     pub(super) writes: Writes,
     /// Its jobs that are not over.
-    pub(super) jobs: BTreeSet<OpId>,
+    pub(super) jobs: OpSet,
     /// Those that have started and are not stopping.
-    running: BTreeSet<OpId>,
+    running: OpSet,
     /// Whether all its work has been told to stop, and it is to be loaded again.
     pub(super) is_abandoned: bool,
     /// Whether any of its columns has been reset since it was loaded.
@@ -81,15 +83,37 @@ impl LoadedDesign {
     }
 
     fn operations(&self) -> impl Iterator<Item = OpId> {
-        self.jobs.iter().copied().chain(self.writes.operations())
+        self.jobs.iter().chain(self.writes.operations())
+    }
+}
+
+/// In the order of loading. Each has columns of its own, so there are few.
+#[derive(Default)]
+pub(super) struct Designs(Vec<LoadedDesign>);
+
+impl Designs {
+    pub(super) fn get(&self, id: DesignId) -> Option<&LoadedDesign> {
+        self.0.iter().find(|design| design.id == id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: DesignId) -> Option<&mut LoadedDesign> {
+        self.0.iter_mut().find(|design| design.id == id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &LoadedDesign> {
+        self.0.iter()
+    }
+
+    pub(super) fn remove(&mut self, id: DesignId) {
+        self.0.retain(|design| design.id != id);
     }
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
     /// The jobs on each channel that are neither over nor stopping.
-    pub(super) channels: BTreeMap<Track, BTreeMap<OpId, Entry>>,
-    pub(super) designs: BTreeMap<DesignId, LoadedDesign>,
+    pub(super) channels: TrackMap<BTreeMap<OpId, Entry>>,
+    pub(super) designs: Designs,
     /// The design of each write by name that is not over.
     pub(super) writes: FxHashMap<OpId, DesignId>,
     /// The designs whose pending writes may still wait for jobs that have been withdrawn.
@@ -102,8 +126,9 @@ impl Ledger {
         self.last_design += 1;
         let (id, ports) = (DesignId(self.last_design), Ports::of(&config));
         let (writes, jobs, running) =
-            (Writes::of(&config, &ports), BTreeSet::new(), BTreeSet::new());
+            (Writes::of(&config, &ports), OpSet::default(), OpSet::default());
         let design = LoadedDesign {
+            id,
             config,
             ports,
             writes,
@@ -113,55 +138,59 @@ impl Ledger {
             was_reset: false,
             last_job_only_sends: false,
         };
-        self.designs.insert(id, design);
+        self.designs.0.push(design);
         id
     }
 
     pub(super) fn columns(&self, design: DesignId) -> Option<Range<u8>> {
-        Some(self.designs.get(&design)?.config.columns.clone())
+        Some(self.designs.get(design)?.config.columns.clone())
     }
 
     pub(super) fn owner_of(&self, col: Col) -> Option<DesignId> {
-        self.designs.iter().find(|(_, it)| it.config.columns.contains(&col.0)).map(|(&id, _)| id)
+        self.designs.iter().find(|it| it.config.columns.contains(&col.0)).map(|it| it.id)
     }
 
     /// The latest job on `track`.
     pub(super) fn latest(&self, track: Track) -> Option<OpId> {
-        self.channels.get(&track)?.last_key_value().map(|(&id, _)| id)
+        self.channels.get(track)?.last_key_value().map(|(&id, _)| id)
     }
 
+    #[inline(always)]
     pub(super) fn enter(&mut self, id: OpId, job: &Job) {
-        let mut design = job.design.and_then(|design| self.designs.get_mut(&design));
-        let is_two_way = job.sends() && job.receives();
+        let mut design = job.design.and_then(|design| self.designs.get_mut(design));
+        let (sends, receives) = (job.sends(), job.receives());
         for &track in &job.tracks {
             let port = design.as_ref().and_then(|design| design.ports.at(track));
             let end = job.shares.iter().find(|it| Some(it.0) == port).map_or(0, |it| it.1.end);
-            self.channels.entry(track).or_default().insert(id, Entry { end, is_two_way });
+            let entry = Entry { end, is_two_way: sends && receives };
+            self.channels.get_or_default(track).insert(id, entry);
         }
         if let Some(design) = &mut design {
             job.shares.iter().for_each(|(port, span)| design.ports.all[*port].submitted = span.end);
             design.jobs.insert(id);
-            design.last_job_only_sends = job.sends() && !job.receives();
+            design.last_job_only_sends = sends && !receives;
         }
     }
 
     pub(super) fn note_start(&mut self, id: OpId, job: &Job) {
-        if let Some(design) = job.design.and_then(|design| self.designs.get_mut(&design)) {
+        if let Some(design) = job.design.and_then(|design| self.designs.get_mut(design)) {
             design.running.insert(id);
         }
     }
 
     pub(super) fn note_end(&mut self, id: OpId, job: Option<&Job>, succeeded: bool) {
-        if let Some(design) = self.writes.remove(&id).and_then(|it| self.designs.get_mut(&it)) {
-            design.writes.note_end(id, succeeded);
-        }
-        let Some(job) = job else { return };
+        let Some(job) = job else {
+            if let Some(design) = self.writes.remove(&id).and_then(|it| self.designs.get_mut(it)) {
+                design.writes.note_end(id, succeeded);
+            }
+            return;
+        };
         for track in &job.tracks {
-            self.channels.get_mut(track).map(|line| line.remove(&id));
+            self.channels.get_mut(*track).map(|line| line.remove(&id));
         }
-        let Some(design) = job.design.and_then(|it| self.designs.get_mut(&it)) else { return };
-        design.jobs.remove(&id);
-        design.running.remove(&id);
+        let Some(design) = job.design.and_then(|it| self.designs.get_mut(it)) else { return };
+        design.jobs.remove(id);
+        design.running.remove(id);
         if !succeeded {
             return;
         }
@@ -169,19 +198,13 @@ impl Ledger {
         for (port, span) in &job.shares {
             ports.all[*port].succeeded = ports.all[*port].succeeded.max(span.end);
         }
-        // An NPU's driver loads a design again whenever it likes, so a compiler's keeps no state.
-        let parts = match job.tracks.is_empty() {
-            true if ports.knows_rates => (0..ports.parts.len()).collect(),
-            true => Vec::new(),
-            false => ports.parts_of(&job.shares),
-        };
         let may_leave_data = !ports.knows_rates && !job.is_self_contained;
-        for part in parts {
-            let part = &mut ports.parts[part];
-            if part.carried.is_none() {
-                let data = may_leave_data.then(|| "data that an earlier job may have left".into());
-                part.carried = part.state.clone().or(data);
-            }
+        let parts = job.shares.iter().map(|(port, _)| ports.all[*port].part);
+        match job.tracks.is_empty() {
+            true if ports.knows_rates => ports.parts.iter_mut().for_each(|it| it.carry(false)),
+            // An NPU's driver loads a design again whenever it likes, so a compiler's keeps no state.
+            true => {}
+            false => parts.for_each(|part| ports.parts[part].carry(may_leave_data)),
         }
     }
 
@@ -196,7 +219,7 @@ impl Ledger {
         // They would take its data for their own.
         let mut behind = Vec::new();
         for track in &job.tracks {
-            let line = self.channels.get_mut(track).map(|line| line.split_off(&id));
+            let line = self.channels.get_mut(*track).map(|line| line.split_off(&id));
             behind.extend(line.into_iter().flatten().map(|it| it.0).filter(|&other| other != id));
         }
         let fed = self.withdraw(id, job, has_started, failure);
@@ -210,14 +233,14 @@ impl Ledger {
 
     /// Takes a job's rounds out of its design, and returns the other jobs that share them.
     fn withdraw(&mut self, id: OpId, job: &Job, has_started: bool, failure: &Failure) -> Vec<OpId> {
-        let Some(design) = job.design.and_then(|it| self.designs.get_mut(&it)) else {
+        let Some(design) = job.design.and_then(|it| self.designs.get_mut(it)) else {
             return Vec::new();
         };
-        design.running.remove(&id);
+        design.running.remove(id);
         // A receiver that waits on an empty design has nothing to lose, nor have those behind it.
-        let is_behind = |other: &OpId| {
-            *other > id && !job.sends() && job.tracks.len() == 1 && {
-                self.channels.values().all(|line| !line.contains_key(other))
+        let is_behind = |other: OpId| {
+            other > id && !job.sends() && job.tracks.len() == 1 && {
+                self.channels.within(&(0..u8::MAX)).all(|line| !line.contains_key(&other))
             }
         };
         let is_harmless = || {
@@ -242,7 +265,7 @@ impl Ledger {
             let hit =
                 ports.in_part(part).filter(|it| !it.is_input() || moved_data && ports.knows_rates);
             for port in hit {
-                let Some(line) = self.channels.get_mut(&port.track) else { continue };
+                let Some(line) = self.channels.get_mut(port.track) else { continue };
                 let first = match first_round {
                     Some(round) if ports.knows_rates => {
                         let later =
@@ -278,13 +301,16 @@ impl Ledger {
     /// Lets pending writes wait no more for the jobs that have been withdrawn.
     pub(super) fn withdraw_rounds(&mut self) {
         while let Some(id) = self.withdrawn.pop_first() {
-            self.designs.entry(id).and_modify(|it| it.writes.withdraw_rounds(&it.ports));
+            self.designs
+                .get_mut(id)
+                .into_iter()
+                .for_each(|it| it.writes.withdraw_rounds(&it.ports));
         }
     }
 
     /// If `id` is a write by name that has failed, later jobs would run with the old value.
     pub(super) fn note_failed_write(&mut self, id: OpId, failure: &Failure) -> Vec<Victim> {
-        let design = self.writes.get(&id).and_then(|design| self.designs.get(design));
+        let design = self.writes.get(&id).and_then(|design| self.designs.get(*design));
         match design.filter(|design| !design.is_abandoned) {
             Some(design) => self.break_columns(&design.config.columns.clone(), failure),
             None => Vec::new(),
@@ -295,7 +321,7 @@ impl Ledger {
     /// job there.
     pub(super) fn break_columns(&mut self, columns: &Range<u8>, failure: &Failure) -> Vec<Victim> {
         let mut victims = BTreeSet::new();
-        for design in self.designs.values_mut() {
+        for design in &mut self.designs.0 {
             if design.overlaps(columns) {
                 for part in &mut design.ports.parts {
                     part.broken.get_or_insert_with(|| failure.clone());
@@ -305,23 +331,22 @@ impl Ledger {
                 }
             }
         }
-        let lines = self.channels.iter().filter(|((col, _), _)| columns.contains(&col.0));
-        victims.extend(lines.flat_map(|(_, line)| line.keys()));
+        victims.extend(self.channels.within(columns).flat_map(BTreeMap::keys));
         victims.into_iter().map(|id| (id, failure.clone())).collect()
     }
 
     pub(super) fn note_reset(&mut self, columns: &Range<u8>) {
-        self.designs.values_mut().for_each(|design| design.was_reset |= design.overlaps(columns));
+        self.designs.0.iter_mut().for_each(|design| design.was_reset |= design.overlaps(columns));
     }
 
     /// All work of `design`, whether or not it is stopping already.
     pub(super) fn operations_of(&self, design: DesignId) -> Vec<OpId> {
-        self.designs.get(&design).into_iter().flat_map(LoadedDesign::operations).collect()
+        self.designs.get(design).into_iter().flat_map(LoadedDesign::operations).collect()
     }
 
     /// The ports whose waiting data could be lost in stopping `job`: those on the same shims.
     pub(super) fn endangered_ports(&self, job: &Job) -> Vec<Channel> {
-        let design = job.design.and_then(|design| self.designs.get(&design));
+        let design = job.design.and_then(|design| self.designs.get(design));
         let design = design.filter(|design| design.is_broken() && !design.is_abandoned);
         let tracks = design.into_iter().flat_map(|it| &it.ports.all).map(|port| port.track);
         let near = tracks.filter(|(col, _)| job.tracks.iter().any(|own| own.0 == *col));

@@ -7,7 +7,7 @@
 //!
 //! | An operation is | Until |
 //! |---|---|
-//! | blocked | what it comes after has started, succeeded or retired: see [`Edge`](graph::Edge) |
+//! | blocked | what it comes after has started, succeeded or retired: see [`Edge`](node::Edge) |
 //! | ready | its work takes a first step. It may have to wait for room in a ring |
 //! | running | its work is done, or fails, or is cancelled |
 //! | stopping | the device has confirmed that it touches its memory no more |
@@ -31,10 +31,13 @@
 //! running operations, oldest first. Whoever waits takes turns. While nobody waits, a [thread of the
 //! device's](progress) does.
 //!
+//! `cargo xtask bench launch/` counts the instructions from a job's start to its end. On that path
+//! nothing is allocated that an earlier start has made, and rare cases are kept out of line.
+//!
 //! # Locks
 //!
-//! In this order: a storage's list of batches, or a [`Handoff`]; [`Scheduler::state`]; then any one of an allocation's
-//! history, the AQL backend's channels or its control signal; last, the simulator's own. Register
+//! In this order: a storage's list of batches, or a [`Handoff`]; [`Scheduler::state`]; then a backend's own; then
+//! an allocation's history; last, the simulator's. Register
 //! accesses and control calls do not need the scheduler's lock. No waker is woken under it.
 
 mod completion;
@@ -42,9 +45,13 @@ mod designs;
 mod fail;
 mod graph;
 mod handoff;
+mod jobs;
 mod ledger;
+mod node;
 mod ports;
 mod progress;
+mod step;
+mod tables;
 #[cfg(all(test, feature = "virtual"))]
 mod tests;
 mod wait;
@@ -56,14 +63,15 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use aie_hal::Bytes;
-use aie_hal::aql::PoolSignal;
 use aie_hal::mem::{Element, PoolError};
 pub(crate) use completion::Completion;
-pub(crate) use designs::{JobRequest, Restart};
+pub(crate) use designs::Restart;
 use graph::State;
-pub(crate) use graph::{Operation, Submitted};
+pub(crate) use graph::Submitted;
 pub(crate) use handoff::{Handoff, Handoffs};
+pub(crate) use jobs::{Placement, PortJob, StreamJob};
 pub(crate) use ledger::DesignId;
+pub(crate) use node::Operation;
 use parking_lot::MutexGuard;
 pub(crate) use wait::Waiter;
 pub(crate) use writes::Patch;
@@ -130,16 +138,17 @@ impl Scheduler {
     }
 
     /// Unlocks the state after a call that may have added or finished operations.
+    #[inline]
     fn leave(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         state.start_ready();
         let (is_busy, is_urgent) = (state.is_busy(), state.is_urgent());
-        let is_crowded = state.nodes.len() > MAX_IDLE_BACKLOG;
+        let (is_pressing, is_crowded) = (state.is_pressing(), state.nodes.len() > MAX_IDLE_BACKLOG);
         drop(state);
         if is_busy && is_crowded && !is_urgent {
             self.poll();
         }
         if is_busy {
-            self.progress.wake(self, is_urgent);
+            self.progress.wake(self, is_pressing, is_urgent);
         }
     }
 
@@ -147,7 +156,7 @@ impl Scheduler {
         if operation.is_external {
             self.progress.start(self)?;
         }
-        let completion = self.completion(&operation.name)?;
+        let completion = self.completion(operation.name.clone())?;
         let mut state = self.enter();
         state.add(completion.clone(), operation, Vec::new());
         self.leave(state);
@@ -156,7 +165,7 @@ impl Scheduler {
 
     /// An operation that only [`complete`](Self::complete) or a cancel ends.
     pub(crate) fn trigger(&self) -> Result<Arc<Completion>> {
-        let completion = self.completion("the trigger")?;
+        let completion = self.completion("the trigger".into())?;
         self.enter().add_trigger(completion.clone());
         Ok(completion)
     }
@@ -183,23 +192,31 @@ impl Scheduler {
 
     /// Drives the device and steps the operations once. `None` if another thread's call kept it
     /// from doing so until `limit`'s deadline had long passed.
-    fn turn(&self, limit: Limit, thorough: bool) -> Option<graph::Turn> {
-        let mut state = match limit.deadline.and_then(|end| end.checked_add(wait::GRACE)) {
-            Some(end) => self.state.try_lock_until(end.max(Instant::now() + wait::GRACE))?,
-            None => self.state.lock(),
-        };
+    #[inline]
+    fn turn(&self, limit: Limit, thorough: bool) -> Option<step::Turn> {
+        let mut state = self.state.try_lock().or_else(|| self.lock_within(limit))?;
         state.limit = limit;
         let turn = state.turn(thorough, self.activity.load(Relaxed));
-        let due = state.take_due_watches(&turn);
-        drop(state);
-        due.into_iter().for_each(|watch| watch.wake());
+        if !state.watches.is_empty() {
+            let due = state.take_due_watches(&turn);
+            drop(state);
+            due.into_iter().for_each(|watch| watch.wake());
+        }
         Some(turn)
+    }
+
+    #[cold]
+    fn lock_within(&self, limit: Limit) -> Option<MutexGuard<'_, State>> {
+        match limit.deadline.and_then(|end| end.checked_add(wait::GRACE)) {
+            Some(end) => self.state.try_lock_until(end.max(Instant::now() + wait::GRACE)),
+            None => Some(self.state.lock()),
+        }
     }
 
     /// Has the device's thread look at once, since the host has written to the device's memory.
     pub(crate) fn wake(self: &Arc<Self>) {
         self.begin_call();
-        self.progress.wake(self, true);
+        self.progress.wake(self, true, true);
     }
 
     /// Takes one turn, without waiting for anything.
@@ -232,9 +249,8 @@ impl Scheduler {
         self.with_room(|| Ok(self.backend.heap().scratch(len, align)?))
     }
 
-    fn completion(&self, name: &str) -> Result<Arc<Completion>> {
-        let signal = self.with_room(|| Ok(PoolSignal::new(self.backend.heap().clone(), 1)?))?;
-        Ok(Arc::new(Completion::new(name.into(), signal)))
+    fn completion(&self, name: completion::Name) -> Result<Arc<Completion>> {
+        self.with_room(|| Completion::on(&*self.backend, name.clone()))
     }
 
     /// Records the operations that are submitted from now on, up to `limit`.

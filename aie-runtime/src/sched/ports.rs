@@ -9,13 +9,11 @@ use std::ops::Range;
 use aie_hal::tile::ChannelId;
 use aie_hal::{Col, Direction};
 use aie_program::internal::Config;
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use super::tables::{Track, TrackMap};
 use crate::error::{Error, Result};
 use crate::failure::Failure;
-
-/// A shim's channel.
-pub(super) type Track = (Col, ChannelId);
 
 pub(super) struct PortState {
     pub(super) name: String,
@@ -57,6 +55,21 @@ pub(super) struct Part {
     pub(super) missing: Vec<Failure>,
 }
 
+impl Part {
+    /// Notes that a job has succeeded in it.
+    #[inline]
+    pub(super) fn carry(&mut self, may_leave_data: bool) {
+        if self.carried.is_none() && (self.state.is_some() || may_leave_data) {
+            self.carried = Some(self.leftovers());
+        }
+    }
+
+    #[cold]
+    fn leftovers(&self) -> String {
+        self.state.clone().unwrap_or_else(|| "data that an earlier job may have left".into())
+    }
+}
+
 /// What a job moves through one port.
 pub(super) type Share = (usize, Range<u64>);
 
@@ -64,7 +77,7 @@ pub(super) struct Ports {
     pub(super) all: Vec<PortState>,
     pub(super) parts: Vec<Part>,
     pub(super) knows_rates: bool,
-    by_track: FxHashMap<Track, usize>,
+    by_track: TrackMap<usize>,
 }
 
 impl Ports {
@@ -79,7 +92,10 @@ impl Ports {
             follows: Vec::new(),
         };
         let all: Vec<_> = config.ports.iter().map(port).collect();
-        let by_track = all.iter().enumerate().map(|(index, port)| (port.track, index)).collect();
+        let mut by_track = TrackMap::default();
+        all.iter()
+            .enumerate()
+            .for_each(|(index, port)| *by_track.get_or_default(port.track) = index);
         let knows_rates = config.dataflow.is_some();
         let mut ports = Self { all, parts: Vec::new(), knows_rates, by_track };
         for component in config.dataflow.iter().flat_map(|dataflow| &dataflow.components) {
@@ -116,7 +132,7 @@ impl Ports {
     }
 
     pub(super) fn at(&self, track: Track) -> Option<usize> {
-        self.by_track.get(&track).copied()
+        self.by_track.get(track).copied()
     }
 
     pub(super) fn in_part(&self, part: usize) -> impl Iterator<Item = &PortState> + Clone {
@@ -124,10 +140,13 @@ impl Ports {
     }
 
     /// The parts that `shares` go through, each once.
-    pub(super) fn parts_of(&self, shares: &[Share]) -> Vec<usize> {
-        let mut parts: Vec<_> = shares.iter().map(|(port, _)| self.all[*port].part).collect();
-        parts.sort_unstable();
-        parts.dedup();
+    pub(super) fn parts_of(&self, shares: &[Share]) -> SmallVec<[usize; 4]> {
+        let mut parts = SmallVec::new();
+        for part in shares.iter().map(|(port, _)| self.all[*port].part) {
+            if let Err(place) = parts.binary_search(&part) {
+                parts.insert(place, part);
+            }
+        }
         parts
     }
 
@@ -144,18 +163,16 @@ impl Ports {
             let end = share.map_or(port.submitted, |(_, span)| span.end);
             (end / port.round, end % port.round)
         });
-        let first = rounds.clone().next().map(|(whole, _)| (whole, 0));
-        rounds.all(|other| Some(other) == first)
+        rounds.next().is_none_or(|first| first.1 == 0 && rounds.all(|other| other == first))
     }
 
     /// Whether `shares` start at different rounds of one part.
     pub(super) fn is_staggered(&self, shares: &[Share]) -> bool {
-        let mut starts = FxHashMap::default();
-        self.knows_rates
-            && shares
-                .iter()
-                .map(|&(port, _)| &self.all[port])
-                .any(|port| *starts.entry(port.part).or_insert(port.rounds()) != port.rounds())
+        let ports = || shares.iter().map(|&(port, _)| &self.all[port]);
+        let differs = |port: &PortState| {
+            ports().find(|it| it.part == port.part).is_some_and(|it| it.rounds() != port.rounds())
+        };
+        self.knows_rates && ports().skip(1).any(differs)
     }
 
     /// The channel of `port`, and by how many bytes it is ahead of the last port of its part.

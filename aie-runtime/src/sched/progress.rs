@@ -19,6 +19,9 @@ use crate::sync::{Backoff, Limit, Mutex};
 const QUIET_IF_DRIVEN: Duration = Duration::from_millis(50);
 /// How long the thread leaves any other device to a host that is at work.
 const QUIET: Duration = Duration::from_millis(1);
+/// How much longer it does so if nothing waits for a turn, so that a host which takes its own turns
+/// is not interrupted a thousand times a second.
+const QUIET_IF_UNNEEDED: Duration = Duration::from_millis(50);
 /// The most that the thread waits for an answer. It holds the scheduler's lock meanwhile.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -37,6 +40,8 @@ pub(super) struct Progress {
     thread: Mutex<Option<JoinHandle<()>>>,
     /// Whether the thread is awake or napping, and so will look again by itself.
     is_looking: AtomicBool,
+    /// Whether any work waits for a turn.
+    is_pressing: AtomicBool,
     /// Whether it is not to hold back.
     is_urgent: AtomicBool,
     is_closing: AtomicBool,
@@ -57,16 +62,30 @@ impl Progress {
         Ok(())
     }
 
+    /// Whether any work may be waiting for a turn.
+    pub(super) fn is_pressing(&self) -> bool {
+        self.is_pressing.load(Relaxed)
+    }
+
     /// Says that there is work.
-    pub(super) fn wake(&self, scheduler: &Arc<Scheduler>, is_urgent: bool) {
-        self.is_urgent.fetch_or(is_urgent, SeqCst);
-        if !self.is_looking.swap(true, SeqCst) || is_urgent {
-            if let Err(error) = self.start(scheduler) {
-                self.is_looking.store(false, SeqCst);
-                tracing::warn!(%error, "work advances only while a thread waits");
-            }
-            self.thread.lock().iter().for_each(|thread| thread.thread().unpark());
+    #[inline]
+    pub(super) fn wake(&self, scheduler: &Arc<Scheduler>, is_pressing: bool, is_urgent: bool) {
+        if is_urgent {
+            self.is_urgent.store(true, SeqCst);
         }
+        let is_news = is_pressing && !self.is_pressing.swap(true, SeqCst);
+        if !self.is_looking.swap(true, SeqCst) || is_news || is_urgent {
+            self.unpark(scheduler);
+        }
+    }
+
+    #[cold]
+    fn unpark(&self, scheduler: &Arc<Scheduler>) {
+        if let Err(error) = self.start(scheduler) {
+            self.is_looking.store(false, SeqCst);
+            tracing::warn!(%error, "work advances only while a thread waits");
+        }
+        self.thread.lock().iter().for_each(|thread| thread.thread().unpark());
     }
 
     /// Ends the thread, whose every call has a deadline.
@@ -82,7 +101,7 @@ impl Progress {
 }
 
 fn run(scheduler: &Scheduler) {
-    let Progress { is_looking, is_urgent, is_closing, .. } = &scheduler.progress;
+    let Progress { is_looking, is_pressing, is_urgent, is_closing, .. } = &scheduler.progress;
     let is_driven = scheduler.backend.capabilities().is_driven;
     let quiet = if is_driven { QUIET_IF_DRIVEN } else { QUIET };
     let (mut seen, mut backoff) = (None, Backoff::default());
@@ -93,9 +112,11 @@ fn run(scheduler: &Scheduler) {
             backoff = Backoff::default();
         }
         if scheduler.waiters.load(Relaxed) > 0 || host_is_active && !urgent {
-            nap(if urgent { QUIET } else { quiet }, || {
-                is_closing.load(SeqCst) || !urgent && is_urgent.load(SeqCst)
-            });
+            let is_over = || is_closing.load(SeqCst) || !urgent && is_urgent.load(SeqCst);
+            nap(if urgent { QUIET } else { quiet }, is_over);
+            if !is_driven && !urgent {
+                nap(QUIET_IF_UNNEEDED, || is_over() || is_pressing.load(SeqCst));
+            }
             if is_driven || scheduler.waiters.load(Relaxed) > 0 {
                 continue;
             }
@@ -103,6 +124,7 @@ fn run(scheduler: &Scheduler) {
         let state = scheduler.state.lock();
         // Under the lock, so that whoever adds work next finds these as they are.
         is_urgent.store(state.is_urgent(), SeqCst);
+        is_pressing.store(state.is_pressing(), SeqCst);
         is_looking.store(state.is_busy(), SeqCst);
         let is_busy = state.is_busy();
         drop(state);

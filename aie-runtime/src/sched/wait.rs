@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use aie_hal::wait::{Expired, Wait};
 
-use super::graph::{Edge, Phase, State, Turn};
+use super::graph::State;
+use super::node::{Edge, Phase};
 use super::progress::is_only_thread;
+use super::step::Turn;
 use super::{Completion, Scheduler};
-use crate::backend::{Context, Motion, Report};
+use crate::backend::{Context, Motion, Report, Work};
 use crate::diagnosis::{Diagnosis, Late, Probe, Remedy};
 use crate::error::{Error, Result};
 use crate::memory::{OpId, Use};
@@ -35,45 +37,69 @@ const FAILURE_PERIOD: Duration = Duration::from_millis(250);
 pub(crate) struct Waiter<'s> {
     scheduler: &'s Scheduler,
     started: Instant,
-    timeout: Duration,
+    deadline: Option<Instant>,
+    /// When the latest turn began.
+    now: Instant,
     backoff: Backoff,
     last_health_check: Instant,
     /// What the latest turn found, if it got the lock.
     turn: Option<Turn>,
     /// Why the device is of no more use.
-    fatal: Option<Error>,
+    fatal: Option<Box<Error>>,
 }
 
 impl<'s> Waiter<'s> {
     pub(crate) fn new(scheduler: &'s Scheduler, timeout: Duration) -> Self {
-        let (now, backoff) = (Instant::now(), Backoff::default());
-        let (turn, fatal) = (None, None);
-        Self { scheduler, started: now, timeout, backoff, last_health_check: now, turn, fatal }
+        let now = Instant::now();
+        Self {
+            scheduler,
+            started: now,
+            deadline: now.checked_add(timeout),
+            now,
+            backoff: Backoff::since(now),
+            last_health_check: now,
+            turn: None,
+            fatal: None,
+        }
     }
 
     fn limit(&self) -> Limit {
-        Limit::of(self.scheduler.timeout()).until(self.started.checked_add(self.timeout))
+        Limit::of(self.scheduler.timeout()).until(self.deadline)
     }
 
     /// Takes a turn, and says whether that was the last.
     fn take_turn(&mut self) -> bool {
-        let now = Instant::now();
-        let is_overdue = now - self.started > self.timeout;
-        self.turn = self.scheduler.turn(self.limit(), is_overdue || !self.backoff.is_eager());
-        if now - self.last_health_check > HEALTH_PERIOD {
+        self.take_turn_at(Instant::now())
+    }
+
+    #[inline(always)]
+    fn take_turn_at(&mut self, now: Instant) -> bool {
+        self.now = now;
+        let is_overdue = self.deadline.is_some_and(|end| now >= end);
+        let is_first = now == self.started;
+        let thorough = is_overdue || !is_first && !self.backoff.is_eager_at(now);
+        self.turn = self.scheduler.turn(self.limit(), thorough);
+        if !is_first && now > self.last_health_check + HEALTH_PERIOD {
             self.last_health_check = now;
-            self.fatal = self.scheduler.backend.check_health().err();
+            self.fatal = self.scheduler.backend.check_health().err().map(Box::new);
         }
         is_overdue || self.fatal.is_some()
     }
 
+    /// How long it may sleep in a driver.
+    #[inline(always)]
+    fn time_to_block(&self) -> Duration {
+        let is_near = |end: &Instant| *end < self.now + MAX_BLOCK;
+        self.deadline.filter(is_near).map_or(MAX_BLOCK, |end| end - Instant::now())
+    }
+
+    #[inline(never)]
     fn rest(&mut self) {
-        let left = self.timeout.saturating_sub(self.started.elapsed());
         match &self.turn {
             Some(turn) if turn.motion == Motion::Moved => self.backoff = Backoff::default(),
             // The other party, such as the kernel's poller, needs the processor more than a spin.
             Some(turn) if turn.is_external => self.backoff.sleep(),
-            _ if self.scheduler.backend.block(left.min(MAX_BLOCK)) => {}
+            _ if self.scheduler.backend.block(self.time_to_block()) => {}
             _ => self.backoff.pause(),
         }
     }
@@ -95,7 +121,8 @@ impl<'s> Waiter<'s> {
         diagnose: impl FnOnce() -> Diagnosis,
     ) -> Error {
         let waited = self.started.elapsed();
-        let fatal = self.fatal.take().or_else(|| self.scheduler.backend.check_health().err());
+        let fatal = self.fatal.take().map(|it| *it);
+        let fatal = fatal.or_else(|| self.scheduler.backend.check_health().err());
         fatal.unwrap_or_else(|| Error::Timeout {
             operation: operation.into(),
             waited,
@@ -122,7 +149,7 @@ struct Waiting<'s> {
     /// The stamp of the latest standstill at which the process's threads were counted.
     counted: Option<u64>,
     /// What a search of the array found at a standstill, and the stamp of that.
-    searched: Option<(u64, Diagnosis)>,
+    searched: Option<(u64, Box<Diagnosis>)>,
     /// When it last looked for a kernel that has failed.
     looked: Instant,
     /// Whether its thread does nothing else, as that of a future may.
@@ -142,12 +169,10 @@ impl<'s> Waiting<'s> {
         Self { looked: waiter.started, waiter, operation, counted: None, searched: None, blocks }
     }
 
-    /// Takes a turn. Gives a result once `is_done`, or once it is too late or hopeless.
-    fn check(&mut self, is_done: &impl Fn() -> bool) -> Option<Result<()>> {
-        let is_last = !is_done() && self.waiter.take_turn();
-        if is_done() {
-            return Some(Ok(()));
-        }
+    /// After a turn, looks for a deadlock and for a kernel that has failed. Gives a result once
+    /// `is_done`, or once it is too late or hopeless.
+    #[inline(never)]
+    fn investigate(&mut self, is_last: bool, is_done: &dyn Fn() -> bool) -> Option<Result<()>> {
         let deadlock = self.find_deadlock();
         let is_over = is_last || deadlock.is_some();
         if self.waiter.turn.is_some() && (is_over || self.is_time_to_look()) {
@@ -175,7 +200,7 @@ impl<'s> Waiting<'s> {
     /// A device that moves only in turns shows a failure as a standstill, and is not disturbed before.
     fn is_time_to_look(&self) -> bool {
         let is_driven = || self.waiter.scheduler.backend.capabilities().is_driven;
-        self.looked.elapsed() > FAILURE_PERIOD
+        self.waiter.now > self.looked + FAILURE_PERIOD
             && (self.waiter.stillness().is_some() || !is_driven())
     }
 
@@ -191,7 +216,7 @@ impl<'s> Waiting<'s> {
             return None;
         }
         if self.searched.as_ref().is_none_or(|(then, _)| *then != stamp) {
-            self.searched = Some((stamp, scheduler.diagnose(id, limit)));
+            self.searched = Some((stamp, scheduler.diagnose(id, limit).into()));
             // The search took time, and holds only if nothing has happened meanwhile.
             self.waiter.take_turn();
         }
@@ -204,23 +229,41 @@ impl<'s> Waiting<'s> {
             Remedy::Transfer => !scheduler.backend.capabilities().splits_jobs,
             Remedy::Unknown => false,
         };
-        is_hopeless.then(|| diagnosis.clone())
+        is_hopeless.then(|| Diagnosis::clone(diagnosis))
     }
 
-    fn block_until(mut self, is_done: impl Fn() -> bool) -> Result<()> {
+    /// Call it as soon as the wait has been made.
+    fn block_until(&mut self, is_done: impl Fn() -> bool) -> Result<()> {
+        let Waiter { scheduler, started: mut now, .. } = self.waiter;
+        // If all work is with the device, a turn before some of it has ended would be wasted.
+        if !scheduler.progress.is_pressing()
+            && !is_done()
+            && self.waiter.time_to_block() == MAX_BLOCK
+        {
+            scheduler.backend.block(MAX_BLOCK);
+        }
         loop {
-            if let Some(result) = self.check(&is_done) {
+            let is_last = self.waiter.take_turn_at(now);
+            if is_done() {
+                return Ok(());
+            }
+            if let Some(result) = self.investigate(is_last, &is_done) {
                 return result;
             }
             self.waiter.rest();
+            if is_done() {
+                return Ok(());
+            }
+            now = Instant::now();
         }
     }
 }
 
 impl Drop for Waiting<'_> {
+    #[inline(always)]
     fn drop(&mut self) {
         self.operation.waiters.fetch_sub(1, Relaxed);
-        self.waiter.scheduler.begin_call();
+        self.waiter.scheduler.activity.fetch_add(1, Relaxed);
         self.waiter.scheduler.waiters.fetch_sub(self.blocks.into(), Relaxed);
     }
 }
@@ -246,9 +289,6 @@ impl Watch {
 impl State {
     /// Removes the watches whose futures have something to look at.
     pub(super) fn take_due_watches(&mut self, turn: &Turn) -> Vec<Arc<Watch>> {
-        if self.watches.is_empty() {
-            return Vec::new();
-        }
         let (now, is_gone, mut due) =
             (Instant::now(), self.backend.check_health().is_err(), Vec::new());
         self.watches.retain(|watch| {
@@ -271,10 +311,10 @@ impl State {
         let mut late = Late::default();
         let is_unmet = |&&(earlier, edge): &&(OpId, Edge)| {
             self.nodes
-                .get(&earlier)
+                .get(earlier)
                 .is_some_and(|it| matches!(edge, Edge::Success | Edge::Order) || !it.has_started)
         };
-        while let Some(node) = self.nodes.get(&id) {
+        while let Some(node) = self.nodes.get(id) {
             let is_waiting = matches!(node.phase, Phase::Blocked | Phase::Over);
             match node.earlier.iter().filter(|_| is_waiting).find(is_unmet) {
                 Some(&(earlier, _)) => id = earlier,
@@ -287,7 +327,7 @@ impl State {
                     break;
                 }
             }
-            late.blockers.extend(self.nodes.get(&id).map(|it| it.completion.name.clone()));
+            late.blockers.extend(self.nodes.get(id).map(|it| it.completion.name.to_string()));
         }
         late
     }
@@ -307,8 +347,10 @@ impl Scheduler {
         }
     }
 
+    #[inline]
     pub(crate) fn wait(&self, operation: &Arc<Completion>, timeout: Duration) -> Result<()> {
-        self.wait_until_over(operation, timeout).and_then(|()| self.result(operation))
+        self.wait_until_over(operation, timeout)?;
+        if operation.has_succeeded() { Ok(()) } else { self.result(operation) }
     }
 
     /// As [`wait`](Self::wait), with the device's thread taking the turns.
@@ -326,30 +368,35 @@ impl Scheduler {
             let watch =
                 Arc::new(Watch { operation: operation.clone(), deadline, searched, is_due, waker });
             self.state.lock().watches.push(Arc::downgrade(&watch));
-            self.progress.wake(self, true);
+            self.progress.wake(self, true, true);
             std::future::poll_fn(|context| {
                 // Stored first, so that a wake-up between the two lines is not lost.
                 *watch.waker.lock() = Some(context.waker().clone());
                 if watch.is_due.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending }
             })
             .await;
-            waiting.check(&|| operation.outcome().is_some()).unwrap_or(Ok(()))?;
+            let is_done = || operation.outcome().is_some();
+            let is_last = !is_done() && waiting.waiter.take_turn();
+            if !is_done() {
+                waiting.investigate(is_last, &is_done).unwrap_or(Ok(()))?;
+            }
         }
         self.result(operation)
     }
 
     /// The result of an operation that is over. A device that has died is the better explanation.
+    #[inline(never)]
     fn result(&self, operation: &Completion) -> Result<()> {
         let result = operation.result().unwrap_or(Ok(()));
         result.map_err(|error| self.backend.check_health().err().unwrap_or(error))
     }
 
     /// Waits until the host may make `access`, and makes sure that it shows no stale bytes.
-    pub(crate) fn settle(&self, access: &mut Use) -> Result<()> {
+    pub(crate) fn settle(&self, access: &Use) -> Result<()> {
         for id in access.predecessors() {
-            let find = || self.state.lock().nodes.get(&id).map(|node| node.completion.clone());
+            let find = || self.state.lock().nodes.get(id).map(|node| node.completion.clone());
             if let Some(operation) = find() {
-                let waiting = Waiting::new(self, &operation, self.timeout(), true);
+                let mut waiting = Waiting::new(self, &operation, self.timeout(), true);
                 waiting.block_until(|| operation.outcome().is_some() && find().is_none())?;
             }
         }
@@ -357,8 +404,8 @@ impl Scheduler {
             failed.failure.report(&failed.operation);
             return Err(Error::Incomplete { operation: failed.operation.clone() });
         }
-        access.claim();
-        access.begin();
+        access.claim(&mut Vec::new());
+        access.begin(false);
         Ok(())
     }
 

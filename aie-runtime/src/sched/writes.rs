@@ -16,7 +16,8 @@ use aie_hal::{Bytes, TileId};
 use aie_program::internal::{Config, Gate, KernelInfo, Pace};
 
 use super::DesignId;
-use super::graph::{Edge, Operation, State};
+use super::graph::State;
+use super::node::{Edge, Operation};
 use super::ports::{Ports, Share};
 use crate::backend::{self, Context, TileWrite, Work};
 use crate::error::{Error, Result};
@@ -110,6 +111,10 @@ impl Writes {
     fn owner(&self, tile: TileId, offset: Bytes) -> Option<usize> {
         let (&(home, _), &(end, kernel)) = self.owners.range(..=(tile, offset.0)).next_back()?;
         (home == tile && offset.0 < end).then_some(kernel)
+    }
+
+    pub(super) fn are_pending(&self) -> bool {
+        !self.pending.is_empty()
     }
 
     /// The writes that a transfer on `port` has to wait for.
@@ -211,11 +216,11 @@ impl State {
         completion: Arc<super::Completion>,
     ) {
         let id = self.next_id();
-        let Some(design) = self.ledger.designs.get_mut(&design) else { return };
+        let Some(design) = self.ledger.designs.get_mut(design) else { return };
         let Paced { pace, last_write, openings, allowed, .. } = &mut design.writes.kernels[kernel];
         let Some(gate) = pace.gate.clone() else { return };
         if openings.len() == openings.capacity() {
-            openings.retain(|opening| self.nodes.contains_key(opening));
+            openings.retain(|opening| self.nodes.contains(*opening));
         }
         openings.push(id);
         let edges = last_write.map(|write| (write, Edge::Success)).into_iter();
@@ -232,7 +237,7 @@ impl State {
         places: &[(TileId, Bytes)],
         bytes: Arc<[u8]>,
     ) -> Result<Vec<Arc<super::Completion>>> {
-        let splits_jobs = self.backend.capabilities().splits_jobs;
+        let splits_jobs = self.capabilities.splits_jobs;
         let design = self.design(id)?;
         let (ports, writes) = (&design.ports, &design.writes);
         let (mut planned, mut missed) = (Vec::new(), Vec::new());
@@ -256,7 +261,7 @@ impl State {
             }
             let write = TileWrite { tile, offset, bytes: bytes.clone(), after_firings };
             let work = self.backend.clone().write_tile(&design.config, write)?;
-            let completion = self.new_completion(&format!("the write to `{name}`"))?;
+            let completion = self.new_completion(format!("the write to `{name}`"))?;
             planned.push((
                 Pending { place: (tile, offset), bytes: bytes.clone(), mark },
                 work,
@@ -284,8 +289,8 @@ impl State {
     fn whole_jobs_before(&self, id: DesignId, name: &str) -> Result<Vec<(OpId, Edge)>> {
         let design = self.design(id)?;
         let (ports, mut jobs) = (&design.ports, Vec::new());
-        if !self.backend.capabilities().splits_jobs {
-            return Ok(design.jobs.last().map(|&job| (job, Edge::Order)).into_iter().collect());
+        if !self.capabilities.splits_jobs {
+            return Ok(design.jobs.last().map(|job| (job, Edge::Order)).into_iter().collect());
         }
         for (index, part) in ports.parts.iter().enumerate() {
             let inputs = ports.in_part(index).filter(|port| port.is_input());
@@ -304,7 +309,7 @@ impl State {
                 let is_earlier = |entry: &super::ledger::Entry| {
                     port.is_input() || entry.is_two_way || entry.end / port.round <= sent
                 };
-                let line = self.ledger.channels.get(&port.track).into_iter().flatten();
+                let line = self.ledger.channels.get(port.track).into_iter().flatten();
                 // Any of them may yet be withdrawn. The last write waits for those before it.
                 for (&job, _) in line.rev().filter(|(_, entry)| is_earlier(entry)) {
                     jobs.push(job);

@@ -13,6 +13,7 @@ use aie_hal::{Bytes, HostAddr};
 use zerocopy::IntoBytes;
 
 use super::Storage;
+use super::failed_reads::MarkFailedReads;
 use super::session::{Lease, Session, within};
 use crate::backend::{Context, Step, Work};
 use crate::memory::{Scratch, Use};
@@ -154,16 +155,19 @@ pub(super) fn submit(
     let command =
         StorageBatch { ring: session.server.address(), requests: at, outcomes, count, exact };
 
-    let work = if device.info().features.contains(Features::STORAGE) {
+    let mut work = if device.info().features.contains(Features::STORAGE) {
         queue.packets(vec![command.packet()])?
     } else {
         let (session, tables) = (session.clone(), tables.clone());
         Box::new(HostFeed { session, tables, command, batch: None })
     };
+    if !exact && requests.iter().any(|request| request.operation == Request::READ) {
+        work = Box::new(MarkFailedReads::new(work, tables.clone(), payload.writing(), requests));
+    }
     let mut operation = Operation::new("the storage batch", Some(work));
     operation.uses.extend(uses(payload, requests, Request::READ, Buffer::writing)?);
     operation.uses.extend(uses(payload, requests, Request::WRITE, Buffer::reading)?);
-    operation.held.push(Box::new(Lease::new(session.clone(), tables.clone())));
+    operation.held = Some(Box::new(Lease::new(session.clone(), tables.clone())));
     Ok(Batch { event: storage.enqueue(queue, operation)?, tables, count: requests.len() })
 }
 

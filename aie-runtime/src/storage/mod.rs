@@ -67,6 +67,7 @@ mod attendant;
 mod batch;
 #[cfg(target_os = "linux")]
 mod direct;
+mod failed_reads;
 mod flush;
 mod overlap;
 mod relay;
@@ -235,7 +236,8 @@ impl Storage {
     /// Submits `requests` as one packet. They run in any order.
     ///
     /// The batch succeeds whatever the operating system answers: look at each result. After a short
-    /// read, the rest of its range of the payload is as it was.
+    /// read, the rest of its range of the payload is as it was. After a read that met an error, that
+    /// range cannot be read until it has been written again.
     ///
     /// # Errors
     /// [`Error::Invalid`], with nothing sent, if a request names no registered file, no operation

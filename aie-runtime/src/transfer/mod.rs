@@ -88,7 +88,7 @@ impl Queue {
     /// `on_host` says that one of them lies where the device cannot reach.
     pub(crate) fn copy_planned(
         &self,
-        name: &str,
+        name: &'static str,
         plan: Plan,
         [source, target]: [&Buffer<u8>; 2],
         on_host: bool,
@@ -116,7 +116,7 @@ impl Queue {
         let (source, target) = (source.view().address(), target.view().address());
         let packet = CopyPlanned { target, source, plan: stored.host_address() }.packet();
         let operation = Operation::new(name, Some(self.packets(vec![packet])?));
-        self.enqueue(Operation { uses, held: vec![Box::new(stored)], ..operation })
+        self.enqueue(Operation { uses, held: Some(Box::new(stored)), ..operation })
     }
 
     fn has_fill_and_copy(&self) -> bool {

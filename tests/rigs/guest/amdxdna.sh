@@ -43,7 +43,7 @@ prints 0 'the total was lost' client total 'echo freeze >/sys/power/state'
 rmmod amdxdna
 prints 1 amdxdna aie info
 insmod /modules/amdxdna.ko
-passes client total 'sleep 6'
+prints 0 'the total was kept' client total 'sleep 7'
 prints 0 watchdog client hang
 
 dmesg >/tmp/log

@@ -1,14 +1,14 @@
-//! Random mixes of writes by name, jobs, cancels and reloads, against a sequential reference.
+//! Random mixes of writes by name, jobs, prepared jobs, cancels and reloads, against a sequential reference.
 //!
 //! Every job gives the reference's value or an error, and while nothing has been made to fail there
 //! is no error. A job that fails counts as never submitted, so state or data that is lost without a
 //! word shows as a wrong value in a later job.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use aie_runtime::graph::{Code, Graph};
-use aie_runtime::{Buffer, Design, Device, Error, Event, Pattern, Transfer, Trigger};
+use aie_runtime::{Buffer, Design, Device, Error, Event, Pattern, PreparedJob, Transfer, Trigger};
 use aie_tests::{LONG, ServingThread};
 
 use crate::{Random, size};
@@ -95,7 +95,12 @@ struct Record {
     /// It was submitted after a failure, and nothing has been collected since.
     is_new: bool,
     is_checked: bool,
+    /// It is a start of a prepared job, whose buffers a later one uses again.
+    is_restartable: bool,
 }
+
+/// A prepared job, with its input and its output.
+type Prepared = (PreparedJob, Option<Buffer<i32>>, Option<Buffer<i32>>);
 
 struct Mix<'d> {
     device: &'d Device,
@@ -107,6 +112,8 @@ struct Mix<'d> {
     /// The jobs since the design was loaded, less those that have failed.
     jobs: Vec<Record>,
     triggers: Vec<Trigger>,
+    /// By part, rounds sent and rounds received. They outlive failures and reloads.
+    prepared: HashMap<[usize; 3], Prepared>,
     /// Whether anything has been made to fail since then.
     is_disturbed: bool,
     is_chained: bool,
@@ -242,8 +249,8 @@ impl Mix<'_> {
 
     /// An earlier job's output that is sure to come, and what it holds.
     fn earlier_output(&mut self, words: usize) -> Option<(Buffer<i32>, Vec<i32>)> {
-        let job =
-            self.jobs.iter().rev().find(|job| job.words_out == words && self.can_complete(job))?;
+        let mut jobs = self.jobs.iter().rev().filter(|job| !job.is_restartable);
+        let job = jobs.find(|job| job.words_out == words && self.can_complete(job))?;
         self.is_chained = true;
         Some((job.output.as_ref()?.slice(..).unwrap(), job.expected.clone()))
     }
@@ -288,26 +295,41 @@ impl Mix<'_> {
 
         let Reference { sent, received, .. } = self.references[part];
         let may_be_refused = in_place && (is_shuffled || sent > received);
-        let submitted = self.design.submit_on(&queue, transfers);
+        let is_taken = |job: &Record| job.part == part && job.is_restartable && !job.is_checked;
+        let is_restartable = matches!(variant, 0 | 4..8) && !self.jobs.iter().any(is_taken);
+        let (submitted, output) = if is_restartable {
+            let (job, input, output) =
+                self.prepared.entry([part, sends, receives]).or_insert_with(|| {
+                    let (job, buffers) = self.design.prepare(transfers).unwrap();
+                    (job, buffers.into_iter().next().filter(|_| sends > 0), output)
+                });
+            input.iter().for_each(|input| input.write(0, &data).unwrap());
+            let event = job.start_on(&queue).map(|job| job.event().clone());
+            (event, output.as_ref().map(|it| it.slice(..).unwrap()))
+        } else {
+            let job = self.design.submit_on(&queue, transfers);
+            (job.map(|job| job.event().clone()).map_err(Error::from), output)
+        };
         let outcome = submitted.as_ref().map(drop).map_err(ToString::to_string);
         let (number, starts) = (self.jobs.len(), Vec::from_iter(data.iter().step_by(ROUND)));
         self.history.push(format!(
             "job {number} on {part}: {sends} in, {receives} out, variant {variant}, rounds from {starts:?}: {outcome:?}"
         ));
         match submitted {
-            Ok(job) => {
+            Ok(event) => {
                 self.jobs.push(Record {
                     part,
                     parameter: self.parameters[part],
                     input: data,
                     words_out: receives * ROUND,
                     output,
-                    event: job.event().clone(),
+                    event,
                     expected: Vec::new(),
                     needs: 0,
                     succeeded: None,
                     is_new: self.is_disturbed,
                     is_checked: false,
+                    is_restartable,
                 });
                 self.apply(self.jobs.len() - 1);
                 if self.is_disturbed {
@@ -315,18 +337,15 @@ impl Mix<'_> {
                 }
                 return true;
             }
-            Err(refusal) if may_be_refused && matches!(refusal.error(), Error::Invalid(_)) => {}
+            Err(refusal) if may_be_refused && matches!(refusal, Error::Invalid(_)) => {}
             Err(refusal) => {
                 // With nothing to lose, the design must recover by itself.
                 let has_state =
                     self.kinds.iter().any(|it| matches!(it, Kind::Total | Kind::Counter));
                 let could_lose =
                     has_state || (0..self.kinds.len()).any(|part| !self.is_level(part));
-                self.ensure(
-                    could_lose || !matches!(refusal.error(), Error::StateLost { .. }),
-                    &refusal,
-                );
-                self.note_error(refusal.error());
+                self.ensure(could_lose || !matches!(refusal, Error::StateLost { .. }), &refusal);
+                self.note_error(&refusal);
             }
         }
         false
@@ -450,6 +469,7 @@ fn run_mixes(name: &str, stream: u64) {
             random,
             jobs: Vec::new(),
             triggers: Vec::new(),
+            prepared: HashMap::new(),
             is_disturbed: false,
             is_chained: false,
             history: Vec::new(),

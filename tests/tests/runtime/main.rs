@@ -15,6 +15,7 @@ mod npu;
 mod ordering;
 mod packets;
 mod parameters;
+mod prepared;
 mod probes;
 mod progress;
 mod recovery;

@@ -67,9 +67,9 @@ impl Hosts {
         })
     }
 
-    fn beside_xrt(&self, case: &str) -> Result<Figure> {
+    fn beside_xrt(&self, kind: &str, case: &str) -> Result<Figure> {
         let baseline = self.instructions(&format!("{XRT_LOADER} ./host {case}"))?;
-        Ok(Figure { baseline, ..self.ours("launch")? })
+        Ok(Figure { baseline, ..self.ours(kind)? })
     }
 
     fn system_calls(&self) -> Result<Figure> {
@@ -106,7 +106,11 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         benchmark("submit", "instructions", 1.0, |hosts| hosts.ours("submit")),
         benchmark("system-calls", "calls", 1.0, Hosts::system_calls),
         benchmark("input-flushed", "bytes", 0.0, Hosts::flushed),
-        benchmark("xrt/call", "instructions", 1.0, |hosts| hosts.beside_xrt("repeat_call")),
-        benchmark("xrt/restart", "instructions", 1.0, |hosts| hosts.beside_xrt("repeat_run")),
+        benchmark("xrt/call", "instructions", 1.0, |hosts| {
+            hosts.beside_xrt("launch", "repeat_call")
+        }),
+        benchmark("xrt/restart", "instructions", 1.0, |hosts| {
+            hosts.beside_xrt("restart", "repeat_run")
+        }),
     ]
 }

@@ -31,6 +31,7 @@ impl Call<'_> {
     }
 
     pub(super) fn info(&self, request: &mut GetInfo) -> Result {
+        self.driver.state().wake(self.driver.options().linux);
         let identity = self.driver.options().identity();
         let answer: Vec<u8> = match request.subject {
             1 => self.shape().as_bytes().into(),

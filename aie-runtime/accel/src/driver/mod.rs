@@ -26,7 +26,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use self::context::Context;
 use self::object::Objects;
 use self::syncobj::Timeline;
-use crate::{Options, Process, lock};
+use crate::{Linux, Options, Process, lock};
+
+/// After so long without a job or a query, Linux 7 powers the NPU down.
+const IDLE: Duration = Duration::from_secs(5);
 
 /// How often a blocked call looks for a signal.
 const SIGNAL_POLL: Duration = Duration::from_millis(25);
@@ -51,7 +54,8 @@ struct State {
     loaded: BTreeMap<u8, u32>,
     /// The contexts that have a job running.
     running: BTreeSet<u32>,
-    last_job_end: Option<Instant>,
+    /// When a job or a query last needed the NPU.
+    last_use: Option<Instant>,
     injected: Option<Injected>,
 }
 
@@ -174,6 +178,14 @@ impl Driver {
 }
 
 impl State {
+    /// Notes a use of the NPU, whose designs are gone if it was powered down meanwhile.
+    fn wake(&mut self, linux: Linux) {
+        let was_idle = self.last_use.replace(Instant::now()).is_some_and(|it| it.elapsed() >= IDLE);
+        if was_idle && self.running.is_empty() && matches!(linux, Linux::V7) {
+            self.loaded.clear();
+        }
+    }
+
     fn client(&mut self, file: u64) -> Result<&mut Client> {
         Ok(self.files.get_mut(&file).ok_or(Errno::BADF)?)
     }

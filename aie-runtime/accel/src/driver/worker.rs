@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{io, thread};
 
 use super::array::{Array, Failure};
@@ -11,10 +11,7 @@ use super::context::Job;
 use super::dma::HostMemory;
 use super::object::{Kind, Object};
 use super::{Driver, Injected, State};
-use crate::{Linux, Process, Report};
-
-/// After so long without a job, Linux 7 powers the NPU down.
-const IDLE: Duration = Duration::from_secs(5);
+use crate::{Process, Report};
 
 pub(super) struct Worker {
     host: Host,
@@ -99,7 +96,7 @@ impl Worker {
             packet.mark_failure(&*host.process, &job.command, member);
         }
         command::set_state(&*host.process, &job.command, state);
-        guard.last_job_end = Some(Instant::now());
+        guard.last_use = Some(Instant::now());
         guard.running.remove(&host.context);
         let context = guard.contexts.get_mut(&host.context)?;
         context.errors += u64::from(state != COMPLETED);
@@ -116,11 +113,7 @@ impl Worker {
         let Host { driver, file, context: id, process } = &self.host;
         let (state, linux) = (&mut *self.host.state()?, driver.options().linux);
         state.running.retain(|other| state.contexts.contains_key(other));
-        let is_idle =
-            state.running.is_empty() && state.last_job_end.is_some_and(|it| it.elapsed() >= IDLE);
-        if is_idle && matches!(linux, Linux::V7) {
-            state.loaded.clear();
-        }
+        state.wake(linux);
         state.running.insert(*id);
         let context = state.contexts.get(id)?;
         let taken = context.place.clone().filter(|&col| state.loaded.insert(col, *id) != Some(*id));

@@ -66,14 +66,15 @@ impl Job {
         let JobSpec { queue, design, transfers, holds, .. } = spec;
         let (mut shares, mut count) = (Vec::<Share>::new(), 0u64);
         for transfer in transfers {
-            count = count.saturating_add(transfer.pattern.packets()?.remaining());
+            let pattern = transfer.order.pattern()?;
+            count = count.saturating_add(pattern.packets()?.remaining());
             let (channel, place) = (transfer.channel, transfer.memory.view().address());
             let known = shares.iter().position(|share| share.channel == channel);
             let index = known.unwrap_or_else(|| {
                 shares.push(Share { channel, transfers: Vec::new(), hold: None });
                 shares.len() - 1
             });
-            shares[index].transfers.push((place, transfer.pattern.clone()));
+            shares[index].transfers.push((place, pattern.into_owned()));
         }
         let receives = shares.iter().any(|share| share.channel.direction == Direction::S2mm);
         let guarded = design.filter(|it| receives && it.guarded_stacks().next().is_some()).cloned();
@@ -95,7 +96,7 @@ impl Job {
             let mut list = Vec::with_capacity(count as usize + 1);
             for transfer in transfers {
                 let (channel, base) = (transfer.channel, transfer.memory.view().address());
-                list.extend(transfer.pattern.packets()?.map(|(start, shape)| {
+                list.extend(transfer.order.pattern()?.packets()?.map(|(start, shape)| {
                     NdMemcpy { channel, buffer: HostAddr(base.0 + start.0), shape }.packet()
                 }));
             }

@@ -144,8 +144,8 @@ impl Backend for Aql {
         Ok(())
     }
 
-    fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<Box<dyn Work>> {
-        Ok(Box::new(job::Job::new(self, job)?))
+    fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<super::AnyWork> {
+        Ok(super::AnyWork::Boxed(Box::new(job::Job::new(self, job)?)))
     }
 
     fn write_tile(self: Arc<Self>, _: &Arc<Config>, write: TileWrite) -> Result<Box<dyn Work>> {

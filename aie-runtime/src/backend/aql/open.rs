@@ -141,6 +141,7 @@ impl Aql {
             capabilities: Capabilities {
                 queues: 0..1,
                 splits_jobs: true,
+                has_signals: true,
                 reset_keeps_data: true,
                 alignment: NdMemcpy::ALIGNMENT,
                 is_driven: link.is_driven(),

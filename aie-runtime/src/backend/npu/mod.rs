@@ -8,24 +8,25 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aie_hal::bus::{Bus, BusError, ReadBus};
-use aie_hal::tile::{ChannelId, Description};
+use aie_hal::tile::Description;
 use aie_hal::txn::Transaction;
 use aie_hal::wait::While;
 use aie_hal::{Col, RegAddr};
 use aie_program::Instructions;
 use aie_program::internal::{Config, Mark};
-use launch::Launch;
+use launch::{Commands, Line};
+pub(super) use launch::{LatestCommands, Launch};
 use rustc_hash::FxHashMap;
 pub(crate) use session::Recent;
 use session::Session;
 
 use super::transaction::check_fit;
 use super::{
-    Backend, Capabilities, Counts, Firmware, Info, JobSpec, Loader, Model, Name, Role, TileWrite,
-    TransferSpec, Work,
+    AnyWork, Backend, Buffers, Capabilities, Counts, Firmware, Info, JobMemory, JobSpec, Loader,
+    Model, Name, Role, Step, TileWrite, Work,
 };
 use crate::error::{Error, Result};
-use crate::memory::{AnyPool, Heap, Use};
+use crate::memory::{AnyPool, Heap};
 use crate::sync::{Limit, Mutex};
 
 /// What differs between a real NPU and a virtual one.
@@ -62,11 +63,20 @@ pub(crate) trait Driver: Send + Sync {
     }
 }
 
-/// A job as a driver sees it. It is stepped only while it is the oldest of its design.
-pub(crate) trait Command: Work {
+/// A job as a driver sees it. It may be queued any number of times, so the driver keeps the state
+/// of each run with its design.
+pub(crate) trait Command: Send + Sync {
     /// Queues it behind the design's earlier commands.
-    fn submit(&mut self) -> Result<()> {
-        Ok(())
+    fn submit(&self) -> Result<Step> {
+        Ok(Step::Advanced)
+    }
+
+    /// Steps the oldest run of its design, which is one of its own.
+    fn step(&self) -> Result<Step>;
+
+    /// What may keep it from ending, where the array cannot be read.
+    fn suspicion(&self) -> Option<String> {
+        None
     }
 }
 
@@ -75,7 +85,9 @@ pub(crate) struct Submission {
     /// Those of its design.
     pub(crate) columns: Range<u8>,
     pub(crate) stream: Instructions,
-    pub(crate) buffers: Vec<Use>,
+    pub(crate) buffers: Buffers,
+    /// Whether it may need what earlier jobs left in the design, or leave something itself.
+    pub(crate) has_state: bool,
     /// The register that the stream waits at for ever if its design has lost its state, and what
     /// to say then.
     pub(crate) mark: Option<(RegAddr, &'static str)>,
@@ -117,6 +129,7 @@ impl Npu {
             capabilities: Capabilities {
                 queues: 0..1,
                 splits_jobs: false,
+                has_signals: false,
                 reset_keeps_data: false,
                 alignment: 4,
                 is_driven: is_virtual,
@@ -138,27 +151,34 @@ impl Npu {
         visit(sessions.entry(design.columns.start).or_insert_with(|| Session::new(design)))
     }
 
-    /// The work of `stream`. With `has_state` it needs what earlier jobs left, or leaves some.
-    fn run(
+    /// The commands for `stream`. With `has_state` it needs what earlier jobs left, or leaves some.
+    fn commands(
         &self,
         design: &Config,
         session: &mut Session,
         stream: &Instructions,
-        buffers: Vec<Use>,
+        buffers: &Buffers,
         has_state: bool,
-    ) -> Result<Box<dyn Work>> {
+    ) -> Result<Commands> {
         let (line, guard) = (session.line.clone(), session.guard);
-        let mut job = |mark, buffers| {
+        let Line { is_marked, version, .. } = *line.lock();
+        let mut job = |mark| {
             let (columns, stream) =
                 (design.columns.clone(), session.prepare(design, mark, stream)?);
             let (mark, is_fallible) = (guard.filter(|_| mark == Mark::Await), session.is_fallible);
-            self.driver.job(Submission { columns, stream, buffers, mark, is_fallible })
+            self.driver.job(Submission {
+                columns,
+                stream,
+                buffers: buffers.clone(),
+                has_state,
+                mark,
+                is_fallible,
+            })
         };
         // Which job is the first to start is not known yet, since earlier ones may be cancelled.
-        let may_be_first = has_state && !line.lock().is_marked;
-        let as_first = may_be_first.then(|| job(Mark::Set, buffers.clone())).transpose()?;
-        let job = job(if has_state { Mark::Await } else { Mark::Ignore }, buffers)?;
-        Ok(Box::new(Launch::new(&line, design.columns.clone(), job, as_first)))
+        let as_first = (has_state && !is_marked).then(|| job(Mark::Set)).transpose()?;
+        let usual = job(if has_state { Mark::Await } else { Mark::Ignore })?;
+        Ok(Commands { usual, as_first, columns: design.columns.clone(), line, version })
     }
 }
 
@@ -218,35 +238,39 @@ impl Backend for Npu {
         self.driver.unload(columns)
     }
 
-    fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<Box<dyn Work>> {
+    fn transfers(self: Arc<Self>, job: JobSpec<'_>) -> Result<AnyWork> {
         let lacking = || {
             Error::Unsupported(
                 "an NPU runs transfers only through a design; use `Design::submit`".into(),
             )
         };
         let design = job.design.ok_or_else(lacking)?;
-        let transfer = |TransferSpec { channel, pattern, .. }: &TransferSpec| {
-            (channel.col, ChannelId::new(channel.direction, channel.index), pattern.clone())
-        };
-        let transfers = job.transfers.iter().map(transfer).collect();
-        let buffers = job.transfers.iter().map(|transfer| transfer.memory.clone()).collect();
-        self.with_session(design, |session| {
-            let stream = session.stream_for(design, transfers, job.ahead)?;
-            self.run(design, session, &stream, buffers, session.has_state)
-        })
+        let JobMemory { buffers, commands } = job.memory;
+        // How far some ports are ahead differs from start to start, and the stream with it.
+        let once = LatestCommands::default();
+        let launch = (if job.ahead.is_empty() { commands } else { &once }).launch(|| {
+            self.with_session(design, |session| {
+                let stream = session.stream_for(design, job.transfers, job.ahead)?;
+                self.commands(design, session, &stream, buffers, session.has_state)
+            })
+        });
+        launch.map(AnyWork::Launch)
     }
 
     fn launch(
-        self: Arc<Self>,
+        &self,
         design: &Arc<Config>,
         stream: &Instructions,
-        buffers: Vec<Use>,
-    ) -> Result<Box<dyn Work>> {
-        // A stream that loads a design asks for a fresh start itself.
-        let carries_on = !stream.reach()?.loads_pdi();
-        self.with_session(design, |session| {
-            self.run(design, session, stream, buffers, session.has_state && carries_on)
-        })
+        JobMemory { buffers, commands }: &JobMemory,
+    ) -> Result<AnyWork> {
+        let launch = commands.launch(|| {
+            // A stream that loads a design asks for a fresh start itself.
+            let carries_on = !stream.reach()?.loads_pdi();
+            self.with_session(design, |session| {
+                self.commands(design, session, stream, buffers, session.has_state && carries_on)
+            })
+        });
+        launch.map(AnyWork::Launch)
     }
 
     fn write_tile(
@@ -256,15 +280,19 @@ impl Backend for Npu {
     ) -> Result<Box<dyn Work>> {
         let TileWrite { tile, offset, bytes, .. } = write;
         let write = aie_program::internal::TileWrite { tile, offset, bytes: bytes.to_vec() };
-        self.with_session(design, |session| {
-            let stream = session.write(design, std::slice::from_ref(&write), Vec::new(), &[])?;
-            let is_parameter = design.is_parameter(&write);
-            match is_parameter {
-                true => session.set_parameter(write),
-                false => session.has_state = true,
-            }
-            self.run(design, session, &stream, Vec::new(), !is_parameter)
-        })
+        let launch = LatestCommands::default().launch(|| {
+            self.with_session(design, |session| {
+                let stream =
+                    session.write(design, std::slice::from_ref(&write), Vec::new(), &[])?;
+                let is_parameter = design.is_parameter(&write);
+                match is_parameter {
+                    true => session.set_parameter(write),
+                    false => session.gain_state(),
+                }
+                self.commands(design, session, &stream, &Buffers::default(), !is_parameter)
+            })
+        });
+        Ok(Box::new(launch?))
     }
 }
 

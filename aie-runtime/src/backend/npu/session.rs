@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use aie_hal::aql::command::Channel;
 use aie_hal::pattern::Pattern;
 use aie_hal::tile::ChannelId;
 use aie_hal::{Col, RegAddr};
@@ -11,14 +12,15 @@ use aie_program::Instructions;
 use aie_program::internal::{Config, Mark, Switches, TileWrite};
 
 use super::launch::Line;
+use crate::backend::{Order, TransferSpec};
 use crate::error::Result;
 use crate::sync::Mutex;
 
-const STATE_LOST: &str = "the driver has loaded the design again, as it does after 5 idle seconds, \
-    after sleep and to share the NPU, and the state that earlier jobs left is gone";
-const ANY_STATE_LOST: &str = "the driver has loaded the design again, as it does after 5 idle \
-    seconds, after sleep and to share the NPU, and any state that earlier jobs left is gone. If \
-    its jobs leave none, load it as `Program::stateless`";
+const STATE_LOST: &str = "the driver has loaded the design again, as it does after sleep, to share \
+    the NPU and if the process is stopped for 5 s, and the state that earlier jobs left is gone";
+const ANY_STATE_LOST: &str = "the driver has loaded the design again, as it does after sleep, to \
+    share the NPU and if the process is stopped for 5 s, and any state that earlier jobs left is \
+    gone. If its jobs leave none, load it as `Program::stateless`";
 
 /// The latest few values, for a host that goes round a handful of different jobs.
 pub(crate) struct Recent<K, V>(VecDeque<(K, V)>);
@@ -47,7 +49,7 @@ impl<K, V: Clone> Recent<K, V> {
     }
 }
 
-pub(super) type Transfers = Vec<(Col, ChannelId, Pattern)>;
+type Transfers = Vec<(Col, ChannelId, Pattern)>;
 type Leads = Vec<(Col, ChannelId, u64)>;
 
 pub(super) struct Session {
@@ -59,7 +61,7 @@ pub(super) struct Session {
     switches: Option<Switches>,
     /// What has been written to its parameters since it was loaded, oldest first.
     parameters: Vec<TileWrite>,
-    written: Recent<(Transfers, Leads), Instructions>,
+    written: Recent<(Vec<(Channel, Order)>, Leads), Instructions>,
     prepared: Recent<(Arc<[u8]>, Mark), Instructions>,
 }
 
@@ -75,14 +77,24 @@ impl Session {
     pub(super) fn stream_for(
         &mut self,
         design: &Config,
-        transfers: Transfers,
+        transfers: &[TransferSpec],
         ahead: Leads,
     ) -> Result<Instructions> {
-        if let Some(stream) = self.written.find(|known| known.0 == transfers && known.1 == ahead) {
+        let is_same = |known: &[(Channel, Order)]| {
+            let given = transfers.iter().map(|it| (&it.channel, &it.order));
+            known.iter().map(|(channel, order)| (channel, order)).eq(given)
+        };
+        if let Some(stream) = self.written.find(|known| is_same(&known.0) && known.1 == ahead) {
             return Ok(stream);
         }
-        let stream = self.write(design, &[], transfers.clone(), &ahead)?;
-        Ok(self.written.insert((transfers, ahead), stream))
+        let in_full = |TransferSpec { channel, order, .. }: &TransferSpec| {
+            let id = ChannelId::new(channel.direction, channel.index);
+            Ok((channel.col, id, order.pattern()?.into_owned()))
+        };
+        let stream = transfers.iter().map(in_full).collect::<Result<_>>()?;
+        let stream = self.write(design, &[], stream, &ahead)?;
+        let known = transfers.iter().map(|it| (it.channel, it.order.clone())).collect();
+        Ok(self.written.insert((known, ahead), stream))
     }
 
     pub(super) fn write(
@@ -104,6 +116,18 @@ impl Session {
         });
         self.parameters.push(write);
         self.prepared.clear();
+        self.outdate_commands();
+    }
+
+    /// Has every later stream check that the design has not been loaded again.
+    pub(super) fn gain_state(&mut self) {
+        if !std::mem::replace(&mut self.has_state, true) {
+            self.outdate_commands();
+        }
+    }
+
+    fn outdate_commands(&self) {
+        self.line.lock().version += 1;
     }
 
     /// `stream` as it must run on a design that may just have been loaded again.
@@ -121,5 +145,11 @@ impl Session {
                 Ok(self.prepared.insert((bytes, mark), prepared))
             }
         }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.outdate_commands();
     }
 }

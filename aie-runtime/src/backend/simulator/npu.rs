@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, MutexGuard, PoisonError};
@@ -18,7 +18,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use super::Simulator;
 use crate::backend::npu::{Command, Connection, Driver, Submission};
-use crate::backend::{Context, Firmware, Model, Name, Step, Work};
+use crate::backend::{Buffers, Firmware, Model, Name, Step};
 use crate::error::{Error, Result};
 use crate::memory::Use;
 use crate::sync::{Limit, Mutex};
@@ -34,10 +34,24 @@ struct VirtualNpu {
 
 struct State {
     model: Arc<std::sync::Mutex<Npu>>,
-    /// The buffers of each design's job in progress. Any job's turn moves the data of all.
-    lent: Mutex<BTreeMap<u8, Vec<Use>>>,
+    runs: Mutex<Runs>,
     /// Each design's PDI by its first column, if that is loaded again before every job.
     pdis: Option<Mutex<BTreeMap<u8, Vec<u8>>>>,
+}
+
+/// Each design's job in progress, by its first column.
+#[derive(Default)]
+struct Runs {
+    jobs: BTreeMap<u8, NpuJob>,
+    /// Their buffers. Any job's turn moves the data of all.
+    lent: BTreeMap<u8, Buffers>,
+}
+
+impl Runs {
+    fn end(&mut self, columns: &Range<u8>) {
+        self.jobs.retain(|first, _| !columns.contains(first));
+        self.lent.retain(|first, _| !columns.contains(first));
+    }
 }
 
 impl State {
@@ -63,7 +77,7 @@ pub(super) fn connect(name: &Name) -> Result<Connection> {
     // SAFETY: the driver keeps the mapping for as long as the pool.
     let pool = Box::new(MappedPool::<GrowingTable>::new(unsafe { View::ram(start, len) }));
     let state =
-        Arc::new(State { model, lent: Mutex::default(), pdis: reloads.then(Mutex::default) });
+        Arc::new(State { model, runs: Mutex::default(), pdis: reloads.then(Mutex::default) });
     let simulator = Simulator::Npu(state.model.clone());
     Ok(Connection { pool, driver: Box::new(VirtualNpu { state, simulator, _memory: memory }) })
 }
@@ -87,16 +101,14 @@ impl Driver for VirtualNpu {
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
-        self.state.lent.lock().retain(|first, _| !columns.contains(first));
+        self.state.runs.lock().end(&columns);
         self.state.model().reset(columns);
         Ok(())
     }
 
     fn job(&self, submission: Submission) -> Result<Box<dyn Command>> {
-        let addresses: Vec<_> = submission.buffers.iter().map(|it| it.addresses().start).collect();
-        let (stream, addresses) = submission.stream.bind(&addresses)?;
-        let job = self.state.model().start(stream, submission.columns.clone(), addresses)?;
-        Ok(Box::new(Job { state: self.state.clone(), job, submission, has_started: false }))
+        let checked = Mutex::new(Some(start(&self.state.model(), &submission)?));
+        Ok(Box::new(Job { state: self.state.clone(), checked, submission }))
     }
 
     fn registers(&self) -> Box<dyn ReadBus + '_> {
@@ -132,26 +144,42 @@ impl ReadBus for State {
     }
 }
 
+/// Checks a stream, and gives it at its beginning.
+fn start(model: &Npu, submission: &Submission) -> Result<NpuJob> {
+    let addresses: Vec<_> = submission.buffers.iter().map(|it| it.addresses().start).collect();
+    let (stream, addresses) = submission.stream.bind(&addresses)?;
+    Ok(model.start(stream, submission.columns.clone(), addresses)?)
+}
+
 struct Job {
     state: Arc<State>,
-    job: NpuJob,
+    /// For its first run.
+    checked: Mutex<Option<NpuJob>>,
     submission: Submission,
-    has_started: bool,
 }
 
 impl Job {
-    fn take_turn(&mut self) -> Result<Step> {
+    fn take_turn(&self, Runs { jobs, lent }: &mut Runs) -> Result<Step> {
         let Submission { columns, stream, buffers, mark, .. } = &self.submission;
-        let (mut lent, mut model) = (self.state.lent.lock(), self.state.model());
-        if !std::mem::replace(&mut self.has_started, true) {
-            lent.insert(columns.start, buffers.clone());
-            let pdis = self.state.pdis.as_ref().map(|pdis| pdis.lock());
-            if let Some(pdi) = pdis.as_ref().and_then(|pdis| pdis.get(&columns.start)) {
-                model.reload(pdi, columns.clone())?;
+        let mut model = self.state.model();
+        let job = match jobs.entry(columns.start) {
+            Entry::Occupied(job) => job.into_mut(),
+            Entry::Vacant(place) => {
+                let job = self
+                    .checked
+                    .lock()
+                    .take()
+                    .map_or_else(|| start(&model, &self.submission), Ok)?;
+                lent.insert(columns.start, buffers.clone());
+                let pdis = self.state.pdis.as_ref().map(|pdis| pdis.lock());
+                if let Some(pdi) = pdis.as_ref().and_then(|pdis| pdis.get(&columns.start)) {
+                    model.reload(pdi, columns.clone())?;
+                }
+                place.insert(job)
             }
-        }
-        let views: Vec<_> = lent.values().flatten().map(Use::view).collect();
-        match model.resume(&mut self.job, &HostViews(&views))? {
+        };
+        let views: Vec<_> = lent.values().flat_map(|it| it.iter().map(Use::view)).collect();
+        match model.resume(job, &HostViews(&views))? {
             NpuTurn::Moved(Some(Awaited::Register(at))) | NpuTurn::Stuck(Awaited::Register(at))
                 if let Some((register, cause)) = *mark
                     && at == register =>
@@ -178,13 +206,12 @@ impl Job {
     }
 }
 
-impl Command for Job {}
-
-impl Work for Job {
-    fn step(&mut self, _: &Context<'_>) -> Result<Step> {
-        let step = self.take_turn();
+impl Command for Job {
+    fn step(&self) -> Result<Step> {
+        let mut runs = self.state.runs.lock();
+        let step = self.take_turn(&mut runs);
         if !matches!(step, Ok(Step::Advanced | Step::Stalled)) {
-            self.state.lent.lock().remove(&self.submission.columns.start);
+            runs.end(&self.submission.columns);
         }
         step
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use aie_hal::mem::AccessError;
 use aie_hal::txn::TRANSLATED_BUFFERS;
 use aie_program::Instructions;
 use aie_program::internal::Config;
@@ -13,6 +14,7 @@ use rustix::io::Errno;
 use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
+use super::awake::KeepAwake;
 use super::kernel::Kernel;
 use super::memory::Object;
 use super::uapi::{
@@ -26,6 +28,8 @@ use crate::error::{Error, Result};
 const OPERATIONS_PER_CYCLE: u32 = 0x800;
 /// The firmware's function for the streams of 2023. We send those as transactions, which it lacks.
 const LEGACY_FUNCTION: u8 = 1;
+/// A command's packet shows its end, unless the driver never sent it. This often the driver is asked.
+const ASK_EVERY: Duration = Duration::from_millis(20);
 /// A command's words before its buffers.
 const HEAD_WORDS: usize = 7;
 const PACKET_WORDS: usize = HEAD_WORDS + 2 * TRANSLATED_BUFFERS;
@@ -40,7 +44,43 @@ fn pointer<T: ?Sized>(value: &T) -> u64 {
     std::ptr::from_ref(value).expose_provenance() as u64
 }
 
+/// A reading of the monotonic clock in nanoseconds, as the driver's timeouts are.
+#[derive(Clone, Copy)]
+pub(super) struct Moment(i64);
+
+impl Moment {
+    fn now() -> Self {
+        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `now` outlives the call. Unlike rustix's, this one works under Valgrind.
+        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+        Self(now.tv_sec * 1_000_000_000 + now.tv_nsec)
+    }
+
+    pub(super) fn elapsed(self) -> Duration {
+        Duration::from_nanos((Self::now().0 - self.0) as u64)
+    }
+}
+
+/// A command that has not been seen to end.
+struct Running {
+    /// On the context's syncobj.
+    point: u64,
+    packet: Box<Object>,
+    submitted: Moment,
+    /// When the driver was last asked about it.
+    asked: Moment,
+}
+
+impl Running {
+    /// What its packet shows. States below that of success are those of a command on its way.
+    fn state(&self) -> Result<u32, AccessError> {
+        self.packet.view().load::<u32>(0).map(|header| header & 0xF)
+    }
+}
+
 pub(super) struct Context {
+    /// The first that we gave the design. The driver chooses the real ones.
+    pub(super) column: u8,
     kernel: Arc<dyn Kernel>,
     /// `None` once it is destroyed.
     handle: Option<u32>,
@@ -49,10 +89,11 @@ pub(super) struct Context {
     pdi: Option<Object>,
     /// What its streams load. None moves, since the firmware skips an address that it has just loaded.
     stream_pdis: Vec<(Arc<[u8]>, Object)>,
-    /// The commands that have not been seen to end: each one's point on `syncobj`, and its packet.
-    running: VecDeque<(u64, Object)>,
-    spare_packets: Vec<Object>,
+    running: VecDeque<Running>,
+    #[expect(clippy::vec_box, reason = "each job moves one out and back")]
+    spare_packets: Vec<Box<Object>>,
     streams: Recent<StreamKey, Arc<Stream>>,
+    awake: Option<KeepAwake>,
 }
 
 /// The buffer objects that a command uses.
@@ -62,17 +103,13 @@ pub(super) type Handles = SmallVec<[u32; 8]>;
 type StreamKey = (Arc<[u8]>, Vec<u64>);
 
 /// A stream in the heap.
-pub(super) struct Stream {
+struct Stream {
     object: Object,
     /// How many buffers its command passes, unless it runs as a full ELF's.
     buffers: Option<usize>,
 }
 
 impl Stream {
-    pub(super) fn runs_as_elf(&self) -> bool {
-        self.buffers.is_none()
-    }
-
     /// The command that runs it on buffers at `addresses`.
     fn packet(&self, addresses: &[u64]) -> [u32; PACKET_WORDS] {
         let split = |value: u64| [value as u32, (value >> 32) as u32];
@@ -100,10 +137,25 @@ impl Stream {
     }
 }
 
+/// A stream and its buffers, as one context takes them.
+pub(super) struct Placed {
+    stream: Arc<Stream>,
+    packet: [u32; PACKET_WORDS],
+    handles: Handles,
+    /// How many of the context's `stream_pdis` are among them.
+    pdis: usize,
+}
+
+impl Placed {
+    pub(super) fn runs_as_elf(&self) -> bool {
+        self.stream.buffers.is_none()
+    }
+}
+
 pub(super) enum Outcome {
     Running,
-    /// With this state in its packet.
-    Ended(u32),
+    /// With this state in its packet. It was submitted then.
+    Ended(u32, Moment),
 }
 
 /// Waits until any of `points` on `syncobjs` is reached, and says whether one was in time.
@@ -113,13 +165,10 @@ pub(super) fn wait(
     points: &[u64],
     time: Duration,
 ) -> Result<bool> {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` outlives the call. Unlike rustix's, this one works under Valgrind.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
     let request = TimelineWait {
         handles: pointer(syncobjs),
         points: pointer(points),
-        timeout_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec + time.as_nanos() as i64,
+        timeout_ns: Moment::now().0 + time.as_nanos() as i64,
         count: syncobjs.len().min(points.len()) as u32,
         flags: uapi::WAIT_FOR_SUBMIT,
         ..Default::default()
@@ -168,6 +217,7 @@ impl Context {
         let (stream_pdis, running, spare_packets, streams) = Default::default();
         let (kernel, own) = (kernel.clone(), Some(handle));
         let context = Self {
+            column: design.columns.start,
             kernel,
             handle: own,
             syncobj,
@@ -176,6 +226,7 @@ impl Context {
             running,
             spare_packets,
             streams,
+            awake: None,
         };
         let Some(pdi) = &context.pdi else { return Ok(context) };
         let function = design.partition.map(|it| it.function).filter(|&it| it != LEGACY_FUNCTION);
@@ -192,8 +243,31 @@ impl Context {
         Ok(context)
     }
 
+    /// Keeps the driver from powering the NPU down for as long as the context lasts.
+    pub(super) fn keep_awake(&mut self) -> Result<()> {
+        if self.awake.is_none() {
+            self.awake = Some(KeepAwake::start(self.kernel.clone())?);
+        }
+        Ok(())
+    }
+
+    /// Readies `stream` for buffers at `addresses`, which lie in the objects of `handles`.
+    #[inline(never)]
+    pub(super) fn place(
+        &mut self,
+        heap: &Arc<Object>,
+        stream: &Instructions,
+        addresses: &[u64],
+        handles: &[u32],
+    ) -> Result<Placed> {
+        let (stream, mut handles) =
+            (self.stream(heap, stream, addresses)?, Handles::from_slice(handles));
+        handles.push(stream.object.handle());
+        Ok(Placed { packet: stream.packet(addresses), stream, handles, pdis: 0 })
+    }
+
     /// `stream` for buffers at `addresses`. It is copied to `heap` unless a recent job had it too.
-    pub(super) fn stream(
+    fn stream(
         &mut self,
         heap: &Arc<Object>,
         stream: &Instructions,
@@ -237,52 +311,69 @@ impl Context {
         stream.pdis().iter().map(place).collect()
     }
 
-    /// Queues `stream` on flushed buffers at `addresses`, which lie in the objects of `handles`.
-    pub(super) fn execute(
-        &mut self,
-        stream: &Stream,
-        addresses: &[u64],
-        handles: &mut Handles,
-    ) -> Result<()> {
-        let packet = match self.spare_packets.pop() {
-            Some(spare) => spare,
-            None => Object::mapped(&self.kernel, uapi::COMMAND, 4 * PACKET_WORDS, 0)?,
-        };
-        packet.view().write(0, stream.packet(addresses).as_bytes())?;
-        handles.push(stream.object.handle());
-        handles.extend(self.stream_pdis.iter().map(|(_, pdi)| pdi.handle()));
+    /// Queues a command whose buffers have been flushed.
+    #[inline]
+    pub(super) fn execute(&mut self, placed: &mut Placed) -> Result<()> {
+        let packet = self.spare_packets.pop().map_or_else(|| self.new_packet(), Ok)?;
+        packet.view().write(0, placed.packet.as_bytes())?;
+        while let Some((_, pdi)) = self.stream_pdis.get(placed.pdis) {
+            placed.handles.push(pdi.handle());
+            placed.pdis += 1;
+        }
+        let (handles, now) = (&placed.handles[..], Moment::now());
         let request = Execute {
             context: self.handle.unwrap_or_default(),
             command: packet.handle().into(),
             command_count: 1,
-            args: pointer(&handles[..]),
+            args: pointer(handles),
             arg_count: handles.len() as u32,
             ..Default::default()
         };
         // SAFETY: `handles` outlives the call, and is as long as the request says.
         let Execute { sequence, .. } = unsafe { self.kernel.call("submit the job", request) }?;
-        self.running.push_back((sequence, packet));
+        self.running.push_back(Running { point: sequence, packet, submitted: now, asked: now });
         Ok(())
+    }
+
+    #[cold]
+    fn new_packet(&self) -> Result<Box<Object>> {
+        Object::mapped(&self.kernel, uapi::COMMAND, 4 * PACKET_WORDS, 0).map(Box::new)
     }
 
     /// The syncobj and the point to wait for, while a command runs.
     pub(super) fn awaited(&self) -> Option<(u32, u64)> {
-        self.running.front().map(|&(point, _)| (self.syncobj, point))
+        self.running.front().map(|oldest| (self.syncobj, oldest.point))
     }
 
-    /// What the oldest command's packet shows. With `asks` the driver is asked too.
-    pub(super) fn outcome(&mut self, asks: bool) -> Result<Outcome> {
-        let Some((point, packet)) = self.running.front() else {
-            return Ok(Outcome::Ended(uapi::STATE_ABORTED));
+    /// Whether the oldest command's packet shows that it has ended.
+    pub(super) fn has_news(&self) -> bool {
+        let has_ended = |it: &Running| it.state().is_ok_and(|state| state >= uapi::STATE_COMPLETED);
+        self.running.front().is_some_and(has_ended)
+    }
+
+    /// What has become of the oldest command.
+    #[inline]
+    pub(super) fn outcome(&mut self) -> Result<Outcome> {
+        let Some(oldest) = self.running.front_mut() else {
+            return Ok(Outcome::Ended(uapi::STATE_ABORTED, Moment::now()));
         };
-        let is_over = asks && wait(&*self.kernel, &[self.syncobj], &[*point], Duration::ZERO)?;
-        let state = packet.view().load::<u32>(0)? & 0xF;
-        // States below that of success are those of a command on its way.
-        if state < uapi::STATE_COMPLETED && !is_over {
-            return Ok(Outcome::Running);
+        let (mut state, submitted) = (oldest.state()?, oldest.submitted);
+        if state < uapi::STATE_COMPLETED {
+            let now = Moment::now();
+            if now.0 - oldest.asked.0 <= ASK_EVERY.as_nanos() as i64 {
+                return Ok(Outcome::Running);
+            }
+            oldest.asked = now;
+            let is_over = wait(&*self.kernel, &[self.syncobj], &[oldest.point], Duration::ZERO)?;
+            state = oldest.state()?;
+            if state < uapi::STATE_COMPLETED && !is_over {
+                return Ok(Outcome::Running);
+            }
         }
-        self.spare_packets.extend(self.running.pop_front().map(|(_, packet)| packet));
-        Ok(Outcome::Ended(state))
+        if let Some(ended) = self.running.pop_front() {
+            self.spare_packets.push(ended.packet);
+        }
+        Ok(Outcome::Ended(state, submitted))
     }
 
     /// Ends the context and every command on it.

@@ -1,35 +1,32 @@
 //! One job: its cache flushes, its command, and how that ended.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant, SystemTime};
 
 use aie_hal::aql::Status;
 use aie_hal::mem::View;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::context::{Context, Handles, Outcome, Stream};
+use super::context::{Context, Handles, Moment, Outcome, Placed};
 use super::kernel::{CACHE_LINE, lines};
 use super::{Driver, uapi};
+use crate::backend::Step;
 use crate::backend::npu::{Command, Submission};
-use crate::backend::{self, Report, Step, Work};
 use crate::error::{Error, Result};
 use crate::memory::Use;
+use crate::sync::Mutex;
 
-/// A command's packet shows its end, unless the driver never sent it. This often the driver is asked.
-const ASK_EVERY: Duration = Duration::from_millis(20);
 /// The most buffer objects that one command can name, beside its stream.
 const MAX_OBJECTS: usize = 4094;
 
 pub(super) struct Job {
-    /// When it was submitted, and when the driver was last asked about it.
-    started: Option<(SystemTime, Instant)>,
-    stream: Option<Arc<Stream>>,
+    /// Set by its first run, so that jobs which wait take no room in the heap.
+    placed: Mutex<Option<Placed>>,
     submission: Submission,
     handles: Handles,
     addresses: SmallVec<[u64; 8]>,
+    /// Whether an output starts or ends within a cache line.
+    shares_lines: bool,
     driver: Arc<Driver>,
 }
 
@@ -37,8 +34,11 @@ impl Job {
     pub(super) fn new(driver: &Arc<Driver>, submission: Submission) -> Result<Self> {
         let foreign = || Error::Unsupported("an NPU reaches only buffers from its own pool".into());
         let (mut handles, mut addresses) = (Handles::new(), SmallVec::new());
-        for buffer in &submission.buffers {
-            let (handle, address) = driver.objects.locate(buffer.view()).ok_or_else(foreign)?;
+        let mut shares_lines = false;
+        for buffer in submission.buffers.iter() {
+            let memory = buffer.view();
+            shares_lines |= buffer.writes() && shared_lines(memory).next().is_some();
+            let (handle, address) = driver.objects.locate(memory).ok_or_else(foreign)?;
             handles.push(handle);
             addresses.push(address);
         }
@@ -51,10 +51,11 @@ impl Job {
             )));
         }
         let driver = driver.clone();
-        Ok(Self { started: None, stream: None, submission, handles, addresses, driver })
+        Ok(Self { placed: Mutex::new(None), submission, handles, addresses, shares_lines, driver })
     }
 
-    fn failure(&self, state: u32, since: SystemTime) -> Error {
+    #[cold]
+    fn failure(&self, state: u32, since: Moment) -> Error {
         let (status, detail) = match state {
             uapi::STATE_ERROR => {
                 (Status::DEVICE_FAULT, "the NPU's firmware reported an error".into())
@@ -65,10 +66,8 @@ impl Job {
                     Status::DEVICE_FAULT,
                     format!("tile {tile} of the NPU raised an error, which `dmesg` names"),
                 ),
-                None if state == uapi::STATE_NEW
-                    && since.elapsed().is_ok_and(|it| it.as_secs() < 2) =>
-                {
-                    let need = match self.stream.as_ref().is_some_and(|it| it.runs_as_elf()) {
+                None if state == uapi::STATE_NEW && since.elapsed().as_secs() < 2 => {
+                    let need = match self.placed.lock().as_ref().is_some_and(Placed::runs_as_elf) {
                         true => "; a stream that loads PDIs needs the second NPU, and Linux 7",
                         false => "",
                     };
@@ -89,13 +88,35 @@ impl Job {
         Error::failed_with("the job", status, detail)
     }
 
-    fn suspicion(&self) -> Option<String> {
-        let Submission { mark, is_fallible, .. } = self.submission;
-        let failed = "a kernel has stopped at a failed check, whose message a virtual NPU shows";
-        let causes = is_fallible.then_some(failed).into_iter().chain(mark.map(|(_, lost)| lost));
-        let causes = Vec::from_iter(causes).join(", or if ");
-        (!causes.is_empty()).then(|| format!("It also waits for ever if {causes}"))
+    fn context<'c>(&self, contexts: &'c mut [Context]) -> Result<&'c mut Context> {
+        let unloaded = || Error::Invalid("its design is not loaded".into());
+        contexts
+            .iter_mut()
+            .find(|it| it.column == self.submission.columns.start)
+            .ok_or_else(unloaded)
     }
+
+    fn outputs(&self) -> impl Iterator<Item = View<'_>> {
+        self.submission.buffers.iter().filter(|buffer| buffer.writes()).map(Use::view)
+    }
+
+    /// Writes back what the host has changed, so that the NPU reads it and no dirty line lands on
+    /// a result.
+    fn flush_changes(&self) {
+        let flush = |memory: View<'_>| self.driver.flush(memory);
+        self.submission.buffers.iter().for_each(|buffer| buffer.flush_changes(&flush));
+        if self.shares_lines {
+            self.outputs().flat_map(shared_lines).for_each(flush);
+        }
+    }
+}
+
+/// The first and the last byte of `memory`, if their cache lines may hold a neighbour's bytes too.
+fn shared_lines(memory: View<'_>) -> impl Iterator<Item = View<'_>> {
+    let (start, len) = (memory.address().0 as usize, memory.len());
+    let edges = [(start, 0), (start + len, len.saturating_sub(1))].into_iter();
+    let shared = edges.filter(|(edge, _)| !edge.is_multiple_of(CACHE_LINE));
+    shared.filter_map(move |(_, at)| memory.slice(at, 1).ok())
 }
 
 impl Driver {
@@ -103,71 +124,45 @@ impl Driver {
         self.flushed.fetch_add((lines(memory).len() * CACHE_LINE) as u64, Relaxed);
         self.kernel.flush(memory);
     }
-
-    /// Writes back what the host has changed, so that the NPU reads it and no dirty line lands on
-    /// a result.
-    fn flush_changes(&self, buffer: &Use) {
-        let memory = buffer.view();
-        let flush = |part: Range<usize>| {
-            memory.slice(part.start, part.len()).into_iter().for_each(|part| self.flush(part));
-        };
-        buffer.take_unflushed().into_iter().for_each(flush);
-        if buffer.writes() {
-            // Its first and last lines may hold a neighbour's bytes too.
-            let Range { start, end } = buffer.addresses();
-            for (edge, at) in [(start, 0), (end, memory.len().saturating_sub(1))] {
-                if !edge.is_multiple_of(CACHE_LINE as u64) {
-                    flush(at..at + 1);
-                }
-            }
-        }
-    }
-}
-
-impl Submission {
-    fn context<'c>(&self, contexts: &'c mut FxHashMap<u8, Context>) -> Result<&'c mut Context> {
-        let unloaded = || Error::Invalid("its design is not loaded".into());
-        contexts.get_mut(&self.columns.start).ok_or_else(unloaded)
-    }
 }
 
 impl Command for Job {
-    fn submit(&mut self) -> Result<()> {
-        let Self { driver, submission, addresses, .. } = self;
-        let mut contexts = driver.contexts.lock();
-        let context = submission.context(&mut contexts)?;
-        submission.buffers.iter().for_each(|buffer| driver.flush_changes(buffer));
-        let stream = context.stream(&driver.heap, &submission.stream, addresses)?;
-        self.started = Some((SystemTime::now(), Instant::now()));
-        context.execute(self.stream.insert(stream), addresses, &mut self.handles)
+    fn submit(&self) -> Result<Step> {
+        let Self { driver, submission, addresses, handles, .. } = self;
+        let (mut contexts, mut placed) = (driver.contexts.lock(), self.placed.lock());
+        let context = self.context(&mut contexts)?;
+        self.flush_changes();
+        let placed = match &mut *placed {
+            Some(placed) => placed,
+            none => {
+                if submission.has_state {
+                    context.keep_awake()?;
+                }
+                none.insert(context.place(&driver.heap, &submission.stream, addresses, handles)?)
+            }
+        };
+        context.execute(placed)?;
+        Ok(Step::Published(0))
     }
-}
 
-impl Work for Job {
-    fn step(&mut self, _: &backend::Context<'_>) -> Result<Step> {
-        let Some((since, asked)) = &mut self.started else { return Ok(Step::Blocked) };
-        let (since, mut contexts) = (*since, self.driver.contexts.lock());
-        let context = self.submission.context(&mut contexts)?;
-        let mut outcome = context.outcome(false)?;
-        if matches!(outcome, Outcome::Running) && asked.elapsed() > ASK_EVERY {
-            (*asked, outcome) = (Instant::now(), context.outcome(true)?);
-        }
-        drop(contexts);
+    fn step(&self) -> Result<Step> {
+        let outcome = self.context(&mut self.driver.contexts.lock())?.outcome()?;
         match outcome {
             Outcome::Running => Ok(Step::Stalled),
-            Outcome::Ended(uapi::STATE_COMPLETED) => {
+            Outcome::Ended(uapi::STATE_COMPLETED, _) => {
                 // The processor may have prefetched the old bytes of an output meanwhile.
-                for output in self.submission.buffers.iter().filter(|buffer| buffer.writes()) {
-                    self.driver.flush(output.view());
-                    output.take_unflushed();
-                }
+                self.outputs().for_each(|output| self.driver.flush(output));
                 Ok(Step::Done)
             }
-            Outcome::Ended(state) => Err(self.failure(state, since)),
+            Outcome::Ended(state, since) => Err(self.failure(state, since)),
         }
     }
 
-    fn report(&self, _: &backend::Context<'_>) -> Report {
-        Report { trouble: self.started.and(self.suspicion()), ..Report::default() }
+    fn suspicion(&self) -> Option<String> {
+        let Submission { mark, is_fallible, .. } = self.submission;
+        let failed = "a kernel has stopped at a failed check, whose message a virtual NPU shows";
+        let causes = is_fallible.then_some(failed).into_iter().chain(mark.map(|(_, lost)| lost));
+        let causes = Vec::from_iter(causes).join(", or if ");
+        (!causes.is_empty()).then(|| format!("It also waits for ever if {causes}"))
     }
 }

@@ -43,6 +43,14 @@ pub(super) trait Kernel: Send + Sync {
     fn fence(&self) {
         aie_hal::mem::fence();
     }
+
+    /// Makes memory and the caches agree on `memory`, in both directions. The NPU does not snoop.
+    fn flush(&self, memory: View<'_>) {
+        // Flushes are not ordered with other accesses, so both fences are needed.
+        self.fence();
+        self.flush_lines(memory);
+        self.fence();
+    }
 }
 
 /// The addresses of the cache lines that hold any of `memory`.
@@ -88,14 +96,6 @@ impl dyn Kernel {
                 Ok(answer) => return Ok(answer),
             }
         }
-    }
-
-    /// Makes memory and the caches agree on `memory`, in both directions. The NPU does not snoop.
-    pub(super) fn flush(&self, memory: View<'_>) {
-        // Flushes are not ordered with other accesses, so both fences are needed.
-        self.fence();
-        self.flush_lines(memory);
-        self.fence();
     }
 }
 
@@ -170,7 +170,7 @@ mod tests {
             let start = node.map(4096, 8192, align).unwrap();
             // SAFETY: it was just mapped, and is unmapped after its last use.
             let view = unsafe { View::ram(start, 8192) };
-            (&node as &dyn Kernel).flush(view);
+            node.flush(view);
             assert_eq!((start.addr().get() % align, view.load::<u8>(8191)), (0, Ok(7)));
             // SAFETY: as above.
             unsafe { node.unmap(start, 8192) };

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod awake;
 mod context;
 mod job;
 mod keeper;
@@ -25,12 +26,11 @@ use std::time::{Duration, SystemTime};
 
 use aie_hal::tile::Description;
 use aie_hal::{Col, Row, TileId};
-use context::Context;
+use context::{Context, Moment};
 use job::Job;
 use keeper::Keeper;
 use kernel::{Kernel, Node};
 use memory::{Object, Objects, SharedObjects};
-use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use smallvec::SmallVec;
 use zerocopy::{FromBytes, IntoBytes};
@@ -151,8 +151,7 @@ struct Xdna {
 
 /// In the order in which they must go.
 struct Driver {
-    /// By the first column that we gave the design. The driver chooses the real ones.
-    contexts: Mutex<FxHashMap<u8, Context>>,
+    contexts: Mutex<Vec<Context>>,
     objects: Arc<Objects>,
     heap: Arc<Object>,
     kernel: Arc<dyn Kernel>,
@@ -174,15 +173,17 @@ impl npu::Driver for Xdna {
         let pdi =
             (!config.is_empty()).then(|| Object::in_heap(&self.driver.heap, &config.to_pdi()?));
         let context = Context::new(&self.driver.kernel, pdi.transpose()?, config)?;
-        self.driver.contexts.lock().insert(config.columns.start, context);
+        let mut contexts = self.driver.contexts.lock();
+        contexts.retain(|old| old.column != context.column);
+        contexts.push(context);
         Ok(())
     }
 
     fn unload(&self, columns: Range<u8>) -> Result<()> {
         let mut contexts = self.driver.contexts.lock();
-        for first in columns {
-            contexts.get_mut(&first).map_or(Ok(()), Context::destroy)?;
-            contexts.remove(&first);
+        while let Some(index) = contexts.iter().position(|it| columns.contains(&it.column)) {
+            contexts[index].destroy()?;
+            contexts.remove(index);
         }
         Ok(())
     }
@@ -196,8 +197,16 @@ impl npu::Driver for Xdna {
     }
 
     fn block(&self, time: Duration) -> bool {
-        let (syncobjs, points): (SmallVec<[_; 8]>, SmallVec<[_; 8]>) =
-            self.driver.contexts.lock().values().filter_map(Context::awaited).unzip();
+        let contexts = self.driver.contexts.lock();
+        if contexts.iter().any(Context::has_news) {
+            return true;
+        }
+        let (mut syncobjs, mut points) = (SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new());
+        for (syncobj, point) in contexts.iter().filter_map(Context::awaited) {
+            syncobjs.push(syncobj);
+            points.push(point);
+        }
+        drop(contexts);
         !points.is_empty() && context::wait(&*self.driver.kernel, &syncobjs, &points, time).is_ok()
     }
 }
@@ -205,7 +214,8 @@ impl npu::Driver for Xdna {
 impl Driver {
     /// The tile, in the NPU's own columns, of an error that the array has raised `since` then. Old
     /// drivers do not tell.
-    fn array_error(&self, since: SystemTime) -> Option<TileId> {
+    fn array_error(&self, since: Moment) -> Option<TileId> {
+        let since = SystemTime::now().checked_sub(since.elapsed())?;
         let mut error = uapi::ArrayError::default();
         let request = uapi::GetArray {
             param: uapi::ARRAY_LAST_ERROR,

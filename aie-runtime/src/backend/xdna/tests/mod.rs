@@ -1,4 +1,5 @@
 mod messages;
+mod prepared;
 mod streams;
 
 use std::sync::Arc;
