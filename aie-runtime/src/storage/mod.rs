@@ -237,7 +237,7 @@ impl Storage {
     ///
     /// The batch succeeds whatever the operating system answers: look at each result. After a short
     /// read, the rest of its range of the payload is as it was. After a read that met an error, that
-    /// range cannot be read until it has been written again.
+    /// range cannot be read until a later operation has it as its target.
     ///
     /// # Errors
     /// [`Error::Invalid`], with nothing sent, if a request names no registered file, no operation

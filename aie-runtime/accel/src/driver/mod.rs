@@ -180,6 +180,7 @@ impl Driver {
 impl State {
     /// Notes a use of the NPU, whose designs are gone if it was powered down meanwhile.
     fn wake(&mut self, linux: Linux) {
+        self.running.retain(|context| self.contexts.contains_key(context));
         let was_idle = self.last_use.replace(Instant::now()).is_some_and(|it| it.elapsed() >= IDLE);
         if was_idle && self.running.is_empty() && matches!(linux, Linux::V7) {
             self.loaded.clear();

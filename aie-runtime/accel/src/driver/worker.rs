@@ -112,7 +112,6 @@ impl Worker {
     fn begin(&mut self, job: &Job) -> Option<(Result<Packet, Unsent>, Option<Injected>)> {
         let Host { driver, file, context: id, process } = &self.host;
         let (state, linux) = (&mut *self.host.state()?, driver.options().linux);
-        state.running.retain(|other| state.contexts.contains_key(other));
         state.wake(linux);
         state.running.insert(*id);
         let context = state.contexts.get(id)?;

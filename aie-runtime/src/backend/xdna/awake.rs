@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use super::kernel::Kernel;
@@ -15,7 +15,9 @@ use crate::error::{Error, Result};
 const PERIOD: Duration = Duration::from_secs(1);
 
 /// Queries the driver now and then, until it is dropped.
-pub(super) struct KeepAwake(Option<(Sender<()>, JoinHandle<()>)>);
+pub(super) struct KeepAwake {
+    _stop: Sender<()>,
+}
 
 impl KeepAwake {
     pub(super) fn start(kernel: Arc<dyn Kernel>) -> Result<Self> {
@@ -26,15 +28,6 @@ impl KeepAwake {
                 let _ = query::<[u32; 4]>(&*kernel, uapi::INFO_FIRMWARE);
             }
         });
-        Ok(Self(Some((stop, thread.map_err(Error::io("start a thread"))?))))
-    }
-}
-
-impl Drop for KeepAwake {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
+        thread.map(|_| Self { _stop: stop }).map_err(Error::io("start a thread"))
     }
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use aie_hal::mem::AccessError;
@@ -66,6 +66,7 @@ struct Running {
     /// On the context's syncobj.
     point: u64,
     packet: Box<Object>,
+    _stream: Arc<Stream>,
     submitted: Moment,
     /// When the driver was last asked about it.
     asked: Moment,
@@ -103,7 +104,7 @@ pub(super) type Handles = SmallVec<[u32; 8]>;
 type StreamKey = (Arc<[u8]>, Vec<u64>);
 
 /// A stream in the heap.
-struct Stream {
+pub(super) struct Stream {
     object: Object,
     /// How many buffers its command passes, unless it runs as a full ELF's.
     buffers: Option<usize>,
@@ -139,17 +140,13 @@ impl Stream {
 
 /// A stream and its buffers, as one context takes them.
 pub(super) struct Placed {
-    stream: Arc<Stream>,
+    /// A job that is not running keeps no room in the heap.
+    pub(super) stream: Weak<Stream>,
+    pub(super) runs_as_elf: bool,
     packet: [u32; PACKET_WORDS],
     handles: Handles,
     /// How many of the context's `stream_pdis` are among them.
     pdis: usize,
-}
-
-impl Placed {
-    pub(super) fn runs_as_elf(&self) -> bool {
-        self.stream.buffers.is_none()
-    }
 }
 
 pub(super) enum Outcome {
@@ -259,11 +256,15 @@ impl Context {
         stream: &Instructions,
         addresses: &[u64],
         handles: &[u32],
-    ) -> Result<Placed> {
+    ) -> Result<(Placed, Arc<Stream>)> {
         let (stream, mut handles) =
             (self.stream(heap, stream, addresses)?, Handles::from_slice(handles));
         handles.push(stream.object.handle());
-        Ok(Placed { packet: stream.packet(addresses), stream, handles, pdis: 0 })
+        let (packet, runs_as_elf) = (stream.packet(addresses), stream.buffers.is_none());
+        Ok((
+            Placed { stream: Arc::downgrade(&stream), runs_as_elf, packet, handles, pdis: 0 },
+            stream,
+        ))
     }
 
     /// `stream` for buffers at `addresses`. It is copied to `heap` unless a recent job had it too.
@@ -313,7 +314,7 @@ impl Context {
 
     /// Queues a command whose buffers have been flushed.
     #[inline]
-    pub(super) fn execute(&mut self, placed: &mut Placed) -> Result<()> {
+    pub(super) fn execute(&mut self, placed: &mut Placed, stream: Arc<Stream>) -> Result<()> {
         let packet = self.spare_packets.pop().map_or_else(|| self.new_packet(), Ok)?;
         packet.view().write(0, placed.packet.as_bytes())?;
         while let Some((_, pdi)) = self.stream_pdis.get(placed.pdis) {
@@ -331,7 +332,13 @@ impl Context {
         };
         // SAFETY: `handles` outlives the call, and is as long as the request says.
         let Execute { sequence, .. } = unsafe { self.kernel.call("submit the job", request) }?;
-        self.running.push_back(Running { point: sequence, packet, submitted: now, asked: now });
+        self.running.push_back(Running {
+            point: sequence,
+            packet,
+            _stream: stream,
+            submitted: now,
+            asked: now,
+        });
         Ok(())
     }
 

@@ -20,7 +20,7 @@ use crate::sync::Mutex;
 const MAX_OBJECTS: usize = 4094;
 
 pub(super) struct Job {
-    /// Set by its first run, so that jobs which wait take no room in the heap.
+    /// Where its latest run found its stream.
     placed: Mutex<Option<Placed>>,
     submission: Submission,
     handles: Handles,
@@ -67,7 +67,7 @@ impl Job {
                     format!("tile {tile} of the NPU raised an error, which `dmesg` names"),
                 ),
                 None if state == uapi::STATE_NEW && since.elapsed().as_secs() < 2 => {
-                    let need = match self.placed.lock().as_ref().is_some_and(Placed::runs_as_elf) {
+                    let need = match self.placed.lock().as_ref().is_some_and(|it| it.runs_as_elf) {
                         true => "; a stream that loads PDIs needs the second NPU, and Linux 7",
                         false => "",
                     };
@@ -132,16 +132,18 @@ impl Command for Job {
         let (mut contexts, mut placed) = (driver.contexts.lock(), self.placed.lock());
         let context = self.context(&mut contexts)?;
         self.flush_changes();
-        let placed = match &mut *placed {
-            Some(placed) => placed,
-            none => {
-                if submission.has_state {
-                    context.keep_awake()?;
-                }
-                none.insert(context.place(&driver.heap, &submission.stream, addresses, handles)?)
+        if let Some(placed) = &mut *placed
+            && let Some(stream) = placed.stream.upgrade()
+        {
+            context.execute(placed, stream)?;
+        } else {
+            if submission.has_state {
+                context.keep_awake()?;
             }
-        };
-        context.execute(placed)?;
+            let (new, stream) =
+                context.place(&driver.heap, &submission.stream, addresses, handles)?;
+            context.execute(placed.insert(new), stream)?;
+        }
         Ok(Step::Published(0))
     }
 

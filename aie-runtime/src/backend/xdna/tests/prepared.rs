@@ -75,6 +75,20 @@ fn each_start_sees_the_inputs_and_parameters_of_its_time() {
 }
 
 #[test]
+fn jobs_that_are_not_running_keep_no_room_in_the_heap() {
+    let (driver, (program, stream)) = (model(), adder(false));
+    let design = open(&driver).unwrap().load(&program).unwrap();
+    let jobs =
+        [(); 24].map(|()| prepare(&design, &Instructions::from_bytes(stream.as_bytes()).unwrap()));
+    let handles_after = |(job, [_, y]): &(PreparedJob, [Buffer<i32>; 2])| {
+        assert_eq!(run(job, y).unwrap(), 10);
+        driver.driver.open_handles()
+    };
+    let handles: Vec<_> = jobs.iter().chain(&jobs).map(handles_after).collect();
+    assert_eq!(handles[12], handles[47]);
+}
+
+#[test]
 fn starts_queue_up_and_never_restart_a_state_silently() {
     let (driver, (program, stream)) = (model(), adder(true));
     let design = open(&driver).unwrap().load(&program).unwrap();
