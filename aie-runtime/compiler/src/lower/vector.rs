@@ -232,7 +232,11 @@ impl Vector {
                     .collect();
                 Form::Constant(lane::from_bytes(ty.element, &bytes))
             }
-            Form::Splat(word) if ty.element == self.element() => Form::Splat(*word),
+            Form::Splat(word)
+                if ty.element == self.element() && start.is_multiple_of(ty.element.bytes()) =>
+            {
+                Form::Splat(*word)
+            }
             Form::Memory(address) if end <= size => Form::Memory(address.plus(start as i32)),
             Form::Loaded(address, time, copy) if end <= size => {
                 Form::Loaded(address.plus(start as i32), *time, copy.view(start, ty))

@@ -1,7 +1,7 @@
 //! What random kernels do not reach: special floats, long loops, far offsets and guarded indices.
 
 use aie_compiler::{Generation, compile};
-use aie_kernel::{Kernel, Lane, Vectors, kernel};
+use aie_kernel::{Kernel, Lane, Vector, Vectors, kernel};
 use zerocopy::IntoBytes;
 
 use crate::random::Noise;
@@ -118,4 +118,16 @@ fn long_loops_and_far_offsets_reach_the_ends_of_their_buffers() {
     let mut noise = Noise(5);
     let x = Vec::from_iter((0..7999).map(|_| noise.word() as u8));
     agree::<far_and_long, _>(far_and_long, &x, 5098);
+}
+
+#[kernel]
+fn rotated(x: &[i32], y: &mut [i32]) {
+    let bytes = Vector::<i32, 16>::splat(x[0]).bitcast::<u8, 64>();
+    y.store(0, bytes.part::<32>(1).bitcast::<i32, 8>());
+    y.store(8, bytes.part::<8>(34).bitcast::<i32, 2>());
+}
+
+#[test]
+fn a_part_of_a_splat_may_start_within_a_lane() {
+    agree::<rotated, _>(rotated, &[0x0403_0201], 10);
 }

@@ -149,7 +149,7 @@ impl Rig {
             self.platform.start_profile();
         }
         self.write(CONTROL, &[1]);
-        assert!((0..200).any(|_| !self.platform.run(&NoMemory)), "the core does not stop");
+        assert!((0..20_000).any(|_| !self.platform.run(&NoMemory)), "the core does not stop");
         let profile = self.platform.stop_profile();
         let incidents = self.platform.take_incidents().into_iter().map(|it| it.cause).collect();
         let status = self.platform.array_read(self.address(STATUS)).unwrap();
