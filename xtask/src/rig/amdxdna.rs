@@ -113,7 +113,7 @@ fn boot(name: &str, kernel: &Kernel, npu: Npu, programs: &Programs) -> Result<()
     Ok(())
 }
 
-/// The host's script, and the design that it runs.
+/// The host's script, and the designs that it runs.
 fn stage_pyxrt_host(chip: &'static Description, work: &Path) -> Result<()> {
     let code = "mov lc, r0\n.loop\nlda r4, [p0], #4\nadd r5, r4, r4\nadd r4, r4, r5\nst r4, [p1], #4\n.endloop";
     let mut graph = Graph::new();
@@ -124,8 +124,7 @@ fn stage_pyxrt_host(chip: &'static Description, work: &Path) -> Result<()> {
     let stream = program.instructions(chip, &[("x", all.clone()), ("y", all)])?;
     fs::write(work.join("triple.xclbin"), program.to_xclbin(chip, 2)?)?;
     fs::write(work.join("triple.bin"), stream.as_bytes())?;
-    fs::copy(crate::cargo::root().join("tests/rigs/xrt/host.py"), work.join("host.py"))?;
-    Ok(())
+    super::pyxrt::stage(chip, work)
 }
 
 /// Gives each design a folder below `work/corpus`, with its inputs and its `arguments`.

@@ -12,6 +12,8 @@ mod host;
 #[cfg(target_os = "linux")]
 mod linux;
 mod process;
+#[cfg(target_os = "linux")]
+mod pyxrt;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub(crate) mod xrt;
 

@@ -129,9 +129,7 @@ impl Stage {
             fs::set_permissions(stage.path(folder), fs::Permissions::from_mode(mode))?;
         }
         fs::copy(aie, stage.path("aie"))?;
-        for script in ["host.py", "corpus.py"] {
-            fs::copy(sources.join(script), stage.path(script))?;
-        }
+        fs::copy(sources.join("corpus.py"), stage.path("corpus.py"))?;
         cargo::run(Command::new("cp").arg("-a").arg(xrt).arg(stage.0.path()))?;
         let build = "-std=c++17 -Wall -pthread -o host -isystem xrt/usr/include \
             xrt/usr/lib/x86_64-linux-gnu/libxrt_coreutil.so -Wl,--allow-shlib-undefined";
@@ -163,6 +161,7 @@ impl Stage {
                 fs::write(self.path(&format!("{name}.bin")), stream.as_bytes())?;
             }
         }
+        super::pyxrt::stage(chip, self.0.path())?;
         // AMD's assembler makes the ELF, in which XRT patches the buffers' addresses itself.
         let assemble = "aiebu-asm -t aie2txn -c triple.bin -o triple.elf".split(' ');
         cargo::run(Command::new(self.path("xrt/run")).current_dir(self.0.path()).args(assemble))
