@@ -134,8 +134,9 @@ impl<'a> Allocator<'a> {
                 if self.needs_starting(group) {
                     homes.retain(|home| !self.tiles.contains(home));
                 }
-                for chunking in &CHUNKINGS[..if group[0].is_stream() { CHUNKINGS.len() } else { 1 }]
-                {
+                // A single chunk halves the rate, which no split is worth.
+                let chunkings = CHUNKINGS.iter().filter(|(depth, _)| *depth > 1 || !is_split);
+                for chunking in chunkings.take(if group[0].is_stream() { usize::MAX } else { 1 }) {
                     let Some(request) = self.request(relay, group, (fifo, stream), kind, *chunking)
                     else {
                         continue;
