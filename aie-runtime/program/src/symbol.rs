@@ -138,7 +138,7 @@ impl Config {
         };
         let mut found: Vec<&Symbol> = self.symbols.iter().filter(matches).collect();
         // A parameter or a variable may share its tile and its name with a kernel.
-        for kind in [SymbolKind::Parameter, SymbolKind::Global] {
+        for kind in [SymbolKind::Parameter, SymbolKind::Weights, SymbolKind::Global] {
             if found.iter().any(|symbol| symbol.kind == kind) {
                 found.retain(|symbol| symbol.kind == kind);
             }

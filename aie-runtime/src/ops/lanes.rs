@@ -87,7 +87,8 @@ impl Lanes {
             let own = output.slice(share.start * self.written..share.end * self.written)?;
             receives.push(own.from(design.port(&format!("y[{lane}]"))?));
         }
-        design.submit((sends, receives))?.wait(device.timeout())?;
+        let bytes = self.objects * self.read * sources.len() * size_of::<T>();
+        design.submit((sends, receives))?.wait(super::deadline(device, bytes as u64))?;
         Ok(output)
     }
 

@@ -1,7 +1,8 @@
 //! Ready-made operations on whole arrays of any size.
 //!
 //! Each builds a graph for the device that holds its buffers, loads it, runs one job and unloads it
-//! again, so those columns must be free. It waits for [`Device::timeout`](crate::Device::timeout).
+//! again, so those columns must be free. It waits for [`Device::timeout`](crate::Device::timeout),
+//! and longer in step with its size.
 //! [`Product`] keeps a design loaded for many jobs.
 //!
 //! ```
@@ -33,6 +34,12 @@ pub const OBJECT: usize = 1024;
 const BAND: usize = 8;
 /// What the filter's rows are a multiple of.
 const ROW_UNIT: usize = 32;
+
+/// How long to wait for a job that moves so many `bytes` through its ports.
+fn deadline(device: &crate::Device, bytes: u64) -> std::time::Duration {
+    const BYTES_PER_TIMEOUT: u64 = 4 << 20;
+    device.timeout().saturating_mul((1 + bytes / BYTES_PER_TIMEOUT).try_into().unwrap_or(u32::MAX))
+}
 
 /// The product of the row-major matrices `a`, of `rows` by `inner`, and `b`, of `inner` by `columns`.
 /// On an NPU it runs on all cores, if the matrices are large enough to give each a share.

@@ -236,6 +236,7 @@ impl<T: Factor> Product<T> {
         let [rows, columns] = lens.map(|len| len / inner);
         let (device, [high, deep, wide]) = (design.device(), self.padded(rows, columns));
         let transfers = self.transfers(rows, columns)?;
+        let deadline = super::deadline(device, transfers.iter().map(|it| it.1.size().0).sum());
         let c = device.pool().alloc::<T::Sum>(high * wide)?;
         let (a, b) = (resized(a, inner, [high, deep])?, resized(b, columns, [deep, wide])?);
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
@@ -247,7 +248,7 @@ impl<T: Factor> Product<T> {
                 _ => receives.push(c.slice(..)?.from(port).with_pattern(pattern)),
             }
         }
-        design.submit((sends, receives))?.wait(device.timeout())?;
+        design.submit((sends, receives))?.wait(deadline)?;
         resized(&c, wide, [rows, columns])
     }
 }

@@ -321,6 +321,17 @@ fn movements_that_make_no_sense_are_refused_by_name() {
         };
         says(&stencil, &["`k`", cause]);
     }
+    let nothing = |graph: &mut Graph, _| {
+        let empty = graph.fifo("empty", 0);
+        assert!(graph.split_stencil(empty, 0, [0, 0], Edge::Zeros).is_empty());
+        empty
+    };
+    says(&nothing, &["`x`", "nothing reads it"]);
+    let clash = |graph: &mut Graph, _| {
+        let _parameter = graph.parameter("w", &[1]);
+        graph.weights("w", &[1, 2], 2)
+    };
+    says(&clash, &["`w`", "weights and a parameter"]);
     let huge = |graph: &mut Graph, x| {
         let (table, y) = (graph.parameter("table", &vec![0u8; 300_000]), graph.fifo("y", 2));
         graph.kernel("k", &Code::assembly("")).reads(x).writes(y).takes(table);

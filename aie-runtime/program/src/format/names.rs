@@ -11,12 +11,12 @@
 //!
 //! | Kind | Record | A | B |
 //! |---|---|---|---|
-//! | 1 to 5 | kernel, global, buffer, stack, parameter | offset in its memory | size in bytes |
+//! | 1 to 6 | kernel, global, buffer, stack, parameter, weights | offset in its memory | size in bytes |
 //! | 16 | port | direction (0 S2MM, 1 MM2S) << 8, plus channel | elements in an object, or 0 |
 //! | 17, 18, 19 | name of a tile, lock, channel | nothing; the lock; as for a port | |
 //! | 20 | a core with work to do | | |
 //! | 24 | in an xclbin, the generation | its ELF flags | |
-//! | 25 | the next piece of the parameter before it, which is larger than a memory | 0 | size in bytes |
+//! | 25 | the next piece of the parameter or weights before it | offset in its memory | size in bytes |
 //! | 32 | a connected part of a graph. The name says what state it keeps, if any | | |
 //! | 33, 34 | an input port, an output port of that part | | |
 //! | 35 | an input that this output waits for | its lead in bytes, low word | high word |

@@ -87,6 +87,9 @@ impl Graph {
                 }
                 Movement::Rearrange(view, order) => graph.add_rearranging(chip, *view, order, fifo),
                 Movement::Weights(bytes) => {
+                    if self.parameters.iter().any(|it| it.name == self.fifos[fifo].name) {
+                        graph.refuse_fifo(fifo, "weights and a parameter have this name".into());
+                    }
                     let period = saturated(bytes.len() / graph.fifos[fifo].bytes());
                     let duty = Duty::Emit(bytes.clone());
                     graph.add_relay("store", fifo, vec![Argument::write(fifo)], duty).period =

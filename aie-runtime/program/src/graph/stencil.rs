@@ -49,7 +49,7 @@ impl Graph {
     ) -> Vec<Fifo<T>> {
         let (len, overlap) = (fifo.view.len, columns.saturating_mul(radius));
         let mut split = self.split_overlapping(fifo, parts, overlap);
-        if self.mistake.is_some() {
+        if self.mistake.is_some() || split.is_empty() {
             return split;
         }
         let share = len / parts;
