@@ -18,7 +18,7 @@ pub(crate) fn run(seed: u64) -> Result<()> {
     }
     for batch in 0..BATCHES {
         let first = seed.wrapping_mul(BATCHES).wrapping_add(batch).wrapping_mul(BATCH);
-        let mut test = cargo("test --release --workspace --test random_rust");
+        let mut test = cargo(&format!("test {RELEASE} --test random_rust"));
         test.env("AIE_SEED", first.to_string()).env("AIE_KERNELS", BATCH.to_string());
         ensure!(test.status().context("cannot start Cargo")?.success(), "seed {seed} failed");
     }
