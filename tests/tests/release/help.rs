@@ -11,7 +11,7 @@ fn commands() -> Vec<String> {
     names
 }
 
-/// The `aie` crate's own test parses them all, including those that need a card, an xclbin or XRT.
+/// The `aie` crate's own test parses them all, including those that need a device, an xclbin or XRT.
 #[cfg(unix)]
 #[test]
 fn an_example_of_each_command_runs_as_printed() {
@@ -29,7 +29,9 @@ fn an_example_of_each_command_runs_as_printed() {
         let examples = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
         // The server above stands for the example that starts one.
         let can_run = |line: &&str| {
-            !["vfio:", ".xclbin", "xrt-smi", "--insts", "&"].iter().any(|it| line.contains(it))
+            !["vfio:", "xdna", ".xclbin", "xrt-smi", "--insts", "&"]
+                .iter()
+                .any(|it| line.contains(it))
         };
         let examples: Vec<&str> = examples.filter(can_run).collect();
         assert!(!examples.is_empty(), "{help}");

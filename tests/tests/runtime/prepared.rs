@@ -47,9 +47,9 @@ fn what_submit_refuses_is_refused() {
     assert!(refusal.into_buffers().is_some());
 
     let (job, _) = design.prepare(transfers(8, 4)).unwrap();
-    assert_mentions(&job.start().unwrap_err(), &["sends 32 bytes"]);
+    assert_mentions(job.start().unwrap_err(), &["sends 32 bytes"]);
     let other = Device::open("virtual:npu1").unwrap();
-    assert_mentions(&job.start_on(&other.queue()).unwrap_err(), &["another device"]);
+    assert_mentions(job.start_on(&other.queue()).unwrap_err(), &["another device"]);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_buffer_is_mapped_only_through_the_one_job_that_shares_it() {
     let [input, output] = [(); 2].map(|()| design.device().pool().alloc::<u32>(4).unwrap());
     let (mut job, [mut input, mut output]) =
         design.prepare([input.to(from), output.from(to)]).unwrap();
-    assert_mentions(&input.map().unwrap_err(), &["prepared job"]);
+    assert_mentions(input.map().unwrap_err(), &["prepared job"]);
     job.map(&mut input).unwrap().fill(7);
     let started = job.start().unwrap();
     assert_eq!(job.map(&mut output).unwrap(), [7; 4]);

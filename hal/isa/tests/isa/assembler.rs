@@ -123,7 +123,7 @@ fn errors_give_the_place_and_the_cause() {
         ("nop\n.align 16384\nnop", "line 3, column 1: the code outgrows"),
         (".frob", "unknown directive `.frob`; expected .text, .data"),
         ("sbu r1, r2, r3", "unknown operation `sbu`; expected `sbc` or `sub`"),
-        ("movxm r1, #1", "`movxm`, which AIE2 has and AIE1 has not"),
+        ("movxm r1, #1", "`movxm`, which AIE2 has but AIE1 lacks"),
         ("j there", "column 3: expected `#`"),
         ("nop /* é\n */ /* open", "line 2, column 5: this `/*` has no `*/`"),
         ("/* é */ frob", "line 1, column 9"),
