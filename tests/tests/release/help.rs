@@ -29,9 +29,9 @@ fn an_example_of_each_command_runs_as_printed() {
         let examples = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
         // The server above stands for the example that starts one.
         let can_run = |line: &&str| {
-            !["vfio:", "xdna", ".xclbin", "xrt-smi", "--insts", "&"]
-                .iter()
-                .any(|it| line.contains(it))
+            let needs_npu = line.contains("xdna") && name != "exec";
+            let needs = ["vfio:", ".xclbin", "xrt-smi", "--insts", "&"];
+            !needs_npu && !needs.iter().any(|it| line.contains(it))
         };
         let examples: Vec<&str> = examples.filter(can_run).collect();
         assert!(!examples.is_empty(), "{help}");
