@@ -276,7 +276,9 @@ impl Emitter {
                 return self.value(Class::Vector, vec![low, high]);
             }
             let (low, high) = (self.half(a, start), self.half(b, 0));
-            if low.start == high.start || b.is_uniform() {
+            // A broadcast fills both halves of its register, and takes no more than a word.
+            let is_broadcast = b.is_uniform() && b.element().bits() <= 32;
+            if low.start == high.start || is_broadcast {
                 return self.shuffle(low.reg, high.reg, HALVES[(low.start / HALF_BYTES) as usize]);
             }
         }

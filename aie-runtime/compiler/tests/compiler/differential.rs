@@ -127,6 +127,16 @@ fn random_kernels_on_aie2p() {
     random_kernels(Generation::Aie2p);
 }
 
+/// The first has a splat seen from within a lane, and the second one of 64 bits after a shuffle.
+#[test]
+fn rare_joins_of_vectors_agree() {
+    for generation in [Generation::Aie2, Generation::Aie2p] {
+        for function in [15_687, 91_980].map(random::kernel) {
+            assert_eq!(compare(&mut Rig::new(generation), generation, &function), Ok(true));
+        }
+    }
+}
+
 /// Random kernels have only exact floats, so rounding is tried here.
 #[test]
 fn floats_round_as_on_the_host() {
