@@ -47,26 +47,28 @@ fn on_core(device: &Device, design: &Design, input: &[i32]) -> aie_runtime::Resu
     design.submit([x, y])?.wait(Duration::from_secs(60))?[1].to_vec()
 }
 
-/// Gives how many jobs ran to their end, or nothing if the kernel is refused for a stated limit.
+/// Gives how many jobs ran to their end, or nothing if the kernel is rightly refused: its code is
+/// too long for a core, or it fails in every firing.
 fn compare(device: &Device, &(seed, native, code): &Case) -> Result<Option<u32>, String> {
     let mut graph = Graph::new();
     let (x, y) = (graph.input::<i32>("x", OBJECT), graph.fifo::<i32>("y", OBJECT));
     graph.kernel("random", &code()).reads(x).writes(y);
     graph.output("y", y);
+    let mut random = fastrand::Rng::with_seed(seed);
+    // Small numbers meet more of the comparisons.
+    let input = |job| Vec::from_iter((0..FIRINGS * OBJECT).map(|_| random.i32(..) >> (9 * job)));
+    let inputs = Vec::from_iter((0..JOBS).map(input));
+    let always_panics = || inputs.iter().all(|input| on_host(native, input).is_none());
     let program = match graph.build(device.info().chip).map_err(|error| error.to_string()) {
         Ok(program) => program,
-        Err(error) if error.contains("program memory") => return Ok(None),
-        Err(error) if error.contains("out of range") || error.contains("do not lie within") => {
-            return Ok(None);
-        }
+        Err(error) if error.contains("16384") => return Ok(None),
+        Err(error) if error.contains("kernels.rs:") && always_panics() => return Ok(None),
         Err(error) => return Err(error),
     };
-    let (mut random, mut completed) = (fastrand::Rng::with_seed(seed), 0);
-    for job in 0..JOBS {
-        // Small numbers meet more of the comparisons.
-        let input = Vec::from_iter((0..FIRINGS * OBJECT).map(|_| random.i32(..) >> (9 * job)));
+    let mut completed = 0;
+    for (job, input) in inputs.iter().enumerate() {
         let design = device.load(&program).map_err(|error| error.to_string())?;
-        match (on_core(device, &design, &input), on_host(native, &input)) {
+        match (on_core(device, &design, input), on_host(native, input)) {
             (Ok(found), Some(expected)) if found == expected => completed += 1,
             (Err(error), None) if error.to_string().contains("kernels.rs:") => {}
             (found, expected) => return Err(format!("job {job} gave {found:?}, not {expected:?}")),

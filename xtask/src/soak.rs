@@ -7,8 +7,8 @@ use crate::cargo::{RELEASE, cargo};
 /// How many seeds the board's own random tests get.
 const BOARD_SEEDS: &str = "200";
 /// rustc compiles the random kernels that are Rust source, so many at a time.
-const BATCHES: u64 = 10;
-const BATCH: u64 = 200;
+const BATCHES: u64 = 4;
+const BATCH: u64 = 500;
 
 pub(crate) fn run(seed: u64) -> Result<()> {
     for tests in ["--test abuse", "--test array --test board --test compiler random"] {
