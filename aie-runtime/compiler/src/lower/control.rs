@@ -164,6 +164,12 @@ impl Emitter {
         );
     }
 
+    /// Places the label that a loop's branch goes back to.
+    fn start_loop(&self, top: Label, note: LoopNote) {
+        self.function().loop_notes.insert(top, (note, self.line.get()));
+        self.push(Inst::of(Kind::Label(top)));
+    }
+
     /// The code of one round, and the values that it leaves in the variables.
     pub(super) fn round(
         &self,
@@ -194,7 +200,6 @@ impl Emitter {
     ) {
         let (Rounds { count, least, is_written }, index) = (rounds, self.counter(0.into()));
         let note = LoopNote { rounds: count.known().map(|it| it as u32), is_written };
-        let line = self.line.get();
         let body = &|index, current| {
             if count.known().is_some_and(|it| it != 0) {
                 self.set_certain();
@@ -206,7 +211,6 @@ impl Emitter {
         let is_hardware = straight.is_some();
         let code = straight.unwrap_or_else(|| self.round(index, variables, false, body).0);
         let (is_exact, [top, end]) = (count.known().is_some(), [(); 2].map(|()| self.label()));
-        self.line.set(line);
         self.branch(count, false, Arg::Label(end));
         if is_hardware {
             let mut start = Inst::of(Kind::Repeat { least, note });
@@ -218,8 +222,7 @@ impl Emitter {
             self.push(Inst::of(Kind::EndRepeat));
         } else {
             let left = self.counter(count);
-            self.function().loop_notes.insert(top, (note, line));
-            self.push(Inst::of(Kind::Label(top)));
+            self.start_loop(top, note);
             self.step(left, -1);
             self.append(code);
             self.branch(self.word(left), true, Arg::Label(top));
@@ -251,7 +254,6 @@ impl Emitter {
         variables: &[Variable],
         body: impl FnOnce(Vec<Val>) -> (Vec<Val>, Word),
     ) {
-        let (note, line) = (LoopNote { rounds: None, is_written: true }, self.line.get());
         let (code, condition) = self.nested(true, || {
             self.set_certain();
             let (next, condition) = body(self.all_current(variables));
@@ -261,8 +263,7 @@ impl Emitter {
             condition
         });
         let top = self.label();
-        self.function().loop_notes.insert(top, (note, line));
-        self.push(Inst::of(Kind::Label(top)));
+        self.start_loop(top, LoopNote { rounds: None, is_written: true });
         self.append(code);
         self.branch(self.word(condition), true, Arg::Label(top));
     }

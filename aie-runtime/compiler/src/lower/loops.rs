@@ -61,7 +61,7 @@ impl Lowering<'_> {
         if let Some(trial) = self.trials.borrow().get(&source.index) {
             return trial.clone();
         }
-        let (emitter, line) = (&self.emitter, self.emitter.line.get());
+        let emitter = &self.emitter;
         let mut trial =
             Trial { size: None, homes: initial.iter().map(|it| emitter.home_of(it)).collect() };
         // A second try tells the size without the moves that the first homes needed.
@@ -80,7 +80,6 @@ impl Lowering<'_> {
                 break;
             }
         }
-        emitter.line.set(line);
         self.trials.borrow_mut().insert(source.index, trial.clone());
         trial
     }

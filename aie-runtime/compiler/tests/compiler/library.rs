@@ -80,7 +80,9 @@ fn the_report_counts_the_compilers_own_loops_in_the_users() {
         assert_eq!((report.line, report.rounds, report.bound), (LINE + 3, Some(64), None));
         let objects = std::slice::from_ref(compiled.object());
         let call = Call { objects, symbol: "quotients", is_timed: true, ..Call::default() };
-        let run = Rig::new(generation).call(&call, &mut [vec![3; 256], vec![0; 256]]).bundles;
+        let outcome = Rig::new(generation).call(&call, &mut [vec![3; 256], vec![0; 256]]);
+        let run = outcome.bundles;
+        assert!(compiled.cycles() <= outcome.cycles, "{outcome:?}");
         // The rest is the code that calls it.
         assert!((0..40).contains(&(run as i64 - compiled.cycles() as i64)), "{run}: {compiled:?}");
         assert_eq!(compiled.cycles() / 64, report.cycles.into());

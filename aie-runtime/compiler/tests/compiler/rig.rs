@@ -45,7 +45,6 @@ pub(crate) struct Outcome {
     pub(crate) incidents: Vec<Cause>,
     /// Of a timed call and the code around it. The cycles include bank conflicts.
     pub(crate) bundles: u64,
-    #[allow(dead_code, reason = "for the benchmark")]
     pub(crate) cycles: u64,
 }
 

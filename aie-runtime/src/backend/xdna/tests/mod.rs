@@ -269,21 +269,10 @@ fn a_repeated_job_only_submits_and_waits_and_flushes_only_what_has_changed() {
 
 #[test]
 fn a_suspend_keeps_a_parameter_and_fails_a_job_that_needs_state() {
-    use crate::graph::{Code, Graph};
-    const ADD: &str = "lda r5, [p1, #0]\nlda r4, [p0, #0]\nadd r4, r4, r5\nst r4, [p2, #0]";
     for has_state in [false, true] {
-        let (driver, mut graph) = (model(), Graph::new());
-        let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 1));
-        let bias = (!has_state).then(|| graph.parameter("bias", &[0]));
-        let kernel = graph.kernel("add", &Code::assembly(ADD)).reads(x);
-        match bias {
-            Some(bias) => kernel.takes(bias).writes(y),
-            None => kernel.reads_delayed(y, 1).writes(y),
-        };
-        graph.output("y", y);
+        let (driver, (program, _)) = (model(), prepared::adder(has_state));
         let device = open(&driver).unwrap();
-        let (design, pool) =
-            (device.load(&graph.build(Description::NPU1).unwrap()).unwrap(), device.pool());
+        let (design, pool) = (device.load(&program).unwrap(), device.pool());
         let add_ten = || -> Result<i32> {
             let (x, y) = (pool.copy_from(&[10])?, pool.zeroed(1)?);
             let job = design.submit([x.to(design.port("x")?), y.from(design.port("y")?)])?;

@@ -12,7 +12,7 @@ use crate::graph::{Code, Graph};
 use crate::{Buffer, Bytes, Design, Error, Pattern, PreparedJob, Program};
 
 /// Adds to each input word its last result or, without `has_state`, the parameter `bias`.
-fn adder(has_state: bool) -> (Program, Instructions) {
+pub(super) fn adder(has_state: bool) -> (Program, Instructions) {
     const ADD: &str = "lda r5, [p1, #0]\nlda r4, [p0, #0]\nadd r4, r4, r5\nst r4, [p2, #0]";
     let mut graph = Graph::new();
     let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 1));
