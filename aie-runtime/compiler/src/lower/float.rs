@@ -96,7 +96,7 @@ impl Emitter {
         let (is_zero, is_special) = (self.eq(sum, 0), self.eq(high, 255));
         let result = self.packed(large, exponent, bits, [is_zero, 0.into()]);
         // Opposite infinities give NaN.
-        let kept = self.or(large, self.shift(self.and(is_zero, is_special), 22));
+        let kept = self.or(large, self.shift(self.and(is_zero, self.eq(low, 255)), 22));
         self.select(self.or(is_negligible, is_special), kept, result)
     }
 

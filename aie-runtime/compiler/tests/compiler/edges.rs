@@ -55,6 +55,10 @@ fn pairs(x: &[f32], y: &mut [f32]) {
 fn scalars_keep_to_ieee_for_nan_and_infinity() {
     let x = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, 1.5, -7.0, 1.0e30];
     agree::<pairs, _>(pairs, &x, 512);
+    // These have infinity's mantissa, and exponents that differ from its by multiples of 32.
+    let x =
+        [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 1.0, -1.0, 4294967296.0, -2.3283064e-10, -0.0];
+    agree::<pairs, _>(pairs, &x, 512);
 }
 
 #[kernel]
