@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use aie_firmware::{Activity, Board, BootError, Call, Processor, Status, Turn};
 use aie_hal::aql::command::{
-    Airbin, AirbinEntry, Channel, Command, CopyBytes, FIRST_USER_FUNCTION, Fill, NdMemcpy, SetHeap,
-    Translate,
+    Airbin, AirbinEntry, Channel, Command, CopyBytes, FIRST_USER_FUNCTION, Fill, NdMemcpy,
+    ReadRegister, SetHeap, Translate, WriteRegister,
 };
 use aie_hal::aql::{
     AgentDispatch, CallError, Caller, MappedQueue, NdShape, Packet, PoolSignal, Ring, SignalHandle,
@@ -134,6 +134,17 @@ fn the_heap_is_the_boards_own_dram() {
         let translate = |address| Translate { address }.packet();
         assert_eq!(host.call(translate(host.at(0x123))), Ok(0x4000_0123));
         assert_eq!(host.call(translate(host.at(2 * DATA))), Err(Status::BAD_ADDRESS));
+    });
+}
+
+#[test]
+fn a_caller_waits_for_register_packets_in_their_slots() {
+    Host::with(|host| {
+        let address = RegAddr(1 << 18);
+        assert_eq!(host.call(WriteRegister { address, value: 7 }.packet()), Ok(0));
+        assert_eq!(host.board.registers.borrow()[&address], 7);
+        let misaligned = ReadRegister { address: RegAddr(address.0 + 1) };
+        assert!(host.call(misaligned.packet()).is_err());
     });
 }
 

@@ -55,7 +55,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let ring = Ring::new(MappedQueue::open(board.bram(), board.dram(), 1)?)?;
     let mut caller = Caller::new(&ring, PoolSignal::new(&pool, 0)?);
     // The virtual board moves only while somebody runs it.
-    let mut run = While(|| board.run() == Activity::Progress);
+    let started = std::time::Instant::now();
+    let mut run = While(|| board.run() == Activity::Progress || started.elapsed().as_secs() < 10);
     let mut checksum = |address: u64, words: u64| {
         caller.call(AgentDispatch::new(CHECKSUM, [address, words, 0, 0]).into(), &mut run)
     };

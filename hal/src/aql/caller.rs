@@ -1,7 +1,7 @@
 //! Calling one function of the command processor and waiting for its answer.
 
-use super::command::{Command, Query, Translate};
-use super::{Condition, Packet, QueueError, RawQueue, Replies, Ring, Signal, Status};
+use super::command::{Command, Query, Translate, completes_in_slot};
+use super::{Condition, Decoded, Packet, QueueError, RawQueue, Replies, Ring, Signal, Status};
 use crate::wait::Wait;
 use crate::{DeviceAddr, HostAddr};
 
@@ -49,8 +49,7 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
 
     /// Submits `packet` with the caller's signal, waits, and returns the slot's return field.
     ///
-    /// Register packets complete in their slot instead: send those through
-    /// [`Reservation::publish_for_replies`](super::Reservation::publish_for_replies).
+    /// A register packet takes no signal, and is waited for in its slot.
     ///
     /// # Errors
     /// If the ring stays full or the packet does not complete before `wait` ends, or with the
@@ -73,6 +72,9 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
         packet: Packet,
         mut wait: impl Wait,
     ) -> Result<Replies<'r, Q>, CallError> {
+        if matches!(packet.decode(), Decoded::AgentDispatch(it) if completes_in_slot(it.function)) {
+            return self.complete_in_slot(packet, wait);
+        }
         let signal = self.signal.as_ref().ok_or(CallError::Timeout)?;
         let done = Condition::Equal(0);
         if self.outstanding {
@@ -88,6 +90,21 @@ impl<'r, Q: RawQueue, S: Signal> Caller<'r, Q, S> {
         self.outstanding = false;
         signal.status().into_result().map_err(CallError::Failed)?;
         Ok(reply)
+    }
+
+    fn complete_in_slot(
+        &self,
+        packet: Packet,
+        mut wait: impl Wait,
+    ) -> Result<Replies<'r, Q>, CallError> {
+        let mut slot = self.ring.reserve(1, &mut wait)?;
+        slot.push(packet)?;
+        let reply = slot.publish_for_replies();
+        while !reply.retired()? {
+            wait.pause().map_err(|_| CallError::Timeout)?;
+        }
+        let status = Status(reply.word(0, 1).unwrap_or_default() as u32);
+        status.into_result().map(|()| reply).map_err(CallError::Failed)
     }
 
     /// Submits TRANSLATE for any address in the heap, and checks the reply.

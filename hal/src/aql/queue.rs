@@ -118,7 +118,8 @@ impl<'m> MappedQueue<'m> {
     /// Takes over queue number `queue` of the board whose BAR 2 is `control`, with `heap`, the
     /// start of BAR 0, as its heap. It carries on from the indices that it finds.
     ///
-    /// Queue 0 has no heap of its own: it borrows that of queue 1.
+    /// Queue 0 has no heap of its own: it borrows that of queue 1. Neither view can be checked. If
+    /// `heap` starts elsewhere, the firmware reads and writes the wrong bytes.
     ///
     /// # Errors
     /// If the board has no such queue, or `control` is too short to hold it.

@@ -29,6 +29,9 @@ pub struct Agent<'a> {
 
 impl<'a> Runtime<'a> {
     /// Agent number `nth`, from zero, among those of `kind`.
+    ///
+    /// # Errors
+    /// If there is no such agent, or with the status of the call that failed.
     pub fn agent(&self, kind: AgentKind, nth: usize) -> Result<Agent<'a>, HsaError> {
         let device_type = match kind {
             AgentKind::Aie => sys::HSA_DEVICE_TYPE_AIE,

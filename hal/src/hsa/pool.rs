@@ -26,6 +26,9 @@ pub struct HsaPool<'a> {
 
 impl<'a> Agent<'a> {
     /// The agent's first global pool that allows allocation, or else its first global pool.
+    ///
+    /// # Errors
+    /// If the agent has no global pool, or with the status of the call that failed.
     pub fn global_pool(&self) -> Result<HsaPool<'a>, HsaError> {
         let api = self.runtime.api;
         let number = |pool, which| {

@@ -27,6 +27,9 @@ unsafe impl Sync for HsaQueue<'_> {}
 
 impl<'a> Agent<'a> {
     /// Makes a queue that the agent serves.
+    ///
+    /// # Errors
+    /// With the status of the call that failed, as when the agent has no queue left.
     pub fn queue(&self) -> Result<HsaQueue<'a>, HsaError> {
         let least = self.runtime.agent_number(self.handle, sys::HSA_AGENT_INFO_QUEUE_MIN_SIZE)?;
         let slots = bram::SLOTS.max(least as u32);
@@ -44,6 +47,9 @@ impl<'a> Agent<'a> {
 
     /// Makes a queue in the agent's memory that the caller serves, through
     /// [`as_raw`](HsaQueue::as_raw). Its doorbell starts at -1.
+    ///
+    /// # Errors
+    /// With the status of the call that failed.
     pub fn soft_queue(&self) -> Result<HsaQueue<'a>, HsaError> {
         let region = self.global_region()?;
         let (doorbell, mut queue) = (self.signal(-1)?, core::ptr::null_mut());

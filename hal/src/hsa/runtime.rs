@@ -77,6 +77,9 @@ impl<'a> Runtime<'a> {
     /// # Safety
     /// The functions must stay loaded for `'a` and behave as the HSA standard says, from any
     /// thread. As in AMD's runtimes, a signal's handle must be the address of an `amd_signal_t`.
+    ///
+    /// # Errors
+    /// If the runtime does not start.
     pub unsafe fn new(api: &'a Api) -> Result<Self, HsaError> {
         // SAFETY: the caller vouches for the function.
         unsafe { call!(api, hsa_init()) }.map(|()| Self { api })

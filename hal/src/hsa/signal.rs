@@ -25,6 +25,9 @@ impl<'a> Agent<'a> {
     ///
     /// A board cannot reach ordinary signals, which lie in host memory, so an AIE agent needs a
     /// runtime with `hsa_amd_signal_create_on_agent`.
+    ///
+    /// # Errors
+    /// If the runtime lacks that function, or with the status of the call that failed.
     pub fn signal(&self, value: i64) -> Result<HsaSignal<'a>, HsaError> {
         let runtime = self.runtime.share()?;
         let (api, none) = (runtime.api, core::ptr::null());

@@ -364,6 +364,8 @@ fields! {
     Dimensions => "number of dimensions",
     Stride => "stride in words",
     Wrap => "wrap",
+    OutermostWrap => "wrap of the outermost dimension",
+    Strides => "strided dimensions; on AIE1 use `axes`",
     Iteration => "descriptor iteration",
     IterationStride => "iteration stride in words",
     IterationWrap => "iteration wrap",

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aie_hal::aql::command::{Cancel, Command, ReadRegister, WriteRegister};
+use aie_hal::aql::command::{Cancel, completes_in_slot};
 use aie_hal::aql::{Decoded, Packet, QueueError, Status};
 use aie_hal::wait::NoWait;
 
@@ -49,10 +49,9 @@ impl Packets {
                 QueueError::BatchSize { packets: packets.len(), slots: slots as u32 }.into()
             );
         }
-        let unsignalled = [ReadRegister::FUNCTION, WriteRegister::FUNCTION];
         for packet in &packets {
             match packet.decode() {
-                Decoded::AgentDispatch(call) if !unsignalled.contains(&call.function) => {
+                Decoded::AgentDispatch(call) if !completes_in_slot(call.function) => {
                     device.check_function(call.function)?;
                 }
                 Decoded::AgentDispatch(_) | Decoded::Invalid => {

@@ -200,6 +200,12 @@ impl Command for Configure {
     }
 }
 
+/// Whether packets of `function` complete in their slot and take no signal, as [`ReadRegister`] does.
+#[inline]
+pub const fn completes_in_slot(function: u16) -> bool {
+    matches!(function, ReadRegister::FUNCTION | WriteRegister::FUNCTION)
+}
+
 /// A register packet, armed for completion in its slot.
 #[inline]
 fn in_slot(function: u16, address: RegAddr, value: u32) -> AgentDispatch {

@@ -24,7 +24,7 @@ mod transfer;
 
 pub use array::{
     Airbin, AirbinEntry, Configure, ConfigureSource, InitializeDevice, InitializeSegment, Lock,
-    ReadRegister, TileRange, Transaction, WriteRegister,
+    ReadRegister, TileRange, Transaction, WriteRegister, completes_in_slot,
 };
 pub use check::{CheckGuards, Guard};
 pub use control::{Cancel, SetHeap, SetTiming};

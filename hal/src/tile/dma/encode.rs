@@ -181,10 +181,13 @@ impl Encoder<'_> {
         let Some(dimension) = self.descriptor.dimensions[n] else { return Ok(()) };
         let Some(bits) = self.layout.dimensions[n] else {
             let most = self.layout.dimensions.iter().flatten().count();
+            self.check.supports(Field::Strides, most != 0)?;
             return self.check.range(Field::Dimensions, n as u64 + 1, 0, most as u64);
         };
         self.minus_one(Field::Stride, bits.stride, dimension.stride)?;
-        self.plain(Field::Wrap, bits.wrap, dimension.wrap)
+        let is_outermost = self.layout.dimensions.get(n + 1).is_none_or(Option::is_none);
+        let field = if is_outermost { Field::OutermostWrap } else { Field::Wrap };
+        self.plain(field, bits.wrap, dimension.wrap)
     }
 
     #[inline(always)]
