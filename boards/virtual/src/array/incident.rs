@@ -123,12 +123,14 @@ pub enum Cause {
         descriptor: u8,
     },
     /// A transfer reached for an address with no memory behind it.
-    #[error("{channel} stopped at address {address:#x}, where it finds no memory")]
+    #[error(
+        "{channel} stopped at a transfer from address {address:#x} on, and finds no memory for some of it"
+    )]
     DmaOutOfRange {
         /// The channel.
         #[serde(with = "remote::DmaChannel")]
         channel: ChannelId,
-        /// In bytes: a device address on a shim, else as the descriptor counts it.
+        /// Its start, in bytes: a device address on a shim, else as the descriptor counts it.
         address: u64,
     },
     /// A descriptor names a lock of a neighbour that does not exist.

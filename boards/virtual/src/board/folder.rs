@@ -57,6 +57,15 @@ impl Folder {
         let (path, is_new) = (std::path::absolute(name).map_err(creating(name))?, !name.exists());
         create_private_folder(name).map_err(creating(name))?;
         let lock = name.join(LOCK_FILE);
+        // A server that was killed leaves its lock file too.
+        if !lock.exists()
+            && let Some(file) =
+                FILES.iter().map(|file| name.join(file)).find(|it| it.symlink_metadata().is_ok())
+            && file != lock
+        {
+            let why = "a file of that name is there already; serve the board in another folder";
+            return Err(creating(&file)(io::Error::new(ErrorKind::AlreadyExists, why)));
+        }
         let claim = private_options().create(true).open(&lock).map_err(creating(&lock))?;
         claim.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => BoardError::AlreadyServed(name.into()),
@@ -118,6 +127,17 @@ impl Drop for Folder {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_users_file_with_one_of_our_names_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join(MONITOR_FILE);
+        fs::write(&file, "mine").unwrap();
+        let error = Folder::claim(folder.path()).err().unwrap();
+        assert!(error.to_string().contains("monitor: a file of that name"), "{error}");
+        assert_eq!(fs::read(file).unwrap(), b"mine");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
 
     #[test]
     fn a_copy_of_the_lock_file_does_not_keep_the_folder_taken() {

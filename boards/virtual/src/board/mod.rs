@@ -371,7 +371,8 @@ impl Board {
     }
 
     /// Gives the firmware its functions from 0x8000 up; see
-    /// [`aie_firmware::Board::user_function`]. `function` must not call the board.
+    /// [`aie_firmware::Board::user_function`]. `function` must not call the board. If it panics, so
+    /// does the call that was running the board.
     pub fn set_user_function(
         &self,
         function: impl FnMut(&mut Call<'_>) -> Result<Turn, Status> + Send + 'static,

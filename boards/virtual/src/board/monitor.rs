@@ -12,7 +12,7 @@ use aie_firmware::Activity;
 use aie_hal::Col;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{LOCK_FILE, MONITOR_FILE};
+use super::folder::{BRAM_FILE, LOCK_FILE, MONITOR_FILE};
 use super::mailbox::{Mailbox, Word};
 use super::{Board, BoardError, Fault, Inner};
 use crate::Incident;
@@ -44,6 +44,8 @@ pub(super) struct Reply {
 #[derive(Default)]
 pub(super) struct Session {
     pub(super) is_open: bool,
+    /// Whether it is known to have crashed, so that any faults are newer and meant for the next.
+    has_crashed: bool,
     /// Where it has loaded designs.
     columns: Vec<Range<u8>>,
 }
@@ -70,14 +72,26 @@ impl Board {
                 inner.session.is_open = true;
             }
             Request::Release => self.end_session(inner)?,
-            Request::Inject(fault) => self.inject_into(inner, fault).map_err(io::Error::other)?,
+            Request::Inject(fault) => {
+                if inner.session.is_open && !inner.session.has_crashed && !self.has_owner() {
+                    self.clear_faults(inner);
+                    inner.session.has_crashed = true;
+                }
+                self.inject_into(inner, fault).map_err(io::Error::other)?;
+            }
         }
         Ok(reply)
     }
 
+    /// An owner holds a lock on BAR 2.
+    fn has_owner(&self) -> bool {
+        let bar = self.bars.folder().and_then(|folder| File::open(folder.join(BRAM_FILE)).ok());
+        bar.as_ref().is_none_or(is_locked)
+    }
+
     fn end_session(&self, inner: &mut Inner) -> io::Result<()> {
         // Those from before any owner came are meant for the next one.
-        if inner.session.is_open {
+        if inner.session.is_open && !inner.session.has_crashed {
             self.clear_faults(inner);
         }
         // The vendor's firmware would wait for ever on a transfer whose columns were cleared under it.
