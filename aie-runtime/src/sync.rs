@@ -45,6 +45,7 @@ impl Default for Backoff {
 impl Backoff {
     /// A real board answers within microseconds, so the first polls do not sleep.
     const EAGER: Duration = Duration::from_micros(200);
+    const MIN_SLEEP: Duration = Duration::from_micros(20);
     const MAX_SLEEP: Duration = Duration::from_micros(500);
 
     pub(crate) fn since(last_motion: Instant) -> Self {
@@ -62,17 +63,19 @@ impl Backoff {
 
     /// Pauses after a poll that found nothing new.
     pub fn pause(&self) {
-        if self.is_eager() { std::thread::yield_now() } else { self.sleep() }
+        if self.is_eager() { std::thread::yield_now() } else { self.sleep(1) }
     }
 
     /// As [`pause`](Self::pause), when another thread needs the processor more than a spin does.
-    pub(crate) fn sleep(&self) {
-        std::thread::sleep((self.last_motion.elapsed() / 8).min(Self::MAX_SLEEP));
+    /// The more operations it has `queued`, the longer it stays busy without us.
+    pub(crate) fn sleep(&self, queued: usize) {
+        let shortest = Self::MIN_SLEEP.saturating_mul(queued.try_into().unwrap_or(u32::MAX));
+        std::thread::sleep((self.last_motion.elapsed() / 8).max(shortest).min(Self::MAX_SLEEP));
     }
 
     /// As [`sleep`](Self::sleep), for a thread that nobody waits on and that others can wake.
     pub(crate) fn park(&self) {
-        let range = (Self::EAGER / 10, 2 * Self::MAX_SLEEP);
+        let range = (Self::MIN_SLEEP, 2 * Self::MAX_SLEEP);
         std::thread::park_timeout((self.last_motion.elapsed() / 8).clamp(range.0, range.1));
     }
 }

@@ -15,8 +15,8 @@ use crate::memory::{OpId, Use};
 /// What a turn found.
 pub(super) struct Turn {
     pub(super) motion: Motion,
-    /// Whether something outside this process's threads is at work.
-    pub(super) is_external: bool,
+    /// How many operations depend on something outside this process's threads.
+    pub(super) external: usize,
     /// How long nothing has moved.
     pub(super) still_for: Duration,
     /// It changes whenever the host does anything, or an operation gets anywhere.
@@ -72,7 +72,7 @@ impl State {
         let since = self.still_since.filter(|&(_, then)| is_still && then == stamp);
         self.still_since = since.or_else(|| is_still.then(|| (Instant::now(), stamp)));
         let still_for = since.map_or(Duration::ZERO, |(since, _)| since.elapsed());
-        Turn { motion, is_external: self.external > 0, still_for, stamp }
+        Turn { motion, external: self.external, still_for, stamp }
     }
 
     /// Finishes the operations whose packets have completed. The device is not driven.

@@ -98,7 +98,7 @@ impl<'s> Waiter<'s> {
         match &self.turn {
             Some(turn) if turn.motion == Motion::Moved => self.backoff = Backoff::default(),
             // The other party, such as the kernel's poller, needs the processor more than a spin.
-            Some(turn) if turn.is_external => self.backoff.sleep(),
+            Some(turn) if turn.external > 0 => self.backoff.sleep(turn.external),
             _ if self.scheduler.backend.block(self.time_to_block()) => {}
             _ => self.backoff.pause(),
         }
