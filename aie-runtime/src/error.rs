@@ -93,7 +93,7 @@ pub enum Error {
     /// A failure has left a design to be loaded again, which loses something that later jobs would
     /// build on. They fail with this until [`Design::reload`](crate::Design::reload) is called.
     #[error(
-        "{cause}; loading the design again loses {lost}, so jobs that need it fail until you call `Design::reload`"
+        "{cause}; loading the design again loses {lost}, so jobs that need it fail until you call `Design::reload`, which also gives each parameter its first value"
     )]
     #[non_exhaustive]
     StateLost {
@@ -131,7 +131,7 @@ pub enum Error {
     #[error(transparent)]
     Graph(#[from] aie_program::graph::GraphError),
     /// Another loaded design has one of the columns that a program needs.
-    #[error("the program needs columns {} to {}, and a loaded design has column {taken}", wanted.start(), wanted.end())]
+    #[error("the program needs columns {} to {}, and a loaded design has column {taken}; unload that, or choose other columns with `Program::at_column`", wanted.start(), wanted.end())]
     #[non_exhaustive]
     ColumnsInUse {
         /// The columns that it needs.
@@ -223,6 +223,11 @@ impl Error {
             waited,
             diagnosis: Diagnosis::unanswered().into(),
         }
+    }
+
+    pub(crate) fn timed_out(operation: &str, waited: Duration, cause: &str) -> Self {
+        let diagnosis = Diagnosis::stating(cause).into();
+        Self::Timeout { operation: operation.into(), waited, diagnosis }
     }
 
     pub(crate) fn read_only() -> Self {

@@ -38,8 +38,16 @@ impl Selection {
     /// behind stays as it is, and as its owner where the backend or the firmware rules that out.
     pub(crate) fn open_to_look(&self) -> Result<Device> {
         match Device::observe(self.name()) {
-            Err(Error::Unsupported(_)) => self.open(),
-            device => device,
+            Err(Error::Unsupported(_)) => {}
+            device => return device,
+        }
+        match self.open()? {
+            device if device.info().follows_crash => Err(Error::Unsupported(format!(
+                "the last owner of {} crashed, and what it left cannot be shown: this board can \
+                 only be opened as its owner, which has reset the array",
+                self.name()
+            ))),
+            device => Ok(device),
         }
     }
 }

@@ -28,6 +28,8 @@ pub struct Info {
     pub can_cancel: bool,
     /// Whether the pool is the device's own memory, and not the host's.
     pub has_own_memory: bool,
+    /// Whether its last owner crashed, so that opening it has reset the array.
+    pub follows_crash: bool,
 }
 
 /// What runs on a command processor.

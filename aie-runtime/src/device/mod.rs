@@ -249,7 +249,7 @@ impl Device {
     /// [`Error::Tile`] if there is no such tile or word, if reading it would have an effect, or if
     /// the host cannot reach the tiles.
     pub fn peek(&self, tile: TileId, offset: u32) -> Result<u32> {
-        Ok(self.array().tile(tile)?.read_register(offset)?)
+        self.array().tile(tile)?.read_register(offset).map_err(|error| self.explain(error))
     }
 
     /// Writes the word at `offset` in `tile`, whatever it means. A shim's descriptors can aim its
@@ -262,7 +262,9 @@ impl Device {
         self.check_writable()?;
         let nowhere = || Error::Invalid(format!("there is no offset {offset:#x} in tile {tile}"));
         let address = self.info().chip.address(self.array().tile(tile)?.id(), offset);
-        Ok(self.registers().write(address.ok_or_else(nowhere)?, value)?)
+        self.registers()
+            .write(address.ok_or_else(nowhere)?, value)
+            .map_err(|error| self.explain(error))
     }
 
     /// Reads the state of every tile, and looks twice at the busy ones to see whether they move.
@@ -270,7 +272,8 @@ impl Device {
     /// # Errors
     /// If the host cannot reach the tiles, as on `xdna`.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.scheduler().probe(self.scheduler().begin_call(), Snapshot::of_array)
+        let snapshot = self.scheduler().probe(self.scheduler().begin_call(), Snapshot::of_array);
+        snapshot.map_err(|error| self.explain(error))
     }
 
     /// Cancels every operation and resets the whole array. Buffers stay. A loaded design loads
@@ -281,7 +284,12 @@ impl Device {
     /// reset.
     pub fn reset(&self) -> Result<()> {
         self.check_writable()?;
-        self.scheduler().reset()
+        self.scheduler().reset().map_err(|error| self.explain(error))
+    }
+
+    /// A device that has died is the better explanation of any failure.
+    fn explain(&self, error: impl Into<Error>) -> Error {
+        self.check_health().err().unwrap_or_else(|| error.into())
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {

@@ -64,8 +64,11 @@ fn zero_copy(device: &Device) -> Result<String> {
             "on an NPU, shared memory is staged through the pool".into(),
         ));
     }
-    if !device.info().features.contains(Features::HOST_MEMORY) {
-        return Err(Error::Unsupported("the device cannot reach host memory".into()));
+    // A served board's window is onto the memory of its server.
+    if !device.info().features.contains(Features::HOST_MEMORY)
+        || !device.backend().capabilities().is_driven
+    {
+        return Err(Error::Unsupported("the device cannot reach this process's memory".into()));
     }
     let memory = ExternalMemory::create(device, Bytes(2 * FRAME as u64))?;
     let frame = memory.map::<u8>(Bytes(FRAME as u64), FRAME)?;

@@ -1,15 +1,30 @@
-//! Checks of the tiles' memories and locks.
+//! Checks of the tiles' memories, DMA channels and locks.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use aie_hal::bus::{BusError, ReadBus};
-use aie_hal::tile::{self, LockKind, TileKind};
-use aie_hal::wait::NoWait;
+use aie_hal::tile::{self, Address, ChannelId, Descriptor, LockKind, Port, TileKind};
+use aie_hal::wait::{NoWait, Wait};
 use aie_hal::{Bytes, TileId};
 
-use super::{Check, expect, noise};
+use super::{Check, expect, needs_packets, noise};
 use crate::{Device, Error, Result};
 
-pub(super) const CHECKS: &[Check] =
-    &[Check::new("tile.memory", memory), Check::new("tile.locks", locks)];
+pub(super) const CHECKS: &[Check] = &[
+    Check::new("tile.memory", memory),
+    Check::new("tile.channels", channels),
+    Check::new("tile.locks", locks),
+];
+
+/// How long one word gets to cross a tile.
+const ARRIVAL: Duration = Duration::from_secs(1);
+
+/// Words for each tile that differ on every run, since memory keeps the last run's through a reset.
+fn marks(len: usize) -> impl Fn(TileId) -> Vec<u32> {
+    let keys = RandomState::new();
+    move |tile| noise(keys.hash_one(tile) as u32, len)
+}
 
 fn cores(device: &Device) -> Vec<TileId> {
     let chip = device.info().chip;
@@ -37,8 +52,7 @@ fn memory(device: &Device) -> Result<String> {
     let places: Vec<Bytes> =
         (0..8).map(|n| Bytes(n * bank + (4 << n) + (n % 2) * (bank / 2))).collect();
     let last_bundle = Bytes(chip.program_memory().0 - 16);
-    let marks =
-        |tile: TileId| noise(u32::from(tile.col.0) << 8 | u32::from(tile.row.0), places.len() + 4);
+    let marks = marks(places.len() + 4);
     device.configure(|array| {
         for &id in &cores {
             let (tile, marks) = (array.tile(id)?, marks(id));
@@ -66,6 +80,51 @@ fn memory(device: &Device) -> Result<String> {
         )?;
     }
     Ok(format!("each data bank and the program memory of {} tiles", cores.len()))
+}
+
+/// Has each sending channel of each tile pass a word to the receiving channel of the same number.
+fn channels(device: &Device) -> Result<String> {
+    needs_packets(device)
+        .or(Err(Error::Unsupported("an NPU moves data only during a job".into())))?;
+    device.reset()?;
+    let chip = device.info().chip;
+    let pairs = |id: TileId| match chip.kind(id) {
+        Some(kind @ (TileKind::Core | TileKind::Memory)) => chip.channels(kind),
+        _ => 0,
+    };
+    let pairs = Vec::from_iter(chip.tiles().flat_map(|id| (0..pairs(id)).map(move |n| (id, n))));
+    let marks = marks(8);
+    let places = |n: u8| [0, 32].map(|offset| Bytes(64 * u64::from(n) + offset));
+    device.configure(|array| {
+        for &(id, n) in &pairs {
+            let (tile, ends) = (array.tile(id)?, [ChannelId::mm2s(n), ChannelId::s2mm(n)]);
+            tile.data_memory()?.write_word(places(n)[0], marks(id)[usize::from(n)])?;
+            let is_memory = chip.kind(id) == Some(TileKind::Memory);
+            let own = if is_memory { Address::MEMORY_TILE_OWN } else { Bytes(0) };
+            tile.switch().connect(Port::dma(n), Port::dma(n))?;
+            for (end, (channel, place)) in (0..).zip(ends.into_iter().zip(places(n))) {
+                let channel = tile.channel(channel)?;
+                let slot = channel.reach().start + 2 * n + end;
+                tile.slot(slot)?.write(&Descriptor::local(Bytes(own.0 + place.0), Bytes(4)))?;
+                channel.push(slot, NoWait)?;
+                match channel.enable() {
+                    Err(tile::Error::Unsupported { .. }) => {}
+                    enabled => enabled?,
+                }
+            }
+        }
+        Ok(())
+    })?;
+    for &(id, n) in &pairs {
+        let (memory, sent) = (device.array().tile(id)?.data_memory()?, marks(id)[usize::from(n)]);
+        let (mut wait, mut seen) = (device.deadline(ARRIVAL), memory.read_word(places(n)[1])?);
+        while seen != sent && wait.pause().is_ok() {
+            seen = memory.read_word(places(n)[1])?;
+        }
+        expect(format_args!("the word from MM2S {n} to S2MM {n} of tile {id}"), seen, sent)?;
+    }
+    device.reset()?;
+    Ok(format!("{} channels", 2 * pairs.len()))
 }
 
 fn locks(device: &Device) -> Result<String> {

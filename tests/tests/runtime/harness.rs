@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use aie_runtime::hal::aql::AgentDispatch;
 use aie_runtime::hal::aql::command::Translate;
 use aie_runtime::hal::tile::ChannelId;
+use aie_runtime::selftest::{self, Verdict};
 use aie_runtime::virtual_board::{Board, Fault, Turn};
 use aie_runtime::{Col, Device, Error, HostAddr, Row, Status, TileId};
 use aie_tests::{Server, aie, example, succeed, words};
@@ -103,8 +104,18 @@ fn a_served_board_takes_faults_which_end_with_its_owner() {
         let job = tiles.start(&words(5, OBJECT), 2 * OBJECT);
         device.inject(Fault::KillLink).unwrap();
         assert!(matches!(job.wait(LONG).unwrap_err().error(), Error::Gone { .. }));
+        let (peeked, poked) = (device.peek(shim, 0).map(drop), device.poke(shim, 0, 0));
+        for result in [peeked, poked, device.snapshot().map(drop), device.reset()] {
+            assert!(matches!(result, Err(Error::Gone { .. })), "{result:?}");
+        }
     }
     Loop::new(&open(), 2, 1).assert_works(6);
+    // An open that fails leaves as a crash does, and the next fault is not its to end.
+    for _ in 0..2 {
+        inject("kill-link");
+        assert_mentions(Device::open(&server.name()).unwrap_err(), &["the board is gone"]);
+    }
+    Loop::new(&open(), 2, 1).assert_works(7);
     let npu = Device::open("virtual:npu1").unwrap();
     assert!(matches!(npu.inject(Fault::Clear), Err(Error::Unsupported(_))));
 }
@@ -188,4 +199,31 @@ fn register_names_lead_to_what_the_drivers_write() {
     let (device, id) = (Device::open("virtual:npu2").unwrap(), TileId::new(Col(1), Row(1)));
     device.array().tile(id).unwrap().lock(40).unwrap().set_value(9).unwrap();
     assert_eq!(device.peek(id, device.register_offset(id, "Lock40_value").unwrap()).unwrap(), 9);
+}
+
+#[test]
+fn the_self_test_finds_any_dead_tile_channel() {
+    let check = selftest::checks().find(|check| check.name() == "tile.channels").unwrap();
+    for (name, col, row, channel) in [
+        ("virtual:vck5000", 20, 4, ChannelId::s2mm(1)),
+        ("virtual:vek280", 37, 2, ChannelId::mm2s(5)),
+    ] {
+        let device = Device::open(name).unwrap();
+        assert_eq!(check.run(&device).verdict, Verdict::Pass);
+        device.inject(Fault::Stall(TileId::new(Col(col), Row(row)), channel)).unwrap();
+        let report = check.run(&device);
+        assert_eq!(report.verdict, Verdict::Fail);
+        assert_mentions(report.detail, &[&format!("{channel}"), &format!("({col}, {row})")]);
+    }
+}
+
+#[test]
+fn status_does_not_call_a_board_idle_that_it_had_to_reset() {
+    let server = Server::start("virtual:vck5000,stock");
+    let monitor = aie_virtual::internal::ServedMonitor::connect(server.dir());
+    // An owner that never releases the board.
+    monitor.unwrap().unwrap().take_over().unwrap();
+    let output = aie().args(["status", "--device", &server.name()]).output().unwrap();
+    assert!(!output.status.success() && output.stdout.is_empty());
+    assert_mentions(String::from_utf8(output.stderr).unwrap(), &["crashed", "reset the array"]);
 }

@@ -191,8 +191,14 @@ fn self_test(device: &str) {
     for check in checks {
         let [name, status, detail] =
             ["name", "status", "detail"].map(|key| check[key].as_str().unwrap());
-        let lacking =
-            ["memory.dram.address", "memory.bram", "translate.", "queue.", "external.zero_copy"];
+        let lacking = [
+            "memory.dram.address",
+            "memory.bram",
+            "translate.",
+            "queue.",
+            "tile.channels",
+            "external.zero_copy",
+        ];
         if lacking.iter().any(|start| name.starts_with(start)) {
             assert!(status == "skip" && detail.contains("an NPU"), "{check}");
         } else {

@@ -87,7 +87,9 @@ fn report_of(command: &mut Command) -> (String, Option<Value>) {
     let output = command.current_dir(&folder).output().unwrap();
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.success(), "{printed}");
-    let file = std::fs::read(folder.path().join("aie-report.json")).ok();
+    let named = printed.split_once("wrote ").and_then(|(_, rest)| rest.split_once(';'));
+    assert_eq!(folder.path().read_dir().unwrap().count(), named.iter().count(), "{printed}");
+    let file = named.map(|(name, _)| std::fs::read(folder.path().join(name)).unwrap());
     (printed, file.map(|bytes| serde_json::from_slice(&bytes).unwrap()))
 }
 
@@ -114,7 +116,7 @@ fn a_card_that_differs_from_the_model_is_reported_and_hangs_are_opt_in() {
     assert_mentions(selftest("clock_off").0, &["unknown  guess.clock_off", "--hang"]);
     assert_mentions(selftest("clock_off --hang").0, &["same     guess.clock_off"]);
     assert_eq!(selftest("lock --no-probes").1, None);
-    assert_mentions(selftest("axes").0, &["same     guess.axes", "wrote aie-report.json"]);
+    assert_mentions(selftest("axes").0, &["same     guess.axes", "wrote aie-probes.json"]);
 
     server.board().stall(TileId::new(Col(2), Row(1)), ChannelId::s2mm(1), true).unwrap();
     let (printed, report) = selftest("axes");
@@ -137,7 +139,9 @@ fn one_command_gives_a_whole_report_on_an_npu_behind_its_driver() {
         command.args(["selftest", "--device", "xdna"]);
         report_of(command.args(arguments))
     };
-    let report = selftest(&[]).1.unwrap();
+    let (printed, report) = selftest(&[]);
+    assert_mentions(printed, &["wrote aie-report.json"]);
+    let report = report.unwrap();
     let (checks, found) = (by_name(&report, "checks"), by_name(&report, "probes"));
     assert_eq!(["dma.tiles", "dma.cancel"].map(|it| &checks[it]["status"]), ["pass", "skip"]);
     assert_eq!(found.len(), probes(aie_runtime::hal::tile::Description::NPU2).count());
@@ -148,8 +152,8 @@ fn one_command_gives_a_whole_report_on_an_npu_behind_its_driver() {
         assert_mentions(found[name]["detail"].as_str().unwrap(), &[reason]);
     }
 
-    // The NPU behind `aie exec` fails this job, where the model of the locks gives a value.
-    assert_mentions(selftest(&["--hang", "lock_range"]).0, &["differs", "the job failed"]);
+    assert_eq!(report["device"]["virtual"], true);
+    assert_mentions(selftest(&["--hang", "lock_range"]).0, &["unknown", "a virtual NPU fails"]);
     assert_mentions(selftest(&["--hang", "dma.cancel"]).0, &["pass  dma.cancel"]);
 }
 

@@ -190,6 +190,7 @@ fn a_user_function_that_never_ends_is_cancelled() {
     device.set_timeout(10 * SHORT);
     let stuck = device.call(AgentDispatch::new(0x8000, [0; 4]));
     assert!(matches!(stuck, Err(Error::Timeout { .. })) && was_called.load(Ordering::Relaxed));
+    assert_mentions(stuck.unwrap_err(), &["`Turn::Done`"]);
     device.set_timeout(LONG);
     device.reset().unwrap();
     Loop::new(&device, 2, 1).assert_works(1);

@@ -63,7 +63,7 @@ impl Exec {
             Version::New => Linux::V7,
         };
         let mut command = Command::new(self.program);
-        command.args(self.arguments);
+        command.args(self.arguments).env("AIE_EXEC", "1");
         // The statuses are those of a shell.
         std::process::exit(match aie_accel::exec(options, command) {
             Ok(status) => {

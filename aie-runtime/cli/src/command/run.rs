@@ -39,8 +39,8 @@ pub(crate) struct Run {
     /// Load the design with its first column here.
     #[arg(long, value_name = "N")]
     column: Option<u8>,
-    /// Give a parameter or global its first value, or several with commas between. One with no
-    /// declared type needs TYPE, as in step=i32:3.
+    /// Set the first elements of a parameter or variable, with commas between them; the rest keep
+    /// their values. One with no declared type needs TYPE, as in step=i32:3.
     #[arg(long, value_name = "NAME=[TYPE:]VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
     /// Accept files that the instruction stream reaches only part of, or results that are left over.

@@ -17,6 +17,8 @@ use crate::report::{ReportFile, check_distinct};
 
 /// Where the report on a real device goes, unless `--report` says otherwise.
 const REPORT: &str = "aie-report.json";
+/// The same for a filtered run or a virtual device, which must not replace that report.
+const LESSER_REPORT: &str = "aie-probes.json";
 
 /// Check a device's memory, queues, tiles and DMA. This resets the array.
 ///
@@ -48,7 +50,8 @@ pub(crate) struct Selftest {
     /// Run only the checks.
     #[arg(long)]
     no_probes: bool,
-    /// Write the report to this file. If any probe runs, the default is aie-report.json.
+    /// Write the report to this file. If any probe runs, the default is aie-report.json, or
+    /// aie-probes.json with a filter or on a virtual device.
     #[arg(long, value_name = "FILE", conflicts_with = "list")]
     report: Option<PathBuf>,
     /// Also run what may hang a real device, which could then need a reboot.
@@ -60,6 +63,13 @@ pub(crate) struct Selftest {
 
 fn count(reports: &[Report], verdict: Verdict) -> usize {
     reports.iter().filter(|report| report.verdict == verdict).count()
+}
+
+/// If the run is interrupted or killed, its failures must outlive it and an earlier run's passes not.
+fn write_unfinished(junit: Option<&ReportFile>, device: &str, so_far: &[Report]) -> Result<()> {
+    let Some(file) = junit else { return Ok(()) };
+    let unfinished = Report::failure("selftest", "it was stopped before it had finished");
+    file.write_meanwhile(&selftest::to_junit(device, &[so_far, &[unfinished]].concat()))
 }
 
 /// Whose checks a run has.
@@ -92,15 +102,11 @@ impl Selftest {
         }
         let junit = self.junit.clone().map(ReportFile::create).transpose()?;
         let (mut name, mut results) = (device.name().to_owned(), Results::default());
-        if let Some(file) = &junit {
-            // An earlier run's passes must not outlive a run that is interrupted or killed.
-            let unfinished = Report::failure("selftest", "it was stopped before it had finished");
-            file.write_meanwhile(&selftest::to_junit(&name, &[unfinished]))?;
-        }
+        write_unfinished(junit.as_ref(), &name, &[])?;
         let outcome = checks.and_then(|checks| {
             let device = device.open()?;
             name.clone_from(&device.info().name);
-            self.run_all(&checks, &device, suite, &mut results)?;
+            self.run_all(&checks, &device, suite, junit.as_ref(), &mut results)?;
             Ok(self.summarise(&name, &results)?)
         });
         let mut reports = results.checks;
@@ -120,6 +126,7 @@ impl Selftest {
         checks: &[Check],
         device: &Device,
         suite: Suite,
+        junit: Option<&ReportFile>,
         results: &mut Results,
     ) -> Result<()> {
         let info = device.info();
@@ -132,8 +139,12 @@ impl Selftest {
             info.name,
             if self.probes || by_default { "" } else { " without --probes" },
         );
-        let path = self.report.clone().or_else(|| (!probes.is_empty()).then(|| REPORT.into()));
-        let Some(path) = path else { return self.run_checks(checks, device, &mut results.checks) };
+        let is_whole = self.filter.is_none() && !info.records_incidents;
+        let name = if is_whole { REPORT } else { LESSER_REPORT };
+        let path = self.report.clone().or_else(|| (!probes.is_empty()).then(|| name.into()));
+        let Some(path) = path else {
+            return self.run_checks(checks, device, junit, &mut results.checks);
+        };
         check_distinct("--report", &path, &self.junit)?;
 
         // The file is kept up to date, so that it tells how far a run got that took the host down.
@@ -142,7 +153,7 @@ impl Selftest {
             selftest::to_hardware_report(info, &it.checks, &it.probes, is_finished)
         };
         file.write_meanwhile(&text(results, false))?;
-        self.run_checks(checks, device, &mut results.checks)?;
+        self.run_checks(checks, device, junit, &mut results.checks)?;
         let has_stopped = self.fail_fast && count(&results.checks, Verdict::Fail) > 0;
         for probe in probes.iter().filter(|_| !has_stopped) {
             file.write_meanwhile(&text(results, false))?;
@@ -222,6 +233,7 @@ impl Selftest {
         &self,
         checks: &[Check],
         device: &Device,
+        junit: Option<&ReportFile>,
         reports: &mut Vec<Report>,
     ) -> Result<()> {
         let bar = ProgressBar::new(checks.len() as u64 * u64::from(self.repeat.get()))
@@ -234,10 +246,12 @@ impl Selftest {
                 bar.suspend(|| writeln!(stdout(), "{verdict}  {name:24} {detail}"))?;
             }
             bar.inc(1);
-            let stops = self.fail_fast && report.verdict == Verdict::Fail;
+            let has_failed = report.verdict == Verdict::Fail;
             reports.push(report);
-            if stops {
+            if has_failed && self.fail_fast {
                 break;
+            } else if has_failed {
+                write_unfinished(junit, &device.info().name, reports)?;
             }
         }
         bar.finish_and_clear();

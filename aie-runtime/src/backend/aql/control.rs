@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use aie_hal::aql::command::{
     BuildId, Cancel, Command, FIRST_USER_FUNCTION, Features, GetInfo, NdMemcpy, Progress, Query,
-    ReadRegister, SetHeap, Translate, WriteRegister,
+    ReadRegister, SetHeap, Translate, completes_in_slot,
 };
 use aie_hal::aql::{AgentDispatch, Packet, QueueError, Replies, Signal, Status, bram};
 use aie_hal::wait::{Expired, Wait};
@@ -148,7 +148,7 @@ impl Aql {
         operation: &str,
         limit: Limit,
     ) -> Result<(AgentDispatch, Status)> {
-        let in_slot = [ReadRegister::FUNCTION, WriteRegister::FUNCTION].contains(&call.function);
+        let in_slot = completes_in_slot(call.function);
         let signal = self.control_signal.lock();
         let signal = signal.as_ref().filter(|_| !in_slot);
         let mut packet = Packet::from(call);
@@ -157,11 +157,16 @@ impl Aql {
             signal.arm(1);
             packet = packet.with_completion(signal.handle());
         }
-        let replies = self.round_trip(&[packet], operation, limit).inspect_err(|error| {
-            if call.function >= FIRST_USER_FUNCTION && error.diagnosis().is_some() {
-                self.cancel_stuck_call();
-            }
-        })?;
+        let replies =
+            self.round_trip(&[packet], operation, limit).map_err(|error| match error {
+                Error::Timeout { waited, .. }
+                    if call.function >= FIRST_USER_FUNCTION && self.cancel_stuck_call() =>
+                {
+                    let cause = "the function had not returned `Turn::Done`, and was cancelled";
+                    Error::timed_out(operation, waited, cause)
+                }
+                error => error,
+            })?;
         let slot = replies.slot(0).unwrap_or(call);
         let status = match signal {
             Some(signal) => signal.status(),
@@ -173,11 +178,9 @@ impl Aql {
     }
 
     /// A user's function may wait for ever, and every later call would wait behind it.
-    fn cancel_stuck_call(&self) {
-        if self.has(Features::CANCEL_OWN_QUEUE) {
-            // If this is not answered either, the next call waits for both.
-            let _ = self.cancel_calls(Limit::of(GRACE));
-        }
+    /// Says whether the firmware has confirmed the cancel. If not, the next call waits for both.
+    fn cancel_stuck_call(&self) -> bool {
+        self.has(Features::CANCEL_OWN_QUEUE) && self.cancel_calls(Limit::of(GRACE)).is_ok()
     }
 
     /// Cancels what the control queue holds. Our firmware looks ahead for such a cancel, which

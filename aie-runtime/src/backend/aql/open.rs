@@ -137,6 +137,7 @@ impl Aql {
                 records_incidents: link.model().is_some(),
                 can_cancel: false,
                 has_own_memory: true,
+                follows_crash: false,
             },
             capabilities: Capabilities {
                 queues: 0..1,
@@ -170,7 +171,7 @@ impl Aql {
     fn take_over(&mut self, name: &Name) -> Result<()> {
         *self.control_signal.lock() = Some(PoolSignal::new(self.heap.clone(), 1)?);
         let claim = Claim(self.heap.scratch(1, Bytes(64))?);
-        let after_crash = claim.is_set() || self.link.follows_crash();
+        self.info.follows_crash = claim.is_set() || self.link.follows_crash();
         if !claim.set(true) {
             return Err(name.refusal("its memory does not keep what is written to it"));
         }
@@ -184,7 +185,7 @@ impl Aql {
             error => error,
         })?;
         self.drain_queues(HANDOVER)?;
-        if after_crash {
+        if self.info.follows_crash {
             self.command(&InitializeDevice, HANDOVER)?;
         }
         self.check_heap(name, &claim)?;

@@ -125,6 +125,7 @@ impl Npu {
                 records_incidents: is_virtual,
                 can_cancel: false,
                 has_own_memory: false,
+                follows_crash: false,
             },
             capabilities: Capabilities {
                 queues: 0..1,

@@ -204,9 +204,7 @@ impl Probe {
             Ok(()) if self.avoids_hardware && !device.info().records_incidents => {
                 Some(MAY_HANG.into())
             }
-            Ok(())
-                if self.is_misuse && has_only_jobs(device) && device.info().records_incidents =>
-            {
+            Ok(()) if self.is_misuse && has_only_jobs(device) && is_virtual(device.info()) => {
                 Some("a virtual NPU fails the job that does this, and shows no result".into())
             }
             Ok(()) => None,
@@ -243,6 +241,11 @@ impl Probe {
     }
 }
 
+/// Behind `aie exec`, only the environment tells the model from an NPU.
+fn is_virtual(info: &Info) -> bool {
+    info.records_incidents || !info.has_own_memory && std::env::var_os("AIE_EXEC").is_some()
+}
+
 /// Whether all that the host can do on `device` is to load designs and run jobs.
 fn has_only_jobs(device: &Device) -> bool {
     needs_packets(device).is_err()
@@ -276,7 +279,7 @@ pub fn to_hardware_report(
         "release": env!("CARGO_PKG_VERSION"),
         "system": system.trim(),
         "device": {"name": info.name, "chip": info.chip.name(), "firmware": info.firmware.to_string(),
-            "virtual": info.records_incidents},
+            "virtual": is_virtual(info)},
         "finished": finished,
         "checks": report::rows(checks),
         "probes": probes.iter().map(row).collect::<Value>(),
