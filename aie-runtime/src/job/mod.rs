@@ -7,7 +7,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::time::Duration;
 
-use aie_hal::Bytes;
+use aie_hal::{Bytes, Direction};
 pub(crate) use transfer::Plan;
 pub use transfer::{ShimPort, Transfer, Transfers};
 
@@ -201,13 +201,17 @@ impl Queue {
         check: impl Fn(&Plan) -> Result<Bytes>,
     ) -> Result<(PortJob, X::Buffers), JobError<X::Buffers>> {
         let (mut specs, mut checked) = (Vec::with_capacity(4), Ok(()));
+        let mut padded = Vec::new();
         let mut add = |plan: Result<Plan>| {
             let plan = plan?;
             self.device.check_owns(&plan.device, "buffer")?;
             let padding = check(&plan)?;
             let padding = (padding.0 != 0).then(|| plan.padding(padding)).transpose()?;
             specs.push(plan.transfer);
-            specs.extend(padding);
+            if let Some(padding) = padding {
+                padded.extend(Some(padding.channel).filter(|it| it.direction == Direction::Mm2s));
+                specs.push(padding);
+            }
             Ok(())
         };
         let buffers = transfers.take_apart(&mut |plan| {
@@ -217,7 +221,7 @@ impl Queue {
         });
         let checked = checked.and_then(|()| self.device.check_writable());
         match checked.and_then(|()| overlap::check(&specs)) {
-            Ok(in_place) => Ok((PortJob::new(design, specs, in_place), buffers)),
+            Ok(in_place) => Ok((PortJob::new(design, specs, in_place, padded), buffers)),
             Err(error) => Err(JobError::refusal(error, buffers)),
         }
     }

@@ -99,6 +99,9 @@ impl<T: Element> Transfer<T> {
 
     /// Lets the transfer end within its port's object or round, for data of any number of words.
     /// Zeros fill the rest of an input's, and the rest of an output's is dropped.
+    ///
+    /// Kernels see those zeros. So where windows, delays or variables would carry them on, only the
+    /// last job of a stream may be padded: the next is refused until `Design::reload`.
     pub fn padded(self) -> Self {
         Self { is_padded: true, ..self }
     }

@@ -79,10 +79,12 @@ impl Lanes {
         let design = device.load(&graph.build(chip)?)?;
         let output = device.pool().alloc::<U>(self.objects * self.written)?;
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
+        let wholes: Vec<_> =
+            sources.iter().map(|it| super::aligned(it.whole)).collect::<Result<_>>()?;
         for (lane, share) in shares.enumerate() {
-            for (n, source) in sources.iter().enumerate() {
+            for (n, (source, whole)) in sources.iter().zip(&wholes).enumerate() {
                 let port = design.port(&format!("x{n}[{lane}]"))?;
-                sends.extend(self.sends(source, share.clone(), port)?);
+                sends.extend(self.sends(&Source { whole, ..*source }, share.clone(), port)?);
             }
             let own = output.slice(share.start * self.written..share.end * self.written)?;
             receives.push(own.from(design.port(&format!("y[{lane}]"))?));

@@ -129,15 +129,20 @@ pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
         )));
     }
     // A core holds two bands of its input and two of its output, which should have two rows each.
-    let room = image.device().info().chip.data_memory(TileKind::Core).0 as usize / 16 * 7;
+    let chip = image.device().info().chip;
+    let room = chip.data_memory(TileKind::Core).0 as usize / 16 * 7;
     let widest = (room / (ROWS + 3) / ROW_UNIT).max(1) * ROW_UNIT;
     let strip = width.next_multiple_of(ROW_UNIT).min(widest);
     let step = ((room / strip).saturating_sub(ROWS - 1) / 2).clamp(1, BAND) * strip;
+    let code = match Code::has_matrix_mode::<i8>(chip) {
+        true => Code::kernel::<library::convolve<ROWS, COLUMNS>>(),
+        false => Code::kernel::<library::convolve_compactly<ROWS, COLUMNS>>(),
+    };
     let filter = |whole: &Buffer<u8>| {
         let (objects, read) = (whole.len().div_ceil(step), step + (ROWS - 1) * strip);
         Lanes { objects, read, step, written: step }.run::<u8, u8>(
             &[Source { lead: ROWS / 2 * strip, whole, filler: 0 }],
-            &Code::kernel::<library::convolve<ROWS, COLUMNS>>(),
+            &code,
             &[("width", strip as i32), ("shift", shift.into())],
             weights.as_flattened(),
         )
@@ -164,4 +169,14 @@ pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
         source.copy_to(&target, [height, kept.min(width - left)])?;
     }
     Ok(result)
+}
+
+/// `buffer`, or a copy of it if it starts where no transfer can.
+fn aligned<T: Element>(buffer: &Buffer<T>) -> Result<Buffer<T>> {
+    let device = buffer.device();
+    if buffer.view().address().0.is_multiple_of(device.backend().capabilities().alignment) {
+        return buffer.slice(..);
+    }
+    let copy = device.pool().alloc(buffer.len())?;
+    device.queue().copy(buffer, &copy)?.wait(device.timeout()).map(|()| copy)
 }

@@ -130,7 +130,7 @@ impl<T: Factor> Product<T> {
         for (column, col) in (0..across).zip(chip.shim_dma_columns()) {
             let block = |row: usize| {
                 let sums = graph.fifo::<T::Sum>(&format!("sums[{row},{column}]"), high * wide);
-                let node = graph.kernel(&format!("product[{row},{column}]"), &code);
+                let node = graph.kernel(&self.kernel_name(row, column), &code);
                 let node = node
                     .reads(a[row])
                     .reads(b[column])
@@ -147,6 +147,22 @@ impl<T: Factor> Product<T> {
             graph.output(&format!("c[{column}]"), joined);
         }
         graph
+    }
+
+    fn kernel_name(&self, row: usize, column: usize) -> String {
+        let [high, deep, wide] = self.block;
+        format!("product {high}x{deep}x{wide}[{row},{column}]")
+    }
+
+    /// Another product's design could take the same transfers, and would mix them up.
+    fn is_built_as(&self, design: &Design) -> bool {
+        let Self { grid: [down, across], block: [high, ..], .. } = *self;
+        let round = Bytes((high * self.padded(1, 1)[1] * size_of::<T>()) as u64);
+        let parts = design.config.dataflow.iter().flat_map(|it| &it.components);
+        let last = self.kernel_name(down - 1, across - 1);
+        design.ports().len() == down + 2 * across
+            && design.ports()[0].object_size() == Some(round)
+            && parts.flat_map(|it| &it.kernels).any(|it| it.name == last)
     }
 
     /// What its jobs round `rows`, its inner size and `columns` up to. Matrices of these sizes go
@@ -223,9 +239,14 @@ impl<T: Factor> Product<T> {
     /// Their lengths tell how many rows and columns they have.
     ///
     /// # Errors
-    /// [`Error::Invalid`] if a matrix is not a whole number of rows or columns of the inner size.
-    /// Otherwise the job's error.
+    /// [`Error::Invalid`] if a matrix is not a whole number of rows or columns of the inner size, or
+    /// if `design` is not this product's. Otherwise the job's error.
     pub fn run(&self, design: &Design, a: &Buffer<T>, b: &Buffer<T>) -> Result<Buffer<T::Sum>> {
+        if !self.is_built_as(design) {
+            return Err(Error::Invalid(
+                "the design was not built from this product's graph".into(),
+            ));
+        }
         let (inner, lens) = (self.inner, [a.len(), b.len()]);
         if lens.iter().any(|&len| len == 0 || !len.is_multiple_of(inner)) {
             return Err(Error::Invalid(format!(
@@ -260,7 +281,7 @@ fn resized<T: Typed + Element>(
     [rows, columns]: [usize; 2],
 ) -> Result<Buffer<T>> {
     if width == columns && rows * columns <= matrix.len() {
-        return matrix.slice(..rows * columns);
+        return super::aligned(&matrix.slice(..rows * columns)?);
     }
     let copy = matrix.device().pool().zeroed(rows * columns)?;
     let common = [rows.min(matrix.len() / width), width.min(columns)];

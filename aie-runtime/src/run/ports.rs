@@ -105,8 +105,9 @@ fn check_file(opened: &Opened<'_>, port: &Port) -> Result<()> {
     }
     match port.object_size() {
         Some(object) if !opened.bytes().is_multiple_of(object.0) => Err(file.invalid(format!(
-            "it has {} bytes, and port {port} takes multiples of {object} (an object, or a graph's round or frame)",
-            opened.bytes()
+            "it has {} bytes, and port {port} takes multiples of {object} (an object, or a graph's round or frame); make it {} bytes",
+            opened.bytes(),
+            opened.bytes().next_multiple_of(object.0)
         ))),
         _ => Ok(()),
     }

@@ -34,6 +34,8 @@ pub(crate) struct PortJob {
     pub(crate) transfers: Vec<TransferSpec>,
     /// Each input and output that visit the same bytes in the same order.
     in_place: Vec<(Channel, Channel)>,
+    /// The inputs that zeros fill to the end of a round.
+    padded: Vec<Channel>,
     /// The bytes that it moves on each channel.
     sizes: SmallVec<[(Channel, u64); 4]>,
     pub(crate) memory: JobMemory,
@@ -44,6 +46,7 @@ impl PortJob {
         design: Option<DesignId>,
         transfers: Vec<TransferSpec>,
         in_place: Vec<(Channel, Channel)>,
+        padded: Vec<Channel>,
     ) -> Self {
         let mut sizes = SmallVec::<[(Channel, u64); 4]>::new();
         for TransferSpec { channel, order, .. } in &transfers {
@@ -53,7 +56,8 @@ impl PortJob {
             }
         }
         let uses = transfers.iter().map(|transfer| transfer.memory.clone()).collect();
-        Self { design, in_place, sizes, memory: JobMemory::new(uses, transfers.len()), transfers }
+        let memory = JobMemory::new(uses, transfers.len());
+        Self { design, in_place, padded, sizes, memory, transfers }
     }
 }
 
@@ -198,7 +202,7 @@ impl State {
     fn add_transfers(
         &mut self,
         id: Option<DesignId>,
-        PortJob { transfers, in_place, sizes, memory, .. }: &PortJob,
+        PortJob { transfers, in_place, padded, sizes, memory, .. }: &PortJob,
         Placement { queue, after }: Placement<'_>,
     ) -> Result<Arc<Completion>> {
         let splits_jobs = self.capabilities.splits_jobs;
@@ -221,6 +225,7 @@ impl State {
                 ports.check_in_place(track(input), track(output))?;
             }
             ports.check_nothing_is_missing(&job.shares)?;
+            ports.note_padding(&job.shares, |port| padded.iter().any(|&it| track(it) == port))?;
             if ports.knows_rates {
                 let mut parts = ports.parts_of(&job.shares).into_iter();
                 job.is_self_contained = parts.all(|part| ports.is_level(part, &job.shares));

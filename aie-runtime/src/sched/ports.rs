@@ -25,6 +25,8 @@ pub(super) struct PortState {
     pub(super) submitted: u64,
     /// How far jobs that have succeeded reach.
     pub(super) succeeded: u64,
+    /// Where its latest job ends, if zeros fill up to there.
+    padded_to: Option<u64>,
     /// For an output, the inputs that it can never get ahead of.
     follows: Vec<usize>,
 }
@@ -89,6 +91,7 @@ impl Ports {
             round: config.dataflow.as_ref().and(port.object_size()).map_or(1, |it| it.0.max(1)),
             submitted: 0,
             succeeded: 0,
+            padded_to: None,
             follows: Vec::new(),
         };
         let all: Vec<_> = config.ports.iter().map(port).collect();
@@ -218,6 +221,30 @@ impl Ports {
                     )));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Notes which inputs of a job are padded. Refuses data that would follow such zeros into a part
+    /// which remembers them.
+    pub(super) fn note_padding(
+        &mut self,
+        shares: &[Share],
+        is_padded: impl Fn(Track) -> bool,
+    ) -> Result<()> {
+        for (port, span) in shares {
+            let port = &mut self.all[*port];
+            if port.padded_to == Some(span.start)
+                && let Some(state) = &self.parts[port.part].state
+            {
+                return Err(Error::Invalid(format!(
+                    "the job before this one was padded at port `{}`, and its zeros have gone into \
+                     {state}; send whole rounds until the end of a stream, or call \
+                     `Design::reload` to start another",
+                    port.name
+                )));
+            }
+            port.padded_to = is_padded(port.track).then_some(span.end);
         }
         Ok(())
     }

@@ -29,6 +29,17 @@ impl Encoding {
             Some("npz") => return refusal(npy::ARCHIVE),
             Some("gz") => return refusal("compressed files are not supported"),
             Some("xlsx" | "xls" | "ods") => return refusal("save a spreadsheet as .csv"),
+            Some(
+                "wav" | "flac" | "mp3" | "png" | "jpg" | "jpeg" | "bmp" | "tif" | "tiff" | "pgm"
+                | "ppm",
+            ) => {
+                return refusal(
+                    "sound and image files are not supported; keep the samples in an .npy file",
+                );
+            }
+            Some("pt" | "pth" | "safetensors" | "h5" | "mat" | "pkl" | "json" | "zip") => {
+                return refusal("this format is not supported; keep each array in an .npy file");
+            }
             _ => return Ok(None),
         }))
     }

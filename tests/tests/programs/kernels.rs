@@ -145,3 +145,62 @@ fn mistakes_are_refused_in_the_users_names() {
     );
     assert_says(refusal(pipe::<look_up, i32, f32>([1, 1])), &["writes 1 i32", "1 f32 of `y`"]);
 }
+
+#[kernel]
+fn gather(x: &[i32], y: &mut [i32], #[state] count: &mut u32) {
+    y[*count as usize % y.len()] = x[0];
+    *count += 1;
+}
+
+#[test]
+fn accumulating_needs_a_kernel_that_keeps_something() {
+    let graph = |code: Code, len| {
+        let mut graph = Graph::new();
+        let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", len));
+        graph.kernel("k", &code).reads(x).accumulates(y, 2);
+        graph.output("y", y);
+        graph
+    };
+    let sum = graph(Code::kernel::<aie_runtime::kernel::library::sum<i32, i32>>(), 1);
+    assert_says(sum.build(Description::NPU1).unwrap_err(), &["overwrites", "`writes`"]);
+
+    let design = load(&crate::board(), &graph(Code::kernel::<gather>(), 2));
+    assert_eq!(run(&design, &[1, 2, 3, 4], 4).unwrap(), [1, 2, 3, 4]);
+    assert_eq!(design.global::<u32>("k.count").unwrap().get().unwrap(), 4);
+    let misread = design.global::<f32>("k.count").and_then(|it| it.get());
+    assert_says(misread.unwrap_err(), &["it holds u32, not f32"]);
+}
+
+#[kernel]
+fn far_look_up(x: &[i32], y: &mut [i32], table: &[i32]) {
+    y[0] = table[x[0] as usize];
+    y[1] = table.load::<16>(table.len() - 16).reduce_sum();
+}
+
+#[test]
+fn a_parameter_may_be_larger_than_a_tile() {
+    let (mut graph, table) = (Graph::new(), Vec::from_iter(0..24_000));
+    let (x, y) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("y", 2));
+    let values = graph.parameter("table", &table);
+    graph.kernel("k", &Code::kernel::<far_look_up>()).reads(x).writes(y).takes(values);
+    graph.output("y", y);
+    let last = table[23_984..].iter().sum();
+    agree(&graph, &[5, 16_384, 23_999], &[5, last, 16_384, last, 23_999, last], 0.0);
+}
+
+#[test]
+fn outputs_are_listed_in_the_order_of_their_calls() {
+    let mut graph = Graph::new();
+    let (low, x) = (graph.fifo::<i32>("low", 1), graph.input::<i32>("x", 1));
+    let high = graph.fifo::<i32>("high", 1);
+    for (name, output) in [("a", low), ("b", high)] {
+        graph.kernel(name, &Code::assembly(aie_tests::COPY)).reads(x).writes(output);
+    }
+    graph.output("max", high);
+    graph.output("min", low);
+    for chip in [Description::XCVC1902, Description::NPU1] {
+        let saved = Program::from_bytes(graph.build(chip).unwrap().to_bytes().unwrap()).unwrap();
+        let names = saved.images()[0].ports().iter().map(|port| port.name());
+        assert_eq!(Vec::from_iter(names), ["x", "max", "min"]);
+    }
+}

@@ -137,3 +137,34 @@ fn sizes_that_disagree_are_refused() {
     let image = device.pool().alloc::<u8>(10).unwrap();
     assert_says(ops::convolve(&image, 0, &[[1]], 0).unwrap_err(), &["rows of 0"]);
 }
+
+#[test]
+fn another_products_design_is_refused() {
+    let device = open("virtual:npu1");
+    let chip = device.info().chip;
+    let [small, large] = [64, 128].map(|side| Product::<i8>::new(chip, [side; 3]).unwrap());
+    let design = device.load(&small.graph().build(chip).unwrap()).unwrap();
+    let ones = device.pool().copy_from(&[1; 128 * 128]).unwrap();
+    assert_says(large.run(&design, &ones, &ones).unwrap_err(), &["not built from"]);
+}
+
+#[test]
+fn a_slice_may_start_anywhere() {
+    let device = open("virtual:vck5000");
+    let x = device.pool().copy_from(&Vec::from_iter(-1000..1000)).unwrap();
+    let relu = Code::kernel::<library::relu<i32>>();
+    let y = ops::map::<i32, i32>(&relu, &[&x.slice(1..).unwrap()]).unwrap();
+    assert_eq!(y.to_vec().unwrap(), Vec::from_iter((-999..1000).map(|n| n.max(0))));
+
+    let values = small(1, 1 + 16 * 16);
+    let matrix = device.pool().copy_from(&values).unwrap().slice(1..).unwrap();
+    let square = ops::matmul(&matrix, &matrix, [16; 3]).unwrap();
+    assert_eq!(square.to_vec().unwrap(), product(&values[1..], &values[1..], 16));
+}
+
+#[test]
+fn an_aie1_core_holds_a_filter_of_seven_rows() {
+    let image = open("virtual:vck5000").pool().copy_from(&[1; 96 * 7]).unwrap();
+    let sums = ops::convolve(&image, 96, &[[1; 7]; 7], 0).unwrap().to_vec().unwrap();
+    assert_eq!([sums[0], sums[3 * 96 + 64], sums[3 * 96 + 95]], [16, 49, 28]);
+}

@@ -69,3 +69,25 @@ fn a_design_stays_if_it_cannot_be_replaced() {
         assert_eq!(next(&design, 8), 7);
     }
 }
+
+#[test]
+fn no_job_follows_padding_into_a_window() {
+    let mut graph = Graph::new();
+    let (x, y) = (graph.input::<i32>("x", 4), graph.fifo::<i32>("y", 4));
+    graph.kernel("late", &Code::assembly(COPY)).reads_delayed(x, 1).writes(y);
+    graph.output("y", y);
+    for device in generations() {
+        let design = device.load(&graph.build(device.info().chip).unwrap()).unwrap();
+        let (pool, port) = (device.pool(), |name| design.port(name).unwrap());
+        let padded = |len| -> aie_runtime::Result<Vec<i32>> {
+            let input = pool.copy_from(&vec![7; len])?.to(port("x")).padded();
+            let output = pool.alloc(len)?.from(port("y")).padded();
+            design.submit([input, output])?.wait(LONG)?[1].to_vec()
+        };
+        assert_eq!(padded(4).unwrap(), [0; 4]);
+        assert_eq!(padded(6).unwrap(), [7; 6]);
+        assert_says(padded(4).unwrap_err(), &["padded at port `x`", "the delay on `x`"]);
+        design.reload().unwrap();
+        assert_eq!(padded(6).unwrap(), [0, 0, 0, 0, 7, 7]);
+    }
+}

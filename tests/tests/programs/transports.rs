@@ -62,4 +62,13 @@ fn what_a_port_of_a_core_cannot_carry_is_refused_by_name() {
     says(stream(), |graph, fifo| graph.output("tap", fifo), &["`after0`", "to no port"]);
     says(stream(), |graph, fifo| graph.set_depth(fifo, 3), &["`after0`", "depth is 1, not 3"]);
     says(stream(), |graph, _| graph.fuse(&["k0", "k2"]), &["`k2`", "a core to itself"]);
+    let late = |graph: &mut Graph, fifo| {
+        let y = graph.fifo::<i32>("late", 4);
+        graph
+            .kernel("late", &aie_runtime::graph::Code::assembly(""))
+            .reads_delayed(fifo, 1)
+            .writes(y);
+        graph.output("late", y);
+    };
+    says(stream(), late, &["`after0`", "one kernel to one other"]);
 }

@@ -40,7 +40,7 @@ pub fn filter_3x3(
     y: &mut [u8],
     shift: u32,
 ) {
-    filter_row([above, row, below], taps(weights), 1, y, shift);
+    filter_row([above, row, below], taps(weights), 1, y, shift, false);
 }
 
 /// A 2-D convolution of an image whose rows have `width` bytes, a multiple of 32.
@@ -55,6 +55,31 @@ pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
     width: usize,
     shift: u32,
 ) {
+    convolve_image(image, weights, y, width, shift, false);
+}
+
+/// As [`convolve`], in a third of the code. It suits first-generation cores, where vectors become
+/// scalar instructions.
+#[kernel]
+pub fn convolve_compactly<const ROWS: usize, const COLUMNS: usize>(
+    image: &[u8],
+    weights: &[[i8; COLUMNS]; ROWS],
+    y: &mut [u8],
+    width: usize,
+    shift: u32,
+) {
+    convolve_image(image, weights, y, width, shift, true);
+}
+
+#[kernel]
+fn convolve_image<const ROWS: usize, const COLUMNS: usize>(
+    image: &[u8],
+    weights: &[[i8; COLUMNS]; ROWS],
+    y: &mut [u8],
+    width: usize,
+    shift: u32,
+    is_compact: bool,
+) {
     assert!(COLUMNS % 2 == 1 && COLUMNS < 8, "the weights have 1, 3, 5 or 7 columns");
     assert_eq!(y.len() % width, 0, "the output is not whole rows");
     assert_eq!(
@@ -65,7 +90,7 @@ pub fn convolve<const ROWS: usize, const COLUMNS: usize>(
     let taps = taps(weights);
     for (top, y) in y.chunks_exact_mut(width).enumerate() {
         let rows = array::from_fn(|i| &image[(top + i) * width..][..width]);
-        filter_row(rows, taps, COLUMNS / 2, y, shift);
+        filter_row(rows, taps, COLUMNS / 2, y, shift, is_compact);
     }
 }
 
@@ -84,6 +109,7 @@ fn filter_row<const ROWS: usize>(
     radius: usize,
     y: &mut [u8],
     shift: u32,
+    is_compact: bool,
 ) {
     let width = y.len();
     assert_eq!(width % LANES, 0, "a row must be a multiple of 32 bytes");
@@ -99,6 +125,12 @@ fn filter_row<const ROWS: usize>(
         }
         y.store(at, sums.shift_round_saturate(shift));
     };
+    if is_compact {
+        for at in (0..width).step_by(LANES) {
+            filter(at, at > 0, at + LANES < width);
+        }
+        return;
+    }
     filter(0, false, width > LANES);
     if width > LANES {
         for at in (LANES..width - LANES).step_by(LANES) {

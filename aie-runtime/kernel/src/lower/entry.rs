@@ -157,7 +157,10 @@ impl Lowering {
         self.ensure_lanes(ty)?;
         if let Some(given) = given.filter(|&given| given != layout.elements()) {
             let wanted = layout.elements();
-            return self.fail(format!("`{name}` takes {wanted} elements, and is given {given}"));
+            return self.fail(format!(
+                "`{name}` takes {wanted} elements, and is given {given}; connections go to the \
+                 parameters in order"
+            ));
         }
         let storage = match parameter.passing {
             Passing::Input => Storage::Input,

@@ -8,8 +8,8 @@ use crate::syntax::{Constant, Layout};
 /// An array that is written stays in registers if it has at most so many scalars, or vectors.
 const MOST_SCALARS: usize = 8;
 const MOST_VECTORS: usize = 16;
-/// No core has more data memory.
-pub(super) const MOST_BYTES: usize = 1 << 16;
+/// No core reaches more data memory, its neighbours' included.
+pub(super) const MOST_BYTES: usize = 1 << 18;
 /// Arrays are filled and copied in vectors of this size.
 const VECTOR_BYTES: u32 = 32;
 

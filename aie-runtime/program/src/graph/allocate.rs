@@ -142,6 +142,10 @@ pub(super) fn allocate(
         .try_for_each(|&fifo| allocator.connect(&[fifo]))?;
     multiplexes.iter().try_for_each(|multiplex| allocator.connect(&multiplex.0))?;
 
+    allocator.done.ports.sort_by_cached_key(|port| {
+        (graph.outputs.iter().position(|name| *name == port.name), port.fifo)
+    });
+
     let Allocator { inventory: Inventory { taken, mut rings, chains, .. }, sites, done, .. } =
         allocator;
     for (&tile, taken) in &taken {

@@ -63,6 +63,11 @@ impl Graph {
         let mut ends = self.ends()?;
         self.balance(&mut ends)?;
         self.fifos.iter().zip(&ends).try_for_each(|(fifo, ends)| self.check_fifo(fifo, ends))?;
+        for (fifo, ends) in ends.iter().enumerate() {
+            if let Some(cause) = self.transport_fault(fifo, ends) {
+                return Err(GraphError::invalid(&self.fifos[fifo].name, cause));
+            }
+        }
         self.simulate_round(&mut ends, &[])?;
         self.check_external_pacing(&ends)?;
         Ok(ends)

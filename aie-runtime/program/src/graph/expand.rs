@@ -65,6 +65,7 @@ impl Graph {
             fifos: self.fifos.clone(),
             kernels: self.kernels.clone(),
             parameters: self.parameters.clone(),
+            outputs: self.outputs.clone(),
             movements: Vec::new(),
             fusions: self.fusions.clone(),
             frame: self.frame,

@@ -51,7 +51,8 @@ impl Layout {
                 ..Port::new(&port.name, port.col, port.channel)
             })?;
         }
-        let config = Config { dataflow: Some(self.dataflow()), ..builder.finish()? };
+        let mut config = Config { dataflow: Some(self.dataflow()), ..builder.finish()? };
+        self.type_states(&mut config.symbols);
         self.verify(&Switches::of(&config))?;
         Ok(Program::of_config(config))
     }

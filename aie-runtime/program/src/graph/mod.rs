@@ -111,6 +111,8 @@ pub struct Graph {
     fifos: Vec<FifoSpec>,
     kernels: Vec<KernelSpec>,
     parameters: Vec<ParameterSpec>,
+    /// The names of the output ports, in the order of the calls that made them.
+    outputs: Vec<String>,
     frame: Option<u32>,
     /// The first mistake that a call has seen: a name and a cause.
     mistake: Option<(String, String)>,
@@ -197,6 +199,7 @@ impl Graph {
             fifos: Vec::new(),
             kernels: Vec::new(),
             parameters: Vec::new(),
+            outputs: Vec::new(),
             frame: None,
             mistake: None,
             movements: Vec::new(),
@@ -220,7 +223,8 @@ impl Graph {
         fifo
     }
 
-    /// Sends `fifo` to the host, through the port called `name`.
+    /// Sends `fifo` to the host, through the port called `name`. A program lists its inputs and then
+    /// its outputs, each in the order that they were declared.
     pub fn output<T: Typed>(&mut self, name: &str, fifo: Fifo<T>) {
         let Some(view) = self.own(name, fifo) else { return };
         let whole = match self.is_whole(view) {
@@ -228,6 +232,7 @@ impl Graph {
             false => self.join(&format!("{name}.copy"), &[fifo]),
         };
         self.fifos[whole.view.fifo].to_host.push(name.into());
+        self.outputs.push(name.into());
     }
 
     /// Sets how many objects of `fifo` each reader's memory holds. Without this it is one more

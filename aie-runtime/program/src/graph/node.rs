@@ -253,7 +253,8 @@ impl<'g> Node<'g> {
     }
 
     /// The next argument is an object of `fifo` that starts as zeros. The kernel may read and write
-    /// it for `firings` firings, and only then does it go to the readers.
+    /// it for `firings` firings, and only then does it go to the readers. `build` refuses a
+    /// `#[kernel]` that only overwrites it.
     pub fn accumulates<T: Typed>(self, fifo: Fifo<T>, firings: usize) -> Self {
         self.write(fifo, Some(saturated(firings)))
     }

@@ -5,13 +5,14 @@ use std::sync::{Mutex, PoisonError};
 
 use aie_compiler::Compiled;
 use aie_hal::tile::Generation;
-use aie_kernel::ir;
+use aie_kernel::ir::{self, Statement, Storage};
 use aie_kernel::syntax::{Definition, Passing};
 
 use super::code::Body;
 use super::function::{Function, Origin};
+use super::node::Argument;
 use super::{Code, Graph, GraphError, Layout, Result, Signature, Slot};
-use crate::{ElementType, Library};
+use crate::{ElementType, Library, Symbol};
 
 /// The length of each argument, and the node's constants.
 type Sizes = (Vec<usize>, Vec<(String, i64)>);
@@ -48,9 +49,8 @@ impl Source {
         for (parameter, &len) in
             definition.parameters.iter().filter(|it| it.is_connected()).zip(lengths)
         {
-            let name = parameter.element().map(ir::Element::name);
             // Lowering refuses a parameter that has no such type.
-            if let Some(&element) = ElementType::ALL.iter().find(|it| Some(it.name()) == name) {
+            if let Some(element) = parameter.element().and_then(element_type) {
                 let slot =
                     if parameter.passing == Passing::Input { Slot::Input } else { Slot::Output };
                 signature = signature.push(slot(element, len));
@@ -82,6 +82,56 @@ impl Lowered {
     }
 }
 
+/// The function of a `#[kernel]` whose sizes are settled.
+fn lowered(code: &Code) -> Option<&Lowered> {
+    match &*code.0 {
+        Body::Function(Function { origin: Origin::Lowered(lowered), .. }) => Some(lowered),
+        _ => None,
+    }
+}
+
+fn element_type(element: ir::Element) -> Option<ElementType> {
+    ElementType::ALL.iter().copied().find(|it| it.name() == element.name())
+}
+
+/// Refuses to accumulate where only the last firing would count.
+fn check_accumulators<'a>(
+    code: &Code,
+    arguments: impl Iterator<Item = &'a Argument>,
+) -> Result<(), String> {
+    let Some(Lowered { function, .. }) = lowered(code) else { return Ok(()) };
+    let passed = (0..).map(ir::BufferId).zip(&function.buffers);
+    let passed = passed.filter(|(_, it)| matches!(it.storage, Storage::Input | Storage::Output));
+    let has_state = function.buffers.iter().any(|it| it.storage == Storage::State);
+    for ((id, buffer), argument) in passed.zip(arguments) {
+        if matches!(argument, Argument::Write { firings: Some(2..), .. })
+            && !has_state
+            && !may_keep(&function.body, id, false)
+        {
+            return Err(format!(
+                "`{}` overwrites `{}`, so `accumulates` would give only its last firing; add to \
+                 what is there, or connect it with `writes`",
+                function.name, buffer.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `block` reads `buffer`, or writes it under a condition.
+fn may_keep(block: &ir::Block, buffer: ir::BufferId, is_conditional: bool) -> bool {
+    block.iter().any(|(statement, _)| match statement {
+        Statement::Let(_, ir::Op::Load(access)) => access.buffer == buffer,
+        Statement::Store(access, _) => is_conditional && access.buffer == buffer,
+        Statement::If { then, otherwise, .. } => {
+            may_keep(then, buffer, true) || may_keep(otherwise, buffer, true)
+        }
+        Statement::Loop { body, .. } => may_keep(body, buffer, true),
+        Statement::For { body, .. } => may_keep(body, buffer, is_conditional),
+        Statement::Let(..) | Statement::Check { .. } => false,
+    })
+}
+
 impl Graph {
     /// Gives each node that runs Rust source the code for its own sizes and constants.
     pub(super) fn settle_sizes(&mut self) {
@@ -93,8 +143,9 @@ impl Graph {
             };
             let objects =
                 kernel.arguments.iter().flat_map(|it| std::iter::repeat_n(it, it.window()));
-            let lengths = objects.map(|argument| self.describe(argument).2).collect();
-            match source.sized((lengths, kernel.constants.clone())) {
+            let lengths = objects.clone().map(|argument| self.describe(argument).2).collect();
+            let sized = source.sized((lengths, kernel.constants.clone()));
+            match sized.and_then(|code| check_accumulators(&code, objects).map(|()| code)) {
                 Ok(code) => {
                     (self.kernels[index].code, self.kernels[index].constants) = (code, Vec::new())
                 }
@@ -105,17 +156,29 @@ impl Graph {
 }
 
 impl Layout {
+    /// Gives the symbol of each `#[state]` its type, which machine code does not keep.
+    pub(super) fn type_states(&self, symbols: &mut [Symbol]) {
+        let mut types = HashMap::new();
+        for kernel in &self.graph.kernels {
+            let buffers = lowered(&kernel.code).into_iter().flat_map(|it| &it.function.buffers);
+            types.extend(buffers.filter(|it| it.storage == Storage::State).map(|state| {
+                (format!("{}.{}", kernel.name, state.name), element_type(state.element))
+            }));
+        }
+        for symbol in symbols.iter_mut().filter(|it| it.element.is_none()) {
+            symbol.element = types.get(&symbol.name).copied().flatten();
+        }
+    }
+
     /// What the compiler made of the kernel called `kernel`: its listing, and a report on each loop.
     ///
     /// # Errors
     /// [`GraphError::Invalid`] if the graph has no `#[kernel]` of that name, or it does not
     /// compile.
     pub fn compiled(&self, kernel: &str) -> Result<Compiled> {
-        let compiled = match &*self.graph.kernels[self.find(kernel)?].code.0 {
-            Body::Function(Function { origin: Origin::Lowered(lowered), .. }) => {
-                lowered.compiled(self.chip.generation(), |(compiled, _)| compiled.clone())
-            }
-            _ => Err("it is not a `#[kernel]`".into()),
+        let compiled = match lowered(&self.graph.kernels[self.find(kernel)?].code) {
+            Some(it) => it.compiled(self.chip.generation(), |(compiled, _)| compiled.clone()),
+            None => Err("it is not a `#[kernel]`".into()),
         };
         compiled.map_err(|cause| GraphError::invalid(kernel, cause))
     }

@@ -5,7 +5,7 @@ use aie_hal::tile::{Description, Generation};
 use super::check::Ends;
 use super::code::Body;
 use super::node::{Argument, KernelSpec};
-use super::{Fifo, Graph, GraphError, Result};
+use super::{Fifo, Graph, Result};
 use crate::Typed;
 
 /// What one word of the cascade carries.
@@ -52,16 +52,11 @@ impl Graph {
         if self.fifos.iter().all(|fifo| fifo.transport == Transport::Memory) {
             return Ok(());
         }
-        let ends = self.check()?;
+        self.check()?;
         let is_documented = match chip.generation() {
             Generation::Aie1 => false,
             Generation::Aie2 | Generation::Aie2p => true,
         };
-        for (fifo, ends) in ends.iter().enumerate() {
-            if let Some(cause) = self.transport_fault(fifo, ends) {
-                return Err(GraphError::invalid(&self.fifos[fifo].name, cause));
-            }
-        }
         for fifo in self.fifos.iter_mut().filter(|fifo| fifo.transport != Transport::Memory) {
             match is_documented {
                 true => fifo.depth = Some(1),
@@ -71,7 +66,7 @@ impl Graph {
         Ok(())
     }
 
-    fn transport_fault(&self, fifo: usize, ends: &Ends) -> Option<String> {
+    pub(super) fn transport_fault(&self, fifo: usize, ends: &Ends) -> Option<String> {
         let spec = &self.fifos[fifo];
         let way = match spec.transport {
             Transport::Memory => return None,
