@@ -69,6 +69,7 @@ fn run_takes_them_and_never_mistakes_one_for_raw_bytes() {
         ("x.npz", "np.savez_compressed(a[0, :1])", "y.npy:i32[1]", false, ".npz archive"),
         ("x.npy", "np.int32(-7)", "y.npz:i32[1]", false, ".npz archive"),
         ("x.bin", "np.int32(-7)", "y.npy:i32[33]", false, "it is a NumPy file"),
+        ("x.WAV", "np.int32(-7)", "y.npy:i32[33]", false, "sound and image files"),
         ("x.dat", "np.savez_compressed(a[0, :1])", "y.npy:i32[1]", false, ".npz archive"),
         (
             "x.npy",

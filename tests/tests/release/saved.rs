@@ -12,9 +12,8 @@ use aie_hal::txn::{Recorder, Transaction, Version};
 use aie_isa::Generation;
 use aie_runtime::graph::{Code, Graph, Signature};
 use aie_runtime::hal::tile::Description;
-use aie_runtime::program::{ElementType, Instructions, Library, Module, SymbolKind};
-
-use aie_runtime::program::Level;
+use aie_runtime::kernel::kernel;
+use aie_runtime::program::{ElementType, Instructions, Level, Library, Module, SymbolKind};
 use aie_runtime::virtual_board::{Cause, Incident};
 use aie_runtime::{
     Buffer, Bytes, Col, Design, Device, Job, Pattern, Program, Row, Snapshot, TileId,
@@ -35,6 +34,52 @@ fn amplifier(chip: &'static Description) -> Program {
     graph.kernel("amplifier", &Code::assembly(code)).reads(samples).writes(scaled).takes(gain);
     graph.output("scaled", scaled);
     graph.build(chip).unwrap()
+}
+
+/// The chips whose saved designs differ in form.
+const CHIPS: [(&str, &Description); 3] = [
+    ("vck5000", Description::XCVC1902),
+    ("npu2", Description::NPU2),
+    ("vek280", Description::XCVE2802),
+];
+/// More words than any core's tile holds.
+const TABLE: usize = 17_000;
+
+#[kernel]
+fn source(level: &i32, y: &mut i32) {
+    *y = *level;
+}
+
+#[kernel]
+fn mix(x: &i32, level: &i32, bias: &i32, table: &[i32], y: &mut i32, #[state] total: &mut i32) {
+    *total += x;
+    *y = *total + level + bias + table[TABLE - 1];
+}
+
+/// Has what the amplifier lacks: a gate, weights, a parameter in several tiles, and state.
+fn mixer(chip: &'static Description) -> Program {
+    let mut graph = Graph::new();
+    let (samples, scaled) = (graph.input::<i32>("samples", 1), graph.fifo::<i32>("scaled", 1));
+    let (level, levels) = (graph.parameter("level", &[100]), graph.fifo::<i32>("levels", 1));
+    let (bias, table) =
+        (graph.weights("bias", &[10, 20], 1), graph.parameter("table", &[0; TABLE]));
+    graph.kernel("source", &Code::kernel::<source>()).takes(level).writes(levels);
+    let node = graph.kernel("mixer", &Code::kernel::<mix>());
+    node.reads(samples).reads(levels).reads(bias).takes(table).writes(scaled);
+    graph.output("scaled", scaled);
+    graph.build(chip).unwrap()
+}
+
+fn pack(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), Compression::best());
+    packed.write_all(bytes).unwrap();
+    packed.finish().unwrap()
+}
+
+fn unpack(packed: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(packed).read_to_end(&mut bytes).unwrap();
+    bytes
 }
 
 fn start(design: &Design, samples: &[i32]) -> Job<[Buffer<i32>; 2]> {
@@ -82,9 +127,10 @@ fn save_all(folder: &Path) {
         // Each look lets the board run for a moment.
         let mut looks = (0..1000).map(|_| device.snapshot().unwrap());
         looks.find(|it| it.diagnose().causes().next().is_some()).unwrap().save(&file).unwrap();
-        let mut packed = flate2::write::GzEncoder::new(Vec::new(), Compression::best());
-        packed.write_all(&fs::read(&file).unwrap()).unwrap();
-        save(&format!("starved-{board}.json.gz"), &packed.finish().unwrap());
+        save(&format!("starved-{board}.json.gz"), &pack(&fs::read(&file).unwrap()));
+    }
+    for (board, chip) in CHIPS {
+        save(&format!("mixer-{board}.gz"), &pack(&mixer(chip).to_bytes().unwrap()));
     }
 }
 
@@ -98,16 +144,37 @@ fn open_all(folder: &Path) {
         let boards = ["virtual:npu1", "virtual:npu1,reload"];
         the_design_runs_by_its_names(read("amplifier.xclbin"), boards);
         the_function_is_a_kernel(read("function.o"));
+        for (board, _) in CHIPS {
+            the_mixer_keeps_all_its_parts(unpack(&read(&format!("mixer-{board}.gz"))), board);
+        }
     }
     for stream in ["original.stream", "compact.stream"] {
         the_stream_runs(read("amplifier.pdi"), read(stream));
     }
     the_module_links(read("module.elf"));
     for board in BOARDS {
-        let (packed, mut text) = (read(&format!("starved-{board}.json.gz")), Vec::new());
-        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut text).unwrap();
-        the_snapshot_loses_nothing(&text);
+        the_snapshot_loses_nothing(&unpack(&read(&format!("starved-{board}.json.gz"))));
     }
+}
+
+fn the_mixer_keeps_all_its_parts(file: Vec<u8>, board: &str) {
+    let program = Program::from_bytes(file).unwrap().with_values("bias", &[30, 40]).unwrap();
+    assert!(program.warnings().is_empty(), "{:?}", program.warnings());
+    let mut design = Device::open(&format!("virtual:{board}")).unwrap().load(&program).unwrap();
+    let mut total = 0;
+    for (level, last) in [(100, 0), (200, 5000)] {
+        design.global("level").unwrap().set(level).unwrap();
+        design.global("table").unwrap().write(TABLE - 1, &[last]).unwrap();
+        let [_, scaled] = start(&design, &SAMPLES).wait(LONG).unwrap();
+        let expected = SAMPLES.iter().zip([30, 40].repeat(4)).map(|(x, bias)| {
+            total += x;
+            total + level + bias + last
+        });
+        assert_eq!(scaled.to_vec().unwrap(), Vec::from_iter(expected), "{board}");
+    }
+    let state = program.images()[0].symbols().iter().find(|it| it.name == "mixer.total");
+    assert_eq!(state.unwrap().element, Some(ElementType::I32));
+    assert_mentions(design.replace(&program).unwrap_err(), &["would lose `mixer.total`"]);
 }
 
 fn the_design_runs_by_its_names(file: Vec<u8>, boards: [&str; 2]) {
