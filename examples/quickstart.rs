@@ -1,7 +1,7 @@
 //! Puts a file in a device's pool, has its address translated by a packet, and streams its bytes
 //! through AI Engine tiles and back. On the way a core inverts every bit.
 //!
-//! `cargo run --release --example quickstart [FILE]`. `AIE_DEVICE` chooses the board or NPU.
+//! `cargo run --example quickstart [FILE]`. `AIE_DEVICE` chooses the board or NPU.
 
 use std::fs::File;
 use std::io::{Cursor, Read};
