@@ -12,6 +12,18 @@ use aie_accel::{Chip, Driver, Linux, Options, Process};
 const CALLS: [u32; 15] =
     [0, 9, 0x40, 0x41, 0x42, 0x43, 0x44, 0x45, 0x46, 0x47, 0x4A, 0xBF, 0xC0, 0xCA, 0xCD];
 
+/// Calls that lead up to a first job, which a fuzzer would take long to find: a mapped heap, a buffer
+/// in it, a command buffer, a context and its compute unit. Handles count from 1.
+const OPENING: [[u64; 8]; 7] = [
+    [5, 0, 0, 64 << 20, 2, 0, 0, 0],
+    [15, 1 << 32, 64 << 20, 0, 0, 0, 0, 0],
+    [5, 0, 0, 4096, 3, 0, 0, 0],
+    [5, 0, 0, 4096, 4, 0, 0, 0],
+    [2, 0, 0, 0x1_8000, 0, 4 << 32 | 2048, 0, 0],
+    [4, 1, 5 * 64 + 48, 16, 0, 0, 1, 2],
+    [8, 0, 0, 1, 3, 0, 1, 0],
+];
+
 /// Addresses wrap round, so that most pointers lead somewhere.
 struct Memory(Mutex<Vec<u8>>);
 
@@ -46,7 +58,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut options = Options::new(if variant & 1 == 0 { Chip::Npu1 } else { Chip::Npu2 });
     options.linux = if variant & 2 == 0 { Linux::V7 } else { Linux::V6_18 };
     options.watchdog = Duration::from_millis(10);
-    let mut bytes = input.to_vec();
+    let opening = OPENING[..usize::from(variant >> 2 & 7)].as_flattened().iter();
+    let input =
+        Vec::from_iter(opening.flat_map(|word| word.to_le_bytes()).chain(input.iter().copied()));
+    let mut bytes = input.clone();
     bytes.resize(128 << 10, 0);
     let memory = Arc::new(Memory(bytes.into()));
     let file = Driver::new(options).open(memory.clone());

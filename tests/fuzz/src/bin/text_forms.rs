@@ -43,7 +43,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert!(text.starts_with(&*path.to_string_lossy()) && (shape.is_some() || !is_output));
         assert!(port.is_none_or(|port| text.ends_with(&format!("@{port}"))));
     }
-    let _ = (forms::number(text), forms::seconds(text));
+    let _ = (forms::number(text), forms::seconds(text), forms::hide_sign(text.into()));
+    assert!(forms::words(text).map_or(true, |forms::Words(words)| !words.is_empty()));
     if let Ok((name, numbers)) = forms::setting(text)
         && let Err(error) = PROGRAM.with_setting(&name, &numbers)
     {
