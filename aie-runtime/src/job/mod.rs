@@ -175,7 +175,12 @@ impl Queue {
         &self,
         transfers: X,
     ) -> Result<Job<X::Buffers>, JobError<X::Buffers>> {
-        self.submit_checked(None, transfers, |_| Ok(Bytes(0)))
+        self.submit_checked(None, transfers, |plan| match plan.is_padded {
+            true => {
+                Err(Error::Invalid("only `Design::submit` knows how far to pad a transfer".into()))
+            }
+            false => Ok(Bytes(0)),
+        })
     }
 
     /// As [`submit`](Self::submit), for `design`, once each transfer has passed `check` too.
@@ -209,7 +214,9 @@ impl Queue {
             let padding = (padding.0 != 0).then(|| plan.padding(padding)).transpose()?;
             specs.push(plan.transfer);
             if let Some(padding) = padding {
-                padded.extend(Some(padding.channel).filter(|it| it.direction == Direction::Mm2s));
+                if padding.channel.direction == Direction::Mm2s {
+                    padded.push(specs.len());
+                }
                 specs.push(padding);
             }
             Ok(())
@@ -221,7 +228,7 @@ impl Queue {
         });
         let checked = checked.and_then(|()| self.device.check_writable());
         match checked.and_then(|()| overlap::check(&specs)) {
-            Ok(in_place) => Ok((PortJob::new(design, specs, in_place, padded), buffers)),
+            Ok(in_place) => Ok((PortJob::new(design, specs, in_place, &padded), buffers)),
             Err(error) => Err(JobError::refusal(error, buffers)),
         }
     }

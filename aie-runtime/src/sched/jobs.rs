@@ -15,6 +15,7 @@ use super::designs::Restart;
 use super::graph::State;
 use super::ledger::Job;
 use super::node::{Edge, NewNode};
+use super::ports::Padding;
 use super::tables::Track;
 use super::{Completion, DesignId, Scheduler};
 use crate::backend::{Hold, JobMemory, JobSpec, TransferSpec};
@@ -34,20 +35,27 @@ pub(crate) struct PortJob {
     pub(crate) transfers: Vec<TransferSpec>,
     /// Each input and output that visit the same bytes in the same order.
     in_place: Vec<(Channel, Channel)>,
-    /// The inputs that zeros fill to the end of a round.
-    padded: Vec<Channel>,
+    /// Each padding of an input, in order.
+    padded: Vec<(Track, Padding)>,
     /// The bytes that it moves on each channel.
     sizes: SmallVec<[(Channel, u64); 4]>,
     pub(crate) memory: JobMemory,
 }
 
 impl PortJob {
+    /// `paddings` tells which of `transfers` are zeros that fill an input's round.
     pub(crate) fn new(
         design: Option<DesignId>,
         transfers: Vec<TransferSpec>,
         in_place: Vec<(Channel, Channel)>,
-        padded: Vec<Channel>,
+        paddings: &[usize],
     ) -> Self {
+        let place = |&index: &usize| {
+            let channel = transfers[index].channel;
+            let is_followed = transfers[index + 1..].iter().any(|it| it.channel == channel);
+            (track(channel), if is_followed { Padding::Within } else { Padding::AtEnd })
+        };
+        let padded = paddings.iter().map(place).collect();
         let mut sizes = SmallVec::<[(Channel, u64); 4]>::new();
         for TransferSpec { channel, order, .. } in &transfers {
             match sizes.iter_mut().find(|(known, _)| known == channel) {
@@ -225,7 +233,7 @@ impl State {
                 ports.check_in_place(track(input), track(output))?;
             }
             ports.check_nothing_is_missing(&job.shares)?;
-            ports.note_padding(&job.shares, |port| padded.iter().any(|&it| track(it) == port))?;
+            ports.note_padding(&job.shares, padded)?;
             if ports.knows_rates {
                 let mut parts = ports.parts_of(&job.shares).into_iter();
                 job.is_self_contained = parts.all(|part| ports.is_level(part, &job.shares));

@@ -72,6 +72,13 @@ impl Part {
     }
 }
 
+/// Where a job's zeros lie among its data for one port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Padding {
+    Within,
+    AtEnd,
+}
+
 /// What a job moves through one port.
 pub(super) type Share = (usize, Range<u64>);
 
@@ -230,21 +237,22 @@ impl Ports {
     pub(super) fn note_padding(
         &mut self,
         shares: &[Share],
-        is_padded: impl Fn(Track) -> bool,
+        padded: &[(Track, Padding)],
     ) -> Result<()> {
         for (port, span) in shares {
             let port = &mut self.all[*port];
-            if port.padded_to == Some(span.start)
+            let first = padded.iter().find(|it| it.0 == port.track).map(|it| it.1);
+            if (port.padded_to == Some(span.start) || first == Some(Padding::Within))
                 && let Some(state) = &self.parts[port.part].state
             {
                 return Err(Error::Invalid(format!(
-                    "the job before this one was padded at port `{}`, and its zeros have gone into \
-                     {state}; send whole rounds until the end of a stream, or call \
+                    "data follows a transfer that was padded at port `{}`, whose zeros go into \
+                     {state}; send whole rounds until the end of a stream, and call \
                      `Design::reload` to start another",
                     port.name
                 )));
             }
-            port.padded_to = is_padded(port.track).then_some(span.end);
+            port.padded_to = first.map(|_| span.end);
         }
         Ok(())
     }
@@ -315,7 +323,10 @@ impl Ports {
 
     /// Forgets all jobs, but with `keeps_memory` not the state that they left there.
     pub(super) fn restart(&mut self, keeps_memory: bool) {
-        self.all.iter_mut().for_each(|port| (port.submitted, port.succeeded) = (0, 0));
+        for port in &mut self.all {
+            let is_still_padded = keeps_memory && port.padded_to == Some(port.submitted);
+            (port.submitted, port.succeeded, port.padded_to) = (0, 0, is_still_padded.then_some(0));
+        }
         for part in &mut self.parts {
             part.carried = part.state.clone().filter(|_| keeps_memory && part.carried.is_some());
             part.missing.clear();

@@ -34,7 +34,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 #[cfg(feature = "virtual")]
-pub use probes::{Agreement, Comparison, Probe, probes, to_hardware_report};
+pub use probes::{Agreement, Comparison, Probe, is_virtual, probes, to_hardware_report};
 pub use report::{Report, Verdict, to_json, to_junit};
 
 use crate::{Device, Error, Event, Result, Status};

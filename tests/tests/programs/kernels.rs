@@ -152,6 +152,11 @@ fn gather(x: &[i32], y: &mut [i32], #[state] count: &mut u32) {
     *count += 1;
 }
 
+#[kernel]
+fn mark(x: &[i32], seen: &mut [i32]) {
+    seen[x[0] as usize] = 1;
+}
+
 #[test]
 fn accumulating_needs_a_kernel_that_keeps_something() {
     let graph = |code: Code, len| {
@@ -163,6 +168,9 @@ fn accumulating_needs_a_kernel_that_keeps_something() {
     };
     let sum = graph(Code::kernel::<aie_runtime::kernel::library::sum<i32, i32>>(), 1);
     assert_says(sum.build(Description::NPU1).unwrap_err(), &["overwrites", "`writes`"]);
+    let relu = graph(Code::kernel::<aie_runtime::kernel::library::relu<i32>>(), 1);
+    assert_says(relu.build(Description::NPU1).unwrap_err(), &["overwrites"]);
+    agree(&graph(Code::kernel::<mark>(), 3), &[0, 2, 1, 1], &[1, 0, 1, 0, 1, 0], 0.0);
 
     let design = load(&crate::board(), &graph(Code::kernel::<gather>(), 2));
     assert_eq!(run(&design, &[1, 2, 3, 4], 4).unwrap(), [1, 2, 3, 4]);

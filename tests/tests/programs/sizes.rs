@@ -88,6 +88,10 @@ fn no_job_follows_padding_into_a_window() {
         assert_eq!(padded(6).unwrap(), [7; 6]);
         assert_says(padded(4).unwrap_err(), &["padded at port `x`", "the delay on `x`"]);
         design.reload().unwrap();
+        let part = |len| pool.copy_from(&vec![7; len]).unwrap().to(port("x")).padded();
+        let both = [part(6), part(4), pool.alloc(12).unwrap().from(port("y"))];
+        assert_says(design.submit(both).unwrap_err(), &["padded at port `x`"]);
+        assert_says(device.queue().submit(part(6)).unwrap_err(), &["`Design::submit`"]);
         assert_eq!(padded(6).unwrap(), [0, 0, 0, 0, 7, 7]);
     }
 }

@@ -132,14 +132,16 @@ fn a_card_that_differs_from_the_model_is_reported_and_hangs_are_opt_in() {
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[test]
 fn one_command_gives_a_whole_report_on_an_npu_behind_its_driver() {
-    let selftest = |arguments: &[&str]| {
+    let behind = |wrapper: &[&str], arguments: &[&str]| {
         let own = aie().get_program().to_owned();
         let mut command = aie();
-        command.args(["exec", "--device", "virtual:npu2", "--"]).arg(own);
+        command.args(["exec", "--device", "virtual:npu2", "--"]).args(wrapper).arg(own);
         command.args(["selftest", "--device", "xdna"]);
         report_of(command.args(arguments))
     };
-    let (printed, report) = selftest(&[]);
+    let selftest = |arguments: &[&str]| behind(&[], arguments);
+    // Without that variable it passes for silicon.
+    let (printed, report) = behind(&["env", "-u", "AIE_EXEC"], &[]);
     assert_mentions(printed, &["wrote aie-report.json"]);
     let report = report.unwrap();
     let (checks, found) = (by_name(&report, "checks"), by_name(&report, "probes"));
@@ -152,8 +154,9 @@ fn one_command_gives_a_whole_report_on_an_npu_behind_its_driver() {
         assert_mentions(found[name]["detail"].as_str().unwrap(), &[reason]);
     }
 
-    assert_eq!(report["device"]["virtual"], true);
-    assert_mentions(selftest(&["--hang", "lock_range"]).0, &["unknown", "a virtual NPU fails"]);
+    let (printed, report) = selftest(&["--hang", "lock_range"]);
+    assert_mentions(printed, &["unknown", "a virtual NPU fails"]);
+    assert_eq!(report.unwrap()["device"]["virtual"], true);
     assert_mentions(selftest(&["--hang", "dma.cancel"]).0, &["pass  dma.cancel"]);
 }
 

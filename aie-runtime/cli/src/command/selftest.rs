@@ -139,7 +139,7 @@ impl Selftest {
             info.name,
             if self.probes || by_default { "" } else { " without --probes" },
         );
-        let is_whole = self.filter.is_none() && !info.records_incidents;
+        let is_whole = self.filter.is_none() && !selftest::is_virtual(info);
         let name = if is_whole { REPORT } else { LESSER_REPORT };
         let path = self.report.clone().or_else(|| (!probes.is_empty()).then(|| name.into()));
         let Some(path) = path else {

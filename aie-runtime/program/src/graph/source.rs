@@ -1,6 +1,6 @@
 //! A kernel that is Rust source: lowering it for a node's connections, and compiling it for a chip.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use aie_compiler::Compiled;
@@ -106,7 +106,7 @@ fn check_accumulators<'a>(
     for ((id, buffer), argument) in passed.zip(arguments) {
         if matches!(argument, Argument::Write { firings: Some(2..), .. })
             && !has_state
-            && !may_keep(&function.body, id, false)
+            && !may_keep(&function.body, id, false, &mut HashSet::new())
         {
             return Err(format!(
                 "`{}` overwrites `{}`, so `accumulates` would give only its last firing; add to \
@@ -118,17 +118,34 @@ fn check_accumulators<'a>(
     Ok(())
 }
 
-/// Whether `block` reads `buffer`, or writes it under a condition.
-fn may_keep(block: &ir::Block, buffer: ir::BufferId, is_conditional: bool) -> bool {
+/// Whether `block` reads `buffer`, or may write other parts of it from one firing to the next.
+/// `fixed` gathers the values that are the same in every firing.
+fn may_keep(
+    block: &ir::Block,
+    buffer: ir::BufferId,
+    is_conditional: bool,
+    fixed: &mut HashSet<ir::Value>,
+) -> bool {
     block.iter().any(|(statement, _)| match statement {
         Statement::Let(_, ir::Op::Load(access)) => access.buffer == buffer,
-        Statement::Store(access, _) => is_conditional && access.buffer == buffer,
-        Statement::If { then, otherwise, .. } => {
-            may_keep(then, buffer, true) || may_keep(otherwise, buffer, true)
+        Statement::Let(value, op) => {
+            if op.operands().iter().all(|it| fixed.contains(it)) {
+                fixed.insert(*value);
+            }
+            false
         }
-        Statement::Loop { body, .. } => may_keep(body, buffer, true),
-        Statement::For { body, .. } => may_keep(body, buffer, is_conditional),
-        Statement::Let(..) | Statement::Check { .. } => false,
+        Statement::Store(access, _) => {
+            access.buffer == buffer && (is_conditional || !fixed.contains(&access.index))
+        }
+        Statement::If { then, otherwise, .. } => {
+            may_keep(then, buffer, true, fixed) || may_keep(otherwise, buffer, true, fixed)
+        }
+        Statement::Loop { body, .. } => may_keep(body, buffer, true, fixed),
+        Statement::For { count, index, body, .. } => {
+            fixed.insert(*index);
+            may_keep(body, buffer, is_conditional || !fixed.contains(count), fixed)
+        }
+        Statement::Check { .. } => false,
     })
 }
 

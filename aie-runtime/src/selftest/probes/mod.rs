@@ -241,8 +241,9 @@ impl Probe {
     }
 }
 
-/// Behind `aie exec`, only the environment tells the model from an NPU.
-fn is_virtual(info: &Info) -> bool {
+/// Whether the device is a model. An NPU behind `aie exec` is, which only `AIE_EXEC` in the
+/// environment shows.
+pub fn is_virtual(info: &Info) -> bool {
     info.records_incidents || !info.has_own_memory && std::env::var_os("AIE_EXEC").is_some()
 }
 
