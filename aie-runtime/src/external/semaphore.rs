@@ -29,6 +29,10 @@ const NAP: Duration = Duration::from_millis(1);
 #[derive(Clone, Debug)]
 pub struct Semaphore(Arc<Kind>);
 
+// No panic leaves its line half changed.
+impl std::panic::UnwindSafe for Semaphore {}
+impl std::panic::RefUnwindSafe for Semaphore {}
+
 #[derive(Debug)]
 enum Kind {
     Binary(OwnedFd, Line),

@@ -25,7 +25,9 @@ pub(crate) fn check(revision: Option<String>, only: Option<String>) -> Result<()
 
     let is_compared = |package: &Package| {
         let pattern = format!("^name = \"{}\"$", package.name);
-        let is_old = git(&["grep", "--quiet", &pattern, &commit, "--", "*Cargo.toml"]).is_ok();
+        let manifest = git(&["grep", "--name-only", &pattern, &commit, "--", "*Cargo.toml"]);
+        let library = manifest.unwrap_or_default().replace("Cargo.toml", "src/lib.rs");
+        let is_old = git(&["rev-parse", "--verify", "--quiet", &library]).is_ok();
         let is_chosen = only.as_ref().is_none_or(|name| *name == package.name);
         package.has_library && !BARE_METAL.contains(&&*package.name) && is_old && is_chosen
     };
