@@ -95,3 +95,14 @@ fn no_job_follows_padding_into_a_window() {
         assert_eq!(padded(6).unwrap(), [0, 0, 0, 0, 7, 7]);
     }
 }
+
+#[test]
+fn an_object_that_is_too_long_for_a_bd_is_refused_by_name() {
+    let mut graph = Graph::new();
+    let (x, y) = (graph.input::<i32>("x", 1 << 14), graph.fifo::<i32>("y", 1));
+    graph.set_depth(x, 1);
+    graph.kernel("k", &Code::assembly("")).reads(x).writes(y);
+    graph.output("y", y);
+    let error = graph.build(aie_runtime::hal::tile::Description::NPU1).unwrap_err();
+    assert_says(error, &["`x`", "no BD", "16384"]);
+}

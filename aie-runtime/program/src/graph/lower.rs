@@ -35,10 +35,12 @@ impl Layout {
             for port in &self.allocation.ports {
                 array.shim(port.col)?.link_dma(port.channel)?;
             }
-            self.allocation.rings.iter().try_for_each(|ring| self.prepare(array, ring))?;
-            self.allocation.chains.iter().try_for_each(|chain| self.start(array, chain))
+            self.allocation.rings.iter().try_for_each(|ring| self.prepare(array, ring))
         })?;
         for chain in &self.allocation.chains {
+            builder.configure(|array| self.start(array, chain)).map_err(|error| {
+                GraphError::invalid(&chain.name, format!("no BD can move its objects: {error}"))
+            })?;
             builder.name(&chain.name, chain.tile, Resource::Channel(chain.channel))?;
         }
         for port in &self.allocation.ports {
