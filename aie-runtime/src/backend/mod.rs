@@ -101,6 +101,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Fails if the device is gone, was restarted, or its firmware has stopped.
     fn check_health(&self) -> Result<()>;
 
+    /// `error`, unless the device has died, which is the better explanation of any failure.
+    fn explain(&self, error: Error) -> Error {
+        self.check_health().err().unwrap_or(error)
+    }
+
     /// The simulator behind the device, if it is a virtual one.
     fn model(&self) -> Option<&dyn Model>;
 

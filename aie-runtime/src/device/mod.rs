@@ -249,7 +249,10 @@ impl Device {
     /// [`Error::Tile`] if there is no such tile or word, if reading it would have an effect, or if
     /// the host cannot reach the tiles.
     pub fn peek(&self, tile: TileId, offset: u32) -> Result<u32> {
-        self.array().tile(tile)?.read_register(offset).map_err(|error| self.explain(error))
+        self.array()
+            .tile(tile)?
+            .read_register(offset)
+            .map_err(|it| self.backend().explain(it.into()))
     }
 
     /// Writes the word at `offset` in `tile`, whatever it means. A shim's descriptors can aim its
@@ -264,7 +267,7 @@ impl Device {
         let address = self.info().chip.address(self.array().tile(tile)?.id(), offset);
         self.registers()
             .write(address.ok_or_else(nowhere)?, value)
-            .map_err(|error| self.explain(error))
+            .map_err(|error| self.backend().explain(error.into()))
     }
 
     /// Reads the state of every tile, and looks twice at the busy ones to see whether they move.
@@ -273,7 +276,7 @@ impl Device {
     /// If the host cannot reach the tiles, as on `xdna`.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let snapshot = self.scheduler().probe(self.scheduler().begin_call(), Snapshot::of_array);
-        snapshot.map_err(|error| self.explain(error))
+        snapshot.map_err(|error| self.backend().explain(error))
     }
 
     /// Cancels every operation and resets the whole array. Buffers stay. A loaded design loads
@@ -284,12 +287,7 @@ impl Device {
     /// reset.
     pub fn reset(&self) -> Result<()> {
         self.check_writable()?;
-        self.scheduler().reset().map_err(|error| self.explain(error))
-    }
-
-    /// A device that has died is the better explanation of any failure.
-    fn explain(&self, error: impl Into<Error>) -> Error {
-        self.check_health().err().unwrap_or_else(|| error.into())
+        self.scheduler().reset().map_err(|error| self.backend().explain(error))
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {

@@ -384,11 +384,11 @@ impl Scheduler {
         self.result(operation)
     }
 
-    /// The result of an operation that is over. A device that has died is the better explanation.
+    /// The result of an operation that is over.
     #[inline(never)]
     fn result(&self, operation: &Completion) -> Result<()> {
         let result = operation.result().unwrap_or(Ok(()));
-        result.map_err(|error| self.backend.check_health().err().unwrap_or(error))
+        result.map_err(|error| self.backend.explain(error))
     }
 
     /// Waits until the host may make `access`, and makes sure that it shows no stale bytes.

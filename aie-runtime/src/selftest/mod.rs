@@ -129,6 +129,11 @@ fn needs_packets(device: &Device) -> Result<()> {
     }
 }
 
+/// Whether all that the host can do on `device` is to load designs and run jobs.
+fn has_only_jobs(device: &Device) -> bool {
+    needs_packets(device).is_err()
+}
+
 /// Waits for `event`, which may fail.
 fn status_of(event: &Event, device: &Device) -> Result<Status> {
     event.wait(device.timeout()).map(|()| Status::OK).or_else(|error| error.status().ok_or(error))

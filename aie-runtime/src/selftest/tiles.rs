@@ -8,7 +8,7 @@ use aie_hal::tile::{self, Address, ChannelId, Descriptor, LockKind, Port, TileKi
 use aie_hal::wait::{NoWait, Wait};
 use aie_hal::{Bytes, TileId};
 
-use super::{Check, expect, needs_packets, noise};
+use super::{Check, expect, has_only_jobs, noise};
 use crate::{Device, Error, Result};
 
 pub(super) const CHECKS: &[Check] = &[
@@ -84,8 +84,9 @@ fn memory(device: &Device) -> Result<String> {
 
 /// Has each sending channel of each tile pass a word to the receiving channel of the same number.
 fn channels(device: &Device) -> Result<String> {
-    needs_packets(device)
-        .or(Err(Error::Unsupported("an NPU moves data only during a job".into())))?;
+    if has_only_jobs(device) {
+        return Err(Error::Unsupported("an NPU moves data only during a job".into()));
+    }
     device.reset()?;
     let chip = device.info().chip;
     let pairs = |id: TileId| match chip.kind(id) {
@@ -107,9 +108,8 @@ fn channels(device: &Device) -> Result<String> {
                 let slot = channel.reach().start + 2 * n + end;
                 tile.slot(slot)?.write(&Descriptor::local(Bytes(own.0 + place.0), Bytes(4)))?;
                 channel.push(slot, NoWait)?;
-                match channel.enable() {
-                    Err(tile::Error::Unsupported { .. }) => {}
-                    enabled => enabled?,
+                if chip.generation().channels_need_enable() {
+                    channel.enable()?;
                 }
             }
         }

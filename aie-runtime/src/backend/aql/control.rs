@@ -43,8 +43,7 @@ impl Waiter<'_> {
     /// The error for a wait that has ended.
     fn unanswered(&self, operation: &str) -> Error {
         self.device.is_silent.store(true, Relaxed);
-        let silence = || Error::unanswered(operation, self.started.elapsed());
-        self.device.check_health().err().unwrap_or_else(silence)
+        self.device.explain(Error::unanswered(operation, self.started.elapsed()))
     }
 
     fn pause_for(&mut self, operation: &str) -> Result<()> {
@@ -207,7 +206,7 @@ impl Aql {
 
     /// Indices that make no sense usually mean that the board is gone.
     pub(super) fn broken(&self, error: QueueError) -> Error {
-        self.check_health().err().unwrap_or(error.into())
+        self.explain(error.into())
     }
 
     /// Publishes `packets` on the control queue and waits until they have all retired.

@@ -17,7 +17,7 @@ use aie_virtual::internal::Guess;
 use serde_json::{Value, json};
 
 use self::experiment::Experiment;
-use super::{MAY_HANG, Report, needs_packets, report};
+use super::{MAY_HANG, Report, has_only_jobs, report};
 use crate::{Device, Error, Info, Result};
 
 const NO_REGISTERS: &str =
@@ -245,11 +245,6 @@ impl Probe {
 /// environment shows.
 pub fn is_virtual(info: &Info) -> bool {
     info.records_incidents || !info.has_own_memory && std::env::var_os("AIE_EXEC").is_some()
-}
-
-/// Whether all that the host can do on `device` is to load designs and run jobs.
-fn has_only_jobs(device: &Device) -> bool {
-    needs_packets(device).is_err()
 }
 
 /// One line of what a probe saw.
