@@ -64,11 +64,18 @@ fn what_a_port_of_a_core_cannot_carry_is_refused_by_name() {
     says(stream(), |graph, _| graph.fuse(&["k0", "k2"]), &["`k2`", "a core to itself"]);
     let late = |graph: &mut Graph, fifo| {
         let y = graph.fifo::<i32>("late", 4);
-        graph
-            .kernel("late", &aie_runtime::graph::Code::assembly(""))
-            .reads_delayed(fifo, 1)
-            .writes(y);
+        graph.kernel("late", &Code::assembly("")).reads_delayed(fifo, 1).writes(y);
         graph.output("late", y);
     };
     says(stream(), late, &["`after0`", "one kernel to one other"]);
+
+    // A simulation of this would see only a cycle.
+    let mut graph = Graph::new();
+    let (x, sum) = (graph.input::<i32>("x", 1), graph.fifo::<i32>("sum", 1));
+    let (y, code) = (graph.fifo::<i32>("y", 1), Code::assembly(""));
+    graph.kernel("add", &code).reads(x).reads_delayed(sum, 1).writes(sum);
+    graph.kernel("copy", &code).reads(sum).writes(y);
+    graph.set_transport(sum, Transport::Stream);
+    graph.output("y", y);
+    says((graph, sum), |_, _| (), &["`sum`", "one kernel to one other"]);
 }
